@@ -1,0 +1,14 @@
+"""Parallelize-over-data particle advection, with settings that can be tuned."""
+
+from insitu_tune.core.extras import needs_extra
+
+with needs_extra("advect", "the advection engine"):
+    import numba  # noqa: F401
+
+from insitu_tune.advection.block import Block
+from insitu_tune.advection.domain import Domain
+from insitu_tune.advection.engine import advect
+from insitu_tune.advection.result import Counters, Particles, Result
+from insitu_tune.advection.seeds import Seeds
+
+__all__ = ["Block", "Counters", "Domain", "Particles", "Result", "Seeds", "advect"]

@@ -1,0 +1,142 @@
+"""The blocks of all ranks, joined into one field."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from functools import cache
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.advection.atlas import Atlas
+from insitu_tune.advection.block import Block, Interior, interior
+from insitu_tune.advection.grid import Axis
+from insitu_tune.advection.kernels.jit import compile_all
+from insitu_tune.advection.overlap import check_overlap as check_shared_points
+from insitu_tune.advection.seams import Seams
+from insitu_tune.advection.tables import RANK, build_tables
+from insitu_tune.core.collective import or_world, together
+from insitu_tune.core.errors import InputError
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+_ZERO = np.zeros(1)
+
+
+class Domain:
+    """Every cell whose corners are all held, by one block or by several.
+
+    Make one to advect through the same arrays many times: it keeps views of them, and
+    so sees their new values. Making one is collective; it needs no closing.
+
+    Args:
+        blocks: This rank's blocks, of which there may be none.
+        comm: The ranks that take part. Default: the world.
+        period: The length after which each axis wraps, or None where it does not.
+        check_overlap: Compare the points that blocks share. Turn this off if the
+            arrays are not filled yet.
+    """
+
+    def __init__(
+        self,
+        blocks: Iterable[Block],
+        *,
+        comm: Intracomm | None = None,
+        period: Sequence[float | None] | None = None,
+        check_overlap: bool = True,
+    ) -> None:
+        self.comm = or_world(comm)
+        self.channel = channel = _private_duplicate(self.comm)
+        with together(channel):
+            interiors = _interiors(blocks)
+            periods = _periods(period)
+            if channel.rank == 0:
+                compile_all()  # first, so that the others find it in the cache
+        described = channel.allgather((periods, [block.spans for block in interiors]))
+        with together(channel):
+            compile_all()
+            if any(theirs != periods for theirs, _ in described):
+                raise InputError("period differs between ranks")
+            atlas = Atlas([spans for _, spans in described], periods)
+            self._blocks = [_three_components(block, atlas.axes) for block in interiors]
+        if check_overlap and atlas.block_count > 1:
+            check_shared_points(atlas, self._blocks, channel)
+        self._seams = Seams(atlas, channel)
+        self._has_seams = channel.allreduce(len(self._seams.cells)) > 0
+
+        cells = [atlas.holding(n).points.grown(0, -1) for n in atlas.numbers_on(channel.rank)]
+        own = [(*box.low, *box.high, channel.rank) for box in cells + self._seams.cells]
+        boxes = np.vstack(channel.allgather(np.array(own, np.int64).reshape(-1, RANK + 1)))
+        self.axes = atlas.axes
+        self.fields = self._blocks + [list(np.moveaxis(v, 3, 0)) for v in self._seams.velocities]
+        self.tables = build_tables(self.axes, boxes, channel.rank, self.fields)
+
+    @property
+    def bounds(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The lowest and the highest corner of the domain's box."""
+        low, high = np.transpose([axis.bounds for axis in self.axes])
+        return low, high
+
+    def refill_seams(self) -> None:
+        """Bring the seams up to date with the blocks, as `advect` does. Collective."""
+        if self._has_seams:
+            self._seams.refill(self._blocks)
+
+
+def _interiors(blocks: Iterable[Block]) -> list[Interior]:
+    if isinstance(blocks, Block):
+        blocks = [blocks]
+    if isinstance(blocks, np.ndarray) or not isinstance(blocks, Iterable):
+        raise InputError(f"blocks must be a list of Block, not {type(blocks).__name__}")
+    interiors = []
+    for number, block in enumerate(blocks):
+        try:
+            interiors.append(interior(block))
+        except InputError as error:
+            raise InputError(f"block {number}: {error}") from error
+    return interiors
+
+
+def _periods(period: Any) -> list[float | None]:
+    lengths = [None] * 3 if period is None else list(period) if np.iterable(period) else []
+    usable = [p is None or (isinstance(p, Real) and 0 < float(p) < math.inf) for p in lengths]
+    if len(lengths) not in (2, 3) or not all(usable):
+        raise InputError(f"period must have a positive length or None for each axis, not {period}")
+    return [None if p is None else float(p) for p in (*lengths, None)[:3]]
+
+
+def _three_components(block: Interior, axes: Sequence[Axis]) -> list[NDArray[Any]]:
+    """Stretch a 2-D field over the one cell of its flat axis, with no flow along it."""
+    if len(block.components) == 2 and not axes[2].flat:
+        raise InputError("a 3-D field needs three velocity components, but a block has two")
+    if not any(axis.flat for axis in axes):
+        return block.components
+    shape = [2 if axis.flat else span.points for axis, span in zip(axes, block.spans, strict=True)]
+    return [
+        np.broadcast_to(_ZERO if axis.flat else block.components[index], shape)
+        for index, axis in enumerate(axes)
+    ]
+
+
+def _private_duplicate(comm: Intracomm) -> Intracomm:
+    """Return the engine's own copy of `comm`, which lives and dies with it.
+
+    MPI has only a few thousand communicators, so a copy for each domain would end a
+    simulation that makes one every cycle.
+    """
+    duplicate: Intracomm | None = comm.Get_attr(_duplicate_key())
+    if duplicate is None:
+        duplicate = comm.Dup()
+        comm.Set_attr(_duplicate_key(), duplicate)
+    return duplicate
+
+
+@cache
+def _duplicate_key() -> int:
+    from mpi4py import MPI
+
+    return MPI.Comm.Create_keyval(delete_fn=lambda _comm, _key, duplicate: duplicate.Free())

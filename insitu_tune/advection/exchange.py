@@ -1,0 +1,87 @@
+"""Particles on their way between ranks. Nothing here waits for another rank."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.advection.records import MOVING, Records, in_pages
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm, Request
+
+_TAG = 2
+
+
+class Exchange:
+    """One call's traffic.
+
+    Attributes:
+        sent: Messages posted so far.
+        received: Messages that have arrived whole.
+    """
+
+    def __init__(self, comm: Intracomm, rank_of_box: NDArray[np.int64]) -> None:
+        from mpi4py import MPI
+
+        self.sent = 0
+        self.received = 0
+        self._comm = comm
+        self._rank_of_box = rank_of_box
+        self._byte = MPI.BYTE
+        self._status = MPI.Status()
+        self._held: dict[int, list[Records]] = {}
+        self._arrived: list[Records] = []
+        self._sending: list[Request] = []
+        self._receiving: list[tuple[Request, Records]] = []
+
+    def hold(self, departed: Records) -> None:
+        """Set departed particles aside, each for the rank that owns its box."""
+        ranks = self._rank_of_box[departed["box"]]
+        if (ranks == ranks[0]).all():
+            self._held.setdefault(int(ranks[0]), []).append(departed)
+            return
+        order = np.argsort(ranks, kind="stable")
+        for group in np.split(order, np.flatnonzero(np.diff(ranks[order])) + 1):
+            self._held.setdefault(int(ranks[group[0]]), []).append(departed.take(group))
+
+    def send(self) -> None:
+        """Post all that is held."""
+        while self._held:
+            rank, parts = self._held.popitem()
+            for page in in_pages(parts):
+                self._sending.append(self._comm.Isend([page.view(np.uint8), self._byte], rank, _TAG))
+                self.sent += 1
+
+    def progress(self) -> None:
+        """Move messages along: MPI transfers a large one only while both ends call it."""
+        while message := self._comm.Improbe(tag=_TAG, status=self._status):
+            page = np.empty(self._status.Get_count(self._byte), np.uint8)
+            self._receiving.append((message.Irecv([page, self._byte]), page.view(MOVING)))
+            self._release_sent()
+        self._release_sent()
+        unfinished = []
+        for request, page in self._receiving:
+            if request.Test():
+                self._arrived.append(page)
+                self.received += 1
+            else:
+                unfinished.append((request, page))
+        self._receiving = unfinished
+
+    def receive(self) -> list[Records]:
+        """Return the pages that have arrived since the last call."""
+        self.progress()
+        arrived, self._arrived = self._arrived, []
+        return arrived
+
+    def finish(self) -> None:
+        """Complete the sends, once it is known that every one has been received."""
+        while self._sending:
+            self._sending.pop().Wait()
+
+    def _release_sent(self) -> None:
+        if self._sending:
+            self._sending = [request for request in self._sending if not request.Test()]

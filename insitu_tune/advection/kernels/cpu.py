@@ -1,0 +1,52 @@
+"""The `cpu` kernel: one core, float64, the caller's arrays read in place."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from insitu_tune.advection.kernels import Integration, Outcome
+from insitu_tune.advection.kernels.lanes import LANE, LANES, advance_page
+from insitu_tune.advection.kernels.pages import PageQueue, take_out
+from insitu_tune.advection.records import Records
+
+if TYPE_CHECKING:
+    from insitu_tune.advection.domain import Domain
+
+_CACHE_LINE = 64
+
+
+class CpuKernel:
+    """See `Kernel`. Within a launch, particles pass freely between this rank's boxes."""
+
+    def __init__(self, domain: Domain, integration: Integration) -> None:
+        self._tables = domain.tables
+        self._integration = integration
+        self._queue = PageQueue()
+        memory = np.zeros(LANES * LANE.itemsize + _CACHE_LINE, np.uint8)
+        start = -memory.ctypes.data % _CACHE_LINE
+        self._lanes = memory[start : start + LANES * LANE.itemsize].view(LANE)
+        self._moved = np.zeros(LANES, np.uint64)
+
+    @property
+    def in_hand(self) -> int:
+        return self._queue.count
+
+    def add(self, page: Records) -> None:
+        self._queue.put(page)
+
+    def launch(self, launch_size: int | None, batch_size: int | None) -> Iterator[Outcome]:
+        for page in self._queue.take(launch_size):
+            steps = self._advance(page, batch_size or self._integration.steps)
+            active, outcome = take_out(page, steps)
+            self._queue.put(active)
+            yield outcome
+
+    def close(self) -> None:
+        self._queue = PageQueue()
+
+    def _advance(self, page: Records, batch: int) -> int:
+        steps, step_size = self._integration
+        return advance_page(self._tables, page, self._lanes, self._moved, step_size, steps, batch)

@@ -1,0 +1,137 @@
+"""Compile with numba: one variant of each function, through a cache that cannot hurt."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import llvmlite.binding as llvm
+import numba
+import numpy as np
+from numba.extending import register_jitable
+from numpy.typing import DTypeLike
+
+from insitu_tune.advection.tables import Tables
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Nothing compiled here allocates, so numba need not count references.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+def array_of(dtype: DTypeLike, dimensions: int = 1, readonly: bool = False) -> Any:
+    """Return numba's type for a C-contiguous array."""
+    return numba.types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C", readonly=readonly)
+
+
+TABLES = numba.types.NamedTuple(
+    [
+        array_of(np.float64, 2),
+        array_of(np.int64, 2),
+        array_of(np.float64, 2),
+        array_of(np.int64, 2),
+        array_of(np.int64),
+        array_of(np.int32),
+        array_of(np.int64, 3),
+        numba.int64,
+    ],
+    Tables,
+)
+
+
+def inlined(function: Function) -> Function:
+    """Let compiled code call `function`, which is always inlined."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS, **_NO_WRAPPERS)(function))
+
+
+def called(function: Function) -> Function:
+    """Let compiled code call `function`, which is too large or too rare to inline."""
+    return cast(Function, register_jitable(**_OPTIONS, **_NO_WRAPPERS)(function))
+
+
+class _EntryPoint:
+    """A function that Python calls, compiled on first use for exactly one signature.
+
+    With one signature, and a cache folder for each version of the source and each kind
+    of processor, all processes that race to fill the cache write the same thing.
+    """
+
+    def __init__(self, function: Callable[..., Any], signature: tuple[Any, ...]) -> None:
+        self._function, self._signature = function, signature
+        self._compiled: Callable[..., Any] | None = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        return (self._compiled or self.compile())(*arguments)
+
+    def compile(self) -> Callable[..., Any]:
+        if self._compiled is None:
+            try:
+                self._compiled = self._through_cache()
+            except Exception:  # a read-only, full or damaged cache must not end the job
+                self._discard_cache()
+                self._compiled = self._build(cached=False)
+        return self._compiled
+
+    def _through_cache(self) -> Callable[..., Any]:
+        folder = _cache_folder()
+        folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):  # numba would fall back on a folder of its choice
+            raise PermissionError(folder)
+        theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            return self._build(cached=True)
+        finally:
+            numba.config.CACHE_DIR = theirs
+
+    def _build(self, cached: bool) -> Callable[..., Any]:
+        options = {"cache": cached, "nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
+        dispatcher = numba.njit(self._signature, **options)(self._function)
+        # Its one overload, called directly, is spared numba's matching of types.
+        return cast(Callable[..., Any], dispatcher.get_overload(self._signature))
+
+    def _discard_cache(self) -> None:
+        with suppress(OSError, RuntimeError):
+            for path in _cache_folder().glob(f"*/*.{self._function.__name__}-*.nb[ic]"):
+                path.unlink()
+
+
+_ENTRY_POINTS: list[_EntryPoint] = []
+
+
+def compiled(*argument_types: Any) -> Callable[[Function], Function]:
+    """Compile a function for Python to call, with arguments of exactly these types."""
+    scalars = {int: numba.int64, float: numba.float64}
+    signature = tuple(scalars.get(kind, kind) for kind in argument_types)
+
+    def decorate(function: Function) -> Function:
+        _ENTRY_POINTS.append(_EntryPoint(function, signature))
+        return cast(Function, _ENTRY_POINTS[-1])
+
+    return decorate
+
+
+def compile_all() -> None:
+    """Compile now what would otherwise be compiled inside a timed cycle."""
+    import insitu_tune.advection.kernels.cpu  # noqa: F401  (every kernel relies on it)
+
+    for entry_point in _ENTRY_POINTS:
+        entry_point.compile()
+
+
+@cache
+def _cache_folder() -> Path:
+    # numba would notice a change to a function's own file, but not to those that it calls.
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    target = (numba.config.CPU_NAME, numba.config.CPU_FEATURES, llvm.get_host_cpu_name())
+    with suppress(RuntimeError):
+        digest.update(llvm.get_host_cpu_features().flatten().encode())
+    digest.update(repr((numba.__version__, sys.version, target)).encode())
+    root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(root, "insitu-tune", digest.hexdigest()[:16])

@@ -1,0 +1,91 @@
+"""The bookkeeping between launches, for particles in host memory."""
+
+from collections import deque
+from collections.abc import Iterator
+
+import numpy as np
+
+from insitu_tune.advection.kernels import Outcome
+from insitu_tune.advection.kernels.jit import array_of, compiled
+from insitu_tune.advection.records import ACTIVE, DEPARTED, FINISHED, MOVING, PAGE, Records, join
+
+_NONE_FINISHED, _NONE_DEPARTED = np.empty(0, FINISHED), np.empty(0, MOVING)
+
+
+class PageQueue:
+    """Moving particles, first in and first out."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._pages: deque[Records] = deque()
+
+    def put(self, page: Records) -> None:
+        if len(page):
+            self._pages.append(page)
+            self.count += len(page)
+
+    def take(self, most: int | None) -> Iterator[Records]:
+        """Yield the first `most` of those queued now, in pages. Small pages are joined."""
+        left = min(most or self.count, self.count)
+        while left:
+            parts = [self._pop(left)]
+            size = len(parts[0])
+            while size < left and size + len(self._pages[0]) <= PAGE // 4:
+                parts.append(self._pop(left - size))
+                size += len(parts[-1])
+            left -= size
+            self.count -= size
+            yield join(parts)
+
+    def _pop(self, most: int) -> Records:
+        page = self._pages.popleft()
+        if len(page) > most:
+            self._pages.appendleft(page[most:])
+        return page[:most]
+
+
+def take_out(page: Records, steps: int) -> tuple[Records, Outcome]:
+    """Return the particles that are still active, in order, and those that are not."""
+    finished_count, departed_count = _count_leavers(page)
+    if not (finished_count or departed_count):
+        return page, Outcome(_NONE_FINISHED, _NONE_DEPARTED, steps)
+    finished, departed = np.empty(finished_count, FINISHED), np.empty(departed_count, MOVING)
+    left = len(page) - finished_count - departed_count
+    # A view of the rest would keep the whole page alive, so much of it is not left idle.
+    shrink = left < 0.75 * _capacity(page)
+    active = np.empty(left, MOVING) if shrink else page[:left]
+    _sort_out(page, active, finished, departed)
+    return active, Outcome(finished, departed, steps)
+
+
+def _capacity(page: Records) -> float:
+    return (page if page.base is None else page.base).nbytes / MOVING.itemsize
+
+
+@compiled(array_of(MOVING))
+def _count_leavers(page: Records) -> tuple[int, int]:
+    finished = departed = 0
+    for n in range(len(page)):
+        finished += page[n]["status"] < ACTIVE
+        departed += page[n]["status"] == DEPARTED
+    return finished, departed
+
+
+@compiled(array_of(MOVING), array_of(MOVING), array_of(FINISHED), array_of(MOVING))
+def _sort_out(page: Records, active: Records, finished: Records, departed: Records) -> None:
+    kept = ended = gone = 0
+    for n in range(len(page)):
+        particle = page[n]
+        if particle["status"] == ACTIVE:
+            active[kept] = particle
+            kept += 1
+        elif particle["status"] == DEPARTED:
+            departed[gone] = particle
+            gone += 1
+        else:
+            record = finished[ended]
+            record["id"], record["steps"] = particle["id"], particle["steps"]
+            record["status"] = particle["status"]
+            for axis in range(3):
+                record["position"][axis] = particle["position"][axis]
+            ended += 1

@@ -1,0 +1,53 @@
+"""How particles are stored inside the engine and on the wire."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Records: TypeAlias = NDArray[Any]
+
+STATUS_NAMES = ("done", "left_domain", "stalled", "invalid", "outside")
+DONE, LEFT_DOMAIN, STALLED, INVALID, OUTSIDE, ACTIVE, DEPARTED = range(7)
+
+# A particle under way. With its RK4 stage it can change ranks in mid-step.
+MOVING = np.dtype(
+    [
+        ("id", "i8"),
+        ("position", "f8", 3),
+        ("probe", "f8", 3),  # where stages 1 to 3 sample next
+        ("slopes", "f8", 3),  # the weighted sum of this step's samples so far
+        ("steps", "i8"),
+        ("box", "i4"),  # the box that holds the point to sample next
+        ("stage", "u1"),
+        ("status", "u1"),
+    ],
+    align=True,
+)
+FINISHED = np.dtype(
+    [("id", "i8"), ("position", "f8", 3), ("steps", "i8"), ("status", "u1")], align=True
+)
+
+# Particles are kept, launched and sent in pages of at most this many. That bounds
+# temporary copies, and keeps every message far below MPI's count limit.
+PAGE = 16_384
+
+
+def join(parts: Sequence[Records]) -> Records:
+    """Concatenate as bytes: numpy would copy field by field, several times slower."""
+    if len(parts) == 1:
+        return parts[0]
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
+
+
+def in_pages(parts: list[Records]) -> Iterator[Records]:
+    """Empty `parts`, each a page at most, joining neighbours that fit in one page."""
+    parts.reverse()
+    while parts:
+        group = [parts.pop()]
+        size = len(group[0])
+        while parts and size + len(parts[-1]) <= PAGE:
+            size += len(parts[-1])
+            group.append(parts.pop())
+        yield join(group)

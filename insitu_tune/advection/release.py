@@ -1,0 +1,128 @@
+"""Turn seeds into moving particles, ordered so that neighbours in space run together."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.advection.kernels import Kernel, Outcome
+from insitu_tune.advection.kernels.jit import TABLES, array_of, compiled
+from insitu_tune.advection.kernels.locating import is_finite, is_own, locate
+from insitu_tune.advection.kernels.pages import take_out
+from insitu_tune.advection.records import (
+    ACTIVE,
+    DEPARTED,
+    DONE,
+    INVALID,
+    MOVING,
+    OUTSIDE,
+    PAGE,
+    Records,
+)
+from insitu_tune.advection.tables import HIGH, LOW, NOWHERE, RANK, Tables
+
+_TILES = 40  # along each axis; their number fits 16 bits, which numpy sorts by radix
+
+
+class Share(NamedTuple):
+    """The seeds that one rank knows of.
+
+    Attributes:
+        ids: If None, they count up from `first_id`.
+        replicated: Every rank has these seeds, so each releases only its own.
+    """
+
+    positions: NDArray[np.float64]
+    ids: NDArray[np.int64] | None = None
+    first_id: int = 0
+    replicated: bool = False
+
+
+class Release:
+    """The seeds that one rank sets going; `count` says how many."""
+
+    def __init__(self, tables: Tables, share: Share, rank: int) -> None:
+        self._tables, self._share = tables, share
+        self._boxes, tiles = _place(tables, share.positions)
+        if share.replicated:
+            own = np.flatnonzero(_ranks(tables, self._boxes).clip(min=0) == rank)
+            self._order = own[np.argsort(tiles[own], kind="stable")]
+        else:
+            self._order = np.argsort(tiles, kind="stable")
+        self.count = len(self._order)
+
+    def into(self, kernel: Kernel, steps: int) -> Iterator[Outcome]:
+        """Hand `kernel` the seeds that it can advect, and yield the rest. Works once."""
+        share, order, boxes = self._share, self._order, self._boxes
+        del self._order, self._boxes  # the loop needs the memory more
+        for first in range(0, self.count, PAGE):
+            rows = order[first : first + PAGE]
+            ids = rows + share.first_id if share.ids is None else share.ids[rows]
+            page = np.empty(len(rows), MOVING)
+            _fill(self._tables, page, rows, ids, share.positions, boxes, steps)
+            active, outcome = take_out(page, steps=0)
+            if len(active):
+                kernel.add(active)
+            yield outcome
+
+
+def owners(tables: Tables, positions: NDArray[np.float64]) -> NDArray[np.int64]:
+    """Return the rank that owns each position, or `NOWHERE`."""
+    return _ranks(tables, _place(tables, np.ascontiguousarray(positions))[0])
+
+
+def _ranks(tables: Tables, boxes: NDArray[np.int32]) -> NDArray[np.int64]:
+    return np.where(boxes == NOWHERE, NOWHERE, tables.boxes[boxes, RANK])
+
+
+def _place(
+    tables: Tables, positions: NDArray[np.float64]
+) -> tuple[NDArray[np.int32], NDArray[np.uint16]]:
+    """Return each position's box, and its tile within the space of this rank's boxes."""
+    own = tables.own_boxes if len(tables.own_boxes) else tables.boxes
+    low = own[:, LOW:HIGH].min(axis=0)
+    scale = _TILES / np.maximum(own[:, HIGH:RANK].max(axis=0) - low, 1)
+    boxes, tiles = np.empty(len(positions), np.int32), np.zeros(len(positions), np.uint16)
+    _place_each(tables, positions, low, scale, boxes, tiles)
+    return boxes, tiles
+
+
+_POSITIONS = array_of(np.float64, 2, readonly=True)
+_INDICES = array_of(np.int64)
+
+
+@compiled(TABLES, _POSITIONS, _INDICES, array_of(np.float64), array_of(np.int32), array_of(np.uint16))
+def _place_each(t: Tables, positions: Any, low: Any, scale: Any, boxes: Any, tiles: Any) -> None:
+    for n in range(len(positions)):
+        point = positions[n, 0], positions[n, 1], positions[n, 2]
+        boxes[n] = NOWHERE
+        if is_finite(point):
+            box, cell, _, beyond = locate(t, point, NOWHERE)
+            if not beyond:
+                boxes[n] = box
+                tile = 0
+                for axis in range(3):
+                    along = int((cell[axis] - low[axis]) * scale[axis])
+                    tile = tile * _TILES + min(max(along, 0), _TILES - 1)
+                tiles[n] = tile
+
+
+@compiled(TABLES, array_of(MOVING), _INDICES, _INDICES, _POSITIONS, array_of(np.int32), int)
+def _fill(
+    t: Tables, page: Records, rows: Any, ids: Any, positions: Any, boxes: Any, steps: int
+) -> None:
+    for n in range(len(page)):
+        particle, row = page[n], rows[n]
+        for axis in range(3):
+            particle["position"][axis] = particle["probe"][axis] = positions[row, axis]
+            particle["slopes"][axis] = 0.0
+        particle["id"] = ids[n]
+        particle["steps"] = particle["stage"] = 0
+        particle["box"] = boxes[row]
+        if boxes[row] == NOWHERE:
+            particle["status"] = OUTSIDE if is_finite(particle["position"]) else INVALID
+        elif steps == 0:
+            particle["status"] = DONE
+        else:
+            particle["status"] = ACTIVE if is_own(t, boxes[row]) else DEPARTED

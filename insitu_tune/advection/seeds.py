@@ -1,0 +1,206 @@
+"""Where particles start, and which rank knows of each."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from insitu_tune.advection.domain import Domain
+from insitu_tune.advection.patterns import Indices, Lattice, Line, Pattern, Points, Scattered
+from insitu_tune.advection.records import PAGE
+from insitu_tune.advection.release import Share, owners
+from insitu_tune.advection.result import Particles
+from insitu_tune.advection.tables import HIGH, LOW, NOWHERE
+from insitu_tune.core.collective import together
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.values import as_count
+
+_REGION_WIDTH = 0.2  # of the domain, along each axis
+
+
+@dataclass(frozen=True, eq=False)
+class Seeds:
+    """One rank's own seeds.
+
+    The generators are collective. Each makes the same set for any ranks and any cut,
+    and leaves on a rank the seeds that lie in its blocks.
+    """
+
+    positions: Any
+    ids: Any = None
+
+    @classmethod
+    def local(cls, positions: ArrayLike, ids: ArrayLike | None = None) -> Self:
+        """Take this rank's seeds, which may lie anywhere. Default ids count up by rank."""
+        return cls(positions, ids)
+
+    @classmethod
+    def whole(cls, domain: Domain, count: int, *, seed: int = 0) -> Self:
+        """Scatter `count` seeds at random over the domain's box."""
+        return cls.region(domain, count, *domain.bounds, seed=seed)
+
+    @classmethod
+    def region(
+        cls,
+        domain: Domain,
+        count: int,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
+        *,
+        seed: int = 0,
+    ) -> Self:
+        """Scatter `count` seeds at random over a box. Default: the middle fifth of each axis."""
+        return cls._generate(
+            domain,
+            lambda: Scattered(
+                *_corners(domain, low, high, _REGION_WIDTH),
+                as_count(count, "the number of particles"),
+                as_count(seed, "seed"),
+            ),
+        )
+
+    @classmethod
+    def line(cls, domain: Domain, count: int, start: ArrayLike, end: ArrayLike) -> Self:
+        """Space `count` seeds evenly from `start` to `end`."""
+        return cls._generate(
+            domain,
+            lambda: Line(
+                _point(start, domain),
+                _point(end, domain),
+                as_count(count, "the number of particles"),
+            ),
+        )
+
+    @classmethod
+    def lattice(
+        cls,
+        domain: Domain,
+        shape: Sequence[int],
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
+    ) -> Self:
+        """Put `shape` seeds on a regular grid over a box. Default: the domain's box."""
+        return cls._generate(
+            domain, lambda: Lattice(*_corners(domain, low, high, 1.0), _lattice_shape(shape))
+        )
+
+    @classmethod
+    def _generate(cls, domain: Domain, make_pattern: Callable[[], Pattern]) -> Self:
+        with together(domain.channel):
+            ids, positions = _own_part(make_pattern(), domain)
+        return cls(positions, ids)
+
+
+def own_share(seeds: ArrayLike | Seeds | Particles | None, domain: Domain) -> Share:
+    """Check the seeds of all ranks against each other, and return this rank's. Collective."""
+    comm = domain.channel
+    own = isinstance(seeds, Seeds | Particles)
+    with together(comm):
+        if isinstance(seeds, Seeds | Particles):
+            positions = _positions(seeds.positions, domain)
+            ids = None if seeds.ids is None else _ids(seeds.ids, len(positions))
+        else:
+            positions, ids = _positions([] if seeds is None else seeds, domain), None
+    kind = "own" if own else "none" if seeds is None else "array"
+    mark = crc32(positions.data) if kind == "array" and comm.size > 1 else ids is not None
+    kinds, counts, marks = zip(*comm.allgather((kind, len(positions), mark)), strict=True)
+
+    if "own" in kinds:
+        if "array" in kinds:
+            raise InputError("some ranks passed their own Seeds and others an array of all seeds")
+        if len({mark for mark, count in zip(marks, counts, strict=True) if count}) > 1:
+            raise InputError("some ranks gave their seeds ids and others did not")
+        return Share(positions, ids, first_id=sum(counts[: comm.rank]))
+    if kinds[0] == "none":
+        raise InputError("rank 0 passed no seeds")
+    if "array" not in kinds[1:]:
+        return Share(positions)
+    if len(set(zip(kinds, counts, marks, strict=True))) > 1:
+        raise InputError(
+            "the seed arrays differ between ranks: pass the same array on all, "
+            "None on all but rank 0, or each rank's own as Seeds.local(...)"
+        )
+    return Share(positions, replicated=True)
+
+
+def _positions(values: Any, domain: Domain) -> Points:
+    try:
+        positions = np.ascontiguousarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"seeds must be an (n, 3) array of numbers: {error}") from error
+    if positions.size == 0:
+        return np.empty((0, 3))
+    plane = domain.axes[2].plane
+    if positions.shape[1:] == (2,) and plane is not None:
+        return np.column_stack([positions, np.full(len(positions), plane)])
+    if positions.shape[1:] != (3,):
+        raise InputError(f"seeds must be an (n, 3) array, not of shape {positions.shape}")
+    return positions
+
+
+def _ids(values: Any, count: int) -> Indices:
+    ids = np.asarray(values)
+    if ids.shape != (count,) or (count and ids.dtype.kind not in "iu"):
+        raise InputError(f"ids must be {count} integers, one a seed; got {ids.dtype} {ids.shape}")
+    return np.ascontiguousarray(ids, dtype=np.int64)
+
+
+def _point(values: ArrayLike, domain: Domain) -> Points:
+    points = _positions([values], domain)
+    if len(points) != 1 or not np.isfinite(points).all():
+        raise InputError(f"a corner or an end of the seeds must be a finite point, not {values!r}")
+    return points.ravel()
+
+
+def _corners(
+    domain: Domain, low: ArrayLike | None, high: ArrayLike | None, width: float
+) -> tuple[Points, Points]:
+    """The box from `low` to `high`, by default the middle `width` of the domain's."""
+    start, end = domain.bounds
+    margin = (end - start) * (1 - width) / 2
+    first = start + margin if low is None else _point(low, domain)
+    last = end - margin if high is None else _point(high, domain)
+    return np.minimum(first, last), np.maximum(first, last)
+
+
+def _lattice_shape(shape: Sequence[int]) -> Indices:
+    if np.shape(shape) not in ((2,), (3,)):
+        raise InputError(f"a lattice's shape must have a count for each axis, not {shape}")
+    return np.array([as_count(n, "a lattice's size", 1) for n in (*shape, 1)[:3]], np.int64)
+
+
+def _own_part(pattern: Pattern, domain: Domain) -> tuple[Indices, Points]:
+    """Make the groups near this rank's blocks, and keep the seeds that are its own."""
+    rank, tables = domain.channel.rank, domain.tables
+    # Seeds outside the domain must come back too, so each group has one rank that keeps them.
+    keeper = owners(tables, (pattern.low + pattern.high) / 2).clip(min=0) == rank
+    groups = np.flatnonzero(keeper | _near(pattern, domain))
+    sizes = pattern.sizes[groups]
+    ends = sizes.cumsum()
+    total = int(sizes.sum())
+    ids, positions, kept = np.empty(total, np.int64), np.empty((total, 3)), 0
+    for first in range(0, total, PAGE):
+        serial = np.arange(first, min(first + PAGE, total))
+        place = np.searchsorted(ends, serial, side="right")
+        new_ids, points = pattern.make(groups[place], serial - (ends[place] - sizes[place]))
+        owner = owners(tables, points)
+        keep = np.flatnonzero((owner == rank) | ((owner == NOWHERE) & keeper[groups[place]]))
+        ids[kept : kept + len(keep)] = new_ids[keep]
+        positions[kept : kept + len(keep)] = points[keep]
+        kept += len(keep)
+    return ids[:kept], positions[:kept]
+
+
+def _near(pattern: Pattern, domain: Domain) -> Any:
+    """Which groups could have a seed in this rank's boxes."""
+    boxes = domain.tables.own_boxes
+    near = np.full(len(pattern.sizes), len(boxes) > 0)
+    for a, axis in enumerate(domain.axes if len(boxes) else ()):
+        low, high = pattern.low[:, a] - 2 * axis.slack, pattern.high[:, a] + 2 * axis.slack
+        first, last = axis.coords[[boxes[:, LOW + a].min(), boxes[:, HIGH + a].max()]]
+        wraps = (axis.period > 0) & ((low < axis.coords[0]) | (high >= axis.coords[0] + axis.period))
+        near &= wraps | ((high >= first) & (low <= last))
+    return near

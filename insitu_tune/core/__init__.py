@@ -1,0 +1,1 @@
+"""What all parts share, on numpy alone."""

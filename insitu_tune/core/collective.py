@@ -1,0 +1,60 @@
+"""Make one rank's failure every rank's, so that no rank is left waiting."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from insitu_tune.core.errors import InputError, InsituTuneError, MissingExtraError, describe
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+
+def or_world(comm: Intracomm | None) -> Intracomm:
+    """Return `comm`, or the world if it is None. This is where MPI starts."""
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise MissingExtraError(
+            "no MPI library was found: load your cluster's MPI module, "
+            "or install insitu-tune[mpich] (in the checkout: pip install '.[mpich]')"
+        ) from error
+    if comm is None:
+        return MPI.COMM_WORLD
+    if not isinstance(comm, MPI.Intracomm) or comm == MPI.COMM_NULL:
+        raise InputError(f"comm must be an mpi4py communicator that holds this rank, not {comm!r}")
+    return comm
+
+
+def raise_together(
+    comm: Intracomm,
+    error: BaseException | None,
+    foreign: type[InsituTuneError] = InsituTuneError,
+) -> None:
+    """If any rank passes an error, raise the lowest such rank's on all. Collective.
+
+    An exception that is not one of ours is raised as the class `foreign`.
+    """
+    failures = np.zeros(1, np.int64)
+    comm.Allreduce(np.array([error is not None], np.int64), failures)
+    if not failures[0]:
+        return
+    kind = type(error) if isinstance(error, InsituTuneError) else foreign
+    reports = comm.allgather(None if error is None else (kind, describe(error)))
+    rank, (kind, message) = next((r, report) for r, report in enumerate(reports) if report)
+    raise kind(f"rank {rank}: {message}" if rank else message) from error
+
+
+@contextmanager
+def together(comm: Intracomm) -> Iterator[None]:
+    """Run a block that does no communication; if it fails on any rank, raise on all."""
+    failure = None
+    try:
+        yield
+    except Exception as error:
+        failure = error
+    raise_together(comm, failure)

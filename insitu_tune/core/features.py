@@ -1,0 +1,53 @@
+"""A model's inputs (section 4.1.2 of the paper), for training and scoring alike."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+LOGARITHMS = ("ln_particles", "ln_steps", "ln_batch_size")
+
+
+@dataclass(frozen=True)
+class Features:
+    """The columns that a model reads. The model itself normalises the logarithms.
+
+    Attributes:
+        flow_fields: The fields that it tells apart; none if it is flow-field agnostic.
+    """
+
+    flow_fields: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> list[str]:
+        fields = [f"flow_field={name}" for name in self.flow_fields]
+        return [*fields, "seeding=region", "seeding=whole", "delay_send", *LOGARITHMS]
+
+    def encode(
+        self,
+        flow_field: str | NDArray[np.str_] | None,
+        seeding: str | NDArray[np.str_],
+        delay_send: ArrayLike,
+        particles: ArrayLike,
+        steps: ArrayLike,
+        batch_size: NDArray[np.float64],
+    ) -> NDArray[np.float32]:
+        """Return a row for each batch size. The other arguments have one value, or as many.
+
+        A batch size of NaN is "all". It is given as the step count, which does the same.
+        """
+        rows = np.empty((len(batch_size), len(self.flow_fields) + 6), np.float32)
+        for column, name in enumerate(self.flow_fields):
+            rows[:, column] = flow_field == name
+        rows[:, -6] = seeding == "region"
+        rows[:, -5] = seeding == "whole"
+        rows[:, -4] = delay_send
+        rows[:, -3] = np.log(particles)
+        rows[:, -2] = np.log(steps)
+        rows[:, -1] = np.log(np.where(np.isnan(batch_size), steps, batch_size))
+        return rows
+
+
+def field_key(name: str) -> str:
+    """Return the spelling under which a model knows a flow field."""
+    return name.strip().casefold()

@@ -1,0 +1,81 @@
+"""The cycle log: JSON Lines, one line a cycle."""
+
+import json
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from insitu_tune.core.errors import LogError, describe
+
+FORMAT = 1
+_ENCODER = json.JSONEncoder(default=repr, allow_nan=False)
+
+
+class CycleLog:
+    """Appends each line with one unbuffered write, so a kill loses no finished cycle."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        try:
+            self._path = Path(path)
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            # Without O_NONBLOCK, a pipe that nobody reads would stop the simulation.
+            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
+            self._descriptor = os.open(self._path, flags, 0o666)
+        except (OSError, TypeError, ValueError) as error:
+            raise LogError(f"cannot open the cycle log {path}: {describe(error)}") from error
+        self._torn = self._ends_in_mid_line()
+
+    def append(self, record: Mapping[str, Any]) -> None:
+        try:
+            line = ("\n" * self._torn + _ENCODER.encode(record) + "\n").encode()
+            while line:
+                line = line[os.write(self._descriptor, line) :]
+                self._torn = bool(line)
+        except (OSError, ValueError) as error:
+            raise LogError(f"cannot write the cycle log {self._path}: {describe(error)}") from error
+
+    def close(self) -> None:
+        try:
+            os.close(self._descriptor)
+        except OSError as error:  # a network file system may report a lost write only now
+            raise LogError(f"cannot write the cycle log {self._path}: {describe(error)}") from error
+
+    def _ends_in_mid_line(self) -> bool:
+        with suppress(OSError):
+            status = os.fstat(self._descriptor)
+            if stat.S_ISREG(status.st_mode) and status.st_size:
+                with self._path.open("rb") as file:
+                    file.seek(-1, os.SEEK_END)
+                    return file.read(1) != b"\n"
+        return False
+
+
+def read_cycle_log(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
+    """Yield the log's records in order, passing over lines that a kill left torn."""
+    try:
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise LogError(f"cannot read the cycle log {path}: it is not a regular file")
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
+            for number, line in enumerate(file, start=1):
+                if record := _parse(line, f"{path}, line {number}"):
+                    yield record
+    except OSError as error:
+        raise LogError(f"cannot read the cycle log {path}: {describe(error)}") from error
+
+
+def _parse(line: str, place: str) -> dict[str, Any] | None:
+    line = line.strip("\0 \t\n")  # after a crash, a file can end in zeros
+    try:
+        record = json.loads(line)
+    except ValueError:
+        if not line or line.startswith("{"):
+            return None
+        record = None
+    if not isinstance(record, dict) or "format" not in record:
+        raise LogError(f"{place}: this is not a line of a cycle log")
+    if record["format"] != FORMAT:
+        raise LogError(f"{place}: it has format {record['format']}; this release reads {FORMAT}")
+    return record

@@ -1,0 +1,60 @@
+"""The values that the tuner may return, and how a choice travels as a few integers."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
+
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.values import Settings
+
+_BUILT_IN = ("batch_size", "delay_send", "launch_size")
+_DEFAULTS = Settings()
+
+
+class Knobs:
+    """The caller's `knobs` argument, checked.
+
+    Attributes:
+        listed: Each knob's values, baseline first. None leaves the paper's two to the model.
+        baseline: The settings when nothing better is known.
+    """
+
+    def __init__(self, knobs: Mapping[str, Iterable[Hashable]] | None) -> None:
+        if not isinstance(knobs, Mapping | None):
+            raise InputError(f"knobs must map names to lists of values, not {knobs!r}")
+        self.listed = None if knobs is None else {n: _checked(n, v) for n, v in knobs.items()}
+        self._declared = {n: v for n, v in (self.listed or {}).items() if n not in _BUILT_IN}
+        self.baseline = Settings(
+            *(self.values(name)[0] for name in _BUILT_IN),
+            extra={name: values[0] for name, values in self._declared.items()},
+        )
+
+    def values(self, name: str) -> list[Any]:
+        """Return what is listed for a built-in knob, or else its default alone."""
+        return (self.listed or {}).get(name) or [getattr(_DEFAULTS, name)]
+
+    @property
+    def leave_a_choice(self) -> bool:
+        """Whether the settings that a model scores have more than one value."""
+        return self.listed is None or any(len(self.values(name)) > 1 for name in _BUILT_IN[:2])
+
+    def encode(self, settings: Settings) -> list[int]:
+        numbers = [settings.batch_size or 0, settings.delay_send, settings.launch_size or 0]
+        return numbers + [v.index(settings.extra[name]) for name, v in self._declared.items()]
+
+    def decode(self, numbers: Sequence[int]) -> Settings:
+        batch_size, delay_send, launch_size, *places = numbers
+        extra = {n: v[place] for (n, v), place in zip(self._declared.items(), places, strict=True)}
+        return Settings(batch_size or None, bool(delay_send), launch_size or None, extra)
+
+
+def _checked(name: str, values: Any) -> list[Any]:
+    if not isinstance(name, str):
+        raise InputError(f"a knob's name must be text, not {name!r}")
+    if isinstance(values, str) or not isinstance(values, Iterable) or not (given := list(values)):
+        raise InputError(f"the knob {name!r} needs a list of one value or more, not {values!r}")
+    if name not in _BUILT_IN:
+        for value in given:
+            Settings(extra={name: value})  # refuses what cannot be a setting
+        return list(dict.fromkeys(given))
+    distinct = dict.fromkeys(getattr(Settings(**{name: value}), name) for value in given)
+    return sorted(distinct, key=lambda value: value != getattr(_DEFAULTS, name))

@@ -1,0 +1,204 @@
+"""The tuner: rank 0 chooses settings, every rank runs with them, and the cycle is logged."""
+
+from __future__ import annotations
+
+import functools
+import math
+import os
+import pickle
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, Self, SupportsFloat, TypeVar
+
+from insitu_tune.core.collective import or_world, together
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.values import Settings, Workload
+from insitu_tune.runtime.channel import Channel, Timing
+from insitu_tune.runtime.knobs import Knobs
+from insitu_tune.runtime.leader import Leader, logger
+from insitu_tune.runtime.oracle import Decision, as_variant
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+Returned = TypeVar("Returned")
+
+
+class Tuner:
+    """Chooses the settings of each advection call, the same on every rank.
+
+    All calls but `add_work` are collective, making one included. Rank 0's arguments
+    and workloads count. If the model or the log fails, the tuner warns and goes on.
+
+    Args:
+        model: "default" (shipped), the path of an exported model, or None.
+        comm: The ranks that take part. Default: the world.
+        log: A file to which rank 0 appends a JSON line each cycle.
+        oracle: "I", or "II", which also rejects a batch size not under the step count.
+        learn: Permits learning from measured cycles. This release only follows the oracle.
+        knobs: The values that may be returned, as in `{"batch_size": [None, 16, 128]}`.
+        kernel: Labels what is being tuned; it is logged, and compared with the model's.
+        seed: For the random choices of learning; the oracle makes none.
+        strict: Raise a failure of the model or the log on every rank, rather than warn.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] | None = "default",
+        *,
+        comm: Intracomm | None = None,
+        log: str | os.PathLike[str] | None = None,
+        oracle: str = "II",
+        learn: bool = True,
+        knobs: Mapping[str, Iterable[Hashable]] | None = None,
+        kernel: str | None = None,
+        seed: int = 0,
+        strict: bool = False,
+    ) -> None:
+        comm = or_world(comm)
+        with together(comm):
+            variant = as_variant(oracle)
+            agreed = pickle.dumps((Knobs(knobs), bool(strict)))
+        self._knobs, self._strict = pickle.loads(comm.bcast(agreed))
+        self._channel = Channel(comm)
+        self._leader: Leader | None = None
+        self._work: float | None = None
+        self._in_cycle = self._raised = self._closed = False
+        if self._channel.leads:
+            self._leader = Leader(self._knobs, ranks=comm.size, kernel=kernel, strict=self._strict)
+            self._leader.load(model, variant)
+            if log is not None:
+                self._leader.open_log(log)
+        try:
+            self._announce(self._knobs.baseline)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def decision(self) -> Decision | None:
+        """On rank 0, the latest settings with their reason and predicted speedup."""
+        return self._leader.decision if self._leader else None
+
+    def choose(self, workload: Workload) -> Settings:
+        """Start a cycle: return its settings, on all ranks at once. End it with `record`."""
+        return self._choose(workload)
+
+    def add_work(self, work: SupportsFloat) -> None:
+        """Add to this rank's share of the cycle's work, such as the steps that it took."""
+        if (amount := _amount(work)) is None:
+            raise InputError(f"work must be a number, 0 or more, not {work!r}")
+        self._work = (self._work or 0.0) + amount
+
+    def record(self, seconds: SupportsFloat, work: SupportsFloat | None = None) -> None:
+        """End the cycle with this rank's time, and optionally its work."""
+        if not self._in_cycle:
+            raise InputError("record() must follow choose()")
+        duration, amount = _amount(seconds), _amount(0.0 if work is None else work)
+        if duration is None or amount is None:
+            logger.warning("insitu-tune: warning: cannot record seconds=%r, work=%r", seconds, work)
+            self._abandon_cycle()
+            return
+        if work is not None:
+            self.add_work(amount)
+        self._in_cycle = False
+        timing = self._channel.report(duration, self._work)
+        if self._leader:
+            self._leader.finish_cycle(timing)
+
+    def cycle(self, workload: Workload) -> AbstractContextManager[Settings]:
+        """Choose settings for the `with` block, time it and record it."""
+        return self._cycle(workload)
+
+    def wrap(
+        self, workload: Workload | Callable[..., Workload]
+    ) -> Callable[[Callable[..., Returned]], Callable[..., Returned]]:
+        """Decorate a hook so that each call is a cycle, and receives `settings=`.
+
+        `workload` may be a function of the hook's arguments. It is called on every rank.
+        """
+
+        def decorate(hook: Callable[..., Returned]) -> Callable[..., Returned]:
+            @functools.wraps(hook)
+            def tuned(*args: Any, **kwargs: Any) -> Returned:
+                described: Workload | Exception
+                try:
+                    described = workload(*args, **kwargs) if callable(workload) else workload
+                except Exception as error:  # the other ranks are waiting for settings
+                    described = error
+                with self._cycle(described) as settings:
+                    return hook(*args, settings=settings, **kwargs)
+
+            return tuned
+
+        return decorate
+
+    def close(self) -> None:
+        """Close the log and free the communicator. Closing twice does nothing."""
+        if self._closed:
+            return
+        self._closed = True
+        error = None
+        if not self._channel.finalized:
+            self._abandon_cycle()
+        if self._leader:
+            self._leader.close()
+            error = self._leader.take_error()
+        if not self._channel.finalized:
+            if self._strict:
+                error = self._channel.last_word(error, wait=not self._raised)
+            self._channel.close()
+        if error:
+            raise error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._raised |= kind is not None
+        self.close()
+
+    @contextmanager
+    def _cycle(self, workload: Workload | Exception) -> Iterator[Settings]:
+        settings = self._choose(workload)
+        started = perf_counter()
+        try:
+            yield settings
+        except BaseException:
+            self._abandon_cycle()
+            raise
+        if self._in_cycle:
+            self.record(perf_counter() - started)
+
+    def _choose(self, workload: Workload | Exception) -> Settings:
+        if self._closed:
+            raise InputError("the tuner is closed")
+        self._abandon_cycle()
+        chosen = self._leader.decide(workload) if self._leader else self._knobs.baseline
+        settings = self._announce(chosen)
+        self._in_cycle, self._raised, self._work = True, False, None
+        return settings
+
+    def _announce(self, settings: Settings) -> Settings:
+        error = self._leader.take_error() if self._leader else None
+        received: Settings = self._knobs.decode(
+            self._channel.announce(self._knobs.encode(settings), error)
+        )
+        return received
+
+    def _abandon_cycle(self) -> None:
+        """End a cycle that this rank will not record, if one is open, waiting for no one."""
+        if self._in_cycle:
+            self._in_cycle, self._raised = False, True
+            self._channel.report_failure()
+            if self._leader:
+                self._leader.finish_cycle(Timing(failed=True))
+
+
+def _amount(value: Any) -> float | None:
+    try:
+        amount = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return amount if 0 <= amount < math.inf else None
