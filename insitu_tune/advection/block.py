@@ -55,7 +55,9 @@ def interior(block: Block) -> Interior:
     for axis, whole in enumerate(_spans(block, shape)):
         low, high = ghosts[axis]
         if low + high >= shape[axis]:
-            raise InputError(f"the ghosts leave none of the {shape[axis]} points along {AXES[axis]}")
+            raise InputError(
+                f"the ghosts leave none of the {shape[axis]} points along {AXES[axis]}"
+            )
         span = whole.part(low, shape[axis] - high)
         if span.descends():
             spans.append(span.reversed())

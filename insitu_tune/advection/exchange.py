@@ -52,7 +52,9 @@ class Exchange:
         while self._held:
             rank, parts = self._held.popitem()
             for page in in_pages(parts):
-                self._sending.append(self._comm.Isend([page.view(np.uint8), self._byte], rank, _TAG))
+                self._sending.append(
+                    self._comm.Isend([page.view(np.uint8), self._byte], rank, _TAG)
+                )
                 self.sent += 1
 
     def progress(self) -> None:

@@ -92,7 +92,9 @@ _POSITIONS = array_of(np.float64, 2, readonly=True)
 _INDICES = array_of(np.int64)
 
 
-@compiled(TABLES, _POSITIONS, _INDICES, array_of(np.float64), array_of(np.int32), array_of(np.uint16))
+@compiled(
+    TABLES, _POSITIONS, _INDICES, array_of(np.float64), array_of(np.int32), array_of(np.uint16)
+)
 def _place_each(t: Tables, positions: Any, low: Any, scale: Any, boxes: Any, tiles: Any) -> None:
     for n in range(len(positions)):
         point = positions[n, 0], positions[n, 1], positions[n, 2]

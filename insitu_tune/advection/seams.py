@@ -68,6 +68,8 @@ def _sources(points: Box, around: list[Holding]) -> list[tuple[Box, Holding]]:
     sources = []
     rest = [points]
     for holding in around:
-        sources += [(box.common(holding.points), holding) for box in rest if box.meets(holding.points)]
+        sources += [
+            (box.common(holding.points), holding) for box in rest if box.meets(holding.points)
+        ]
         rest = subtract(rest, [holding.points])
     return sources

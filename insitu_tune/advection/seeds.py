@@ -201,6 +201,8 @@ def _near(pattern: Pattern, domain: Domain) -> Any:
     for a, axis in enumerate(domain.axes if len(boxes) else ()):
         low, high = pattern.low[:, a] - 2 * axis.slack, pattern.high[:, a] + 2 * axis.slack
         first, last = axis.coords[[boxes[:, LOW + a].min(), boxes[:, HIGH + a].max()]]
-        wraps = (axis.period > 0) & ((low < axis.coords[0]) | (high >= axis.coords[0] + axis.period))
+        wraps = (axis.period > 0) & (
+            (low < axis.coords[0]) | (high >= axis.coords[0] + axis.period)
+        )
         near &= wraps | ((high >= first) & (low <= last))
     return near

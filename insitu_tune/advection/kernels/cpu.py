@@ -28,7 +28,6 @@ class CpuKernel:
         memory = np.zeros(LANES * LANE.itemsize + _CACHE_LINE, np.uint8)
         start = -memory.ctypes.data % _CACHE_LINE
         self._lanes = memory[start : start + LANES * LANE.itemsize].view(LANE)
-        self._moved = np.zeros(LANES, np.uint64)
 
     @property
     def in_hand(self) -> int:
@@ -49,4 +48,4 @@ class CpuKernel:
 
     def _advance(self, page: Records, batch: int) -> int:
         steps, step_size = self._integration
-        return advance_page(self._tables, page, self._lanes, self._moved, step_size, steps, batch)
+        return advance_page(self._tables, page, self._lanes, step_size, steps, batch)

@@ -11,9 +11,10 @@ A lane that meets anything else is marked stuck, and `stepping` takes that step 
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from insitu_tune.advection.kernels import vectors as v
-from insitu_tune.advection.kernels.jit import TABLES, array_of, called, compiled, inlined
+from insitu_tune.advection.kernels.jit import TABLES, array_of, compiled, inlined
 from insitu_tune.advection.kernels.locating import find_cell, holds
 from insitu_tune.advection.kernels.stepping import advance, corner_address, read_edge
 from insitu_tune.advection.records import ACTIVE, DONE, MOVING, Records
@@ -69,11 +70,11 @@ def _velocity(rows: Any) -> Any:
 
 @inlined
 def _take_stage(
-    frame: Any, lanes: Any, busy: int, moved: Any, stage: int, step_size: float, periodic: bool
+    frame: Any, lanes: Any, busy: int, stage: int, step_size: float, periodic: bool
 ) -> int:
-    """Sample in every lane and set its next probe. List those that left their cell."""
+    """Sample in every lane and set its next probe. Return a bit for each that left its cell."""
     reach = v.splat(step_size / (6.0 if stage == 3 else 1.0 if stage == 2 else 2.0))
-    count = 0
+    moved = 0
     for n in range(busy):
         lane = lanes[n]
         rows = lane["vectors"]
@@ -91,9 +92,8 @@ def _take_stage(
             v.store(rows, _SLOPES, point)  # the end point, until the step is accepted
         probe = _wrapped(frame, point, periodic)
         v.store(rows, _PROBE, probe)
-        moved[np.uint64(count)] = n  # always written, so that there is no branch to mispredict
-        count += not v.between(v.load(rows, _LOW), probe, v.load(rows, _HIGH))
-    return count
+        moved |= (not v.between(v.load(rows, _LOW), probe, v.load(rows, _HIGH))) << n
+    return moved
 
 
 @inlined
@@ -113,7 +113,7 @@ def _find_next_cell(t: Tables, lane: Any, even: bool) -> None:
         i = find_cell(coords, 0, counts[CELLS, 0], v.element(probe, 0), old[0])
         j = find_cell(coords, 1, counts[CELLS, 1], v.element(probe, 1), old[1])
         k = find_cell(coords, 2, counts[CELLS, 2], v.element(probe, 2), old[2])
-        low = v.vector(coords[0, i], coords[1, j], coords[2, k]) 
+        low = v.vector(coords[0, i], coords[1, j], coords[2, k])
         high = v.vector(coords[0, i + 1], coords[1, j + 1], coords[2, k + 1]) + _spare()
         found, cell = v.between(low, probe, high), (i, j, k)
     if not (found and holds(t, lane["box"], cell)):
@@ -169,14 +169,17 @@ def _read_cell(t: Tables, lane: Any) -> None:
                 rows[_EDGES + 2 * edge + 1, component] = change
 
 
-@called
-def _change_cells(t: Tables, lanes: Any, moved: Any, count: int, even: bool) -> None:
-    for entry in range(count):
-        _find_next_cell(t, lanes[moved[entry]], even)
-    for entry in range(count):
-        lane = lanes[moved[entry]]
+@inlined
+def _change_cells(t: Tables, lanes: Any, moved: int, even: bool) -> None:
+    rest = moved
+    while rest:
+        _find_next_cell(t, lanes[np.uint64(trailing_zeros(rest))], even)
+        rest &= rest - 1
+    while moved:
+        lane = lanes[np.uint64(trailing_zeros(moved))]
         if not lane["stuck"]:
             _read_cell(t, lane)
+        moved &= moved - 1
 
 
 @inlined
@@ -189,7 +192,7 @@ def _board(frame: Any, lane: Any, particle: Any, periodic: bool) -> None:
     lane["box"], lane["steps"], lane["stuck"] = particle["box"], particle["steps"], 0
 
 
-@called
+@inlined
 def _alight(t: Tables, lane: Any, particle: Any, step_size: float, last_step: int) -> bool:
     """Write a lane back, taking the step it was stuck on. Say whether it has more to do."""
     for axis in range(3):
@@ -201,15 +204,15 @@ def _alight(t: Tables, lane: Any, particle: Any, step_size: float, last_step: in
     return bool(particle["status"] == ACTIVE and particle["steps"] < lane["pause_at"])
 
 
-@compiled(TABLES, array_of(MOVING), array_of(LANE), array_of(np.uint64), float, int, int)
+@compiled(TABLES, array_of(MOVING), array_of(LANE), float, int, int)
 def advance_page(
-    t: Tables, page: Records, lanes: Any, moved: Any, step_size: float, last_step: int, batch: int
+    t: Tables, page: Records, lanes: Any, step_size: float, last_step: int, batch: int
 ) -> int:
     """Advance each particle by at most `batch` steps. Return the steps taken in all."""
     frame = t.frame
     periodic = frame[PERIOD, 0] + frame[PERIOD, 1] + frame[PERIOD, 2] > 0.0
     even = min(frame[SPACING, 0], frame[SPACING, 1], frame[SPACING, 2]) > 0.0
-    taken = busy = waiting = count = 0
+    taken = busy = waiting = moved = 0
     while True:
         while busy < len(lanes) and waiting < len(page):
             particle, lane = page[waiting], lanes[busy]
@@ -223,22 +226,16 @@ def advance_page(
                     taken += particle["steps"]
                     continue
             _board(frame, lane, particle, periodic)
-            moved[count] = busy
-            count, busy = count + 1, busy + 1
+            moved |= 1 << busy
+            busy += 1
         if busy == 0:
             return taken
 
-        _change_cells(t, lanes, moved, count, even)
-        count = _take_stage(frame, lanes, busy, moved, 0, step_size, periodic)
-        _change_cells(t, lanes, moved, count, even)
-        count = _take_stage(frame, lanes, busy, moved, 1, step_size, periodic)
-        _change_cells(t, lanes, moved, count, even)
-        count = _take_stage(frame, lanes, busy, moved, 2, step_size, periodic)
-        _change_cells(t, lanes, moved, count, even)
-        count = _take_stage(frame, lanes, busy, moved, 3, step_size, periodic)
-        _change_cells(t, lanes, moved, count, even)
+        for stage in range(5):
+            _change_cells(t, lanes, moved, even)
+            moved = _take_stage(frame, lanes, busy, stage, step_size, periodic) if stage < 4 else 0
 
-        n = count = 0
+        n = 0
         while n < busy:
             lane = lanes[n]
             if not lane["stuck"]:
@@ -252,6 +249,5 @@ def advance_page(
                     lanes[n] = lanes[busy]
                     continue
                 _board(frame, lane, particle, periodic)
-                moved[count] = n
-                count += 1
+                moved |= 1 << n
             n += 1

@@ -1,0 +1,57 @@
+"""`insitu-tune demo`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from insitu_tune.cli import job, options
+from insitu_tune.cli.console import note
+from insitu_tune.core.atomic import check_writable
+from insitu_tune.core.collective import together
+
+_HEADINGS = ("cycle", "particles", "steps", "seeding", "batch", "delay", "predicted")
+_ROW = "{:>5} {:>9} {:>6} {:>7} {:>5} {:>5} {:>9} {:>8} {:>10}"
+
+
+def demo(
+    ranks: Annotated[int | None, options.count_option("Ranks to start. Default: 2.", 1)] = None,
+    out: Annotated[Path, typer.Option(help="The folder for the cycle log.")] = Path("demo-output"),
+    cycles: Annotated[int, options.count_option("How many cycles to run.", 1)] = 40,
+) -> None:
+    """Run a small simulation with tuned advection, and measure the speedup."""
+    comm = job.join(ranks, default=2)
+    from insitu_tune.demo import run_demo
+
+    log, leads = out / "cycles.jsonl", comm.rank == 0
+    with together(comm):
+        if leads:
+            check_writable(log)
+            note(f"starting on {comm.size} rank(s); a first run compiles the kernel")
+    tuned = default = 0.0
+    for number, cycle in enumerate(run_demo(log, cycles, comm)):
+        tuned += cycle.tuned_seconds
+        default += cycle.default_seconds
+        if cycle.decision is None:
+            continue
+        workload, (settings, _, predicted, _) = cycle.workload, cycle.decision
+        if number == 0:
+            print(_ROW.format(*_HEADINGS, "tuned ms", "default ms"))
+        row = _ROW.format(
+            number,
+            f"{workload.particles:,}",
+            f"{workload.steps:,}",
+            workload.seeding,
+            settings.batch_size or "all",
+            "on" if settings.delay_send else "off",
+            f"{predicted:.2f}x" if predicted else "-",
+            f"{1e3 * cycle.tuned_seconds:.1f}",
+            f"{1e3 * cycle.default_seconds:.1f}",
+        )
+        print(row, flush=True)
+    if leads:
+        print(f"\nTuned and default runs gave the same particles. The cycle log is {log}.")
+        print(
+            f"Measured speedup over the default: {default / tuned:.2f}x "
+            f"({tuned:.2f} s tuned, {default:.2f} s default)"
+        )

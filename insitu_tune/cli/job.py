@@ -1,0 +1,115 @@
+"""Start a command's ranks, and end them together."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import sysconfig
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, NoReturn
+
+from insitu_tune.cli.console import pass_terminal_on
+from insitu_tune.core.collective import or_world
+from insitu_tune.core.errors import InputError, InsituTuneError, MissingExtraError
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+# Slurm is last, since the others run inside its allocations. Its batch script is no step.
+_SIZE_VARIABLES = (
+    "JSM_NAMESPACE_SIZE",
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_SIZE",
+    "FLUX_JOB_SIZE",
+    "SLURM_STEP_NUM_TASKS",
+)
+_RANK_VARIABLES = ("PMIX_RANK", "PALS_RANKID")
+_STARTED_BY_US = "INSITU_TUNE_STARTED_RANKS"
+_PATIENCE = 20.0  # seconds that a failed rank waits for the others to fail too
+
+
+def join(ranks: int | None, default: int = 1) -> Intracomm:
+    """Return the world. If it is still to be started, become its launcher instead."""
+    if not _launched() and (ranks or default) > 1:
+        _become_launcher(ranks or default)
+    world = or_world(None)
+    expected = int(os.environ.get(_STARTED_BY_US, ranks or world.size))
+    if world.size != expected:
+        raise InputError(
+            f"{expected} ranks were asked for, but MPI sees {world.size}: "
+            + (
+                "mpiexec does not belong to the MPI library that mpi4py loaded"
+                if _STARTED_BY_US in os.environ
+                else "under a launcher, leave out --ranks"
+            )
+        )
+    return world
+
+
+def fail(message: str, status: int, parallel: bool) -> NoReturn:
+    """Print `message` once for the job, and exit."""
+    world = None
+    if parallel and (_launched() or _running_world()):
+        with suppress(InsituTuneError):
+            world = or_world(None)
+    alone = world is not None and not _all_arrive(world)
+    if world is None or alone or world.rank == 0:
+        print(message, file=sys.stderr, flush=True)
+    if alone:
+        abort(status)
+    if world is not None:
+        world.Barrier()  # a launcher may end the job as soon as one rank exits
+    sys.exit(status)
+
+
+def abort(status: int) -> NoReturn:
+    """Exit, and take along any ranks that would otherwise wait for this one."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    if (world := _running_world()) and world.size > 1:
+        world.Abort(status)
+    sys.exit(status)
+
+
+def _launched() -> bool:
+    sizes = filter(None, map(os.environ.get, _SIZE_VARIABLES[:-1]))
+    several_tasks = os.environ.get(_SIZE_VARIABLES[-1], "1") != "1"  # not a shell from `srun --pty`
+    others = (*_RANK_VARIABLES, _STARTED_BY_US)
+    return any(sizes) or several_tasks or any(name in os.environ for name in others)
+
+
+def _running_world() -> Intracomm | None:
+    mpi = sys.modules.get("mpi4py.MPI")
+    return mpi.COMM_WORLD if mpi and mpi.Is_initialized() and not mpi.Is_finalized() else None
+
+
+def _all_arrive(world: Intracomm) -> bool:
+    """Whether every rank has failed too, as it has on bad input."""
+    deadline = time.monotonic() + _PATIENCE
+    request = world.Ibarrier()
+    while not request.Test():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.001)
+    return True
+
+
+def _become_launcher(ranks: int) -> NoReturn:
+    """Replace this process, so that signals and the exit status need no passing on."""
+    # The mpich wheel's launcher lies beside our own script, in a folder that may not be on PATH.
+    folders = [sysconfig.get_path("scripts"), os.path.dirname(sys.argv[0]), *os.get_exec_path()]
+    path = os.pathsep.join(folders)
+    launcher = shutil.which("mpiexec", path=path) or shutil.which("mpirun", path=path)
+    if launcher is None:
+        raise MissingExtraError(
+            "no mpiexec was found to start the ranks: use your cluster's launcher, "
+            "or install insitu-tune[mpich] (in the checkout: pip install '.[mpich]')"
+        )
+    os.environ[_STARTED_BY_US] = str(ranks)
+    for name in ("OMPI_MCA_rmaps_base_oversubscribe", "PRTE_MCA_rmaps_default_mapping_policy"):
+        os.environ.setdefault(name, "1" if name.startswith("OMPI") else ":oversubscribe")
+    pass_terminal_on()
+    program = [sys.executable, "-P", "-m", "insitu_tune", *sys.argv[1:]]
+    os.execv(launcher, [launcher, "-n", str(ranks), *program])

@@ -1,0 +1,66 @@
+"""Flags that several commands share, and values as people type them."""
+
+import math
+import re
+from collections.abc import Collection
+from decimal import Decimal, InvalidOperation
+from typing import Annotated, Any
+
+import typer
+
+_SECONDS_IN = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
+_NUMBER = r"\d+\.?\d*|\.\d+"
+
+
+def count_option(help: str, minimum: int = 0, *, all_is_none: bool = False) -> Any:
+    """An option that takes 1000000, 1_000_000 or 1e6. With `all_is_none`, "all" gives -1."""
+
+    def parse(text: str) -> int:
+        if all_is_none and str(text).lower() == "all":
+            return -1
+        try:
+            value = Decimal(text)
+            if minimum <= value < 2**63 and value == value.to_integral_value():
+                return int(value)
+        except InvalidOperation:
+            pass
+        raise typer.BadParameter(f"it must be a whole number, {minimum} or more, not {text!r}")
+
+    return typer.Option(parser=parse, metavar="N", help=help)
+
+
+def parse_duration(text: str) -> float:
+    """Return the seconds in "90", "20m", "1h30m" or "1:30:00"."""
+    compact = str(text).lower().replace(" ", "")
+    seconds = 0.0
+    if clock := re.fullmatch(r"(\d+):(\d\d):(\d\d)", compact):
+        seconds = 3_600 * int(clock[1]) + 60 * int(clock[2]) + int(clock[3])
+    elif re.fullmatch(_NUMBER, compact):
+        seconds = float(compact)
+    elif re.fullmatch(rf"(({_NUMBER})(d|h|min|m|s))+", compact):
+        parts = re.findall(rf"({_NUMBER})([dhms])", compact)
+        seconds = sum(float(number) * _SECONDS_IN[unit] for number, unit in parts)
+    if not 0 < seconds < math.inf:
+        raise typer.BadParameter(f"it must be a time such as 90s, 20m or 1h30m, not {text!r}")
+    return seconds
+
+
+def spread_lists(arguments: list[str], options: Collection[str]) -> list[str]:
+    """Read `--steps 10 100` as `--steps 10 --steps 100`."""
+    spread: list[str] = []
+    current = None
+    for argument in arguments:
+        if argument.startswith("--"):
+            current = argument if argument in options else None
+        elif current and spread[-1] != current:
+            spread.append(current)
+        spread.append(argument)
+    return spread
+
+
+Ranks = Annotated[int | None, count_option("Start this many MPI ranks.", minimum=1)]
+Kernel = Annotated[str, typer.Option(help="What takes the steps.")]
+Array = Annotated[
+    str | None, typer.Option(help="A file's velocity array, or its components as u,v,w.")
+]
+Oracle = Annotated[str, typer.Option(help="I, or II to reject a batch size not under --steps.")]

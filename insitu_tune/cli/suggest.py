@@ -1,0 +1,35 @@
+"""`insitu-tune suggest`"""
+
+import json
+from typing import Annotated
+
+import typer
+
+from insitu_tune.cli import options
+from insitu_tune.cli.console import note
+from insitu_tune.core.values import Workload
+from insitu_tune.runtime.model import load_model
+from insitu_tune.runtime.oracle import Oracle
+
+
+def suggest(
+    particles: Annotated[int, options.count_option("The job's total.")],
+    steps: Annotated[int, options.count_option("The most steps a particle takes.")],
+    model: Annotated[str, typer.Option(help="An exported model.")] = "default",
+    seeding: Annotated[str, typer.Option(help="whole or region.")] = "whole",
+    flow_field: Annotated[str | None, typer.Option(help="For models that need it.")] = None,
+    oracle: options.Oracle = "II",
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Print the settings that a model would choose for a workload."""
+    workload = Workload(particles, steps, seeding, flow_field)
+    settings, reason, speedup, caveat = Oracle(load_model(model), oracle).decide(workload)
+    if caveat:
+        note(f"warning: {caveat}")
+    if as_json:
+        sizes = {key: getattr(settings, key) for key in ("batch_size", "delay_send", "launch_size")}
+        print(json.dumps({**sizes, "predicted_speedup": speedup, "reason": reason}))
+    elif reason == "model":
+        print(f"{settings}: predicted speedup {speedup:.2f}")
+    else:
+        print(f"{settings}: the default ({reason.replace('_', ' ')})")

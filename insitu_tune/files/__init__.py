@@ -1,0 +1,1 @@
+"""Fields and seeds in, particles out."""

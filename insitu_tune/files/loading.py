@@ -1,0 +1,118 @@
+"""From a field's name or file to a domain that is cut over the ranks."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from insitu_tune.advection import Block, Domain, Seeds
+from insitu_tune.core.collective import or_world, together
+from insitu_tune.core.errors import InputError, describe
+from insitu_tune.core.values import as_seeding
+from insitu_tune.files import analytic
+from insitu_tune.files.field import Corner, Field
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+
+class LoadedField(NamedTuple):
+    """A field that is ready to advect through. `blocks` are this rank's."""
+
+    name: str
+    shape: tuple[int, ...]
+    blocks: list[Block]
+    domain: Domain
+    region: tuple[Corner, Corner] | None
+
+    def seeds(self, count: int, seeding: str = "whole", seed: int = 0) -> Seeds:
+        """Scatter seeds over the whole field, or over its region. Collective."""
+        if as_seeding(seeding) == "whole":
+            return Seeds.whole(self.domain, count, seed=seed)
+        return Seeds.region(self.domain, count, *(self.region or ()), seed=seed)
+
+
+def load_field(
+    source: str,
+    *,
+    array: str | None = None,
+    blocks: Sequence[int] | None = None,
+    comm: Intracomm | None = None,
+) -> LoadedField:
+    """Open a field, and give each rank its share of the blocks. Collective.
+
+    Args:
+        source: A VTK file, or a built-in field with an optional size, as in "tokamak:128".
+        array: The file's velocity array, or its components as "u,v,w".
+        blocks: How many blocks along each axis. Default: one block a rank.
+        comm: Default: the world.
+    """
+    comm = or_world(comm)
+    with together(comm):
+        field = open_field(source, array)
+        own = [
+            Block(
+                field.read(window), coords=[c[w] for c, w in zip(field.coords, window, strict=True)]
+            )
+            for window in own_windows(field.shape, blocks, comm.rank, comm.size)
+        ]
+    return LoadedField(field.name, field.shape, own, Domain(own, comm=comm), field.region)
+
+
+def open_field(source: str, array: str | None = None) -> Field:
+    """Return the built-in field that `source` names, or else read the file."""
+    name, colon, size = source.partition(":")
+    if name in analytic.NAMES:
+        if array is not None:
+            raise InputError(f"the built-in field {name} has no arrays to choose from")
+        if colon and not (size.isdecimal() and 2 <= int(size) <= 100_000):
+            raise InputError(f"the size in {source!r} must be a number of points, 2 to 100000")
+        return analytic.built_in_field(name, int(size) if colon else analytic.DEFAULT_SIZE)
+    path = Path(source)
+    if not path.is_file():
+        raise InputError(
+            f"{source}: no such file, and no built-in field ({', '.join(analytic.NAMES)})"
+        )
+    from insitu_tune.files.vtk_field import read_vtk_field
+
+    try:
+        return read_vtk_field(path, array)
+    except (OSError, InputError) as error:
+        raise InputError(f"{source}: {describe(error)}") from error
+
+
+def own_windows(
+    shape: Sequence[int], blocks: Sequence[int] | None, rank: int, ranks: int
+) -> list[tuple[slice, ...]]:
+    """Cut a grid into blocks that share their faces, and return those of `rank`."""
+    cells = [max(points - 1, 1) for points in shape]
+    counts = _one_a_rank(cells, ranks) if blocks is None else [*blocks, 1][:3]
+    if len(counts) != 3 or any(not 1 <= n <= most for n, most in zip(counts, cells, strict=True)):
+        raise InputError(
+            f"a grid of {'x'.join(map(str, shape))} points cannot be cut into "
+            f"{'x'.join(map(str, counts))} blocks"
+        )
+    cuts = [
+        [slice(n * length // count, (n + 1) * length // count + 1) for n in range(count)]
+        for length, count in zip(cells, counts, strict=True)
+    ]
+    total = math.prod(counts)
+    first, stop = -(-rank * total // ranks), -(-(rank + 1) * total // ranks)
+    return list(itertools.islice(itertools.product(*cuts), first, stop))
+
+
+def _one_a_rank(cells: list[int], ranks: int) -> list[int]:
+    """Deal the prime factors of `ranks`, largest first, to the axis with the longest blocks."""
+    factors, rest = [], ranks
+    for factor in range(2, ranks + 1):
+        while rest % factor == 0:
+            factors.append(factor)
+            rest //= factor
+    counts = [1, 1, 1]
+    for factor in reversed(factors):
+        axis = max(range(3), key=lambda a: cells[a] / counts[a])
+        counts[axis] = min(counts[axis] * factor, cells[axis])
+    return counts

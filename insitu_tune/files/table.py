@@ -1,0 +1,156 @@
+"""Tables of text as people save them: any usual encoding, separator and number spelling."""
+
+import codecs
+import csv
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from insitu_tune.core.errors import InputError, describe
+
+_SEPARATORS = (",", ";", "\t", "|", " ")
+_SAMPLE_LINES = 200
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
+_SPACED_DIGITS = re.compile(r"[+-]?\d{1,3}([ '\u2019\u00a0\u202f]\d{3})+([.,]\d+)?")
+_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d+$)")
+_GROUPED = {
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?"),
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
+}
+_OTHER_MARK = {",": ".", ".": ","}
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Table(NamedTuple):
+    """The rows that are neither blank nor comments.
+
+    Attributes:
+        comments: Comment lines, split like rows: numpy writes a header as one.
+        open_ended: The file stops without a line end, as after a kill.
+    """
+
+    rows: list[Row]
+    comments: list[Row]
+    open_ended: bool
+
+
+def read_table(path: Path, merit: Callable[[list[str]], float]) -> Table:
+    """Read with the separator under which the first rows have the most `merit`."""
+    text = _read_text(path)
+    lines = re.split(r"\r*\n|\r", text)
+    try:
+        separator = max(
+            _SEPARATORS,
+            key=lambda s: sum(
+                merit(r.cells) for part in _split(lines[:_SAMPLE_LINES], s) for r in part
+            ),
+        )
+        return Table(*_split(lines, separator), open_ended=bool(lines[-1].strip()))
+    except csv.Error as error:
+        raise InputError(f"{path} is not a table of text: {error}") from error
+
+
+def _read_text(path: Path) -> str:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {describe(error)}") from error
+    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and len(content) > 3 and content[:4].count(0) == 2:
+        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError:
+        text = content.decode("cp1252", errors="replace")
+    text = text.rstrip("\0\x1a").replace("\ufeff", "").replace("\u200b", "")
+    if "\0" in text:
+        raise InputError(f"{path} is not a table of text; save it as CSV")
+    return text
+
+
+def _split(lines: list[str], separator: str) -> tuple[list[Row], list[Row]]:
+    rows: list[Row] = []
+    comments: list[Row] = []
+    numbered = enumerate(lines, start=1)
+    for number, line in numbered:
+        comment = line.lstrip().startswith(("#", "//", "%"))
+        if comment:
+            line = line.lstrip().lstrip("#/%")
+        elif '"' in line:
+            while _ends_inside_quotes(line, separator) and (more := next(numbered, None)):
+                line += "\n" + more[1]
+        if separator == " ":
+            line = " ".join(line.split())
+        fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        if any(cells := [cell.strip() for cell in fields]):
+            (comments if comment else rows).append(Row(number, cells))
+    return rows, comments
+
+
+def _ends_inside_quotes(line: str, separator: str) -> bool:
+    return len(list(csv.reader([line, ""], delimiter=separator, skipinitialspace=True))) == 1
+
+
+def as_cell(text: str) -> str:
+    """Guard users' text against being run as a spreadsheet's formula."""
+    return "'" + text if text.startswith((*_FORMULA_STARTS, "#", "%", "//")) else text
+
+
+def from_cell(cell: str) -> str:
+    """Undo `as_cell`."""
+    return cell[1:] if cell.startswith("'") and as_cell(cell[1:]) == cell else cell
+
+
+def is_number(cell: str) -> bool:
+    """Whether the cell is a number under either decimal mark."""
+    return _parse(cell, ".") is not None or _parse(cell, ",") is not None
+
+
+class Numbers:
+    """Reads the numbers of one file, whose decimal mark is learnt from all of them."""
+
+    def __init__(self, cells: Iterable[str]) -> None:
+        self._mark: str | None = None
+        for cell in cells:
+            marks = [mark for mark in ".," if _parse(cell, mark) is not None]
+            if len(marks) == 1:
+                self._mark = marks[0]
+                break
+
+    def read(self, cell: str) -> float:
+        """Return the value, or raise `ValueError` with the reason."""
+        value = _parse(cell, self._mark or ".")
+        if value is None:
+            if not is_number(cell):
+                raise ValueError(f"{cell!r} is not a number" if cell else "the value is missing")
+            raise ValueError(f"{cell!r} does not use the file's decimal mark, {self._mark!r}")
+        if self._mark is None and "," in cell:
+            raise ValueError(f"the comma in {cell!r} could mark decimals or thousands; remove it")
+        return value
+
+
+def _parse(cell: str, mark: str) -> float | None:
+    text, grouping = cell, _OTHER_MARK[mark]
+    if not text.isascii() or " " in text or "'" in text:
+        text = text.replace("\u2212", "-").lstrip("'")
+        if _SPACED_DIGITS.fullmatch(text):
+            text = re.sub(r"[^\d.,+-]", "", text)
+    if grouping in text:
+        if not _GROUPED[grouping].fullmatch(text):
+            return None
+        text = text.replace(grouping, "")
+    try:
+        return float(_FORTRAN_EXPONENT.sub("e", text.replace(",", ".")))
+    except ValueError:
+        return None

@@ -1,0 +1,1 @@
+"""Offline work: time workloads, and turn the timings into models."""

@@ -1,0 +1,173 @@
+"""Read a corpus of timed runs, ours or anybody's."""
+
+import math
+import re
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from insitu_tune.core.errors import CorpusError, InputError
+from insitu_tune.core.values import Settings, Workload, as_count, as_seeding
+from insitu_tune.files.table import Numbers, Row, from_cell, read_table
+
+FORMAT = 1
+_REQUIRED = ("flow_field", "seeding", "particles", "steps", "batch_size", "delay_send")
+_NUMERIC = ("particles", "steps", "batch_size", "launch_size", "seconds", "speedup", "step_size")
+_KNOWN = {*_REQUIRED, *_NUMERIC, "run_id", "machine", "ranks", "kernel", "grid", "format"}
+_BY_SPELLING = {name.replace("_", ""): name for name in _KNOWN}
+_ABSENT = ("", "na", "n/a", "nan", "null", "none")
+_TRUTH = dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "1,0"), True)
+_TRUTH |= dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "0,0"), False)
+
+
+class Setup(NamedTuple):
+    """What, besides the workload and the run id, makes two timings comparable."""
+
+    machine: str = ""
+    ranks: int | None = None
+    kernel: str = ""
+    grid: str = ""
+    step_size: float | None = None
+
+
+class Run(NamedTuple):
+    """One row of a corpus. It has `seconds`, or a `speedup`, or both."""
+
+    workload: Workload
+    settings: Settings
+    setup: Setup
+    run_id: str
+    seconds: float | None
+    speedup: float | None = None
+
+
+class Corpus(NamedTuple):
+    """The runs of some files, and a sentence about each row that is not among them."""
+
+    runs: list[Run]
+    notes: list[str]
+
+
+def read_corpus(paths: Sequence[Path]) -> Corpus:
+    """Read the files as one corpus."""
+    corpus = Corpus([], [])
+    words: dict[str, str] = {}
+    for path in paths:
+        for row in _rows(path, corpus.notes):
+            corpus.runs.append(row.run())
+            words.setdefault(row.text("seeding").lower(), row.place)
+    if "sparse" in words and "dense" in words:
+        raise CorpusError(
+            f"the corpus has both 'sparse' ({words['sparse']}) and 'dense' ({words['dense']}) "
+            "seeding, so 'sparse' is ambiguous: write 'whole' for seeds over the entire domain "
+            "(the paper's draft calls those sparse) and 'region' for seeds in a small part"
+        )
+    return corpus
+
+
+def _column_names(cells: list[str]) -> list[str | None]:
+    """Match "Batch Size", "batch-size" and "Seconds (s)" to our names."""
+    return [_BY_SPELLING.get(re.sub(r"[(\[].*|[\W_]", "", cell.lower())) for cell in cells]
+
+
+def _known_columns(cells: list[str]) -> int:
+    return len(set(_column_names(cells)) - {None})
+
+
+def _rows(path: Path, notes: list[str]) -> Iterator["_CorpusRow"]:
+    try:
+        table = read_table(path, lambda cells: _known_columns(cells) ** 2)
+    except InputError as error:
+        raise CorpusError(str(error)) from error
+    if not table.rows and not table.comments:
+        raise CorpusError(f"{path} is empty")
+    header = max(table.rows[:200] + table.comments[:200], key=lambda r: _known_columns(r.cells))
+    names = _checked_header(header, path)
+    rows = [r for r in table.rows if r.line > header.line and _column_names(r.cells) != names]
+    if rows and table.open_ended and _is_torn(rows[-1], names):
+        notes.append(f"{path}, line {rows.pop().line}: left out, since it was cut off in mid-write")
+    for row in rows:
+        if any(row.cells[len(names) :]):
+            raise CorpusError(f"{path}, line {row.line}: it has more cells than the header")
+    named = [dict(zip(names, row.cells, strict=False)) for row in rows]
+    numbers = Numbers(cells.get(name, "") for cells in named for name in _NUMERIC)
+    for row, cells in zip(rows, named, strict=True):
+        yield _CorpusRow(cells, numbers, f"{path}, line {row.line}")
+
+
+def _checked_header(header: Row, path: Path) -> list[str | None]:
+    names = _column_names(header.cells)
+    missing = [name for name in _REQUIRED if name not in names]
+    if "seconds" not in names and "speedup" not in names:
+        missing.append("seconds (or speedup)")
+    if missing:
+        raise CorpusError(f"{path} lacks the columns {', '.join(missing)}")
+    if twice := [name for name in names if name and names.count(name) > 1]:
+        raise CorpusError(f"{path} has the column {twice[0]} more than once")
+    return names
+
+
+def _is_torn(row: Row, names: list[str | None]) -> bool:
+    return len(row.cells) < len(names) or (names[-1] == "format" and not row.cells[len(names) - 1])
+
+
+class _CorpusRow:
+    def __init__(self, cells: dict[str | None, str], numbers: Numbers, place: str) -> None:
+        self.place = place
+        self._cells, self._numbers = cells, numbers
+
+    def text(self, column: str) -> str:
+        return from_cell(self._cells.get(column, ""))
+
+    def run(self) -> Run:
+        if (version := self._optional("format", self._count)) not in (None, FORMAT):
+            raise CorpusError(f"{self.place}: it has format {version}; this release reads {FORMAT}")
+        seconds, speedup = (self._optional(name, self._positive) for name in ("seconds", "speedup"))
+        if seconds is None and speedup is None:
+            raise CorpusError(f"{self.place}: it has neither seconds nor a speedup")
+        workload = Workload(
+            self._value("particles", self._count),
+            self._value("steps", self._count),
+            self._value("seeding", as_seeding),
+            self.text("flow_field"),
+        )
+        settings = Settings(
+            self._value("batch_size", self._size),
+            self._value("delay_send", _truth),
+            self._value("launch_size", self._size),
+        )
+        setup = Setup(
+            self.text("machine"),
+            self._optional("ranks", self._count),
+            self.text("kernel"),
+            self.text("grid"),
+            self._optional("step_size", self._numbers.read),
+        )
+        return Run(workload, settings, setup, self.text("run_id"), seconds, speedup)
+
+    def _value(self, column: str, parse: Callable[[str], Any]) -> Any:
+        try:
+            return parse(self.text(column))
+        except ValueError as error:
+            raise CorpusError(f"{self.place}, column {column}: {error}") from error
+
+    def _optional(self, column: str, parse: Callable[[str], Any]) -> Any:
+        return None if self.text(column).lower() in _ABSENT else self._value(column, parse)
+
+    def _count(self, cell: str) -> int:
+        return as_count(self._numbers.read(cell), "it", minimum=1)
+
+    def _size(self, cell: str) -> int | None:
+        is_all = cell.lower() in ("all", *_ABSENT) or self._numbers.read(cell) in (-1, math.inf)
+        return None if is_all else self._count(cell)
+
+    def _positive(self, cell: str) -> float:
+        if not 0 < (value := self._numbers.read(cell)) < math.inf:
+            raise ValueError(f"it must be a positive number, not {cell}")
+        return value
+
+
+def _truth(cell: str) -> bool:
+    if cell.lower() not in _TRUTH:
+        raise ValueError(f"it must be true or false, not {cell!r}")
+    return _TRUTH[cell.lower()]

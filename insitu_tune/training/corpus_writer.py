@@ -1,0 +1,88 @@
+"""Append a sweep's runs to a corpus, so that a kill loses none that finished."""
+
+import csv
+import io
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from insitu_tune.core.atomic import check_writable
+from insitu_tune.core.errors import CorpusError, describe
+from insitu_tune.files.table import as_cell
+from insitu_tune.training.corpus import FORMAT, Run, read_corpus
+
+# `format` comes last because a row that has it is known to be whole.
+_COLUMNS = (
+    *("flow_field", "seeding", "particles", "steps", "batch_size", "delay_send", "launch_size"),
+    *("seconds", "imbalance", "comm_seconds", "messages", "messages_per_launch"),
+    *("run_id", "machine", "ranks", "kernel", "grid", "step_size", "format"),
+)
+_HEADER = ",".join(_COLUMNS).encode()
+
+
+class CorpusWriter:
+    """A corpus that is open for more runs.
+
+    Attributes:
+        earlier: The runs that it already held.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        check_writable(path)
+        with self._explained():
+            content = path.read_bytes() if path.exists() else b""
+        self._started = not _HEADER.startswith(content)
+        if self._started and content.removeprefix(b"\xef\xbb\xbf").splitlines()[0] != _HEADER:
+            raise CorpusError(
+                f"{path} exists, and its columns are not a sweep's; write to another file "
+                "(`export` takes several)"
+            )
+        corpus = read_corpus([path]) if self._started else None
+        self.earlier: list[Run] = corpus.runs if corpus else []
+        if content and not content.endswith((b"\n", b"\r")):
+            with self._explained():
+                if corpus and not corpus.notes:
+                    self._write(b"\n")
+                else:
+                    os.truncate(path, content.rfind(b"\n") + 1)
+
+    def append(self, run: Run, measures: Mapping[str, float]) -> None:
+        """Write one run, with its other `measures` by column name."""
+        workload, settings = run.workload, run.settings
+        values = {
+            "flow_field": workload.flow_field,
+            "seeding": workload.seeding,
+            "particles": workload.particles,
+            "steps": workload.steps,
+            "batch_size": settings.batch_size or "all",
+            "delay_send": str(settings.delay_send).lower(),
+            "launch_size": settings.launch_size or "all",
+            **{k: float(f"{v:.6g}") if isinstance(v, float) else v for k, v in measures.items()},
+            "seconds": float(f"{run.seconds:.6g}"),
+            "run_id": run.run_id,
+            **run.setup._asdict(),
+            "format": FORMAT,
+        }
+        line = io.StringIO()
+        cells = (values.get(column) for column in _COLUMNS)
+        csv.writer(line, lineterminator="\n").writerow(
+            as_cell(cell) if isinstance(cell, str) else cell for cell in cells
+        )
+        with self._explained():
+            header = b"" if self._started else _HEADER + b"\n"
+            self._write(header + line.getvalue().encode(errors="replace"))
+        self._started = True
+
+    def _write(self, content: bytes) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with self._path.open("ab") as file:
+            file.write(content)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise CorpusError(f"cannot write {self._path}: {describe(error)}") from error

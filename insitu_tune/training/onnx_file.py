@@ -1,0 +1,79 @@
+"""Finish a converted graph as one self-contained model file."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.core.extras import needs_extra
+from insitu_tune.core.features import LOGARITHMS
+from insitu_tune.core.model_card import INPUT, OUTPUT, ModelCard
+from insitu_tune.training.surrogate import IR_VERSION, OPSETS
+
+with needs_extra("train", "exporting a model"):
+    import onnx
+    from onnx import helper, numpy_helper
+
+
+class Scaling(NamedTuple):
+    """Gives the logarithms zero mean and unit deviation, and leaves the Booleans alone.
+
+    It is float32 here as in the graph, so that a tree's split sees the same bits in both.
+    """
+
+    mean: NDArray[np.float32]
+    deviation: NDArray[np.float32]
+
+    @classmethod
+    def fit(cls, rows: NDArray[np.float32]) -> Self:
+        mean, deviation = rows.mean(axis=0, dtype=np.float64), rows.std(axis=0, dtype=np.float64)
+        deviation[np.ptp(rows, axis=0) == 0] = 1.0
+        mean[: -len(LOGARITHMS)], deviation[: -len(LOGARITHMS)] = 0.0, 1.0
+        return cls(mean.astype(np.float32), deviation.astype(np.float32))
+
+    def apply(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
+        return (rows - self.mean) / self.deviation
+
+
+def serialise(converted: Any, scaling: Scaling, card: ModelCard) -> bytes:
+    """Put the scaling in front of `converted`, pin its versions and add the card."""
+    inner, real = converted.graph, onnx.TensorProto.FLOAT
+    nodes = [
+        helper.make_node("Sub", [INPUT, "mean"], ["centred"]),
+        helper.make_node("Div", ["centred", "deviation"], [inner.input[0].name]),
+        *inner.node,
+        helper.make_node("Identity", [inner.output[0].name], [OUTPUT]),
+    ]
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in inner.initializer}
+    names = _plain_names(nodes)
+    graph = helper.make_graph(
+        nodes,
+        card.name,
+        [helper.make_tensor_value_info(INPUT, real, ["candidates", len(scaling.mean)])],
+        [helper.make_tensor_value_info(OUTPUT, real, ["candidates", 1])],
+        [
+            numpy_helper.from_array(values, names[name])
+            for name in names
+            if (values := (constants | scaling._asdict()).get(name)) is not None
+        ],
+    )
+    domains = sorted({node.domain for node in nodes})
+    model = helper.make_model(
+        graph,
+        producer_name="insitu-tune",
+        ir_version=IR_VERSION,
+        opset_imports=[helper.make_opsetid(domain, OPSETS[domain]) for domain in domains],
+    )
+    helper.set_model_props(model, card.to_metadata())
+    onnx.checker.check_model(model)
+    return bytes(model.SerializeToString())
+
+
+def _plain_names(nodes: list[Any]) -> dict[str, str]:
+    """Rename in order of use: converters number things by what the process did before."""
+    names = {name: name for name in (INPUT, OUTPUT, *Scaling._fields)}
+    for number, node in enumerate(nodes):
+        node.name = f"{node.op_type}_{number}"
+        for tensors in (node.input, node.output):
+            tensors[:] = [names.setdefault(name, f"tensor_{len(names)}") for name in tensors]
+    return names

@@ -1,0 +1,102 @@
+"""From a corpus's runs to what a model learns from: settings, and their speedup."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.core.errors import CorpusError
+from insitu_tune.core.features import Features, field_key
+from insitu_tune.core.model_card import Ranges
+from insitu_tune.core.values import Settings
+from insitu_tune.training.corpus import Run
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Runs with other settings than the default, each with its `speedup`.
+
+    Attributes:
+        notes: A sentence about each kind of run that had to be left out.
+    """
+
+    runs: list[Run]
+    notes: list[str]
+
+    @property
+    def speedups(self) -> NDArray[np.float64]:
+        return np.array([run.speedup for run in self.runs], np.float64)
+
+    def features(self, sensitive: bool) -> Features:
+        return Features(tuple(sorted(set(map(_field, self.runs)))) if sensitive else ())
+
+    def encode(self, features: Features) -> NDArray[np.float32]:
+        return features.encode(
+            np.array([_field(run) for run in self.runs]),
+            np.array([run.workload.seeding for run in self.runs]),
+            [run.settings.delay_send for run in self.runs],
+            [run.workload.particles for run in self.runs],
+            [run.workload.steps for run in self.runs],
+            np.array([run.settings.batch_size for run in self.runs], np.float64),
+        )
+
+    def ranges(self) -> Ranges:
+        particles = [run.workload.particles for run in self.runs]
+        steps = [run.workload.steps for run in self.runs]
+        batches = [run.settings.batch_size for run in self.runs if run.settings.batch_size]
+        return Ranges(
+            particles=(min(particles), max(particles)),
+            steps=(min(steps), max(steps)),
+            batch_size=(min(batches), max(batches)) if batches else None,
+            batch_all=len(batches) < len(self.runs),
+            delay_send=tuple(sorted({run.settings.delay_send for run in self.runs})),
+            seeding=tuple(sorted({run.workload.seeding for run in self.runs})),
+        )
+
+    def machine(self) -> dict[str, list[Any]]:
+        columns = {"ranks": "ranks", "kernel": "kernel", "processor": "machine"}
+        return {
+            key: sorted(filter(None, {getattr(run.setup, column) for run in self.runs}))
+            for key, column in columns.items()
+        }
+
+
+def paper_samples(runs: Sequence[Run]) -> Samples:
+    """Select what the paper's models train on, and work out the speedups."""
+    default_seconds = defaultdict(list)
+    for run in runs:
+        if run.settings == Settings() and run.seconds is not None:
+            default_seconds[_group(run)].append(run.seconds)
+    baselines = {group: median(seconds) for group, seconds in default_seconds.items()}
+
+    others = [run for run in runs if run.settings != Settings()]
+    eligible = [run for run in others if run.settings.launch_size is None]
+    kept = []
+    for run in eligible:
+        if run.speedup is not None:
+            kept.append(run)
+        elif run.seconds is not None and _group(run) in baselines:
+            kept.append(run._replace(speedup=baselines[_group(run)] / run.seconds))
+    left_out = {
+        "they set launch_size, which these models do not have": len(others) - len(eligible),
+        "no default run (batch_size all, delay_send true) has their workload, run_id, machine, "
+        "ranks, kernel, grid and step_size": len(eligible) - len(kept),
+    }
+    notes = [f"{count} of the runs left out: {why}" for why, count in left_out.items() if count]
+    if not kept:
+        cause = "it has no runs" if not runs else "it has only default runs"
+        raise CorpusError(f"the corpus has nothing to train on: {'; '.join(notes) or cause}")
+    return Samples(kept, notes)
+
+
+def _field(run: Run) -> str:
+    return field_key(run.workload.flow_field or "")
+
+
+def _group(run: Run) -> Hashable:
+    workload = run.workload
+    return _field(run), workload.seeding, workload.particles, workload.steps, run.run_id, run.setup
