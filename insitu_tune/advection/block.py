@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from insitu_tune.advection.device_array import DeviceArray
 from insitu_tune.advection.grid import AXES, Span
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import as_count
@@ -22,6 +23,7 @@ class Block:
     Attributes:
         velocity: float32 or float64 values indexed `[i, j, k, component]`, with `i`
             along x, or a tuple of one array a component. 2-D fields leave out `k`.
+            For the cuda kernel they may be on the GPU (`__cuda_array_interface__`).
         origin: The first point of a uniform block, ghosts included. Default 0.
         spacing: The distance between points of a uniform block. Default 1.
         coords: In place of those two, the points' coordinates along each axis.
@@ -83,15 +85,17 @@ def _components(velocity: Any) -> list[NDArray[Any]]:
             "velocity must be indexed [i, j, k, component] with 2 or 3 components, "
             f"or be a tuple of one array a component, all of one shape; got {found}"
         )
+    if len({isinstance(component, DeviceArray) for component in components}) > 1:
+        raise InputError("velocity has components both on a GPU and in host memory")
     if 0 in components[0].shape:
         raise InputError(f"velocity holds no points ({found}); pass no block instead")
     return [c if c.ndim == 3 else c[:, :, None] for c in components]
 
 
-def _array(values: Any) -> NDArray[Any]:
+def _array(values: Any) -> Any:
     if np.ma.is_masked(values):
         raise InputError("velocity has masked values; pass velocity.filled(numpy.nan)")
-    array = np.asarray(values)
+    array = DeviceArray.of(values) or np.asarray(values)
     if array.dtype not in (np.float32, np.float64):
         raise InputError(
             f"velocity must be float32 or float64 in native byte order, not {array.dtype}"

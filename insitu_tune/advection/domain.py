@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection.atlas import Atlas
 from insitu_tune.advection.block import Block, Interior, interior
+from insitu_tune.advection.channel import private_channel
+from insitu_tune.advection.device_array import DeviceArray, stretched
 from insitu_tune.advection.grid import Axis
 from insitu_tune.advection.kernels.jit import compile_all
 from insitu_tune.advection.overlap import check_overlap as check_shared_points
@@ -50,7 +52,7 @@ class Domain:
         check_overlap: bool = True,
     ) -> None:
         self.comm = or_world(comm)
-        self.channel = channel = _private_duplicate(self.comm)
+        self.channel, self.node_rank = channel, _ = private_channel(self.comm)
         with together(channel):
             interiors = _interiors(blocks)
             periods = _periods(period)
@@ -80,6 +82,12 @@ class Domain:
         """The lowest and the highest corner of the domain's box."""
         low, high = np.transpose([axis.bounds for axis in self.axes])
         return low, high
+
+    @cached_property
+    def device_address(self) -> int | None:
+        """An address in a block of this rank that is on a GPU, if there is one."""
+        parts = (component for block in self._blocks for component in block)
+        return next((part.address for part in parts if isinstance(part, DeviceArray)), None)
 
     def refill_seams(self) -> None:
         """Bring the seams up to date with the blocks, as `advect` does. Collective."""
@@ -117,26 +125,6 @@ def _three_components(block: Interior, axes: Sequence[Axis]) -> list[NDArray[Any
         return block.components
     shape = [2 if axis.flat else span.points for axis, span in zip(axes, block.spans, strict=True)]
     return [
-        np.broadcast_to(_ZERO if axis.flat else block.components[index], shape)
+        stretched(_ZERO if axis.flat else block.components[index], shape)
         for index, axis in enumerate(axes)
     ]
-
-
-def _private_duplicate(comm: Intracomm) -> Intracomm:
-    """Return the engine's own copy of `comm`, which lives and dies with it.
-
-    MPI has only a few thousand communicators, so a copy for each domain would end a
-    simulation that makes one every cycle.
-    """
-    duplicate: Intracomm | None = comm.Get_attr(_duplicate_key())
-    if duplicate is None:
-        duplicate = comm.Dup()
-        comm.Set_attr(_duplicate_key(), duplicate)
-    return duplicate
-
-
-@cache
-def _duplicate_key() -> int:
-    from mpi4py import MPI
-
-    return MPI.Comm.Create_keyval(delete_fn=lambda _comm, _key, duplicate: duplicate.Free())

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from insitu_tune.advection.block import Block
 from insitu_tune.advection.domain import Domain
 from insitu_tune.advection.exchange import Exchange
-from insitu_tune.advection.kernels import Integration, kernel_class
+from insitu_tune.advection.kernels import Integration, find_kernel
 from insitu_tune.advection.pod import PodLoop
 from insitu_tune.advection.release import Release
 from insitu_tune.advection.result import Particles, Result
@@ -64,7 +64,7 @@ def advect(
         if not isinstance(settings, Settings | None):
             raise InputError(f"settings must be a Settings, not {settings!r}")
         deadline = math.inf if time_limit is None else started + time_limit
-        make_kernel = kernel_class(kernel)
+        make_kernel = find_kernel(kernel)
     if len(set(channel.allgather((integration, kernel)))) > 1:
         raise InputError("steps, step_size and kernel must be the same on every rank")
     share = own_share(seeds, domain)

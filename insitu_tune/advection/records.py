@@ -42,7 +42,7 @@ def join(parts: Sequence[Records]) -> Records:
 
 
 def in_pages(parts: list[Records]) -> Iterator[Records]:
-    """Empty `parts`, each a page at most, joining neighbours that fit in one page."""
+    """Empty `parts`, splitting what is over a page and joining neighbours that fit in one."""
     parts.reverse()
     while parts:
         group = [parts.pop()]
@@ -50,4 +50,5 @@ def in_pages(parts: list[Records]) -> Iterator[Records]:
         while parts and size + len(parts[-1]) <= PAGE:
             size += len(parts[-1])
             group.append(parts.pop())
-        yield join(group)
+        joined = join(group)
+        yield from (joined[first : first + PAGE] for first in range(0, size, PAGE))

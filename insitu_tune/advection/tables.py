@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.boxes import BoxIndex
+from insitu_tune.advection.device_array import address_of
 from insitu_tune.advection.grid import Axis
 
 # Rows of `Tables.frame`
@@ -80,7 +81,7 @@ def describe_storage(
     fields: Sequence[Sequence[NDArray[Any]]], boxes: NDArray[np.int64]
 ) -> NDArray[np.int64]:
     """Make `Tables.storage`. The caller keeps `fields` alive while it is in use."""
-    rows = [[(c.ctypes.data, *c.strides, c.itemsize, 0) for c in field] for field in fields]
+    rows = [[(address_of(c), *c.strides, c.itemsize, 0) for c in field] for field in fields]
     storage = np.array(rows, np.int64).reshape(len(fields), 3, PACKED + 1)
     strides = storage[:, :, STRIDES:ITEM_SIZE]
     storage[:, :, ADDRESS] -= (strides * boxes[:, None, LOW:HIGH]).sum(axis=2)

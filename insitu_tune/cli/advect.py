@@ -61,7 +61,7 @@ def advect(
     given = None
     with together(comm):
         advection.engine.checked_step_size(step_size)
-        advection.kernels.kernel_class(kernel)
+        advection.kernels.find_kernel(kernel)
         if comm.rank == 0:
             check_particle_path(out)
             given = read_seeds(seeds) if seeds else None

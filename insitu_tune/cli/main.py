@@ -7,13 +7,14 @@ from typing import Annotated, NoReturn
 import typer
 
 import insitu_tune
-from insitu_tune.cli import advect, demo, export, job, suggest, sweep
+from insitu_tune.cli import adaptor, advect, demo, export, job, suggest, sweep
 from insitu_tune.cli.options import spread_lists
 from insitu_tune.core.errors import InputError, InsituTuneError, describe
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 for command in (demo.demo, advect.advect, sweep.sweep, export.export, suggest.suggest):
     app.command()(command)
+app.add_typer(adaptor.app, name="adaptor")
 
 _PARALLEL_COMMANDS = ("demo", "advect", "sweep")
 

@@ -59,7 +59,7 @@ def spread_lists(arguments: list[str], options: Collection[str]) -> list[str]:
 
 
 Ranks = Annotated[int | None, count_option("Start this many MPI ranks.", minimum=1)]
-Kernel = Annotated[str, typer.Option(help="What takes the steps.")]
+Kernel = Annotated[str, typer.Option(help="cpu, cuda, viskores or viskores:DEVICE.")]
 Array = Annotated[
     str | None, typer.Option(help="A file's velocity array, or its components as u,v,w.")
 ]

@@ -14,7 +14,7 @@ import numpy as np
 
 from insitu_tune.advection import Counters, Seeds, advect
 from insitu_tune.advection.engine import checked_step_size
-from insitu_tune.advection.kernels import kernel_class
+from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError, TimeLimitError
 from insitu_tune.core.machine import machine, new_run_id
@@ -80,7 +80,7 @@ class Sweep:
         self._deadline = math.inf
         with together(comm):
             self._trials = as_count(trials, "trials", minimum=1)
-            kernel_class(kernel)
+            find_kernel(kernel)
             plan_workloads("", particles, steps, seedings)
             given_step = None if step_size is None else checked_step_size(step_size)
             self._writer = CorpusWriter(out) if comm.rank == 0 else None

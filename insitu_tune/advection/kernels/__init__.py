@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -12,7 +13,7 @@ from insitu_tune.core.errors import InputError
 if TYPE_CHECKING:
     from insitu_tune.advection.domain import Domain
 
-_CLASSES = {"cpu": "CpuKernel"}
+_CLASSES = {"cpu": "CpuKernel", "cuda": "CudaKernel", "viskores": "ViskoresKernel"}
 
 
 class Integration(NamedTuple):
@@ -31,10 +32,11 @@ class Outcome(NamedTuple):
 
 
 class Kernel(Protocol):
-    """Holds one rank's set in hand, wherever it likes, for the length of one call."""
+    """Holds one rank's set in hand, wherever it likes, for the length of one call.
 
-    def __init__(self, domain: Domain, integration: Integration) -> None:
-        """Do the work that is needed once a call, such as copying the field."""
+    One is made from the `Domain` and the `Integration` at the start of each call. It
+    never communicates.
+    """
 
     @property
     def in_hand(self) -> int:
@@ -53,9 +55,10 @@ class Kernel(Protocol):
         """Let go of what the call held."""
 
 
-def kernel_class(name: str) -> type[Kernel]:
-    """Return the kernel called `name`, importing it only now."""
-    if name not in _CLASSES:
+def find_kernel(name: str) -> Callable[[Domain, Integration], Kernel]:
+    """Return what makes the kernel called `name`, importing it only now."""
+    base, colon, device = str(name).partition(":")
+    if base not in _CLASSES or (colon and base != "viskores"):
         raise InputError(f"unknown kernel {name!r}; the kernels are: {', '.join(_CLASSES)}")
-    found: type[Kernel] = getattr(import_module(f"{__name__}.{name}"), _CLASSES[name])
-    return found
+    kind = getattr(import_module(f"{__name__}.{base}"), _CLASSES[base])
+    return partial(kind, device=device) if colon else partial(kind)

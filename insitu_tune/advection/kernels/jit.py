@@ -1,6 +1,5 @@
 """Compile with numba: one variant of each function, through a cache that cannot hurt."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Callable
@@ -16,6 +15,7 @@ from numba.extending import register_jitable
 from numpy.typing import DTypeLike
 
 from insitu_tune.advection.tables import Tables
+from insitu_tune.core.cache import cache_root, fingerprint
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -126,12 +126,9 @@ def compile_all() -> None:
 @cache
 def _cache_folder() -> Path:
     # numba would notice a change to a function's own file, but not to those that it calls.
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
-    target = (numba.config.CPU_NAME, numba.config.CPU_FEATURES, llvm.get_host_cpu_name())
+    sources = Path(__file__).parents[1].rglob("*.py")
+    target = [numba.config.CPU_NAME, numba.config.CPU_FEATURES, llvm.get_host_cpu_name()]
     with suppress(RuntimeError):
-        digest.update(llvm.get_host_cpu_features().flatten().encode())
-    digest.update(repr((numba.__version__, sys.version, target)).encode())
-    root = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(root, "insitu-tune", digest.hexdigest()[:16])
+        target.append(llvm.get_host_cpu_features().flatten())
+    version = fingerprint(sources, numba.__version__, sys.version, target)
+    return Path(numba.config.CACHE_DIR or cache_root(), f"numba-{version}")

@@ -1,22 +1,31 @@
 """The bookkeeping between launches, for particles in host memory."""
 
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from insitu_tune.advection.kernels import Outcome
+from insitu_tune.advection.kernels import Integration, Outcome
 from insitu_tune.advection.kernels.jit import array_of, compiled
-from insitu_tune.advection.records import ACTIVE, DEPARTED, FINISHED, MOVING, PAGE, Records, join
+from insitu_tune.advection.records import ACTIVE, DEPARTED, FINISHED, MOVING, Records, join
+from insitu_tune.core.errors import InputError
+
+if TYPE_CHECKING:
+    from insitu_tune.advection.domain import Domain
 
 _NONE_FINISHED, _NONE_DEPARTED = np.empty(0, FINISHED), np.empty(0, MOVING)
 
 
 class PageQueue:
-    """Moving particles, first in and first out."""
+    """Moving particles, first in and first out, in pages joined up to `joined_size`."""
 
-    def __init__(self) -> None:
+    def __init__(self, joined_size: int) -> None:
         self.count = 0
+        self._joined_size = joined_size
         self._pages: deque[Records] = deque()
 
     def put(self, page: Records) -> None:
@@ -25,12 +34,12 @@ class PageQueue:
             self.count += len(page)
 
     def take(self, most: int | None) -> Iterator[Records]:
-        """Yield the first `most` of those queued now, in pages. Small pages are joined."""
+        """Yield the first `most` of those queued now, in pages."""
         left = min(most or self.count, self.count)
         while left:
             parts = [self._pop(left)]
             size = len(parts[0])
-            while size < left and size + len(self._pages[0]) <= PAGE // 4:
+            while size < left and size + len(self._pages[0]) <= self._joined_size:
                 parts.append(self._pop(left - size))
                 size += len(parts[-1])
             left -= size
@@ -42,6 +51,38 @@ class PageQueue:
         if len(page) > most:
             self._pages.appendleft(page[most:])
         return page[:most]
+
+
+class HostKernel(ABC):
+    """A `Kernel` whose set in hand is in host memory. A subclass takes the steps."""
+
+    def __init__(self, domain: Domain, integration: Integration, joined_size: int) -> None:
+        if domain.device_address is not None:
+            raise InputError('a field that is on a GPU needs kernel="cuda"')
+        self._tables = domain.tables
+        self._integration = integration
+        self._queue = PageQueue(joined_size)
+
+    @property
+    def in_hand(self) -> int:
+        return self._queue.count
+
+    def add(self, page: Records) -> None:
+        self._queue.put(page)
+
+    def launch(self, launch_size: int | None, batch_size: int | None) -> Iterator[Outcome]:
+        for page in self._queue.take(launch_size):
+            steps = self._advance(page, batch_size or self._integration.steps)
+            active, outcome = take_out(page, steps)
+            self._queue.put(active)
+            yield outcome
+
+    def close(self) -> None:
+        self._queue = PageQueue(0)
+
+    @abstractmethod
+    def _advance(self, page: Records, batch: int) -> int:
+        """Advance each particle in place by at most `batch` steps. Return the steps taken."""
 
 
 def take_out(page: Records, steps: int) -> tuple[Records, Outcome]:

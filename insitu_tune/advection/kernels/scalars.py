@@ -1,11 +1,42 @@
-"""The few operations on numbers that numba lacks."""
+"""The few operations on numbers that numba lacks.
 
+Each is written twice: in Python, which numba's CUDA simulator runs, and as LLVM code.
+"""
+
+import ctypes
+import math
+from collections.abc import Callable
+from ctypes.util import find_library
+from functools import cache
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload
+
+
+def fma(a: float, b: float, c: float) -> float:
+    """Return `a * b + c`, rounded once. Spelt out, it is fused on every processor."""
+    return float(_libm_fma()(a, b, c))
+
+
+def floor(value: float) -> float:
+    """Round down to a float, which unlike an int cannot overflow."""
+    return float(math.floor(value)) if math.isfinite(value) else value
+
+
+def read_float32(address: int) -> float:
+    return ctypes.c_float.from_address(int(address)).value
+
+
+def read_float64(address: int) -> float:
+    return ctypes.c_double.from_address(int(address)).value
+
+
+@cache
+def _libm_fma() -> Any:
+    return ctypes.CFUNCTYPE(*[ctypes.c_double] * 4)(("fma", ctypes.CDLL(find_library("m"))))
 
 
 def call_llvm(builder: Any, name: str, arguments: Any) -> Any:
@@ -14,31 +45,28 @@ def call_llvm(builder: Any, name: str, arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-@intrinsic
-def fma(_typing: Any, a: Any, b: Any, c: Any) -> Any:
-    """Return `a * b + c`, rounded once. Spelt out, it is fused everywhere or nowhere."""
-    signature = types.float64(types.float64, types.float64, types.float64)
-    return signature, lambda _c, builder, _s, args: call_llvm(builder, "llvm.fma.f64", args)
+def _read(builder: Any, address: Any, kind: Any) -> Any:
+    return builder.load(builder.inttoptr(address, kind.as_pointer()))
 
 
-@intrinsic
-def floor(_typing: Any, value: Any) -> Any:
-    """Round down to a float, which unlike an int cannot overflow."""
-    signature = types.float64(types.float64)
-    return signature, lambda _c, builder, _s, args: call_llvm(builder, "llvm.floor.f64", args)
+def _define(function: Any, arguments: list[Any], build: Callable[..., Any]) -> None:
+    """Compile calls of `function` as `build(builder, *values)`, which gives a float64."""
 
-
-def _reader(kind: Any) -> Any:
     @intrinsic
-    def read(_typing: Any, address: Any) -> Any:
-        def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-            pointer = builder.inttoptr(args[0], context.get_value_type(kind).as_pointer())
-            return context.cast(builder, builder.load(pointer, align=1), kind, types.float64)
+    def instruction(_typing: Any, values: Any) -> Any:
+        def generate(_context: Any, builder: Any, _signature: Any, packed: Any) -> Any:
+            return build(builder, *cgutils.unpack_tuple(builder, packed[0]))
 
-        return types.float64(types.int64), generate
+        return types.float64(types.Tuple(arguments)), generate
 
-    return read
+    @overload(function, strict=False, jit_options={"forceinline": True})
+    def _compiled(*_types: Any) -> Any:
+        return lambda *values: instruction(values)
 
 
-read_float32 = _reader(types.float32)
-read_float64 = _reader(types.float64)
+_define(fma, [types.float64] * 3, lambda b, *values: call_llvm(b, "llvm.fma.f64", values))
+_define(floor, [types.float64], lambda b, *values: call_llvm(b, "llvm.floor.f64", values))
+_define(
+    read_float32, [types.int64], lambda b, a: b.fpext(_read(b, a, ir.FloatType()), ir.DoubleType())
+)
+_define(read_float64, [types.int64], lambda b, a: _read(b, a, ir.DoubleType()))

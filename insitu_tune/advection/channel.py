@@ -1,0 +1,38 @@
+"""The engine's own copy of a communicator."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+
+class Channel(NamedTuple):
+    comm: Intracomm
+    node_rank: int  # among the ranks that share this one's node
+
+
+def private_channel(comm: Intracomm) -> Channel:
+    """Return the one copy of `comm` that all its domains share, and that dies with it.
+
+    MPI has only a few thousand communicators, so a copy for each domain would end a
+    simulation that makes one every cycle. Collective.
+    """
+    from mpi4py import MPI
+
+    channel: Channel | None = comm.Get_attr(_key())
+    if channel is None:
+        node = comm.Split_type(MPI.COMM_TYPE_SHARED)
+        channel = Channel(comm.Dup(), node.rank)
+        node.Free()
+        comm.Set_attr(_key(), channel)
+    return channel
+
+
+@cache
+def _key() -> int:
+    from mpi4py import MPI
+
+    return MPI.Comm.Create_keyval(delete_fn=lambda _comm, _key, channel: channel.comm.Free())

@@ -1,0 +1,66 @@
+"""Views of arrays in a GPU's memory, so that set-up can treat them like numpy's."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from insitu_tune.core.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class DeviceArray:
+    """Can be sliced without touching the GPU. numpy reads it through a copy."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+    owner: object
+
+    @classmethod
+    def of(cls, array: Any) -> Self | None:
+        """Return a view of `array` if it is on a GPU, and otherwise None."""
+        interface = getattr(array, "__cuda_array_interface__", None)
+        if interface is None:
+            return None
+        if interface.get("mask") is not None:
+            raise InputError("velocity has a mask; fill what it hides with NaN")
+        shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
+        dense = [dtype.itemsize * int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
+        strides = tuple(interface.get("strides") or dense)
+        return cls(interface["data"][0], shape, strides, dtype, array)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    def __getitem__(self, key: tuple[Any, ...]) -> Self:
+        # numpy does the arithmetic on a stand-in, which is never read.
+        whole = as_strided(np.empty(1, self.dtype), self.shape, self.strides)
+        part = whole[key]
+        address = self.address + part.ctypes.data - whole.ctypes.data
+        return replace(self, address=address, shape=part.shape, strides=part.strides)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        from insitu_tune.advection.kernels.cuda_memory import copy_to_host
+
+        return np.asarray(copy_to_host(self), dtype)
+
+
+def address_of(array: NDArray[Any] | DeviceArray) -> int:
+    return array.address if isinstance(array, DeviceArray) else array.ctypes.data
+
+
+def stretched(array: Any, shape: list[int]) -> Any:
+    """`numpy.broadcast_to`, for either kind of array."""
+    if not isinstance(array, DeviceArray):
+        return np.broadcast_to(array, shape)
+    strides = [s if n > 1 else 0 for s, n in zip(array.strides, array.shape, strict=True)]
+    return replace(array, shape=tuple(shape), strides=tuple(strides))

@@ -1,0 +1,49 @@
+"""What runs on the GPU. A thread takes `stepping`'s steps, so it gets the cpu kernel's bits."""
+
+from typing import Any
+
+from insitu_tune.advection.kernels.scalars import read_float32, read_float64
+from insitu_tune.advection.kernels.stepping import advance
+from insitu_tune.advection.records import ACTIVE
+from insitu_tune.core.extras import needs_extra
+
+with needs_extra("cuda", "the cuda kernel"):
+    import numba_cuda  # noqa: F401  (without it, `numba.cuda` is an older stand-in)
+    from numba import cuda
+
+KEPT, LEFT, STEPS = range(3)  # the tallies of a launch
+
+
+@cuda.jit
+def advance_ring(
+    t: Any, buffers: Any, places: Any, step_size: float, last_step: int, batch: int
+) -> None:
+    """Advance `count` particles from `head`, and compact those still active at `tail`."""
+    ring, leavers, tallies = buffers
+    head, count, tail = places
+    for n in range(cuda.grid(1), count, cuda.gridsize(1)):
+        particle = ring[(head + n) % len(ring)]
+        before = particle["steps"]
+        advance(t, particle, step_size, last_step, before + min(batch, last_step - before))
+        cuda.atomic.add(tallies, STEPS, particle["steps"] - before)
+        if particle["status"] == ACTIVE:
+            ring[(tail + cuda.atomic.add(tallies, KEPT, 1)) % len(ring)] = particle
+        else:
+            leavers[cuda.atomic.add(tallies, LEFT, 1)] = particle
+
+
+@cuda.jit
+def copy_between_rings(rings: Any, first: int, count: int, place: int) -> None:
+    source, target = rings
+    for n in range(cuda.grid(1), count, cuda.gridsize(1)):
+        target[(place + n) % len(target)] = source[(first + n) % len(source)]
+
+
+@cuda.jit
+def gather(address: int, strides: Any, item_size: int, values: Any) -> None:
+    """Copy a strided 3-D array, given by its address, into `values`."""
+    _, across, deep = values.shape
+    for n in range(cuda.grid(1), values.size, cuda.gridsize(1)):
+        i, j, k = n // (across * deep), n // deep % across, n % deep
+        source = address + i * strides[0] + j * strides[1] + k * strides[2]
+        values[i, j, k] = read_float32(source) if item_size == 4 else read_float64(source)

@@ -1,0 +1,83 @@
+"""The `viskores` kernel: VTK-m's RK4 worklet inside a box, and the cpu code at its faces."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from insitu_tune.advection.kernels import Integration
+from insitu_tune.advection.kernels.jit import TABLES, array_of, compiled
+from insitu_tune.advection.kernels.pages import HostKernel
+from insitu_tune.advection.kernels.stepping import advance
+from insitu_tune.advection.kernels.viskores_library import ViskoresBlock, select_device
+from insitu_tune.advection.records import ACTIVE, DONE, MOVING, Records
+from insitu_tune.advection.tables import HIGH, LOW, Tables
+
+if TYPE_CHECKING:
+    from insitu_tune.advection.domain import Domain
+
+_JOINED_SIZE = 1 << 19  # enough particles to fill a GPU
+
+
+class ViskoresKernel(HostKernel):
+    """Sets a box up, with a copy of its field, when the call's first particle reaches it."""
+
+    def __init__(self, domain: Domain, integration: Integration, device: str = "") -> None:
+        super().__init__(domain, integration, _JOINED_SIZE)
+        self._domain = domain
+        self._device = select_device(device, domain.node_rank)
+        self._blocks: dict[int, ViskoresBlock] = {}
+
+    def close(self) -> None:
+        while self._blocks:
+            self._blocks.popitem()[1].close()
+        super().close()
+
+    def _advance(self, page: Records, batch: int) -> int:
+        last_step, steps, status = self._integration.steps, page["steps"], page["status"]
+        before = int(steps.sum())
+        pause_at = steps + np.minimum(batch, last_step - steps)
+        status[:] = ACTIVE
+        rows = np.arange(len(page))
+        crossing = np.flatnonzero(page["stage"])
+        while True:
+            _take_one_step(self._tables, page, crossing, self._integration.step_size, last_step)
+            rows = rows[(status[rows] == ACTIVE) & (steps[rows] < pause_at[rows])]
+            if not len(rows):
+                break
+            self._take_whole_steps(page, rows, pause_at)
+            rows = crossing = rows[steps[rows] < pause_at[rows]]
+        status[steps == last_step] = DONE
+        return int(steps.sum()) - before
+
+    def _take_whole_steps(self, page: Records, rows: Any, pause_at: Any) -> None:
+        rows = rows[np.argsort(page["box"][rows], kind="stable")]
+        for group in np.split(rows, np.flatnonzero(np.diff(page["box"][rows])) + 1):
+            positions = np.ascontiguousarray(page["position"][group])
+            steps_left = pause_at[group] - page["steps"][group]
+            self._block(int(page["box"][group[0]])).advance(positions, steps_left)
+            page["position"][group] = positions
+            page["steps"][group] = pause_at[group] - steps_left
+
+    def _block(self, box: int) -> ViskoresBlock:
+        if box not in self._blocks:
+            axes, cells = self._domain.axes, self._tables.boxes[box]
+            frame = np.zeros((3, 3))  # corner, extent and period
+            coords = [np.array([0.0, 1.0])] * 3
+            for a, axis in enumerate(axes):
+                if not axis.flat:
+                    line = axis.coords[cells[LOW + a] : cells[HIGH + a] + 1]
+                    coords[a] = line - line[0]
+                    frame[:, a] = line[0], coords[a][-1], axis.period
+            even = all(axis.spacing for axis in axes)
+            field = self._domain.fields[box - self._tables.first_box]
+            step_size = self._integration.step_size
+            self._blocks[box] = ViskoresBlock(self._device, frame, coords, even, field, step_size)
+        return self._blocks[box]
+
+
+@compiled(TABLES, array_of(MOVING), array_of(np.int64), float, int)
+def _take_one_step(t: Tables, page: Records, rows: Any, step_size: float, last_step: int) -> None:
+    for row in rows:
+        advance(t, page[row], step_size, last_step, page[row]["steps"] + 1)

@@ -1,0 +1,52 @@
+"""What only the vector code can get wrong."""
+
+import ctypes
+import mmap
+import sys
+
+import numpy as np
+import pytest
+
+from insitu_tune import Settings
+from insitu_tune.advection import Block, Domain, advect
+from insitu_tune.advection.records import PAGE
+from tests.support.flows import assert_same, sampled, scattered, swirl
+from tests.support.jobs import run, succeeded
+
+
+@pytest.mark.parametrize("period", [None, (2, None, 1)])
+@pytest.mark.parametrize("stretch", [1.0, 1.5])
+def test_lanes_and_single_steps_give_the_same_bits(period, stretch):
+    grid, seeds = sampled(swirl, stretch=stretch, shape=(9, 7, 7)), scattered(2 * PAGE + 17)
+    # With a block a cell, and steps of a cell or more, nearly every step is taken singly.
+    cut = Domain(grid.cut((8, 6, 6)), period=period, check_overlap=False)
+    whole = Domain([grid.block()], period=period, check_overlap=False)
+    for step_size in (0.02, 0.4):
+        expected = advect(whole, seeds, 12, step_size).gather()
+        assert_same(advect(cut, seeds, 12, step_size).gather(), expected)
+        settings = Settings(5, launch_size=PAGE - 3)
+        assert_same(advect(whole, seeds, 12, step_size, settings=settings).gather(), expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_nothing_past_the_arrays_end_is_read(dtype):
+    memory = mmap.mmap(-1, 2 * mmap.PAGESIZE)
+    first_page = np.frombuffer(memory, dtype, mmap.PAGESIZE // np.dtype(dtype).itemsize)
+    guard = ctypes.c_void_p(first_page.ctypes.data + mmap.PAGESIZE)
+    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    velocity = first_page[-24:].reshape(2, 2, 2, 3)
+    velocity[...] = 0.01
+    assert advect([Block(velocity)], [[0.5, 0.5, 0.5]], 10, 1.0).counters.steps == 10
+
+
+_PRINT_ENDS = """
+from insitu_tune.advection import advect
+from tests.support.flows import sampled, scattered, swirl
+print(advect(sampled(swirl).cut((2, 1, 1)), scattered(50), 30, 0.1).gather().positions.tolist())
+"""
+
+
+def test_a_processor_without_wide_vectors_or_fma_gives_the_same_bits():
+    plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    outputs = [succeeded(run([sys.executable, "-c", _PRINT_ENDS], env)) for env in (None, plain)]
+    assert outputs[0].stdout == outputs[1].stdout

@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+from mpi4py import MPI
+
+from insitu_tune import InputError
+from insitu_tune.advection import Block, Domain, Seeds, advect
+from tests.support.flows import along_x, assert_same, sampled, scattered, swirl
+
+V = np.ones((3, 3, 3, 3))
+LINE = [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("blocks", "cause"),
+    [
+        ([], "no rank holds a block"),
+        (V, "list of Block"),
+        ([V], "expected a Block"),
+        ([Block(np.ones((3, 3, 3, 4)))], "2 or 3 components"),
+        ([Block((V[0], V[0, :2], V[0]))], "all of one shape"),
+        ([Block(V[..., :2])], "three velocity components"),
+        ([Block(V.astype(int))], "float32 or float64"),
+        ([Block(np.ma.masked_equal(V, 1))], "masked"),
+        ([Block(V[:0])], "no points"),
+        ([Block(V[:1, :1, :1])], "single point"),
+        ([Block(V, spacing=(1, 0, 1))], "must not be zero"),
+        ([Block(V, origin=(0, np.nan, 0))], "origin must be finite"),
+        ([Block(V, origin=(0, 0))], "one number an axis"),
+        ([Block(V, origin=1e20)], "too fine"),
+        ([Block(V, coords=(LINE, LINE, [0, np.nan, 2]))], "coords must be finite"),
+        ([Block(V, coords=(LINE, [0, 2, 1], LINE))], "y coordinates"),
+        ([Block(V, coords=(LINE, LINE, [0, 1]))], "coords have shapes"),
+        ([Block(V, spacing=1, coords=(LINE,) * 3)], "not both"),
+        ([Block(V, ghosts=2)], "ghosts leave none"),
+        ([Block(V, ghosts=-1)], "ghosts must be"),
+        ([Block(V), Block(V, (2, 0, 0), 0.5)], "mixed resolutions"),
+        ([Block(V), Block(V, (2.4, 0, 0))], "not on the same grid"),
+        ([Block(V), Block(V, coords=([2, 3, 4], [0, 0.5, 1], LINE))], "mixed resolutions"),
+        ([Block(V), Block(2 * V, (2, 0, 0))], "different velocities"),
+    ],
+)
+def test_bad_blocks_are_refused_with_the_cause(blocks, cause):
+    with pytest.raises(InputError, match=cause):
+        Domain(blocks)
+
+
+@pytest.mark.parametrize("period", [(1, None, None), (3.5, None, None), (-2, None, None), 2, (2,)])
+def test_a_period_must_fit(period):
+    with pytest.raises(InputError, match="period"):
+        Domain([Block(V)], period=period)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"steps": -1}, "steps must be"),
+        ({"steps": 2.5}, "steps must be"),
+        ({"step_size": 0}, "step size"),
+        ({"step_size": float("nan")}, "step size"),
+        ({"step_size": "0.1"}, "step size"),
+        ({"seeds": None}, "no seeds"),
+        ({"seeds": [[1, 1]]}, r"\(n, 3\)"),
+        ({"seeds": [["a", "b", "c"]]}, "numbers"),
+        ({"seeds": Seeds.local([[1, 1, 1]], ids=[1, 2])}, "ids must be"),
+        ({"settings": 16}, "must be a Settings"),
+        ({"kernel": "fpga"}, "unknown kernel"),
+    ],
+)
+def test_bad_arguments_are_refused_with_the_cause(change, cause):
+    with pytest.raises(InputError, match=cause):
+        advect([Block(V)], **{"seeds": [[1, 1, 1]], "steps": 1, "step_size": 0.1, **change})
+
+
+def test_round_off_in_origins_and_shared_values_is_tolerated():
+    grid = sampled(along_x)
+    left, right = grid.cut((2, 1, 1))
+    right = Block(right.velocity + 1e-7, np.float32([1.0000001, 0, 0]), np.float32([0.1] * 3))
+    found = advect([left, right], [[0.9, 0.5, 0.5]], 10, 0.03).gather()
+    assert found.positions[0, 0] == pytest.approx(1.2)
+
+
+def test_uneven_ghosts():
+    grid, seeds = sampled(swirl), scattered(20)
+    padded = np.pad(grid.velocity, [(2, 0), (1, 1), (0, 3), (0, 0)], constant_values=np.nan)
+    block = Block(padded, (-0.2, -0.1, 0), 0.1, ghosts=((2, 0), 1, (0, 3)))
+    assert_same(*(advect([b], seeds, 20, 0.1).gather() for b in (block, grid.block())))
+
+
+def test_random_cuts_give_the_one_block_answer():
+    random = np.random.default_rng(1)
+    grid, seeds = sampled(swirl, stretch=1.2), scattered(300)
+    period = (2.15, None, 1.1)
+    expected = advect(Domain([grid.block()], period=period), seeds, 40, 0.1).gather()
+    for _ in range(15):
+        windows = [[(0, 21), (0, 11), (0, 11)]]
+        for _ in range(random.integers(1, 25)):
+            window, axis = windows[random.integers(len(windows))], random.integers(3)
+            low, high = window[axis]
+            if high - low > 1:
+                middle = random.integers(low + 1, high)
+                windows.append([*window[:axis], (middle, high), *window[axis + 1 :]])
+                window[axis] = low, min(middle + random.integers(3), high)
+        blocks = [grid.block([slice(*pair) for pair in window]) for window in windows]
+        assert_same(advect(Domain(blocks, period=period), seeds, 40, 0.1).gather(), expected)
+
+
+def test_many_domains_and_communicators_leak_none():
+    for _ in range(2500):  # more than MPICH has
+        comm = MPI.COMM_WORLD.Dup()
+        domain = Domain([Block(V)], comm=comm)
+        assert domain.channel == Domain([Block(V)], comm=comm).channel
+        comm.Free()

@@ -1,0 +1,180 @@
+"""Real MPI jobs. Each function that takes `comm` runs on every rank of one."""
+
+import itertools
+import time
+
+import numpy as np
+import pytest
+from mpi4py import MPI
+
+from insitu_tune import AdvectionError, InputError, Settings, TimeLimitError
+from insitu_tune.advection import Block, Domain, Seeds, advect
+from insitu_tune.advection.kernels.cpu import CpuKernel
+from insitu_tune.advection.records import PAGE
+from tests.support.flows import along_x, assert_same, rotation, sampled, scattered, share, swirl
+from tests.support.jobs import on_ranks
+
+EVERY_SETTING = [Settings(*v) for v in itertools.product((None, 1, 7), (True, False), (None, 33))]
+both_sends = pytest.mark.parametrize("synchronous", [False, True], ids=["eager", "synchronous"])
+
+
+def _alone(blocks, *arguments, period=None):
+    return advect(Domain(blocks, comm=MPI.COMM_SELF, period=period), *arguments).gather()
+
+
+def _same_bits(comm):
+    seeds = scattered(300)
+    for stretch, shared, period in [(1.0, 1, None), (1.0, 0, (2.1, None, None)), (1.4, 0, None)]:
+        grid = sampled(swirl, stretch=stretch, dtype=np.float32)
+        expected = _alone([grid.block()], seeds, 60, 0.13, period=period)
+        blocks = share(grid.cut((2, 2, 2), shared, ghosts=1), comm)
+        domain = Domain(blocks, comm=comm, period=period)
+        for settings in EVERY_SETTING:
+            assert_same(advect(domain, seeds, 60, 0.13, settings=settings).gather(), expected)
+
+
+@pytest.mark.parametrize(("ranks", "synchronous"), [(1, False), (2, True), (3, False), (4, True)])
+def test_the_same_bits_for_any_ranks_and_settings(ranks, synchronous):
+    on_ranks(ranks, _same_bits, synchronous=synchronous)
+
+
+def _kernel_on_ranks(comm, kernel):
+    blocks, seeds = sampled(swirl).cut((2, 2, 1), shared=0), scattered(40)
+    expected = advect(blocks, seeds, 25, 0.13, kernel=kernel, comm=MPI.COMM_SELF).gather()
+    domain = Domain(share(blocks, comm), comm=comm)
+    for settings in (Settings(), Settings(3, False), Settings(None, False, 4)):
+        result = advect(domain, seeds, 25, 0.13, kernel=kernel, settings=settings)
+        assert_same(result.gather(), expected)
+        assert result.counters.messages > 0
+
+
+def test_each_kernel_gives_its_one_rank_answer(kernel):
+    on_ranks(3, _kernel_on_ranks, kernel, synchronous=True)
+
+
+def _hand_over(comm):
+    diagonal = sampled(lambda x, y, z: (1, 1, 1), (11, 11, 11), high=(2, 2, 2)).cut((2, 2, 2))
+    crowd = np.full((3 * PAGE, 3), 0.5)
+    crowd[:, 0], crowd[:10_000] = 0.999, 0.999
+    domain = Domain(share(diagonal, comm), comm=comm)
+    for settings in (Settings(), Settings(1, False, 5000)):
+        if found := advect(domain, crowd, 10, 0.07, settings=settings).gather():
+            assert (found.ids == np.arange(len(crowd))).all()
+            np.testing.assert_allclose(found.positions, crowd + 0.7)
+
+
+@both_sends
+def test_no_particle_is_lost_in_hand_over(synchronous):
+    on_ranks(4, _hand_over, synchronous=synchronous)
+
+
+def _race(comm):
+    if comm.rank == 2:
+        advance = CpuKernel._advance
+        CpuKernel._advance = lambda *arguments: time.sleep(0.002) or advance(*arguments)
+    domain = Domain(share(sampled(rotation).cut((2, 2, 1)), comm), comm=comm)
+    for call in range(100):
+        seeds = Seeds.local([[1.3, 0.5, 0.5]] * (comm.rank == 0), [call] * (comm.rank == 0))
+        result = advect(domain, seeds, 40, 0.3, settings=EVERY_SETTING[call % len(EVERY_SETTING)])
+        assert result.counters.steps == 40
+        assert result.local.ids.tolist() in ([], [call])
+    assert not domain.channel.Iprobe()
+
+
+@both_sends
+def test_one_circling_particle_always_takes_all_its_steps(synchronous):
+    on_ranks(4, _race, synchronous=synchronous)
+
+
+def _idle_ranks(comm):
+    blocks = sampled(along_x).cut((2, 1, 1))
+    domain = Domain(blocks[comm.rank - 1 : comm.rank] if comm.rank else [], comm=comm)
+    for seeds in (scattered(10), [[0.9, 0.5, 0.5]], np.empty((0, 3)), [[5, 5, 5], [-1, 0, 0]]):
+        assert_same(advect(domain, seeds, 10, 0.03).gather(), _alone(blocks, seeds, 10, 0.03))
+
+
+@pytest.mark.parametrize("ranks", [3, 4])
+def test_ranks_without_blocks_or_seeds(ranks):
+    on_ranks(ranks, _idle_ranks, synchronous=True)
+
+
+def _delay_send_acts(comm):
+    domain = Domain(share(sampled(along_x).cut((2, 1, 1)), comm), comm=comm)
+    seeds = np.linspace((0.005, 0.5, 0.5), (0.995, 0.5, 0.5), 100)  # one leaves at each step
+    for values, messages in [((10, True), 1), ((10, False), 10), ((None, False, 25), 4)]:
+        counters = advect(domain, seeds, 100, 0.01, settings=Settings(*values)).counters
+        assert counters.messages in (messages, messages + (not values[1]))
+        assert counters.steps == 10_000
+        assert counters.comm_seconds > 0
+
+
+def test_delay_send_holds_particles_back():
+    on_ranks(2, _delay_send_acts)
+
+
+def _one_rank_is_wrong(comm):
+    odd = comm.rank == comm.size - 1
+    blocks, seeds = share(sampled(along_x).cut((comm.size, 1, 1)), comm), scattered(5)
+    good = {"blocks": blocks, "seeds": seeds, "steps": 3, "step_size": 0.1, "comm": comm}
+    own = blocks[0]
+    for change, cause in [
+        ({"blocks": [Block(own.velocity[..., 0, 0])]}, "velocity must be"),
+        ({"blocks": [Block(own.velocity, own.origin, 0.07)]}, "do not fit together"),
+        ({"blocks": [Block(2 * own.velocity, own.origin, 0.1)]}, "different velocities"),
+        ({"seeds": seeds + 1e-9}, "differ between ranks"),
+        ({"seeds": seeds[:, :2]}, "seeds must be"),
+        ({"seeds": Seeds.local(seeds)}, "own Seeds"),
+        ({"steps": 4}, "same on every rank"),
+        ({"steps": -1}, f"rank {comm.size - 1}: steps must be"),
+        ({"step_size": np.nan}, "step size"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            advect(**(good | change if odd else good))
+    assert advect(**good).counters.steps > 0
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_bad_input_on_one_rank_raises_on_all(ranks):
+    on_ranks(ranks, _one_rank_is_wrong, synchronous=True)
+
+
+def _failure_in_mid_run(comm):
+    blocks, seeds = sampled(rotation).cut((2, 2, 1)), scattered(2000, (0.7, 0.2, 0), (1.3, 0.8, 1))
+    domain, advance = Domain(share(blocks, comm), comm=comm), CpuKernel._advance
+    expected = _alone(blocks, seeds, 50, 0.1)
+    for launches, settings in itertools.product((0, 3), (Settings(), Settings(2, False))):
+        calls = itertools.count()
+
+        def failing(*arguments, calls=calls, launches=launches):
+            if comm.rank == 1 and next(calls) == launches:
+                raise MemoryError("no room")
+            return advance(*arguments)
+
+        CpuKernel._advance = failing
+        with pytest.raises(AdvectionError, match="rank 1: MemoryError: no room"):
+            advect(domain, seeds, 10**9, 0.1, settings=settings)
+        CpuKernel._advance = advance
+        assert_same(advect(domain, seeds, 50, 0.1).gather(), expected)
+    with pytest.raises(TimeLimitError):
+        advect(domain, seeds, 10**9, 0.1, time_limit=0.2)
+
+
+@both_sends
+def test_a_failure_in_mid_run_raises_on_all_and_leaves_no_message(synchronous):
+    on_ranks(4, _failure_in_mid_run, synchronous=synchronous)
+
+
+def _sub_communicators(comm):
+    half = comm.Split(comm.rank % 2)
+    blocks, seeds = sampled(swirl).cut((2, 1, 1), shared=0), scattered(50 + comm.rank % 2)
+    theirs = half.Irecv(np.empty(1), MPI.ANY_SOURCE, MPI.ANY_TAG)  # the simulation's own traffic
+    found = advect(share(blocks, half), seeds, 40, 0.1, comm=half).gather()
+    assert_same(found, _alone(blocks, seeds, 40, 0.1))
+    assert not theirs.Test()
+    theirs.Cancel()
+    theirs.Wait()
+    half.Free()
+
+
+def test_sub_communicators_advect_side_by_side():
+    on_ranks(4, _sub_communicators)

@@ -1,0 +1,40 @@
+import importlib.util
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.pop("INSITU_TUNE", None)
+if not shutil.which("nvidia-smi"):
+    os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")
+
+pytest.register_assert_rewrite("tests.support")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs everything, so there a skip means that its set-up is broken."""
+    report = yield
+    if report.skipped and os.environ.get("INSITU_TUNE_TEST_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"must not be skipped: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture
+def real_fields():
+    if not (folder := os.environ.get("INSITU_TUNE_TEST_FIELDS")):
+        pytest.skip("INSITU_TUNE_TEST_FIELDS does not name a folder of real fields")
+    return Path(folder)
+
+
+@pytest.fixture(params=["cpu", "viskores", "cuda"])
+def kernel(request):
+    from insitu_tune.core.adaptors import library_path
+
+    if request.param == "viskores" and not library_path("viskores").exists():
+        pytest.skip("the adaptor is not built: insitu-tune adaptor build viskores")
+    if request.param == "cuda" and not importlib.util.find_spec("numba_cuda"):
+        pytest.skip("insitu-tune[cuda] is not installed")
+    return request.param
