@@ -7,6 +7,7 @@
 
 #include <viskores/Version.h>
 #include <viskores/cont/DataSetBuilderUniform.h>
+#include <viskores/cont/Initialize.h>
 #include <viskores/cont/RuntimeDeviceTracker.h>
 #include <viskores/filter/flow/ParticleAdvection.h>
 
@@ -35,6 +36,7 @@ int main(int argc, char** argv)
     std::cerr << "usage: stock_filter FOLDER POINTS_AN_AXIS PARTICLES STEPS STEP_SIZE\n";
     return 2;
   }
+  viskores::cont::Initialize();
   const std::string folder = argv[1];
   const Id points = std::stol(argv[2]);
   viskores::cont::GetRuntimeDeviceTracker().ForceDevice(viskores::cont::DeviceAdapterTagSerial{});

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing
 from numbers import Real
 from time import perf_counter
 from typing import TYPE_CHECKING
+from zlib import crc32
 
 from numpy.typing import ArrayLike
 
@@ -20,7 +21,7 @@ from insitu_tune.advection.release import Release
 from insitu_tune.advection.result import Particles, Result
 from insitu_tune.advection.seeds import Seeds, own_share
 from insitu_tune.advection.tables import RANK
-from insitu_tune.core.collective import or_world, together
+from insitu_tune.core.collective import differ, extremes, or_world, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import Settings, as_count
 
@@ -65,7 +66,7 @@ def advect(
             raise InputError(f"settings must be a Settings, not {settings!r}")
         deadline = math.inf if time_limit is None else started + time_limit
         make_kernel = find_kernel(kernel)
-    if len(set(channel.allgather((integration, kernel)))) > 1:
+    if differ(*extremes(channel, crc32(repr((integration, kernel)).encode()))):
         raise InputError("steps, step_size and kernel must be the same on every rank")
     share = own_share(seeds, domain)
     domain.refill_seams()

@@ -14,7 +14,7 @@ from insitu_tune.advection.records import PAGE
 from insitu_tune.advection.release import Share, owners
 from insitu_tune.advection.result import Particles
 from insitu_tune.advection.tables import HIGH, LOW, NOWHERE
-from insitu_tune.core.collective import together
+from insitu_tune.core.collective import differ, extremes, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import as_count
 
@@ -104,26 +104,30 @@ def own_share(seeds: ArrayLike | Seeds | Particles | None, domain: Domain) -> Sh
             ids = None if seeds.ids is None else _ids(seeds.ids, len(positions))
         else:
             positions, ids = _positions([] if seeds is None else seeds, domain), None
-    kind = "own" if own else "none" if seeds is None else "array"
-    mark = crc32(positions.data) if kind == "array" and comm.size > 1 else ids is not None
-    kinds, counts, marks = zip(*comm.allgather((kind, len(positions), mark)), strict=True)
-
-    if "own" in kinds:
-        if "array" in kinds:
+    array = not own and seeds is not None
+    any_own, any_array, other_arrays, root_array, with_ids, contents = extremes(
+        comm,
+        1 if own else None,
+        1 if array else None,
+        array if comm.rank else None,
+        array if comm.rank == 0 else None,
+        ids is not None if len(positions) else None,
+        crc32(positions.data, len(positions)) if array and comm.size > 1 else None,
+    )
+    if any_own:
+        if any_array:
             raise InputError("some ranks passed their own Seeds and others an array of all seeds")
-        if len({mark for mark, count in zip(marks, counts, strict=True) if count}) > 1:
+        if differ(with_ids):
             raise InputError("some ranks gave their seeds ids and others did not")
-        return Share(positions, ids, first_id=sum(counts[: comm.rank]))
-    if kinds[0] == "none":
+        return Share(positions, ids, first_id=comm.exscan(len(positions)) or 0)
+    if root_array == (0, 0):
         raise InputError("rank 0 passed no seeds")
-    if "array" not in kinds[1:]:
-        return Share(positions)
-    if len(set(zip(kinds, counts, marks, strict=True))) > 1:
+    if differ(other_arrays) or differ(contents):
         raise InputError(
             "the seed arrays differ between ranks: pass the same array on all, "
             "None on all but rank 0, or each rank's own as Seeds.local(...)"
         )
-    return Share(positions, replicated=True)
+    return Share(positions, replicated=other_arrays == (1, 1))
 
 
 def _positions(values: Any, domain: Domain) -> Points:

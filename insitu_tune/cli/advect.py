@@ -68,6 +68,8 @@ def advect(
             if model:
                 load_model(model)  # the tuner would only warn, and carry on without it
     loaded = load_field(field, array=array, blocks=cut, comm=comm)
+    # A first step finds out whether the kernel can run, and keeps compiling out of the times.
+    advection.advect(loaded.domain, loaded.seeds(64 * comm.size), 1, step_size, kernel=kernel)
     start = given if particles is None else loaded.seeds(particles, seeding)
     count = comm.bcast(particles if given is None else len(given))
     workload = Workload(count, steps, seeding, loaded.name)

@@ -30,6 +30,22 @@ def or_world(comm: Intracomm | None) -> Intracomm:
     return comm
 
 
+def extremes(comm: Intracomm, *values: int | None) -> list[tuple[int, int] | None]:
+    """Return each value's least and greatest over the ranks that gave one. Collective."""
+    from mpi4py import MPI
+
+    absent = -(2**63)
+    own = [(absent, absent) if value is None else (-value, value) for value in values]
+    found = np.empty((len(values), 2), np.int64)
+    comm.Allreduce(np.array(own, np.int64), found, MPI.MAX)
+    return [None if high == absent else (-low, high) for low, high in found.tolist()]
+
+
+def differ(extreme: tuple[int, int] | None) -> bool:
+    """Whether one of the results of `extremes` shows that ranks disagree."""
+    return extreme is not None and extreme[0] != extreme[1]
+
+
 def raise_together(
     comm: Intracomm,
     error: BaseException | None,

@@ -169,9 +169,9 @@ def test_a_hole_stops_particles_but_its_faces_do_not(go, close):
 
 def test_a_stage_outside_the_box_samples_its_face(go, close):
     grid = sampled(lambda x, y, z: (20 * (1.95 - x), 0, 0))
-    found = go([grid.block()], [[1.7, 0.5, 0.5]], 1, 0.13)
+    found = go([grid.block()], [[1.7, 0.5, 0.5]], 1, 0.11)
     assert found.status.tolist() == ["done"]
-    close(found.positions, reference(grid, [[1.7, 0.5, 0.5]], 1, 0.13)[0])
+    close(found.positions, reference(grid, [[1.7, 0.5, 0.5]], 1, 0.11)[0])
 
 
 @pytest.mark.parametrize("repeats_first_point", [False, True])

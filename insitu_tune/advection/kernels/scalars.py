@@ -36,7 +36,8 @@ def read_float64(address: int) -> float:
 
 @cache
 def _libm_fma() -> Any:
-    return ctypes.CFUNCTYPE(*[ctypes.c_double] * 4)(("fma", ctypes.CDLL(find_library("m"))))
+    # PYFUNCTYPE keeps the GIL, which the simulator's spinning main thread would take for long.
+    return ctypes.PYFUNCTYPE(*[ctypes.c_double] * 4)(("fma", ctypes.CDLL(find_library("m"))))
 
 
 def call_llvm(builder: Any, name: str, arguments: Any) -> Any:

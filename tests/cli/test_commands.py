@@ -1,0 +1,85 @@
+import json
+import sys
+
+import pytest
+import typer
+
+from insitu_tune.cli.options import parse_duration
+from insitu_tune.runtime.cycle_log import read_cycle_log
+from tests.support.jobs import assert_one_line_error, cli, run, succeeded
+from tests.support.models import peaked_model
+
+
+@pytest.mark.parametrize("command", ["demo", "advect", "sweep", "export", "suggest", "adaptor"])
+def test_help(command):
+    assert "Usage" in succeeded(cli(command, "--help")).stdout
+
+
+def test_the_demo_starts_its_ranks_and_reports_what_it_measured(tmp_path):
+    done = succeeded(cli("demo", "--out", tmp_path, "--cycles", 4))
+    records = list(read_cycle_log(tmp_path / "cycles.jsonl"))
+    assert [(record["ranks"], record["model"]) for record in records] == [(2, "default")] * 4
+    assert all(record["predicted_speedup"] >= 1 and record["work"] for record in records)
+    lines = done.stdout.splitlines()
+    tuned, default = (sum(float(line.split()[n]) for line in lines[1:5]) for n in (-2, -1))
+    speedup = float(lines[-1].partition(": ")[2].partition("x")[0])
+    assert speedup == pytest.approx(default / tuned, abs=0.02)
+
+
+def test_suggest(tmp_path):
+    def suggest(flags):
+        done = succeeded(cli("suggest", "--model", model, "--json", *flags.split()))
+        return json.loads(done.stdout), done.stderr
+
+    model = peaked_model(tmp_path / "model.onnx", batch=2)
+    answer, notes = suggest("--particles 1e4 --steps 1000 --seeding sparse")
+    assert answer.items() >= {"batch_size": 2, "delay_send": False, "launch_size": None}.items()
+    assert (answer["predicted_speedup"], notes) == (pytest.approx(1.5), "")
+    assert suggest("--particles 1e4 --steps 2")[0]["predicted_speedup"] == 1
+    assert suggest("--particles 1e4 --steps 2 --oracle I")[0]["batch_size"] == 2
+    answer, notes = suggest("--particles 1e12 --steps 1000")
+    assert answer["predicted_speedup"] is None
+    assert "outside the range" in notes
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("suggest --particles -1 --steps 5", "--particles"),
+        ("suggest --particles 1 --steps 5 --oracle III", "oracle"),
+        ("suggest --particles 1 --steps 5 --model absent.onnx", "absent.onnx"),
+        ("export absent.csv --out models", "absent.csv"),
+        ("export absent.csv --out models --model gpt", "unknown model"),
+        ("sweep --out c.csv --budget soon", "--budget"),
+        ("sweep --out c.csv --particles 5 -5", "--particles"),
+        ("sweep --out c.csv --field absent.vtk --ranks 2", "absent.vtk"),
+        ("adaptor build lathe", "unknown adaptor"),
+        ("frobnicate", "frobnicate"),
+    ],
+)
+def test_bad_input_gets_one_line_and_no_file(tmp_path, command, cause):
+    assert_one_line_error(cli(*command.split(), cwd=tmp_path), cause)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("module", "command", "extra"),
+    [
+        ("numba", "demo --ranks 1", "[advect]"),
+        ("vtkmodules", "advect c.csv --steps 1 --step-size 1 --particles 1 --out a.csv", "[files]"),
+        ("sklearn", "export c.csv --out m --model rf", "[train]"),
+        ("numba_cuda", "sweep --out d.csv --kernel cuda", "[cuda]"),
+    ],
+)
+def test_a_missing_extra_is_named(tmp_path, module, command, extra):
+    header = "flow_field,seeding,particles,steps,batch_size,delay_send,speedup"
+    (tmp_path / "c.csv").write_text(f"{header}\na,whole,1,1,1,0,1\n")
+    code = f"import sys; sys.modules[{module!r}] = None; import insitu_tune.__main__"
+    assert_one_line_error(run([sys.executable, "-c", code, *command.split()], cwd=tmp_path), extra)
+
+
+def test_durations():
+    assert [parse_duration(t) for t in ("90", "1.5m", "1h 30min", "0:01:30")] == [90, 90, 5400, 90]
+    for text in ("0", "-5m", "5 weeks", "inf"):
+        with pytest.raises(typer.BadParameter):
+            parse_duration(text)

@@ -1,0 +1,95 @@
+from dataclasses import replace
+
+import pytest
+
+from insitu_tune import InputError, ModelError, Settings, Workload
+from insitu_tune.runtime.knobs import Knobs
+from insitu_tune.runtime.model import load_model
+from insitu_tune.runtime.oracle import Oracle
+from tests.support.models import SEEN, broken_models, peaked_model
+
+USUAL = Workload(10_000, 1_000)
+
+
+@pytest.fixture
+def oracle(tmp_path):
+    def make(variant="II", knobs=None, **shape):
+        return Oracle(load_model(peaked_model(tmp_path / "m.onnx", **shape)), variant, Knobs(knobs))
+
+    return make
+
+
+def test_takes_the_best_candidate(oracle):
+    settings, reason, speedup, caveat = oracle().decide(USUAL)
+    assert 61 <= settings.batch_size <= 67
+    assert (settings.delay_send, settings.launch_size, reason, caveat) == (
+        False,
+        None,
+        "model",
+        None,
+    )
+    assert speedup == pytest.approx(1.5, abs=0.01)
+
+
+def test_keeps_the_default_when_nothing_beats_it(oracle):
+    assert oracle(gain=0.99).decide(USUAL) == (Settings(), "no_gain", 1.0, None)
+
+
+def test_oracle_ii_rejects_the_best_and_does_not_take_the_next(oracle):
+    assert oracle("I", batch=5000).decide(USUAL).settings.batch_size > 1000
+    assert oracle("II", batch=5000).decide(USUAL)[:3] == (Settings(), "batch_not_under_steps", 1.0)
+    assert oracle(knobs={"batch_size": [None, 1000]}, batch=1000).decide(USUAL)[0] == Settings()
+
+
+def test_oracle_ii_accepts_all_without_delay_send(oracle):
+    seen = replace(SEEN, batch_size=None, batch_all=True)
+    assert oracle(batch=1000, ranges=seen).decide(USUAL).settings == Settings(None, False)
+
+
+def test_candidates_stay_within_what_the_model_saw(oracle):
+    seen = replace(SEEN, batch_size=(4, 32), delay_send=(True,))
+    assert oracle(batch=500, gain=3, ranges=seen).decide(USUAL).settings == Settings(32, True)
+
+
+def test_near_the_range_it_says_so_and_far_from_it_does_not_score(oracle):
+    near, far = (oracle().decide(Workload(count, 1000)) for count in (3 * 10**6, 10**9))
+    assert near.reason == "model"
+    assert "outside the range" in near.caveat
+    assert far[:3] == (Settings(), "out_of_range", None)
+    assert oracle().decide(Workload(0, 0)).settings == Settings()
+
+
+def test_unknown_fields_and_seedings_are_not_scored(oracle):
+    sensitive = oracle(fields=("tank", "tokamak"))
+    assert sensitive.decide(replace(USUAL, flow_field="Tank")).reason == "model"
+    for name in ("astro", None):
+        decision = sensitive.decide(replace(USUAL, flow_field=name))
+        assert decision[:3] == (Settings(), "unknown_flow_field", None)
+        assert "tank, tokamak" in decision.caveat
+    assert oracle().decide(replace(USUAL, flow_field="astro")).reason == "model"
+    assert (
+        oracle(ranges=replace(SEEN, seeding=("region",))).decide(USUAL).reason == "unknown_seeding"
+    )
+
+
+def test_only_listed_values_are_returned(oracle):
+    knobs = {"batch_size": [16, None, 128, 10**8], "threads": [2, 4]}
+    assert Knobs(knobs).baseline == Settings(extra={"threads": 2})
+    assert oracle(knobs=knobs).decide(USUAL).settings == Settings(128, extra={"threads": 2})
+    # Without the default, the first value is the one to beat.
+    assert oracle(knobs={"batch_size": [8, 64]}, gain=0.9).decide(USUAL).settings == Settings(64)
+    assert oracle(knobs={"batch_size": [64, 8]}).decide(USUAL)[:2] == (Settings(64), "no_gain")
+
+
+@pytest.mark.parametrize(
+    "knobs", [{"batch_size": []}, {"batch_size": [0]}, {"a": "bc"}, {"a": 1}, [1]]
+)
+def test_bad_knobs(knobs):
+    with pytest.raises(InputError):
+        Knobs(knobs)
+
+
+def test_unusable_models_raise_one_line(tmp_path):
+    for path in [*broken_models(tmp_path), tmp_path]:
+        with pytest.raises(ModelError, match=r"^.*model.*\Z"):
+            Oracle(load_model(path)).decide(USUAL)

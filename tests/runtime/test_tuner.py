@@ -1,0 +1,239 @@
+"""The tuner's promises. Each function that takes `comm` runs on every rank of a real job."""
+
+import logging
+import os
+import sys
+import time
+
+import pytest
+
+from insitu_tune import InputError, LogError, ModelError, Settings, Tuner, Workload
+from insitu_tune.runtime.cycle_log import read_cycle_log
+from tests.support.jobs import job_command, on_ranks, run, succeeded
+from tests.support.models import broken_models, peaked_model
+
+USUAL = Workload(10_000, 1_000, "region", "tank", name="lines", imbalance=1.5)
+
+
+@pytest.fixture
+def model(tmp_path):
+    return peaked_model(tmp_path / "model.onnx")
+
+
+@pytest.fixture
+def log(tmp_path):
+    return tmp_path / "cycles.jsonl"
+
+
+def _wait_for(path):
+    deadline = time.monotonic() + 60
+    while not path.exists():
+        assert time.monotonic() < deadline, f"no rank made {path.name}"
+        time.sleep(0.01)
+
+
+def _usual_run(comm, model, log):
+    with Tuner(model, comm=comm, log=log, kernel="cpu") as tuner:
+        settings = tuner.choose(USUAL if comm.rank == 0 else Workload(0, 0))
+        tuner.record(1.0 + comm.rank, work=10)
+        assert comm.allgather(settings) == [settings] * comm.size
+        with tuner.cycle(USUAL):
+            tuner.add_work(comm.rank)
+            tuner.add_work(1)
+
+        @tuner.wrap(lambda count, scale: Workload(count, 10))
+        def hook(count, scale, *, settings):
+            """Mine."""
+            return count * scale, settings
+
+        assert hook(500, scale=2) == (1000, Settings())
+        assert hook.__doc__ == "Mine."
+    assert ("onnxruntime" in sys.modules) == (comm.rank == 0)
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 4])
+def test_all_ranks_get_rank_0s_choice_and_it_is_logged(model, log, ranks):
+    assert on_ranks(ranks, _usual_run, model, log).stderr == ""
+    first, second, third = read_cycle_log(log)
+    expected = {"format": 1, "cycle": 0, "ranks": ranks, "kernel": "cpu", "model": str(model)}
+    expected |= vars(USUAL) | {"delay_send": False, "launch_size": None, "reason": "model"}
+    expected |= {"seconds": ranks, "work": 10 * ranks, "failed": False}
+    assert first.items() >= expected.items()
+    assert all(first[key] for key in ("run_id", "timestamp", "machine", "decision_seconds"))
+    assert first["predicted_speedup"] == pytest.approx(1.5, abs=0.01)
+    assert second["work"] == ranks * (ranks + 1) / 2
+    assert (third["particles"], third["batch_size"], third["work"]) == (500, None, None)
+
+
+def _late_rank(comm, flag):
+    with Tuner(None, comm=comm) as tuner:
+        if comm.rank == 1:
+            time.sleep(0.3)
+            flag.touch()
+        with tuner.cycle(USUAL):
+            assert flag.exists()
+
+
+def test_no_rank_starts_its_clock_before_the_last_arrives(tmp_path):
+    on_ranks(3, _late_rank, tmp_path / "arrived")
+
+
+def _carries_on(comm, options):
+    for chosen in options:
+        with Tuner(comm=comm, **chosen) as tuner:
+            for _ in range(3):
+                with tuner.cycle(USUAL) as settings:
+                    assert settings == Settings()
+
+
+def test_a_broken_model_or_log_gives_one_warning(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    options = [{"model": path} for path in (*broken_models(tmp_path), tmp_path / "pipe", 5)]
+    options += [{"model": None, "log": p} for p in ("/dev/full", tmp_path, tmp_path / "pipe")]
+    lines = on_ranks(3, _carries_on, options, env={"PYTHONWARNINGS": "error"}).stderr.splitlines()
+    assert len(lines) == len(options)
+    assert all(line.startswith("insitu-tune: warning: ") for line in lines)
+
+
+def _strict(comm, models):
+    def one_cycle(**options):
+        with Tuner(comm=comm, strict=True, **options) as tuner, tuner.cycle(USUAL):
+            pass
+
+    for path in models:
+        with pytest.raises(ModelError):
+            one_cycle(model=path)
+    with pytest.raises(LogError, match="No space"):
+        one_cycle(model=None, log="/dev/full")
+    tuner = Tuner(None, comm=comm, strict=True, log="/dev/full")
+    tuner.choose(USUAL)
+    tuner.record(1)
+    with pytest.raises(LogError, match="No space"):
+        tuner.choose(USUAL)
+    tuner.close()
+    with pytest.raises(InputError, match="oracle"):
+        Tuner(comm=comm, oracle="III" if comm.rank == 1 else "I")
+
+
+def test_strict_raises_on_every_rank(tmp_path):
+    on_ranks(3, _strict, broken_models(tmp_path))
+
+
+def _raises_and_leaves(comm, culprit, strict, log):
+    def simulate():
+        with Tuner(None, comm=comm, log=log, strict=strict) as tuner, tuner.cycle(USUAL):
+            if comm.rank == culprit:
+                raise KeyError("mine")
+            _wait_for(flag)
+
+    flag = log.with_name("left")
+    if comm.rank != culprit:
+        simulate()
+        return
+    with pytest.raises(KeyError, match="mine"):
+        simulate()
+    flag.touch()  # the others are still inside the cycle, so it waited for no one
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("culprit", [0, 1, 2])
+def test_a_rank_that_raises_waits_for_no_one(log, culprit, strict):
+    on_ranks(4, _raises_and_leaves, culprit, strict, log)
+    assert [(r["failed"], r["seconds"]) for r in read_cycle_log(log)] == [(True, None)]
+
+
+def _raises_and_goes_on(comm, log):
+    with Tuner(None, comm=comm, log=log) as tuner:
+        for cycle in range(2 * comm.size):
+            try:
+                with tuner.cycle(USUAL):
+                    if cycle == 2 * comm.rank:
+                        raise KeyError
+            except KeyError:
+                pass
+        tuner.choose(USUAL)
+        tuner.record(float("nan") if comm.rank == 1 else 1.0)
+        tuner.wrap(lambda: Workload(1 // comm.rank, 1))(lambda settings: None)()
+
+
+def test_a_run_goes_on_after_failed_cycles(log):
+    on_ranks(3, _raises_and_goes_on, log)
+    records = list(read_cycle_log(log))
+    assert [record["failed"] for record in records] == [True, False] * 4
+    assert records[-1]["reason"] == "error"
+
+
+def _dies(comm):
+    with Tuner(None, comm=comm) as tuner, tuner.cycle(USUAL):
+        if comm.rank == 1:
+            raise KeyError("mine")
+        comm.Barrier()
+
+
+def test_an_uncaught_exception_ends_the_job():
+    done = run(job_command(3, _dies))
+    assert done.returncode != 0
+    assert "KeyError: 'mine'" in done.stderr
+
+
+def _fixed(comm):
+    knobs = {"batch_size": [5], "delay_send": [False], "launch_size": [9], "mode": [("a", 1)]}
+    with Tuner(comm=comm, knobs=knobs if comm.rank == 0 else None) as tuner:
+        assert tuner.choose(Workload(1, 1)) == Settings(5, False, 9, {"mode": ("a", 1)})
+
+
+def test_knobs_with_one_value_each_give_that_setting():
+    on_ranks(2, _fixed)
+
+
+def test_off_returns_the_baseline_and_still_logs(model, log, monkeypatch):
+    monkeypatch.setenv("INSITU_TUNE", "off")
+    with Tuner(model, log=log) as tuner, tuner.cycle(USUAL) as settings:
+        assert settings == Settings()
+    assert [record["reason"] for record in read_cycle_log(log)] == ["off"]
+
+
+def test_noisy_timings_of_equal_settings_do_not_move_it(tmp_path):
+    with Tuner(peaked_model(tmp_path / "flat.onnx", gain=1.0)) as tuner:
+        for cycle in range(100):
+            assert tuner.choose(USUAL) == Settings()
+            tuner.record(1 + 0.1 * (-1) ** cycle)
+
+
+def test_the_logger_hears_of_the_choice_first_and_of_caveats_once(model, caplog):
+    caplog.set_level(logging.INFO, "insitu_tune")
+    with Tuner(model, kernel="cuda") as tuner:
+        for count in range(3):
+            with tuner.cycle(Workload(10**9 + count, 100)):
+                assert caplog.messages[-1].startswith(f"cycle {count}: batch size all")
+    warnings = [r.message for r in caplog.records if r.levelno == logging.WARNING]
+    assert len(warnings) == 2
+    assert "'cuda'" in warnings[0]
+    assert "outside the range" in warnings[1]
+
+
+def test_calls_out_of_order_are_refused():
+    tuner = Tuner(None)
+    with pytest.raises(InputError, match="must follow choose"):
+        tuner.record(1.0)
+    tuner.close()
+    tuner.close()
+    with pytest.raises(InputError, match="closed"):
+        tuner.choose(USUAL)
+
+
+_PINNED = """
+import os, sys
+os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+os.environ.pop("ORT_DISABLE_TELEMETRY")
+from mpi4py import MPI
+from insitu_tune import Tuner, Workload
+threads = len(os.listdir("/proc/self/task"))
+with Tuner(sys.argv[1]) as tuner, tuner.cycle(Workload(1000, 1000)) as settings:
+    print(len(os.listdir("/proc/self/task")) - threads, os.environ["ORT_DISABLE_TELEMETRY"])
+"""
+
+
+def test_bound_to_one_core_it_is_silent_and_starts_no_thread(model):
+    done = succeeded(run([sys.executable, "-c", _PINNED, model]))
+    assert (done.stdout, done.stderr) == ("0 1\n", "")
