@@ -20,7 +20,10 @@ CASES = (Case(128, 20_000, 1_000), Case(128, 1_000_000, 20), Case(256, 100_000, 
 
 def velocity(line: NDArray[np.float64]) -> NDArray[np.float32]:
     """Eight closed, divergence-free cells with a top speed of 1, at `line` along each axis."""
-    sines, cosines = np.ix_(*[np.sin(2 * np.pi * line)] * 3), np.ix_(*[np.cos(2 * np.pi * line)] * 3)
+    sines, cosines = (
+        np.ix_(*[np.sin(2 * np.pi * line)] * 3),
+        np.ix_(*[np.cos(2 * np.pi * line)] * 3),
+    )
     field = np.empty((len(line),) * 3 + (3,), np.float32)
     for axis in range(3):
         field[..., axis] = sines[axis] * (cosines[(axis + 1) % 3] - cosines[(axis + 2) % 3]) / 2

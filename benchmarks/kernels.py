@@ -83,7 +83,9 @@ def main() -> None:
     rows = []
     for name, own in rates.items():
         ratios = np.divide(own, rates[first])
-        cells = [f"{rate / 1e6:,.1f} ({ratio:.1f})" for rate, ratio in zip(own, ratios, strict=True)]
+        cells = [
+            f"{rate / 1e6:,.1f} ({ratio:.1f})" for rate, ratio in zip(own, ratios, strict=True)
+        ]
         rows.append([name, *cells, f"{geometric_mean(ratios):.1f}"])
     cellular.print_table(["", *map(str, cases), "geometric mean"], rows)
     print("\nDistance of the end points from the cpu kernel's, in cells (median / greatest)\n")

@@ -33,7 +33,9 @@ def stock_filter(
     return len(seeds) * steps / float(seconds), np.fromfile(folder / "ends", "f4").reshape(-1, 3)
 
 
-def stream_tracer(field: NDArray[Any], seeds: NDArray[Any], steps: int, step_size: float) -> Measurement:
+def stream_tracer(
+    field: NDArray[Any], seeds: NDArray[Any], steps: int, step_size: float
+) -> Measurement:
     """VTK's tracer. It steps by length and keeps every point, so it gets a tenth of the seeds."""
     from vtkmodules.util.numpy_support import numpy_to_vtk
     from vtkmodules.vtkCommonCore import vtkPoints
@@ -52,7 +54,9 @@ def stream_tracer(field: NDArray[Any], seeds: NDArray[Any], steps: int, step_siz
     tracer.SetSourceData(source)
     tracer.SetIntegratorTypeToRungeKutta4()
     tracer.SetIntegrationStepUnit(tracer.LENGTH_UNIT)
-    tracer.SetInitialIntegrationStep(step_size * np.linalg.norm(field[::4, ::4, ::4], axis=3).mean())
+    tracer.SetInitialIntegrationStep(
+        step_size * np.linalg.norm(field[::4, ::4, ::4], axis=3).mean()
+    )
     tracer.SetMaximumNumberOfSteps(steps - 1)
     tracer.SetMaximumPropagation(1e9)
     tracer.SetComputeVorticity(False)

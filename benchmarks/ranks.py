@@ -100,7 +100,9 @@ def main() -> None:
         if (found := result.gather()) is not None and expected is not None:
             if not all(np.array_equal(vars(found)[k], v) for k, v in vars(expected).items()):
                 raise SystemExit("the particles differ from the one-rank answer")
-            rows.append([f"{comm.size}, {settings}", *np.median(counts, axis=0).round().astype(int)])
+            rows.append(
+                [f"{comm.size}, {settings}", *np.median(counts, axis=0).round().astype(int)]
+            )
     if comm.rank == 0:
         print("The particles are the one-rank answer, to the bit. The median rank's counts:\n")
         headings = ["peers", "messages", "launches", "lines a poll", "collective bytes", "peak KiB"]

@@ -10,6 +10,7 @@ from insitu_tune.advection.kernels import Kernel, Outcome
 from insitu_tune.advection.kernels.jit import TABLES, array_of, compiled
 from insitu_tune.advection.kernels.locating import is_finite, is_own, locate
 from insitu_tune.advection.kernels.pages import take_out
+from insitu_tune.advection.kernels.vectors import prefetch
 from insitu_tune.advection.records import (
     ACTIVE,
     DEPARTED,
@@ -22,6 +23,7 @@ from insitu_tune.advection.records import (
 )
 from insitu_tune.advection.tables import HIGH, LOW, NOWHERE, RANK, Tables
 
+_LOOK_AHEAD = 16  # seeds; in their new order each is a cache miss
 _TILES = 40  # along each axis; their number fits 16 bits, which numpy sorts by radix
 
 
@@ -116,6 +118,9 @@ def _fill(
 ) -> None:
     for n in range(len(page)):
         particle, row = page[n], rows[n]
+        ahead = rows[min(n + _LOOK_AHEAD, len(rows) - 1)]
+        prefetch(np.int64(positions.ctypes.data) + ahead * positions.strides[0])
+        prefetch(np.int64(boxes.ctypes.data) + ahead * boxes.strides[0])
         for axis in range(3):
             particle["position"][axis] = particle["probe"][axis] = positions[row, axis]
             particle["slopes"][axis] = 0.0

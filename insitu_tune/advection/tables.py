@@ -26,7 +26,7 @@ class Tables(NamedTuple):
     """All that a kernel knows of the domain. A box is a block or a seam.
 
     Attributes:
-        frame: A column an axis, and a fourth, harmless one to fill a vector.
+        frame: A column an axis.
         counts: A column an axis.
         coords: A row an axis, padded to one length.
         boxes: A row for each box of the job, in rank order: its cells and its rank.
@@ -58,7 +58,7 @@ def build_tables(
     fields: Sequence[Sequence[NDArray[Any]]],
 ) -> Tables:
     """Describe the job's `boxes`, given the three components of each of this rank's."""
-    columns = [_frame_column(axis) for axis in (*axes, Axis(np.array([-1.0, 1.0]), 2.0))]
+    columns = [_frame_column(axis) for axis in axes]
     cells = [axis.cells for axis in axes]
     coords = np.zeros((3, max(cells) + 1))
     for row, axis in zip(coords, axes, strict=True):

@@ -40,7 +40,7 @@ def test_end_points_agree_with_visit(real_fields, tmp_path, kernel):
 
 @pytest.mark.parametrize("name", ["carotid.vtk", "office.binary.vtk"])
 def test_other_real_files_need_no_array_name(real_fields, tmp_path, name):
-    flags = "--steps 20 --step-size 0.05 --particles 200".split()
+    flags = ["--steps", "20", "--step-size", "0.05", "--particles", "200"]
     succeeded(cli("advect", real_fields / name, *flags, "--out", tmp_path / "ends.npz"))
     assert np.load(tmp_path / "ends.npz")["steps"].mean() > 5
 
@@ -48,7 +48,7 @@ def test_other_real_files_need_no_array_name(real_fields, tmp_path, name):
 def test_every_way_of_running_and_writing_gives_the_same_particles(tmp_path):
     log, model = tmp_path / "cycles.jsonl", peaked_model(tmp_path / "model.onnx")
     start = ["advect", *USUAL.split(), "--log", log, "--out"]
-    fixed = "--batch-size 7 --no-delay-send --launch-size all --blocks 2x3x1".split()
+    fixed = ["--batch-size", "7", "--no-delay-send", "--launch-size", "all", "--blocks", "2x3x1"]
     succeeded(cli(*start, tmp_path / "a.csv", "--delay-send"))
     succeeded(cli(*start, tmp_path / "a.npz", *fixed, ranks=3))
     done = succeeded(cli(*start, tmp_path / "a.vtp", "--model", model, "--cycles", 2, "--ranks", 2))

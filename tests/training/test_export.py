@@ -93,7 +93,16 @@ def test_an_onnxruntime_two_years_older_loads_them(exported):
     code = "import onnxruntime; print(onnxruntime.__version__)"
     assert run([sys.executable, "-c", code], env).stdout.startswith("1.20.")
     for model in (*exported.values(), "default"):
-        flags = "--particles 5000 --steps 2000 --seeding region --flow-field a".split()
+        flags = [
+            "--particles",
+            "5000",
+            "--steps",
+            "2000",
+            "--seeding",
+            "region",
+            "--flow-field",
+            "a",
+        ]
         old, new = (succeeded(cli("suggest", "--model", model, *flags, env=e)) for e in (env, None))
         assert old.stdout == new.stdout
 

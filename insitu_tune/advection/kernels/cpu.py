@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from insitu_tune.advection.kernels import Integration
-from insitu_tune.advection.kernels.lanes import LANE, LANES, advance_page
+from insitu_tune.advection.kernels.lanes import LANES
+from insitu_tune.advection.kernels.lockstep import advance_page
 from insitu_tune.advection.kernels.pages import HostKernel
 from insitu_tune.advection.records import PAGE, Records
 
@@ -22,9 +23,9 @@ class CpuKernel(HostKernel):
 
     def __init__(self, domain: Domain, integration: Integration) -> None:
         super().__init__(domain, integration, joined_size=PAGE // 4)
-        memory = np.zeros(LANES * LANE.itemsize + _CACHE_LINE, np.uint8)
+        memory = np.zeros(LANES.itemsize + _CACHE_LINE, np.uint8)
         start = -memory.ctypes.data % _CACHE_LINE
-        self._lanes = memory[start : start + LANES * LANE.itemsize].view(LANE)
+        self._lanes = memory[start : start + LANES.itemsize].view(LANES)
 
     def _advance(self, page: Records, batch: int) -> int:
         steps, step_size = self._integration

@@ -64,12 +64,20 @@ def find_cell(coords: Any, axis: int, cells: int, x: float, guess: int) -> int:
 
 
 @inlined
+def wrapped(frame: Any, axis: int, x: float) -> float:
+    """Return the image of `x` in the first period, if the axis has periods."""
+    if frame[PERIOD, axis]:
+        turns = floor((x - frame[START, axis]) * frame[TURNS_PER_UNIT, axis])
+        return fma(turns, -frame[PERIOD, axis], x)
+    return x
+
+
+@inlined
 def _along(t: Tables, axis: int, x: float) -> tuple[int, float, bool]:
     """Return the cell, the nearest coordinate in the box, and whether `x` was outside it."""
     frame = t.frame
     start, period = frame[START, axis], frame[PERIOD, axis]
-    if period:
-        x = fma(floor((x - start) * frame[TURNS_PER_UNIT, axis]), -period, x)
+    x = wrapped(frame, axis, x)
     nearest = min(max(x, start), frame[END, axis])
     cells = t.counts[CELLS, axis]
     guess = min(int((nearest - start) * frame[CELLS_PER_UNIT, axis]), cells - 1)
@@ -77,11 +85,12 @@ def _along(t: Tables, axis: int, x: float) -> tuple[int, float, bool]:
     return find_cell(t.coords, axis, cells, nearest, guess), nearest, beyond
 
 
-@called
+@inlined
 def _find_box(t: Tables, cell: Cell) -> int:
     number = 0
     for axis in range(3):
-        number = number * t.counts[BINS, axis] + cell[axis] // t.counts[BIN_WIDTH, axis]
+        # Exact for any grid that fits in memory, and quicker than dividing integers.
+        number = number * t.counts[BINS, axis] + int(cell[axis] / t.counts[BIN_WIDTH, axis])
     for entry in range(t.bin_starts[number], t.bin_starts[number + 1]):
         box = int(t.bin_members[entry])
         if holds(t, box, cell):
@@ -117,7 +126,7 @@ def _locate_on_rim(t: Tables, cell: Cell, point: Point) -> tuple[int, Cell, Poin
     return NOWHERE, cell, point
 
 
-@called
+@inlined
 def locate(t: Tables, point: Point, box: int) -> tuple[int, Cell, Point, bool]:
     """Find a finite point, trying `box` first.
 

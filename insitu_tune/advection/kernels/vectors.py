@@ -1,7 +1,7 @@
-"""A vector of four float64 for numba, holding x, y, z and a spare.
+"""A vector of float64 for numba, with an element for each of several particles.
 
 LLVM does not vectorise interpolation by itself. These are its portable vector
-instructions, so they become AVX, NEON or VSX, and round as the scalar ones do.
+instructions, so they become AVX, AVX-512, NEON or VSX, and round as the scalar ones do.
 """
 
 import operator
@@ -15,8 +15,10 @@ from numba.extending import intrinsic, models, overload, register_model
 
 from insitu_tune.advection.kernels.scalars import call_llvm
 
+WIDTH = 8  # LLVM splits it into as many registers as the processor needs
+
 _INT = ir.IntType(32)
-_VECTOR = ir.VectorType(ir.DoubleType(), 4)
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
 class _VectorType(types.Type):
@@ -51,56 +53,31 @@ def _instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     return decorate
 
 
-def _shuffle(builder: Any, first: Any, second: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, 4), order))
-
-
-def _all(builder: Any, flags: Any) -> Any:
-    bits = builder.bitcast(flags, ir.IntType(4))
-    return builder.icmp_unsigned("==", bits, ir.IntType(4)(15))
-
-
-def _row(context: Any, builder: Any, kind: Any, array: Any, row: Any) -> Any:
-    data = context.make_array(kind)(context, builder, array).data
-    return builder.gep(builder.bitcast(data, _VECTOR.as_pointer()), [row])
+def _pointer(context: Any, builder: Any, kind: Any, table: Any, row: Any, column: Any) -> Any:
+    array = context.make_array(kind)(context, builder, table)
+    first = cgutils.get_item_pointer(context, builder, kind, array, [row, column])
+    return builder.bitcast(first, _VECTOR.as_pointer())
 
 
 @intrinsic
-def load(_typing: Any, array: Any, row: Any) -> Any:
-    """Read a row of a C-contiguous float64 array with four columns."""
+def load(_typing: Any, table: Any, row: Any, column: Any) -> Any:
+    """Return `table[row, column : column + WIDTH]`."""
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.load(_row(context, builder, array, *values), align=8)
+        return builder.load(_pointer(context, builder, table, *values), align=8)
 
-    return VECTOR(array, types.int64), generate
+    return VECTOR(table, types.int64, types.int64), generate
 
 
 @intrinsic
-def store(_typing: Any, array: Any, row: Any, vector: Any) -> Any:
-    """Write a row of such an array."""
+def store(_typing: Any, table: Any, row: Any, column: Any, vector: Any) -> Any:
+    """Set `table[row, column : column + WIDTH]`."""
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        builder.store(values[2], _row(context, builder, array, *values[:2]), align=8)
+        builder.store(values[3], _pointer(context, builder, table, *values[:3]), align=8)
         return context.get_dummy_value()
 
-    return types.none(array, types.int64, VECTOR), generate
-
-
-def _read_three(builder: Any, address: Any, element: Any) -> Any:
-    # Four would read past the end of the caller's array.
-    kind = ir.VectorType(element, 3)
-    three = builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
-    return _shuffle(builder, three, ir.Constant(kind, None), [0, 1, 2, 3])
-
-
-@_instruction(VECTOR(types.int64))
-def read_three_float32(builder: Any, address: Any) -> Any:
-    return builder.fpext(_read_three(builder, address, ir.FloatType()), _VECTOR)
-
-
-@_instruction(VECTOR(types.int64))
-def read_three_float64(builder: Any, address: Any) -> Any:
-    return _read_three(builder, address, ir.DoubleType())
+    return types.none(table, types.int64, types.int64, VECTOR), generate
 
 
 @_instruction(types.none(types.int64))
@@ -111,45 +88,37 @@ def prefetch(builder: Any, address: Any) -> None:
     builder.call(function, [pointer, _INT(0), _INT(3), _INT(1)])  # read, keep close, data
 
 
-@_instruction(VECTOR(types.float64, types.float64, types.float64))
-def vector(builder: Any, *xyz: Any) -> Any:
-    result = ir.Constant(_VECTOR, None)
-    for index, value in enumerate(xyz):
-        result = builder.insert_element(result, value, _INT(index))
-    return result
-
-
 @_instruction(VECTOR(types.float64))
 def splat(builder: Any, value: Any) -> Any:
     first = builder.insert_element(ir.Constant(_VECTOR, None), value, _INT(0))
-    return _shuffle(builder, first, first, [0, 0, 0, 0])
-
-
-@_instruction(types.float64(VECTOR, types.int32))
-def element(builder: Any, values: Any, index: Any) -> Any:
-    return builder.extract_element(values, index)
+    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INT, WIDTH), None))
 
 
 @_instruction(VECTOR(VECTOR, VECTOR, VECTOR))
 def fma(builder: Any, *values: Any) -> Any:
-    return call_llvm(builder, "llvm.fma.v4f64", values)
+    return call_llvm(builder, f"llvm.fma.v{WIDTH}f64", values)
 
 
 @_instruction(VECTOR(VECTOR))
 def floor(builder: Any, values: Any) -> Any:
-    return call_llvm(builder, "llvm.floor.v4f64", [values])
+    return call_llvm(builder, f"llvm.floor.v{WIDTH}f64", [values])
 
 
-@_instruction(types.boolean(VECTOR, VECTOR, VECTOR))
-def between(builder: Any, low: Any, values: Any, high: Any) -> Any:
-    """Whether `low <= values < high` in every element; false for NaN."""
-    above, below = builder.fcmp_ordered("<=", low, values), builder.fcmp_ordered("<", values, high)
-    return _all(builder, builder.and_(above, below))
+def _bits(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), ir.IntType(64))
 
 
-@_instruction(types.boolean(VECTOR))
-def is_zero(builder: Any, values: Any) -> Any:
-    return _all(builder, builder.fcmp_ordered("==", values, ir.Constant(_VECTOR, None)))
+@_instruction(types.int64(VECTOR, VECTOR, VECTOR))
+def outside(builder: Any, low: Any, values: Any, high: Any) -> Any:
+    """Return a bit for each element that is NaN, or not in `low <= value < high`."""
+    below = builder.fcmp_unordered("<", values, low)
+    return _bits(builder, builder.or_(below, builder.fcmp_unordered(">=", values, high)))
+
+
+@_instruction(types.int64(VECTOR))
+def zeros(builder: Any, values: Any) -> Any:
+    """Return a bit for each element that is zero."""
+    return _bits(builder, builder.fcmp_ordered("==", values, ir.Constant(_VECTOR, None)))
 
 
 def _define_operator(symbol: Any, opcode: str) -> None:
@@ -163,4 +132,3 @@ def _define_operator(symbol: Any, opcode: str) -> None:
 _define_operator(operator.add, "fadd")
 _define_operator(operator.sub, "fsub")
 _define_operator(operator.mul, "fmul")
-_define_operator(operator.truediv, "fdiv")
