@@ -15,7 +15,7 @@ def main() -> None:
     line = np.linspace(0, 1, 32)
     block, seed = Block(cellular.velocity(line), spacing=line[1]), cellular.seeds(1)
     domain, settings = Domain([block]), Settings(batch_size=1, delay_send=False)
-    cases = {
+    cases: dict[str, tuple[Domain | list[Block], int]] = {
         "a launch": (domain, 10_000),
         "a call on a Domain": (domain, 1),
         "a call on blocks": ([block], 1),

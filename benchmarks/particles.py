@@ -14,7 +14,7 @@ from insitu_tune import Settings
 from insitu_tune.advection import Block, Domain, Seeds, advect
 
 COMM = MPI.COMM_WORLD
-POINTS, STEPS = 64, 20
+LAYERS, POINTS, STEPS = 10, 64, 20
 
 
 def resident(key: str) -> int:
@@ -36,9 +36,9 @@ def measure(domain: Domain, count: int, settings: Settings) -> tuple[float, floa
 
 def main() -> None:
     """In a periodic channel, every particle moves one rank along: the worst case for memory."""
-    flow = np.zeros((POINTS, POINTS, POINTS, 3), np.float32)
+    flow = np.zeros((LAYERS, POINTS, POINTS, 3), np.float32)
     flow[..., 0] = 1
-    spacing = 1 / (POINTS * COMM.size), 1 / (POINTS - 1), 1 / (POINTS - 1)
+    spacing = 1 / (LAYERS * COMM.size), 1 / (POINTS - 1), 1 / (POINTS - 1)
     domain = Domain([Block(flow, (COMM.rank / COMM.size, 0, 0), spacing)], period=(1, None, None))
     rows = []
     for settings in (Settings(), Settings(5, False), Settings(None, False, 100_000)):

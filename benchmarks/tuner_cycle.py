@@ -21,7 +21,7 @@ from insitu_tune.runtime.cycle_log import read_cycle_log
 
 COMM = MPI.COMM_WORLD
 ROUNDS, CYCLES = 20, 100
-_particles = itertools.count(10_000)
+_particles = itertools.count(1_000)
 
 
 def bare_cycle(log: TextIO) -> None:
@@ -45,7 +45,7 @@ def seconds_each(cycle: Callable[[], None]) -> float:
     started = perf_counter()
     for _ in range(CYCLES):
         cycle()
-    return max(COMM.allgather(perf_counter() - started)) / CYCLES
+    return float(max(COMM.allgather(perf_counter() - started))) / CYCLES
 
 
 def main() -> None:

@@ -22,8 +22,8 @@ def private_channel(comm: Intracomm) -> Channel:
     """
     from mpi4py import MPI
 
-    channel: Channel | None = comm.Get_attr(_key())
-    if channel is None:
+    channel = comm.Get_attr(_key())
+    if not isinstance(channel, Channel):
         node = comm.Split_type(MPI.COMM_TYPE_SHARED)
         channel = Channel(comm.Dup(), node.rank)
         node.Free()

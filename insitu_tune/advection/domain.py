@@ -86,7 +86,7 @@ class Domain:
     @cached_property
     def device_address(self) -> int | None:
         """An address in a block of this rank that is on a GPU, if there is one."""
-        parts = (component for block in self._blocks for component in block)
+        parts: Iterable[object] = (component for block in self._blocks for component in block)
         return next((part.address for part in parts if isinstance(part, DeviceArray)), None)
 
     def refill_seams(self) -> None:

@@ -158,8 +158,8 @@ def _fit_listed(name: str, spans: list[Span]) -> tuple[Axis, list[int]]:
 
 def _narrowest_cells(line: NDArray[np.float64]) -> NDArray[np.float64]:
     """The width of the narrower cell beside each point."""
-    widths = np.concatenate([[np.inf], np.diff(line), [np.inf]])
-    return np.minimum(widths[1:], widths[:-1])
+    widths: NDArray[np.float64] = np.concatenate([[np.inf], np.diff(line), [np.inf]])
+    return np.where(widths[1:] < widths[:-1], widths[1:], widths[:-1])
 
 
 def _canonical(start: float, spacing: float) -> tuple[float, float]:

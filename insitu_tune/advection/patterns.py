@@ -107,7 +107,7 @@ def _between(start: Points, end: Points, fractions: Points) -> Points:
 
 def _scramble(counters: NDArray[np.uint64]) -> NDArray[np.uint64]:
     """SplitMix64. Unlike numpy's generators, it gives any elements of its stream directly."""
-    bits = (counters + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits: NDArray[np.uint64] = (counters + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import astuple, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,9 +93,9 @@ class Result:
 
         comm, local = self._comm, self.local
         counts = comm.gather(len(local)) or []
-        mine = [local.ids, local.positions, local.steps, local.status_codes]
+        mine: list[Any] = [local.ids, local.positions, local.steps, local.status_codes]
         with together(comm):
-            columns = [np.empty((sum(counts), *c.shape[1:]), c.dtype) for c in mine]
+            columns: list[Any] = [np.empty((sum(counts), *c.shape[1:]), c.dtype) for c in mine]
         for part, column in zip(mine, columns, strict=True):
             # Counting in particles, not bytes, keeps 2 billion of them within MPI's limit.
             row = MPI.BYTE.Create_contiguous(part.itemsize * (3 if part.ndim == 2 else 1)).Commit()

@@ -78,7 +78,7 @@ def build_tables(
 
 
 def describe_storage(
-    fields: Sequence[Sequence[NDArray[Any]]], boxes: NDArray[np.int64]
+    fields: Sequence[Sequence[Any]], boxes: NDArray[np.int64]
 ) -> NDArray[np.int64]:
     """Make `Tables.storage`. The caller keeps `fields` alive while it is in use."""
     rows = [[(address_of(c), *c.strides, c.itemsize, 0) for c in field] for field in fields]

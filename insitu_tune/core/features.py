@@ -1,6 +1,8 @@
 """A model's inputs (section 4.1.2 of the paper), for training and scoring alike."""
 
+import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -45,6 +47,29 @@ class Features:
         rows[:, -3] = np.log(particles)
         rows[:, -2] = np.log(steps)
         rows[:, -1] = np.log(np.where(np.isnan(batch_size), steps, batch_size))
+        return rows
+
+
+class CandidateRows:
+    """Fixed settings, encoded for one workload after another at little cost."""
+
+    def __init__(
+        self, features: Features, delay_send: NDArray[np.bool_], batch_size: NDArray[np.float64]
+    ) -> None:
+        self._template = cache(
+            lambda field, seeding: features.encode(field, seeding, delay_send, 1, 1, batch_size)
+        )
+        self._with_batch_all = np.flatnonzero(np.isnan(batch_size)).tolist()
+
+    def encode(
+        self, flow_field: str, seeding: str, particles: int, steps: int
+    ) -> NDArray[np.float32]:
+        """As `Features.encode`. The next call may overwrite the result."""
+        rows: NDArray[np.float32] = self._template(flow_field, seeding)
+        rows[:, -3] = math.log(particles)
+        rows[:, -2] = ln_steps = math.log(steps)
+        for row in self._with_batch_all:
+            rows[row, -1] = ln_steps
         return rows
 
 

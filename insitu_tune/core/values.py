@@ -17,9 +17,9 @@ _LARGEST_COUNT = 2**63 - 1
 
 def as_count(value: object, name: str, minimum: int = 0) -> int:
     """Return `value` as an int. Whole floats, such as 1e6, count too."""
-    whole = isinstance(value, int | Integral) or (
-        isinstance(value, Real) and float(value).is_integer()
-    )
+    if type(value) is int and minimum <= value <= _LARGEST_COUNT:  # the usual case, each cycle
+        return value
+    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
     if whole and not isinstance(value, bool):
         count: int = int(value)  # type: ignore[call-overload]
         if count > _LARGEST_COUNT:
@@ -132,8 +132,8 @@ class Workload:
         object.__setattr__(self, "particles", as_count(self.particles, "particles"))
         object.__setattr__(self, "steps", as_count(self.steps, "steps"))
         object.__setattr__(self, "seeding", as_seeding(self.seeding))
-        for name in ("flow_field", "name"):
-            if not isinstance(text := getattr(self, name), str | None):
+        for name, text in (("flow_field", self.flow_field), ("name", self.name)):
+            if text is not None and not isinstance(text, str):
                 raise InputError(f"{name} must be text or None, not {text!r}")
         if self.imbalance is not None:
             if not isinstance(self.imbalance, Real) or not 0 < float(self.imbalance) < math.inf:

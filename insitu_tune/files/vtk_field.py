@@ -1,5 +1,8 @@
 """Uniform and rectilinear fields from VTK files."""
 
+import mmap
+import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +26,7 @@ _XML_READERS = {
     "StructuredGrid": vtkIOXML.vtkXMLStructuredGridReader,
 }
 _GRIDS = "only uniform and rectilinear grids can be advected through"
+_LONGEST_STRING = 2**31 - 64  # that VTK's reader takes
 _STRAIGHTNESS = 1e-3  # of a cell: how far a structured grid's point may be off its lines
 
 
@@ -57,11 +61,8 @@ def _read_data_set(path: Path) -> Any:
     with path.open("rb") as file:
         start = file.read(4096)
     with _complaints() as complaints:
-        if start.lstrip().lower().startswith(b"# vtk"):
-            reader = vtkIOLegacy.vtkDataSetReader()
-            reader.ReadAllScalarsOn()
-            reader.ReadAllVectorsOn()
-            reader.ReadAllFieldsOn()
+        if start.removeprefix(BOM_UTF8).lstrip().lower().startswith(b"# vtk"):
+            reader = _legacy_reader(path, start)
         elif b"<VTKFile" in start:
             tester = vtkIOXML.vtkXMLFileReadTester()
             tester.SetFileName(str(path))
@@ -69,19 +70,46 @@ def _read_data_set(path: Path) -> Any:
             if (kind := tester.GetFileDataType()) not in _XML_READERS:
                 raise InputError(f"it holds a VTK {kind or 'file of no known type'}; {_GRIDS}")
             reader = _XML_READERS[kind]()
+            reader.SetFileName(str(path))
         else:
             raise InputError("it is not a VTK file (.vtk, .vti, .vtr or .vts)")
-        reader.SetFileName(str(path))
         reader.Update()
         data = reader.GetOutputDataObject(0)
-    if said := [line for line in complaints.GetOutput().splitlines() if line.strip()]:
-        detail = said[min(1, len(said) - 1)].split("): ")[-1]
+    if data and not any(map(data.IsA, ("vtkImageData", "vtkRectilinearGrid", "vtkStructuredGrid"))):
+        raise InputError(f"it holds a {data.GetClassName()}; {_GRIDS}")
+    text = complaints.GetOutput()  # bytes, if it quotes something that is not UTF-8
+    text = text.decode(errors="replace") if isinstance(text, bytes) else text
+    if said := [line for line in text.splitlines() if line.strip()]:
+        detail = "".join(filter(str.isprintable, said[min(1, len(said) - 1)].split("): ")[-1]))
         raise InputError(f"it is truncated or damaged (VTK says: {detail})")
     if data is None:
         raise InputError("it is truncated or damaged")
-    if not any(map(data.IsA, ("vtkImageData", "vtkRectilinearGrid", "vtkStructuredGrid"))):
-        raise InputError(f"it holds a {data.GetClassName()}; {_GRIDS}")
     return data
+
+
+def _legacy_reader(path: Path, start: bytes) -> Any:
+    if kind := re.search(rb"(?im)^\s*dataset\s+(polydata|unstructured_grid)", start):
+        raise InputError(f"it holds a VTK {kind[1].decode()}; {_GRIDS}")
+    # VTK crashes on some files that end this early.
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if not re.search(rb"(?i)(point|cell)_data", content):
+            raise InputError(
+                "it has no vectors, nor any other point or cell data; is it truncated?"
+            )
+    reader = vtkIOLegacy.vtkDataSetReader()
+    reader.ReadAllScalarsOn()
+    reader.ReadAllVectorsOn()
+    reader.ReadAllFieldsOn()
+    if re.search(rb"(?im)^\s*binary\s*$", start) or path.stat().st_size >= _LONGEST_STRING:
+        reader.SetFileName(str(path))
+        return reader
+    # When text ends in mid-array, VTK silently leaves the rest uninitialised. With an empty
+    # section behind it, it meets a word where it expects a number, and complains.
+    text = b"\n".join(path.read_bytes().removeprefix(BOM_UTF8).strip().splitlines())
+    text += b"\nFIELD end 0\n"
+    reader.ReadFromInputStringOn()
+    reader.SetInputString(text, len(text))
+    return reader
 
 
 @contextmanager

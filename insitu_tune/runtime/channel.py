@@ -1,11 +1,14 @@
-"""All of the tuner's MPI: a broadcast before each cycle and a reduction after it."""
+"""All of the tuner's MPI: a broadcast before each cycle, and the ranks' times after it.
+
+What a failed rank must take part in goes straight to or from rank 0. `Ireduce` would not
+do: a rank inside its tree that exits without waiting leaves rank 0 waiting for ever.
+"""
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
 
 from insitu_tune.core import errors
 from insitu_tune.core.errors import InsituTuneError
@@ -13,7 +16,7 @@ from insitu_tune.core.errors import InsituTuneError
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm, Request
 
-_PATIENCE_AT_EXIT = 2.0  # seconds
+_TIMES, _LAST_WORD = 1, 2  # tags
 
 # Operations that a failed rank did not wait for. MPI uses their buffers until they complete.
 _unwatched: list[tuple[list[Request], Any]] = []
@@ -25,6 +28,9 @@ class Timing(NamedTuple):
     seconds: float | None = None
     work: float | None = None
     failed: bool = False
+
+
+_NOT_KNOWN_HERE = Timing()
 
 
 class Channel:
@@ -39,11 +45,11 @@ class Channel:
 
     def announce(self, numbers: Sequence[int], error: InsituTuneError | None) -> list[int]:
         """Return rank 0's `numbers` on all ranks at the same moment, or raise its `error`."""
-        message = np.array([error is not None, *numbers], np.int64)
+        message = array("q", (error is not None, *numbers))  # quicker to make than numpy's
         self.comm.Barrier()  # a broadcast alone lets rank 0 run ahead of a late rank
         self.comm.Bcast(message)
         _reap()
-        failed, *received = message.tolist()
+        failed, *received = message
         if failed:
             shared = self.comm.bcast(error)
             raise error or shared
@@ -51,27 +57,35 @@ class Channel:
 
     def report(self, seconds: float, work: float | None) -> Timing:
         """Give this rank's part of a cycle. The result holds on rank 0 only."""
-        requests, buffer = self._post(seconds, work, failed=False)
+        requests, parts = self._post(seconds, work, failed=False)
         self._mpi.Request.Waitall(requests)
-        slowest, failed, total, counted = buffer[4:].tolist()
-        return Timing(None if failed else slowest, total if counted else None, bool(failed))
+        if not self.leads:
+            return _NOT_KNOWN_HERE
+        times, failures, amounts, counted = zip(*parts, strict=True)
+        failed = any(failures)
+        return Timing(
+            None if failed else max(times), sum(amounts) if any(counted) else None, failed
+        )
 
     def report_failure(self) -> None:
         """Give this rank's part of a cycle that raised, waiting for no one."""
         _leave_unwatched(*self._post(0.0, None, failed=True))
 
     def last_word(self, error: InsituTuneError | None, wait: bool) -> InsituTuneError | None:
-        """Broadcast an error that no later cycle will carry. Return it if `wait` is set."""
-        message = np.zeros(1024, np.uint8)
+        """Pass on rank 0's error when no later cycle will. Return it if `wait` is set."""
+        message = bytearray(1024)
         if error is not None:
             text = f"{type(error).__name__} {error}".encode(errors="replace")[: len(message)]
-            message[: len(text)] = list(text)
-        request = self.comm.Ibcast(message)
+            message[: len(text)] = text
+        if self.leads:
+            requests = [self.comm.Isend(message, r, _LAST_WORD) for r in range(1, self.comm.size)]
+        else:
+            requests = [self.comm.Irecv(message, 0, _LAST_WORD)]
         if not wait:
-            _leave_unwatched([request], message)
+            _leave_unwatched(requests, message)
             return None
-        request.Wait()
-        name, _, rest = message.tobytes().rstrip(b"\0").decode(errors="replace").partition(" ")
+        self._mpi.Request.Waitall(requests)
+        name, _, rest = message.rstrip(b"\0").decode(errors="replace").partition(" ")
         return error or (getattr(errors, name)(rest) if name else None)
 
     def close(self) -> None:
@@ -83,10 +97,11 @@ class Channel:
         return self._mpi.Is_finalized()
 
     def _post(self, seconds: float, work: float | None, failed: bool) -> tuple[list[Request], Any]:
-        buffer = np.array([seconds, failed, work or 0.0, work is not None, 0, 0, 0, 0], np.float64)
-        maxima = self.comm.Ireduce(buffer[:2], buffer[4:6], self._mpi.MAX)
-        sums = self.comm.Ireduce(buffer[2:4], buffer[6:], self._mpi.SUM)
-        return [maxima, sums], buffer
+        own = array("d", (seconds, failed, work or 0.0, work is not None))
+        if not self.leads:
+            return [self.comm.Isend(own, 0, _TIMES)], own
+        parts = [own[:] for _ in range(self.comm.size)]
+        return [self.comm.Irecv(parts[rank], rank, _TIMES) for rank in range(1, len(parts))], parts
 
 
 def _leave_unwatched(requests: list[Request], buffer: Any) -> None:

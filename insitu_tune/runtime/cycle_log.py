@@ -11,13 +11,17 @@ from typing import Any
 from insitu_tune.core.errors import LogError, describe
 
 FORMAT = 1
-_ENCODER = json.JSONEncoder(default=repr, allow_nan=False)
+_ENCODER = json.JSONEncoder(default=repr, allow_nan=False, check_circular=False)
 
 
 class CycleLog:
-    """Appends each line with one unbuffered write, so a kill loses no finished cycle."""
+    """Appends each line with one unbuffered write, so a kill loses no finished cycle.
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    Every line starts with the format, and with the `constants` of the run.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], constants: Mapping[str, Any]) -> None:
+        self._start = _ENCODER.encode({"format": FORMAT, **constants})[:-1] + ", "
         try:
             self._path = Path(path)
             self._path.parent.mkdir(parents=True, exist_ok=True)
@@ -30,7 +34,7 @@ class CycleLog:
 
     def append(self, record: Mapping[str, Any]) -> None:
         try:
-            line = ("\n" * self._torn + _ENCODER.encode(record) + "\n").encode()
+            line = ("\n" * self._torn + self._start + _ENCODER.encode(record)[1:] + "\n").encode()
             while line:
                 line = line[os.write(self._descriptor, line) :]
                 self._torn = bool(line)

@@ -23,8 +23,9 @@ class Knobs:
             raise InputError(f"knobs must map names to lists of values, not {knobs!r}")
         self.listed = None if knobs is None else {n: _checked(n, v) for n, v in knobs.items()}
         self._declared = {n: v for n, v in (self.listed or {}).items() if n not in _BUILT_IN}
+        self._decoded: dict[tuple[int, ...], Settings] = {}
         self.baseline = Settings(
-            *(self.values(name)[0] for name in _BUILT_IN),
+            **{name: self.values(name)[0] for name in _BUILT_IN},
             extra={name: values[0] for name, values in self._declared.items()},
         )
 
@@ -42,6 +43,12 @@ class Knobs:
         return numbers + [v.index(settings.extra[name]) for name, v in self._declared.items()]
 
     def decode(self, numbers: Sequence[int]) -> Settings:
+        """Undo `encode`. The candidates are few, so each is built and checked only once."""
+        if (key := tuple(numbers)) not in self._decoded:
+            self._decoded[key] = self._build(key)
+        return self._decoded[key]
+
+    def _build(self, numbers: Sequence[int]) -> Settings:
         batch_size, delay_send, launch_size, *places = numbers
         extra = {n: v[place] for (n, v), place in zip(self._declared.items(), places, strict=True)}
         return Settings(batch_size or None, bool(delay_send), launch_size or None, extra)

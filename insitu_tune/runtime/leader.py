@@ -2,6 +2,7 @@
 
 import logging
 import os
+from dataclasses import fields
 from datetime import UTC, datetime
 from time import perf_counter
 from typing import Any
@@ -10,14 +11,14 @@ from insitu_tune.core.errors import InputError, InsituTuneError, describe
 from insitu_tune.core.machine import machine, new_run_id
 from insitu_tune.core.values import Settings, Workload
 from insitu_tune.runtime.channel import Timing
-from insitu_tune.runtime.cycle_log import FORMAT, CycleLog
+from insitu_tune.runtime.cycle_log import CycleLog
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.model import load_model
 from insitu_tune.runtime.oracle import Decision, Oracle
 
 logger = logging.getLogger("insitu_tune")
 
-_WORKLOAD_KEYS = ("particles", "steps", "seeding", "flow_field", "name", "imbalance")
+_NO_WORKLOAD = dict.fromkeys(field.name for field in fields(Workload))
 
 
 class Leader:
@@ -31,8 +32,7 @@ class Leader:
         self.decision = self._fallback = Decision(knobs.baseline, "no_model")
         self._knobs = knobs
         self._strict = strict
-        self._job = {"machine": machine(), "ranks": ranks, "kernel": kernel}
-        self._run_id = new_run_id()
+        self._job = {"run_id": new_run_id(), "machine": machine(), "ranks": ranks, "kernel": kernel}
         self._oracle: Oracle | None = None
         self._model_name: str | None = None
         self._log: CycleLog | None = None
@@ -63,7 +63,7 @@ class Leader:
 
     def open_log(self, path: str | os.PathLike[str]) -> None:
         try:
-            self._log = CycleLog(path)
+            self._log = CycleLog(path, {**self._job, "model": self._model_name})
         except Exception as error:
             self._fail("log", error, "running without it")
 
@@ -109,24 +109,20 @@ class Leader:
     def _record(self, timing: Timing) -> dict[str, Any]:
         settings = self.decision.settings
         return {
-            "format": FORMAT,
-            "run_id": self._run_id,
             "cycle": self._cycle,
             "timestamp": datetime.now(UTC).isoformat(timespec="milliseconds"),
-            **self._job,
-            **{key: getattr(self._workload, key, None) for key in _WORKLOAD_KEYS},
+            **(vars(self._workload) if self._workload else _NO_WORKLOAD),
             "batch_size": settings.batch_size,
             "delay_send": settings.delay_send,
             "launch_size": settings.launch_size,
-            "extra": dict(settings.extra),
+            "extra": dict(settings.extra) if settings.extra else {},
             "reason": self.decision.reason,
             "caveat": self.decision.caveat,
             "predicted_speedup": self.decision.predicted_speedup,
             "seconds": timing.seconds,
             "work": timing.work,
             "failed": timing.failed,
-            "decision_seconds": self._decision_seconds,
-            "model": self._model_name,
+            "decision_seconds": round(self._decision_seconds, 7),
         }
 
     def _fail(self, topic: str, error: Exception, consequence: str) -> None:

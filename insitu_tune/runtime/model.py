@@ -1,5 +1,6 @@
 """Load an exported model and score with onnxruntime."""
 
+import math
 import os
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ class Model:
             scores: NDArray[np.float32] = self._session.run([OUTPUT], {INPUT: rows})[0].ravel()
         except Exception as error:  # onnxruntime's errors share no base class
             raise ModelError(f"the model failed to score: {describe(error)}") from error
-        if len(scores) != len(rows) or not np.isfinite(scores).all():
+        if len(scores) != len(rows) or not math.isfinite(scores.dot(scores)):
             raise ModelError("the model returned NaN, infinity or the wrong number of scores")
         return scores
 

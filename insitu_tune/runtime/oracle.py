@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.features import field_key
+from insitu_tune.core.features import CandidateRows, field_key
 from insitu_tune.core.model_card import ModelCard, Ranges
 from insitu_tune.core.values import Settings, Workload
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.model import Model
 
-_BATCH_SIZES = 160  # log-spaced; each is tried with and without delay send
+_BATCH_SIZES = 128  # log-spaced; each is tried with and without delay send
 _REACH = 10  # a count within this factor of the model's range is scored at the range's edge
 
 
@@ -48,11 +48,13 @@ class Oracle:
         self._from_default = baseline.batch_size is None and baseline.delay_send
         first = baseline.batch_size, baseline.delay_send
         others = [pair for pair in _candidates(model.card.ranges, knobs) if pair != first]
-        self._candidates = [first, *others]
-        self._batch_sizes = np.array([batch for batch, _ in self._candidates], np.float64)
-        self._delays = np.array([delay for _, delay in self._candidates], np.float32)
+        pairs = [first, *others]
+        self._candidates = [replace(baseline, batch_size=b, delay_send=d) for b, d in pairs]
+        batch_sizes = np.array([batch for batch, _ in pairs], np.float64)
         if seen := model.card.ranges.batch_size:
-            self._batch_sizes = self._batch_sizes.clip(*seen)  # only the baseline can be outside
+            batch_sizes = batch_sizes.clip(*seen)  # only the baseline can be outside
+        delays = np.array([delay for _, delay in pairs])
+        self._rows = CandidateRows(model.card.features, delays, batch_sizes)
 
     def decide(self, workload: Workload) -> Decision:
         card = self._model.card
@@ -67,22 +69,17 @@ class Oracle:
                 return Decision(self._baseline, "out_of_range", None, f"{caveat}; it is not used")
             caveat += "; the nearest workload inside it is scored instead"
 
-        field = field_key(workload.flow_field or "")
-        scores = self._model.score(
-            card.features.encode(
-                field, workload.seeding, self._delays, particles, steps, self._batch_sizes
-            )
-        )
+        field = field_key(workload.flow_field or "") if card.features.flow_fields else ""
+        scores = self._model.score(self._rows.encode(field, workload.seeding, particles, steps))
         if self._from_default:
             scores[0] = 1.0  # by definition; the default is not in the training data
         best = int(scores.argmax())
-        batch_size, delay_send = self._candidates[best]
-        if best == 0 or scores[0] <= 0:
+        settings, baseline_score = self._candidates[best], scores.item(0)
+        if best == 0 or baseline_score <= 0:
             return Decision(self._baseline, "no_gain", 1.0, caveat)
-        if self._variant == "II" and batch_size is not None and batch_size >= workload.steps:
+        if self._variant == "II" and (settings.batch_size or -1) >= workload.steps:
             return Decision(self._baseline, "batch_not_under_steps", 1.0, caveat)
-        settings = replace(self._baseline, batch_size=batch_size, delay_send=delay_send)
-        return Decision(settings, "model", float(scores[best] / scores[0]), caveat)
+        return Decision(settings, "model", scores.item(best) / baseline_score, caveat)
 
 
 def _candidates(seen: Ranges, knobs: Knobs) -> list[tuple[int | None, bool]]:

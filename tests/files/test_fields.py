@@ -118,7 +118,7 @@ def test_unusable_files_name_the_cause(tmp_path, capfd):
         (write(tmp_path / "none.vti", image(), p=v[..., 0]), None, "no vectors"),
         (write(tmp_path / "bent.vts", bent, v=v), None, "curvilinear"),
         (write(tmp_path / "rotated.vti", rotated, v=v), None, "rotated"),
-        (write(tmp_path / "mesh.vtk", vtkCommonDataModel.vtkPolyData()), None, "vtkPolyData"),
+        (write(tmp_path / "mesh.vtk", vtkCommonDataModel.vtkPolyData()), None, "POLYDATA"),
         (str(tmp_path / "text.vtk"), None, "not a VTK file"),
         (str(tmp_path / "absent.vtk"), None, "no such file"),
         ("tank:1", None, "size"),

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-TIME_OUT = 150
+TIME_OUT = 120
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 PROGRAM = [sys.executable, "-m", "insitu_tune"]
 

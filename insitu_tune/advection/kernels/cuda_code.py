@@ -1,5 +1,6 @@
 """What runs on the GPU. A thread takes `stepping`'s steps, so it gets the cpu kernel's bits."""
 
+from collections.abc import Callable
 from typing import Any
 
 from insitu_tune.advection.kernels.scalars import read_float32, read_float64
@@ -11,10 +12,14 @@ with needs_extra("cuda", "the cuda kernel"):
     import numba_cuda  # noqa: F401  (without it, `numba.cuda` is an older stand-in)
     from numba import cuda
 
+__all__ = ["advance_ring", "copy_between_rings", "cuda", "gather"]
+
+_on_gpu: Callable[[Callable[..., None]], Any] = cuda.jit
+
 KEPT, LEFT, STEPS = range(3)  # the tallies of a launch
 
 
-@cuda.jit
+@_on_gpu
 def advance_ring(
     t: Any, buffers: Any, places: Any, step_size: float, last_step: int, batch: int
 ) -> None:
@@ -32,14 +37,14 @@ def advance_ring(
             leavers[cuda.atomic.add(tallies, LEFT, 1)] = particle
 
 
-@cuda.jit
+@_on_gpu
 def copy_between_rings(rings: Any, first: int, count: int, place: int) -> None:
     source, target = rings
     for n in range(cuda.grid(1), count, cuda.gridsize(1)):
         target[(place + n) % len(target)] = source[(first + n) % len(source)]
 
 
-@cuda.jit
+@_on_gpu
 def gather(address: int, strides: Any, item_size: int, values: Any) -> None:
     """Copy a strided 3-D array, given by its address, into `values`."""
     _, across, deep = values.shape

@@ -53,16 +53,17 @@ def _read(builder: Any, address: Any, kind: Any) -> Any:
 def _define(function: Any, arguments: list[Any], build: Callable[..., Any]) -> None:
     """Compile calls of `function` as `build(builder, *values)`, which gives a float64."""
 
-    @intrinsic
+    @intrinsic  # type: ignore[untyped-decorator]
     def instruction(_typing: Any, values: Any) -> Any:
         def generate(_context: Any, builder: Any, _signature: Any, packed: Any) -> Any:
             return build(builder, *cgutils.unpack_tuple(builder, packed[0]))
 
         return types.float64(types.Tuple(arguments)), generate
 
-    @overload(function, strict=False, jit_options={"forceinline": True})
-    def _compiled(*_types: Any) -> Any:
+    def implement(*_types: Any) -> Any:
         return lambda *values: instruction(values)
+
+    overload(function, strict=False, jit_options={"forceinline": True})(implement)
 
 
 _define(fma, [types.float64] * 3, lambda b, *values: call_llvm(b, "llvm.fma.f64", values))

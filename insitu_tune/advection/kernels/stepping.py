@@ -16,7 +16,7 @@ _END_POINT = 4  # after stages 0 to 3: the step is taken if its end point is in 
 
 
 @inlined
-def corner_address(storage: Any, slot: int, component: int, cell: Any) -> Any:
+def corner_address(storage: Any, slot: Any, component: int, cell: Any) -> Any:
     """Return the address of a component at the lowest corner of a cell."""
     return (
         storage[slot, component, ADDRESS]

@@ -21,13 +21,13 @@ _INT = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
-class _VectorType(types.Type):
+class _VectorType(types.Type):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__(name="insitu_tune.vector")
 
 
 @register_model(_VectorType)
-class _VectorModel(models.PrimitiveModel):
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _VECTOR)
 
@@ -59,7 +59,7 @@ def _pointer(context: Any, builder: Any, kind: Any, table: Any, row: Any, column
     return builder.bitcast(first, _VECTOR.as_pointer())
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def load(_typing: Any, table: Any, row: Any, column: Any) -> Any:
     """Return `table[row, column : column + WIDTH]`."""
 
@@ -69,7 +69,7 @@ def load(_typing: Any, table: Any, row: Any, column: Any) -> Any:
     return VECTOR(table, types.int64, types.int64), generate
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def store(_typing: Any, table: Any, row: Any, column: Any, vector: Any) -> Any:
     """Set `table[row, column : column + WIDTH]`."""
 
