@@ -1,9 +1,10 @@
 """What is advected (`Workload`) and how (`Settings`)."""
 
 import math
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral, Real
+from typing import NoReturn
 
 import numpy as np
 
@@ -38,30 +39,19 @@ def as_seeding(word: object) -> str:
     return seeding
 
 
-class _FrozenMapping(Mapping[str, Hashable]):
-    """Unlike a mapping proxy, this can be hashed, pickled and copied."""
+class _FrozenMapping(dict[str, Hashable]):
+    """Unlike a mapping proxy, this can be hashed, pickled and written as JSON."""
 
-    def __init__(self, items: Mapping[str, Hashable]) -> None:
-        self._items = dict(items)
-        self._hash = hash(frozenset(self._items.items()))
-
-    def __getitem__(self, key: str) -> Hashable:
-        return self._items[key]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._items)
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __hash__(self) -> int:
-        return self._hash
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
 
     def __reduce__(self) -> tuple[type, tuple[dict[str, Hashable]]]:
-        return type(self), (self._items,)  # string hashes differ between processes
+        return type(self), (dict(self),)
 
-    def __repr__(self) -> str:
-        return repr(self._items)
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise TypeError("settings cannot be changed")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
 
 
 _NO_EXTRA = _FrozenMapping({})
@@ -94,6 +84,7 @@ class Settings:
         if self.extra is not _NO_EXTRA:
             try:
                 object.__setattr__(self, "extra", _FrozenMapping(self.extra))
+                hash(self.extra)
             except (TypeError, ValueError) as error:
                 raise InputError(f"extra must map names to hashable values: {error}") from error
 

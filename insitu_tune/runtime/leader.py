@@ -59,7 +59,8 @@ class Leader:
                 return
             kernel, trained_on = self._job["kernel"], loaded.card.machine.get("kernel")
             if kernel and trained_on and kernel not in trained_on:
-                self._warn("kernel", f"the model has timings of {trained_on}, not of {kernel!r}")
+                theirs = " and ".join(map(repr, trained_on))
+                self._warn("kernel", f"the model was trained on the kernel {theirs}, not {kernel!r}")
 
     def open_log(self, path: str | os.PathLike[str]) -> None:
         try:
@@ -115,7 +116,7 @@ class Leader:
             "batch_size": settings.batch_size,
             "delay_send": settings.delay_send,
             "launch_size": settings.launch_size,
-            "extra": dict(settings.extra) if settings.extra else {},
+            "extra": settings.extra,
             "reason": self.decision.reason,
             "caveat": self.decision.caveat,
             "predicted_speedup": self.decision.predicted_speedup,

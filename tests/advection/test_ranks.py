@@ -14,6 +14,8 @@ from insitu_tune.advection.records import PAGE
 from tests.support.flows import along_x, assert_same, rotation, sampled, scattered, share, swirl
 from tests.support.jobs import on_ranks
 
+pytestmark = pytest.mark.mpi
+
 EVERY_SETTING = [Settings(*v) for v in itertools.product((None, 1, 7), (True, False), (None, 33))]
 both_sends = pytest.mark.parametrize("synchronous", [False, True], ids=["eager", "synchronous"])
 

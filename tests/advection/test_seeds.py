@@ -67,6 +67,7 @@ def _same_set_made_in_place(comm):
             assert advect(spread, generate(spread), 1, 1e-300).counters.messages == 0
 
 
+@pytest.mark.mpi
 def test_generators_make_the_same_set_in_place_on_any_ranks():
     on_ranks(4, _same_set_made_in_place)
 
@@ -91,5 +92,6 @@ def _every_way_of_passing_seeds(comm):
         assert resumed is None
 
 
+@pytest.mark.mpi
 def test_seeds_may_be_everywhere_on_rank_0_or_local():
     on_ranks(3, _every_way_of_passing_seeds)

@@ -93,6 +93,7 @@ def test_every_way_of_running_and_writing_gives_the_same_particles(tmp_path):
         ("300", "300 --colour red", "--colour", 2),
     ],
 )
+@pytest.mark.mpi
 def test_bad_input_gets_one_line_and_no_file(tmp_path, old, new, cause, ranks):
     words = ["advect", "--out", "ends.csv", *USUAL.replace(old, new).split()]
     done = cli(*words, ranks=ranks if ranks > 1 else None, cwd=tmp_path)

@@ -12,6 +12,8 @@ from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.jobs import job_command, on_ranks, run, succeeded
 from tests.support.models import broken_models, peaked_model
 
+pytestmark = pytest.mark.mpi
+
 USUAL = Workload(10_000, 1_000, "region", "tank", name="lines", imbalance=1.5)
 
 

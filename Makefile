@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint clean
+
+demo: .venv/demo.installed
+	$(BIN)/insitu-tune demo
+
+test: .venv/test.installed
+	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+
+lint: .venv/test.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+clean:
+	rm -rf .venv demo-output
+
+.venv/created:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or newer is needed: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv .venv
+	@touch $@
+
+.venv/demo.installed: .venv/created pyproject.toml
+	$(INSTALL) --editable '.[demo]'
+	@touch $@
+
+.venv/test.installed: .venv/created pyproject.toml
+	$(INSTALL) $(PIP_FLAGS) --editable '.[all,mpich,dev]'
+	@touch $@
