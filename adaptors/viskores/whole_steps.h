@@ -56,6 +56,21 @@ struct FiniteEvaluator : tk::cont::ExecutionObjectBase
   }
 };
 
+// The stock stepper samples from GetEvaluationPosition() and adds the step to GetPosition().
+// With the latter at zero it returns the step itself, which float32 would lose in a sum.
+struct RelativeParticle : tk::Particle
+{
+  tk::Vec3f InBlock;
+
+  ON_DEVICE explicit RelativeParticle(const tk::Vec3f& inBlock)
+    : tk::Particle(tk::Vec3f(0), 0)
+    , InBlock(inBlock)
+  {
+  }
+
+  ON_DEVICE tk::Vec3f GetEvaluationPosition(const tk::FloatDefault&) const { return this->InBlock; }
+};
+
 // The worklet's "integral curve". A particle's only state is its float64 position, so
 // where a launch happens to end cannot change its path.
 struct WholeStepsExec
@@ -64,30 +79,30 @@ struct WholeStepsExec
   tk::cont::ArrayHandle<tk::Vec3f_64>::WritePortalType Positions;
   tk::cont::ArrayHandle<tk::Int64>::WritePortalType StepsLeft; // negated to stop a particle
 
-  ON_DEVICE tk::Particle GetParticle(tk::Id index) const
+  ON_DEVICE RelativeParticle GetParticle(tk::Id index) const
   {
     const tk::Vec3f_64 position = this->Positions.Get(index);
     tk::Vec3f local(0.5f);
     for (int axis = 0; axis < 3; ++axis)
       if (this->Block.Extent[axis] > 0)
         local[axis] = position[axis] - this->Block.CornerFor(position[axis], axis);
-    return tk::Particle(local, index);
+    return RelativeParticle(local);
   }
 
   ON_DEVICE void StepUpdate(tk::Id index,
-                            const tk::Particle& before,
+                            const tk::Particle&,
                             tk::FloatDefault,
-                            const tk::Vec3f& end) const
+                            const tk::Vec3f& step) const
   {
-    // A step that moves nothing is a stall, or is lost in float32.
-    bool accepted = end != before.GetPosition();
+    bool accepted = step != tk::Vec3f(0); // only the caller can tell a stall
     tk::Vec3f_64 position = this->Positions.Get(index);
     for (int axis = 0; axis < 3; ++axis)
       if (this->Block.Extent[axis] > 0)
       {
-        accepted = accepted && end[axis] > 0 && end[axis] < this->Block.Extent[axis];
-        if (end[axis] != before.GetPosition()[axis])
-          position[axis] = this->Block.CornerFor(position[axis], axis) + end[axis];
+        const double corner = this->Block.CornerFor(position[axis], axis);
+        position[axis] += step[axis];
+        const double end = position[axis] - corner;
+        accepted = accepted && end > 0 && end < this->Block.Extent[axis];
       }
     if (!accepted)
       return this->Stop(index);

@@ -59,5 +59,9 @@ class Atlas:
         return Holding(Box.from_row(row), row[6], row[7])
 
     def around(self, points: Box) -> dict[int, Holding]:
-        """Return the blocks and images that hold any of `points`, by number."""
-        return {number: self.holding(number) for number in self._index.meeting(points)}
+        """Return the blocks and images that hold any of `points`, by number.
+
+        Blocks come first, in an order that does not depend on which ranks hold them.
+        """
+        found = [(number, self.holding(number)) for number in self._index.meeting(points)]
+        return dict(sorted(found, key=lambda item: (item[0] >= self.block_count, item[1].points)))

@@ -112,7 +112,7 @@ def _spans(block: Block, shape: tuple[int, ...]) -> list[Span]:
         return [Span.even(*axis) for axis in zip(origin, spacing, shape, strict=True)]
     if block.origin is not None or block.spacing is not None:
         raise InputError("give a block either coords, or origin and spacing, not both")
-    lines = [_numbers(line, "coords") for line in block.coords]
+    lines = [_numbers(line, "coords") for line in block.coords] if np.iterable(block.coords) else []
     if len(lines) == 2:
         lines.append(np.zeros(1))
     if [line.shape for line in lines] != [(points,) for points in shape]:

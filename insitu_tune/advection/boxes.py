@@ -72,7 +72,9 @@ class BoxIndex:
     """Equal bins over the grid, each listing the boxes that reach into it.
 
     Bins are about the size of a box, so a look-up reads a few entries however many
-    boxes there are. Bin `b` lists `members[starts[b]:starts[b + 1]]`, in ascending order.
+    boxes there are. Bin `b` lists `members[starts[b]:starts[b + 1]]`. They are ordered by
+    position and not by number, so that which of two overlapping boxes is found first does
+    not depend on the ranks that hold them.
     """
 
     def __init__(self, rows: NDArray[np.int64], extent: Sequence[int]) -> None:
@@ -92,7 +94,7 @@ class BoxIndex:
         i, j = np.divmod(rest, reach[box, 1])
         bins = np.ravel_multi_index((first[box] + np.stack([i, j, k], 1)).T, self.bins)
 
-        order = np.argsort(bins, kind="stable")
+        order = np.lexsort((*rows[box, :6].T, bins))
         self.members = box[order].astype(np.int32)
         self.starts = np.searchsorted(bins[order], np.arange(self.bins.prod() + 1)).astype(np.int64)
 

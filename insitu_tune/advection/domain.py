@@ -40,7 +40,7 @@ class Domain:
         comm: The ranks that take part. Default: the world.
         period: The length after which each axis wraps, or None where it does not.
         check_overlap: Compare the points that blocks share. Turn this off if the
-            arrays are not filled yet.
+            arrays are not filled yet; one rank is enough.
     """
 
     def __init__(
@@ -58,14 +58,16 @@ class Domain:
             periods = _periods(period)
             if channel.rank == 0:
                 compile_all()  # first, so that the others find it in the cache
-        described = channel.allgather((periods, [block.spans for block in interiors]))
+        described = channel.allgather(
+            (periods, bool(check_overlap), [block.spans for block in interiors])
+        )
         with together(channel):
             compile_all()
-            if any(theirs != periods for theirs, _ in described):
+            if any(theirs != periods for theirs, _, _ in described):
                 raise InputError("period differs between ranks")
-            atlas = Atlas([spans for _, spans in described], periods)
+            atlas = Atlas([spans for _, _, spans in described], periods)
             self._blocks = [_three_components(block, atlas.axes) for block in interiors]
-        if check_overlap and atlas.block_count > 1:
+        if all(check for _, check, _ in described) and (atlas.block_count > 1 or any(periods)):
             check_shared_points(atlas, self._blocks, channel)
         self._seams = Seams(atlas, channel)
         self._has_seams = channel.allreduce(len(self._seams.cells)) > 0
@@ -75,7 +77,8 @@ class Domain:
         boxes = np.vstack(channel.allgather(np.array(own, np.int64).reshape(-1, RANK + 1)))
         self.axes = atlas.axes
         self.fields = self._blocks + [list(np.moveaxis(v, 3, 0)) for v in self._seams.velocities]
-        self.tables = build_tables(self.axes, boxes, channel.rank, self.fields)
+        with together(channel):
+            self.tables = build_tables(self.axes, boxes, channel.rank, self.fields)
 
     @property
     def bounds(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -119,12 +122,13 @@ def _periods(period: Any) -> list[float | None]:
 
 def _three_components(block: Interior, axes: Sequence[Axis]) -> list[NDArray[Any]]:
     """Stretch a 2-D field over the one cell of its flat axis, with no flow along it."""
-    if len(block.components) == 2 and not axes[2].flat:
+    along = [index for index, axis in enumerate(axes) if not axis.flat]
+    if len(block.components) < len(along):
         raise InputError("a 3-D field needs three velocity components, but a block has two")
-    if not any(axis.flat for axis in axes):
+    if len(along) == 3:
         return block.components
+    # Two components are x and y, unless the field extends along z.
+    places = along if len(block.components) == 2 and not axes[2].flat else range(3)
+    given = dict(zip(places, block.components, strict=False))
     shape = [2 if axis.flat else span.points for axis, span in zip(axes, block.spans, strict=True)]
-    return [
-        stretched(_ZERO if axis.flat else block.components[index], shape)
-        for index, axis in enumerate(axes)
-    ]
+    return [stretched(given[index] if index in along else _ZERO, shape) for index in range(3)]

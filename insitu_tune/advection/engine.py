@@ -64,6 +64,8 @@ def advect(
         integration = Integration(as_count(steps, "steps"), checked_step_size(step_size))
         if not isinstance(settings, Settings | None):
             raise InputError(f"settings must be a Settings, not {settings!r}")
+        if time_limit is not None and not (isinstance(time_limit, int | float) and time_limit > 0):
+            raise InputError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
         deadline = math.inf if time_limit is None else started + time_limit
         make_kernel = find_kernel(kernel)
     if differ(*extremes(channel, crc32(repr((integration, kernel)).encode()))):

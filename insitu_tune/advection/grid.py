@@ -15,6 +15,7 @@ from insitu_tune.core.errors import InputError
 
 AXES = "xyz"
 _TOLERANCE = 0.01  # of a cell; it lets coordinates that were stored as float32 fit
+_WIDEST_WRAP = 4  # times the widest cell; a wider one is a mistaken period
 _FLAT_REACH = 1e300
 _MOST_CELLS = 100_000_000
 
@@ -180,7 +181,7 @@ def _wrapped(name: str, axis: Axis, period: float) -> Axis:
         return Axis(axis.coords, axis.spacing, period)
     if axis.spacing and abs(gap - axis.spacing) <= _TOLERANCE * axis.spacing:
         return _even_axis(low, axis.spacing, axis.cells + 1, period)
-    if not axis.spacing and gap > 0:
+    if not axis.spacing and 0 < gap <= _WIDEST_WRAP * widths.max():
         return Axis(np.append(axis.coords, low + period), 0.0, period)
     raise InputError(
         f"the period {period:g} does not fit the {name} axis, whose points span {high - low:g}: "

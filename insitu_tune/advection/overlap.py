@@ -29,7 +29,8 @@ def check_overlap(atlas: Atlas, blocks: Sequence[Sequence[NDArray[Any]]], comm: 
         own = atlas.holding(number)
         for other_number, other in atlas.around(own.points).items():
             shared = own.points.common(other.points)
-            if other_number < number and shared.shape.count(1) <= 1:
+            across_wrap = other_number >= atlas.block_count
+            if (other_number < number or across_wrap) and shared.shape.count(1) <= 1:
                 stride = _stride(shared, _MOST_POINTS)
                 pairs.append((own, other, shared, stride))
                 wanted.append(Patch(other.rank, other.block, shared.within(other.points, stride)))
@@ -45,7 +46,7 @@ def check_overlap(atlas: Atlas, blocks: Sequence[Sequence[NDArray[Any]]], comm: 
                 raise InputError(
                     f"the blocks do not fit together: block {own.block} of rank {own.rank} and "
                     f"block {other.block} of rank {other.rank} hold different velocities at "
-                    "points that they share; mark stale layers with ghosts="
+                    "points that they share; mark stale layers with ghosts=, and check any period"
                 )
 
 

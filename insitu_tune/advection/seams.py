@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from insitu_tune.advection.atlas import Atlas, Holding
 from insitu_tune.advection.boxes import Box, subtract
 from insitu_tune.advection.patches import Patch, PatchFetcher
+from insitu_tune.core.collective import together
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -30,17 +31,18 @@ class Seams:
         self.velocities: list[NDArray[np.float64]] = []
         self._targets: list[NDArray[np.float64]] = []
         wanted = []
-        for number in atlas.numbers_on(comm.rank):
-            own = atlas.holding(number).points
-            around = list(atlas.around(own.grown(0, 1)).values())
-            for cells in _seam_cells(own, [holding.points for holding in around], atlas.cells):
-                points = cells.grown(0, 1)
-                velocity = np.zeros((*points.shape, 3))
-                self.cells.append(cells)
-                self.velocities.append(velocity)
-                for part, source in _sources(points, around):
-                    wanted.append(Patch(source.rank, source.block, part.within(source.points)))
-                    self._targets.append(velocity[part.within(points)])
+        with together(comm):
+            for number in atlas.numbers_on(comm.rank):
+                own = atlas.holding(number).points
+                around = list(atlas.around(own.grown(0, 1)).values())
+                for cells in _seam_cells(own, [holding.points for holding in around], atlas.cells):
+                    points = cells.grown(0, 1)
+                    velocity = np.zeros((*points.shape, 3))
+                    self.cells.append(cells)
+                    self.velocities.append(velocity)
+                    for part, source in _sources(points, around):
+                        wanted.append(Patch(source.rank, source.block, part.within(source.points)))
+                        self._targets.append(velocity[part.within(points)])
         self._fetcher = PatchFetcher(comm, wanted)
 
     def refill(self, blocks: Sequence[Sequence[NDArray[Any]]]) -> None:

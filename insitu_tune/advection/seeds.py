@@ -90,7 +90,11 @@ class Seeds:
     @classmethod
     def _generate(cls, domain: Domain, make_pattern: Callable[[], Pattern]) -> Self:
         with together(domain.channel):
-            ids, positions = _own_part(make_pattern(), domain)
+            pattern = make_pattern()
+            ids, positions = _own_part(pattern, domain)
+        arguments = b"".join(np.asarray(value).tobytes() for value in vars(pattern).values())
+        if differ(*extremes(domain.channel, crc32(arguments))):
+            raise InputError("a seed generator's arguments must be the same on every rank")
         return cls(positions, ids)
 
 
@@ -135,7 +139,7 @@ def _positions(values: Any, domain: Domain) -> Points:
         positions = np.ascontiguousarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"seeds must be an (n, 3) array of numbers: {error}") from error
-    if positions.size == 0:
+    if len(positions) == 0:
         return np.empty((0, 3))
     plane = domain.axes[2].plane
     if positions.shape[1:] == (2,) and plane is not None:

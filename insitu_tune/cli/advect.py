@@ -52,6 +52,8 @@ def advect(
     knobs = _fixed_knobs(batch_size=batch_size, delay_send=delay_send, launch_size=launch_size)
     if knobs and model:
         raise InputError("give either --model or fixed settings, not both")
+    if log and log.resolve() == out.resolve():
+        raise InputError("--log and --out must be different files")
     cut, seeding = _parse_cut(blocks), as_seeding(seeding)
 
     comm = job.join(ranks)
@@ -76,7 +78,7 @@ def advect(
 
     with Tuner(model or "default", comm=comm, log=log, knobs=knobs, kernel=kernel) as tuner:
         for cycle in range(cycles):
-            with tuner.cycle(workload) as settings:
+            with job.ended_by_interrupt(), tuner.cycle(workload) as settings:
                 started = perf_counter()
                 result = advection.advect(
                     loaded.domain, start, steps, step_size, settings=settings, kernel=kernel

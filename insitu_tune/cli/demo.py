@@ -1,7 +1,7 @@
 """`insitu-tune demo`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -9,6 +9,10 @@ from insitu_tune.cli import job, options
 from insitu_tune.cli.console import note
 from insitu_tune.core.atomic import check_writable
 from insitu_tune.core.collective import together
+from insitu_tune.core.values import Settings
+
+if TYPE_CHECKING:
+    from insitu_tune.demo import DemoCycle
 
 _HEADINGS = ("cycle", "particles", "steps", "seeding", "batch", "delay", "predicted")
 _ROW = "{:>5} {:>9} {:>6} {:>7} {:>5} {:>5} {:>9} {:>8} {:>10}"
@@ -28,10 +32,9 @@ def demo(
         if leads:
             check_writable(log)
             note(f"starting on {comm.size} rank(s); a first run compiles the kernel")
-    tuned = default = 0.0
+    done = []
     for number, cycle in enumerate(run_demo(log, cycles, comm)):
-        tuned += cycle.tuned_seconds
-        default += cycle.default_seconds
+        done.append(cycle)
         if cycle.decision is None:
             continue
         workload, (settings, _, predicted, _) = cycle.workload, cycle.decision
@@ -51,7 +54,13 @@ def demo(
         print(row, flush=True)
     if leads:
         print(f"\nTuned and default runs gave the same particles. The cycle log is {log}.")
-        print(
-            f"Measured speedup over the default: {default / tuned:.2f}x "
-            f"({tuned:.2f} s tuned, {default:.2f} s default)"
-        )
+        same = [c for c in done if c.decision and c.decision.settings == Settings()]
+        if 0 < len(same) < len(done):
+            print(f"Where the tuner kept the default, which shows the noise: {_speedup(same)}")
+        print(f"Measured speedup over the default: {_speedup(done)}")
+
+
+def _speedup(cycles: "list[DemoCycle]") -> str:
+    tuned = sum(cycle.tuned_seconds for cycle in cycles)
+    default = sum(cycle.default_seconds for cycle in cycles)
+    return f"{default / tuned:.2f}x ({tuned:.2f} s tuned, {default:.2f} s default)"

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import os
 import shutil
+import signal
 import sys
 import sysconfig
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NoReturn
 
 from insitu_tune.cli.console import pass_terminal_on
@@ -46,6 +48,16 @@ def join(ranks: int | None, default: int = 1) -> Intracomm:
             )
         )
     return world
+
+
+@contextmanager
+def ended_by_interrupt() -> Iterator[None]:
+    """Let Ctrl-C end the process at once: Python would wait for compiled code to return."""
+    usual = signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
 
 
 def fail(message: str, status: int, parallel: bool) -> NoReturn:

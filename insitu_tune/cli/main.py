@@ -9,7 +9,7 @@ import typer
 import insitu_tune
 from insitu_tune.cli import adaptor, advect, demo, export, job, suggest, sweep
 from insitu_tune.cli.options import spread_lists
-from insitu_tune.core.errors import InputError, InsituTuneError, describe
+from insitu_tune.core.errors import InputError, InsituTuneError, ModelError, describe
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 for command in (demo.demo, advect.advect, sweep.sweep, export.export, suggest.suggest):
@@ -40,7 +40,10 @@ def main() -> NoReturn:
         if hasattr(error, "format_message"):  # typer's own errors have no public base class
             message, status = " ".join(error.format_message().split()), 2
         elif isinstance(error, InsituTuneError | OSError | MemoryError):
-            message, status = describe(error), 2 if isinstance(error, InputError) else 1
+            message, status = (
+                describe(error),
+                2 if isinstance(error, InputError | ModelError) else 1,
+            )
         else:
             traceback.print_exc()
             job.abort(1)

@@ -51,7 +51,8 @@ def spread_lists(arguments: list[str], options: Collection[str]) -> list[str]:
     current = None
     for argument in arguments:
         if argument.startswith("--"):
-            current = argument if argument in options else None
+            name = argument.partition("=")[0]
+            current = name if name in options else None
         elif current and spread[-1] != current:
             spread.append(current)
         spread.append(argument)

@@ -51,10 +51,15 @@ def sweep(
     )
     with progress("trials", planned.progress.planned, shown=comm.rank == 0) as show:
         state = planned.run(budget or math.inf, lambda now: show(now.done))
-    if not state.done and not state.rows_written:
-        raise InputError("no run fitted in the budget; raise --budget, or sweep smaller workloads")
+    if state.done < state.planned and not state.rows_written:
+        raise InputError(
+            f"no run fitted in the budget ({state.done} of {state.planned} trials are done); "
+            "raise --budget, or sweep smaller workloads"
+        )
     if comm.rank == 0:
         ending = "" if state.done == state.planned else "; run the same command to go on"
+        if state.passed_over:
+            ending += f" ({state.passed_over} workloads did not fit in the time left)"
         print(
             f"{out}: {state.rows_written} runs added; "
             f"{state.done} of {state.planned} trials done{ending}"

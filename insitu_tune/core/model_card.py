@@ -19,12 +19,14 @@ class Ranges:
 
     Attributes:
         batch_size: The least and the greatest number; None if every run had "all".
+        batch_per_step: The greatest ratio of a batch size to its run's step count.
         batch_all: Whether any run had "all".
     """
 
     particles: tuple[int, int]
     steps: tuple[int, int]
     batch_size: tuple[int, int] | None
+    batch_per_step: float
     batch_all: bool
     delay_send: tuple[bool, ...]
     seeding: tuple[str, ...]
@@ -35,6 +37,7 @@ class Ranges:
             particles=_range(values["particles"]),
             steps=_range(values["steps"]),
             batch_size=None if values["batch_size"] is None else _range(values["batch_size"]),
+            batch_per_step=float(values["batch_per_step"]),
             batch_all=bool(values["batch_all"]),
             delay_send=tuple(map(bool, values["delay_send"])),
             seeding=tuple(map(str, values["seeding"])),

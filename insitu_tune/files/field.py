@@ -18,12 +18,14 @@ class Field:
         coords: The points along x, y and z.
         read: Returns the velocities in a window of points, indexed `[i, j, k, component]`.
         region: The corners of the box for region seeding, if the field has one of its own.
+        checksum: Of a file's velocities; it tells apart fields of one name.
     """
 
     name: str
     coords: Sequence[NDArray[np.float64]]
     read: Callable[[tuple[slice, ...]], NDArray[Any]]
     region: tuple[Corner, Corner] | None = None
+    checksum: str = ""
 
     @property
     def shape(self) -> tuple[int, ...]:

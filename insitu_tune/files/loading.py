@@ -27,6 +27,7 @@ class LoadedField(NamedTuple):
     blocks: list[Block]
     domain: Domain
     region: tuple[Corner, Corner] | None
+    checksum: str
 
     def seeds(self, count: int, seeding: str = "whole", seed: int = 0) -> Seeds:
         """Scatter seeds over the whole field, or over its region. Collective."""
@@ -59,7 +60,9 @@ def load_field(
             )
             for window in own_windows(field.shape, blocks, comm.rank, comm.size)
         ]
-    return LoadedField(field.name, field.shape, own, Domain(own, comm=comm), field.region)
+    return LoadedField(
+        field.name, field.shape, own, Domain(own, comm=comm), field.region, field.checksum
+    )
 
 
 def open_field(source: str, array: str | None = None) -> Field:

@@ -11,11 +11,12 @@ from insitu_tune.files.table import Numbers, Row, is_number, read_table
 
 # "x", "X [m]", "seed_x", "x0", "x-coord" and ParaView's "Points:0"
 _AXIS_NAME = re.compile(
-    r"(?:(?:seed|pos|position|coords?|start|points?)[ _:.-]?)?([xyz])"
+    r"(?:(?:p|seed|pos|position|coords?|start|points?)[ _:.-]?)?([xyz])"
     r"(?:0|[ _-]?(?:pos|position|coord|coordinate|c?m|km|mm))?\s*(?:[(\[].*)?"
     r"|points[:_ ]([012])",
     re.IGNORECASE,
 )
+_NOT_X = ("id", "index", "n", "t", "time")
 
 
 def read_seeds(path: Path) -> NDArray[np.float64]:
@@ -27,8 +28,12 @@ def read_seeds(path: Path) -> NDArray[np.float64]:
         raise InputError(f"{path} holds no seeds: expected rows of x, y, z")
     above = sorted(rows[:start] + [row for row in table.comments if row.line < rows[start].line])
     header = next((row for row in reversed(above) if _named_columns(row.cells)), None)
+    for row in rows[:start]:
+        if _spoilt_data(row.cells, below_header=header is not None and row.line > header.line):
+            raise InputError(f"{path}, line {row.line}: this is not a row of x, y, z")
+    titles = rows[start - 1].cells if start else []
     rows = [row for row in rows[start:] if not (header and row.cells == header.cells)]
-    columns = _named_columns(header.cells) if header else _unnamed_columns(rows, path)
+    columns = _named_columns(header.cells) if header else _unnamed_columns(rows, titles, path)
     width = max(len(header.cells) if header else 0, len(rows[0].cells))
 
     def cell(row: Row, column: int) -> str:
@@ -69,6 +74,14 @@ def _looks_like_data(cells: list[str]) -> bool:
     return "nnn" in in_a_row or (sum(numeric) >= 2 and len(numeric) - sum(numeric) <= 1)
 
 
+def _spoilt_data(cells: list[str], below_header: bool) -> bool:
+    """Whether a row above the data is a seed gone wrong, and not a title, a count or units."""
+    text = " ".join(cells).strip()
+    if below_header:
+        return any(cell.lstrip("+-.")[:1].isdigit() for cell in cells)
+    return not text.isdigit() and bool(re.fullmatch(r"[-+.]?\d[-+.\deE\s,;|]*", text))
+
+
 def _named_columns(cells: list[str]) -> list[int]:
     """Return the columns that a header calls x, y and perhaps z; none if it is no header."""
     found: dict[int, int] = {}
@@ -78,7 +91,9 @@ def _named_columns(cells: list[str]) -> list[int]:
     return [found[axis] for axis in sorted(found)] if {0, 1} <= found.keys() else []
 
 
-def _unnamed_columns(rows: list[Row], path: Path) -> list[int]:
+def _unnamed_columns(rows: list[Row], titles: list[str], path: Path) -> list[int]:
+    if len(titles) == len(rows[0].cells) and (len(titles) > 3 or titles[0].lower() in _NOT_X):
+        raise InputError(f"{path}: which of the columns {titles} are x, y and z? Name them so")
     filled = [column for column, cell in enumerate(rows[0].cells) if cell]
     numeric = [column for column in filled if is_number(rows[0].cells[column])]
     if len(filled) <= 3:  # a word among three is a mistake, to be reported

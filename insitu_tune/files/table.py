@@ -18,7 +18,9 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
-_SPACED_DIGITS = re.compile(r"[+-]?\d{1,3}([ '\u2019\u00a0\u202f]\d{3})+([.,]\d+)?")
+# A spreadsheet's error, such as #N/A or #DIV/0!, is a bad value and not a comment.
+_COMMENT = re.compile(r"\s*(?!#N/A|#[A-Z/0]+[!?])(#+|//|%+|```)")
+_SPACED_DIGITS = re.compile(r"[+-]?\d{1,3}([ '\u2019\u202f]\d{3})+([.,]\d+)?")
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d+$)")
 _GROUPED = {
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?"),
@@ -84,16 +86,15 @@ def _split(lines: list[str], separator: str) -> tuple[list[Row], list[Row]]:
     comments: list[Row] = []
     numbered = enumerate(lines, start=1)
     for number, line in numbered:
-        comment = line.lstrip().startswith(("#", "//", "%"))
-        if comment:
-            line = line.lstrip().lstrip("#/%")
+        if comment := _COMMENT.match(line):
+            line = line[comment.end() :]
         elif '"' in line:
             while _ends_inside_quotes(line, separator) and (more := next(numbered, None)):
                 line += "\n" + more[1]
         if separator == " ":
             line = " ".join(line.split())
         fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        if any(cells := [cell.strip() for cell in fields]):
+        if any(cells := [cell.replace("\u00a0", " ").strip() for cell in fields]):
             (comments if comment else rows).append(Row(number, cells))
     return rows, comments
 

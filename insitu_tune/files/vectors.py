@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from insitu_tune.core.errors import InputError
 
 _AXIS_LETTERS = ("xyz", "uvw", "012", "123")
+_VELOCITY_NAME = re.compile(r"u|v|vel.*|vec(tors?)?", re.IGNORECASE)
 
 
 def choose_arrays(widths: Mapping[str, int], wanted: str | None, dimensions: int) -> list[str]:
@@ -27,7 +28,9 @@ def choose_arrays(widths: Mapping[str, int], wanted: str | None, dimensions: int
             raise InputError(f"{wanted!r} is not a vector of {dimensions} components; {arrays}")
         return names
     choices = [[name] for name, width in widths.items() if dimensions <= width <= 3]
-    choices = choices or _component_sets([n for n, w in widths.items() if w == 1], dimensions)
+    # Beside u, v and w, a vector called "vorticity" is not obviously the one.
+    if not any(_VELOCITY_NAME.fullmatch(name) for (name,) in choices):
+        choices += _component_sets([n for n, w in widths.items() if w == 1], dimensions)
     if not choices:
         raise InputError(f"it has no vectors (name scalar components as --array u,v,w); {arrays}")
     if len(choices) > 1:
@@ -45,8 +48,10 @@ def _component_sets(scalars: list[str], dimensions: int) -> list[list[str]]:
             for match in re.finditer(letters[0], name):
                 family = [name[: match.start()] + c + name[match.end() :] for c in letters]
                 numbered = letters.isdigit()  # species1, species2 are no velocity
-                if all(member in by_lower for member in family[:dimensions]) and (
-                    not numbered or name.startswith(("u", "v"))
+                if (
+                    name != "x"
+                    and all(member in by_lower for member in family[:dimensions])
+                    and (not numbered or name.startswith(("u", "v")))
                 ):
                     sets.append([by_lower[m] for m in family if m in by_lower])
     return sets

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from numpy.typing import NDArray
@@ -41,7 +42,7 @@ def read_vtk_field(path: Path, array: str | None = None) -> Field:
     on_points, on_cells = _arrays(data.GetPointData()), _arrays(data.GetCellData())
     arrays = on_cells | on_points
     widths = {name: values.shape[1] for name, values in arrays.items()}
-    names = choose_arrays(widths, array, dimensions=3 if shape[frame.index(2)] > 1 else 2)
+    names = choose_arrays(widths, array, dimensions=3 if min(shape) > 1 else 2)
     if not any(name in on_points for name in names):
         coords = [(line[1:] + line[:-1]) / 2 if len(line) > 1 else line for line in coords]
         shape = tuple(len(line) for line in coords)
@@ -49,12 +50,18 @@ def read_vtk_field(path: Path, array: str | None = None) -> Field:
         raise InputError(f"the values of {','.join(names)} do not fit its grid of {shape} points")
 
     values = np.hstack([arrays[name] for name in names]) if len(names) > 1 else arrays[names[0]]
+    checksum = f"{crc32(np.ascontiguousarray(values).data):08x}"
     values = values.reshape(*shape[::-1], -1).transpose(2, 1, 0, 3)  # VTK has i fastest
     order = np.argsort(frame)
     velocity = values.transpose(*order, 3)
     dtype = np.float32 if velocity.dtype == np.float32 else np.float64
     # A copy of the window lets the whole file's array go.
-    return Field(path.stem, [coords[i] for i in order], lambda w: velocity[w].astype(dtype))
+    return Field(
+        path.stem,
+        [coords[i] for i in order],
+        lambda w: velocity[w].astype(dtype),
+        checksum=checksum,
+    )
 
 
 def _read_data_set(path: Path) -> Any:

@@ -55,9 +55,9 @@ class Channel:
             raise error or shared
         return received
 
-    def report(self, seconds: float, work: float | None) -> Timing:
+    def report(self, seconds: float, work: float | None, failed: bool) -> Timing:
         """Give this rank's part of a cycle. The result holds on rank 0 only."""
-        requests, parts = self._post(seconds, work, failed=False)
+        requests, parts = self._post(seconds, work, failed)
         self._mpi.Request.Waitall(requests)
         if not self.leads:
             return _NOT_KNOWN_HERE

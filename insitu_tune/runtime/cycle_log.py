@@ -71,7 +71,7 @@ def read_cycle_log(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
 
 
 def _parse(line: str, place: str) -> dict[str, Any] | None:
-    line = line.strip("\0 \t\n")  # after a crash, a file can end in zeros
+    line = line.strip("\0 \t\n,")  # after a crash, a file can end in zeros
     try:
         record = json.loads(line)
     except ValueError:
@@ -81,5 +81,5 @@ def _parse(line: str, place: str) -> dict[str, Any] | None:
     if not isinstance(record, dict) or "format" not in record:
         raise LogError(f"{place}: this is not a line of a cycle log")
     if record["format"] != FORMAT:
-        raise LogError(f"{place}: it has format {record['format']}; this release reads {FORMAT}")
+        raise LogError(f"{place}: it has format {record['format']!r}; this release reads {FORMAT}")
     return record

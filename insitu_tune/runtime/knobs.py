@@ -38,6 +38,12 @@ class Knobs:
         """Whether the settings that a model scores have more than one value."""
         return self.listed is None or any(len(self.values(name)) > 1 for name in _BUILT_IN[:2])
 
+    @property
+    def untuned(self) -> list[str]:
+        """The knobs that have several values, but that no model scores."""
+        listed = (self.listed or {}).items()
+        return [name for name, values in listed if len(values) > 1 and name not in _BUILT_IN[:2]]
+
     def encode(self, settings: Settings) -> list[int]:
         numbers = [settings.batch_size or 0, settings.delay_send, settings.launch_size or 0]
         return numbers + [v.index(settings.extra[name]) for name, v in self._declared.items()]

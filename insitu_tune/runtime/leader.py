@@ -44,6 +44,8 @@ class Leader:
 
     def load(self, model: str | os.PathLike[str] | None, variant: str) -> None:
         """Get ready to score, unless there is nothing to choose."""
+        if untuned := self._knobs.untuned:
+            logger.info("no model scores these knobs, so they stay at their baselines: %s", untuned)
         if os.environ.get("INSITU_TUNE", "").strip().lower() == "off":
             self._fallback = self._fallback._replace(reason="off")
         elif not self._knobs.leave_a_choice:
@@ -60,7 +62,9 @@ class Leader:
             kernel, trained_on = self._job["kernel"], loaded.card.machine.get("kernel")
             if kernel and trained_on and kernel not in trained_on:
                 theirs = " and ".join(map(repr, trained_on))
-                self._warn("kernel", f"the model was trained on the kernel {theirs}, not {kernel!r}")
+                self._warn(
+                    "kernel", f"the model was trained on the kernel {theirs}, not {kernel!r}"
+                )
 
     def open_log(self, path: str | os.PathLike[str]) -> None:
         try:

@@ -1,5 +1,6 @@
 """The paper's Oracles I and II: a workload in, settings out. No MPI and no clock."""
 
+from bisect import bisect_right
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -48,7 +49,8 @@ class Oracle:
         self._from_default = baseline.batch_size is None and baseline.delay_send
         first = baseline.batch_size, baseline.delay_send
         others = [pair for pair in _candidates(model.card.ranges, knobs) if pair != first]
-        pairs = [first, *others]
+        pairs = [first, *sorted(others, key=lambda pair: pair[0] or 0)]
+        self._ascending = [0, *(batch or 0 for batch, _ in pairs[1:])]
         self._candidates = [replace(baseline, batch_size=b, delay_send=d) for b, d in pairs]
         batch_sizes = np.array([batch for batch, _ in pairs], np.float64)
         if seen := model.card.ranges.batch_size:
@@ -70,7 +72,10 @@ class Oracle:
             caveat += "; the nearest workload inside it is scored instead"
 
         field = field_key(workload.flow_field or "") if card.features.flow_fields else ""
-        scores = self._model.score(self._rows.encode(field, workload.seeding, particles, steps))
+        rows = self._rows.encode(field, workload.seeding, particles, steps)
+        # A batch far over the step count is an extrapolation too, unless the model saw such.
+        usable = bisect_right(self._ascending, round(card.ranges.batch_per_step * steps))
+        scores = self._model.score(rows[:usable])
         if self._from_default:
             scores[0] = 1.0  # by definition; the default is not in the training data
         best = int(scores.argmax())

@@ -64,7 +64,7 @@ class Tuner:
         self._channel = Channel(comm)
         self._leader: Leader | None = None
         self._work: float | None = None
-        self._in_cycle = self._raised = self._closed = False
+        self._in_cycle = self._spoilt = self._warned = self._raised = self._closed = False
         if self._channel.leads:
             self._leader = Leader(self._knobs, ranks=comm.size, kernel=kernel, strict=self._strict)
             self._leader.load(model, variant)
@@ -88,22 +88,20 @@ class Tuner:
     def add_work(self, work: SupportsFloat) -> None:
         """Add to this rank's share of the cycle's work, such as the steps that it took."""
         if (amount := _amount(work)) is None:
-            raise InputError(f"work must be a number, 0 or more, not {work!r}")
-        self._work = (self._work or 0.0) + amount
+            self._spoil_cycle("work", work)
+        else:
+            self._work = (self._work or 0.0) + amount
 
     def record(self, seconds: SupportsFloat, work: SupportsFloat | None = None) -> None:
         """End the cycle with this rank's time, and optionally its work."""
         if not self._in_cycle:
             raise InputError("record() must follow choose()")
-        duration, amount = _amount(seconds), _amount(0.0 if work is None else work)
-        if duration is None or amount is None:
-            logger.warning("insitu-tune: warning: cannot record seconds=%r, work=%r", seconds, work)
-            self._abandon_cycle()
-            return
+        if (duration := _amount(seconds)) is None:
+            self._spoil_cycle("time", seconds)
         if work is not None:
-            self.add_work(amount)
+            self.add_work(work)
         self._in_cycle = False
-        timing = self._channel.report(duration, self._work)
+        timing = self._channel.report(duration or 0.0, self._work, self._spoilt)
         if self._leader:
             self._leader.finish_cycle(timing)
 
@@ -177,7 +175,7 @@ class Tuner:
         self._abandon_cycle()
         chosen = self._leader.decide(workload) if self._leader else self._knobs.baseline
         settings = self._announce(chosen)
-        self._in_cycle, self._raised, self._work = True, False, None
+        self._in_cycle, self._spoilt, self._raised, self._work = True, False, False, None
         return settings
 
     def _announce(self, settings: Settings) -> Settings:
@@ -186,6 +184,12 @@ class Tuner:
             self._channel.announce(self._knobs.encode(settings), error)
         )
         return received
+
+    def _spoil_cycle(self, name: str, value: object) -> None:
+        """Mark the cycle as failed. Raising on this rank alone would hang the others."""
+        if not self._warned:
+            logger.warning("insitu-tune: warning: cannot record %r as a cycle's %s", value, name)
+        self._spoilt = self._warned = True
 
     def _abandon_cycle(self) -> None:
         """End a cycle that this rank will not record, if one is open, waiting for no one."""

@@ -11,6 +11,7 @@ from insitu_tune.core.values import Settings, Workload, as_count, as_seeding
 from insitu_tune.files.table import Numbers, Row, from_cell, read_table
 
 FORMAT = 1
+TORN = "since it was cut off in mid-write"
 _REQUIRED = ("flow_field", "seeding", "particles", "steps", "batch_size", "delay_send")
 _NUMERIC = ("particles", "steps", "batch_size", "launch_size", "seconds", "speedup", "step_size")
 _KNOWN = {*_REQUIRED, *_NUMERIC, "run_id", "machine", "ranks", "kernel", "grid", "format"}
@@ -85,7 +86,11 @@ def _rows(path: Path, notes: list[str]) -> Iterator["_CorpusRow"]:
     names = _checked_header(header, path)
     rows = [r for r in table.rows if r.line > header.line and _column_names(r.cells) != names]
     if rows and table.open_ended and _is_torn(rows[-1], names):
-        notes.append(f"{path}, line {rows.pop().line}: left out, since it was cut off in mid-write")
+        notes.append(f"{path}, line {rows.pop().line}: left out, {TORN}")
+    if hidden := [
+        r.line for r in table.comments if r.line > header.line and len(r.cells) >= len(names)
+    ]:
+        notes.append(f"{path}: {len(hidden)} row(s) left out as comments, from line {hidden[0]}")
     for row in rows:
         if any(row.cells[len(names) :]):
             raise CorpusError(f"{path}, line {row.line}: it has more cells than the header")
@@ -120,8 +125,6 @@ class _CorpusRow:
         return from_cell(self._cells.get(column, ""))
 
     def run(self) -> Run:
-        if (version := self._optional("format", self._count)) not in (None, FORMAT):
-            raise CorpusError(f"{self.place}: it has format {version}; this release reads {FORMAT}")
         seconds, speedup = (self._optional(name, self._positive) for name in ("seconds", "speedup"))
         if seconds is None and speedup is None:
             raise CorpusError(f"{self.place}: it has neither seconds nor a speedup")
@@ -143,6 +146,8 @@ class _CorpusRow:
             self.text("grid"),
             self._optional("step_size", self._numbers.read),
         )
+        if (version := self._optional("format", self._count)) not in (None, FORMAT):
+            raise CorpusError(f"{self.place}: it has format {version}; this release reads {FORMAT}")
         return Run(workload, settings, setup, self.text("run_id"), seconds, speedup)
 
     def _value(self, column: str, parse: Callable[[str], Any]) -> Any:

@@ -10,7 +10,7 @@ from pathlib import Path
 from insitu_tune.core.atomic import check_writable
 from insitu_tune.core.errors import CorpusError, describe
 from insitu_tune.files.table import as_cell
-from insitu_tune.training.corpus import FORMAT, Run, read_corpus
+from insitu_tune.training.corpus import FORMAT, TORN, Run, read_corpus
 
 # `format` comes last because a row that has it is known to be whole.
 _COLUMNS = (
@@ -42,11 +42,13 @@ class CorpusWriter:
         corpus = read_corpus([path]) if self._started else None
         self.earlier: list[Run] = corpus.runs if corpus else []
         if content and not content.endswith((b"\n", b"\r")):
+            whole_lines = content.rfind(b"\n") + 1
+            torn = corpus is None or any(note.endswith(TORN) for note in corpus.notes)
             with self._explained():
-                if corpus and not corpus.notes:
-                    self._write(b"\n")
+                if torn or content[whole_lines:] == b'"':  # a lone quote reads as a blank row
+                    os.truncate(path, whole_lines)
                 else:
-                    os.truncate(path, content.rfind(b"\n") + 1)
+                    self._write(b"\n")
 
     def append(self, run: Run, measures: Mapping[str, float]) -> None:
         """Write one run, with its other `measures` by column name."""

@@ -52,6 +52,7 @@ class Samples:
             particles=(min(particles), max(particles)),
             steps=(min(steps), max(steps)),
             batch_size=(min(batches), max(batches)) if batches else None,
+            batch_per_step=max((r.settings.batch_size or 0) / r.workload.steps for r in self.runs),
             batch_all=len(batches) < len(self.runs),
             delay_send=tuple(sorted({run.settings.delay_send for run in self.runs})),
             seeding=tuple(sorted({run.workload.seeding for run in self.runs})),

@@ -40,6 +40,7 @@ class SweepProgress:
     planned: int
     done: int  # those of earlier sweeps included
     rows_written: int = 0
+    passed_over: int = 0  # workloads that did not fit in the time left
 
 
 class _Case(NamedTuple):
@@ -81,6 +82,8 @@ class Sweep:
         with together(comm):
             self._trials = as_count(trials, "trials", minimum=1)
             find_kernel(kernel)
+            if array is not None and not any(Path(source).is_file() for source in fields):
+                raise InputError("an array was named, but no field is a file")
             plan_workloads("", particles, steps, seedings)
             given_step = None if step_size is None else checked_step_size(step_size)
             self._writer = CorpusWriter(out) if comm.rank == 0 else None
@@ -89,7 +92,7 @@ class Sweep:
         for source in dict.fromkeys(fields or analytic.NAMES):
             field = load_field(source, array=array if Path(source).is_file() else None, comm=comm)
             step = given_step or _half_cell_step(field)
-            grid = "x".join(map(str, field.shape))
+            grid = f"{'x'.join(map(str, field.shape))} {field.checksum}".strip()
             setup = Setup(comm.bcast(machine()), comm.size, kernel, grid, step)
             workloads = plan_workloads(field.name, particles, steps, seedings)
             self._cases += [_Case(workload, setup, field, step) for workload in workloads]
@@ -116,6 +119,7 @@ class Sweep:
                 ):
                     if not self._visit(number, run_id):
                         waiting.remove(number)
+                        self.progress.passed_over += 1
                     report(self.progress)
         except TimeLimitError:
             pass  # the budget is spent, and every finished run is in the corpus

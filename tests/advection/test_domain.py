@@ -71,6 +71,13 @@ def test_bad_arguments_are_refused_with_the_cause(change, cause):
         advect([Block(V)], **{"seeds": [[1, 1, 1]], "steps": 1, "step_size": 0.1, **change})
 
 
+def test_a_repeated_end_must_repeat_and_a_wrap_must_be_a_cell():
+    with pytest.raises(InputError, match="check any period"):
+        Domain([sampled(swirl).block()], period=(2, None, None))
+    with pytest.raises(InputError, match="period 100"):
+        Domain([Block(V, coords=([0, 0.4, 1], LINE, LINE))], period=(100, None, None))
+
+
 def test_round_off_in_origins_and_shared_values_is_tolerated():
     grid = sampled(along_x)
     left, right = grid.cut((2, 1, 1))

@@ -111,6 +111,8 @@ def test_memory_layout_does_not_matter(go):
     v = grid.velocity
     padded = np.zeros((42, 11, 11, 5), np.float32)
     padded[::2, :, :, 1:4] = v
+    packed = np.zeros(v.shape[:3], [("flag", "u1"), ("velocity", "f4", 3)])  # unaligned
+    packed["velocity"] = v
     frozen = v.copy()
     frozen.flags.writeable = False
     expected = go([Block(v, spacing=0.1)], seeds, 15, 0.1)
@@ -121,6 +123,7 @@ def test_memory_layout_does_not_matter(go):
         (v[..., 0].copy(), v[..., 1].astype(np.float64), np.asfortranarray(v[..., 2])),
         v.astype(np.float64),
         frozen,
+        packed["velocity"],
     ):
         assert_same(go([Block(velocity, spacing=0.1)], seeds, 15, 0.1), expected)
 
@@ -254,6 +257,17 @@ def test_backward_returns_to_the_seed(go):
 def test_slow_flow_moves(go, speed, step_size):
     found = go([sampled(lambda x, y, z: (speed, 0, 0)).block()], [[0.5, 0.5, 0.5]], 10, step_size)
     assert found.positions[0, 0] - 0.5 == pytest.approx(10 * speed * step_size, rel=1e-4)
+
+
+def test_a_slow_component_beside_a_fast_one_is_not_lost(go):
+    grid = sampled(lambda x, y, z: (10, 0.02, 0), high=(1e4, 1e4, 1e4))
+    found = go([grid.block()], [[10, 9000, 5000]], 100, 0.02)
+    assert found.positions[0, 1] - 9000 == pytest.approx(0.04, rel=1e-5)
+
+
+def test_two_components_in_the_xz_plane(go, close):
+    block = Block(np.broadcast_to([1.0, 2.0], (5, 1, 5, 2)))
+    close(go([block], [[0.5, 7, 0.5]], 10, 0.1).positions, [[1.5, 7, 2.5]])
 
 
 def test_a_reused_domain_sees_new_values(go, close):

@@ -54,6 +54,21 @@ def test_each_kernel_gives_its_one_rank_answer(kernel):
     on_ranks(3, _kernel_on_ranks, kernel, synchronous=True)
 
 
+def _overlap_on_ranks(comm, kernel):
+    blocks, seeds = sampled(swirl).cut((3, 2, 1), shared=4), scattered(30)
+    for number, block in enumerate(blocks):
+        block.velocity[...] += 1e-8 * number  # round-off, which shows whose values were used
+    expected = advect(blocks, seeds, 25, 0.13, kernel=kernel, comm=MPI.COMM_SELF).gather()
+    domain = Domain(share(blocks[::-1], comm), comm=comm, check_overlap=comm.rank == 0)
+    assert_same(advect(domain, seeds, 25, 0.13, kernel=kernel).gather(), expected)
+    with pytest.raises(InputError, match="same on every rank"):
+        Seeds.whole(domain, 100, seed=comm.rank)
+
+
+def test_which_ranks_hold_overlapping_blocks_does_not_matter(kernel):
+    on_ranks(2, _overlap_on_ranks, kernel)
+
+
 def _hand_over(comm):
     diagonal = sampled(lambda x, y, z: (1, 1, 1), (11, 11, 11), high=(2, 2, 2)).cut((2, 2, 2))
     crowd = np.full((3 * PAGE, 3), 0.5)

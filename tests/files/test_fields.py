@@ -105,7 +105,7 @@ def test_a_two_dimensional_file(tmp_path):
 
 
 def test_unusable_files_name_the_cause(tmp_path, capfd):
-    v = GRID.velocity
+    v, p = GRID.velocity, GRID.velocity[..., 0]
     two = write(tmp_path / "two.vti", image(), a=v, b=v, p=v[..., 0])
     rotated = image()
     rotated.SetDirectionMatrix(0.6, -0.8, 0, 0.8, 0.6, 0, 0, 0, 1)
@@ -113,6 +113,8 @@ def test_unusable_files_name_the_cause(tmp_path, capfd):
     (tmp_path / "text.vtk").write_text("hello\n")
     for source, array, cause in [
         (two, None, "choose with --array: 'a' or 'b'"),
+        (write(tmp_path / "uvw.vti", image(), curl=v, u=p, v=p, w=p), None, "'curl' or 'u,v,w'"),
+        (write(tmp_path / "xyz.vti", image(), x=p, y=p, z=p), None, "no vectors"),
         (two, "c", r"no array 'c'.*a \(3\)"),
         (two, "p", "not a vector"),
         (write(tmp_path / "none.vti", image(), p=v[..., 0]), None, "no vectors"),

@@ -51,6 +51,12 @@ def test_candidates_stay_within_what_the_model_saw(oracle):
     assert oracle(batch=500, gain=3, ranges=seen).decide(USUAL).settings == Settings(32, True)
 
 
+def test_batches_further_over_the_steps_than_it_saw_are_not_scored(oracle):
+    seen = replace(SEEN, batch_per_step=2)
+    decision = oracle("I", batch=5000, gain=3, ranges=seen).decide(Workload(1000, 10))
+    assert decision.settings.batch_size == 20
+
+
 def test_near_the_range_it_says_so_and_far_from_it_does_not_score(oracle):
     near, far = (oracle().decide(Workload(count, 1000)) for count in (3 * 10**6, 10**9))
     assert near.reason == "model"

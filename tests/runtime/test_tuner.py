@@ -154,6 +154,7 @@ def _raises_and_goes_on(comm, log):
             except KeyError:
                 pass
         tuner.choose(USUAL)
+        tuner.add_work(float("nan") if comm.rank == 2 else 1.0)
         tuner.record(float("nan") if comm.rank == 1 else 1.0)
         tuner.wrap(lambda: Workload(1 // comm.rank, 1))(lambda settings: None)()
 

@@ -6,7 +6,9 @@ from onnx import TensorProto, helper, numpy_helper
 from insitu_tune.core.features import Features
 from insitu_tune.core.model_card import INPUT, OUTPUT, ModelCard, Ranges
 
-SEEN = Ranges((100, 10**6), (10, 10**4), (2, 10**4), False, (False, True), ("region", "whole"))
+SEEN = Ranges(
+    (100, 10**6), (10, 10**4), (2, 10**4), 1000.0, False, (False, True), ("region", "whole")
+)
 
 
 def peaked_model(path, *, batch=64, gain=1.5, fields=(), ranges=SEEN, metadata=None):

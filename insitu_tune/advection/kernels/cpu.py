@@ -21,8 +21,10 @@ _CACHE_LINE = 64
 class CpuKernel(HostKernel):
     """Within a launch, particles pass freely between this rank's boxes."""
 
-    def __init__(self, domain: Domain, integration: Integration) -> None:
-        super().__init__(domain, integration, joined_size=PAGE // 4)
+    def __init__(
+        self, domain: Domain, integration: Integration, joined_size: int = PAGE // 4
+    ) -> None:
+        super().__init__(domain, integration, joined_size)
         memory = np.zeros(LANES.itemsize + _CACHE_LINE, np.uint8)
         start = -memory.ctypes.data % _CACHE_LINE
         self._lanes = memory[start : start + LANES.itemsize].view(LANES)

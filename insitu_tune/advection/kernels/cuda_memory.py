@@ -63,7 +63,7 @@ def upload_fields(fields: Sequence[Sequence[Any]]) -> list[list[DeviceArray]]:
 
 def _upload_together(field: Sequence[Any]) -> list[DeviceArray]:
     """Send interleaved components as they lie, if little else lies between them."""
-    if any(isinstance(part, DeviceArray) for part in field):
+    if any(isinstance(part, DeviceArray) or not part.flags.aligned for part in field):
         return []
     starts, ends = zip(*map(_byte_range, field), strict=True)
     start, size = min(starts), max(ends) - min(starts)

@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from insitu_tune.advection.kernels import Integration
-from insitu_tune.advection.kernels.jit import TABLES, array_of, compiled
-from insitu_tune.advection.kernels.pages import HostKernel
-from insitu_tune.advection.kernels.stepping import advance
+from insitu_tune.advection.kernels.cpu import CpuKernel
 from insitu_tune.advection.kernels.viskores_library import ViskoresBlock, select_device
-from insitu_tune.advection.records import ACTIVE, DONE, MOVING, Records
-from insitu_tune.advection.tables import HIGH, LOW, Tables
+from insitu_tune.advection.records import ACTIVE, DONE, Records
+from insitu_tune.advection.tables import HIGH, LOW
 
 if TYPE_CHECKING:
     from insitu_tune.advection.domain import Domain
@@ -20,7 +18,7 @@ if TYPE_CHECKING:
 _JOINED_SIZE = 1 << 19  # enough particles to fill a GPU
 
 
-class ViskoresKernel(HostKernel):
+class ViskoresKernel(CpuKernel):
     """Sets a box up, with a copy of its field, when the call's first particle reaches it."""
 
     def __init__(self, domain: Domain, integration: Integration, device: str = "") -> None:
@@ -42,7 +40,10 @@ class ViskoresKernel(HostKernel):
         rows = np.arange(len(page))
         crossing = np.flatnonzero(page["stage"])
         while True:
-            _take_one_step(self._tables, page, crossing, self._integration.step_size, last_step)
+            if len(crossing):
+                at_faces = page.take(crossing)
+                super()._advance(at_faces, 1)
+                page.put(crossing, at_faces)
             rows = rows[(status[rows] == ACTIVE) & (steps[rows] < pause_at[rows])]
             if not len(rows):
                 break
@@ -75,9 +76,3 @@ class ViskoresKernel(HostKernel):
             step_size = self._integration.step_size
             self._blocks[box] = ViskoresBlock(self._device, frame, coords, even, field, step_size)
         return self._blocks[box]
-
-
-@compiled(TABLES, array_of(MOVING), array_of(np.int64), float, int)
-def _take_one_step(t: Tables, page: Records, rows: Any, step_size: float, last_step: int) -> None:
-    for row in rows:
-        advance(t, page[row], step_size, last_step, page[row]["steps"] + 1)
