@@ -1,9 +1,8 @@
 """Load and call the library that is built from adaptors/viskores."""
 
 import ctypes
-import os
 from collections.abc import Sequence
-from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int, c_int64, c_long, c_void_p
+from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int, c_int64, c_void_p
 from functools import cache
 from typing import Any
 
@@ -12,11 +11,11 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.adaptors import library_path
 from insitu_tune.core.errors import AdvectionError, InputError, MissingExtraError
+from insitu_tune.core.linking import load_library
 
 _HOW_TO_BUILD = (
     "run `insitu-tune adaptor build viskores --prefix DIR`, with Viskores or VTK-m in DIR"
 )
-_NEW_NAMESPACE = -1  # glibc's LM_ID_NEWLM
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "float_size": (c_int,),
     "select_device": (c_char_p, c_char_p, c_int, POINTER(c_int)),
@@ -78,25 +77,10 @@ def _library() -> dict[str, Any]:
     if not path.exists():
         raise MissingExtraError(f"the viskores kernel is not built: {_HOW_TO_BUILD}")
     try:
-        library = _open(str(path))
+        library = load_library(str(path))
     except OSError as error:
         raise MissingExtraError(f"cannot load {path} ({error}): {_HOW_TO_BUILD}") from error
     return {
         name: ctypes.CFUNCTYPE(*signature)((f"insitu_tune_{name}", library))
         for name, signature in _SIGNATURES.items()
     }
-
-
-def _open(path: str) -> ctypes.CDLL:
-    try:
-        return ctypes.CDLL(path)
-    except OSError as error:
-        # numpy has loaded the system's libstdc++, and conda's Viskores needs its own newer
-        # one. A link namespace of its own lets the process hold both.
-        process = ctypes.CDLL(None)
-        if "version `" not in str(error) or not hasattr(process, "dlmopen"):
-            raise
-        dlmopen = ctypes.CFUNCTYPE(c_void_p, c_long, c_char_p, c_int)(("dlmopen", process))
-        if not (handle := dlmopen(_NEW_NAMESPACE, os.fsencode(path), os.RTLD_NOW)):
-            raise
-        return ctypes.CDLL(path, handle=handle)
