@@ -1,6 +1,6 @@
 """RK4 for one particle, with every case. This is the definition of a step. Compiled code.
 
-`lanes` does the same arithmetic in the same order for the common case, so a particle
+`lanes.take_stage` does the same arithmetic in the same order for the common case, so a particle
 gets the same bits whichever of the two takes a step. Change them together.
 """
 
