@@ -50,3 +50,27 @@ def test_a_processor_without_wide_vectors_or_fma_gives_the_same_bits():
     plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
     outputs = [succeeded(run([sys.executable, "-c", _PRINT_ENDS], env)) for env in (None, plain)]
     assert outputs[0].stdout == outputs[1].stdout
+
+
+_CROSS_COMPILE = """
+import re
+import llvmlite.binding as llvm
+from insitu_tune.advection.kernels import jit
+from insitu_tune.advection.kernels.lockstep import advance_page as entry
+
+dispatcher = jit.numba.njit(entry._signature, **jit._OPTIONS)(entry._function)
+code = re.sub(r"(?m)^target .*", "", dispatcher.inspect_llvm(entry._signature))
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+for triple, cpu in [("aarch64-linux-gnu", "generic"), ("powerpc64le-linux-gnu", "pwr9")]:
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu, opt=1)
+    module = llvm.parse_assembly(code)
+    module.triple, module.data_layout = triple, str(machine.target_data)
+    print(*set(machine.emit_assembly(module).split()))
+"""
+
+
+def test_the_kernel_compiles_to_vector_code_for_arm_and_power():
+    arm, power = succeeded(run([sys.executable, "-c", _CROSS_COMPILE])).stdout.splitlines()
+    assert "fmla" in arm.split()
+    assert "xvmaddadp" in power.split()
