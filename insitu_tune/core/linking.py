@@ -43,7 +43,8 @@ def _lend_thread_keys(ours: ctypes.CDLL, theirs: ctypes.CDLL) -> None:
     Each libc numbers thread-specific keys from 0, but a thread has one set of slots, so
     the library would otherwise overwrite Python's and MPI's values.
     """
-    key, lent = c_uint(), []
+    key = c_uint()
+    lent: list[int] = []
     while len(lent) < _KEYS_LENT and not ours.pthread_key_create(byref(key), None):
         lent.append(key.value)
     while not theirs.pthread_key_create(byref(key), None):
