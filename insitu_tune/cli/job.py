@@ -19,14 +19,7 @@ from insitu_tune.core.errors import InputError, InsituTuneError, MissingExtraErr
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-# Slurm is last, since the others run inside its allocations. Its batch script is no step.
-_SIZE_VARIABLES = (
-    "JSM_NAMESPACE_SIZE",
-    "OMPI_COMM_WORLD_SIZE",
-    "PMI_SIZE",
-    "FLUX_JOB_SIZE",
-    "SLURM_STEP_NUM_TASKS",
-)
+_SIZE_VARIABLES = ("JSM_NAMESPACE_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "FLUX_JOB_SIZE")
 _RANK_VARIABLES = ("PMIX_RANK", "PALS_RANKID")
 _STARTED_BY_US = "INSITU_TUNE_STARTED_RANKS"
 _PATIENCE = 20.0  # seconds that a failed rank waits for the others to fail too
@@ -86,8 +79,9 @@ def abort(status: int) -> NoReturn:
 
 
 def _launched() -> bool:
-    sizes = filter(None, map(os.environ.get, _SIZE_VARIABLES[:-1]))
-    several_tasks = os.environ.get(_SIZE_VARIABLES[-1], "1") != "1"  # not a shell from `srun --pty`
+    sizes = map(os.environ.get, _SIZE_VARIABLES)
+    # Slurm's batch script is no step, and a shell from `srun --pty` is a step of one task.
+    several_tasks = os.environ.get("SLURM_STEP_NUM_TASKS", "1") != "1"
     others = (*_RANK_VARIABLES, _STARTED_BY_US)
     return any(sizes) or several_tasks or any(name in os.environ for name in others)
 
@@ -120,8 +114,8 @@ def _become_launcher(ranks: int) -> NoReturn:
             "or install insitu-tune[mpich] (in the checkout: pip install '.[mpich]')"
         )
     os.environ[_STARTED_BY_US] = str(ranks)
-    for name in ("OMPI_MCA_rmaps_base_oversubscribe", "PRTE_MCA_rmaps_default_mapping_policy"):
-        os.environ.setdefault(name, "1" if name.startswith("OMPI") else ":oversubscribe")
+    os.environ.setdefault("OMPI_MCA_rmaps_base_oversubscribe", "1")
+    os.environ.setdefault("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
     pass_terminal_on()
     program = [sys.executable, "-P", "-m", "insitu_tune", *sys.argv[1:]]
     os.execv(launcher, [launcher, "-n", str(ranks), *program])

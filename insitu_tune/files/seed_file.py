@@ -34,7 +34,7 @@ def read_seeds(path: Path) -> NDArray[np.float64]:
     titles = rows[start - 1].cells if start else []
     rows = [row for row in rows[start:] if not (header and row.cells == header.cells)]
     columns = _named_columns(header.cells) if header else _unnamed_columns(rows, titles, path)
-    width = max(len(header.cells) if header else 0, len(rows[0].cells))
+    width = len((header or rows[0]).cells)
 
     def cell(row: Row, column: int) -> str:
         return row.cells[column] if column < len(row.cells) else ""
@@ -42,7 +42,7 @@ def read_seeds(path: Path) -> NDArray[np.float64]:
     numbers = Numbers(cell(row, column) for row in rows for column in columns)
     seeds = np.empty((len(rows), len(columns)))
     for place, row in enumerate(rows):
-        if any(map(is_number, row.cells[len(header.cells) if header else width :])):
+        if any(map(is_number, row.cells[width:])):
             raise InputError(f"{path}, line {row.line}: it has more numbers than there are columns")
         for axis, column in enumerate(columns):
             try:

@@ -77,7 +77,6 @@ class Sweep:
         comm: Intracomm | None = None,
     ) -> None:
         self._comm = comm = or_world(comm)
-        self._kernel = kernel
         self._deadline = math.inf
         with together(comm):
             self._trials = as_count(trials, "trials", minimum=1)
@@ -171,7 +170,7 @@ class Sweep:
             steps,
             case.step_size,
             settings=settings,
-            kernel=self._kernel,
+            kernel=case.setup.kernel,
             time_limit=limit,
         )
         return max(self._comm.allgather(perf_counter() - started)), result.counters

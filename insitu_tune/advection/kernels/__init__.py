@@ -60,5 +60,5 @@ def find_kernel(name: str) -> Callable[[Domain, Integration], Kernel]:
     base, colon, device = str(name).partition(":")
     if base not in _CLASSES or (colon and base != "viskores"):
         raise InputError(f"unknown kernel {name!r}; the kernels are: {', '.join(_CLASSES)}")
-    kind = getattr(import_module(f"{__name__}.{base}"), _CLASSES[base])
-    return partial(kind, device=device) if colon else partial(kind)
+    kind: Callable[..., Kernel] = getattr(import_module(f"{__name__}.{base}"), _CLASSES[base])
+    return partial(kind, device=device) if colon else kind

@@ -1,21 +1,13 @@
 """The bookkeeping between launches, for particles in host memory."""
 
-from __future__ import annotations
-
-from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from insitu_tune.advection.kernels import Integration, Outcome
+from insitu_tune.advection.kernels import Outcome
 from insitu_tune.advection.kernels.jit import array_of, compiled
 from insitu_tune.advection.records import ACTIVE, DEPARTED, FINISHED, MOVING, Records, join
-from insitu_tune.core.errors import InputError
-
-if TYPE_CHECKING:
-    from insitu_tune.advection.domain import Domain
 
 _NONE_FINISHED, _NONE_DEPARTED = np.empty(0, FINISHED), np.empty(0, MOVING)
 
@@ -51,38 +43,6 @@ class PageQueue:
         if len(page) > most:
             self._pages.appendleft(page[most:])
         return page[:most]
-
-
-class HostKernel(ABC):
-    """A `Kernel` whose set in hand is in host memory. A subclass takes the steps."""
-
-    def __init__(self, domain: Domain, integration: Integration, joined_size: int) -> None:
-        if domain.device_address is not None:
-            raise InputError('a field that is on a GPU needs kernel="cuda"')
-        self._tables = domain.tables
-        self._integration = integration
-        self._queue = PageQueue(joined_size)
-
-    @property
-    def in_hand(self) -> int:
-        return self._queue.count
-
-    def add(self, page: Records) -> None:
-        self._queue.put(page)
-
-    def launch(self, launch_size: int | None, batch_size: int | None) -> Iterator[Outcome]:
-        for page in self._queue.take(launch_size):
-            steps = self._advance(page, batch_size or self._integration.steps)
-            active, outcome = take_out(page, steps)
-            self._queue.put(active)
-            yield outcome
-
-    def close(self) -> None:
-        self._queue = PageQueue(0)
-
-    @abstractmethod
-    def _advance(self, page: Records, batch: int) -> int:
-        """Advance each particle in place by at most `batch` steps. Return the steps taken."""
 
 
 def take_out(page: Records, steps: int) -> tuple[Records, Outcome]:
