@@ -8,6 +8,7 @@ from insitu_tune.core.errors import (
     LogError,
     MissingExtraError,
     ModelError,
+    ProgramError,
     TimeLimitError,
 )
 from insitu_tune.core.values import Settings, Workload
@@ -23,6 +24,7 @@ __all__ = [
     "LogError",
     "MissingExtraError",
     "ModelError",
+    "ProgramError",
     "Settings",
     "TimeLimitError",
     "Tuner",

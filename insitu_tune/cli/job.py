@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _SIZE_VARIABLES = ("JSM_NAMESPACE_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "FLUX_JOB_SIZE")
 _RANK_VARIABLES = ("PMIX_RANK", "PALS_RANKID")
+_STEP_TASKS = "SLURM_STEP_NUM_TASKS"
 _STARTED_BY_US = "INSITU_TUNE_STARTED_RANKS"
 _PATIENCE = 20.0  # seconds that a failed rank waits for the others to fail too
 
@@ -41,6 +42,18 @@ def join(ranks: int | None, default: int = 1) -> Intracomm:
             )
         )
     return world
+
+
+def join_or_stay_alone(ranks: int | None, command: str | None) -> Intracomm | None:
+    """As `join`; but to time a command, which starts its own ranks, return None."""
+    if command is None:
+        return join(ranks)
+    if any(os.environ.get(name, "1") != "1" for name in (*_SIZE_VARIABLES, _STEP_TASKS)):
+        raise InputError("with --command, put the launcher in the template, not before insitu-tune")
+    # An exception, so that the command's processes are ended too.
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    return None
 
 
 @contextmanager
@@ -81,7 +94,7 @@ def abort(status: int) -> NoReturn:
 def _launched() -> bool:
     sizes = map(os.environ.get, _SIZE_VARIABLES)
     # Slurm's batch script is no step, and a shell from `srun --pty` is a step of one task.
-    several_tasks = os.environ.get("SLURM_STEP_NUM_TASKS", "1") != "1"
+    several_tasks = os.environ.get(_STEP_TASKS, "1") != "1"
     others = (*_RANK_VARIABLES, _STARTED_BY_US)
     return any(sizes) or several_tasks or any(name in os.environ for name in others)
 

@@ -8,7 +8,7 @@ import typer
 
 import insitu_tune
 from insitu_tune.cli import adaptor, advect, demo, export, job, suggest, sweep
-from insitu_tune.cli.options import spread_lists
+from insitu_tune.cli.options import LIST_OPTIONS, spread_lists
 from insitu_tune.core.errors import InputError, InsituTuneError, ModelError, describe
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -33,7 +33,7 @@ def main() -> NoReturn:
     """Run a command. Bad input ends it with one line and status 2."""
     arguments = sys.argv[1:] or ["--help"]
     if arguments[0] == "sweep":
-        arguments = spread_lists(arguments, sweep.LIST_OPTIONS)
+        arguments = spread_lists(arguments, LIST_OPTIONS)
     try:
         status = app(arguments, prog_name="insitu-tune", standalone_mode=False)
     except Exception as error:

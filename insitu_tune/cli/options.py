@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from insitu_tune.core.errors import InputError
+
 _SECONDS_IN = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
 _NUMBER = r"\d+\.?\d*|\.\d+"
 
@@ -45,6 +47,13 @@ def parse_duration(text: str) -> float:
     return seconds
 
 
+def parse_shard(text: str) -> tuple[int, int]:
+    """Return the numbers in "3/8"."""
+    if not (match := re.fullmatch(r"\s*(\d+)\s*/\s*(\d+)\s*", text)):
+        raise InputError(f"--shard must be a part and a count, as in 3/8, not {text!r}")
+    return int(match[1]), int(match[2])
+
+
 def spread_lists(arguments: list[str], options: Collection[str]) -> list[str]:
     """Read `--steps 10 100` as `--steps 10 --steps 100`."""
     spread: list[str] = []
@@ -65,3 +74,28 @@ Array = Annotated[
     str | None, typer.Option(help="A file's velocity array, or its components as u,v,w.")
 ]
 Oracle = Annotated[str, typer.Option(help="I, or II to reject a batch size not under --steps.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Seed = Annotated[int, count_option("The same seed gives the same result.")]
+
+# What to time, in `sweep` and `validate`.
+Budget = Annotated[
+    float | None,
+    typer.Option(parser=parse_duration, metavar="TIME", help="As in 90s, 20m, 1h30m."),
+]
+Fields = Annotated[
+    list[str] | None, typer.Option(help="Files or built-in fields. Default: all built in.")
+]
+Seedings = Annotated[list[str] | None, typer.Option(help="Default: whole and region.")]
+StepSize = Annotated[
+    float | None, typer.Option(help="Default: half a cell at the field's top speed.")
+]
+Command = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TEMPLATE",
+        help="Time your own program, as in 'srun -n {ranks} ./app {field} {seeding} {particles} "
+        "{steps} {batch_size} {delay_send}'. It may print seconds=1.5, its own time.",
+    ),
+]
+CutOff = Annotated[float, typer.Option(help="Stop a run at this many times the default's time.")]
+LIST_OPTIONS = ("--field", "--particles", "--steps", "--seeding")

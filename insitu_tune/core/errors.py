@@ -33,6 +33,10 @@ class TimeLimitError(AdvectionError):
     """An advection ran past the time limit that its caller set."""
 
 
+class ProgramError(InsituTuneError):
+    """The user's own program failed while it was being timed."""
+
+
 def describe(error: BaseException) -> str:
     """Put any exception on one line."""
     text = " ".join(str(error).splitlines())

@@ -12,7 +12,7 @@ from insitu_tune.core.errors import InputError
 
 SEEDINGS = ("region", "whole")
 # The paper calls a region "sparse"; its draft calls it "dense".
-_SEEDING_WORDS = {"whole": "whole", "region": "region", "sparse": "region", "dense": "region"}
+SEEDING_WORDS = {"whole": "whole", "region": "region", "sparse": "region", "dense": "region"}
 _LARGEST_COUNT = 2**63 - 1
 
 
@@ -33,7 +33,7 @@ def as_count(value: object, name: str, minimum: int = 0) -> int:
 
 def as_seeding(word: object) -> str:
     """Return "whole" or "region" for any of their names."""
-    seeding = _SEEDING_WORDS.get(str(word).strip().lower())
+    seeding = SEEDING_WORDS.get(str(word).strip().lower())
     if seeding is None:
         raise InputError(f"seeding must be 'whole' or 'region', not {word!r}")
     return seeding

@@ -2,21 +2,27 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from insitu_tune.core.errors import CorpusError, InputError
-from insitu_tune.core.values import Settings, Workload, as_count, as_seeding
-from insitu_tune.files.table import Numbers, Row, from_cell, read_table
+from insitu_tune.core.values import SEEDING_WORDS, Settings, Workload, as_count, as_seeding
+from insitu_tune.files.table import Numbers, Row, from_cell, is_number, read_table
 
 FORMAT = 1
 TORN = "since it was cut off in mid-write"
 _REQUIRED = ("flow_field", "seeding", "particles", "steps", "batch_size", "delay_send")
-_NUMERIC = ("particles", "steps", "batch_size", "launch_size", "seconds", "speedup", "step_size")
-_KNOWN = {*_REQUIRED, *_NUMERIC, "run_id", "machine", "ranks", "kernel", "grid", "format"}
+MEASURES = ("imbalance", "comm_seconds", "messages", "messages_per_launch")
+_NUMERIC = (
+    *("particles", "steps", "batch_size", "launch_size", "seconds", "speedup", "step_size"),
+    *MEASURES,
+)
+_LABELS = ("run_id", "machine", "ranks", "kernel", "grid", "cut_off", "format")
+_KNOWN = {*_REQUIRED, *_NUMERIC, *_LABELS}
+_SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|avg|median|min|max|count):?", re.I)
 _BY_SPELLING = {name.replace("_", ""): name for name in _KNOWN}
-_ABSENT = ("", "na", "n/a", "nan", "null", "none")
+_ABSENT = ("", "-", "na", "n/a", "nan", "null", "none")
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "1,0"), True)
 _TRUTH |= dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "0,0"), False)
 
@@ -32,7 +38,12 @@ class Setup(NamedTuple):
 
 
 class Run(NamedTuple):
-    """One row of a corpus. It has `seconds`, or a `speedup`, or both."""
+    """One row of a corpus. It has `seconds`, or a `speedup`, or both.
+
+    Attributes:
+        cut_off: It was stopped, so it would have taken longer than `seconds`.
+        measures: Those of `MEASURES` that it has.
+    """
 
     workload: Workload
     settings: Settings
@@ -40,6 +51,8 @@ class Run(NamedTuple):
     run_id: str
     seconds: float | None
     speedup: float | None = None
+    cut_off: bool = False
+    measures: Mapping[str, float] = {}
 
 
 class Corpus(NamedTuple):
@@ -55,6 +68,9 @@ def read_corpus(paths: Sequence[Path]) -> Corpus:
     words: dict[str, str] = {}
     for path in paths:
         for row in _rows(path, corpus.notes):
+            if reason := row.why_it_is_no_run():
+                corpus.notes.append(f"{row.place}: left out, since {reason}")
+                continue
             corpus.runs.append(row.run())
             words.setdefault(row.text("seeding").lower(), row.place)
     if "sparse" in words and "dense" in words:
@@ -124,10 +140,25 @@ class _CorpusRow:
     def text(self, column: str) -> str:
         return from_cell(self._cells.get(column, ""))
 
+    def why_it_is_no_run(self) -> str | None:
+        """Recognise the rows that people put round a table, and runs that have no time."""
+        if self.text("seeding").lower() not in SEEDING_WORDS:
+            first = next(filter(None, self._cells.values()), "")
+            if _SUMMARY.fullmatch(first):
+                return "it sums up other rows"
+            if not any(is_number(self.text(name)) for name in _NUMERIC):
+                return "it holds no numbers"
+        if self._is_cut_off() and all(self._is_absent(name) for name in ("seconds", "speedup")):
+            return "it was cut off and has no time"
+        return None
+
     def run(self) -> Run:
         seconds, speedup = (self._optional(name, self._positive) for name in ("seconds", "speedup"))
         if seconds is None and speedup is None:
-            raise CorpusError(f"{self.place}: it has neither seconds nor a speedup")
+            column = "seconds" if "seconds" in self._cells else "speedup"
+            raise CorpusError(
+                f"{self.place}, column {column}: it has neither seconds nor a speedup"
+            )
         workload = Workload(
             self._value("particles", self._count),
             self._value("steps", self._count),
@@ -148,7 +179,18 @@ class _CorpusRow:
         )
         if (version := self._optional("format", self._count)) not in (None, FORMAT):
             raise CorpusError(f"{self.place}: it has format {version}; this release reads {FORMAT}")
-        return Run(workload, settings, setup, self.text("run_id"), seconds, speedup)
+        given = (name for name in MEASURES if not self._is_absent(name))
+        measures = {name: self._value(name, self._amount) for name in given}
+        run_id = self.text("run_id")
+        return Run(
+            workload, settings, setup, run_id, seconds, speedup, self._is_cut_off(), measures
+        )
+
+    def _is_cut_off(self) -> bool:
+        return bool(self._optional("cut_off", _truth))
+
+    def _is_absent(self, column: str) -> bool:
+        return self.text(column).lower() in _ABSENT
 
     def _value(self, column: str, parse: Callable[[str], Any]) -> Any:
         try:
@@ -157,7 +199,7 @@ class _CorpusRow:
             raise CorpusError(f"{self.place}, column {column}: {error}") from error
 
     def _optional(self, column: str, parse: Callable[[str], Any]) -> Any:
-        return None if self.text(column).lower() in _ABSENT else self._value(column, parse)
+        return None if self._is_absent(column) else self._value(column, parse)
 
     def _count(self, cell: str) -> int:
         return as_count(self._numbers.read(cell), "it", minimum=1)
@@ -165,6 +207,11 @@ class _CorpusRow:
     def _size(self, cell: str) -> int | None:
         is_all = cell.lower() in ("all", *_ABSENT) or self._numbers.read(cell) in (-1, math.inf)
         return None if is_all else self._count(cell)
+
+    def _amount(self, cell: str) -> float:
+        if not 0 <= (value := self._numbers.read(cell)) < math.inf:
+            raise ValueError(f"it must be zero or more, not {cell}")
+        return value
 
     def _positive(self, cell: str) -> float:
         if not 0 < (value := self._numbers.read(cell)) < math.inf:

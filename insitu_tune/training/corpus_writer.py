@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from insitu_tune.core.atomic import check_writable
+from insitu_tune.core.atomic import check_writable, replacing
 from insitu_tune.core.errors import CorpusError, describe
 from insitu_tune.files.table import as_cell
 from insitu_tune.training.corpus import FORMAT, TORN, Run, read_corpus
@@ -16,9 +16,10 @@ from insitu_tune.training.corpus import FORMAT, TORN, Run, read_corpus
 _COLUMNS = (
     *("flow_field", "seeding", "particles", "steps", "batch_size", "delay_send", "launch_size"),
     *("seconds", "imbalance", "comm_seconds", "messages", "messages_per_launch"),
-    *("run_id", "machine", "ranks", "kernel", "grid", "step_size", "format"),
+    *("run_id", "machine", "ranks", "kernel", "grid", "step_size", "cut_off", "format"),
 )
 _HEADER = ",".join(_COLUMNS).encode()
+_HEADER_WITHOUT_CUT_OFF = _HEADER.replace(b"cut_off,", b"")
 
 
 class CorpusWriter:
@@ -34,7 +35,8 @@ class CorpusWriter:
         with self._explained():
             content = path.read_bytes() if path.exists() else b""
         self._started = not _HEADER.startswith(content)
-        if self._started and content.removeprefix(b"\xef\xbb\xbf").splitlines()[0] != _HEADER:
+        header = b"".join(content.removeprefix(b"\xef\xbb\xbf").splitlines()[:1])
+        if self._started and header not in (_HEADER, _HEADER_WITHOUT_CUT_OFF):
             raise CorpusError(
                 f"{path} exists, and its columns are not a sweep's; write to another file "
                 "(`export` takes several)"
@@ -49,9 +51,12 @@ class CorpusWriter:
                     os.truncate(path, whole_lines)
                 else:
                     self._write(b"\n")
+        if header == _HEADER_WITHOUT_CUT_OFF:
+            self._add_cut_off_column()
 
-    def append(self, run: Run, measures: Mapping[str, float]) -> None:
-        """Write one run, with its other `measures` by column name."""
+    def append(self, run: Run, measures: Mapping[str, float] | None = None) -> None:
+        """Write one run, with any further `measures` by column name."""
+        measures = {**run.measures, **(measures or {})}
         workload, settings = run.workload, run.settings
         values = {
             "flow_field": workload.flow_field,
@@ -65,6 +70,7 @@ class CorpusWriter:
             "seconds": float(f"{run.seconds:.6g}"),
             "run_id": run.run_id,
             **run.setup._asdict(),
+            "cut_off": str(run.cut_off).lower(),
             "format": FORMAT,
         }
         line = io.StringIO()
@@ -76,6 +82,17 @@ class CorpusWriter:
             header = b"" if self._started else _HEADER + b"\n"
             self._write(header + line.getvalue().encode(errors="replace"))
         self._started = True
+
+    def _add_cut_off_column(self) -> None:
+        text = self._path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+        _, *rows = csv.reader(io.StringIO(text))
+        last = len(_COLUMNS) - 2
+        widened = [[*row[:last], "false", *row[last:]] if any(row[last:]) else row for row in rows]
+        with (
+            replacing(self._path) as scratch,
+            scratch.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
+        ):
+            csv.writer(file, lineterminator="\n").writerows([_COLUMNS, *widened])
 
     def _write(self, content: bytes) -> None:
         self._path.parent.mkdir(parents=True, exist_ok=True)

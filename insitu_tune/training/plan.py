@@ -2,15 +2,28 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 from zlib import crc32
 
+from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import SEEDINGS, Settings, Workload, as_count, as_seeding
+from insitu_tune.training.gaps import fill_gaps
+from insitu_tune.training.runner import Runner
 
+MAX_WORK = 10**8  # particle steps, unless the user chose both counts
 _PARTICLES = (100, 1_000, 10_000, 100_000, 1_000_000)
 _STEPS = (10, 100, 1_000, 10_000)
-_MOST_WORK = 10**8  # particle steps, unless the user chose both counts
+_TRIALS_A_VISIT = 6
 _GOLDEN = (math.sqrt(5) - 1) / 2
+_PLASTIC = 1.324717957244746  # spreads points in a plane as the golden ratio does on a line
+
+
+class Visit(NamedTuple):
+    """Trials of one workload that are made together, among default runs."""
+
+    workload: Workload
+    trials: list[Settings]
 
 
 def plan_workloads(
@@ -18,6 +31,7 @@ def plan_workloads(
     particles: Sequence[int] = (),
     steps: Sequence[int] = (),
     seedings: Sequence[str] = (),
+    max_work: int = MAX_WORK,
 ) -> list[Workload]:
     """Return every combination. An empty list stands for our choice of values."""
     counts = [as_count(count, "particles", minimum=1) for count in particles] or _PARTICLES
@@ -26,11 +40,77 @@ def plan_workloads(
         Workload(count, length, as_seeding(seeding), field)
         for count, length, seeding in itertools.product(counts, lengths, seedings or SEEDINGS)
         # Every value that the user gave is kept, with the least of ours at least.
-        if count * length <= _MOST_WORK
+        if count * length <= max_work
         or (particles and (steps or length == _STEPS[0]))
         or (steps and count == _PARTICLES[0])
     ]
+    if not workloads:
+        raise InputError(f"no workload has as few as {max_work:,} particle steps")
     return list(dict.fromkeys(workloads))
+
+
+def runner_workloads(
+    runner: Runner,
+    particles: Sequence[int],
+    steps: Sequence[int],
+    seedings: Sequence[str],
+    max_work: int = MAX_WORK,
+) -> list[Workload]:
+    """Plan all of a runner's fields, and refuse to vary what would not reach its code."""
+    seedings = seedings or (SEEDINGS if "seeding" in runner.variables else ["whole"])
+    workloads = [
+        workload
+        for field in runner.setups
+        for workload in plan_workloads(field, particles, steps, seedings, max_work)
+    ]
+    for name in ("flow_field", "seeding", "particles", "steps"):
+        if name not in runner.variables and len({getattr(w, name) for w in workloads}) > 1:
+            word = name.removeprefix("flow_")
+            raise InputError(f"the command has no {{{word}}}: add it, or give one --{word}")
+    return sorted(workloads, key=shuffle_key)
+
+
+def plan_visits(
+    workloads: Sequence[Workload],
+    variables: Collection[str],
+    trials: int,
+    launch_trials: int | None = None,
+    gaps: int | None = None,
+) -> list[Visit]:
+    """Go round the grid of workloads, and fill a share of its gaps after each round."""
+    launch_trials = trials // 2 if launch_trials is None else launch_trials
+    rounds = math.ceil(trials / _TRIALS_A_VISIT)
+    grid = {
+        w: honoured([trial_settings(w, n) for n in range(trials)], variables) for w in workloads
+    }
+    design = [(w, trial) for w in workloads for trial in grid[w] if trial.batch_size]
+    fillers = fill_gaps(design, len(design) // 8 if gaps is None else gaps)
+    share = math.ceil(len(fillers) / rounds)
+    visits = []
+    for turn in range(rounds):
+        for workload in workloads:
+            own = grid[workload][turn * _TRIALS_A_VISIT : (turn + 1) * _TRIALS_A_VISIT]
+            if "launch_size" in variables:
+                numbers = range(turn, launch_trials, rounds)
+                own += honoured([launch_trial_settings(workload, n) for n in numbers], variables)
+            visits.append(Visit(workload, own))
+        visits += [Visit(w, [trial]) for w, trial in fillers[turn * share : (turn + 1) * share]]
+    return [visit for visit in visits if visit.trials]
+
+
+def shard_of(visits: Sequence[Visit], index: int, count: int) -> list[Visit]:
+    """Deal the visits out like cards, dearest first, so that shards take about as long."""
+    if not 0 <= index <= count or count < 1:
+        raise InputError(f"there is no shard {index} of {count}; count from 1 to N, or 0 to N-1")
+    costs = [w.particles * w.steps * len(trials) for w, trials in visits]
+    dearest_first = sorted(range(len(visits)), key=lambda number: -costs[number])
+    return [visits[number] for number in sorted(dearest_first[(index - 1) % count :: count])]
+
+
+def honoured(trials: Sequence[Settings], variables: Collection[str]) -> list[Settings]:
+    """Put back to its default each setting that the code lacks, and drop what is then default."""
+    kept = (Settings(**{k: v for k, v in vars(t).items() if k in variables}) for t in trials)
+    return [trial for trial in kept if trial != Settings()]
 
 
 def trial_settings(workload: Workload, number: int) -> Settings:
@@ -42,6 +122,18 @@ def trial_settings(workload: Workload, number: int) -> Settings:
     pair, delay_send = divmod(number, 2)
     fraction = (shuffle_key(workload) + pair * _GOLDEN + delay_send / 2) % 1
     return Settings(round(2 * workload.steps**fraction), bool(delay_send))
+
+
+def launch_trial_settings(workload: Workload, number: int) -> Settings:
+    """Return a workload's `number`th settings with a launch size, down to 1/512 of its particles.
+
+    Half have a batch size too. Few delay their sends, which leaves small launches no purpose.
+    """
+    start = shuffle_key(workload)
+    across, up = ((start + number / _PLASTIC**power) % 1 for power in (1, 2))
+    launch_size = workload.particles / min(512, workload.particles) ** across
+    batch_size = max(2, round(workload.steps / min(32, workload.steps) ** (2 * up)))
+    return Settings(batch_size if up < 0.5 else None, number % 6 == 5, round(launch_size))
 
 
 def shuffle_key(workload: Workload) -> float:

@@ -1,36 +1,25 @@
-"""Time workloads on our engine, with the default and other settings, into a corpus."""
+"""Time workloads with the default and other settings, into a corpus."""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from time import perf_counter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from insitu_tune.advection import Counters, Seeds, advect
-from insitu_tune.advection.engine import checked_step_size
-from insitu_tune.advection.kernels import find_kernel
-from insitu_tune.core.collective import or_world, together
-from insitu_tune.core.errors import InputError, TimeLimitError
-from insitu_tune.core.machine import machine, new_run_id
-from insitu_tune.core.values import Settings, Workload, as_count
-from insitu_tune.files import analytic
-from insitu_tune.files.loading import LoadedField, load_field
-from insitu_tune.training.corpus import Run, Setup
-from insitu_tune.training.corpus_writer import CorpusWriter
-from insitu_tune.training.plan import plan_workloads, shuffle_key, trial_settings
+from insitu_tune.core.errors import ProgramError, TimeLimitError
+from insitu_tune.core.machine import new_run_id
+from insitu_tune.core.values import Settings, as_count
+from insitu_tune.training.bench import CUT_OFF, Bench
+from insitu_tune.training.plan import MAX_WORK, Visit, plan_visits, runner_workloads, shard_of
+from insitu_tune.training.runner import open_runner
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-_TRIALS_A_VISIT = 6
 _TRIALS_BETWEEN_DEFAULTS = 3
-_WARM_UP_STEPS = 100
 
 
 @dataclass
@@ -41,13 +30,8 @@ class SweepProgress:
     done: int  # those of earlier sweeps included
     rows_written: int = 0
     passed_over: int = 0  # workloads that did not fit in the time left
-
-
-class _Case(NamedTuple):
-    workload: Workload
-    setup: Setup
-    field: LoadedField
-    step_size: float
+    cut_off: int = 0
+    failures: list[str] = field(default_factory=list)  # of the user's program
 
 
 class Sweep:
@@ -56,10 +40,17 @@ class Sweep:
     Args:
         out: The corpus. Trials that it holds already are not made again.
         fields: Files or built-in fields. Default: all that are built in.
-        particles: With `steps` and `seedings`, the workloads. Default: a wide grid.
-        trials: How many settings to try on each workload.
+        particles: With `steps` and `seedings`, the grid of workloads. Default: a wide one.
+        max_work: Our own grid stops at this many particle steps.
+        trials: How many of the paper's settings to try on each workload of the grid.
+        launch_trials: How many more with a launch size. Default: half as many.
+        gaps: How many gaps in the grid to fill. Default: one for every 8 of its trials.
+        cut_off: Stop a trial that takes this many times as long as the default.
+        shard: As in `(3, 8)`: make only that part of the plan.
         step_size: Default: half a cell at each field's top speed.
         array: The velocity array, for files.
+        command: A template for the user's own program, to time in place of our engine.
+        ranks: How many the command runs on.
     """
 
     def __init__(
@@ -70,125 +61,89 @@ class Sweep:
         particles: Sequence[int] = (),
         steps: Sequence[int] = (),
         seedings: Sequence[str] = (),
+        max_work: int = MAX_WORK,
         trials: int = 24,
+        launch_trials: int | None = None,
+        gaps: int | None = None,
+        cut_off: float = CUT_OFF,
+        shard: tuple[int, int] = (1, 1),
         step_size: float | None = None,
         array: str | None = None,
         kernel: str = "cpu",
         comm: Intracomm | None = None,
+        command: str | None = None,
+        ranks: int | None = None,
     ) -> None:
-        self._comm = comm = or_world(comm)
-        self._deadline = math.inf
-        with together(comm):
-            self._trials = as_count(trials, "trials", minimum=1)
-            find_kernel(kernel)
-            if array is not None and not any(Path(source).is_file() for source in fields):
-                raise InputError("an array was named, but no field is a file")
-            plan_workloads("", particles, steps, seedings)
-            given_step = None if step_size is None else checked_step_size(step_size)
-            self._writer = CorpusWriter(out) if comm.rank == 0 else None
+        runner = open_runner(
+            fields,
+            step_size=step_size,
+            array=array,
+            kernel=kernel,
+            comm=comm,
+            command=command,
+            ranks=ranks,
+        )
 
-        self._cases: list[_Case] = []
-        for source in dict.fromkeys(fields or analytic.NAMES):
-            field = load_field(source, array=array if Path(source).is_file() else None, comm=comm)
-            step = given_step or _half_cell_step(field)
-            grid = f"{'x'.join(map(str, field.shape))} {field.checksum}".strip()
-            setup = Setup(comm.bcast(machine()), comm.size, kernel, grid, step)
-            workloads = plan_workloads(field.name, particles, steps, seedings)
-            self._cases += [_Case(workload, setup, field, step) for workload in workloads]
-        self._cases.sort(key=lambda case: shuffle_key(case.workload))
+        def plan() -> list[Visit]:
+            workloads = runner_workloads(runner, particles, steps, seedings, max_work)
+            count = as_count(trials, "trials", minimum=1)
+            visits = plan_visits(workloads, runner.variables, count, launch_trials, gaps)
+            return shard_of(visits, *shard)
 
-        earlier = self._writer.earlier if self._writer else []
-        tried = Counter((run.workload, run.setup) for run in earlier if run.settings != Settings())
-        self._done: list[int] = comm.bcast([min(tried[case[:2]], trials) for case in self._cases])
-        self.progress = SweepProgress(self._trials * len(self._cases), sum(self._done))
+        visits = runner.on_leader(plan)
+        self._bench = Bench(runner, out, cut_off)
+        unclaimed = Counter(
+            (run.workload, run.settings)
+            for run in self._bench.earlier
+            if run.setup == runner.setups.get(run.workload.flow_field or "")
+        )
+        self.progress = SweepProgress(sum(len(visit.trials) for visit in visits), 0)
+        for workload, waiting in visits:
+            for trial in list(waiting):
+                if unclaimed[workload, trial]:
+                    unclaimed[workload, trial] -= 1
+                    waiting.remove(trial)
+                    self.progress.done += 1
+        self._visits = visits
 
     def run(
         self, budget: float = math.inf, report: Callable[[SweepProgress], None] = lambda _: None
     ) -> SweepProgress:
-        """Go round the workloads until the plan is done or `budget` seconds are spent."""
-        self._deadline = perf_counter() + budget
-        waiting = set(range(len(self._cases)))
+        """Make the visits, until the plan is done or `budget` seconds are spent."""
+        self._bench.start(budget)
+        too_long = set()
         try:
-            while waiting := {n for n in waiting if self._done[n] < self._trials}:
-                # An id for each round compares a trial with the default runs nearest in time.
-                run_id = new_run_id()
-                fewest = min(self._done[n] // _TRIALS_A_VISIT for n in waiting)
-                for number in sorted(
-                    n for n in waiting if self._done[n] // _TRIALS_A_VISIT == fewest
-                ):
-                    if not self._visit(number, run_id):
-                        waiting.remove(number)
-                        self.progress.passed_over += 1
-                    report(self.progress)
+            for visit in self._visits:
+                if not visit.trials or visit.workload in too_long:
+                    continue
+                if self._bench.prepare(visit.workload):
+                    self._visit(visit)
+                else:
+                    too_long.add(visit.workload)
+                    self.progress.passed_over += 1
+                report(self.progress)
         except TimeLimitError:
-            pass  # the budget is spent, and every finished run is in the corpus
+            pass  # every finished run is in the corpus
         return self.progress
 
-    def _visit(self, number: int, run_id: str) -> bool:
-        """Warm up, then run the next trials among default runs. False if they would not fit."""
-        case, comm = self._cases[number], self._comm
-        workload = case.workload
-        self._time_left()
-        seeds = case.field.seeds(workload.particles, workload.seeding)
-        imbalance = max(comm.allgather(len(seeds.positions))) * comm.size / workload.particles
-        warm_up_steps = min(workload.steps, _WARM_UP_STEPS)
-        seconds, _ = self._time(case, seeds, warm_up_steps, Settings())
-        if 2 * seconds * workload.steps / warm_up_steps > self._time_left():
-            return False
-
-        first = self._done[number]
+    def _visit(self, visit: Visit) -> None:
         schedule = []
-        for place, trial in enumerate(range(first, min(first + _TRIALS_A_VISIT, self._trials))):
-            schedule += [Settings()] * (place % _TRIALS_BETWEEN_DEFAULTS == 0)
-            schedule.append(trial_settings(workload, trial))
+        for place, trial in enumerate(visit.trials):
+            schedule += [Settings()] * (place % _TRIALS_BETWEEN_DEFAULTS == 0) + [trial]
+        # An id for each visit compares a trial with the default runs nearest in time.
+        run_id = new_run_id()
         for settings in [*schedule, Settings()]:
-            seconds, counters = self._time(case, seeds, workload.steps, settings)
-            measures = {
-                "imbalance": imbalance,
-                "comm_seconds": counters.comm_seconds,
-                "messages": counters.messages,
-                "messages_per_launch": counters.messages / max(counters.launches, 1),
-            }
-            with together(comm):
-                if self._writer:
-                    self._writer.append(
-                        Run(workload, settings, case.setup, run_id, seconds), measures
-                    )
+            try:
+                run = self._bench.run(settings, run_id)
+            except ProgramError as error:
+                if not self.progress.done and not self.progress.rows_written:
+                    raise  # it has never worked
+                self.progress.failures.append(str(error))
+                if settings == Settings():
+                    return
+                continue
             self.progress.rows_written += 1
-            self.progress.done += settings != Settings()
-            self._done[number] += settings != Settings()
-        return True
-
-    def _time(
-        self, case: _Case, seeds: Seeds, steps: int, settings: Settings
-    ) -> tuple[float, Counters]:
-        limit = self._time_left()  # this also starts the ranks together
-        started = perf_counter()
-        result = advect(
-            case.field.domain,
-            seeds,
-            steps,
-            case.step_size,
-            settings=settings,
-            kernel=case.setup.kernel,
-            time_limit=limit,
-        )
-        return max(self._comm.allgather(perf_counter() - started)), result.counters
-
-    def _time_left(self) -> float:
-        left: float = min(self._comm.allgather(self._deadline - perf_counter()))
-        if left <= 0:
-            raise TimeLimitError("the sweep's budget is spent")
-        return left
-
-
-def _half_cell_step(field: LoadedField) -> float:
-    """The step in which the fastest flow crosses half of a typical cell."""
-    comm = field.domain.comm
-    with together(comm):
-        speeds = (np.linalg.norm(layer, axis=-1) for b in field.blocks for layer in b.velocity)
-        own = max((float(s[np.isfinite(s)].max(initial=0.0)) for s in speeds), default=0.0)
-    if (fastest := max(comm.allgather(own))) == 0:
-        raise InputError(f"the field {field.name} has no flow to time")
-    cell = min(np.median(np.diff(axis.coords)) for axis in field.domain.axes)
-    return float(f"{0.5 * cell / fastest:.2g}")
+            self.progress.cut_off += run.cut_off
+            if settings != Settings():
+                visit.trials.remove(settings)
+                self.progress.done += 1

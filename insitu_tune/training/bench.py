@@ -1,0 +1,73 @@
+"""Make timed runs into a corpus, within a budget, and cut off those that run away."""
+
+import math
+from pathlib import Path
+from time import perf_counter
+
+from insitu_tune.core.errors import InputError, TimeLimitError
+from insitu_tune.core.values import Settings, Workload
+from insitu_tune.training.corpus import Run
+from insitu_tune.training.corpus_writer import CorpusWriter
+from insitu_tune.training.runner import Runner, Timed
+
+CUT_OFF = 10.0
+_GRACE = 0.25  # seconds, so that a hiccup of the machine does not cut off a short run
+
+
+class Bench:
+    """Its methods are collective. Each raises `TimeLimitError` once the budget is spent.
+
+    Attributes:
+        earlier: The runs that the corpus held already.
+    """
+
+    def __init__(self, runner: Runner, out: Path, cut_off: float = CUT_OFF) -> None:
+        if not cut_off > 1:
+            raise InputError(f"the cut-off must be a factor over 1, not {cut_off}")
+        self._runner, self._cut_off = runner, cut_off
+        self._deadline = math.inf
+        self.earlier = runner.on_leader(lambda: self._open(out))
+
+    def start(self, budget: float) -> None:
+        self._deadline = perf_counter() + budget
+
+    def prepare(self, workload: Workload) -> bool:
+        """Warm up for `workload`. False if a default run and one more would not fit."""
+        self._workload = workload
+        self._default: Timed | None = None
+        return 2 * self._runner.prepare(workload, self._time_left()) <= self._time_left()
+
+    def run(self, settings: Settings, run_id: str) -> Run:
+        """Time the prepared workload, and return the run once it is in the corpus."""
+        if self._default is None and settings != Settings():
+            self._time(Settings())  # to know where to cut off
+        seconds, _, measures, cut_off = self._time(settings)
+        setup = self._runner.setups[self._workload.flow_field or ""]
+        run = Run(self._workload, settings, setup, run_id, seconds, None, cut_off, measures)
+        self._runner.on_leader(lambda: self._writer.append(run))
+        return run
+
+    def _time(self, settings: Settings) -> Timed:
+        left, default = self._time_left(), self._default
+        if default is None or settings == Settings():
+            limit = math.inf
+        else:
+            limit = self._cut_off * default.elapsed + _GRACE
+        timed = self._runner.time(settings, min(left, limit))
+        if timed.cut_off:
+            if default is None or left < limit:
+                raise TimeLimitError("the budget is spent")
+            start_up = default.elapsed - default.seconds
+            return timed._replace(seconds=timed.elapsed - start_up)
+        if settings == Settings():
+            self._default = timed
+        return timed
+
+    def _open(self, out: Path) -> list[Run]:
+        self._writer = CorpusWriter(out)
+        return self._writer.earlier
+
+    def _time_left(self) -> float:
+        if (left := self._runner.on_leader(lambda: self._deadline - perf_counter())) <= 0:
+            raise TimeLimitError("the budget is spent")
+        return left

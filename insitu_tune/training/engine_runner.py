@@ -1,0 +1,114 @@
+"""Time workloads on our own engine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from time import perf_counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from insitu_tune.advection import advect
+from insitu_tune.advection.engine import checked_step_size
+from insitu_tune.advection.kernels import find_kernel
+from insitu_tune.core.collective import or_world, together
+from insitu_tune.core.errors import InputError, TimeLimitError
+from insitu_tune.core.machine import machine
+from insitu_tune.core.values import Settings, Workload
+from insitu_tune.files import analytic
+from insitu_tune.files.loading import LoadedField, load_field
+from insitu_tune.training.corpus import Setup
+from insitu_tune.training.runner import Shared, Timed
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+_WARM_UP_STEPS = 100
+
+
+class EngineRunner:
+    """A `Runner` that keeps its fields loaded, a block to a rank."""
+
+    variables = frozenset(
+        ("flow_field", "seeding", "particles", "steps", "batch_size", "delay_send", "launch_size")
+    )
+
+    def __init__(
+        self,
+        sources: Sequence[str],
+        step_size: float | None,
+        array: str | None,
+        kernel: str,
+        comm: Intracomm | None,
+    ) -> None:
+        self._comm = comm = or_world(comm)
+        self._kernel = kernel
+        with together(comm):
+            find_kernel(kernel)
+            if array is not None and not any(Path(source).is_file() for source in sources):
+                raise InputError("an array was named, but no field is a file")
+            given_step = None if step_size is None else checked_step_size(step_size)
+        self.setups: dict[str, Setup] = {}
+        self._fields: dict[str, tuple[LoadedField, float]] = {}
+        for source in dict.fromkeys(sources or analytic.NAMES):
+            field = load_field(source, array=array if Path(source).is_file() else None, comm=comm)
+            step = given_step or _half_cell_step(field)
+            grid = f"{'x'.join(map(str, field.shape))} {field.checksum}".strip()
+            name = source if field.name in self._fields else field.name
+            self._fields[name] = field, step
+            self.setups[name] = Setup(comm.bcast(machine()), comm.size, kernel, grid, step)
+            advect(field.domain, field.seeds(64 * comm.size), 1, step, kernel=kernel)  # compiles
+
+    def on_leader(self, action: Callable[[], Shared]) -> Shared:
+        with together(self._comm):
+            result = action() if self._comm.rank == 0 else None
+        shared: Shared = self._comm.bcast(result)
+        return shared
+
+    def prepare(self, workload: Workload, limit: float) -> float:
+        self._field, self._step_size = self._fields[workload.flow_field or ""]
+        self._seeds = self._field.seeds(workload.particles, workload.seeding)
+        fullest = max(self._comm.allgather(len(self._seeds.positions)))
+        self._imbalance = fullest * self._comm.size / workload.particles
+        self._steps = workload.steps
+        steps = min(workload.steps, _WARM_UP_STEPS)
+        return self._time(steps, Settings(), limit).seconds * workload.steps / steps
+
+    def time(self, settings: Settings, limit: float) -> Timed:
+        return self._time(self._steps, settings, limit)
+
+    def _time(self, steps: int, settings: Settings, limit: float) -> Timed:
+        self._comm.Barrier()
+        started = perf_counter()
+        try:
+            counters = advect(
+                self._field.domain,
+                self._seeds,
+                steps,
+                self._step_size,
+                settings=settings,
+                kernel=self._kernel,
+                time_limit=limit,
+            ).counters
+        except TimeLimitError:
+            counters = None
+        seconds = max(self._comm.allgather(perf_counter() - started))
+        measures = {"imbalance": self._imbalance}
+        if counters:
+            measures["comm_seconds"] = counters.comm_seconds
+            measures["messages"] = counters.messages
+            measures["messages_per_launch"] = counters.messages / max(counters.launches, 1)
+        return Timed(seconds, seconds, measures, cut_off=counters is None)
+
+
+def _half_cell_step(field: LoadedField) -> float:
+    """The step in which the fastest flow crosses half of a typical cell."""
+    comm = field.domain.comm
+    with together(comm):
+        speeds = (np.linalg.norm(layer, axis=-1) for b in field.blocks for layer in b.velocity)
+        own = max((float(s[np.isfinite(s)].max(initial=0.0)) for s in speeds), default=0.0)
+    if (fastest := max(comm.allgather(own))) == 0:
+        raise InputError(f"the field {field.name} has no flow to time")
+    cell = min(np.median(np.diff(axis.coords)) for axis in field.domain.axes)
+    return float(f"{0.5 * cell / fastest:.2g}")

@@ -1,0 +1,73 @@
+"""What a sweep or a validation needs of the code that it times."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
+
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.values import Settings, Workload
+from insitu_tune.training.corpus import Setup
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+Shared = TypeVar("Shared")
+
+
+class Timed(NamedTuple):
+    """One run.
+
+    Attributes:
+        seconds: What counts: the slowest rank's time, or the one that a program printed.
+        elapsed: With a program's start-up. Time limits apply to this.
+        cut_off: It was stopped at its limit, so it would have taken longer.
+    """
+
+    seconds: float
+    elapsed: float
+    measures: Mapping[str, float]
+    cut_off: bool = False
+
+
+class Runner(Protocol):
+    """Runs workloads. Its methods are collective, and return the same on every rank.
+
+    Attributes:
+        setups: For each flow field, by name.
+        variables: Which of the fields of `Workload` and `Settings` reach the code.
+    """
+
+    setups: Mapping[str, Setup]
+    variables: frozenset[str]
+
+    def on_leader(self, action: Callable[[], Shared]) -> Shared:
+        """Call `action` on one rank, and give all ranks its result or its error."""
+
+    def prepare(self, workload: Workload, limit: float) -> float:
+        """Make `workload` the current one, and return the least that a run of it may take."""
+
+    def time(self, settings: Settings, limit: float) -> Timed:
+        """Run the current workload, for at most `limit` seconds."""
+
+
+def open_runner(
+    fields: Sequence[str] = (),
+    *,
+    step_size: float | None = None,
+    array: str | None = None,
+    kernel: str = "cpu",
+    comm: Intracomm | None = None,
+    command: str | None = None,
+    ranks: int | None = None,
+) -> Runner:
+    """Return a runner for our engine on `comm`, or for `command` on `ranks` ranks."""
+    if command is None:
+        from insitu_tune.training.engine_runner import EngineRunner
+
+        return EngineRunner(fields, step_size, array, kernel, comm)
+    if array is not None or kernel != "cpu":
+        raise InputError("a kernel or an array is for our engine; a command chooses its own")
+    from insitu_tune.training.command_runner import CommandRunner
+
+    return CommandRunner(command, fields, step_size, ranks)
