@@ -11,12 +11,14 @@ from insitu_tune.core.errors import (
     ProgramError,
     TimeLimitError,
 )
-from insitu_tune.core.values import Settings, Workload
+from insitu_tune.core.values import ENGINE_KNOBS, Settings, Workload
+from insitu_tune.runtime.savings import Summary
 from insitu_tune.runtime.tuner import Tuner
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "ENGINE_KNOBS",
     "AdvectionError",
     "CorpusError",
     "InputError",
@@ -26,6 +28,7 @@ __all__ = [
     "ModelError",
     "ProgramError",
     "Settings",
+    "Summary",
     "TimeLimitError",
     "Tuner",
     "Workload",

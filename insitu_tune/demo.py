@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 
 from insitu_tune.advection import Result, Seeds, advect
 from insitu_tune.core.errors import AdvectionError
-from insitu_tune.core.values import Settings, Workload
+from insitu_tune.core.values import ENGINE_KNOBS, Settings, Workload
 from insitu_tune.files.analytic import built_in_field
 from insitu_tune.files.loading import LoadedField, load_field, own_windows
 from insitu_tune.runtime.oracle import Decision
@@ -25,10 +26,10 @@ _STEP_SIZE = 0.01  # half a cell at the top speed
 _TIME_A_CYCLE = 0.02
 # The hooks of a simulation take turns: coverage of the whole flow, and long lines from one spot.
 _WORKLOADS = (
-    Workload(20_000, 100, "whole", "turbulence"),
-    Workload(2_000, 2_000, "region", "turbulence"),
-    Workload(5_000, 1_000, "whole", "turbulence"),
-    Workload(10_000, 500, "region", "turbulence"),
+    Workload(20_000, 100, "whole", "turbulence", name="coverage"),
+    Workload(2_000, 2_000, "region", "turbulence", name="long lines"),
+    Workload(5_000, 1_000, "whole", "turbulence", name="mixing"),
+    Workload(10_000, 500, "region", "turbulence", name="plume"),
 )
 
 
@@ -51,7 +52,7 @@ def run_demo(log: Path, cycles: int, comm: Intracomm) -> Iterator[DemoCycle]:
     windows = own_windows(field.shape, None, comm.rank, comm.size)
     advect(field.domain, field.seeds(1_000), 100, _STEP_SIZE)  # warm up
 
-    with Tuner(comm=comm, log=log, kernel="cpu") as tuner:
+    with Tuner(comm=comm, log=log, knobs=ENGINE_KNOBS, kernel="cpu") as tuner:
         for cycle in range(cycles):
             flow = built_in_field("turbulence", _SIZE, time=cycle * _TIME_A_CYCLE)
             for block, window in zip(field.blocks, windows, strict=True):
@@ -59,6 +60,7 @@ def run_demo(log: Path, cycles: int, comm: Intracomm) -> Iterator[DemoCycle]:
             turn, place = divmod(cycle, len(_WORKLOADS))
             workload = _WORKLOADS[place]
             seeds = field.seeds(workload.particles, workload.seeding, seed=cycle)
+            workload = replace(workload, imbalance=field.imbalance(seeds))
 
             order = (tuner, None) if (turn + place) % 2 else (None, tuner)
             runs = {which: _timed(field, seeds, workload, which) for which in order}

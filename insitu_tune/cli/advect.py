@@ -11,9 +11,10 @@ import numpy as np
 import typer
 
 from insitu_tune.cli import job, options
+from insitu_tune.cli.console import note
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.values import Workload, as_seeding
+from insitu_tune.core.values import ENGINE_KNOBS, Workload, as_seeding
 from insitu_tune.files.particle_file import check_particle_path, write_particles
 from insitu_tune.files.seed_file import read_seeds
 from insitu_tune.runtime.model import load_model
@@ -45,8 +46,9 @@ def advect(
     delay_send: Annotated[bool | None, typer.Option(help="Default: on.")] = None,
     launch_size: _Size = None,
     ranks: options.Ranks = None,
+    learn: Annotated[bool, typer.Option(help="Correct the model with measured cycles.")] = True,
 ) -> None:
-    """Advect particles through a field. A model chooses the settings, unless you give any."""
+    """Advect particles through a field. The tuner chooses the settings, unless you give any."""
     if (particles is None) == (seeds is None):
         raise InputError("give either --particles or --seeds")
     knobs = _fixed_knobs(batch_size=batch_size, delay_send=delay_send, launch_size=launch_size)
@@ -74,9 +76,11 @@ def advect(
     advection.advect(loaded.domain, loaded.seeds(64 * comm.size), 1, step_size, kernel=kernel)
     start = given if particles is None else loaded.seeds(particles, seeding)
     count = comm.bcast(particles if given is None else len(given))
-    workload = Workload(count, steps, seeding, loaded.name)
+    imbalance = loaded.imbalance(start) if isinstance(start, advection.Seeds) else None
+    workload = Workload(count, steps, seeding, loaded.name, imbalance=imbalance)
 
-    with Tuner(model or "default", comm=comm, log=log, knobs=knobs, kernel=kernel) as tuner:
+    how: dict[str, Any] = {"knobs": knobs or ENGINE_KNOBS, "learn": learn, "kernel": kernel}
+    with Tuner(model or "default", comm=comm, log=log, **how) as tuner:
         for cycle in range(cycles):
             with job.ended_by_interrupt(), tuner.cycle(workload) as settings:
                 started = perf_counter()
@@ -88,6 +92,8 @@ def advect(
             if comm.rank == 0:
                 taken = result.counters.steps
                 print(f"cycle {cycle}: {taken:,} steps in {seconds:.4f} s ({settings})", flush=True)
+    if cycles > 1 and not knobs and comm.rank == 0:
+        note(str(tuner.summary()))
     ended = result.gather()
     with together(comm):
         if ended is not None:

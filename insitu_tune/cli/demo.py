@@ -14,30 +14,37 @@ from insitu_tune.core.values import Settings
 if TYPE_CHECKING:
     from insitu_tune.demo import DemoCycle
 
-_HEADINGS = ("cycle", "particles", "steps", "seeding", "batch", "delay", "predicted")
-_ROW = "{:>5} {:>9} {:>6} {:>7} {:>5} {:>5} {:>9} {:>8} {:>10}"
+_HEADINGS = ("cycle", "particles", "steps", "seeding", "batch", "delay", "launch", "reason")
+_ROW = "{:>5} {:>9} {:>6} {:>7} {:>5} {:>5} {:>6} {:>11} {:>8} {:>10}"
 
 
 def demo(
     ranks: Annotated[int | None, options.count_option("Ranks to start. Default: 2.", 1)] = None,
-    out: Annotated[Path, typer.Option(help="The folder for the cycle log.")] = Path("demo-output"),
+    out: Annotated[Path, typer.Option(help="The folder for the log and the report.")] = Path(
+        "demo-output"
+    ),
     cycles: Annotated[int, options.count_option("How many cycles to run.", 1)] = 40,
 ) -> None:
     """Run a small simulation with tuned advection, and measure the speedup."""
     comm = job.join(ranks, default=2)
     from insitu_tune.demo import run_demo
 
-    log, leads = out / "cycles.jsonl", comm.rank == 0
+    log, report, leads = out / "cycles.jsonl", out / "report.html", comm.rank == 0
     with together(comm):
         if leads:
+            from insitu_tune.reports.report import write_report
+
             check_writable(log)
+            check_writable(report)
+            if log.exists():
+                note(f"going on from what the tuner learned in {log}")
             note(f"starting on {comm.size} rank(s); a first run compiles the kernel")
     done = []
     for number, cycle in enumerate(run_demo(log, cycles, comm)):
         done.append(cycle)
         if cycle.decision is None:
             continue
-        workload, (settings, _, predicted, _) = cycle.workload, cycle.decision
+        workload, (settings, reason, _, _) = cycle.workload, cycle.decision
         if number == 0:
             print(_ROW.format(*_HEADINGS, "tuned ms", "default ms"))
         row = _ROW.format(
@@ -47,13 +54,18 @@ def demo(
             workload.seeding,
             settings.batch_size or "all",
             "on" if settings.delay_send else "off",
-            f"{predicted:.2f}x" if predicted else "-",
+            settings.launch_size or "all",
+            reason,
             f"{1e3 * cycle.tuned_seconds:.1f}",
             f"{1e3 * cycle.default_seconds:.1f}",
         )
         print(row, flush=True)
+    with together(comm):
+        if leads:
+            write_report([log], report)
     if leads:
-        print(f"\nTuned and default runs gave the same particles. The cycle log is {log}.")
+        print("\nTuned and default runs gave the same particles.")
+        print(f"The cycle log is {log}, and its report is {report}.")
         same = [c for c in done if c.decision and c.decision.settings == Settings()]
         if 0 < len(same) < len(done):
             print(f"Where the tuner kept the default, which shows the noise: {_speedup(same)}")

@@ -7,17 +7,21 @@ import typer
 
 from insitu_tune.cli import options
 from insitu_tune.cli.console import note
+from insitu_tune.training.catalogue import TECHNIQUES
 from insitu_tune.training.export import MODEL_NAMES, export_models
 
 
 def export(
-    corpus: Annotated[list[Path], typer.Argument(help="CSV files of timed runs.")],
+    corpus: options.Corpora,
     out: Annotated[Path, typer.Option(help="The folder for NAME.onnx.")],
     model: Annotated[
         list[str] | None,
-        typer.Option(help=f"{' or '.join(MODEL_NAMES)}; repeatable. Default: all."),
+        typer.Option(
+            help=f"{', '.join(TECHNIQUES)}, each also with -agnostic or -sensitive; wide; "
+            f"or all, for the paper's 14. Repeatable. Default: {' and '.join(MODEL_NAMES)}."
+        ),
     ] = None,
-    seed: Annotated[int, options.count_option("The same seed gives the same files.")] = 0,
+    seed: options.Seed = 0,
 ) -> None:
     """Train models on a corpus, and write them as ONNX files."""
     for written in export_models(corpus, out, model or MODEL_NAMES, seed=seed, note=note):

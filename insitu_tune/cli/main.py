@@ -7,16 +7,30 @@ from typing import Annotated, NoReturn
 import typer
 
 import insitu_tune
-from insitu_tune.cli import adaptor, advect, demo, export, job, suggest, sweep
-from insitu_tune.cli.options import LIST_OPTIONS, spread_lists
-from insitu_tune.core.errors import InputError, InsituTuneError, ModelError, describe
+from insitu_tune.cli import (
+    adaptor,
+    advect,
+    assess,
+    demo,
+    export,
+    job,
+    report,
+    suggest,
+    sweep,
+    table,
+    validate,
+)
+from insitu_tune.cli.options import spread_lists
+from insitu_tune.core.errors import InputError, InsituTuneError, LogError, ModelError, describe
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for command in (demo.demo, advect.advect, sweep.sweep, export.export, suggest.suggest):
-    app.command()(command)
+for module in (demo, advect, sweep, assess, export, suggest, table, validate, report):
+    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 app.add_typer(adaptor.app, name="adaptor")
 
-_PARALLEL_COMMANDS = ("demo", "advect", "sweep")
+_PARALLEL_COMMANDS = ("demo", "advect", "sweep", "validate")
+_WHAT = ("--field", "--particles", "--steps", "--seeding")
+_LIST_OPTIONS = {"sweep": _WHAT, "validate": (*_WHAT, "--model", "--corpus"), "table": _WHAT[1:3]}
 
 
 @app.callback(invoke_without_command=True)
@@ -32,8 +46,7 @@ def _top(
 def main() -> NoReturn:
     """Run a command. Bad input ends it with one line and status 2."""
     arguments = sys.argv[1:] or ["--help"]
-    if arguments[0] == "sweep":
-        arguments = spread_lists(arguments, LIST_OPTIONS)
+    arguments = spread_lists(arguments, _LIST_OPTIONS.get(arguments[0], ()))
     try:
         status = app(arguments, prog_name="insitu-tune", standalone_mode=False)
     except Exception as error:
@@ -42,7 +55,7 @@ def main() -> NoReturn:
         elif isinstance(error, InsituTuneError | OSError | MemoryError):
             message, status = (
                 describe(error),
-                2 if isinstance(error, InputError | ModelError) else 1,
+                2 if isinstance(error, InputError | LogError | ModelError) else 1,
             )
         else:
             traceback.print_exc()

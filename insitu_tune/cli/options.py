@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Collection
 from decimal import Decimal, InvalidOperation
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -74,6 +75,7 @@ Array = Annotated[
     str | None, typer.Option(help="A file's velocity array, or its components as u,v,w.")
 ]
 Oracle = Annotated[str, typer.Option(help="I, or II to reject a batch size not under --steps.")]
+Corpora = Annotated[list[Path], typer.Argument(help="CSV files of timed runs, or cycle logs.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int, count_option("The same seed gives the same result.")]
 
@@ -98,4 +100,3 @@ Command = Annotated[
     ),
 ]
 CutOff = Annotated[float, typer.Option(help="Stop a run at this many times the default's time.")]
-LIST_OPTIONS = ("--field", "--particles", "--steps", "--seeding")

@@ -42,5 +42,10 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="replace")
+
+
 def _scratch_name() -> str:
     return f".insitu-tune-{secrets.token_hex(6)}.part"

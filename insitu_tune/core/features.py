@@ -1,8 +1,9 @@
-"""A model's inputs (section 4.1.2 of the paper), for training and scoring alike."""
+"""A model's inputs, for training and scoring alike: the paper's (4.1.2), and `wide`'s."""
 
 import math
 from dataclasses import dataclass
 from functools import cache
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +20,7 @@ class Features:
     """
 
     flow_fields: tuple[str, ...] = ()
+    logarithms: ClassVar = LOGARITHMS
 
     @property
     def names(self) -> list[str]:
@@ -71,6 +73,54 @@ class CandidateRows:
         for row in self._with_batch_all:
             rows[row, -1] = ln_steps
         return rows
+
+
+@dataclass(frozen=True)
+class WideFeatures:
+    """The columns of `wide`: all three settings, each also relative to the workload."""
+
+    flow_fields: ClassVar[tuple[str, ...]] = ()
+    logarithms: ClassVar = (
+        *("ln_ranks", "ln_particles_a_rank", "ln_steps", "ln_batch_size", "ln_launch_size"),
+        *("ln_batch_over_steps", "ln_launch_over_fullest_rank"),
+    )
+
+    @property
+    def names(self) -> list[str]:
+        return ["seeding=region", "delay_send", "crowding", *self.logarithms]
+
+    def encode(
+        self,
+        seeding: str | NDArray[np.str_],
+        delay_send: ArrayLike,
+        crowding: ArrayLike,
+        ranks: ArrayLike,
+        particles: ArrayLike,
+        steps: ArrayLike,
+        batch_size: NDArray[np.float64],
+        launch_size: NDArray[np.float64],
+    ) -> NDArray[np.float32]:
+        """Return a row for each pair of sizes. A size of NaN is "all"."""
+        rows = np.empty((len(batch_size), 10), np.float32)
+        rows[:, 0] = seeding == "region"
+        rows[:, 1] = delay_send
+        rows[:, 2] = crowding
+        rows[:, 3] = ln_ranks = np.log(ranks)
+        rows[:, 4] = ln_share = np.log(particles) - ln_ranks
+        rows[:, 5] = ln_steps = np.log(steps)
+        ln_fullest = ln_share + np.multiply(crowding, ln_ranks)
+        rows[:, 6] = ln_batch = np.fmin(np.log(batch_size), ln_steps)
+        rows[:, 7] = ln_launch = np.fmin(np.log(launch_size), ln_fullest)
+        rows[:, 8] = ln_batch - ln_steps
+        rows[:, 9] = ln_launch - ln_fullest
+        return rows
+
+
+def crowding(seeding: str, imbalance: float | None, ranks: int) -> float:
+    """How unevenly the seeds fall: 0 is evenly, and 1 is all on one rank."""
+    if imbalance is None or ranks == 1:
+        return float(seeding == "region")
+    return min(max(math.log(imbalance, ranks), 0.0), 1.0)
 
 
 def field_key(name: str) -> str:

@@ -1,15 +1,16 @@
 """What a model file says about itself, in its ONNX metadata."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from insitu_tune.core.errors import ModelError
-from insitu_tune.core.features import Features
+from insitu_tune.core.features import Features, WideFeatures
 
 FORMAT = 1
-INPUT, OUTPUT = "features", "speedup"
+INPUT, OUTPUT, UNCERTAINTY = "features", "speedup", "uncertainty"
 _PREFIX = "insitu_tune."
 
 
@@ -21,6 +22,7 @@ class Ranges:
         batch_size: The least and the greatest number; None if every run had "all".
         batch_per_step: The greatest ratio of a batch size to its run's step count.
         batch_all: Whether any run had "all".
+        launch_size: As `batch_size`.
     """
 
     particles: tuple[int, int]
@@ -30,6 +32,7 @@ class Ranges:
     batch_all: bool
     delay_send: tuple[bool, ...]
     seeding: tuple[str, ...]
+    launch_size: tuple[int, int] | None = None
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
@@ -41,6 +44,7 @@ class Ranges:
             batch_all=bool(values["batch_all"]),
             delay_send=tuple(map(bool, values["delay_send"])),
             seeding=tuple(map(str, values["seeding"])),
+            launch_size=_range(values["launch_size"]) if values.get("launch_size") else None,
         )
 
 
@@ -52,17 +56,19 @@ class ModelCard:
         machine: The corpus's distinct `ranks`, `kernel` and `processor` values, as lists.
         corpus_sha256: The hash of the corpus files' bytes, in order.
         scores: Measures of its error, by name.
+        corpus_rank_seconds: What the corpus's runs cost, if it says.
     """
 
     name: str
-    features: Features
+    features: Features | WideFeatures
     ranges: Ranges
     machine: Mapping[str, list[Any]]
     corpus_sha256: str
     scores: Mapping[str, float]
+    corpus_rank_seconds: float | None = None
 
-    def to_metadata(self) -> dict[str, str]:
-        values = {
+    def to_json(self) -> dict[str, Any]:
+        return {
             "format": FORMAT,
             "name": self.name,
             "features": self.features.names,
@@ -71,29 +77,47 @@ class ModelCard:
             "machine": self.machine,
             "corpus_sha256": self.corpus_sha256,
             "scores": self.scores,
+            "corpus_rank_seconds": self.corpus_rank_seconds,
         }
-        return {_PREFIX + key: json.dumps(value) for key, value in values.items()}
+
+    def to_metadata(self) -> dict[str, str]:
+        return {_PREFIX + key: json.dumps(value) for key, value in self.to_json().items()}
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> Self:
+        with _explained():
+            if values["format"] != FORMAT:
+                raise ModelError(f"it has format {values['format']}; this release reads {FORMAT}")
+            known = Features(tuple(values["flow_fields"])), WideFeatures()
+            features = next((each for each in known if each.names == values["features"]), None)
+            if features is None:
+                raise ModelError(f"it reads features that are unknown here: {values['features']}")
+            return cls(
+                str(values["name"]),
+                features,
+                Ranges.from_json(values["ranges"]),
+                {key: list(labels) for key, labels in values["machine"].items()},
+                values["corpus_sha256"],
+                values["scores"],
+                values.get("corpus_rank_seconds"),
+            )
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str]) -> Self:
-        def value(key: str) -> Any:
-            return json.loads(metadata[_PREFIX + key])
-
         if _PREFIX + "format" not in metadata:
             raise ModelError("it was not written by `insitu-tune export`")
-        try:
-            if value("format") != FORMAT:
-                raise ModelError(f"it has format {value('format')}; this release reads {FORMAT}")
-            features = Features(tuple(value("flow_fields")))
-            if value("features") != features.names:
-                raise ModelError(f"it reads features that are unknown here: {value('features')}")
-            machine = {key: list(values) for key, values in value("machine").items()}
-            ranges = Ranges.from_json(value("ranges"))
-            return cls(
-                value("name"), features, ranges, machine, value("corpus_sha256"), value("scores")
-            )
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            raise ModelError(f"its metadata is damaged ({error!r})") from error
+        with _explained():
+            ours = {key: text for key, text in metadata.items() if key.startswith(_PREFIX)}
+            values = {key.removeprefix(_PREFIX): json.loads(text) for key, text in ours.items()}
+        return cls.from_json(values)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
+        raise ModelError(f"its metadata is damaged ({error!r})") from error
 
 
 def _range(pair: Any) -> tuple[int, int]:

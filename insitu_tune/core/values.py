@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Integral, Real
+from types import MappingProxyType
 from typing import NoReturn
 
 import numpy as np
@@ -14,6 +15,11 @@ SEEDINGS = ("region", "whole")
 # The paper calls a region "sparse"; its draft calls it "dense".
 SEEDING_WORDS = {"whole": "whole", "region": "region", "sparse": "region", "dense": "region"}
 _LARGEST_COUNT = 2**63 - 1
+
+# The `knobs` of a tuner round our own engine, which honours all three settings.
+ENGINE_KNOBS: Mapping[str, str] = MappingProxyType(
+    {"batch_size": "auto", "delay_send": "auto", "launch_size": "auto"}
+)
 
 
 def as_count(value: object, name: str, minimum: int = 0) -> int:

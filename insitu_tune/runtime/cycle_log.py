@@ -3,7 +3,7 @@
 import json
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -57,29 +57,58 @@ class CycleLog:
         return False
 
 
-def read_cycle_log(path: str | os.PathLike[str]) -> Iterator[dict[str, Any]]:
-    """Yield the log's records in order, passing over lines that a kill left torn."""
+def is_cycle_log(path: Path) -> bool:
+    """Whether this is a regular file that starts as a log does."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(4096).lstrip(b"\xef\xbb\xbf\0 \t\r\n").startswith(b"{")
+    return False
+
+
+def refuse(error: LogError) -> None:
+    raise error
+
+
+def read_cycle_log(
+    path: str | os.PathLike[str],
+    last_bytes: int | None = None,
+    on_damage: Callable[[LogError], None] = refuse,
+) -> Iterator[dict[str, Any]]:
+    """Yield the log's records in order, passing over lines that a kill left torn.
+
+    With `last_bytes`, only those that lie so near its end. `on_damage` is told of any
+    other line that is no record.
+    """
     try:
-        if not stat.S_ISREG(os.stat(path).st_mode):
+        if not stat.S_ISREG((status := os.stat(path)).st_mode):
             raise LogError(f"cannot read the cycle log {path}: it is not a regular file")
         with open(path, encoding="utf-8-sig", errors="replace") as file:
+            counted = ""
+            if last_bytes is not None and status.st_size > last_bytes:
+                file.buffer.seek(status.st_size - last_bytes)
+                file.readline()
+                counted = f" of its last {last_bytes:,} bytes"
             for number, line in enumerate(file, start=1):
-                if record := _parse(line, f"{path}, line {number}"):
-                    yield record
+                try:
+                    if record := _parse(line):
+                        yield record
+                except LogError as error:
+                    on_damage(LogError(f"{path}, line {number}{counted}: {error}"))
     except OSError as error:
         raise LogError(f"cannot read the cycle log {path}: {describe(error)}") from error
 
 
-def _parse(line: str, place: str) -> dict[str, Any] | None:
+def _parse(line: str) -> dict[str, Any] | None:
     line = line.strip("\0 \t\n,")  # after a crash, a file can end in zeros
     try:
         record = json.loads(line)
-    except ValueError:
+    except (RecursionError, ValueError):
         if not line or line.startswith("{"):
             return None
         record = None
     if not isinstance(record, dict) or "format" not in record:
-        raise LogError(f"{place}: this is not a line of a cycle log")
+        raise LogError("this is not a line of a cycle log")
     if record["format"] != FORMAT:
-        raise LogError(f"{place}: it has format {record['format']!r}; this release reads {FORMAT}")
+        raise LogError(f"it has format {record['format']!r}; this release reads {FORMAT}")
     return record

@@ -8,45 +8,60 @@ from insitu_tune.core.values import Settings
 
 _BUILT_IN = ("batch_size", "delay_send", "launch_size")
 _DEFAULTS = Settings()
+_PAPER: Mapping[str, Iterable[Hashable]] = {"batch_size": "auto", "delay_send": "auto"}
 
 
 class Knobs:
     """The caller's `knobs` argument, checked.
 
     Attributes:
-        listed: Each knob's values, baseline first. None leaves the paper's two to the model.
+        listed: Each knob's values, baseline first.
+        free: The sizes that may take any value.
+        declared: Those of `listed` that are the caller's own.
         baseline: The settings when nothing better is known.
     """
 
     def __init__(self, knobs: Mapping[str, Iterable[Hashable]] | None) -> None:
         if not isinstance(knobs, Mapping | None):
             raise InputError(f"knobs must map names to lists of values, not {knobs!r}")
-        self.listed = None if knobs is None else {n: _checked(n, v) for n, v in knobs.items()}
-        self._declared = {n: v for n, v in (self.listed or {}).items() if n not in _BUILT_IN}
+        given = dict(_PAPER if knobs is None else knobs)
+        automatic = {n for n in _BUILT_IN if isinstance(given.get(n), str) and given[n] == "auto"}
+        if "delay_send" in automatic:
+            given["delay_send"] = (True, False)
+        self.free = frozenset(automatic - {"delay_send"})
+        self.listed = {n: _checked(n, v) for n, v in given.items() if n not in self.free}
+        self.declared = {n: v for n, v in self.listed.items() if n not in _BUILT_IN}
         self._decoded: dict[tuple[int, ...], Settings] = {}
         self.baseline = Settings(
             **{name: self.values(name)[0] for name in _BUILT_IN},
-            extra={name: values[0] for name, values in self._declared.items()},
+            extra={name: values[0] for name, values in self.declared.items()},
         )
 
     def values(self, name: str) -> list[Any]:
         """Return what is listed for a built-in knob, or else its default alone."""
-        return (self.listed or {}).get(name) or [getattr(_DEFAULTS, name)]
+        return self.listed.get(name) or [getattr(_DEFAULTS, name)]
 
     @property
     def leave_a_choice(self) -> bool:
-        """Whether the settings that a model scores have more than one value."""
-        return self.listed is None or any(len(self.values(name)) > 1 for name in _BUILT_IN[:2])
+        """Whether any knob has more than one value."""
+        return bool(self.free) or any(len(values) > 1 for values in self.listed.values())
 
     @property
     def untuned(self) -> list[str]:
-        """The knobs that have several values, but that no model scores."""
-        listed = (self.listed or {}).items()
-        return [name for name, values in listed if len(values) > 1 and name not in _BUILT_IN[:2]]
+        """The declared knobs that have several values. No model scores those."""
+        return [name for name, values in self.declared.items() if len(values) > 1]
+
+    def allow(self, settings: Settings) -> bool:
+        """Whether the tuner may return these settings."""
+        return (
+            all(n in self.free or getattr(settings, n) in self.values(n) for n in _BUILT_IN)
+            and settings.extra.keys() == self.declared.keys()
+            and all(settings.extra[name] in values for name, values in self.declared.items())
+        )
 
     def encode(self, settings: Settings) -> list[int]:
         numbers = [settings.batch_size or 0, settings.delay_send, settings.launch_size or 0]
-        return numbers + [v.index(settings.extra[name]) for name, v in self._declared.items()]
+        return numbers + [v.index(settings.extra[name]) for name, v in self.declared.items()]
 
     def decode(self, numbers: Sequence[int]) -> Settings:
         """Undo `encode`. The candidates are few, so each is built and checked only once."""
@@ -56,7 +71,7 @@ class Knobs:
 
     def _build(self, numbers: Sequence[int]) -> Settings:
         batch_size, delay_send, launch_size, *places = numbers
-        extra = {n: v[place] for (n, v), place in zip(self._declared.items(), places, strict=True)}
+        extra = {n: v[place] for (n, v), place in zip(self.declared.items(), places, strict=True)}
         return Settings(batch_size or None, bool(delay_send), launch_size or None, extra)
 
 

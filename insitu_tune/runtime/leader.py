@@ -7,18 +7,22 @@ from datetime import UTC, datetime
 from time import perf_counter
 from typing import Any
 
-from insitu_tune.core.errors import InputError, InsituTuneError, describe
+from insitu_tune.core.errors import InputError, InsituTuneError, LogError, describe
 from insitu_tune.core.machine import machine, new_run_id
 from insitu_tune.core.values import Settings, Workload
 from insitu_tune.runtime.channel import Timing
-from insitu_tune.runtime.cycle_log import CycleLog
+from insitu_tune.runtime.cycle_log import CycleLog, read_cycle_log
+from insitu_tune.runtime.history import Cycle, cycles_of, latest
 from insitu_tune.runtime.knobs import Knobs
+from insitu_tune.runtime.learning import Learner, Origin
 from insitu_tune.runtime.model import load_model
 from insitu_tune.runtime.oracle import Decision, Oracle
+from insitu_tune.runtime.savings import Savings
 
 logger = logging.getLogger("insitu_tune")
 
 _NO_WORKLOAD = dict.fromkeys(field.name for field in fields(Workload))
+_RESUMED_BYTES = 32 * 2**20  # about 60,000 cycles
 
 
 class Leader:
@@ -26,15 +30,19 @@ class Leader:
 
     Attributes:
         decision: The latest one.
+        savings: Of this run's cycles.
     """
 
     def __init__(self, knobs: Knobs, *, ranks: int, kernel: str | None, strict: bool) -> None:
         self.decision = self._fallback = Decision(knobs.baseline, "no_model")
+        self.savings = Savings()
         self._knobs = knobs
         self._strict = strict
-        self._job = {"run_id": new_run_id(), "machine": machine(), "ranks": ranks, "kernel": kernel}
+        self._origin = Origin(machine(), ranks, kernel if kernel is None else str(kernel))
         self._oracle: Oracle | None = None
+        self._learner: Learner | None = None
         self._model_name: str | None = None
+        self._without_model = "running with the baseline settings"
         self._log: CycleLog | None = None
         self._cycle = -1
         self._workload: Workload | None = None
@@ -42,35 +50,45 @@ class Leader:
         self._warned: set[str] = set()
         self._error: InsituTuneError | None = None
 
-    def load(self, model: str | os.PathLike[str] | None, variant: str) -> None:
-        """Get ready to score, unless there is nothing to choose."""
-        if untuned := self._knobs.untuned:
-            logger.info("no model scores these knobs, so they stay at their baselines: %s", untuned)
+    def load(
+        self, model: str | os.PathLike[str] | None, variant: str, learn: bool = False, seed: int = 0
+    ) -> None:
+        """Get ready to score and to learn, unless there is nothing to choose."""
         if os.environ.get("INSITU_TUNE", "").strip().lower() == "off":
             self._fallback = self._fallback._replace(reason="off")
-        elif not self._knobs.leave_a_choice:
+            return
+        if not self._knobs.leave_a_choice:
             self._fallback = self._fallback._replace(reason="fixed")
-        elif model is not None:
-            try:
-                loaded = load_model(model)
-                self._oracle = Oracle(loaded, variant, self._knobs)
-                self._model_name = str(model)
-            except Exception as error:
-                self._fallback = self._fallback._replace(reason="error")
-                self._fail("model", error, "running with the baseline settings")
-                return
-            kernel, trained_on = self._job["kernel"], loaded.card.machine.get("kernel")
-            if kernel and trained_on and kernel not in trained_on:
-                theirs = " and ".join(map(repr, trained_on))
-                self._warn(
-                    "kernel", f"the model was trained on the kernel {theirs}, not {kernel!r}"
-                )
+            return
+        if learn:
+            self._without_model = "learning without it"
+        elif untuned := self._knobs.untuned:
+            logger.info("no model scores these knobs, so they stay at their baselines: %s", untuned)
+        if model is not None:
+            self._load_oracle(model, variant)
+        if learn:
+            self._learner = Learner(
+                self._knobs,
+                self._oracle,
+                origin=self._origin,
+                variant=variant,
+                seed=seed,
+                on_model_error=lambda error: self._fail("model", error, self._without_model),
+            )
 
     def open_log(self, path: str | os.PathLike[str]) -> None:
+        """Learn from the cycles that it holds, and append this run's."""
         try:
-            self._log = CycleLog(path, {**self._job, "model": self._model_name})
+            job = {"run_id": new_run_id(), **self._origin._asdict(), "model": self._model_name}
+            self._log = CycleLog(path, job)
         except Exception as error:
             self._fail("log", error, "running without it")
+            return
+        if self._learner and os.path.isfile(path):
+            try:
+                self._learner.resume(self._earlier_cycles(path))
+            except Exception as error:
+                self._warn("resume", f"{describe(error)}; not resuming from {path}")
 
     def decide(self, workload: Workload | Exception) -> Settings:
         """Choose for the next cycle. `workload` may be what went wrong in making one."""
@@ -81,7 +99,8 @@ class Leader:
             if self._workload is None:
                 what = describe(workload) if isinstance(workload, Exception) else repr(workload)
                 raise InputError(f"rank 0 gave no Workload ({what})")
-            self.decision = self._oracle.decide(self._workload) if self._oracle else self._fallback
+            decider = self._learner or self._oracle
+            self.decision = decider.decide(self._workload) if decider else self._fallback
         except Exception as error:
             self.decision = Decision(self._knobs.baseline, "error")
             topic = "model" if self._workload else "workload"
@@ -93,9 +112,21 @@ class Leader:
         return self.decision.settings
 
     def finish_cycle(self, timing: Timing) -> None:
+        settings = self.decision.settings
+        baseline = settings == self._knobs.baseline
+        if self._workload and timing.seconds is not None:
+            started = perf_counter()
+            try:
+                if self._learner:
+                    self._learner.observe(settings, timing.seconds, timing.work)
+                self._decision_seconds += perf_counter() - started
+                measures = timing.seconds, timing.work, self._decision_seconds
+                self.savings.add(self._workload, settings, baseline, *measures)
+            except Exception as error:
+                self._fail("learning", error, "that cycle is not learned from")
         if self._log:
             try:
-                self._log.append(self._record(timing))
+                self._log.append(self._record(timing, baseline))
             except Exception as error:
                 self._fail("log", error, "cycles go unlogged until it can be written")
 
@@ -111,7 +142,26 @@ class Leader:
         error, self._error = self._error, None
         return error
 
-    def _record(self, timing: Timing) -> dict[str, Any]:
+    def _earlier_cycles(self, path: str | os.PathLike[str]) -> list[Cycle]:
+        def damaged(error: LogError) -> None:
+            self._warn("resume", f"{error}; resuming from the log's other lines")
+
+        return list(cycles_of(latest(read_cycle_log(path, _RESUMED_BYTES, damaged)), damaged))
+
+    def _load_oracle(self, model: str | os.PathLike[str], variant: str) -> None:
+        try:
+            self._oracle = Oracle(load_model(model), variant, self._knobs, ranks=self._origin.ranks)
+            self._model_name = str(model)
+        except Exception as error:
+            self._fallback = self._fallback._replace(reason="error")
+            self._fail("model", error, self._without_model)
+            return
+        kernel, trained_on = self._origin.kernel, self._oracle.card.machine.get("kernel")
+        if kernel and trained_on and kernel not in trained_on:
+            theirs = " and ".join(map(repr, trained_on))
+            self._warn("kernel", f"the model was trained on the kernel {theirs}, not {kernel!r}")
+
+    def _record(self, timing: Timing, baseline: bool) -> dict[str, Any]:
         settings = self.decision.settings
         return {
             "cycle": self._cycle,
@@ -121,6 +171,7 @@ class Leader:
             "delay_send": settings.delay_send,
             "launch_size": settings.launch_size,
             "extra": settings.extra,
+            "baseline": baseline,
             "reason": self.decision.reason,
             "caveat": self.decision.caveat,
             "predicted_speedup": self.decision.predicted_speedup,

@@ -9,8 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.errors import ModelError, describe
-from insitu_tune.core.model_card import INPUT, OUTPUT, ModelCard
+from insitu_tune.core.model_card import INPUT, OUTPUT, UNCERTAINTY, ModelCard
 from insitu_tune.core.shipped import shipped
+from insitu_tune.runtime.table import LookupTable
+
+SHIPPED = ("nn-c", "wide")
+DEFAULT = "nn-c"
+_ROWS_AT_ONCE = 2048  # nearest neighbours hold a distance for each row and training sample
 
 
 class Model:
@@ -22,36 +27,75 @@ class Model:
 
     def score(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         """Return the predicted speedup for each row of `card.features`."""
+        return self._run([OUTPUT], rows)[0]
+
+    def score_with_uncertainty(self, rows: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+        """For `wide`: the speedups, and the likely error of each one's logarithm."""
+        return self._run([OUTPUT, UNCERTAINTY], rows)
+
+    def _run(self, outputs: list[str], rows: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+        if len(rows) > _ROWS_AT_ONCE:
+            parts = (
+                self._run(outputs, rows[:_ROWS_AT_ONCE]),
+                self._run(outputs, rows[_ROWS_AT_ONCE:]),
+            )
+            return [np.concatenate(pair) for pair in zip(*parts, strict=True)]
         try:
-            scores: NDArray[np.float32] = self._session.run([OUTPUT], {INPUT: rows})[0].ravel()
+            results = [each.ravel() for each in self._session.run(outputs, {INPUT: rows})]
         except Exception as error:  # onnxruntime's errors share no base class
             raise ModelError(f"the model failed to score: {describe(error)}") from error
-        if len(scores) != len(rows) or not math.isfinite(scores.dot(scores)):
-            raise ModelError("the model returned NaN, infinity or the wrong number of scores")
-        return scores
+        for values in results:
+            if len(values) != len(rows) or not math.isfinite(values.dot(values)):
+                raise ModelError("the model returned NaN, infinity or the wrong number of scores")
+        return results
 
 
-def load_model(source: str | os.PathLike[str]) -> Model:
-    """Load "default", the shipped model, or the file at a path."""
-    path = shipped("models") / "nn-c.onnx" if source == "default" else Path(source)
+def load_model(source: str | os.PathLike[str]) -> Model | LookupTable:
+    """Load an exported model or a lookup table: a path, or the name of a shipped model.
+
+    Where onnxruntime is absent, "default" is the default model's table.
+    """
+    path = Path(source)
+    if source == "default":
+        path = shipped("models") / (f"{DEFAULT}.onnx" if _can_score() else "table.json")
+    elif source in SHIPPED and not path.is_file():
+        path = shipped("models") / f"{source}.onnx"
     try:
         if path.exists() and not path.is_file():  # reading a pipe would never end
             raise ModelError("it is not a regular file")
         content = path.read_bytes()
         if not content:
             raise ModelError("the file is empty")
+        if content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
+            return LookupTable.from_json(content)
+        if content.startswith(b"/*"):
+            raise ModelError("a C header is for compiling; write the table as .json")
         return Model(content)
     except (OSError, ModelError) as error:
         raise ModelError(f"cannot load the model {path}: {describe(error)}") from error
 
 
-def _open_session(content: bytes) -> Any:
+def _can_score() -> bool:
+    try:
+        _import_onnxruntime()
+    except ModelError:
+        return False
+    return True
+
+
+def _import_onnxruntime() -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         import onnxruntime
     except ImportError as error:
-        raise ModelError(f"onnxruntime is not available ({error})") from error
+        raise ModelError(
+            f"onnxruntime is not available ({error}); a table from `insitu-tune table` needs none"
+        ) from error
+    return onnxruntime
 
+
+def _open_session(content: bytes) -> Any:
+    onnxruntime = _import_onnxruntime()
     # Its default thread pools spin, and pin themselves to cores that the job was not given.
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1

@@ -1,19 +1,20 @@
 """The paper's Oracles I and II: a workload in, settings out. No MPI and no clock."""
 
-from bisect import bisect_right
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.features import CandidateRows, field_key
+from insitu_tune.core.features import field_key
 from insitu_tune.core.model_card import ModelCard, Ranges
 from insitu_tune.core.values import Settings, Workload
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.model import Model
+from insitu_tune.runtime.scorers import make_scorer
+from insitu_tune.runtime.table import LookupTable
 
-_BATCH_SIZES = 128  # log-spaced; each is tried with and without delay send
 _REACH = 10  # a count within this factor of the model's range is scored at the range's edge
 
 
@@ -39,66 +40,64 @@ def as_variant(oracle: object) -> str:
 
 
 class Oracle:
-    """Scores every candidate with a model, and takes the best if it beats the baseline."""
+    """Scores every candidate with a model, and takes the best if it beats the baseline.
 
-    def __init__(self, model: Model, variant: str = "II", knobs: Knobs | None = None) -> None:
+    Args:
+        ranks: The job's, for a model that reads them. Default: as in its training.
+        batch_sizes: How many to score. Default: few enough for every cycle.
+    """
+
+    def __init__(
+        self,
+        model: Model | LookupTable,
+        variant: str = "II",
+        knobs: Knobs | None = None,
+        *,
+        ranks: int | None = None,
+        batch_sizes: int | None = None,
+    ) -> None:
         knobs = knobs or Knobs(None)
-        self._model = model
+        self.card = model.card
         self._variant = as_variant(variant)
-        self._baseline = baseline = knobs.baseline
-        self._from_default = baseline.batch_size is None and baseline.delay_send
-        first = baseline.batch_size, baseline.delay_send
-        others = [pair for pair in _candidates(model.card.ranges, knobs) if pair != first]
-        pairs = [first, *sorted(others, key=lambda pair: pair[0] or 0)]
-        self._ascending = [0, *(batch or 0 for batch, _ in pairs[1:])]
-        self._candidates = [replace(baseline, batch_size=b, delay_send=d) for b, d in pairs]
-        batch_sizes = np.array([batch for batch, _ in pairs], np.float64)
-        if seen := model.card.ranges.batch_size:
-            batch_sizes = batch_sizes.clip(*seen)  # only the baseline can be outside
-        delays = np.array([delay for _, delay in pairs])
-        self._rows = CandidateRows(model.card.features, delays, batch_sizes)
+        self._baseline = knobs.baseline
+        self._scorer = make_scorer(model, knobs, ranks, batch_sizes)
+        self._any_distance = isinstance(model, LookupTable)
 
     def decide(self, workload: Workload) -> Decision:
-        card = self._model.card
-        if unknown := _unknown(card, workload):
-            return Decision(self._baseline, unknown[0], caveat=unknown[1])
-        particles = _clamped(workload.particles, card.ranges.particles)
-        steps = _clamped(workload.steps, card.ranges.steps)
-        caveat = None
-        if (particles, steps) != (workload.particles, workload.steps):
-            caveat = _outside(card.ranges, workload)
-            if not (_near(particles, workload.particles) and _near(steps, workload.steps)):
-                return Decision(self._baseline, "out_of_range", None, f"{caveat}; it is not used")
-            caveat += "; the nearest workload inside it is scored instead"
-
-        field = field_key(workload.flow_field or "") if card.features.flow_fields else ""
-        rows = self._rows.encode(field, workload.seeding, particles, steps)
-        # A batch far over the step count is an extrapolation too, unless the model saw such.
-        usable = bisect_right(self._ascending, round(card.ranges.batch_per_step * steps))
-        scores = self._model.score(rows[:usable])
-        if self._from_default:
-            scores[0] = 1.0  # by definition; the default is not in the training data
-        best = int(scores.argmax())
-        settings, baseline_score = self._candidates[best], scores.item(0)
-        if best == 0 or baseline_score <= 0:
+        place = self._locate(workload)
+        if isinstance(place, Decision):
+            return place
+        particles, steps, caveat = place
+        settings, speedup, sure = self._scorer.best(workload, particles, steps)
+        if speedup <= 1:
             return Decision(self._baseline, "no_gain", 1.0, caveat)
+        if not sure:
+            return Decision(self._baseline, "unsure", 1.0, caveat)
         if self._variant == "II" and (settings.batch_size or -1) >= workload.steps:
             return Decision(self._baseline, "batch_not_under_steps", 1.0, caveat)
-        return Decision(settings, "model", scores.item(best) / baseline_score, caveat)
+        return Decision(settings, "model", speedup, caveat)
 
+    def speedups(self, workload: Workload, settings: Sequence[Settings]) -> NDArray[np.float64]:
+        """Predict for any settings, over the default. All are 1 if the model has no opinion."""
+        place = self._locate(workload)
+        if isinstance(place, Decision):
+            return np.ones(len(settings))
+        return self._scorer.speedups(workload, *place[:2], settings)
 
-def _candidates(seen: Ranges, knobs: Knobs) -> list[tuple[int | None, bool]]:
-    """Every pair of a batch size and delay send that is allowed, and that the model saw."""
-    low, high = seen.batch_size or (1, 0)
-    if knobs.listed is not None:
-        batches = [b for b in knobs.values("batch_size") if b is None or low <= b <= high]
-        delays = [delay for delay in knobs.values("delay_send") if delay in seen.delay_send]
-    else:
-        batches = [None] if seen.batch_all else []
-        if seen.batch_size:
-            batches += sorted({round(b) for b in np.geomspace(low, high, _BATCH_SIZES).tolist()})
-        delays = list(seen.delay_send)
-    return [(batch, delay) for batch in batches for delay in delays]
+    def _locate(self, workload: Workload) -> tuple[int, int, str | None] | Decision:
+        """The nearest counts that the model saw and a caveat; or the decision not to score."""
+        if unknown := _unknown(self.card, workload):
+            return Decision(self._baseline, unknown[0], caveat=unknown[1])
+        seen = self.card.ranges
+        asked = round(workload.particles * self._scorer.particle_scale)
+        particles, steps = _clamped(asked, seen.particles), _clamped(workload.steps, seen.steps)
+        if particles == asked and steps == workload.steps:
+            return particles, steps, None
+        caveat = _outside(seen, workload, self._scorer.particle_scale)
+        near = _near(particles, asked) and _near(steps, workload.steps)
+        if near or (self._any_distance and asked and workload.steps):
+            return particles, steps, f"{caveat}; the nearest workload inside it is scored instead"
+        return Decision(self._baseline, "out_of_range", None, f"{caveat}; it is not used")
 
 
 def _unknown(card: ModelCard, workload: Workload) -> tuple[str, str] | None:
@@ -121,9 +120,10 @@ def _near(first: int, second: int) -> bool:
     return first <= _REACH * second and second <= _REACH * first
 
 
-def _outside(seen: Ranges, workload: Workload) -> str:
+def _outside(seen: Ranges, workload: Workload, scale: float) -> str:
+    low, high = (round(count / scale) for count in seen.particles)
     return (
         f"{workload.particles:,} particles and {workload.steps:,} steps are outside the range "
-        f"that the model saw ({seen.particles[0]:,} to {seen.particles[1]:,} particles, "
+        f"that the model saw ({low:,} to {high:,} particles{' on this many ranks' * (scale != 1)}, "
         f"{seen.steps[0]:,} to {seen.steps[1]:,} steps)"
     )

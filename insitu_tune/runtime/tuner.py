@@ -13,11 +13,12 @@ from typing import TYPE_CHECKING, Any, Self, SupportsFloat, TypeVar
 
 from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.values import Settings, Workload
+from insitu_tune.core.values import Settings, Workload, as_count
 from insitu_tune.runtime.channel import Channel, Timing
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.leader import Leader, logger
 from insitu_tune.runtime.oracle import Decision, as_variant
+from insitu_tune.runtime.savings import Summary
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -28,16 +29,17 @@ Returned = TypeVar("Returned")
 class Tuner:
     """Chooses the settings of each advection call, the same on every rank.
 
-    All calls but `add_work` are collective, making one included. Rank 0's arguments
+    All calls but `add_work` and `summary` are collective, making one included. Rank 0's arguments
     and workloads count. If the model or the log fails, the tuner warns and goes on.
 
     Args:
-        model: "default" (shipped), the path of an exported model, or None.
+        model: "default" (shipped), the path of an exported model or a lookup table, or None.
         comm: The ranks that take part. Default: the world.
-        log: A file to which rank 0 appends a JSON line each cycle.
+        log: A file to which rank 0 appends a JSON line each cycle. Learning resumes from it.
         oracle: "I", or "II", which also rejects a batch size not under the step count.
-        learn: Permits learning from measured cycles. This release only follows the oracle.
+        learn: Correct the model with measured cycles. If false, only follow the oracle.
         knobs: The values that may be returned, as in `{"batch_size": [None, 16, 128]}`.
+            Default: any batch size and delay send. For our engine, give `ENGINE_KNOBS`.
         kernel: Labels what is being tuned; it is logged, and compared with the model's.
         seed: For the random choices of learning; the oracle makes none.
         strict: Raise a failure of the model or the log on every rank, rather than warn.
@@ -59,6 +61,7 @@ class Tuner:
         comm = or_world(comm)
         with together(comm):
             variant = as_variant(oracle)
+            seed = as_count(seed, "seed")
             agreed = pickle.dumps((Knobs(knobs), bool(strict)))
         self._knobs, self._strict = pickle.loads(comm.bcast(agreed))
         self._channel = Channel(comm)
@@ -67,7 +70,7 @@ class Tuner:
         self._in_cycle = self._spoilt = self._warned = self._raised = self._closed = False
         if self._channel.leads:
             self._leader = Leader(self._knobs, ranks=comm.size, kernel=kernel, strict=self._strict)
-            self._leader.load(model, variant)
+            self._leader.load(model, variant, learn, seed)
             if log is not None:
                 self._leader.open_log(log)
         try:
@@ -131,6 +134,10 @@ class Tuner:
             return tuned
 
         return decorate
+
+    def summary(self) -> Summary | None:
+        """On rank 0, how much time tuning has saved in this run. It needs no other rank."""
+        return self._leader.savings.summary() if self._leader else None
 
     def close(self) -> None:
         """Close the log and free the communicator. Closing twice does nothing."""

@@ -6,9 +6,9 @@ from time import perf_counter
 
 from insitu_tune.core.errors import InputError, TimeLimitError
 from insitu_tune.core.values import Settings, Workload
-from insitu_tune.training.corpus import Run
 from insitu_tune.training.corpus_writer import CorpusWriter
 from insitu_tune.training.runner import Runner, Timed
+from insitu_tune.training.runs import Run
 
 CUT_OFF = 10.0
 _GRACE = 0.25  # seconds, so that a hiccup of the machine does not cut off a short run

@@ -16,8 +16,8 @@ from typing import IO
 from insitu_tune.core.errors import InputError, ProgramError, describe
 from insitu_tune.core.machine import machine
 from insitu_tune.core.values import Settings, Workload
-from insitu_tune.training.corpus import MEASURES, Setup
 from insitu_tune.training.runner import Shared, Timed
+from insitu_tune.training.runs import MEASURES, Setup
 from insitu_tune.training.template import Template
 
 _REPORT = re.compile(

@@ -2,18 +2,22 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from insitu_tune.core.errors import CorpusError, InputError
 from insitu_tune.core.values import SEEDING_WORDS, Settings, Workload, as_count, as_seeding
 from insitu_tune.files.table import Numbers, Row, from_cell, is_number, read_table
+from insitu_tune.runtime.cycle_log import is_cycle_log
+from insitu_tune.training.logged_runs import logged_runs
+from insitu_tune.training.runs import MEASURES, Run, Setup
+
+__all__ = ["FORMAT", "TORN", "Corpus", "Run", "Setup", "read_corpus"]
 
 FORMAT = 1
 TORN = "since it was cut off in mid-write"
 _REQUIRED = ("flow_field", "seeding", "particles", "steps", "batch_size", "delay_send")
-MEASURES = ("imbalance", "comm_seconds", "messages", "messages_per_launch")
 _NUMERIC = (
     *("particles", "steps", "batch_size", "launch_size", "seconds", "speedup", "step_size"),
     *MEASURES,
@@ -27,34 +31,6 @@ _TRUTH = dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0", "1,0"), True)
 _TRUTH |= dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0", "0,0"), False)
 
 
-class Setup(NamedTuple):
-    """What, besides the workload and the run id, makes two timings comparable."""
-
-    machine: str = ""
-    ranks: int | None = None
-    kernel: str = ""
-    grid: str = ""
-    step_size: float | None = None
-
-
-class Run(NamedTuple):
-    """One row of a corpus. It has `seconds`, or a `speedup`, or both.
-
-    Attributes:
-        cut_off: It was stopped, so it would have taken longer than `seconds`.
-        measures: Those of `MEASURES` that it has.
-    """
-
-    workload: Workload
-    settings: Settings
-    setup: Setup
-    run_id: str
-    seconds: float | None
-    speedup: float | None = None
-    cut_off: bool = False
-    measures: Mapping[str, float] = {}
-
-
 class Corpus(NamedTuple):
     """The runs of some files, and a sentence about each row that is not among them."""
 
@@ -63,10 +39,13 @@ class Corpus(NamedTuple):
 
 
 def read_corpus(paths: Sequence[Path]) -> Corpus:
-    """Read the files as one corpus."""
+    """Read the files, which are tables or cycle logs, as one corpus."""
     corpus = Corpus([], [])
     words: dict[str, str] = {}
     for path in paths:
+        if is_cycle_log(path):
+            corpus.runs.extend(logged_runs(path, corpus.notes))
+            continue
         for row in _rows(path, corpus.notes):
             if reason := row.why_it_is_no_run():
                 corpus.notes.append(f"{row.place}: left out, since {reason}")

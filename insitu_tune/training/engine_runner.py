@@ -18,8 +18,8 @@ from insitu_tune.core.machine import machine
 from insitu_tune.core.values import Settings, Workload
 from insitu_tune.files import analytic
 from insitu_tune.files.loading import LoadedField, load_field
-from insitu_tune.training.corpus import Setup
 from insitu_tune.training.runner import Shared, Timed
+from insitu_tune.training.runs import Setup
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -69,8 +69,7 @@ class EngineRunner:
     def prepare(self, workload: Workload, limit: float) -> float:
         self._field, self._step_size = self._fields[workload.flow_field or ""]
         self._seeds = self._field.seeds(workload.particles, workload.seeding)
-        fullest = max(self._comm.allgather(len(self._seeds.positions)))
-        self._imbalance = fullest * self._comm.size / workload.particles
+        self._imbalance = self._field.imbalance(self._seeds) or 1.0
         self._steps = workload.steps
         steps = min(workload.steps, _WARM_UP_STEPS)
         return self._time(steps, Settings(), limit).seconds * workload.steps / steps

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,26 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.atomic import check_writable, replacing
-from insitu_tune.core.errors import InputError, ModelError
-from insitu_tune.core.features import LOGARITHMS
+from insitu_tune.core.errors import ModelError
 from insitu_tune.core.model_card import ModelCard
-from insitu_tune.core.values import as_count
 from insitu_tune.runtime.model import Model
+from insitu_tune.training.catalogue import Recipe, as_seed, find_recipes
 from insitu_tune.training.corpus import read_corpus
-from insitu_tune.training.samples import Samples, paper_samples
-from insitu_tune.training.surrogate import Surrogate
+from insitu_tune.training.samples import Samples, rank_seconds
 
 TOLERANCE = 1e-4
-
-
-class _Recipe(NamedTuple):
-    module: str
-    class_name: str
-    flow_field_sensitive: bool
-
-
-_RECIPES = {"nn-c": _Recipe("network", "NetworkC", False), "rf": _Recipe("forest", "Forest", True)}
-MODEL_NAMES = tuple(_RECIPES)
+MODEL_NAMES = ("nn-c", "rf")  # the paper's best two
 
 
 class Export(NamedTuple):
@@ -57,45 +45,40 @@ def export_models(
 
     The same corpus and seed give the same files. `note` is told of rows left out.
     """
-    if unknown := [name for name in names if name not in _RECIPES]:
-        raise InputError(f"unknown model {unknown[0]!r}; the models are: {', '.join(_RECIPES)}")
-    if as_count(seed, "the seed") >= 2**32:
-        raise InputError(f"the seed must be under 2**32, not {seed}")
-    paths = {name: out / f"{name}.onnx" for name in names}
+    recipes, seed = find_recipes(names), as_seed(seed)
     corpus = read_corpus(corpora)
-    samples = paper_samples(corpus.runs)
+    samples = {name: recipe.samples(corpus.runs) for name, recipe in recipes.items()}
+    paths = {name: out / f"{name}.onnx" for name in recipes}
     for path in paths.values():
         check_writable(path)
-    for sentence in corpus.notes + samples.notes:
+    for sentence in dict.fromkeys(sum((each.notes for each in samples.values()), corpus.notes)):
         note(sentence)
 
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in corpora)).hexdigest()
-    trained = {name: _train(name, samples, digest, seed) for name in paths}
+    origin = digest, rank_seconds(corpus.runs)
+    trained = {name: _train(name, recipes[name], samples[name], *origin, seed) for name in paths}
     exports = []
     for name, (content, card, difference) in trained.items():
         with replacing(paths[name]) as scratch:
             scratch.write_bytes(content)
-        exports.append(Export(paths[name], card, len(samples.runs), difference))
+        exports.append(Export(paths[name], card, len(samples[name].runs), difference))
     return exports
 
 
-def _train(name: str, samples: Samples, digest: str, seed: int) -> tuple[bytes, ModelCard, float]:
-    from insitu_tune.training.onnx_file import Scaling, serialise
+def _train(
+    name: str, recipe: Recipe, samples: Samples, digest: str, cost: float | None, seed: int
+) -> tuple[bytes, ModelCard, float]:
+    from insitu_tune.training.onnx_file import serialise
 
-    recipe = _RECIPES[name]
-    trainer = getattr(import_module(f"{__package__}.{recipe.module}"), recipe.class_name)
-    features = samples.features(recipe.flow_field_sensitive)
+    features = recipe.features(samples)
     rows = samples.encode(features)
-    scaling = Scaling.fit(rows)
-    surrogate: Surrogate = trainer(scaling.apply(rows), samples.speedups, seed)
-    error = float(np.abs(surrogate.predict(scaling.apply(rows)) - samples.speedups).mean())
-    scores = {"training_mae": error}
-    card = ModelCard(name, features, samples.ranges(), samples.machine(), digest, scores)
-    content = serialise(surrogate.to_onnx(), scaling, card)
+    trained = recipe.train(features, rows, samples.speedups, seed)
+    scores = {"training_mae": float(np.abs(trained.predict(rows) - samples.speedups).mean())}
+    card = ModelCard(name, features, samples.ranges(), samples.machine(), digest, scores, cost)
+    content = serialise(trained.surrogate.to_onnx(), trained.scaling, card)
 
-    probes = np.vstack([rows, _between_the_samples(rows)])
-    expected = surrogate.predict(scaling.apply(probes))
-    difference = float(np.abs(Model(content).score(probes) - expected).max())
+    probes = np.vstack([rows, _between_the_samples(rows, len(features.logarithms))])
+    difference = float(np.abs(Model(content).score(probes) - trained.predict(probes)).max())
     if not difference <= TOLERANCE:
         raise ModelError(
             f"the export of {name} differs from the trained model by {difference:.2g}, "
@@ -104,12 +87,10 @@ def _train(name: str, samples: Samples, digest: str, seed: int) -> tuple[bytes, 
     return content, card, difference
 
 
-def _between_the_samples(rows: NDArray[np.float32], count: int = 4096) -> NDArray[np.float32]:
+def _between_the_samples(rows: NDArray[np.float32], logarithms: int) -> NDArray[np.float32]:
     """Points like those that the oracle will ask about: in range, but not in the corpus."""
     random = np.random.default_rng(0)
-    probes: NDArray[np.float32] = random.choice(rows, count)
-    logarithms = rows[:, -len(LOGARITHMS) :]
-    probes[:, -len(LOGARITHMS) :] = random.uniform(
-        logarithms.min(axis=0), logarithms.max(axis=0), (count, len(LOGARITHMS))
-    )
+    probes: NDArray[np.float32] = random.choice(rows, 4096)
+    low, high = rows.min(axis=0)[-logarithms:], rows.max(axis=0)[-logarithms:]
+    probes[:, -logarithms:] = random.uniform(low, high, (len(probes), logarithms))
     return probes

@@ -1,76 +1,54 @@
-"""The paper's NN C (section 4.1.3), in Keras."""
+"""The paper's three neural networks (section 4.1.3), in Keras."""
 
 import math
-import os
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.core.extras import needs_extra
-from insitu_tune.training.surrogate import OPSETS
-
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # they announce themselves, and reorder sums
-os.environ.setdefault("KERAS_BACKEND", "tensorflow")
-
-with needs_extra("train", "training NN C"):
-    import keras
-    import tensorflow as tf
-    import tf2onnx
-
-_EPOCHS = 250  # the paper's, for flow-field agnostic features
+from insitu_tune.core.features import Features
+from insitu_tune.training.keras_loop import build, evaluate, fit, keras, to_onnx
 
 
-class NetworkC:
-    """One hidden ReLU layer of ceil((inputs + 1) / 2) squared nodes; RMSprop on squared error."""
+class _Network(ABC):
+    """ReLU layers; RMSprop on squared error."""
 
     def __init__(
         self, inputs: NDArray[np.float32], speedups: NDArray[np.float64], seed: int
     ) -> None:
         random = np.random.default_rng(seed)
         self._width = inputs.shape[1]
+        epochs = 250 if self._width == len(Features().names) else 500  # agnostic, or sensitive
+        self._model = build([self._width, *self.hidden(self._width + 1), 1], "relu", random)
+        optimizer = keras.optimizers.RMSprop
+        fit(self._model, optimizer, lambda a, b: (a - b) ** 2, inputs, speedups, epochs, random)
 
-        def dense(nodes: int, activation: str | None) -> Any:
-            start = keras.initializers.GlorotUniform(seed=int(random.integers(2**31)))
-            return keras.layers.Dense(nodes, activation, kernel_initializer=start)
-
-        with tf.device("CPU"):
-            hidden = math.ceil((self._width + 1) / 2) ** 2
-            self._model = keras.Sequential(
-                [keras.Input((self._width,)), dense(hidden, "relu"), dense(1, None)]
-            )
-            train_epoch = self._epoch_function(inputs, speedups)
-            for _ in range(_EPOCHS):
-                train_epoch(tf.constant(random.permutation(len(inputs))))
+    @staticmethod
+    @abstractmethod
+    def hidden(ends: int) -> list[int]:
+        """The sizes of the hidden layers, for this many inputs and outputs together."""
 
     def predict(self, inputs: NDArray[np.float32]) -> NDArray[Any]:
-        with tf.device("CPU"):
-            return np.ravel(self._model(inputs).numpy())
+        return evaluate(self._model, inputs)
 
     def to_onnx(self) -> Any:
-        # tf2onnx's from_keras cannot read a Keras 3 model.
-        signature = [tf.TensorSpec((None, self._width), tf.float32, name="normalised")]
-        function = tf.function(lambda rows: self._model(rows), autograph=False)
-        return tf2onnx.convert.from_function(function, signature, opset=OPSETS[""])[0]
+        return to_onnx(self._model, self._width)
 
-    def _epoch_function(self, inputs: NDArray[np.float32], speedups: NDArray[np.float64]) -> Any:
-        """Compile a whole epoch: on so small a model, `fit` is nearly all overhead."""
-        model, optimizer = self._model, keras.optimizers.RMSprop()
-        optimizer.build(model.trainable_variables)
-        x, y = tf.constant(inputs), tf.constant(speedups[:, None], tf.float32)
-        count, batch = len(inputs), math.isqrt(len(inputs))
 
-        def train_batch(first: Any, order: Any) -> tuple[Any, Any]:
-            rows = order[first : first + batch]
-            with tf.GradientTape() as tape:
-                loss = tf.reduce_mean(tf.square(model(tf.gather(x, rows)) - tf.gather(y, rows)))
-            optimizer.apply(tape.gradient(loss, model.trainable_variables))
-            return first + batch, order
+class NetworkA(_Network):
+    @staticmethod
+    def hidden(ends: int) -> list[int]:
+        return [math.ceil(ends / 2)]
 
-        def train_epoch(order: Any) -> None:
-            tf.while_loop(
-                lambda first, _: first < count, train_batch, (0, order), parallel_iterations=1
-            )
 
-        return tf.function(train_epoch, autograph=False)
+class NetworkB(_Network):
+    @staticmethod
+    def hidden(ends: int) -> list[int]:
+        return [math.ceil(2 * ends / 3), math.ceil(ends / 3)]
+
+
+class NetworkC(_Network):
+    @staticmethod
+    def hidden(ends: int) -> list[int]:
+        return [math.ceil(ends / 2) ** 2]

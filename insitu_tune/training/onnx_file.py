@@ -1,48 +1,27 @@
 """Finish a converted graph as one self-contained model file."""
 
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from insitu_tune.core.extras import needs_extra
-from insitu_tune.core.features import LOGARITHMS
-from insitu_tune.core.model_card import INPUT, OUTPUT, ModelCard
-from insitu_tune.training.surrogate import IR_VERSION, OPSETS
+from insitu_tune.core.model_card import INPUT, OUTPUT, UNCERTAINTY, ModelCard
+from insitu_tune.training.surrogate import IR_VERSION, OPSETS, Scaling
 
 with needs_extra("train", "exporting a model"):
     import onnx
     from onnx import helper, numpy_helper
 
 
-class Scaling(NamedTuple):
-    """Gives the logarithms zero mean and unit deviation, and leaves the Booleans alone.
-
-    It is float32 here as in the graph, so that a tree's split sees the same bits in both.
-    """
-
-    mean: NDArray[np.float32]
-    scale: NDArray[np.float32]
-
-    @classmethod
-    def fit(cls, rows: NDArray[np.float32]) -> Self:
-        mean, deviation = rows.mean(axis=0, dtype=np.float64), rows.std(axis=0, dtype=np.float64)
-        deviation[np.ptp(rows, axis=0) == 0] = 1.0
-        mean[: -len(LOGARITHMS)], deviation[: -len(LOGARITHMS)] = 0.0, 1.0
-        return cls(mean.astype(np.float32), (1 / deviation).astype(np.float32))
-
-    def apply(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
-        return (rows - self.mean) * self.scale
-
-
 def serialise(converted: Any, scaling: Scaling, card: ModelCard) -> bytes:
     """Put the scaling in front of `converted`, pin its versions and add the card."""
     inner, real = converted.graph, onnx.TensorProto.FLOAT
+    outputs = dict(zip((OUTPUT, UNCERTAINTY), inner.output, strict=False))
     nodes = [
         helper.make_node("Gemm", [INPUT, "identity", "minus_mean"], ["centred"]),
         helper.make_node("MatMul", ["centred", "scale"], [inner.input[0].name]),
         *inner.node,
-        helper.make_node("Identity", [inner.output[0].name], [OUTPUT]),
+        *(helper.make_node("Identity", [old.name], [new]) for new, old in outputs.items()),
     ]
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in inner.initializer}
     # onnxruntime's Sub and Mul are slow on rows this short. These products round as they do.
@@ -56,7 +35,7 @@ def serialise(converted: Any, scaling: Scaling, card: ModelCard) -> bytes:
         nodes,
         card.name,
         [helper.make_tensor_value_info(INPUT, real, ["candidates", len(scaling.mean)])],
-        [helper.make_tensor_value_info(OUTPUT, real, ["candidates", 1])],
+        [helper.make_tensor_value_info(name, real, ["candidates", 1]) for name in outputs],
         [
             numpy_helper.from_array(constants[old], new)
             for old, new in names.items()
@@ -77,7 +56,7 @@ def serialise(converted: Any, scaling: Scaling, card: ModelCard) -> bytes:
 
 def _plain_names(nodes: list[Any]) -> dict[str, str]:
     """Rename in order of use: converters number things by what the process did before."""
-    names = {name: name for name in (INPUT, OUTPUT)}
+    names = {name: name for name in (INPUT, OUTPUT, UNCERTAINTY)}
     for number, node in enumerate(nodes):
         node.name = f"{node.op_type}_{number}"
         for tensors in (node.input, node.output):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import Settings, Workload
-from insitu_tune.training.corpus import Setup
+from insitu_tune.training.runs import Setup
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

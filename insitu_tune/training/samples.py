@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.errors import CorpusError
-from insitu_tune.core.features import Features, field_key
+from insitu_tune.core.features import Features, WideFeatures, crowding, field_key
 from insitu_tune.core.model_card import Ranges
-from insitu_tune.core.values import Settings
-from insitu_tune.training.corpus import Run
+from insitu_tune.core.values import Settings, Workload
+from insitu_tune.training.runs import Run
 
 
 @dataclass(frozen=True)
@@ -34,20 +34,28 @@ class Samples:
     def features(self, sensitive: bool) -> Features:
         return Features(tuple(sorted(set(map(_field, self.runs)))) if sensitive else ())
 
-    def encode(self, features: Features) -> NDArray[np.float32]:
-        return features.encode(
-            np.array([_field(run) for run in self.runs]),
-            np.array([run.workload.seeding for run in self.runs]),
-            [run.settings.delay_send for run in self.runs],
-            [run.workload.particles for run in self.runs],
-            [run.workload.steps for run in self.runs],
-            np.array([run.settings.batch_size for run in self.runs], np.float64),
-        )
+    def encode(self, features: Features | WideFeatures) -> NDArray[np.float32]:
+        runs = self.runs
+        seedings = np.array([run.workload.seeding for run in runs])
+        delays = [run.settings.delay_send for run in runs]
+        counts = [run.workload.particles for run in runs], [run.workload.steps for run in runs]
+        batches = np.array([run.settings.batch_size for run in runs], np.float64)
+        if isinstance(features, Features):
+            fields = np.array([_field(run) for run in runs])
+            return features.encode(fields, seedings, delays, *counts, batches)
+        ranks = [run.setup.ranks or 1 for run in runs]
+        crowded = [
+            crowding(run.workload.seeding, run.measures.get("imbalance") or None, count)
+            for run, count in zip(runs, ranks, strict=True)
+        ]
+        launches = np.array([run.settings.launch_size for run in runs], np.float64)
+        return features.encode(seedings, delays, crowded, ranks, *counts, batches, launches)
 
     def ranges(self) -> Ranges:
         particles = [run.workload.particles for run in self.runs]
         steps = [run.workload.steps for run in self.runs]
         batches = [run.settings.batch_size for run in self.runs if run.settings.batch_size]
+        launches = [run.settings.launch_size for run in self.runs if run.settings.launch_size]
         return Ranges(
             particles=(min(particles), max(particles)),
             steps=(min(steps), max(steps)),
@@ -56,6 +64,7 @@ class Samples:
             batch_all=len(batches) < len(self.runs),
             delay_send=tuple(sorted({run.settings.delay_send for run in self.runs})),
             seeding=tuple(sorted({run.workload.seeding for run in self.runs})),
+            launch_size=(min(launches), max(launches)) if launches else None,
         )
 
     def machine(self) -> dict[str, list[Any]]:
@@ -68,14 +77,19 @@ class Samples:
 
 def paper_samples(runs: Sequence[Run]) -> Samples:
     """Select what the paper's models train on, and work out the speedups."""
+    return select_samples(runs, launch_size=False)
+
+
+def select_samples(runs: Sequence[Run], launch_size: bool) -> Samples:
+    """As `paper_samples`, but with or without the runs that set a launch size."""
     default_seconds = defaultdict(list)
     for run in runs:
-        if run.settings == Settings() and run.seconds is not None:
+        if run.settings == Settings() and run.seconds is not None and not run.cut_off:
             default_seconds[_group(run)].append(run.seconds)
     baselines = {group: median(seconds) for group, seconds in default_seconds.items()}
 
     others = [run for run in runs if run.settings != Settings()]
-    eligible = [run for run in others if run.settings.launch_size is None]
+    eligible = [run for run in others if launch_size or run.settings.launch_size is None]
     kept = []
     for run in eligible:
         if run.speedup is not None:
@@ -83,7 +97,7 @@ def paper_samples(runs: Sequence[Run]) -> Samples:
         elif run.seconds is not None and _group(run) in baselines:
             kept.append(run._replace(speedup=baselines[_group(run)] / run.seconds))
     left_out = {
-        "they set launch_size, which these models do not have": len(others) - len(eligible),
+        "they set launch_size, which the paper's models do not have": len(others) - len(eligible),
         "no default run (batch_size all, delay_send true) has their workload, run_id, machine, "
         "ranks, kernel, grid and step_size": len(eligible) - len(kept),
     }
@@ -91,7 +105,20 @@ def paper_samples(runs: Sequence[Run]) -> Samples:
     if not kept:
         cause = "it has no runs" if not runs else "it has only default runs"
         raise CorpusError(f"the corpus has nothing to train on: {'; '.join(notes) or cause}")
+    if cut_off := sum(run.cut_off for run in kept):
+        notes.append(f"{cut_off} of the runs were cut off, and count with the time they had taken")
     return Samples(kept, notes)
+
+
+def rank_seconds(runs: Sequence[Run]) -> float | None:
+    """What the runs cost, or None if they have only speedups."""
+    return sum(run.seconds * (run.setup.ranks or 1) for run in runs if run.seconds) or None
+
+
+def workload_key(workload: Workload) -> tuple[str, str, int, int]:
+    """What makes two workloads of a corpus the same."""
+    field = field_key(workload.flow_field or "")
+    return field, workload.seeding, workload.particles, workload.steps
 
 
 def _field(run: Run) -> str:
@@ -99,5 +126,4 @@ def _field(run: Run) -> str:
 
 
 def _group(run: Run) -> Hashable:
-    workload = run.workload
-    return _field(run), workload.seeding, workload.particles, workload.steps, run.run_id, run.setup
+    return workload_key(run.workload), run.run_id, run.setup

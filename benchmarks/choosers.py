@@ -1,0 +1,109 @@
+"""Our learner and its rivals, behind one interface and without MPI."""
+
+import math
+import random
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune import Settings, Workload
+from insitu_tune.core.features import Features
+from insitu_tune.core.model_card import ModelCard, Ranges
+from insitu_tune.runtime.learning import Learner
+from insitu_tune.runtime.model import Model
+from insitu_tune.runtime.oracle import Oracle
+
+
+class Ours:
+    def __init__(self, seed: int, model: Model | None = None) -> None:
+        self.learner = Learner(oracle=Oracle(model) if model else None, seed=seed)
+
+    def choose(self, workload: Workload) -> Settings:
+        self.decision = self.learner.decide(workload)
+        return self.decision.settings
+
+    def record(self, seconds: float) -> None:
+        self.learner.observe(self.decision.settings, seconds)
+
+
+class ConfidentModel(Model):
+    """Promises twice the speed at one batch size, whatever the workload."""
+
+    def __init__(self, batch_size: float, delay_send: bool) -> None:
+        self._peak = math.log(batch_size), delay_send
+        seen = Ranges((1, 10**9), (1, 10**6), (2, 10**6), 1, False, (False, True), ("region",))
+        self.card = ModelCard("confident", Features(), seen, {}, "", {})
+
+    def score(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
+        off = 0.15 * abs(rows[:, -1] - self._peak[0]) + 0.3 * abs(rows[:, -4] - self._peak[1])
+        return np.asarray(2 - off, np.float32).clip(0.1)
+
+
+class _Rival:
+    """Tries the default first. After `trials`, it keeps the fastest that it has seen."""
+
+    def __init__(self, trials: float, launch_size: bool) -> None:
+        self._trials, self._launch_size = trials, launch_size
+        self._seen: list[tuple[float, Settings]] = []
+
+    def choose(self, workload: Workload) -> Settings:
+        if len(self._seen) >= self._trials:
+            return min(self._seen, key=lambda pair: pair[0])[1]
+        wholes = {"batch_size": workload.steps}
+        if self._launch_size:
+            wholes["launch_size"] = workload.particles
+        drawn = self._draw(wholes)
+        self._latest = Settings(**{k: None if v == wholes.get(k) else v for k, v in drawn.items()})
+        return self._latest
+
+    def record(self, seconds: float) -> None:
+        if len(self._seen) < self._trials:
+            self._seen.append((seconds, self._latest))
+            self._tell(seconds)
+
+    def _draw(self, wholes: dict[str, int]) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _tell(self, seconds: float) -> None:
+        pass
+
+
+class RandomSearch(_Rival):
+    def __init__(self, seed: int, trials: float, launch_size: bool = False) -> None:
+        super().__init__(trials, launch_size)
+        self._random = random.Random(seed)
+
+    def _draw(self, wholes: dict[str, int]) -> dict[str, Any]:
+        if not self._seen:
+            return {}
+        sizes = {name: round(2 * (n / 2) ** self._random.random()) for name, n in wholes.items()}
+        return {**sizes, "delay_send": self._random.random() < 0.5}
+
+
+class Tpe(_Rival):
+    """Optuna's sampler with its own defaults, on log-scaled sizes from 2 to all."""
+
+    def __init__(self, seed: int, trials: float, launch_size: bool = False) -> None:
+        import optuna
+
+        super().__init__(trials, launch_size)
+        optuna.logging.set_verbosity(optuna.logging.WARNING)
+        self._study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
+
+    def _draw(self, wholes: dict[str, int]) -> dict[str, Any]:
+        if not self._seen:
+            self._study.enqueue_trial({**wholes, "delay_send": True})
+        self._trial = trial = self._study.ask()
+        sizes = {name: trial.suggest_int(name, 2, n, log=True) for name, n in wholes.items()}
+        return {**sizes, "delay_send": trial.suggest_categorical("delay_send", (True, False))}
+
+    def _tell(self, seconds: float) -> None:
+        self._study.tell(self._trial, seconds)
+
+
+RIVALS = {
+    "TPE throughout": lambda seed, **more: Tpe(seed, math.inf, **more),
+    "TPE, 20 trials": lambda seed, **more: Tpe(seed, 20, **more),
+    "random, 20 trials": lambda seed, **more: RandomSearch(seed, 20, **more),
+}

@@ -1,0 +1,87 @@
+"""Tell what a file or folder holds, and write its report."""
+
+import json
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from insitu_tune.core.atomic import check_writable, write_text
+from insitu_tune.core.errors import InputError, describe
+from insitu_tune.reports.of_corpus import corpus_sections
+from insitu_tune.reports.of_log import log_sections
+from insitu_tune.reports.of_results import assessment_section, validation_section
+from insitu_tune.reports.page import Section, render
+from insitu_tune.runtime.cycle_log import is_cycle_log, read_cycle_log
+from insitu_tune.runtime.history import cycles_of
+from insitu_tune.training import assess, verdict
+from insitu_tune.training.corpus import read_corpus
+
+_RESULTS = {
+    "assessment": (assess.FORMAT, assessment_section),
+    "validation": (verdict.FORMAT, validation_section),
+}
+# What to take from a folder: the first of these that it has any of.
+_CONTENTS = (("assessment*.json", "validation*.json"), ("*.jsonl",), ("*.csv",))
+
+
+def write_report(sources: Sequence[Path], out: Path) -> None:
+    """Report on cycle logs, corpora, and the results or folders of `assess` and `validate`."""
+    paths = [path for source in sources for path in _files(source)]
+    check_writable(out)
+    if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
+        raise InputError(f"{out} is what the report is about; write it to another file")
+    sections, logs, corpora = [], [], []
+    for path in paths:
+        if not is_cycle_log(path):
+            corpora.append(path)
+        elif results := _results(path):
+            sections.append(_section(results, path))
+        else:
+            logs.append(path)
+    if logs:
+        sections += log_sections([c for log in logs for c in cycles_of(read_cycle_log(log))])
+    if corpora:
+        sections += corpus_sections(read_corpus(corpora))
+    names = ", ".join(os.path.basename(os.path.abspath(source)) for source in sources)
+    write_text(out, render(f"insitu-tune: {names}", sections))
+
+
+def _files(source: Path) -> list[Path]:
+    if not source.is_dir():
+        return [source]
+    for patterns in _CONTENTS:
+        if found := [p for pattern in patterns for p in sorted(source.glob(pattern), key=_stem)]:
+            return found
+    raise InputError(f"{source} holds no assessment, validation, cycle log or corpus")
+
+
+def _stem(path: Path) -> str:
+    return path.stem
+
+
+def _results(path: Path) -> dict[str, Any] | None:
+    """A log starts as these do, but its first line is a whole record."""
+    with path.open("rb") as file:
+        first = file.readline()
+        if b'"kind"' not in first and first.strip(b"\xef\xbb\xbf \r\n") != b"{":
+            return None
+        content = first + file.read()
+    with suppress(ValueError):
+        results: dict[str, Any] = json.loads(content)
+        if str(results.get("kind")) in _RESULTS:
+            return results
+    if b'"cycle"' in first:
+        return None
+    raise InputError(f"{path} is not a whole assessment, validation or cycle log")
+
+
+def _section(results: dict[str, Any], path: Path) -> Section:
+    version, make_section = _RESULTS[results["kind"]]
+    if results.get("format") != version:
+        raise InputError(f"{path} has format {results.get('format')}; this release reads {version}")
+    try:
+        return make_section(results)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged ({describe(error)})") from error

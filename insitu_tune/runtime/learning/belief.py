@@ -1,0 +1,129 @@
+"""What is believed of the cost of each setting: a Gaussian process in a Kalman filter.
+
+A cycle's log cost is a level that all settings share and that wanders with the flow, plus
+the setting's own cost, plus noise. The filter's state is the level, its slope, and the own
+cost of each setting that has been tried. Other settings are judged by their likeness to those.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.runtime.learning.space import Places
+
+_Array = NDArray[np.float64]
+
+_LEVEL, _SLOPE, _OWN = 0, 1, 2  # places in the state
+_SPREAD = 0.2  # of the settings' log costs, before any is timed
+_PECULIAR = 0.02  # the part of that which no neighbour shares
+_MODEL_DOUBT = 0.7  # of the factor by which all of the model's predictions may be off
+_LEVEL_STEP, _SLOPE_STEP, _SLOPE_MEMORY = 0.008, 0.0006, 0.97  # each cycle
+_MEMORY = 2000.0  # cycles in which what was learned of the settings fades to 1/e
+_UNKNOWN = 100.0
+
+
+class Belief:
+    """The last column of any `places` is the log cost that the model predicts.
+
+    Attributes:
+        places: Of the tried settings, which are known by their row.
+    """
+
+    def __init__(self, correlation: Callable[[Places, Places], _Array], first: Places) -> None:
+        self._correlation = correlation
+        self._set_places(first)
+        self._mean = np.zeros(_OWN + 1)  # own costs are counted from the model's
+        self._covariance = np.diag([_UNKNOWN, 0.003**2, self._prior[0, 0]])
+
+    def add(self, place: Places) -> None:
+        weights, unexplained = self._weights(place)
+        link = np.concatenate([(0, 0), weights[0]])
+        shared = self._covariance @ link
+        size = len(link)
+        covariance = np.empty((size + 1, size + 1))
+        covariance[:size, :size] = self._covariance
+        covariance[size, :size] = covariance[:size, size] = shared
+        covariance[size, size] = link @ shared + unexplained[0]
+        self._mean, self._covariance = np.append(self._mean, link @ self._mean), covariance
+        self._set_places(np.vstack([self.places, place]))
+
+    def keep(self, rows: Sequence[int]) -> None:
+        self.adopt(self, rows, self.places[rows])
+
+    def adopt(self, other: "Belief", rows: Sequence[int], places: Places) -> None:
+        """Believe what `other` does of its `rows`, which lie at `places` here."""
+        kept = [_LEVEL, _SLOPE, *(_OWN + row for row in rows)]
+        self._mean, self._covariance = other._mean[kept], other._covariance[np.ix_(kept, kept)]
+        self._mean[_OWN:] += other.places[rows, -1] - places[:, -1]
+        self._set_places(places)
+
+    def advance(self, cycles: float) -> None:
+        mean, covariance, kept = self._mean, self._covariance, _SLOPE_MEMORY**cycles
+        mean[_LEVEL] += cycles * mean[_SLOPE]
+        mean[_SLOPE] *= kept
+        for lines in (covariance, covariance.T):
+            lines[_LEVEL] += cycles * lines[_SLOPE]
+            lines[_SLOPE] *= kept
+        covariance[_LEVEL, _LEVEL] += cycles * _LEVEL_STEP**2
+        covariance[_SLOPE, _SLOPE] += cycles * _SLOPE_STEP**2
+        self.doubt(min(cycles / _MEMORY, 1.0), fade=False)
+
+    def doubt(self, share: float, fade: bool = True) -> None:
+        """Give this share of the uncertainty about the settings back, and with `fade` the means."""
+        kept, covariance = (1 - share) ** 0.5, self._covariance
+        covariance[_OWN:] *= kept
+        covariance[:, _OWN:] *= kept
+        covariance[_OWN:, _OWN:] += share * self._prior
+        if fade:
+            self._mean[_OWN:] *= kept
+
+    def lose_level(self) -> None:
+        self._covariance[_LEVEL, _LEVEL] += _UNKNOWN
+
+    def expect(self, row: int) -> tuple[float, float]:
+        """The mean and variance of the log cost that a cycle with these settings would have."""
+        own, covariance = _OWN + row, self._covariance
+        mean = self._mean.item(_LEVEL) + self._mean.item(own) + self.places.item(row, -1)
+        variance = covariance.item(_LEVEL, _LEVEL) + covariance.item(own, own)
+        return mean, variance + 2 * covariance.item(_LEVEL, own)
+
+    def observe(self, row: int, cost: float, noise_variance: float) -> None:
+        expected, variance = self.expect(row)
+        shared = self._covariance[_LEVEL] + self._covariance[_OWN + row]
+        gain = shared / (variance + noise_variance)
+        self._mean += gain * (cost - expected)
+        self._covariance -= gain[:, None] * shared
+
+    def gains(self, reference: int) -> tuple[_Array, _Array]:
+        """The mean and variance of each tried setting's log speedup over `reference`."""
+        costs = self._mean[_OWN:] + self.places[:, -1]
+        own = self._covariance[_OWN:, _OWN:]
+        variances = own.diagonal() + own[reference, reference] - 2 * own[reference]
+        return costs[reference] - costs, variances.clip(1e-12)
+
+    def guess(self, places: Places, likeness: _Array, reference: int) -> tuple[_Array, _Array]:
+        """As `gains`, for settings not tried. `likeness` is their correlation with the tried."""
+        weights, unexplained = self._weights(places, likeness)
+        weights[:, reference] -= 1
+        means = self.places[reference, -1] - places[:, -1] - weights @ self._mean[_OWN:]
+        variances = ((weights @ self._covariance[_OWN:, _OWN:]) * weights).sum(axis=1)
+        return means, variances + unexplained
+
+    def _weights(self, places: Places, likeness: _Array | None = None) -> tuple[_Array, _Array]:
+        """How the tried settings' costs add up to these, and the variance that they leave."""
+        shared = self._prior_between(places, self.places, likeness)
+        weights = shared @ self._inverse
+        own = _SPREAD**2 + _PECULIAR**2 + (_MODEL_DOUBT * places[:, -1]) ** 2
+        return weights, (own - (weights * shared).sum(axis=1)).clip(1e-12)
+
+    def _prior_between(
+        self, first: Places, second: Places, likeness: _Array | None = None
+    ) -> _Array:
+        likeness = self._correlation(first, second) if likeness is None else likeness
+        return _SPREAD**2 * likeness + _MODEL_DOUBT**2 * first[:, -1, None] * second[:, -1]
+
+    def _set_places(self, places: Places) -> None:
+        self.places = places
+        self._prior = self._prior_between(places, places) + _PECULIAR**2 * np.eye(len(places))
+        self._inverse = np.linalg.inv(self._prior)

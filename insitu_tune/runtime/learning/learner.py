@@ -1,0 +1,153 @@
+"""Keep a search for each kind of workload, and start each from what is known already."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.core.values import Settings, Workload
+from insitu_tune.runtime.history import Cycle, log_cost
+from insitu_tune.runtime.knobs import Knobs
+from insitu_tune.runtime.learning.search import Choice, Search
+from insitu_tune.runtime.learning.space import Point, Space
+from insitu_tune.runtime.learning.trials import Trials
+from insitu_tune.runtime.oracle import Decision, Oracle
+from insitu_tune.runtime.similar import Similar, hook_of
+
+_SAME, _AKIN, _RELATED = math.log(2), math.log(5), math.log(30)  # distances between workloads
+_LONGEST_LEAP = 32  # times the baseline's launches, on the word of a model that is fully trusted
+_MOST_GAIN, _MOST_LOSS = 0.7, 0.3  # in log cost, that a model is believed
+_HELD = ("learned", "no_evidence", "measure", "inherited", "resumed", "reverted")
+
+
+class Origin(NamedTuple):
+    """Where cycles were timed. None stands for unknown."""
+
+    machine: str | None = None
+    ranks: int | None = None
+    kernel: str | None = None
+
+
+class Learner:
+    """Chooses settings from measured cycles, starting from an oracle's scores if it has one.
+
+    Args:
+        on_model_error: Told if the oracle fails. Learning goes on without its scores.
+    """
+
+    def __init__(
+        self,
+        knobs: Knobs | None = None,
+        oracle: Oracle | None = None,
+        *,
+        origin: Origin | None = None,
+        variant: str = "II",
+        seed: int = 0,
+        on_model_error: Callable[[Exception], None] = lambda _: None,
+    ) -> None:
+        self._knobs, self._oracle = knobs or Knobs(None), oracle
+        self._origin, self._variant = origin or Origin(), variant
+        self._trust = _trust(oracle.card.machine, self._origin) if oracle else 0.0
+        self._random = np.random.default_rng(seed)
+        self._on_model_error = on_model_error
+        self._searches: Similar[Search] = Similar()
+        self._latest: tuple[Workload, Search] | None = None
+
+    def decide(self, workload: Workload) -> Decision:
+        if not workload.particles or not workload.steps:
+            return Decision(self._knobs.baseline, "no_work")
+        caveat = None
+        if (
+            search := self._searches.get((hook_of(workload), self._origin), workload, _SAME)
+        ) is None:
+            search, caveat = self._start(workload, self._origin)
+        self._latest = workload, search
+        point, reason, speedup = search.choose()
+        return Decision(self._knobs.decode(point), reason, speedup, caveat)
+
+    def observe(self, settings: Settings, seconds: float, work: float | None = None) -> None:
+        """Learn from the cycle that the last `decide` started."""
+        if self._latest:
+            (workload, search), self._latest = self._latest, None
+            if (cost := log_cost(workload, seconds, work)) is not None:
+                search.observe(tuple(self._knobs.encode(settings)), cost)
+
+    def resume(self, cycles: Iterable[Cycle]) -> None:
+        """Learn from an earlier job's cycles, before this one's first."""
+        run_ids: dict[Search, str] = {}
+        for cycle in cycles:
+            if (cost := cycle.cost) is None or not self._knobs.allow(cycle.settings):
+                continue
+            origin, workload = Origin(cycle.machine, cycle.ranks, cycle.kernel), cycle.workload
+            search = self._searches.get((hook_of(workload), origin), workload, _SAME)
+            search = search or self._start(workload, origin)[0]
+            if run_ids.setdefault(search, cycle.run_id) != cycle.run_id:
+                run_ids[search] = cycle.run_id
+                search.interrupt(0.05)
+            point = tuple(self._knobs.encode(cycle.settings))
+            search.observe(point, cost, held=cycle.reason in _HELD)
+        for search in run_ids:
+            search.interrupt(0.05)
+            search.opening = search.incumbent("resumed")
+
+    def _start(self, workload: Workload, origin: Origin) -> tuple[Search, str | None]:
+        space = Space(self._knobs, workload, origin.ranks or 1, self._variant)
+        advice = self._consult(lambda oracle: oracle.decide(workload))
+        search = Search(Trials(space, partial(self._prior, workload), self._random))
+        hook = hook_of(workload)
+        if kin := self._searches.nearest(lambda key: key == (hook, origin), workload, _RELATED):
+            distance, other = kin
+            search.inherit(other, doubt=0.6 * (distance / _RELATED) ** 2, follow=distance < _AKIN)
+            search.opening = search.incumbent("inherited")
+        elif kin := self._searches.nearest(lambda key: key[0] == hook, workload, _RELATED):
+            search.inherit(kin[1], doubt=0.5, follow=False)  # from another machine: only hints
+        elif advice and advice.reason == "model":
+            search.opening = self._first_step(space, workload, advice)
+        self._searches.add((hook, origin), workload, search)
+        return search, advice.caveat if advice else None
+
+    def _first_step(self, space: Space, workload: Workload, advice: Decision) -> Choice | None:
+        """The model's choice, or its best on the way there if that is too far to risk."""
+        target = tuple(self._knobs.encode(advice.settings))
+        depths = space.depth(space.places([space.baseline, target]))
+        limit = depths[0] + math.log(max(_LONGEST_LEAP * self._trust, 4))
+        if depths[1] <= limit:
+            return Choice(target, "model", advice.predicted_speedup or 1.0)
+        near = space.neighbours(space.baseline)
+        points = list(dict.fromkeys(near + [p for n in near for p in space.neighbours(n)]))
+        costs = self._log_costs(workload, points)
+        costs[space.depth(space.places(points)) > limit] = 0
+        best = int(costs.argmin()) if points else None
+        if best is None or costs[best] >= 0:
+            return None
+        return Choice(points[best], "model", math.exp(-costs[best]))
+
+    def _prior(self, workload: Workload, points: Sequence[Point]) -> NDArray[np.float64]:
+        return self._trust * self._log_costs(workload, points).clip(-_MOST_GAIN, _MOST_LOSS)
+
+    def _log_costs(self, workload: Workload, points: Sequence[Point]) -> NDArray[np.float64]:
+        def ask(oracle: Oracle) -> NDArray[np.float64]:
+            settings = [self._knobs.baseline, *map(self._knobs.decode, points)]
+            costs = -np.log(oracle.speedups(workload, settings).clip(0.01))
+            return np.asarray(costs[1:] - costs[0])
+
+        answer: NDArray[np.float64] | None = self._consult(ask)
+        return np.zeros(len(points)) if answer is None else answer
+
+    def _consult(self, question: Callable[[Oracle], Any]) -> Any:
+        try:
+            return question(self._oracle) if self._oracle else None
+        except Exception as error:
+            self._on_model_error(error)
+            return None
+
+
+def _trust(trained_on: Mapping[str, list[Any]], origin: Origin) -> float:
+    """Halved for each of machine, ranks and kernel that is known to differ from the model's."""
+    pairs = zip(("processor", "ranks", "kernel"), origin, strict=True)
+    return 0.5 ** sum(
+        bool(own and trained_on.get(k) and own not in trained_on[k]) for k, own in pairs
+    )

@@ -1,0 +1,162 @@
+"""The settings that have been tried, those next to them, and which is most worth a cycle."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.runtime.learning.belief import Belief
+from insitu_tune.runtime.learning.space import Places, Point, Space
+
+Prior = Callable[[Sequence[Point]], NDArray[np.float64]]  # log costs, by the model
+
+FEE = 0.1  # cycles that any trial is charged, so that even free ones stay few
+_HORIZON = 100  # cycles over which a finding is expected to pay
+_STALE, _CHANGE_WORTH = 80, 0.02
+_OVERDRAFT = 0.6
+_STAKE = 0.1
+_OTHERWISE = 0.15
+_AGAIN = 0.6
+_MARGIN = 0.02  # a smaller gain is not worth having
+# Bounds on memory and time. They also keep numpy's products too small for its BLAS to thread.
+_MOST_TRIED, _MOST_GUESSES = 36, 96
+
+_Z = np.linspace(-6, 6, 241)
+_MEAN_EXCESS = np.array(  # of a standard normal value plus z, over zero
+    [z * (1 + math.erf(z / 2**0.5)) / 2 + math.exp(-z * z / 2) / math.tau**0.5 for z in _Z]
+)
+
+
+@dataclass
+class Record:
+    """What is remembered of a tried setting, besides the belief.
+
+    Attributes:
+        excess: By what share it was slower than the baseline, when last run.
+        suspect: That time was so much worse than expected that it may have been a spike.
+    """
+
+    point: Point
+    runs: int = 0
+    last: int = 0
+    excess: float = 0.0
+    suspect: bool = False
+
+
+class Proposal(NamedTuple):
+    point: Point
+    gain: float  # the expected log speedup over the incumbent
+
+
+class Trials:
+    """Row 0, here and in the belief, is the baseline."""
+
+    def __init__(self, space: Space, prior: Prior, random: np.random.Generator) -> None:
+        self.space, self._prior, self._random = space, prior, random
+        self.records = [Record(space.baseline)]
+        self.belief = Belief(space.correlation, self._places([space.baseline]))
+        self._rows = {space.baseline: 0}
+        self._frontier: dict[Point, Places] = {}
+        self._unexpanded = [space.baseline]
+
+    def inherit(self, other: "Trials") -> None:
+        rows = [n for n, record in enumerate(other.records) if self.space.admits(record.point)]
+        self.records = [replace(other.records[row], last=0) for row in rows]
+        self.belief.adopt(other.belief, rows, self._places([r.point for r in self.records]))
+        self._index()
+
+    def row(self, point: Point) -> int | None:
+        return self._rows.get(point)
+
+    def add(self, point: Point, incumbent: Point) -> int:
+        """Return the row of `point`, making one if it is new. Other rows may then change."""
+        if point not in self._rows:
+            if len(self.records) == _MOST_TRIED:
+                self._make_room(incumbent)
+            place = self._frontier.pop(point, None)
+            self.belief.add(self._places([point]) if place is None else place[None])
+            self._rows[point] = len(self.records)
+            self.records.append(Record(point))
+            self._unexpanded.append(point)
+        return self._rows[point]
+
+    def propose(self, incumbent: Point, noise: float, credit: float, now: int) -> Proposal | None:
+        """Return the trial that promises most for what it may cost, if any is worth that."""
+        reference, tried = self._rows[incumbent], self.belief.places
+        untried = self._untried()
+        places = np.vstack([tried, *(self._frontier[point] for point in untried)])
+        likeness = self.space.correlation(places, tried)
+        known = self.belief.gains(reference)
+        guessed = self.belief.guess(places[len(tried) :], likeness[len(tried) :], reference)
+        gains, variances = map(np.concatenate, zip(known, guessed, strict=True))
+
+        feared = self._feared(places, likeness, noise)
+        costs = np.where(feared > 0, (1 + feared) * math.exp(-gains[0]) - 1, 0)
+        costs = np.maximum(costs, np.expm1(variances / 2 - gains)).clip(0)
+        change = variances / np.sqrt(variances + noise**2)  # of the belief, by one more time
+        worth = change * np.interp((gains - _MARGIN) / change, _Z, _MEAN_EXCESS)
+        # The costs may have changed, unseen, wherever nothing has been run of late.
+        fresh = np.exp([(record.last - now) / _STALE for record in self.records])
+        worth += _CHANGE_WORTH * (1 - (likeness**0.5 * fresh).max(axis=1)) ** 2
+        worth[reference] = 0
+        merits = np.where(costs < credit + _OVERDRAFT, worth / (costs + _STAKE), 0)
+        best = int(merits.argmax())
+        if merits[best] * _HORIZON < 1:
+            return None
+        point = self.records[best].point if best < len(tried) else untried[best - len(tried)]
+        return Proposal(point, gains.item(best))
+
+    def _feared(
+        self, places: Places, likeness: NDArray[np.float64], noise: float
+    ) -> NDArray[np.float64]:
+        """By what share each may be slower than the baseline, if what was lost is overhead.
+
+        That grows with the launches, so it is scaled from the nearest settings that were run.
+        """
+        excess = np.array([record.excess for record in self.records])
+        suspect = np.array([record.suspect for record in self.records])
+        depths, tried = self.space.depth(places), len(excess)
+        growth = np.exp(depths[:, None] - depths[:tried])
+        if suspect.any() and (witness := ~suspect & (depths[:tried] > 0.5)).any():
+            # A suspect met a spike, if other settings leave no room for so much overhead.
+            room = ((excess + noise) * growth[:tried].clip(1))[:, witness].min(axis=1)
+            excess = np.where(suspect, np.minimum(excess, room), excess)
+        rows = np.arange(len(places))
+        alike, level = likeness.argmax(axis=1), self.space.size_distances(places, places[:tried]).argmin(axis=1)
+        feared: NDArray[np.float64] = np.maximum(
+            excess[alike] * growth[rows, alike], (excess[level] - _OTHERWISE) * growth[rows, level]
+        )
+        feared[:tried] = _AGAIN * excess
+        return feared
+
+    def _untried(self) -> list[Point]:
+        near = (each for point in self._unexpanded for each in self.space.neighbours(point))
+        new = [p for p in dict.fromkeys(near) if p not in self._rows and p not in self._frontier]
+        if new:
+            self._frontier.update(zip(new, self._places(new), strict=True))
+        self._unexpanded = []
+        points = list(self._frontier)
+        if len(points) <= _MOST_GUESSES:
+            return points
+        return [points[n] for n in self._random.permutation(len(points))[:_MOST_GUESSES].tolist()]
+
+    def _make_room(self, incumbent: Point) -> None:
+        """Drop the older settings that matter least: neither the best nor warnings."""
+        gains, _ = self.belief.gains(0)
+        precious = {0, self._rows[incumbent], *np.argsort(-gains)[:8].tolist()}
+        precious |= set(np.argsort([-record.excess for record in self.records])[:6].tolist())
+        dropped = [row for row in range(_MOST_TRIED) if row not in precious][:8]
+        rows = [row for row in range(_MOST_TRIED) if row not in dropped]
+        self.records = [self.records[row] for row in rows]
+        self.belief.keep(rows)
+        self._index()
+
+    def _index(self) -> None:
+        self._rows = {record.point: row for row, record in enumerate(self.records)}
+        self._frontier, self._unexpanded = {}, list(self._rows)
+
+    def _places(self, points: Sequence[Point]) -> Places:
+        return np.column_stack([self.space.places(points), self._prior(points)])

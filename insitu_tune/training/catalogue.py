@@ -1,0 +1,91 @@
+"""The models by name: the paper's seven, each with and without the flow field, and `wide`."""
+
+from collections.abc import Iterable, Sequence
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.features import Features, WideFeatures
+from insitu_tune.core.values import as_count
+from insitu_tune.training.runs import Run
+from insitu_tune.training.samples import Samples, select_samples
+from insitu_tune.training.surrogate import Scaling, Surrogate
+
+# Imported when used, since the classical models need no TensorFlow.
+_TRAINERS = {
+    "nn-a": "network.NetworkA",
+    "nn-b": "network.NetworkB",
+    "nn-c": "network.NetworkC",
+    "linear": "classical.Linear",
+    "rf": "forest.Forest",
+    "svm": "classical.SupportVectors",
+    "knn": "classical.NearestNeighbours",
+    "wide": "wide.Wide",
+}
+TECHNIQUES = tuple(name for name in _TRAINERS if name != "wide")
+KINDS = ("agnostic", "sensitive")
+
+
+class Trained(NamedTuple):
+    scaling: Scaling
+    surrogate: Surrogate
+
+    def predict(self, rows: NDArray[np.float32]) -> NDArray[Any]:
+        return self.surrogate.predict(self.scaling.apply(rows))
+
+
+class Recipe(NamedTuple):
+    """A technique, and whether it is `sensitive` or `agnostic` to the flow field."""
+
+    technique: str
+    kind: str
+
+    def samples(self, runs: Sequence[Run]) -> Samples:
+        return select_samples(runs, launch_size=self.technique == "wide")
+
+    def features(self, samples: Samples) -> Features | WideFeatures:
+        wide = self.technique == "wide"
+        return WideFeatures() if wide else samples.features(self.kind == "sensitive")
+
+    def train(
+        self,
+        features: Features | WideFeatures,
+        rows: NDArray[np.float32],
+        targets: NDArray[np.float64],
+        seed: int,
+    ) -> Trained:
+        """Fit the scaling and the model to these rows, and to no others."""
+        module, name = _TRAINERS[self.technique].split(".")
+        trainer = getattr(import_module(f"{__package__}.{module}"), name)
+        scaling = Scaling.fit(rows, len(features.logarithms))
+        return Trained(scaling, trainer(scaling.apply(rows), targets, seed))
+
+
+PAPER = {f"{name}-{kind}": Recipe(name, kind) for kind in KINDS for name in TECHNIQUES}
+# A bare name is the kind in which the paper found the technique best, or else agnostic.
+_BARE = {name: Recipe(name, "sensitive" if name == "rf" else "agnostic") for name in _TRAINERS}
+
+
+def find_recipes(names: Iterable[str]) -> dict[str, Recipe]:
+    """Look up names such as "nn-c" and "svm-sensitive". "all" is the paper's 14."""
+    found: dict[str, Recipe] = {}
+    for name in (name.strip().lower() for name in names):
+        if name == "all":
+            found |= PAPER
+        elif recipe := _BARE.get(name) or PAPER.get(name):
+            found[name] = recipe
+        else:
+            raise InputError(
+                f"unknown model {name!r}; the models are {', '.join(TECHNIQUES)}, each also with "
+                "-agnostic or -sensitive; wide; and all, for the paper's 14"
+            )
+    return found
+
+
+def as_seed(seed: object) -> int:
+    if (number := as_count(seed, "the seed")) >= 2**32:
+        raise InputError(f"the seed must be under 2**32, not {seed}")
+    return number

@@ -1,0 +1,85 @@
+"""The paper's classical models (section 4.1.3), in scikit-learn."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.core.extras import needs_extra
+from insitu_tune.training.surrogate import OPSETS
+
+with needs_extra("train", "training a classical model"):
+    from onnx import TensorProto, helper, numpy_helper
+    from skl2onnx import convert_sklearn
+    from skl2onnx.common.data_types import FloatTensorType
+    from sklearn.linear_model import LinearRegression
+    from sklearn.neighbors import KNeighborsRegressor
+    from sklearn.svm import SVR
+
+
+class Classical(ABC):
+    def __init__(
+        self, inputs: NDArray[np.float32], speedups: NDArray[np.float64], seed: int
+    ) -> None:
+        self._model = self._estimator(len(inputs), seed).fit(inputs.astype(np.float64), speedups)
+
+    @abstractmethod
+    def _estimator(self, samples: int, seed: int) -> Any: ...
+
+    def predict(self, inputs: NDArray[np.float32]) -> NDArray[Any]:
+        return np.ravel(self._model.predict(inputs.astype(np.float64)))
+
+    def to_onnx(self) -> Any:
+        signature = [("normalised", FloatTensorType([None, self._model.n_features_in_]))]
+        return convert_sklearn(self._model, "classical", signature, target_opset=OPSETS)
+
+
+class Linear(Classical):
+    """Ordinary least squares."""
+
+    def _estimator(self, samples: int, seed: int) -> Any:
+        return LinearRegression()
+
+
+class SupportVectors(Classical):
+    """A radial basis kernel, with a gamma of 1 / (inputs x their variance)."""
+
+    def _estimator(self, samples: int, seed: int) -> Any:
+        return SVR(kernel="rbf", gamma="scale")
+
+
+class NearestNeighbours(Classical):
+    """The mean of the nearest √samples."""
+
+    def __init__(
+        self, inputs: NDArray[np.float32], speedups: NDArray[np.float64], seed: int
+    ) -> None:
+        # A grid is full of ties, which scikit-learn and onnxruntime would break differently.
+        self._points = inputs + np.random.default_rng(seed).normal(0, 1e-5, inputs.shape)
+        self._speedups = speedups
+        self._model = self._estimator(len(inputs), seed).fit(self._points, speedups)
+
+    def _estimator(self, samples: int, seed: int) -> Any:
+        return KNeighborsRegressor(math.isqrt(samples))
+
+    def to_onnx(self) -> Any:
+        """skl2onnx's graph measures in float32, which cannot tell near ties apart."""
+        constants = {
+            "twice_points": 2 * self._points.T,
+            "squares": (self._points**2).sum(axis=1),
+            "k": np.array([self._model.n_neighbors], np.int64),
+            "speedups": self._speedups.astype(np.float32),
+        }
+        nodes = [
+            helper.make_node("Cast", ["normalised"], ["rows"], to=TensorProto.DOUBLE),
+            helper.make_node("MatMul", ["rows", "twice_points"], ["products"]),
+            helper.make_node("Sub", ["products", "squares"], ["nearness"]),
+            helper.make_node("TopK", ["nearness", "k"], ["top", "nearest"]),
+            helper.make_node("Gather", ["speedups", "nearest"], ["theirs"]),
+            helper.make_node("ReduceMean", ["theirs"], ["mean"], axes=[1]),
+        ]
+        ends = ([helper.make_empty_tensor_value_info(name)] for name in ("normalised", "mean"))
+        tensors = [numpy_helper.from_array(values, name) for name, values in constants.items()]
+        return helper.make_model(helper.make_graph(nodes, "knn", next(ends), next(ends), tensors))

@@ -1,0 +1,65 @@
+"""A production run's cycle log as a corpus."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from dataclasses import replace
+from pathlib import Path
+
+from insitu_tune.core.errors import CorpusError, LogError
+from insitu_tune.core.values import Settings, Workload
+from insitu_tune.runtime.cycle_log import read_cycle_log
+from insitu_tune.runtime.history import Cycle, cycles_of, measured_speedups
+from insitu_tune.training.runs import Run, Setup
+
+_CYCLES_A_RUN = 100
+
+
+def logged_runs(path: Path, notes: list[str]) -> list[Run]:
+    """Return runs with speedups over the default cycles nearest in time, for equal work.
+
+    A tuner repeats its favourite, which would swamp all else; so up to 100 cycles of one
+    workload and settings give one run, their median. The runs have no seconds, since they
+    cost the training nothing.
+    """
+    try:
+        cycles = list(cycles_of(read_cycle_log(path)))
+    except LogError as error:
+        raise CorpusError(str(error)) from error
+    # No model reads declared knobs, so only cycles that agree in those are compared.
+    cycles = [c._replace(run_id=f"{c.run_id} {dict(c.settings.extra)}") for c in cycles]
+    settings = [replace(cycle.settings, extra={}) for cycle in cycles]
+    default = [each == Settings() for each in settings]
+    repeats: dict[Hashable, list[tuple[float, int]]] = defaultdict(list)
+    left_out: Counter[str] = Counter()
+    for number, speedup in enumerate(measured_speedups(cycles, default).tolist()):
+        if cycles[number].cost is None:
+            left_out["they failed or did no work"] += 1
+        elif math.isnan(speedup):
+            left_out["no cycle of a like workload had the default settings near them"] += 1
+        elif not default[number]:
+            repeats[_kind(cycles[number])].append((speedup, number))
+    runs = []
+    for group in repeats.values():
+        for first in range(0, len(group), _CYCLES_A_RUN):
+            part = sorted(group[first : first + _CYCLES_A_RUN])
+            speedup, number = part[len(part) // 2]
+            runs.append(_run(cycles[number], settings[number], speedup))
+    notes += [f"{path}: {count} of the cycles left out: {why}" for why, count in left_out.items()]
+    notes.append(f"{path}: {len(cycles)} cycles give {len(runs)} runs, repeats being merged")
+    return runs
+
+
+def _kind(cycle: Cycle) -> Hashable:
+    workload = cycle.workload
+    sizes = (round(2 * math.log2(count)) for count in (workload.particles, workload.steps))
+    hook = workload.name, workload.flow_field, workload.seeding
+    return cycle.run_id, *hook, *sizes, cycle.settings
+
+
+def _run(cycle: Cycle, settings: Settings, speedup: float) -> Run:
+    given = cycle.workload
+    workload = Workload(given.particles, given.steps, given.seeding, given.flow_field or "unnamed")
+    setup = Setup(cycle.machine or "", cycle.ranks, cycle.kernel or "")
+    measures = {"imbalance": given.imbalance} if given.imbalance else {}
+    return Run(workload, settings, setup, cycle.run_id, None, speedup, measures=measures)
