@@ -157,7 +157,7 @@ def cases(family: str, count: int, seed: int = 0) -> Iterator[Case]:
     return (FAMILIES[family](draw) for _ in range(count))
 
 
-def play(case: Case, chooser: Chooser, seed: int = 0) -> Tally:
+def play(case: Case, chooser: Chooser, seed: float | str = 0) -> Tally:
     draw, tuned = random.Random(seed), 0.0
     for cycle in range(CYCLES):
         settings = chooser.choose(case.workload)

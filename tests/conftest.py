@@ -38,3 +38,10 @@ def kernel(request):
     if request.param == "cuda" and not importlib.util.find_spec("numba_cuda"):
         pytest.skip("insitu-tune[cuda] is not installed")
     return request.param
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    from tests.support.corpora import peaked_corpus
+
+    return peaked_corpus(tmp_path_factory.mktemp("corpus") / "corpus.csv")

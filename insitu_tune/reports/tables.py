@@ -53,9 +53,7 @@ def validation_tables(validation: Json) -> list[Table]:
 
     def over_thresholds(name: str) -> dict[str, Callable[[Json], str]]:
         def cell(number: int) -> Callable[[Json], str]:
-            return lambda c: "{} of {count}".format(
-                estimate(c["over_thresholds"][number][name]), **c["over_thresholds"][number]
-            )
+            return lambda contender: _counted(contender["over_thresholds"][number], name)
 
         headings = ["all", *(f"default over {t:g} s" for t in validation["thresholds"])]
         return {heading: cell(number) for number, heading in enumerate(headings)}
@@ -129,6 +127,10 @@ def estimate(values: Sequence[float | None] | None, form: str = ".3f") -> str:
     value, low, high = values
     exact = low is None or low == high
     return f"{value:{form}}" if exact else f"{value:{form}} [{low:{form}}, {high:{form}}]"
+
+
+def _counted(figures: Json, name: str) -> str:
+    return f"{estimate(figures[name])} of {figures['count']}" if figures["count"] else "-"
 
 
 def _cycles(contender: Json) -> str:

@@ -14,7 +14,7 @@ from insitu_tune.core.shipped import shipped
 from insitu_tune.runtime.table import LookupTable
 
 SHIPPED = ("nn-c", "wide")
-DEFAULT = "nn-c"
+DEFAULT = "wide"
 _ROWS_AT_ONCE = 2048  # nearest neighbours hold a distance for each row and training sample
 
 

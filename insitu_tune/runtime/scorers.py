@@ -18,7 +18,7 @@ from insitu_tune.runtime.model import Model
 from insitu_tune.runtime.table import Key, LookupTable
 
 _PAPER_SIZES, _WIDE_SIZES = 128, 20  # values of a size that are scored at run time
-_CAUTION = 0.5  # uncertainties by which a candidate of `wide` must beat the baseline
+_CAUTION = 0.7  # uncertainties by which a candidate of `wide` must beat the baseline
 
 
 class Best(NamedTuple):
@@ -110,6 +110,8 @@ class _WideScorer:
         self._job_ranks = ranks or max(trained_on)
         self._ranks = min(max(self._job_ranks, min(trained_on)), max(trained_on))
         self.particle_scale = self._ranks / self._job_ranks
+        # One rank is most like several that share the work evenly.
+        self._alone = self._job_ranks == 1 < self._ranks
         launches = _sizes(knobs, "launch_size", seen.launch_size, _WIDE_SIZES)
         batches = _sizes(knobs, "batch_size", seen.batch_size, batch_sizes or _WIDE_SIZES)
         first = self._baseline.batch_size, self._baseline.delay_send, self._baseline.launch_size
@@ -145,12 +147,15 @@ class _WideScorer:
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         batches, delays, launches = columns
         job = self._crowding(workload), self._ranks, particles, steps
-        rows = WideFeatures().encode(workload.seeding, delays, *job, batches, launches)
+        seeding = "whole" if self._alone else workload.seeding
+        rows = WideFeatures().encode(seeding, delays, *job, batches, launches)
         speedups, doubts = self._model.score_with_uncertainty(rows)
         default = np.isnan(batches) & np.isnan(launches) & (delays == 1)
         return np.where(default, 1.0, speedups.clip(1e-6)), np.where(default, 0.0, doubts)
 
     def _crowding(self, workload: Workload) -> float:
+        if self._alone:
+            return 0.0
         return crowding(workload.seeding, workload.imbalance, self._job_ranks)
 
 

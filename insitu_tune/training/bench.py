@@ -1,7 +1,9 @@
 """Make timed runs into a corpus, within a budget, and cut off those that run away."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import mean
 from time import perf_counter
 
 from insitu_tune.core.errors import InputError, TimeLimitError
@@ -71,3 +73,8 @@ class Bench:
         if (left := self._runner.on_leader(lambda: self._deadline - perf_counter())) <= 0:
             raise TimeLimitError("the budget is spent")
         return left
+
+
+def undisturbed(seconds: Sequence[float]) -> float:
+    """The mean of the faster half: what disturbs a run only ever slows it."""
+    return mean(sorted(seconds)[: math.ceil(len(seconds) / 2)])

@@ -15,7 +15,8 @@ _HEADER = Template("""\
 #ifndef INSITU_TUNE_TABLE_H
 #define INSITU_TUNE_TABLE_H
 
-enum { INSITU_TUNE_WHOLE = 0, INSITU_TUNE_REGION = 1 };
+#define INSITU_TUNE_WHOLE 0
+#define INSITU_TUNE_REGION 1
 
 typedef struct {
     long long batch_size;     /* the most steps a particle takes in one launch; 0 is all */

@@ -107,6 +107,16 @@ def shard_of(visits: Sequence[Visit], index: int, count: int) -> list[Visit]:
     return [visits[number] for number in sorted(dearest_first[(index - 1) % count :: count])]
 
 
+def exhaustive_grid(workload: Workload, factor: int = 4) -> list[Settings]:
+    """Sizes that are `factor` apart, the default first. Small launches do not delay sends."""
+    powers = [factor**n for n in range(1, 64)]
+    batches = [None, *(size for size in powers if workload.steps / 1024 < size < workload.steps)]
+    launches = [size for p in powers if p <= 100 and (size := workload.particles // p) >= 8]
+    return [Settings(batch, True) for batch in batches] + [
+        Settings(batch, False, launch) for batch in batches for launch in (None, *launches)
+    ]
+
+
 def honoured(trials: Sequence[Settings], variables: Collection[str]) -> list[Settings]:
     """Put back to its default each setting that the code lacks, and drop what is then default."""
     kept = (Settings(**{k: v for k, v in vars(t).items() if k in variables}) for t in trials)

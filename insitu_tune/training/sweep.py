@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 _TRIALS_BETWEEN_DEFAULTS = 3
+_LEAST_DEFAULTS = 3  # the median of two would follow a spike in either
 
 
 @dataclass
@@ -130,9 +131,11 @@ class Sweep:
         schedule = []
         for place, trial in enumerate(visit.trials):
             schedule += [Settings()] * (place % _TRIALS_BETWEEN_DEFAULTS == 0) + [trial]
+        schedule.append(Settings())
+        schedule[:0] = [Settings()] * (_LEAST_DEFAULTS - schedule.count(Settings()))
         # An id for each visit compares a trial with the default runs nearest in time.
         run_id = new_run_id()
-        for settings in [*schedule, Settings()]:
+        for settings in schedule:
             try:
                 run = self._bench.run(settings, run_id)
             except ProgramError as error:

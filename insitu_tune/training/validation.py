@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import mean
 from typing import Any
 from zlib import crc32
 
@@ -17,8 +16,8 @@ from insitu_tune.core.values import ENGINE_KNOBS, Settings, Workload, as_count
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.model import Model, load_model
 from insitu_tune.runtime.oracle import Decision, Oracle
-from insitu_tune.training.bench import CUT_OFF, Bench
-from insitu_tune.training.plan import honoured, runner_workloads
+from insitu_tune.training.bench import CUT_OFF, Bench, undisturbed
+from insitu_tune.training.plan import exhaustive_grid, honoured, runner_workloads
 from insitu_tune.training.runner import Runner
 from insitu_tune.training.runs import Run, Setup
 from insitu_tune.training.verdict import Contender, Outcome, judge, read_training
@@ -129,17 +128,17 @@ class Validation:
 
     def _search(self, workload: Workload) -> tuple[list[Settings], float]:
         """Return the best of the paper's settings and of all, and the latter's seeming speedup."""
-        grid = [Settings(), *honoured(_grid(workload), self._runner.variables)]
+        grid = [Settings(), *honoured(exhaustive_grid(workload), self._runner.variables)]
         times = _seconds(self._rounds(workload, "heat", grid, _HEATS))
 
         def leaders(count: int) -> list[Settings]:
-            ranked = sorted(times, key=lambda settings: _undisturbed(times[settings]))
+            ranked = sorted(times, key=lambda settings: undisturbed(times[settings]))
             return [s for s in ranked if s.launch_size is None][:count] + ranked[:count]
 
         finals = self._rounds(workload, "final", [Settings(), *leaders(_FINALISTS)], _FINALS)
         times = {settings: times[settings] + more for settings, more in _seconds(finals).items()}
         winners = leaders(1)
-        return winners, _undisturbed(times[Settings()]) / _undisturbed(times[winners[-1]])
+        return winners, undisturbed(times[Settings()]) / undisturbed(times[winners[-1]])
 
     def _rounds(
         self, workload: Workload, stage: str, entrants: Sequence[Settings], count: int
@@ -195,21 +194,7 @@ def _scaled_counts(setup: Setup) -> tuple[Sequence[int], Sequence[int]]:
     return [count * 10**power for count in _PARTICLES], _STEPS
 
 
-def _grid(workload: Workload) -> list[Settings]:
-    """Sizes in factors of four. A launch size is tried only without delay send."""
-    batches = [None, *(4**n for n in range(1, 32) if workload.steps / 1024 < 4**n < workload.steps)]
-    launches = [size for n in range(1, 4) if (size := workload.particles // 4**n) >= 8]
-    return [Settings(batch, True) for batch in batches] + [
-        Settings(batch, False, launch) for batch in batches for launch in (None, *launches)
-    ]
-
-
 def _seconds(rounds: dict[Settings, list[Run]]) -> dict[Settings, list[float]]:
     return {
         settings: [run.seconds or math.inf for run in runs] for settings, runs in rounds.items()
     }
-
-
-def _undisturbed(seconds: Sequence[float]) -> float:
-    """The mean of the faster half: what disturbs a run only ever slows it."""
-    return mean(sorted(seconds)[: math.ceil(len(seconds) / 2)])

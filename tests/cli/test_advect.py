@@ -67,7 +67,7 @@ def test_every_way_of_running_and_writing_gives_the_same_particles(tmp_path):
 
     records = list(read_cycle_log(log))
     reasons = [(record["ranks"], record["reason"]) for record in records]
-    assert reasons == [(1, "fixed"), (3, "fixed"), (2, "model"), (2, "model")]
+    assert reasons == [(1, "fixed"), (3, "fixed"), (2, "model"), (2, "measure")]
     assert (records[1]["batch_size"], records[1]["delay_send"]) == (7, False)
     assert {record["work"] for record in records} == {archive["steps"].sum()}
 

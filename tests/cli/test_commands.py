@@ -10,7 +10,7 @@ from tests.support.jobs import assert_one_line_error, cli, run, succeeded
 from tests.support.models import peaked_model
 
 
-@pytest.mark.parametrize("command", ["demo", "advect", "sweep", "export", "suggest", "adaptor"])
+@pytest.mark.parametrize("command", ["demo", "advect", "sweep", "assess", "export", "suggest", "table", "validate", "report", "adaptor"])
 def test_help(command):
     assert "Usage" in succeeded(cli(command, "--help")).stdout
 
@@ -20,6 +20,7 @@ def test_the_demo_starts_its_ranks_and_reports_what_it_measured(tmp_path):
     records = list(read_cycle_log(tmp_path / "cycles.jsonl"))
     assert [(record["ranks"], record["model"]) for record in records] == [(2, "default")] * 4
     assert all(record["predicted_speedup"] >= 1 and record["work"] for record in records)
+    assert "long lines" in (tmp_path / "report.html").read_text()
     lines = done.stdout.splitlines()
     tuned, default = (sum(float(line.split()[n]) for line in lines[1:5]) for n in (-2, -1))
     speedup = float(lines[-1].partition(": ")[2].partition("x")[0])
@@ -53,6 +54,12 @@ def test_suggest(tmp_path):
         ("sweep --out c.csv --budget soon", "--budget"),
         ("sweep --out c.csv --particles 5 -5", "--particles"),
         ("sweep --out c.csv --field absent.vtk --ranks 2", "absent.vtk"),
+        ("sweep --out c.csv --shard 4/3 --field tank:8", "no shard 4"),
+        ("assess absent.csv --folds weekly", "folds must be"),
+        ("table default --out table.txt", ".json or .h"),
+        ("validate --model absent.onnx --out v --field tank:8 --ranks 2", "absent.onnx"),
+        ("report absent.jsonl", "absent.jsonl"),
+        ("report .", "holds no"),
         ("adaptor build lathe", "unknown adaptor"),
         ("frobnicate", "frobnicate"),
     ],
@@ -68,6 +75,7 @@ def test_bad_input_gets_one_line_and_no_file(tmp_path, command, cause):
         ("numba", "demo --ranks 1", "[advect]"),
         ("vtkmodules", "advect c.csv --steps 1 --step-size 1 --particles 1 --out a.csv", "[files]"),
         ("sklearn", "export c.csv --out m --model rf", "[train]"),
+        ("matplotlib", "report c.csv", "[report]"),
         ("numba_cuda", "sweep --out d.csv --kernel cuda", "[cuda]"),
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 
 from insitu_tune import InputError, LogError, ModelError, Settings, Tuner, Workload
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from tests.support.jobs import job_command, on_ranks, run, succeeded
+from tests.support.jobs import FIXTURES, job_command, on_ranks, run, succeeded
 from tests.support.models import broken_models, peaked_model
 
 pytestmark = pytest.mark.mpi
@@ -35,7 +35,7 @@ def _wait_for(path):
 
 
 def _usual_run(comm, model, log):
-    with Tuner(model, comm=comm, log=log, kernel="cpu") as tuner:
+    with Tuner(model, comm=comm, log=log, kernel="cpu", learn=False) as tuner:
         settings = tuner.choose(USUAL if comm.rank == 0 else Workload(0, 0))
         tuner.record(1.0 + comm.rank, work=10)
         assert comm.allgather(settings) == [settings] * comm.size
@@ -91,6 +91,7 @@ def _carries_on(comm, options):
 def test_a_broken_model_or_log_gives_one_warning(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     options = [{"model": path} for path in (*broken_models(tmp_path), tmp_path / "pipe", 5)]
+    options += [{**chosen, "learn": False} for chosen in options]
     options += [{"model": None, "log": p} for p in ("/dev/full", tmp_path, tmp_path / "pipe")]
     lines = on_ranks(3, _carries_on, options, env={"PYTHONWARNINGS": "error"}).stderr.splitlines()
     assert len(lines) == len(options)
@@ -197,7 +198,7 @@ def test_off_returns_the_baseline_and_still_logs(model, log, monkeypatch):
 
 
 def test_noisy_timings_of_equal_settings_do_not_move_it(tmp_path):
-    with Tuner(peaked_model(tmp_path / "flat.onnx", gain=1.0)) as tuner:
+    with Tuner(peaked_model(tmp_path / "flat.onnx", gain=1.0), learn=False) as tuner:
         for cycle in range(100):
             assert tuner.choose(USUAL) == Settings()
             tuner.record(1 + 0.1 * (-1) ** cycle)
@@ -240,3 +241,40 @@ with Tuner(sys.argv[1]) as tuner, tuner.cycle(Workload(1000, 1000)) as settings:
 def test_bound_to_one_core_it_is_silent_and_starts_no_thread(model):
     done = succeeded(run([sys.executable, "-c", _PINNED, model]))
     assert (done.stdout, done.stderr) == ("0 1\n", "")
+
+
+def _learns_and_restarts(comm, log):
+    knobs = {"batch_size": [None, 10, 100], "threads": [1, 2, 4, 8], "mode": ["a", ("b", 1)]}
+    best = Settings(100, extra={"threads": 4, "mode": ("b", 1)})
+
+    def seconds(settings):
+        threads, mode = settings.extra.values()
+        own = (1 / threads + threads / 16) * (0.8 if settings.batch_size == 100 else 1)
+        return own * (1 if mode == "a" else 0.8) * (0.1 if comm.rank == 0 else 1)
+
+    with Tuner(None, comm=comm, log=log, knobs=knobs) as tuner:
+        for _ in range(150):
+            settings = tuner.choose(USUAL)
+            assert comm.allgather(settings) == [settings] * comm.size
+            tuner.record(seconds(settings))
+    if comm.rank == 0:
+        assert "Tuning saved" in str(tuner.summary())
+        with log.open("a") as file:
+            file.write('{"format": 1, "cycle": 150, "run_')
+    else:
+        assert tuner.summary() is None
+    with Tuner(None, comm=comm, log=log, knobs=knobs) as tuner, tuner.cycle(USUAL) as settings:
+        assert settings == best
+
+
+def test_it_learns_the_slowest_ranks_best_and_a_restart_resumes(log):
+    assert on_ranks(2, _learns_and_restarts, log).stderr == ""
+    assert list(read_cycle_log(log))[-1]["reason"] == "resumed"
+
+
+def test_a_damaged_log_is_resumed_from_with_one_warning(log, caplog):
+    log.write_bytes(b"junk\n" + (FIXTURES / "cycles-1.jsonl").read_bytes() + b'{"format": 1}\n')
+    with Tuner(None, log=log, strict=True) as tuner, tuner.cycle(USUAL) as settings:
+        assert settings == Settings()
+    assert len(caplog.records) == 1
+    assert "line 1" in caplog.text

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+FIXTURES = ROOT / "tests/fixtures"
 TIME_OUT = 120
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 PROGRAM = [sys.executable, "-m", "insitu_tune"]

@@ -4,6 +4,7 @@ from insitu_tune import CorpusError, Settings, Workload
 from insitu_tune.training.corpus import Run, Setup, read_corpus
 from insitu_tune.training.corpus_writer import CorpusWriter
 from insitu_tune.training.samples import paper_samples
+from tests.support.jobs import FIXTURES
 
 HEADER = "flow_field,seeding,particles,steps,batch_size,delay_send,seconds"
 CLEAN = f"{HEADER}\ntank,region,1000000,100,all,true,2.5\ntank,region,1000000,100,16,false,1.25\n"
@@ -49,7 +50,7 @@ def test_ordinary_files_read_like_the_clean_one(read, text):
         (CLEAN.replace("seconds", "seconds,steps"), "more than once"),
         (CLEAN.replace("16", "0"), "line 3, column batch_size"),
         (CLEAN.replace("1.25", "-1"), "line 3, column seconds"),
-        (CLEAN.replace("1.25", "nan"), "line 3: it has neither"),
+        (CLEAN.replace("1.25", "nan"), "line 3, column seconds: it has neither"),
         (CLEAN.replace("1.25", "1,25"), "line 3: it has more cells"),
         (CLEAN.replace("false", "maybe"), "line 3, column delay_send"),
         (CLEAN.replace("region", "dense", 1).replace("region", "sparse"), "write 'whole'"),
@@ -77,6 +78,7 @@ def test_a_corpus_cut_off_anywhere_is_resumed_whole(tmp_path):
     path = tmp_path / "corpus.csv"
     setup = Setup("a, b", 2, "cpu", "9x9x9", -0.1)
     run = Run(Workload(5, 7, "whole", '=cmd|"x"'), Settings(3, False), setup, "id", 0.125)
+    run = run._replace(cut_off=True, measures={"messages": 3})
     writer = CorpusWriter(path)
     writer.append(run, {})
     first = path.stat().st_size
@@ -97,3 +99,27 @@ def test_somebody_elses_file_is_not_appended_to(tmp_path):
     with pytest.raises(CorpusError, match="another file"):
         CorpusWriter(path)
     assert path.read_text() == CLEAN
+
+
+def test_rows_round_the_table_are_left_out_with_a_note(read):
+    header, *rows = CLEAN.splitlines()
+    corpus = read("\n".join([header, ",,count,count,steps,,s", *rows, "Total,,,,,,3.75", "by Ann\n"]))
+    assert corpus.runs == read(CLEAN).runs
+    assert [note.split("line ")[1][0] for note in corpus.notes] == ["2", "5", "6"]
+
+
+def test_a_run_that_was_cut_off_is_a_sample_but_no_baseline(read):
+    rows = ["all,true,2,no", "all,true,50,yes", "8,true,20,yes", "4,true,,yes"]
+    corpus = read(f"{HEADER},cut_off\n" + "".join(f"f,whole,9,9,{row}\n" for row in rows))
+    samples = paper_samples(corpus.runs)
+    assert samples.speedups.tolist() == [0.1]
+    assert "cut off" in samples.notes[0]
+    assert "line 5" in corpus.notes[0]
+
+
+def test_a_sweeps_corpus_without_the_cut_off_column_is_extended(tmp_path):
+    path = tmp_path / "corpus.csv"
+    path.write_bytes((FIXTURES / "corpus-1.csv").read_bytes())
+    before = read_corpus([path]).runs
+    CorpusWriter(path).append(new := before[0]._replace(cut_off=True))
+    assert read_corpus([path]) == ([*before, new], [])

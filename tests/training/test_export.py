@@ -1,5 +1,4 @@
 import hashlib
-import itertools
 import math
 import os
 import sys
@@ -7,37 +6,25 @@ import sys
 import onnx
 import pytest
 
-from insitu_tune import ModelError, Settings, Workload
+from insitu_tune import ENGINE_KNOBS, ModelError, Tuner, Settings, Workload
 from insitu_tune.core.shipped import shipped
+from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.model import load_model
 from insitu_tune.runtime.oracle import Oracle
 from insitu_tune.training.export import export_models
+from insitu_tune.training.corpus import read_corpus
+from tests.support.corpora import HEADER
 from tests.support.jobs import cli, run, succeeded
 
-HEADER = "flow_field,seeding,particles,steps,batch_size,delay_send,speedup,ranks,kernel\n"
-
-
-@pytest.fixture(scope="module")
-def corpus(tmp_path_factory):
-    """Region seeding gains most at batch 32 without delay send; whole seeding never gains."""
-    rows = []
-    for field, seeding, particles, steps, power, delay in itertools.product(
-        "ab", ("whole", "region"), (10**3, 10**4, 10**5), (10**3, 10**4), range(1, 10), (0, 1)
-    ):
-        top = 1.6 - 0.3 * delay if seeding == "region" else 0.9
-        speedup = top - 0.15 * abs(math.log(2**power / 32))
-        rows.append(f"{field},{seeding},{particles},{steps},{2**power},{delay},{speedup},2,cpu\n")
-    path = tmp_path_factory.mktemp("export") / "corpus.csv"
-    path.write_text(HEADER + "".join(rows))
-    return path
 
 
 @pytest.fixture(scope="module")
 def exported(corpus):
-    return {export.card.name: export.path for export in export_models([corpus], corpus.parent)}
+    exports = export_models([corpus], corpus.parent, ["nn-c", "rf", "all", "wide"])
+    return {export.card.name: export.path for export in exports}
 
 
-@pytest.mark.parametrize("name", ["nn-c", "rf"])
+@pytest.mark.parametrize("name", ["nn-c", "rf", "svm-agnostic", "wide"])
 def test_a_model_learns_where_the_gain_is(exported, name):
     oracle = Oracle(load_model(exported[name]))
     settings, _, speedup, _ = oracle.decide(Workload(20_000, 2_000, "region", "a"))
@@ -49,7 +36,11 @@ def test_a_model_learns_where_the_gain_is(exported, name):
 
 def test_the_models_are_the_papers(exported, corpus):
     network, forest = (onnx.load(exported[name]) for name in ("nn-c", "rf"))
-    assert {(6, 16), (16, 1)} <= {tuple(tensor.dims) for tensor in network.graph.initializer}
+    layers = {"nn-a-agnostic": {(6, 4), (4, 1)}, "nn-b-agnostic": {(6, 5), (5, 3), (3, 1)}}
+    layers |= {"nn-c": {(6, 16), (16, 1)}, "nn-c-sensitive": {(8, 25), (25, 1)}}
+    for name, shapes in layers.items():
+        assert shapes <= {tuple(each.dims) for each in onnx.load(exported[name]).graph.initializer}
+    assert len(exported) == 2 + 14 + 1
     trees = next(a for n in forest.graph.node for a in n.attribute if a.name == "nodes_treeids")
     assert len(set(trees.ints)) == 100
     assert (network.ir_version, [o.version for o in network.opset_import]) == (8, [15])
@@ -62,8 +53,8 @@ def test_the_models_are_the_papers(exported, corpus):
 
 def test_the_command_gives_the_same_bytes_for_the_same_seed(exported, corpus, tmp_path):
     assert succeeded(cli("export", corpus, "--out", tmp_path)).stderr == ""
-    for name, path in exported.items():
-        assert (tmp_path / f"{name}.onnx").read_bytes() == path.read_bytes()
+    for name in ("nn-c", "rf"):
+        assert (tmp_path / f"{name}.onnx").read_bytes() == exported[name].read_bytes()
     (other,) = export_models([corpus], tmp_path, ["nn-c"], seed=1)
     assert other.path.read_bytes() != exported["nn-c"].read_bytes()
 
@@ -92,7 +83,7 @@ def test_an_onnxruntime_two_years_older_loads_them(exported):
     env = {"PYTHONPATH": folder}
     code = "import onnxruntime; print(onnxruntime.__version__)"
     assert run([sys.executable, "-c", code], env).stdout.startswith("1.20.")
-    for model in (*exported.values(), "default"):
+    for model in (*(exported[n] for n in exported if "agnostic" not in n), "default"):
         flags = [
             "--particles",
             "5000",
@@ -109,4 +100,39 @@ def test_an_onnxruntime_two_years_older_loads_them(exported):
 
 def test_the_shipped_model_comes_from_the_shipped_corpus():
     digest = hashlib.sha256((shipped("models") / "corpus.csv").read_bytes()).hexdigest()
-    assert load_model("default").card.corpus_sha256 == digest
+    for source in ("nn-c", "wide", shipped("models") / "table.json"):
+        assert load_model(source).card.corpus_sha256 == digest
+    assert load_model(shipped("models") / "table.json").card == load_model("default").card
+
+
+def test_wide_chooses_a_launch_size_only_where_it_is_a_knob_and_only_when_sure(tmp_path):
+    """Small launches double the speed of region seeding; with whole seeding it is a toss-up."""
+    rows = []
+    for number in range(600):
+        seeding, launch = ("whole", "region")[number % 2], 2 ** (3 + number // 2 % 10)
+        hill = max(1 - abs(math.log(launch / 256)) / 3, 0)
+        toss = (0.7, 1.05, 1.05, 1.5, 1.05 / 1.5)[number // 20 % 5] if seeding == "whole" else 1
+        speedup = toss * (0.9 + 1.1 * hill if seeding == "region" else 1)
+        rows.append(f"f,{seeding},10000,100,all,0,{speedup},2,cpu,{launch}\n")
+    (path := tmp_path / "corpus.csv").write_text(HEADER[:-1] + ",launch_size\n" + "".join(rows))
+    model = load_model(export_models([path], tmp_path, ["wide"])[0].path)
+    oracle, region = Oracle(model, knobs=Knobs(ENGINE_KNOBS)), Workload(10_000, 100, "region")
+    assert 128 <= (decision := oracle.decide(region)).settings.launch_size <= 512
+    assert decision.predicted_speedup == pytest.approx(2, abs=0.2)
+    assert oracle.decide(Workload(10_000, 100))[:3] == (Settings(), "unsure", 1.0)
+    assert Oracle(model).decide(region).settings.launch_size is None
+    many = Oracle(model, knobs=Knobs(ENGINE_KNOBS), ranks=64)
+    assert many.decide(Workload(320_000, 100, "region")) == decision  # as many particles a rank
+
+
+def test_a_cycle_log_serves_as_a_corpus(tmp_path):
+    with Tuner(None, log=(log := tmp_path / "cycles.jsonl")) as tuner:
+        for cycle in range(300):  # the particles creep, and the flow gets dearer
+            batch = tuner.choose(Workload(5_000 + 3 * cycle, 1_000, "region")).batch_size or 1_000
+            tuner.record((1 + cycle / 300) * (0.6 + 0.033 * math.log(batch / 32) ** 2))
+    runs, notes = read_corpus([log])
+    assert "300 cycles give" in notes[-1]
+    assert max(run.speedup for run in runs) == pytest.approx(1 / 0.6, abs=0.1)
+    (export,) = export_models([log], tmp_path, ["rf-agnostic"])
+    settings = Oracle(load_model(export.path)).decide(Workload(5_400, 1_000, "region")).settings
+    assert 10 <= settings.batch_size <= 100

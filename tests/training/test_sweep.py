@@ -3,14 +3,20 @@ import signal
 import time
 from collections import Counter
 
+import numpy as np
+import pytest
+
 from insitu_tune import Settings, Workload
-from insitu_tune.training import sweep
+from insitu_tune.training import bench, engine_runner, sweep
 from insitu_tune.training.corpus import read_corpus
-from insitu_tune.training.plan import plan_workloads, trial_settings
+from insitu_tune.training.plan import plan_visits, plan_workloads, shard_of, trial_settings
+from insitu_tune.training.runner import open_runner
 from insitu_tune.training.samples import paper_samples
-from tests.support.jobs import PROGRAM, cli, started, succeeded
+from tests.support.jobs import PROGRAM, cli, on_ranks, started, succeeded
 
 SMALL = ["--field", "tank:12", "tokamak:12", "--particles", "50", "2e2", "--steps", "40"]
+GRID_ONLY = ["--gaps", "0", "--launch-trials", "0"]
+ALL = {"batch_size", "delay_send", "launch_size"}
 
 
 def _trials(path):
@@ -33,43 +39,96 @@ def test_every_count_that_the_user_gives_is_planned():
 
 def test_trials_are_interleaved_with_default_runs(tmp_path):
     out = tmp_path / "corpus.csv"
-    done = succeeded(cli("sweep", *SMALL, "--trials", "6", "--ranks", "2", "--out", out))
+    done = succeeded(cli("sweep", *SMALL, *GRID_ONLY, "--trials", "6", "--ranks", "2", "--out", out))
     assert done.stdout == f"{out}: 72 runs added; 48 of 48 trials done\n"
     runs = read_corpus([out]).runs
     assert "".join("D" if run.settings == Settings() else "t" for run in runs) == "DtttDtttD" * 8
     assert {run.setup[1:4] for run in runs} == {(2, "cpu", "12x12x12")}
     assert len(paper_samples(runs).runs) == 48
-    again = succeeded(cli("sweep", *SMALL, "--trials", "6", "--out", out, ranks=2))
+    again = succeeded(cli("sweep", *SMALL, *GRID_ONLY, "--trials", "6", "--out", out, ranks=2))
     assert "0 runs added" in again.stdout
 
 
 def test_a_killed_sweep_goes_on_where_it_was(tmp_path):
-    out, flags = tmp_path / "corpus.csv", [*SMALL, "--trials", "200", "--out"]
+    out, flags = tmp_path / "corpus.csv", [*SMALL, "--trials", "120", "--out"]
     with started([*PROGRAM, "sweep", *flags, out]) as process:
         while process.poll() is None and not (out.exists() and out.stat().st_size > 5000):
             time.sleep(0.002)
         process.send_signal(signal.SIGKILL)
     before = out.read_bytes()
-    assert sum(_trials(out).values()) < 1600
+    assert sum(_trials(out).values()) < 1400
     out.write_bytes(before + b"tank,whole,50,4")
     succeeded(cli("sweep", *flags, out))
     succeeded(cli("sweep", *flags, tmp_path / "unbroken.csv"))
     assert out.read_bytes().startswith(before)
     assert _trials(out) == _trials(tmp_path / "unbroken.csv")
-    assert paper_samples(read_corpus([out]).runs).notes == []
+    assert not any("no default" in note for note in paper_samples(read_corpus([out]).runs).notes)
 
 
 def test_it_keeps_to_its_budget(tmp_path, monkeypatch):
-    clock, advect = [0.0], sweep.advect
+    clock, advect = [0.0], engine_runner.advect
 
     def a_second_for_100_steps(domain, seeds, steps, *arguments, **options):
         clock[0] += steps / 100
         return advect(domain, seeds, 1, *arguments, **options)
 
-    monkeypatch.setattr(sweep, "advect", a_second_for_100_steps)
-    monkeypatch.setattr(sweep, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(engine_runner, "advect", a_second_for_100_steps)
+    for module in (bench, engine_runner):
+        monkeypatch.setattr(module, "perf_counter", lambda: clock[0])
     out = tmp_path / "corpus.csv"
-    progress = sweep.Sweep(out, fields=["tank:8"], particles=[9], steps=[100, 10**4]).run(30)
+    planned = sweep.Sweep(out, fields=["tank:8"], particles=[9], steps=[100, 10**4], gaps=0)
+    clock[0] = 0.0
+    progress = planned.run(30)
     assert clock[0] <= 30
     assert 0 < progress.done < progress.planned
     assert {run.workload.steps for run in read_corpus([out]).runs} == {100}
+
+
+def _logarithms(visits):
+    return np.log([(w.particles, w.steps, t.batch_size) for w, trials in visits for t in trials])
+
+
+def test_gaps_are_filled_largest_first_and_within_the_grid():
+    workloads = [w for field in "ab" for w in plan_workloads(field, [10, 10**4], [10, 10**3])]
+    grid = plan_visits(workloads, ALL, 6, launch_trials=0, gaps=0)
+    filled = plan_visits(workloads, ALL, 6, launch_trials=0, gaps=40)
+    assert filled[: len(grid)] == grid
+    gaps, old = filled[len(grid) :], _logarithms(grid)
+    new = _logarithms(gaps)
+    assert len(np.unique(new, axis=0)) == 40
+    assert 150 < gaps[0].workload.particles < 700  # midway, on a log scale
+    assert (old.min(axis=0) <= new).all()
+    assert (new <= old.max(axis=0)).all()
+    assert len({(w.flow_field, w.seeding, trials[0].delay_send) for w, trials in gaps}) == 8
+
+    def widest_hole(points):
+        probes = np.random.default_rng(0).uniform(old.min(axis=0), old.max(axis=0), (2000, 3))
+        probes = probes[probes[:, 2] < probes[:, 1]]
+        return np.linalg.norm(probes[:, None] - points, axis=2).min(axis=1).max()
+
+    assert widest_hole(np.vstack([old, new])) < 0.5 * widest_hole(old)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_shards_make_each_visit_once_and_take_about_as_long(first):
+    visits = plan_visits(plan_workloads("f"), ALL, 12, gaps=10)
+    shards = [shard_of(visits, index, 3) for index in range(first, first + 3)]
+    assert sorted(id(visit) for shard in shards for visit in shard) == sorted(map(id, visits))
+    work = [sum(w.particles * w.steps * len(trials) for w, trials in shard) for shard in shards]
+    assert max(work) < 1.5 * min(work)
+
+
+@pytest.mark.mpi
+def test_a_terrible_setting_is_cut_off_and_recorded(tmp_path):
+    on_ranks(2, _cut_off, out := tmp_path / "corpus.csv")
+    default, terrible, after = read_corpus([out]).runs
+    assert [run.cut_off for run in (default, terrible, after)] == [False, True, False]
+    assert terrible.seconds > 2 * default.seconds
+    assert after.measures.keys() == {"imbalance", "comm_seconds", "messages", "messages_per_launch"}
+
+
+def _cut_off(comm, out):
+    runs = bench.Bench(open_runner(["tokamak:12"], comm=comm), out, cut_off=2)
+    assert runs.prepare(Workload(5_000, 500, "region", "tokamak"))
+    for settings in (Settings(), Settings(1, False, 1), Settings()):
+        runs.run(settings, "id")

@@ -23,6 +23,11 @@ _SURPRISE = 2.5
 _REDOUBT = 0.3
 _SWAP_Z = 1.0
 _REWARD = 3
+_PROMISING_GAIN = 0.05
+_PATIENCE = 8
+_SPIKE_CHARGE = 0.25
+_CAP = 0.5
+_SUSPECT = 3
 _CHANGE_INCOME = 0.006
 _SHIFT_DOUBT = 0.6
 
@@ -146,22 +151,30 @@ class Search:
         record, noise = self._trials.records[row], self._pace.noise
         expected, variance = self._belief.expect(row)
         usual, baseline = self._expected[0], self._belief.expect(0)[0]
-
         surprise = (cost - expected) / math.sqrt(variance + noise**2)
-        record.suspect = surprise > _SURPRISE and not record.suspect
+        confirming = self._challenger is not None and self._challenger.point == point
+        self._credit -= FEE * (not confirming)
+        record.last = self._clock
+        record.surprises = record.surprises + 1 if surprise > _SURPRISE else 0
+        if record.runs and 0 < record.surprises < 3:
+            # It has done better before, so this is a spike unless it happens twice more.
+            if not row:
+                self._challenger = Choice(point, "recheck", 1.0)
+            self._credit -= min(math.expm1(min(cost - usual, 1)), _SPIKE_CHARGE)
+            return
         if surprise < -_SURPRISE and cost < usual - noise:  # no spike is fast: the costs changed
             self._belief.doubt(_REDOUBT)
             self._earn_for_change()
-        record.excess = max(math.expm1(min(cost - baseline - noise, 20)), 0.0) if row else 0.0
-        record.runs, record.last = record.runs + 1, self._clock
-        # How bad a bad setting is should not drag its neighbours down.
-        capped = min(cost, max(usual, baseline) + 0.5)
-        self._belief.observe(row, capped, noise**2 + record.suspect * (capped - expected) ** 2)
 
+        record.suspect = record.surprises == 1
+        record.excess = max(math.expm1(min(cost - baseline - noise, 20)), 0.0) if row else 0.0
+        record.runs += not record.suspect
+        # How bad a bad setting is should not drag its neighbours down.
+        capped = min(cost, max(usual, baseline) + _CAP)
+        self._belief.observe(row, capped, noise**2 + record.suspect * _SUSPECT * (capped - expected) ** 2)
         loss = math.expm1(min(max(cost - usual, -0.1), 20))
-        confirming = self._challenger is not None and self._challenger.point == point
-        charge = min(loss, 0.4) if record.suspect else loss
-        self._credit = max(self._credit - charge - FEE * (not confirming), _DEEPEST_DEBT)
+        charge = min(loss, _SPIKE_CHARGE) if record.suspect else loss
+        self._credit = max(self._credit - charge, _DEEPEST_DEBT)
         self._expected = self._belief.expect(self._row)
         self._review(bracketed=False)
 
@@ -187,7 +200,7 @@ class Search:
                 self._crown(records[best].point)
             else:
                 self._away = _AWAY
-        elif z > _PROMISING_Z:
+        elif z > _PROMISING_Z and gain > _PROMISING_GAIN and records[best].runs < _PATIENCE:
             reason, speedup = (
                 ("confirm", math.exp(gain - gains.item(0))) if best else ("recheck", 1)
             )
@@ -207,7 +220,7 @@ class Search:
             self._earn_for_change()
             self._challenger = None
             for record in self._trials.records:
-                record.runs, record.suspect = 0, record.excess > 0
+                record.runs, record.suspect, record.last = 0, record.excess > 0, -10**6
             self.opening = Choice(self._baseline, "drift", 1.0)
 
     def _earn_for_change(self) -> None:

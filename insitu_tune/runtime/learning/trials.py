@@ -20,6 +20,7 @@ _OVERDRAFT = 0.6
 _STAKE = 0.1
 _OTHERWISE = 0.15
 _AGAIN = 0.6
+_FRESH = 1.0
 _MARGIN = 0.02  # a smaller gain is not worth having
 # Bounds on memory and time. They also keep numpy's products too small for its BLAS to thread.
 _MOST_TRIED, _MOST_GUESSES = 36, 96
@@ -42,6 +43,7 @@ class Record:
     point: Point
     runs: int = 0
     last: int = 0
+    surprises: int = 0
     excess: float = 0.0
     suspect: bool = False
 
@@ -100,7 +102,7 @@ class Trials:
         worth = change * np.interp((gains - _MARGIN) / change, _Z, _MEAN_EXCESS)
         # The costs may have changed, unseen, wherever nothing has been run of late.
         fresh = np.exp([(record.last - now) / _STALE for record in self.records])
-        worth += _CHANGE_WORTH * (1 - (likeness**0.5 * fresh).max(axis=1)) ** 2
+        worth += _CHANGE_WORTH * (1 - (likeness**_FRESH * fresh).max(axis=1)) ** 2
         worth[reference] = 0
         merits = np.where(costs < credit + _OVERDRAFT, worth / (costs + _STAKE), 0)
         best = int(merits.argmax())

@@ -1,0 +1,125 @@
+"""The tuner on the real engine, beside the best fixed settings and its rivals. Use mpiexec.
+
+Every contender takes its turn in each cycle, in a new order, so all meet the same machine.
+"""
+
+import argparse
+import math
+import random
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+from mpi4py import MPI
+
+from benchmarks.cellular import print_table
+from benchmarks.choosers import RIVALS
+from benchmarks.surfaces import Chooser, Tally, total
+from insitu_tune import ENGINE_KNOBS, Settings, Tuner, Workload
+from insitu_tune.training.bench import undisturbed
+from insitu_tune.training.plan import exhaustive_grid
+from insitu_tune.training.runner import Runner, open_runner
+
+COMM = MPI.COMM_WORLD
+SIZES = (("region", 2_000, 1_000), ("region", 10_000, 200), ("whole", 2_000, 1_000))
+
+
+class Fixed:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+
+    def choose(self, workload: Workload) -> Settings:
+        return self._settings
+
+    def record(self, seconds: float) -> None:
+        pass
+
+
+class OnRankZero:
+    """Gives a rival the tuner's place in the job."""
+
+    def __init__(self, chooser: Chooser) -> None:
+        self._chooser = chooser
+
+    def choose(self, workload: Workload) -> Settings:
+        settings: Settings = COMM.bcast(self._chooser.choose(workload) if COMM.rank == 0 else None)
+        return settings
+
+    def record(self, seconds: float) -> None:
+        if COMM.rank == 0:
+            self._chooser.record(seconds)
+
+
+def best_fixed(runner: Runner, workload: Workload) -> tuple[Settings, float]:
+    """Halve the grid again and again. Return the winner, and the share that it seemed to save."""
+    times: dict[Settings, list[float]] = {each: [] for each in exhaustive_grid(workload, factor=3)}
+    left = list(times)
+    while len(left) > 1:
+        for settings in [*dict.fromkeys([Settings(), *left])] * 2:
+            times[settings].append(runner.time(settings, math.inf).seconds)
+        left = sorted(left, key=lambda each: undisturbed(times[each]))[: len(left) // 2]
+    return left[0], 1 - undisturbed(times[left[0]]) / undisturbed(times[Settings()])
+
+
+def race(runner: Runner, workload: Workload, best: Settings, cycles: int, rivals: bool) -> dict[str, float]:
+    """Return each contender's total time, with that of its decisions."""
+    with ExitStack() as stack:
+        contenders: dict[str, Chooser] = {"default": Fixed(Settings()), "best": Fixed(best)}
+        for name, model in (("ours", "default"), ("ours, no model", None)):
+            contenders[name] = stack.enter_context(Tuner(model, knobs=ENGINE_KNOBS, kernel="cpu"))
+        for name, make in RIVALS.items() if rivals else ():
+            contenders[name] = OnRankZero(make(workload.particles, launch_size=True))
+        totals = dict.fromkeys(contenders, 0.0)
+        for cycle in range(cycles):
+            for name in random.Random(cycle).sample(list(contenders), len(contenders)):
+                COMM.Barrier()
+                started = perf_counter()
+                timed = runner.time(contenders[name].choose(workload), math.inf)
+                contenders[name].record(timed.seconds)
+                totals[name] += perf_counter() - started
+    shared: dict[str, float] = COMM.bcast(totals)
+    return shared
+
+
+def pooled(results: Sequence[dict[str, float]], name: str) -> Tally:
+    return total([Tally(each[name], each["default"], each["best"]) for each in results])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("fields", nargs="*", default=["tank", "tokamak", "turbulence"])
+    parser.add_argument("--cycles", type=int, default=150)
+    parser.add_argument("--rivals", action="store_true", help="needs optuna")
+    options = parser.parse_args()
+    runner = open_runner(options.fields)
+    rows, gainful, flat = [], [], []
+    for field in runner.setups:
+        for seeding, particles, steps in SIZES:
+            workload = Workload(particles, steps, seeding, field)
+            runner.prepare(workload, math.inf)
+            imbalance = runner.time(Settings(), math.inf).measures["imbalance"]
+            best, hope = best_fixed(runner, workload)
+            totals = race(runner, replace(workload, imbalance=imbalance), best, options.cycles, options.rivals)
+            (gainful if hope >= 0.1 else flat).append(totals)
+            name = f"{Path(field).name}, {seeding}, {particles:,} x {steps:,}{' *' * (hope >= 0.1)}"
+            ratios = np.array(list(totals.values())[1:]) / totals["default"]
+            rows.append([name, f"{totals['default']:.1f}", *(f"{ratio:.2f}" for ratio in ratios)])
+    if COMM.rank == 0:
+        names = list(totals)[1:]
+        summaries = (
+            ("all", gainful + flat, lambda tally: f"{tally.tuned / tally.default:.3f}"),
+            ("share, on those marked *", gainful, lambda tally: f"{tally.share:.0%}"),
+            ("slowdown, on the rest", flat, lambda tally: f"{tally.slowdown:+.1%}"),
+        )
+        for label, results, show in summaries:
+            if results:
+                rows.append([f"**{label}**", "", *(show(pooled(results, name)) for name in names)])
+        print("Time over the default's. * marks where the grid showed a saving of 10% or more.\n")
+        print_table(["", "default, s", *names], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,194 @@
+"""The learner, on simulated costs. Nothing here reads a clock."""
+
+import math
+import pickle
+import random
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+
+from benchmarks import surfaces
+from benchmarks.choosers import RIVALS, ConfidentModel, Ours
+from benchmarks.learning_simulated import misled, tallies
+from benchmarks.surfaces import CHANGING, FAMILIES, FLAT, STEADY, total
+from insitu_tune import ENGINE_KNOBS, Settings, Workload
+from insitu_tune.runtime.history import Cycle
+from insitu_tune.runtime.knobs import Knobs
+from insitu_tune.runtime.learning import Learner, Origin
+from insitu_tune.runtime.oracle import Oracle
+from insitu_tune.runtime.savings import Savings, summarise
+
+USUAL = Workload(10_000, 1_000, "region")
+HERE = Origin("here", 2, "cpu")
+
+
+def valley(settings, centre=64):
+    """0.6 at `centre` without delay send."""
+    apart = math.log((settings.batch_size or 1_000) / centre)
+    return 1 - 0.4 * (not settings.delay_send) * math.exp(-(apart**2) / 3)
+
+
+def drive(learner, cost, workloads, seed=0, origin=HERE):
+    draw, cycles = random.Random(seed), []
+    for workload in workloads:
+        settings, reason, speedup, _ = learner.decide(workload)
+        seconds = cost(settings) * surfaces.disturbance(draw) * workload.particles
+        learner.observe(settings, seconds)
+        baseline = settings == Settings()
+        cycles.append(Cycle(workload, settings, seconds, None, baseline, 0, reason, speedup, "a", *origin))
+    return cycles
+
+
+def mean_cost(cycles, cost=valley):
+    return sum(cost(cycle.settings) for cycle in cycles) / len(cycles)
+
+
+def _pooled(families, make=Ours, count=30):
+    return total([tally for family in families for tally in tallies(family, count, 2, make)])
+
+
+def test_it_takes_most_of_a_steady_gain():
+    assert _pooled(STEADY).share >= 0.85
+
+
+def test_it_follows_a_gain_that_appears_or_vanishes():
+    assert _pooled(CHANGING).share >= 0.65
+
+
+def test_it_loses_little_where_nothing_is_to_be_had():
+    assert _pooled(FLAT).slowdown <= 0.02
+    assert max(tally.slowdown for tally in tallies(FLAT[0], 30, 2, misled)) <= 0.04
+
+
+def test_it_beats_random_search():
+    assert _pooled(FAMILIES, count=4).tuned < _pooled(FAMILIES, RIVALS["random, 20 trials"], 4).tuned
+
+
+def test_equal_settings_under_noise_leave_it_on_the_default():
+    last = Counter()
+    for seed in range(20):
+        learner, draw = Ours(seed), random.Random(seed)
+        for cycle in range(300):
+            last[learner.choose(USUAL) == Settings()] += cycle >= 100
+            learner.record(draw.lognormvariate(0, 0.1))
+    assert last[True] > 0.85 * last.total()
+
+
+def test_it_never_leaps_to_a_terrible_setting_on_a_models_word():
+    def cost(settings):
+        return 1 + 200 / settings.batch_size if settings.batch_size else 1
+
+    cycles = drive(Learner(oracle=Oracle(ConfidentModel(2, False))), cost, [USUAL] * 300)
+    assert max(cost(cycle.settings) for cycle in cycles) < 8
+
+
+def test_a_good_model_is_followed_at_once_and_less_far_if_it_is_foreign():
+    model = ConfidentModel(64, False)
+    model.card = replace(model.card, machine={"processor": ["here"], "ranks": [2], "kernel": ["cpu"]})
+    own = drive(Learner(oracle=Oracle(model), origin=HERE), valley, [USUAL] * 30)
+    assert (own[0].reason, own[0].settings.batch_size) == ("model", pytest.approx(64, abs=4))
+    assert mean_cost(own) < mean_cost(drive(Learner(), valley, [USUAL] * 30))
+    foreign = Learner(oracle=Oracle(model), origin=Origin("there", 64, "cuda")).decide(USUAL)
+    assert foreign.settings.batch_size >= 250
+
+
+def test_work_makes_unequal_cycles_comparable():
+    learner, draw, costs = Learner(), random.Random(0), []
+    for _ in range(150):
+        settings, work = learner.decide(USUAL).settings, draw.uniform(1, 20)
+        learner.observe(settings, work * valley(settings) * surfaces.disturbance(draw), work)
+        costs.append(valley(settings))
+    assert sum(costs[50:]) / 100 < 0.66
+
+
+def test_a_count_that_creeps_does_not_start_over():
+    workloads = [replace(USUAL, particles=round(1_000 * 1.015**n)) for n in range(400)]
+    cycles = drive(Learner(), valley, workloads)
+    assert mean_cost(cycles[60:]) < 0.68
+    assert "inherited" in {cycle.reason for cycle in cycles}
+
+
+def test_names_keep_workloads_apart():
+    learner, draw, costs = Learner(), random.Random(0), {"a": [], "b": []}
+    for name, centre, scale in [("a", 128, 1), ("b", 8, 50)] * 200:
+        settings = learner.decide(replace(USUAL, name=name)).settings
+        costs[name].append(valley(settings, centre))
+        learner.observe(settings, scale * costs[name][-1] * surfaces.disturbance(draw))
+    assert all(sum(each[100:]) / 100 < 0.66 for each in costs.values())
+
+
+def test_it_finds_a_launch_size_that_pays_only_without_delay_send():
+    def cost(settings):
+        share = (settings.launch_size or 10_000) / 10_000
+        overhead = 0.001 / share * 1_000 / (settings.batch_size or 1_000)
+        return overhead + (1 if settings.delay_send else 0.55 + 0.45 * share)
+
+    cycles = drive(Learner(Knobs(ENGINE_KNOBS), origin=HERE), cost, [USUAL] * 150)
+    assert mean_cost(cycles, cost) < 0.68
+
+
+def test_the_reasons_tell_of_a_gain_and_of_its_loss():
+    learner = Learner()
+    before = drive(learner, valley, [USUAL] * 80)
+    after = drive(learner, lambda s: 1 + 0.2 * (s != Settings()), [USUAL] * 40)
+    assert {"measure", "explore", "confirm", "learned", "recheck"} <= {c.reason for c in before}
+    reasons = [cycle.reason for cycle in after]
+    assert reasons.index("drift") < reasons.index("reverted") < 10
+    assert reasons.count("no_evidence") > 20
+
+
+def test_a_restart_keeps_what_was_learned_but_not_another_machines_word():
+    log = drive(Learner(origin=HERE), valley, [USUAL] * 100)
+    same = Learner(origin=HERE)
+    same.resume(log)
+    cycles = drive(same, valley, [USUAL] * 20)
+    assert (cycles[0].reason, valley(cycles[0].settings) < 0.63) == ("resumed", True)
+    assert mean_cost(cycles) < 0.68
+    for origin in (HERE._replace(machine="there"), HERE._replace(ranks=64)):
+        other = Learner(origin=origin)
+        other.resume(log)
+        cycles = drive(other, lambda s: 2 - valley(s), [USUAL] * 100)
+        assert cycles[0].settings == Settings()
+        assert "learned" not in {cycle.reason for cycle in cycles}
+
+
+def test_memory_stays_bounded_whatever_comes():
+    knobs = Knobs({**ENGINE_KNOBS, "threads": range(1, 65), "mode": list("abcde")})
+    learner, savings, draw, sizes = Learner(knobs, on_model_error=print), Savings(), random.Random(0), []
+    for cycle in range(1, 12_001):
+        workload = USUAL if cycle % 4 else replace(USUAL, name=str(cycle))
+        settings = learner.decide(workload).settings
+        learner.observe(settings, seconds := draw.lognormvariate(0, 0.1))
+        savings.add(workload, settings, settings == knobs.baseline, seconds, None)
+        if cycle % 4_000 == 0:
+            sizes.append(len(pickle.dumps((learner, savings))))
+    assert sizes[-1] < 1.2 * sizes[0]
+
+
+def test_the_summarys_interval_holds_the_true_saving():
+    held, conclusive = [], []
+    for seed in range(60):
+        cycles = drive(Learner(seed=seed), valley, [USUAL] * 300, seed)
+        truth = sum(cycle.seconds * (1 / valley(cycle.settings) - 1) for cycle in cycles)
+        summary = summarise(cycles)
+        held.append(summary.interval[0] <= truth <= summary.interval[1])
+        conclusive.append(summary.conclusive)
+    assert sum(held) >= 54
+    assert sum(conclusive) >= 54
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ([Settings()] * 20, "saved nothing"),
+        ([Settings(8)] * 20, "Cannot tell what"),
+        ([Settings(), Settings(), Settings(8), Settings(8)] * 20, "Cannot tell whether"),
+        ([Settings(), Settings(), Settings(2), Settings(2)] * 20, "Tuning lost"),
+    ],
+)
+def test_the_summary_says_when_it_cannot_tell(settings, words):
+    draw = random.Random(0)
+    times = [draw.lognormvariate(0, 0.1) * (1 + (s == Settings(2))) for s in settings]
+    cycles = [Cycle(USUAL, s, t, None, s == Settings()) for s, t in zip(settings, times, strict=True)]
+    assert words in str(summarise(cycles))
