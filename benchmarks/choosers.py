@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,7 @@ class _Rival:
         if self._launch_size:
             wholes["launch_size"] = workload.particles
         drawn = self._draw(wholes)
-        self._latest = Settings(**{k: None if v == wholes.get(k) else v for k, v in drawn.items()})
+        self._latest = Settings(**{k: v for k, v in drawn.items() if v != wholes.get(k)})
         return self._latest
 
     def record(self, seconds: float) -> None:
@@ -102,7 +103,7 @@ class Tpe(_Rival):
         self._study.tell(self._trial, seconds)
 
 
-RIVALS = {
+RIVALS: dict[str, Callable[..., _Rival]] = {
     "TPE throughout": lambda seed, **more: Tpe(seed, math.inf, **more),
     "TPE, 20 trials": lambda seed, **more: Tpe(seed, 20, **more),
     "random, 20 trials": lambda seed, **more: RandomSearch(seed, 20, **more),

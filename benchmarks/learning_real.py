@@ -6,11 +6,12 @@ Every contender takes its turn in each cycle, in a new order, so all meet the sa
 import argparse
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 from mpi4py import MPI
@@ -64,7 +65,9 @@ def best_fixed(runner: Runner, workload: Workload) -> tuple[Settings, float]:
     return left[0], 1 - undisturbed(times[left[0]]) / undisturbed(times[Settings()])
 
 
-def race(runner: Runner, workload: Workload, best: Settings, cycles: int, rivals: bool) -> dict[str, float]:
+def race(
+    runner: Runner, workload: Workload, best: Settings, cycles: int, rivals: bool
+) -> dict[str, float]:
     """Return each contender's total time, with that of its decisions."""
     with ExitStack() as stack:
         contenders: dict[str, Chooser] = {"default": Fixed(Settings()), "best": Fixed(best)}
@@ -95,21 +98,25 @@ def main() -> None:
     parser.add_argument("--rivals", action="store_true", help="needs optuna")
     options = parser.parse_args()
     runner = open_runner(options.fields)
-    rows, gainful, flat = [], [], []
+    rows = []
+    gainful: list[dict[str, float]] = []
+    flat: list[dict[str, float]] = []
     for field in runner.setups:
         for seeding, particles, steps in SIZES:
             workload = Workload(particles, steps, seeding, field)
             runner.prepare(workload, math.inf)
             imbalance = runner.time(Settings(), math.inf).measures["imbalance"]
             best, hope = best_fixed(runner, workload)
-            totals = race(runner, replace(workload, imbalance=imbalance), best, options.cycles, options.rivals)
+            totals = race(
+                runner, replace(workload, imbalance=imbalance), best, options.cycles, options.rivals
+            )
             (gainful if hope >= 0.1 else flat).append(totals)
             name = f"{Path(field).name}, {seeding}, {particles:,} x {steps:,}{' *' * (hope >= 0.1)}"
             ratios = np.array(list(totals.values())[1:]) / totals["default"]
             rows.append([name, f"{totals['default']:.1f}", *(f"{ratio:.2f}" for ratio in ratios)])
     if COMM.rank == 0:
         names = list(totals)[1:]
-        summaries = (
+        summaries: Sequence[tuple[str, Any, Callable[[Tally], str]]] = (
             ("all", gainful + flat, lambda tally: f"{tally.tuned / tally.default:.3f}"),
             ("share, on those marked *", gainful, lambda tally: f"{tally.share:.0%}"),
             ("slowdown, on the rest", flat, lambda tally: f"{tally.slowdown:+.1%}"),

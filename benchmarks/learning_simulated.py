@@ -68,7 +68,9 @@ def against_rivals(count: int, seed: int) -> None:
     for name, make in makers.items():
         costs: list[float] = []
 
-        def clocked(n: int, make: Callable[[int], Chooser] = make, own: list[float] = costs) -> Chooser:
+        def clocked(
+            n: int, make: Callable[[int], Chooser] = make, own: list[float] = costs
+        ) -> Chooser:
             return Clocked(make(n), own)
 
         summed = total([t for family in FAMILIES for t in tallies(family, count, seed, clocked)])
@@ -77,7 +79,9 @@ def against_rivals(count: int, seed: int) -> None:
         micro = [f"{1e6 * c:,.0f}" for c in (np.mean(costs), *np.quantile(costs, [0.5, 0.99]))]
         rows.append([name, f"{summed.tuned / summed.default:.3f}", *micro])
     rows.append(["the best fixed settings", f"{summed.best / summed.default:.3f}", "", "", ""])
-    print_table(["", "time over the default's", "µs a decision: mean", "median", "99th percentile"], rows)
+    print_table(
+        ["", "time over the default's", "µs a decision: mean", "median", "99th percentile"], rows
+    )
 
 
 def main() -> None:

@@ -69,7 +69,7 @@ class EngineRunner:
     def prepare(self, workload: Workload, limit: float) -> float:
         self._field, self._step_size = self._fields[workload.flow_field or ""]
         self._seeds = self._field.seeds(workload.particles, workload.seeding)
-        self._imbalance = self._field.imbalance(self._seeds) or 1.0
+        self._imbalance = self._seeds.imbalance(self._field.domain) or 1.0
         self._steps = workload.steps
         steps = min(workload.steps, _WARM_UP_STEPS)
         return self._time(steps, Settings(), limit).seconds * workload.steps / steps

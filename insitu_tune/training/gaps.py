@@ -64,7 +64,7 @@ class _Projection:
         self._places = self.project(logarithms)
 
     def project(self, logarithms: _Points) -> _Points:
-        return self._normalised(logarithms) @ self._components.T
+        return np.asarray(self._normalised(logarithms) @ self._components.T)
 
     def grid(self) -> _Points:
         """Lay a rectangular grid over the projection, and turn it back into logarithms."""
@@ -75,7 +75,7 @@ class _Projection:
         return inverted
 
     def _normalised(self, logarithms: _Points) -> _Points:
-        return (logarithms - self._mean) / self._deviation
+        return np.asarray((logarithms - self._mean) / self._deviation)
 
 
 def _feasible(counts: _Points, design: _Points) -> _Points:
@@ -95,7 +95,7 @@ def _distances(points: _Points, others: _Points) -> _Points:
         part = others[first : first + 256]
         each = sum((points[:, [a]] - part[:, a]) ** 2 for a in range(points.shape[1]))
         squared = np.minimum(squared, np.min(each, axis=1))
-    return np.sqrt(squared)
+    return squared**0.5
 
 
 def _kind(trial: Trial) -> tuple[str, str, bool]:

@@ -38,7 +38,7 @@ class Runner(Protocol):
         variables: Which of the fields of `Workload` and `Settings` reach the code.
     """
 
-    setups: Mapping[str, Setup]
+    setups: dict[str, Setup]
     variables: frozenset[str]
 
     def on_leader(self, action: Callable[[], Shared]) -> Shared:

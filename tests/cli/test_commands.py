@@ -10,7 +10,21 @@ from tests.support.jobs import assert_one_line_error, cli, run, succeeded
 from tests.support.models import peaked_model
 
 
-@pytest.mark.parametrize("command", ["demo", "advect", "sweep", "assess", "export", "suggest", "table", "validate", "report", "adaptor"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "demo",
+        "advect",
+        "sweep",
+        "assess",
+        "export",
+        "suggest",
+        "table",
+        "validate",
+        "report",
+        "adaptor",
+    ],
+)
 def test_help(command):
     assert "Usage" in succeeded(cli(command, "--help")).stdout
 

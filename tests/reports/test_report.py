@@ -53,7 +53,9 @@ def test_a_log_without_baseline_cycles_says_that_it_cannot_tell(tmp_path):
     assert "Cannot tell" in _report(log, tmp_path).text
 
 
-@pytest.mark.parametrize(("name", "word"), [("corpus-1.csv", "Coverage"), ("cycles-1.jsonl", "Reasons")])
+@pytest.mark.parametrize(
+    ("name", "word"), [("corpus-1.csv", "Coverage"), ("cycles-1.jsonl", "Reasons")]
+)
 def test_files_of_format_1_have_reports(tmp_path, name, word):
     page = _report(FIXTURES / name, tmp_path)
     assert word in page.text

@@ -36,7 +36,9 @@ def drive(learner, cost, workloads, seed=0, origin=HERE):
         seconds = cost(settings) * surfaces.disturbance(draw) * workload.particles
         learner.observe(settings, seconds)
         baseline = settings == Settings()
-        cycles.append(Cycle(workload, settings, seconds, None, baseline, 0, reason, speedup, "a", *origin))
+        cycles.append(
+            Cycle(workload, settings, seconds, None, baseline, 0, reason, speedup, "a", *origin)
+        )
     return cycles
 
 
@@ -62,7 +64,9 @@ def test_it_loses_little_where_nothing_is_to_be_had():
 
 
 def test_it_beats_random_search():
-    assert _pooled(FAMILIES, count=4).tuned < _pooled(FAMILIES, RIVALS["random, 20 trials"], 4).tuned
+    assert (
+        _pooled(FAMILIES, count=4).tuned < _pooled(FAMILIES, RIVALS["random, 20 trials"], 4).tuned
+    )
 
 
 def test_equal_settings_under_noise_leave_it_on_the_default():
@@ -85,7 +89,9 @@ def test_it_never_leaps_to_a_terrible_setting_on_a_models_word():
 
 def test_a_good_model_is_followed_at_once_and_less_far_if_it_is_foreign():
     model = ConfidentModel(64, False)
-    model.card = replace(model.card, machine={"processor": ["here"], "ranks": [2], "kernel": ["cpu"]})
+    model.card = replace(
+        model.card, machine={"processor": ["here"], "ranks": [2], "kernel": ["cpu"]}
+    )
     own = drive(Learner(oracle=Oracle(model), origin=HERE), valley, [USUAL] * 30)
     assert (own[0].reason, own[0].settings.batch_size) == ("model", pytest.approx(64, abs=4))
     assert mean_cost(own) < mean_cost(drive(Learner(), valley, [USUAL] * 30))
@@ -155,7 +161,12 @@ def test_a_restart_keeps_what_was_learned_but_not_another_machines_word():
 
 def test_memory_stays_bounded_whatever_comes():
     knobs = Knobs({**ENGINE_KNOBS, "threads": range(1, 65), "mode": list("abcde")})
-    learner, savings, draw, sizes = Learner(knobs, on_model_error=print), Savings(), random.Random(0), []
+    learner, savings, draw, sizes = (
+        Learner(knobs, on_model_error=print),
+        Savings(),
+        random.Random(0),
+        [],
+    )
     for cycle in range(1, 12_001):
         workload = USUAL if cycle % 4 else replace(USUAL, name=str(cycle))
         settings = learner.decide(workload).settings
@@ -190,5 +201,7 @@ def test_the_summarys_interval_holds_the_true_saving():
 def test_the_summary_says_when_it_cannot_tell(settings, words):
     draw = random.Random(0)
     times = [draw.lognormvariate(0, 0.1) * (1 + (s == Settings(2))) for s in settings]
-    cycles = [Cycle(USUAL, s, t, None, s == Settings()) for s, t in zip(settings, times, strict=True)]
+    cycles = [
+        Cycle(USUAL, s, t, None, s == Settings()) for s, t in zip(settings, times, strict=True)
+    ]
     assert words in str(summarise(cycles))

@@ -20,7 +20,10 @@ def test_all_14_are_scored_and_the_best_of_each_kind_is_named(corpus, tmp_path):
     done = cli("assess", corpus, "--json", "--folds", "field", "--out", tmp_path)
     scores = {(s["model"], s["flow_field"]): s for s in json.loads(succeeded(done).stdout)}
     assert scores.keys() == {(t, kind) for t in TECHNIQUES for kind in ("agnostic", "sensitive")}
-    assert [key for key in scores if scores[key]["best"]] == [("rf", "agnostic"), ("rf", "sensitive")]
+    assert [key for key in scores if scores[key]["best"]] == [
+        ("rf", "agnostic"),
+        ("rf", "sensitive"),
+    ]
     assert scores["nn-c", "agnostic"]["mae"] < 0.7 * scores["linear", "agnostic"]["mae"]
     succeeded(cli("report", tmp_path, "--out", tmp_path / "report.html"))
     assert "Best agnostic model: rf" in (tmp_path / "report.html").read_text()
@@ -46,7 +49,9 @@ def test_grouped_folds_keep_a_workload_or_a_field_from_the_model(tmp_path):
         for batch in range(2, 12)
     ]
     paths = _write(tmp_path / "c.csv", rows)
-    errors = [Assessment(paths, ["rf"], folds=f).run()[0].mae for f in ("random", "workload", "field")]
+    errors = [
+        Assessment(paths, ["rf"], folds=f).run()[0].mae for f in ("random", "workload", "field")
+    ]
     assert errors[0] < 0.01
     assert 0.1 < errors[1] < 0.5
     assert errors[2] > 1.5

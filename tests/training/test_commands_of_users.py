@@ -28,13 +28,18 @@ def test_placeholders_are_filled_after_the_words_are_split():
     text = "a '{field} {{x}}' -b={batch_size} {batch_size:all} {launch_size} {delay_send:on/off} {}"
     words = Template(text).fill(Workload(5, 7, "whole", "{steps} 'q"), Settings(), {})
     assert words == ["a", "{steps} 'q {x}", "-b=7", "all", "5", "on", "{}"]
-    for text, cause in [("a {batch}", "unknown"), ("a | b", "shell"), ("a 'b", "split"), ("", "empty")]:
+    for text, cause in [
+        ("a {batch}", "unknown"),
+        ("a | b", "shell"),
+        ("a 'b", "split"),
+        ("", "empty"),
+    ]:
         with pytest.raises(InputError, match=cause):
             Template(text)
 
 
 def test_the_programs_own_time_counts_and_no_mpi_is_started(tmp_path):
-    code = "import sys; sys.modules['mpi4py'] = sys.modules['numba'] = None; import insitu_tune.__main__"
+    code = "import sys; sys.modules.update(mpi4py=None, numba=None); import insitu_tune.__main__"
     succeeded(run([sys.executable, "-c", code, *SWEEP, "--ranks", "64"], cwd=tmp_path))
     runs = read_corpus([tmp_path / "c.csv"]).runs
     assert {run.seconds for run in runs if run.settings == Settings()} == {10.0}
@@ -59,7 +64,9 @@ def test_a_program_that_hangs_is_cut_off_and_ended(tmp_path):
 
 def test_ending_the_sweep_ends_the_program(tmp_path):
     pid = tmp_path / "pid"
-    with started([*PROGRAM, *SWEEP], {"HANG_AT": "100", "PID_FILE": str(pid)}, cwd=tmp_path) as sweep:
+    with started(
+        [*PROGRAM, *SWEEP], {"HANG_AT": "100", "PID_FILE": str(pid)}, cwd=tmp_path
+    ) as sweep:
         while sweep.poll() is None and not (pid.exists() and pid.read_text()):
             time.sleep(0.01)
         sweep.send_signal(signal.SIGTERM)
@@ -93,7 +100,18 @@ def test_validation_gives_the_figures_that_follow_from_the_times(tmp_path):
     """The model is right about region seeding, at 0.55 of the time, and wrong about whole."""
     model = peaked_model(tmp_path / "<i>.onnx", batch=16, gain=2)
     succeeded(cli("sweep", *ONE, "--trials", "10", "--gaps", "0", "--out", "c.csv", cwd=tmp_path))
-    flags = ["validate", *ONE, "--model", model, "--corpus", "c.csv", "--repeats", "2", "--out", "v"]
+    flags = [
+        "validate",
+        *ONE,
+        "--model",
+        model,
+        "--corpus",
+        "c.csv",
+        "--repeats",
+        "2",
+        "--out",
+        "v",
+    ]
     first = succeeded(cli(*flags, cwd=tmp_path)).stdout
     verdict = json.loads((tmp_path / "v/validation.json").read_text())
     cost = sum(run.seconds for run in read_corpus([tmp_path / "c.csv"]).runs)
@@ -119,6 +137,8 @@ def test_validation_gives_the_figures_that_follow_from_the_times(tmp_path):
 
     succeeded(cli("report", "v", "c.csv", cwd=tmp_path))
     page = (tmp_path / "report.html").read_text()
-    assert all(text in page for text in ("Figure 3", "Figure 4", "Table 6", "&lt;b&gt;", "&lt;i&gt;"))
+    assert all(
+        text in page for text in ("Figure 3", "Figure 4", "Table 6", "&lt;b&gt;", "&lt;i&gt;")
+    )
     assert "<b>" not in page
     assert "<i>" not in page

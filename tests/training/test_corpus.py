@@ -103,7 +103,9 @@ def test_somebody_elses_file_is_not_appended_to(tmp_path):
 
 def test_rows_round_the_table_are_left_out_with_a_note(read):
     header, *rows = CLEAN.splitlines()
-    corpus = read("\n".join([header, ",,count,count,steps,,s", *rows, "Total,,,,,,3.75", "by Ann\n"]))
+    corpus = read(
+        "\n".join([header, ",,count,count,steps,,s", *rows, "Total,,,,,,3.75", "by Ann\n"])
+    )
     assert corpus.runs == read(CLEAN).runs
     assert [note.split("line ")[1][0] for note in corpus.notes] == ["2", "5", "6"]
 

@@ -6,16 +6,15 @@ import sys
 import onnx
 import pytest
 
-from insitu_tune import ENGINE_KNOBS, ModelError, Tuner, Settings, Workload
+from insitu_tune import ENGINE_KNOBS, ModelError, Settings, Tuner, Workload
 from insitu_tune.core.shipped import shipped
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.model import load_model
 from insitu_tune.runtime.oracle import Oracle
-from insitu_tune.training.export import export_models
 from insitu_tune.training.corpus import read_corpus
+from insitu_tune.training.export import export_models
 from tests.support.corpora import HEADER
 from tests.support.jobs import cli, run, succeeded
-
 
 
 @pytest.fixture(scope="module")

@@ -39,7 +39,9 @@ def test_every_count_that_the_user_gives_is_planned():
 
 def test_trials_are_interleaved_with_default_runs(tmp_path):
     out = tmp_path / "corpus.csv"
-    done = succeeded(cli("sweep", *SMALL, *GRID_ONLY, "--trials", "6", "--ranks", "2", "--out", out))
+    done = succeeded(
+        cli("sweep", *SMALL, *GRID_ONLY, "--trials", "6", "--ranks", "2", "--out", out)
+    )
     assert done.stdout == f"{out}: 72 runs added; 48 of 48 trials done\n"
     runs = read_corpus([out]).runs
     assert "".join("D" if run.settings == Settings() else "t" for run in runs) == "DtttDtttD" * 8

@@ -56,7 +56,9 @@ def test_it_scores_about_25000_candidates_and_finds_the_exact_best(tmp_path):
 def test_other_workloads_get_the_nearest_in_log_space(tmp_path):
     write_table(table := _varied_table(tmp_path, ()), tmp_path / "table.json")
     oracle = Oracle(load_model(tmp_path / "table.json"), "I")
-    for particles, steps in itertools.product((1, 447, 448, 44_721, 44_722, 10**12), (29, 31, 10**6)):
+    for particles, steps in itertools.product(
+        (1, 447, 448, 44_721, 44_722, 10**12), (29, 31, 10**6)
+    ):
         nearest = min(
             (key for key in table.entries if key.seeding == "whole"),
             key=lambda key: math.hypot(math.log(particles / key[2]), math.log(steps / key[3])),

@@ -13,7 +13,9 @@ from tests.support.models import peaked_model
 class _Noise:
     """A runner for which all settings are equal."""
 
-    variables = frozenset({"flow_field", "seeding", "particles", "steps", "batch_size", "delay_send"})
+    variables = frozenset(
+        {"flow_field", "seeding", "particles", "steps", "batch_size", "delay_send"}
+    )
 
     def __init__(self, ranks=2):
         self.setups = dict.fromkeys("abc", Setup("m", ranks, "cpu"))

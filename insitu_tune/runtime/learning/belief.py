@@ -15,7 +15,7 @@ from insitu_tune.runtime.learning.space import Places
 _Array = NDArray[np.float64]
 
 _LEVEL, _SLOPE, _OWN = 0, 1, 2  # places in the state
-_SPREAD = 0.2  # of the settings' log costs, before any is timed
+_SPREAD = 0.28  # of the settings' log costs, before any is timed
 _PECULIAR = 0.02  # the part of that which no neighbour shares
 _MODEL_DOUBT = 0.7  # of the factor by which all of the model's predictions may be off
 _LEVEL_STEP, _SLOPE_STEP, _SLOPE_MEMORY = 0.008, 0.0006, 0.97  # each cycle

@@ -126,7 +126,8 @@ class Learner:
         return Choice(points[best], "model", math.exp(-costs[best]))
 
     def _prior(self, workload: Workload, points: Sequence[Point]) -> NDArray[np.float64]:
-        return self._trust * self._log_costs(workload, points).clip(-_MOST_GAIN, _MOST_LOSS)
+        costs: NDArray[np.float64] = self._log_costs(workload, points).clip(-_MOST_GAIN, _MOST_LOSS)
+        return self._trust * costs
 
     def _log_costs(self, workload: Workload, points: Sequence[Point]) -> NDArray[np.float64]:
         def ask(oracle: Oracle) -> NDArray[np.float64]:

@@ -2,7 +2,7 @@
 
 from statistics import median
 
-_MEAN_STEP = 1.1  # between two successive times, in standard deviations
+_MEAN_SIZE = 0.78  # of a normal error, in standard deviations
 _NOISE_MEMORY = 40
 _GATE = 3.5  # standard deviations
 _SPIKES_IN_A_ROW, _DROPS_IN_A_ROW = 3, 2  # that make a shift
@@ -17,7 +17,7 @@ class Pace:
         odd: The latest times in a row that were not.
     """
 
-    def __init__(self, noise: float = 0.06) -> None:
+    def __init__(self, noise: float = 0.07) -> None:
         self.noise = noise
         self.usual: list[float] = []
         self.odd: list[float] = []
@@ -28,15 +28,19 @@ class Pace:
         """The next time will not follow from the last."""
         self.usual, self.odd, self._last = [], [], None
 
+    def note_error(self, error: float) -> None:
+        """Learn the noise from one draw of it."""
+        self._steps = min(self._steps + 1, _NOISE_MEMORY)
+        size = min(abs(error) / _MEAN_SIZE, 3 * self.noise)
+        self.noise = max(self.noise + (size - self.noise) / self._steps, 0.01)
+
     def add(self, cost: float, expected: float, variance: float, settled: bool) -> float | None:
         """Return the new level if the times have shifted.
 
         Until the level is `settled`, one faster time is enough: the first may have warmed up.
         """
         if self._last is not None:
-            self._steps = min(self._steps + 1, _NOISE_MEMORY)
-            step = min(abs(cost - self._last) / _MEAN_STEP, 3 * self.noise)
-            self.noise = max(self.noise + (step - self.noise) / self._steps, 0.01)
+            self.note_error((cost - self._last) / 2**0.5)
         self._last = cost
         if (cost - expected) ** 2 < _GATE**2 * (self.noise**2 + variance):
             self.usual.append(cost)

@@ -5,31 +5,27 @@ from typing import NamedTuple
 
 from insitu_tune.runtime.learning.pace import Pace
 from insitu_tune.runtime.learning.space import Point
-from insitu_tune.runtime.learning.trials import FEE, Trials
+from insitu_tune.runtime.learning.trials import Trials
 
-# The allowance is counted in cycles of the incumbent.
-_FIRST_CREDIT = 2.0
-_INCOME = 0.01  # each cycle
-_REINVESTED = 0.02  # of the time that the incumbent saves
-_DEEPEST_DEBT = -3.0
+# The allowance for trials is counted in cycles of the incumbent. A trial pays what it lost.
+_MOST_CREDIT, _DEEPEST_DEBT = 3.0, -3.0
+_INCOME, _CHANGE_INCOME = 0.013, 0.006  # each cycle; and once, for each calm one before a change
+_FEE, _USUAL_NOISE = 0.08, 0.05  # on top, so that trials stay few where they lose nothing
+_SPIKE_CHARGE = 0.15
 
 _SETTLING = 3  # cycles of the incumbent, before anything is compared with it
 _BLOCK = 4  # its cycles reach the belief this many at a time
 _AWAY = 3  # the most trials in a row
-_RECHECK = 50  # the most cycles without one of the baseline
-_LEAVE_Z, _LEAVE_GAIN = 2.6, 0.025  # the evidence on which the baseline is left
-_PROMISING_Z = 1.0
-_SURPRISE = 2.5
-_REDOUBT = 0.3
-_SWAP_Z = 1.0
-_REWARD = 3
-_PROMISING_GAIN = 0.05
-_PATIENCE = 8
-_SPIKE_CHARGE = 0.25
-_CAP = 0.5
-_SUSPECT = 3
-_CHANGE_INCOME = 0.006
-_SHIFT_DOUBT = 0.6
+_RECHECK, _RECHECK_PER_GAIN = 50, 150  # cycles between runs of the baseline
+
+# Evidence: z is a gain in its standard deviations. Gains and excesses are in log time.
+_LEAVE_Z, _LEAVE_GAIN = 3.0, 0.025  # to leave the baseline
+_STAY_Z, _STAY_GAIN = 1.0, 0.015  # to stay away from it
+_SWAP_Z = 0.7  # to go from one tuned setting to another
+_PROMISING_Z, _PROMISING_GAIN, _PATIENCE = 1.0, 0.05, 8  # to be run again, up to so often
+_SURPRISE_Z, _SURPRISE_EXCESS = 3.0, 0.35  # to be taken for a spike
+_WORST = 0.35  # how much worse than this a setting is should not drag its neighbours down
+_SHIFT_DOUBT, _WINDFALL_DOUBT = 0.8, 0.4  # shares of what was learned that a change takes back
 
 
 class Choice(NamedTuple):
@@ -52,11 +48,12 @@ class Search:
         self._row = 0
         self._speedup = 1.0
         self._pace = Pace()
-        self._credit = _FIRST_CREDIT
+        self._credit = _MOST_CREDIT
         self._early: list[tuple[Point, float]] = []  # trials that came before any reference
         self._challenger: Choice | None = None
+        self._feared: dict[Point, float] = {}
         self._expected = self._belief.expect(0)
-        self._clock = self._believed_at = self._baseline_at = self._shifted_at = (
+        self._clock = self._believed_at = self._baseline_at = self._changed_at = (
             self._idle_until
         ) = 0
         self._settled = self._away = 0
@@ -66,7 +63,7 @@ class Search:
         other._catch_up()
         self._trials.inherit(other._trials)
         self._pace.noise = other._pace.noise
-        self._credit = min(max(other._credit, 0) + 2 * doubt * _FIRST_CREDIT, _FIRST_CREDIT)
+        self._credit = min(max(other._credit, 0) + 2 * doubt * _MOST_CREDIT, _MOST_CREDIT)
         if follow and self._trials.row(other._incumbent) is not None:
             self._crown(other._incumbent)
             self._baseline_at = other._baseline_at - other._clock
@@ -97,9 +94,7 @@ class Search:
     def observe(self, point: Point, cost: float, held: bool = False) -> None:
         """Learn from a cycle. `held` says that `point` was the incumbent then, as a log may."""
         self._clock += 1
-        self._credit = min(
-            self._credit + _INCOME + _REINVESTED * (self._speedup - 1), _FIRST_CREDIT
-        )
+        self._earn(_INCOME)
         if held and point != self._incumbent:
             self._catch_up()
             self._crown(point)
@@ -115,16 +110,21 @@ class Search:
     def _trial(self) -> Choice | None:
         if self._challenger:
             return self._challenger
-        if self._row and self._clock - self._baseline_at > _RECHECK:
+        # A small gain is more often an illusion, and costs less to check.
+        patience = min(2 + _RECHECK_PER_GAIN * (self._speedup - 1), _RECHECK)
+        if self._row and self._clock - self._baseline_at > patience:
             return Choice(self._baseline, "recheck", 1.0)
         if self._credit <= 0 or self._clock < self._idle_until:
             return None
         self._catch_up()
         self._trials.records[self._row].last = self._clock
-        proposal = self._trials.propose(self._incumbent, self._pace.noise, self._credit, self._clock)
+        proposal = self._trials.propose(
+            self._incumbent, self._pace.noise, self._credit, self._clock
+        )
         if proposal is None:
             self._idle_until = self._clock + 2 * _BLOCK
             return None
+        self._feared = {proposal.point: proposal.feared}
         if proposal.point == self._baseline:
             return Choice(self._baseline, "recheck", 1.0)
         return Choice(proposal.point, "explore", self._speedup * math.exp(proposal.gain))
@@ -151,30 +151,24 @@ class Search:
         record, noise = self._trials.records[row], self._pace.noise
         expected, variance = self._belief.expect(row)
         usual, baseline = self._expected[0], self._belief.expect(0)[0]
-        surprise = (cost - expected) / math.sqrt(variance + noise**2)
-        confirming = self._challenger is not None and self._challenger.point == point
-        self._credit -= FEE * (not confirming)
-        record.last = self._clock
-        record.surprises = record.surprises + 1 if surprise > _SURPRISE else 0
-        if record.runs and 0 < record.surprises < 3:
-            # It has done better before, so this is a spike unless it happens twice more.
+        z = (cost - expected) / math.sqrt(variance + noise**2)
+        if record.runs:
+            self._pace.note_error(z * noise)
+        feared = baseline + math.log1p(1.5 * self._feared.pop(point, 0.0))
+        surprising = z > _SURPRISE_Z or cost > max(expected, feared) + _SURPRISE_EXCESS + noise
+        record.note(self._clock, surprising, (cost - baseline - noise) * bool(row))
+
+        loss = math.expm1(min(max(cost - usual, -0.1), 20))
+        confirming = self._challenger and self._challenger.point == point
+        fee = 0 if confirming else _FEE * max(noise / _USUAL_NOISE, 1)
+        self._earn(-fee - (min(loss, _SPIKE_CHARGE) if record.suspect else loss))
+        if record.suspect:
             if not row:
                 self._challenger = Choice(point, "recheck", 1.0)
-            self._credit -= min(math.expm1(min(cost - usual, 1)), _SPIKE_CHARGE)
             return
-        if surprise < -_SURPRISE and cost < usual - noise:  # no spike is fast: the costs changed
-            self._belief.doubt(_REDOUBT)
-            self._earn_for_change()
-
-        record.suspect = record.surprises == 1
-        record.excess = max(math.expm1(min(cost - baseline - noise, 20)), 0.0) if row else 0.0
-        record.runs += not record.suspect
-        # How bad a bad setting is should not drag its neighbours down.
-        capped = min(cost, max(usual, baseline) + _CAP)
-        self._belief.observe(row, capped, noise**2 + record.suspect * _SUSPECT * (capped - expected) ** 2)
-        loss = math.expm1(min(max(cost - usual, -0.1), 20))
-        charge = min(loss, _SPIKE_CHARGE) if record.suspect else loss
-        self._credit = max(self._credit - charge, _DEEPEST_DEBT)
+        if z < -_SURPRISE_Z and cost < usual - noise:  # no spike is fast: the costs have changed
+            self._doubt(_WINDFALL_DOUBT)
+        self._belief.observe(row, min(cost, max(usual, baseline) + _WORST), noise**2)
         self._expected = self._belief.expect(self._row)
         self._review(bracketed=False)
 
@@ -185,48 +179,45 @@ class Search:
         Otherwise the whole flow getting faster would pass for a gain.
         """
         gains, variances = self._belief.gains(self._row)
-        records, deviations = self._trials.records, variances**0.5
-        self._challenger = None
+        deviations = variances**0.5
         best = int((gains - deviations).argmax())
-        gain, z = gains.item(best), gains.item(best) / deviations.item(best)
-        if self._row and gains[0] > -0.01:
+        record, gain, lead = self._trials.records[best], gains.item(best), -gains.item(0)
+        z = gain / deviations.item(best)
+        self._speedup, self._challenger = math.exp(lead), None
+        if self._row and lead < max(_STAY_GAIN, 0 if bracketed else _STAY_Z * deviations.item(0)):
             self._crown(self._baseline)
             self.opening = self.incumbent("reverted")
-        elif best == self._row or gain < _LEAVE_GAIN or not records[best].runs:
-            self._speedup = math.exp(-gains.item(0))
-        elif records[best].runs >= 2 and z > (_SWAP_Z if self._row else _LEAVE_Z):
+        elif gain < _LEAVE_GAIN or not record.runs:
+            return
+        elif record.runs > 1 and z > (_SWAP_Z if self._row else _LEAVE_Z):
             if bracketed or self._row:
-                self._credit = min(self._credit + _REWARD * gain, _FIRST_CREDIT)
-                self._crown(records[best].point)
+                self._crown(record.point)
             else:
                 self._away = _AWAY
-        elif z > _PROMISING_Z and gain > _PROMISING_GAIN and records[best].runs < _PATIENCE:
-            reason, speedup = (
-                ("confirm", math.exp(gain - gains.item(0))) if best else ("recheck", 1)
-            )
-            self._challenger = Choice(records[best].point, reason, speedup)
+        elif z > _PROMISING_Z and gain > _PROMISING_GAIN and record.runs < _PATIENCE:
+            self._challenger = Choice(record.point, "confirm", math.exp(lead + gain))
 
     def _shift(self, level: float) -> None:
         """The incumbent's times have changed for good, and so may any other setting's have."""
-        self._pace.usual.clear()
-        count, drift = len(self._pace.odd), self._settled >= _SETTLING
+        count = len(self._pace.odd)
+        self._pace.restart()
         self._catch_up()
-        self._belief.doubt(_SHIFT_DOUBT * drift)
+        if self._settled >= _SETTLING:
+            self._doubt(_SHIFT_DOUBT)
+            self._trials.outdate()
+            self._challenger, self.opening = None, Choice(self._baseline, "drift", 1.0)
         self._belief.lose_level()
         self._belief.observe(self._row, level, self._pace.noise**2 / count)
-        self._pace.odd.clear()
         self._expected = self._belief.expect(self._row)
-        if drift:
-            self._earn_for_change()
-            self._challenger = None
-            for record in self._trials.records:
-                record.runs, record.suspect, record.last = 0, record.excess > 0, -10**6
-            self.opening = Choice(self._baseline, "drift", 1.0)
 
-    def _earn_for_change(self) -> None:
-        """In proportion to the calm before it, so that a restless flow earns no more."""
-        calm, self._shifted_at, self._idle_until = self._clock - self._shifted_at, self._clock, 0
-        self._credit = min(self._credit + _CHANGE_INCOME * calm, _FIRST_CREDIT)
+    def _doubt(self, share: float) -> None:
+        """A change earns in proportion to the calm before it, so a restless flow earns no more."""
+        self._belief.doubt(share)
+        self._earn(_CHANGE_INCOME * (self._clock - self._changed_at))
+        self._changed_at, self._idle_until = self._clock, 0
+
+    def _earn(self, cycles: float) -> None:
+        self._credit = min(max(self._credit + cycles, _DEEPEST_DEBT), _MOST_CREDIT)
 
     def _catch_up(self) -> None:
         """Bring the belief up to the present."""

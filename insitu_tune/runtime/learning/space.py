@@ -18,8 +18,8 @@ Places = NDArray[np.float64]  # a row for each point
 
 STRIDE = math.log(4.3)  # the longest step to a size that has not been tried
 _LADDER = sorted({round(2 ** (half / 2)) for half in range(2, 124)})
-_SHORT, _LONG = 0.9, 4.0  # distances over which costs stay alike, in natural logarithms
-_ALIKE = 0.5  # the correlation between two values of a knob that has no order
+_SHORT, _LONG = 0.8, 4.0  # distances over which costs stay alike, in natural logarithms
+_ALIKE = 0.45  # the correlation between two values of a knob that has no order
 
 
 class _Axis(Protocol):

@@ -13,15 +13,13 @@ from insitu_tune.runtime.learning.space import Places, Point, Space
 
 Prior = Callable[[Sequence[Point]], NDArray[np.float64]]  # log costs, by the model
 
-FEE = 0.1  # cycles that any trial is charged, so that even free ones stay few
-_HORIZON = 100  # cycles over which a finding is expected to pay
-_STALE, _CHANGE_WORTH = 80, 0.02
-_OVERDRAFT = 0.6
-_STAKE = 0.1
-_OTHERWISE = 0.15
-_AGAIN = 0.6
-_FRESH = 1.0
-_MARGIN = 0.02  # a smaller gain is not worth having
+_HORIZON = 70  # cycles over which a finding is expected to pay
+_MARGIN = 0.03  # a smaller gain is not worth looking for
+_STALE = 80  # cycles after which a setting's cost may well have changed
+_CHANGE_WORTH = 0.03  # the log speedup that is hoped for from such a change
+_CONTENT = 10  # how fast that hope falls with the gain that is in hand
+_OVERDRAFT = 0.6  # cycles by which one trial may overspend the allowance
+_OTHERWISE = 0.15  # of a loss that may be due to the other knobs, and not to the sizes
 # Bounds on memory and time. They also keep numpy's products too small for its BLAS to thread.
 _MOST_TRIED, _MOST_GUESSES = 36, 96
 
@@ -36,21 +34,35 @@ class Record:
     """What is remembered of a tried setting, besides the belief.
 
     Attributes:
-        excess: By what share it was slower than the baseline, when last run.
-        suspect: That time was so much worse than expected that it may have been a spike.
+        runs: Those that were believed.
+        last: The cycle of the latest.
+        excess: By what share it was then slower than the baseline.
+        surprises: How many in a row were much slower than expected.
     """
 
     point: Point
     runs: int = 0
-    last: int = 0
-    surprises: int = 0
+    last: float = 0
     excess: float = 0.0
-    suspect: bool = False
+    surprises: int = 0
+
+    @property
+    def suspect(self) -> bool:
+        """A surprise is taken for a spike: once, or twice if this has done better before."""
+        return 0 < self.surprises < (3 if self.runs else 2)
+
+    def note(self, now: int, surprising: bool, log_excess: float) -> None:
+        self.last, self.surprises = now, (self.surprises + 1) * surprising
+        if not (self.suspect and self.runs):
+            self.excess = max(math.expm1(min(log_excess, 20)), 0.0)
+        if not self.suspect:
+            self.runs, self.surprises = self.runs + 1, 3 * surprising
 
 
 class Proposal(NamedTuple):
     point: Point
     gain: float  # the expected log speedup over the incumbent
+    feared: float  # the share by which it may be slower than the baseline
 
 
 class Trials:
@@ -69,6 +81,10 @@ class Trials:
         self.records = [replace(other.records[row], last=0) for row in rows]
         self.belief.adopt(other.belief, rows, self._places([r.point for r in self.records]))
         self._index()
+
+    def outdate(self) -> None:
+        """After a change, each setting has to prove itself again, for good or ill."""
+        self.records = [Record(r.point, 0, -math.inf, r.excess, r.excess > 0) for r in self.records]
 
     def row(self, point: Point) -> int | None:
         return self._rows.get(point)
@@ -102,14 +118,20 @@ class Trials:
         worth = change * np.interp((gains - _MARGIN) / change, _Z, _MEAN_EXCESS)
         # The costs may have changed, unseen, wherever nothing has been run of late.
         fresh = np.exp([(record.last - now) / _STALE for record in self.records])
-        worth += _CHANGE_WORTH * (1 - (likeness**_FRESH * fresh).max(axis=1)) ** 2
+        worth += (
+            _CHANGE_WORTH
+            * math.exp(_CONTENT * min(gains[0], 0))
+            * (1 - (likeness * fresh).max(axis=1)) ** 2
+        )
         worth[reference] = 0
-        merits = np.where(costs < credit + _OVERDRAFT, worth / (costs + _STAKE), 0)
+        merits = np.where(
+            costs < credit + _OVERDRAFT, worth / (0.06 + 0.8 * costs + 4 * costs**2), 0
+        )
         best = int(merits.argmax())
         if merits[best] * _HORIZON < 1:
             return None
         point = self.records[best].point if best < len(tried) else untried[best - len(tried)]
-        return Proposal(point, gains.item(best))
+        return Proposal(point, gains.item(best), feared.item(best))
 
     def _feared(
         self, places: Places, likeness: NDArray[np.float64], noise: float
@@ -127,11 +149,14 @@ class Trials:
             room = ((excess + noise) * growth[:tried].clip(1))[:, witness].min(axis=1)
             excess = np.where(suspect, np.minimum(excess, room), excess)
         rows = np.arange(len(places))
-        alike, level = likeness.argmax(axis=1), self.space.size_distances(places, places[:tried]).argmin(axis=1)
+        alike, level = (
+            likeness.argmax(axis=1),
+            self.space.size_distances(places, places[:tried]).argmin(axis=1),
+        )
         feared: NDArray[np.float64] = np.maximum(
             excess[alike] * growth[rows, alike], (excess[level] - _OTHERWISE) * growth[rows, level]
         )
-        feared[:tried] = _AGAIN * excess
+        feared[:tried] = 0.8 * excess  # one time that was bad had some bad luck in it
         return feared
 
     def _untried(self) -> list[Point]:
