@@ -2,19 +2,23 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint models clean
 
 demo: .venv/demo.installed
 	$(BIN)/insitu-tune demo
 
 test: .venv/test.installed
-	$(BIN)/python -m pytest $(PYTEST_FLAGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(PYTEST_FLAGS)
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+models: .venv/test.installed
+	$(BIN)/insitu-tune export models/corpus.csv --out models --model wide --model nn-c
+	$(BIN)/insitu-tune table models/wide.onnx --out models/table.json
 
 clean:
 	rm -rf .venv demo-output

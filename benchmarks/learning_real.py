@@ -6,14 +6,14 @@ Every contender takes its turn in each cycle, in a new order, so all meet the sa
 import argparse
 import math
 import random
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from pathlib import Path
+from statistics import median
 from time import perf_counter
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
 from mpi4py import MPI
 
 from benchmarks.cellular import print_table
@@ -67,28 +67,61 @@ def best_fixed(runner: Runner, workload: Workload) -> tuple[Settings, float]:
 
 def race(
     runner: Runner, workload: Workload, best: Settings, cycles: int, rivals: bool
-) -> dict[str, float]:
-    """Return each contender's total time, with that of its decisions."""
+) -> list[dict[str, float]]:
+    """Return each contender's total time, with that of its decisions; and the same, steadied.
+
+    There a cycle counts as the median of all cycles with its settings, whoever chose them.
+    """
     with ExitStack() as stack:
         contenders: dict[str, Chooser] = {"default": Fixed(Settings()), "best": Fixed(best)}
         for name, model in (("ours", "default"), ("ours, no model", None)):
             contenders[name] = stack.enter_context(Tuner(model, knobs=ENGINE_KNOBS, kernel="cpu"))
         for name, make in RIVALS.items() if rivals else ():
             contenders[name] = OnRankZero(make(workload.particles, launch_size=True))
-        totals = dict.fromkeys(contenders, 0.0)
+        totals, steadied = dict.fromkeys(contenders, 0.0), dict.fromkeys(contenders, 0.0)
+        times, runs = defaultdict(list), []
         for cycle in range(cycles):
             for name in random.Random(cycle).sample(list(contenders), len(contenders)):
                 COMM.Barrier()
                 started = perf_counter()
-                timed = runner.time(contenders[name].choose(workload), math.inf)
+                timed = runner.time(settings := contenders[name].choose(workload), math.inf)
                 contenders[name].record(timed.seconds)
-                totals[name] += perf_counter() - started
-    shared: dict[str, float] = COMM.bcast(totals)
+                totals[name] += (seconds := perf_counter() - started)
+                times[settings].append(timed.seconds)
+                runs.append((name, settings, seconds - timed.seconds))
+    for name, settings, overhead in runs:
+        steadied[name] += median(times[settings]) + overhead
+    shared: list[dict[str, float]] = COMM.bcast([totals, steadied])
     return shared
 
 
-def pooled(results: Sequence[dict[str, float]], name: str) -> Tally:
-    return total([Tally(each[name], each["default"], each["best"]) for each in results])
+class Result(NamedTuple):
+    name: str
+    gainful: bool
+    totals: dict[str, float]
+    steadied: dict[str, float]
+
+
+def show(results: Sequence[Result]) -> None:
+    names = list(results[0].totals)[1:]
+    rows = [
+        [name + " *" * gainful, *(f"{totals[n] / totals['default']:.2f}" for n in names)]
+        for name, gainful, totals, _ in results
+    ]
+    summaries: list[tuple[str, Sequence[Result], Callable[[Tally], str]]] = [
+        ("all", results, lambda tally: f"{tally.tuned / tally.default:.3f}"),
+        ("share on *", [r for r in results if r.gainful], lambda tally: f"{tally.share:.0%}"),
+        ("the rest", [r for r in results if not r.gainful], lambda tally: f"{tally.slowdown:+.1%}"),
+    ]
+    for label, chosen, text in summaries:
+        for how, sums in (
+            ("", [r.totals for r in chosen]),
+            (", steadied", [r.steadied for r in chosen]),
+        ):
+            pooled = (total([Tally(s[n], s["default"], s["best"]) for s in sums]) for n in names)
+            rows += [[f"**{label}**{how}", *map(text, pooled)]] if chosen else []
+    print("Time over the default's. * marks where the grid showed a saving of 10% or more.\n")
+    print_table(["", *names], rows)
 
 
 def main() -> None:
@@ -98,34 +131,19 @@ def main() -> None:
     parser.add_argument("--rivals", action="store_true", help="needs optuna")
     options = parser.parse_args()
     runner = open_runner(options.fields)
-    rows = []
-    gainful: list[dict[str, float]] = []
-    flat: list[dict[str, float]] = []
+    results = []
     for field in runner.setups:
         for seeding, particles, steps in SIZES:
             workload = Workload(particles, steps, seeding, field)
             runner.prepare(workload, math.inf)
             imbalance = runner.time(Settings(), math.inf).measures["imbalance"]
             best, hope = best_fixed(runner, workload)
-            totals = race(
-                runner, replace(workload, imbalance=imbalance), best, options.cycles, options.rivals
-            )
-            (gainful if hope >= 0.1 else flat).append(totals)
-            name = f"{Path(field).name}, {seeding}, {particles:,} x {steps:,}{' *' * (hope >= 0.1)}"
-            ratios = np.array(list(totals.values())[1:]) / totals["default"]
-            rows.append([name, f"{totals['default']:.1f}", *(f"{ratio:.2f}" for ratio in ratios)])
+            known = replace(workload, imbalance=imbalance)
+            totals, steadied = race(runner, known, best, options.cycles, options.rivals)
+            name = f"{field}, {seeding}, {particles:,} x {steps:,}"
+            results.append(Result(name, hope >= 0.1, totals, steadied))
     if COMM.rank == 0:
-        names = list(totals)[1:]
-        summaries: Sequence[tuple[str, Any, Callable[[Tally], str]]] = (
-            ("all", gainful + flat, lambda tally: f"{tally.tuned / tally.default:.3f}"),
-            ("share, on those marked *", gainful, lambda tally: f"{tally.share:.0%}"),
-            ("slowdown, on the rest", flat, lambda tally: f"{tally.slowdown:+.1%}"),
-        )
-        for label, results, show in summaries:
-            if results:
-                rows.append([f"**{label}**", "", *(show(pooled(results, name)) for name in names)])
-        print("Time over the default's. * marks where the grid showed a saving of 10% or more.\n")
-        print_table(["", "default, s", *names], rows)
+        show(results)
 
 
 if __name__ == "__main__":

@@ -54,9 +54,11 @@ def main() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         cycles = {"bare": partial(bare_cycle, stack.enter_context((folder / "bare").open("a")))}
-        for model in parser.parse_args().models:
-            tuner = stack.enter_context(Tuner(model, log=folder / "tuned", strict=True))
-            cycles[model] = partial(tuned_cycle, tuner)
+        for model, learn in itertools.product(parser.parse_args().models, (True, False)):
+            tuner = stack.enter_context(
+                Tuner(model, log=folder / "tuned", learn=learn, strict=True)
+            )
+            cycles[f"{model}, learn={learn}"] = partial(tuned_cycle, tuner)
         rounds = [{name: seconds_each(c) for name, c in cycles.items()} for _ in range(ROUNDS)]
         if COMM.rank == 0:
             if not all(record["predicted_speedup"] for record in read_cycle_log(folder / "tuned")):

@@ -3,7 +3,7 @@
 import numpy as np
 from mpi4py import MPI
 
-from insitu_tune import Settings, Tuner, Workload
+from insitu_tune import ENGINE_KNOBS, Settings, Tuner, Workload
 from insitu_tune.advection import Block, Domain, Seeds, advect
 
 comm = MPI.COMM_WORLD
@@ -14,7 +14,7 @@ block = Block(velocity, origin=(comm.rank, 0, 0), spacing=1 / 32)
 domain = Domain([block], comm=comm, period=(comm.size, None, None))
 seeds = Seeds.region(domain, 5_000)
 
-with Tuner(comm=comm, log="cycles.jsonl") as tuner:
+with Tuner(comm=comm, knobs=ENGINE_KNOBS, log="cycles.jsonl") as tuner:
 
     @tuner.wrap(Workload(particles=5_000, steps=500, seeding="region"))
     def on_cycle(cycle: int, *, settings: Settings) -> None:

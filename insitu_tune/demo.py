@@ -60,7 +60,7 @@ def run_demo(log: Path, cycles: int, comm: Intracomm) -> Iterator[DemoCycle]:
             turn, place = divmod(cycle, len(_WORKLOADS))
             workload = _WORKLOADS[place]
             seeds = field.seeds(workload.particles, workload.seeding, seed=cycle)
-            workload = replace(workload, imbalance=field.imbalance(seeds))
+            workload = replace(workload, imbalance=seeds.imbalance(field.domain))
 
             order = (tuner, None) if (turn + place) % 2 else (None, tuner)
             runs = {which: _timed(field, seeds, workload, which) for which in order}

@@ -87,6 +87,11 @@ class Seeds:
             domain, lambda: Lattice(*_corners(domain, low, high, 1.0), _lattice_shape(shape))
         )
 
+    def imbalance(self, domain: Domain) -> float | None:
+        """The fullest rank's seeds over the mean, for a `Workload`. Collective."""
+        counts = domain.channel.allgather(len(self.positions))
+        return max(counts) * len(counts) / sum(counts) if any(counts) else None
+
     @classmethod
     def _generate(cls, domain: Domain, make_pattern: Callable[[], Pattern]) -> Self:
         with together(domain.channel):

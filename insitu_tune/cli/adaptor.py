@@ -7,7 +7,7 @@ import typer
 
 from insitu_tune.core import adaptors
 
-app = typer.Typer(help="Build or find code that is compiled against other programs.")
+app = typer.Typer(help="Build or find code that other programs link with or load.")
 
 _Name = Annotated[str, typer.Argument(help=f"One of: {', '.join(adaptors.NAMES)}.")]
 
@@ -17,12 +17,17 @@ def build(
     name: _Name,
     prefix: Annotated[
         Path | None,
-        typer.Option(help="Where Viskores or VTK-m is. Default: CONDA_PREFIX, CMAKE_PREFIX_PATH."),
+        typer.Option(
+            help="Where Viskores, VTK-m or MPI is. Default: CONDA_PREFIX, CMAKE_PREFIX_PATH."
+        ),
     ] = None,
     cmake_arg: Annotated[list[str] | None, typer.Option(help="For CMake; repeatable.")] = None,
+    install: Annotated[
+        Path | None, typer.Option(help="Where to put the C interface. Default: the cache.")
+    ] = None,
 ) -> None:
-    """Compile an adaptor, and print the library's path."""
-    print(adaptors.build(name, prefix, cmake_arg or ()))
+    """Compile an adaptor, and print where it is."""
+    print(adaptors.build(name, prefix, cmake_arg or (), install))
 
 
 @app.command()

@@ -76,7 +76,7 @@ def advect(
     advection.advect(loaded.domain, loaded.seeds(64 * comm.size), 1, step_size, kernel=kernel)
     start = given if particles is None else loaded.seeds(particles, seeding)
     count = comm.bcast(particles if given is None else len(given))
-    imbalance = loaded.imbalance(start) if isinstance(start, advection.Seeds) else None
+    imbalance = start.imbalance(loaded.domain) if isinstance(start, advection.Seeds) else None
     workload = Workload(count, steps, seeding, loaded.name, imbalance=imbalance)
 
     how: dict[str, Any] = {"knobs": knobs or ENGINE_KNOBS, "learn": learn, "kernel": kernel}

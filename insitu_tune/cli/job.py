@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import os
-import shutil
 import signal
 import sys
-import sysconfig
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NoReturn
 
+from insitu_tune.cli import launchers
 from insitu_tune.cli.console import pass_terminal_on
 from insitu_tune.core.collective import or_world
-from insitu_tune.core.errors import InputError, InsituTuneError, MissingExtraError
+from insitu_tune.core.errors import InputError, InsituTuneError
+from insitu_tune.core.launched import launched, split_job
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-_SIZE_VARIABLES = ("JSM_NAMESPACE_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "FLUX_JOB_SIZE")
-_RANK_VARIABLES = ("PMIX_RANK", "PALS_RANKID")
-_STEP_TASKS = "SLURM_STEP_NUM_TASKS"
 _STARTED_BY_US = "INSITU_TUNE_STARTED_RANKS"
 _PATIENCE = 20.0  # seconds that a failed rank waits for the others to fail too
+_HEAD_START = 5.0  # seconds for the one process that speaks, where MPI cannot wait for it
 
 
 def join(ranks: int | None, default: int = 1) -> Intracomm:
@@ -31,6 +29,8 @@ def join(ranks: int | None, default: int = 1) -> Intracomm:
     if not _launched() and (ranks or default) > 1:
         _become_launcher(ranks or default)
     world = or_world(None)
+    if cause := split_job(world):
+        raise InputError(cause)
     expected = int(os.environ.get(_STARTED_BY_US, ranks or world.size))
     if world.size != expected:
         raise InputError(
@@ -48,7 +48,7 @@ def join_or_stay_alone(ranks: int | None, command: str | None) -> Intracomm | No
     """As `join`; but to time a command, which starts its own ranks, return None."""
     if command is None:
         return join(ranks)
-    if any(os.environ.get(name, "1") != "1" for name in (*_SIZE_VARIABLES, _STEP_TASKS)):
+    if (launch := launched()) and launch.several:
         raise InputError("with --command, put the launcher in the template, not before insitu-tune")
     # An exception, so that the command's processes are ended too.
     for ending in (signal.SIGTERM, signal.SIGHUP):
@@ -72,6 +72,9 @@ def fail(message: str, status: int, parallel: bool) -> NoReturn:
     if parallel and (_launched() or _running_world()):
         with suppress(InsituTuneError):
             world = or_world(None)
+    if (world.size == 1 if world else parallel) and (launch := launched()) and not launch.speaks:
+        time.sleep(_HEAD_START)  # a launcher may end the job as soon as one process exits
+        sys.exit(status)
     alone = world is not None and not _all_arrive(world)
     if world is None or alone or world.rank == 0:
         print(message, file=sys.stderr, flush=True)
@@ -92,11 +95,7 @@ def abort(status: int) -> NoReturn:
 
 
 def _launched() -> bool:
-    sizes = map(os.environ.get, _SIZE_VARIABLES)
-    # Slurm's batch script is no step, and a shell from `srun --pty` is a step of one task.
-    several_tasks = os.environ.get(_STEP_TASKS, "1") != "1"
-    others = (*_RANK_VARIABLES, _STARTED_BY_US)
-    return any(sizes) or several_tasks or any(name in os.environ for name in others)
+    return launched() is not None or _STARTED_BY_US in os.environ
 
 
 def _running_world() -> Intracomm | None:
@@ -116,19 +115,9 @@ def _all_arrive(world: Intracomm) -> bool:
 
 
 def _become_launcher(ranks: int) -> NoReturn:
-    """Replace this process, so that signals and the exit status need no passing on."""
-    # The mpich wheel's launcher lies beside our own script, in a folder that may not be on PATH.
-    folders = [sysconfig.get_path("scripts"), os.path.dirname(sys.argv[0]), *os.get_exec_path()]
-    path = os.pathsep.join(folders)
-    launcher = shutil.which("mpiexec", path=path) or shutil.which("mpirun", path=path)
-    if launcher is None:
-        raise MissingExtraError(
-            "no mpiexec was found to start the ranks: use your cluster's launcher, "
-            "or install insitu-tune[mpich] (in the checkout: pip install '.[mpich]')"
-        )
     os.environ[_STARTED_BY_US] = str(ranks)
     os.environ.setdefault("OMPI_MCA_rmaps_base_oversubscribe", "1")
     os.environ.setdefault("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
     pass_terminal_on()
     program = [sys.executable, "-P", "-m", "insitu_tune", *sys.argv[1:]]
-    os.execv(launcher, [launcher, "-n", str(ranks), *program])
+    launchers.become(launchers.command_line("mpiexec", launchers.Job(ranks), program))

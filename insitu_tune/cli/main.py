@@ -14,6 +14,7 @@ from insitu_tune.cli import (
     demo,
     export,
     job,
+    launch,
     report,
     suggest,
     sweep,
@@ -26,6 +27,8 @@ from insitu_tune.core.errors import InputError, InsituTuneError, LogError, Model
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 for module in (demo, advect, sweep, assess, export, suggest, table, validate, report):
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
+# Whatever follows the program's name is its own.
+app.command(context_settings={"allow_interspersed_args": False})(launch.launch)
 app.add_typer(adaptor.app, name="adaptor")
 
 _PARALLEL_COMMANDS = ("demo", "advect", "sweep", "validate")

@@ -35,11 +35,6 @@ class LoadedField(NamedTuple):
             return Seeds.whole(self.domain, count, seed=seed)
         return Seeds.region(self.domain, count, *(self.region or ()), seed=seed)
 
-    def imbalance(self, seeds: Seeds) -> float | None:
-        """The fullest rank's share of these seeds, over the mean. Collective."""
-        counts = self.domain.comm.allgather(len(seeds.positions))
-        return max(counts) * len(counts) / sum(counts) if any(counts) else None
-
 
 def load_field(
     source: str,

@@ -49,7 +49,7 @@ class Table(NamedTuple):
 
 def read_table(path: Path, merit: Callable[[list[str]], float]) -> Table:
     """Read with the separator under which the first rows have the most `merit`."""
-    text = _read_text(path)
+    text = read_text(path)
     lines = re.split(r"\r*\n|\r", text)
     try:
         separator = max(
@@ -63,7 +63,8 @@ def read_table(path: Path, merit: Callable[[list[str]], float]) -> Table:
         raise InputError(f"{path} is not a table of text: {error}") from error
 
 
-def _read_text(path: Path) -> str:
+def read_text(path: Path) -> str:
+    """Read a text file in any usual encoding."""
     try:
         content = path.read_bytes()
     except OSError as error:

@@ -9,13 +9,16 @@ _AXIS_LETTERS = ("xyz", "uvw", "012", "123")
 _VELOCITY_NAME = re.compile(r"u|v|vel.*|vec(tors?)?", re.IGNORECASE)
 
 
-def choose_arrays(widths: Mapping[str, int], wanted: str | None, dimensions: int) -> list[str]:
+def choose_arrays(
+    widths: Mapping[str, int], wanted: str | None, dimensions: int, option: str = "--array"
+) -> list[str]:
     """Return one vector array's name, or the names of the components.
 
     Args:
         widths: Each array's number of components.
         wanted: The user's choice: a name, or one a component, separated by commas.
         dimensions: How many components the grid needs.
+        option: What the user calls `wanted`.
     """
     listing = ", ".join(f"{name} ({width})" for name, width in widths.items()) or "none"
     arrays = f"its arrays, with their components: {listing}"
@@ -32,10 +35,10 @@ def choose_arrays(widths: Mapping[str, int], wanted: str | None, dimensions: int
     if not any(_VELOCITY_NAME.fullmatch(name) for (name,) in choices):
         choices += _component_sets([n for n, w in widths.items() if w == 1], dimensions)
     if not choices:
-        raise InputError(f"it has no vectors (name scalar components as --array u,v,w); {arrays}")
+        raise InputError(f"it has no vectors (name scalar components as {option} u,v,w); {arrays}")
     if len(choices) > 1:
         offer = " or ".join(repr(",".join(names)) for names in choices)
-        raise InputError(f"it has several vectors; choose with --array: {offer}")
+        raise InputError(f"it has several vectors; choose with {option}: {offer}")
     return choices[0]
 
 

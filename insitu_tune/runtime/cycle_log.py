@@ -86,7 +86,7 @@ def read_cycle_log(
         with open(path, encoding="utf-8-sig", errors="replace") as file:
             counted = ""
             if last_bytes is not None and status.st_size > last_bytes:
-                file.buffer.seek(status.st_size - last_bytes)
+                os.lseek(file.fileno(), status.st_size - last_bytes, os.SEEK_SET)
                 file.readline()
                 counted = f" of its last {last_bytes:,} bytes"
             for number, line in enumerate(file, start=1):

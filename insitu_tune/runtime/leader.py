@@ -3,8 +3,8 @@
 import logging
 import os
 from dataclasses import fields
-from datetime import UTC, datetime
-from time import perf_counter
+from functools import lru_cache
+from time import gmtime, perf_counter, strftime, time_ns
 from typing import Any
 
 from insitu_tune.core.errors import InputError, InsituTuneError, LogError, describe
@@ -112,18 +112,9 @@ class Leader:
         return self.decision.settings
 
     def finish_cycle(self, timing: Timing) -> None:
-        settings = self.decision.settings
-        baseline = settings == self._knobs.baseline
-        if self._workload and timing.seconds is not None:
-            started = perf_counter()
-            try:
-                if self._learner:
-                    self._learner.observe(settings, timing.seconds, timing.work)
-                self._decision_seconds += perf_counter() - started
-                measures = timing.seconds, timing.work, self._decision_seconds
-                self.savings.add(self._workload, settings, baseline, *measures)
-            except Exception as error:
-                self._fail("learning", error, "that cycle is not learned from")
+        baseline = self.decision.settings == self._knobs.baseline
+        if timing.seconds is not None:
+            self._learn(timing.seconds, timing.work, baseline)
         if self._log:
             try:
                 self._log.append(self._record(timing, baseline))
@@ -141,6 +132,20 @@ class Leader:
         """Return, once, the failure that a strict tuner must raise."""
         error, self._error = self._error, None
         return error
+
+    def _learn(self, seconds: float, work: float | None, baseline: bool) -> None:
+        if not (self._learner and self._workload):
+            self.savings.count(baseline, seconds, self._decision_seconds)
+            return
+        settings, started = self.decision.settings, perf_counter()
+        try:
+            self._learner.observe(settings, seconds, work)
+            self._decision_seconds += perf_counter() - started
+            self.savings.add(
+                self._workload, settings, baseline, seconds, work, self._decision_seconds
+            )
+        except Exception as error:
+            self._fail("learning", error, "that cycle is not learned from")
 
     def _earlier_cycles(self, path: str | os.PathLike[str]) -> list[Cycle]:
         def damaged(error: LogError) -> None:
@@ -165,7 +170,7 @@ class Leader:
         settings = self.decision.settings
         return {
             "cycle": self._cycle,
-            "timestamp": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "timestamp": _timestamp(),
             **(vars(self._workload) if self._workload else _NO_WORKLOAD),
             "batch_size": settings.batch_size,
             "delay_send": settings.delay_send,
@@ -192,3 +197,13 @@ class Leader:
         if topic not in self._warned:
             self._warned.add(topic)
             logger.warning("insitu-tune: warning: %s", message)
+
+
+def _timestamp() -> str:
+    second, nanoseconds = divmod(time_ns(), 10**9)
+    return f"{_to_the_second(second)}.{nanoseconds // 10**6:03d}+00:00"
+
+
+@lru_cache(maxsize=1)  # datetime's own formatting would be a twentieth of a cycle's cost
+def _to_the_second(second: int) -> str:
+    return strftime("%Y-%m-%dT%H:%M:%S", gmtime(second))

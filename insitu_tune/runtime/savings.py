@@ -11,6 +11,7 @@ from insitu_tune.runtime.similar import Similar, hook_of
 
 _Z = 2.2  # a little over the normal 1.96, since timings have long tails and few are compared
 _MOST_UNJUDGED = 0.25  # of the time in tuned cycles, beyond which nothing is claimed
+_SPIKE = 1.3  # times the cycle before
 _STALE = 120  # cycles after the baseline's last, beyond which it says nothing
 
 
@@ -83,17 +84,21 @@ class Savings:
         overhead: float = 0.0,
         run_id: str = "",
     ) -> None:
+        self.count(baseline, seconds, overhead)
+        if seconds and workload.particles and workload.steps and (done := amount(workload, work)):
+            key = run_id, hook_of(workload), work is None
+            if (series := self._series.get(key, workload, COMPARABLE, follow=True)) is None:
+                self._series.add(key, workload, series := _Series())
+            series.add(settings, baseline, seconds, done)
+
+    def count(self, baseline: bool, seconds: float, overhead: float) -> None:
+        """Add a cycle that will have nothing to be compared with."""
         self._cycles += 1
         self._seconds += seconds
         self._overhead += overhead
         if not baseline:
             self._tuned_cycles += 1
             self._tuned_seconds += seconds
-        if seconds and workload.particles and workload.steps and (done := amount(workload, work)):
-            key = run_id, hook_of(workload), work is None
-            if (series := self._series.get(key, workload, COMPARABLE, follow=True)) is None:
-                self._series.add(key, workload, series := _Series())
-            series.add(settings, baseline, seconds, done)
 
     def summary(self) -> Summary:
         saved, variance, judged = _sum([self._settled, *(each.totals() for each in self._series)])
@@ -122,52 +127,89 @@ def _sum(parts: Iterable[_Totals]) -> _Totals:
     return _Totals(*map(sum, zip(*parts, strict=True)))
 
 
-class _Series:
-    """Like workloads. A stretch of tuned cycles is priced at the baseline's cost on either side.
+class _Stretch(NamedTuple):
+    """Tuned cycles in a row, and the price of a unit of work in the baseline's on either side."""
 
-    So each baseline cycle stands for some work, and its noise counts in proportion.
+    before: float | None = None
+    cycles: int = 0
+    seconds: float = 0.0
+    work: float = 0.0
+    after: float | None = None
+
+
+class _Priced(NamedTuple):
+    """Stretches, added up. A baseline cycle's noise counts by the work that stands at its price."""
+
+    counterfactual: float = 0.0
+    seconds: float = 0.0
+    squared_weights: float = 0.0
+    drift: float = 0.0  # a variance
+    latest_weight: float = 0.0  # in seconds, of the baseline cycle that the next stretch shares
+
+    def plus(self, stretch: _Stretch) -> "_Priced":
+        before, cycles, seconds, work, after = stretch
+        ends = sum(price is not None for price in (before, after))
+        if not ends or (ends == 1 and cycles > _STALE):
+            return self
+        first, last = ((price or 0.0) * work / ends for price in (before, after))
+        return _Priced(
+            self.counterfactual + first + last,
+            self.seconds + seconds,
+            self.squared_weights + (self.latest_weight + first) ** 2,
+            self.drift + (ends == 2) * (first - last) ** 2 / 3,
+            last,
+        )
+
+
+class _Series:
+    """Like workloads. Tuned cycles are priced at the baseline's cost on either side of them.
+
+    One spike would misprice a long stretch. So a baseline cycle is replaced by the next if that
+    is much faster, and all prices are raised by what spikes add on average.
     """
 
     def __init__(self) -> None:
-        self._saved = self._judged = 0.0
-        self._squared_weights = self._drift = 0.0  # both in squared seconds
-        self._price: float | None = None  # of a unit of work, in the baseline's latest cycle
-        self._weight = 0.0  # the work that stands at that price so far
-        self._stretch = (0, 0.0, 0.0)  # cycles, seconds and work since then
+        self._priced = _Priced()
+        self._closed = _Stretch()  # the latest, whose closing price may yet be replaced
+        self._follows = False  # whether the baseline's latest cycle gave that price
+        self._price: float | None = None
+        self._cycles, self._seconds, self._work = 0, 0.0, 0.0  # tuned, since then
         self._last: tuple[Settings, float] | None = None
-        self._pairs, self._scatter = 0, 0.0
-        self._first = True
+        self._pairs, self._scatter = 0, 0.0  # of successive cycles with equal settings
+        self._calm = self._spikes = 0.0  # their seconds
 
     def add(self, settings: Settings, baseline: bool, seconds: float, work: float) -> None:
-        price, warming_up, self._first = seconds / work, self._first, False
-        if warming_up and baseline:
-            return
+        price = seconds / work
         if self._last and self._last[0] == settings:
+            ratio = price / self._last[1]
             self._pairs += 1
-            self._scatter += ((price - self._last[1]) / min(price, self._last[1])) ** 2 / 2
-        self._last = None if warming_up else (settings, price)
-        cycles, spent, done = self._stretch
+            self._scatter += min(abs(math.log(ratio)), math.log(_SPIKE)) ** 2 / 2
+            spike = seconds * (1 - 1 / ratio) if ratio > _SPIKE else 0.0
+            self._calm, self._spikes = self._calm + seconds - spike, self._spikes + spike
+        self._last = settings, price
         if not baseline:
-            self._stretch = cycles + 1, spent + seconds, done + work
+            self._cycles += 1
+            self._seconds += seconds
+            self._work += work
             return
-        if self._price is None:
-            self._weight = 0.0
-            if cycles <= _STALE:
-                self._saved, self._judged, self._weight = done * price - spent, spent, done
+        if self._cycles:
+            self._priced = self._priced.plus(self._closed)
+            self._closed, self._follows = self._open(price), True
+            self._cycles, self._seconds, self._work = 0, 0.0, 0.0
+        elif self._follows and self._price and self._price > _SPIKE * price:
+            self._closed = self._closed._replace(after=price)
         else:
-            self._saved += done * (self._price + price) / 2 - spent
-            self._judged += spent
-            self._drift += (done * (self._price - price)) ** 2 / 12
-            self._squared_weights += ((self._weight + done / 2) * self._price) ** 2
-            self._weight = done / 2
-        self._price, self._stretch = price, (0, 0.0, 0.0)
+            self._follows = False
+        self._price = price
 
     def totals(self) -> _Totals:
-        if self._price is None or self._pairs < 3:
+        if self._pairs < 3:
             return _Totals()
-        cycles, spent, done = self._stretch
-        if cycles > _STALE:
-            spent = done = 0.0
-        squared_weights = self._squared_weights + ((self._weight + done) * self._price) ** 2
-        variance = squared_weights * self._scatter / self._pairs + self._drift
-        return _Totals(self._saved + done * self._price - spent, variance, self._judged + spent)
+        priced = self._priced.plus(self._closed).plus(self._open(None))
+        raised = priced.counterfactual * self._spikes / self._calm
+        weights = priced.squared_weights + priced.latest_weight**2
+        variance = weights * self._scatter / self._pairs + priced.drift + (raised / 4) ** 2
+        return _Totals(priced.counterfactual + raised - priced.seconds, variance, priced.seconds)
+
+    def _open(self, after: float | None) -> _Stretch:
+        return _Stretch(self._price, self._cycles, self._seconds, self._work, after)

@@ -18,7 +18,7 @@ def hook_of(workload: Workload) -> Hook:
     return workload.name, workload.flow_field, workload.seeding
 
 
-@dataclass
+@dataclass(eq=False)
 class _Entry(Generic[Kept]):
     particles: int
     steps: int
@@ -35,7 +35,7 @@ class Similar(Generic[Kept]):
     When it is full, what has gone unused for longest is dropped.
     """
 
-    def __init__(self, on_drop: Callable[[Kept], None] = lambda _: None) -> None:
+    def __init__(self, on_drop: Callable[[Kept], None] | None = None) -> None:
         self._groups: dict[Hashable, list[_Entry[Kept]]] = {}
         self._on_drop = on_drop
 
@@ -49,10 +49,13 @@ class Similar(Generic[Kept]):
         if (group := self._groups.pop(key, None)) is None:
             return None
         self._groups[key] = group
-        distances = [entry.distance(workload) for entry in group]
-        if (least := min(distances)) > within:
-            return None
-        group.append(entry := group.pop(distances.index(least)))
+        entry = group[-1]
+        if entry.distance(workload) > within:  # usually it is the one that was used last
+            entry = min(group, key=lambda each: each.distance(workload))
+            if entry.distance(workload) > within:
+                return None
+            group.remove(entry)
+            group.append(entry)
         if follow:
             entry.particles, entry.steps = workload.particles, workload.steps
         return entry.kept
@@ -70,8 +73,9 @@ class Similar(Generic[Kept]):
     def add(self, key: Hashable, workload: Workload, kept: Kept) -> None:
         group = self._groups.setdefault(key, [])
         group.append(_Entry(workload.particles, workload.steps, kept))
-        if len(group) > _MOST_SIZES:
-            self._on_drop(group.pop(0).kept)
+        dropped = [group.pop(0)] if len(group) > _MOST_SIZES else []
         if len(self._groups) > _MOST_KEYS:
-            for entry in self._groups.pop(next(iter(self._groups))):
+            dropped += self._groups.pop(next(iter(self._groups)))
+        for entry in dropped:
+            if self._on_drop:
                 self._on_drop(entry.kept)

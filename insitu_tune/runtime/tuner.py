@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self, SupportsFloat, TypeVar
 
 from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.launched import split_job
 from insitu_tune.core.values import Settings, Workload, as_count
 from insitu_tune.runtime.channel import Channel, Timing
 from insitu_tune.runtime.knobs import Knobs
@@ -58,6 +59,8 @@ class Tuner:
         seed: int = 0,
         strict: bool = False,
     ) -> None:
+        if comm is None and (cause := split_job(or_world(None))):
+            logger.warning("insitu-tune: warning: %s", cause)
         comm = or_world(comm)
         with together(comm):
             variant = as_variant(oracle)

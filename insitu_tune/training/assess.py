@@ -127,10 +127,8 @@ class Assessment:
         for fold in range(fold_of.max() + 1):
             held = fold_of == fold
             seen = replace(samples, runs=[samples.runs[n] for n in np.flatnonzero(~held)])
-            features = recipe.features(seen)  # a field that is left out gets no input
-            rows = samples.encode(features)
-            trained = recipe.train(features, rows[~held], truth[~held], self._seed)
-            predicted[held] = trained.predict(rows[held])
+            trained = recipe.train(seen, truth[~held], self._seed)
+            predicted[held] = trained.predict(samples.encode(trained.features)[held])
             self._fitted += 1
             report(self._fitted)
         errors, variance = truth - predicted, truth.var()

@@ -30,6 +30,7 @@ KINDS = ("agnostic", "sensitive")
 
 
 class Trained(NamedTuple):
+    features: Features | WideFeatures
     scaling: Scaling
     surrogate: Surrogate
 
@@ -46,22 +47,16 @@ class Recipe(NamedTuple):
     def samples(self, runs: Sequence[Run]) -> Samples:
         return select_samples(runs, launch_size=self.technique == "wide")
 
-    def features(self, samples: Samples) -> Features | WideFeatures:
-        wide = self.technique == "wide"
-        return WideFeatures() if wide else samples.features(self.kind == "sensitive")
-
-    def train(
-        self,
-        features: Features | WideFeatures,
-        rows: NDArray[np.float32],
-        targets: NDArray[np.float64],
-        seed: int,
-    ) -> Trained:
-        """Fit the scaling and the model to these rows, and to no others."""
+    def train(self, samples: Samples, targets: NDArray[np.float64], seed: int) -> Trained:
+        """Fit the features, the scaling and the model to these samples, and to no others."""
         module, name = _TRAINERS[self.technique].split(".")
         trainer = getattr(import_module(f"{__package__}.{module}"), name)
+        wide = self.technique == "wide"
+        features = WideFeatures() if wide else samples.features(self.kind == "sensitive")
+        rows = samples.encode(features)
         scaling = Scaling.fit(rows, len(features.logarithms))
-        return Trained(scaling, trainer(scaling.apply(rows), targets, seed))
+        more = {"fields": samples.fields} if wide else {}
+        return Trained(features, scaling, trainer(scaling.apply(rows), targets, seed, **more))
 
 
 PAPER = {f"{name}-{kind}": Recipe(name, kind) for kind in KINDS for name in TECHNIQUES}

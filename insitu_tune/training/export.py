@@ -70,9 +70,8 @@ def _train(
 ) -> tuple[bytes, ModelCard, float]:
     from insitu_tune.training.onnx_file import serialise
 
-    features = recipe.features(samples)
-    rows = samples.encode(features)
-    trained = recipe.train(features, rows, samples.speedups, seed)
+    trained = recipe.train(samples, samples.speedups, seed)
+    rows = samples.encode(features := trained.features)
     scores = {"training_mae": float(np.abs(trained.predict(rows) - samples.speedups).mean())}
     card = ModelCard(name, features, samples.ranges(), samples.machine(), digest, scores, cost)
     content = serialise(trained.surrogate.to_onnx(), trained.scaling, card)

@@ -51,14 +51,16 @@ def fill_gaps(design: Sequence[Trial], count: int) -> list[Trial]:
 
 
 class _Projection:
-    """The leading principal components of the normalised logarithms and the Booleans."""
+    """Of the standardised features, onto the principal components that the counts vary along."""
 
     def __init__(self, logarithms: _Points, booleans: _Points) -> None:
         varies = np.ptp(logarithms, axis=0) > 0
         self._mean = logarithms.mean(axis=0)
         self._deviation = np.where(varies, logarithms.std(axis=0), 1.0)
         centred = np.hstack([self._normalised(logarithms), booleans - booleans.mean(axis=0)])
-        components = np.linalg.svd(centred, full_matrices=False)[2][: varies.sum(), :3]
+        loadings = np.linalg.svd(centred, full_matrices=False)[2][:, :3]
+        # Along a component that is all Booleans there is nothing between the points to fill.
+        components = loadings[np.sort(np.argsort(-(loadings**2).sum(axis=1))[: varies.sum()])]
         largest = np.take_along_axis(components, abs(components).argmax(axis=1)[:, None], axis=1)
         self._components = components * np.where(largest < 0, -1, 1)  # the sign is arbitrary
         self._places = self.project(logarithms)

@@ -67,10 +67,10 @@ def fit(
             tf.while_loop(lambda number: number < batches, train_batch, (0,))
 
         compiled = tf.function(train_epoch, autograph=False, jit_compile=True)
-        column = targets.astype(np.float32)[:, None]
+        columns = targets.astype(np.float32).reshape(count, -1)
         for _ in range(epochs):
             order = np.resize(random.permutation(count), (batches, batch))
-            compiled(inputs[order], column[order])
+            compiled(inputs[order], columns[order])
 
 
 def evaluate(function: Callable[[Any], Any], inputs: NDArray[np.float32]) -> NDArray[Any]:

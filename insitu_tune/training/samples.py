@@ -31,8 +31,12 @@ class Samples:
     def speedups(self) -> NDArray[np.float64]:
         return np.array([run.speedup for run in self.runs], np.float64)
 
+    @property
+    def fields(self) -> list[str]:
+        return [workload_key(run.workload)[0] for run in self.runs]
+
     def features(self, sensitive: bool) -> Features:
-        return Features(tuple(sorted(set(map(_field, self.runs)))) if sensitive else ())
+        return Features(tuple(sorted(set(self.fields))) if sensitive else ())
 
     def encode(self, features: Features | WideFeatures) -> NDArray[np.float32]:
         runs = self.runs
@@ -41,8 +45,7 @@ class Samples:
         counts = [run.workload.particles for run in runs], [run.workload.steps for run in runs]
         batches = np.array([run.settings.batch_size for run in runs], np.float64)
         if isinstance(features, Features):
-            fields = np.array([_field(run) for run in runs])
-            return features.encode(fields, seedings, delays, *counts, batches)
+            return features.encode(np.array(self.fields), seedings, delays, *counts, batches)
         ranks = [run.setup.ranks or 1 for run in runs]
         crowded = [
             crowding(run.workload.seeding, run.measures.get("imbalance") or None, count)
@@ -119,10 +122,6 @@ def workload_key(workload: Workload) -> tuple[str, str, int, int]:
     """What makes two workloads of a corpus the same."""
     field = field_key(workload.flow_field or "")
     return field, workload.seeding, workload.particles, workload.steps
-
-
-def _field(run: Run) -> str:
-    return field_key(run.workload.flow_field or "")
 
 
 def _group(run: Run) -> Hashable:

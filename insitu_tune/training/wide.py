@@ -1,6 +1,8 @@
 """`wide`: a few small networks that predict the log speedup, and how far off that may be."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,34 +11,44 @@ from numpy.typing import NDArray
 from insitu_tune.training.keras_loop import build, evaluate, fit, keras, tf, to_onnx
 
 _MEMBERS = 5
-_HIDDEN = (24, 24)
+_HIDDEN = (32, 24)
 _UPDATES = 12_000
-_LEAST_SCALE = 0.01
-_FLOOR = 0.2  # how much worse than this a setting is does not matter
+_MOST_FIELDS, _LEAST_SAMPLES = 8, 30  # for a field to have an output of its own
+_LEAST_UNCERTAINTY = 0.03
+_FLOOR = 0.3  # how much worse than this a setting is does not matter
+_TYPICAL_NOISE = 0.03
 
 
 class Wide:
-    """Each member fits a Laplace distribution, whose median a spike in a timing hardly moves.
+    """Each member has an output for each flow field in the corpus, and no input that names one.
 
-    The uncertainty adds the members' disagreement, which grows away from the corpus, to the
-    scatter that they predict, which comes of noise and of fields that behave differently.
+    The prediction is the mean of all those outputs, and the uncertainty their spread. So it is
+    unsure where the fields differ, and away from the corpus, where the members do; but not
+    where timings are merely noisy, which is no reason to pass up a gain.
     """
 
     def __init__(
-        self, inputs: NDArray[np.float32], speedups: NDArray[np.float64], seed: int
+        self,
+        inputs: NDArray[np.float32],
+        speedups: NDArray[np.float64],
+        seed: int,
+        fields: Sequence[str] = (),
     ) -> None:
         random = np.random.default_rng(seed)
-        self._width = inputs.shape[1]
-        self._members = [build([self._width, *_HIDDEN, 2], "relu", random) for _ in range(_MEMBERS)]
-        targets = np.log(speedups.clip(_FLOOR))
-        epochs = min(math.ceil(_UPDATES / math.isqrt(len(inputs))), 500)
-        rates = keras.optimizers.schedules.CosineDecay(0.01, epochs * math.isqrt(len(inputs)))
+        self._width, count = inputs.shape[1], len(inputs)
+        heads = _heads(fields or [""] * count)
+        sizes = [self._width, *_HIDDEN, heads.shape[1]]
+        self._members = [build(sizes, "relu", random) for _ in range(_MEMBERS)]
+        targets = np.column_stack([np.log(speedups.clip(_FLOOR)), heads])
+        epochs = min(math.ceil(_UPDATES / math.isqrt(count)), 500)
+        rates = keras.optimizers.schedules.CosineDecay(0.01, epochs * math.isqrt(count))
 
         def optimizer() -> Any:
             return keras.optimizers.AdamW(rates, weight_decay=0.02, global_clipnorm=1.0)
 
         for member in self._members:
-            fit(member, optimizer, _laplace_loss, inputs, targets, epochs, random)
+            rows = random.integers(count, size=count)  # so that thin evidence divides them
+            fit(member, optimizer, _loss, inputs[rows], targets[rows], epochs, random)
 
     def predict(self, inputs: NDArray[np.float32]) -> NDArray[Any]:
         return evaluate(lambda rows: self._combined(rows)[0], inputs)
@@ -46,16 +58,21 @@ class Wide:
 
     def _combined(self, rows: Any) -> tuple[Any, Any]:
         outputs = tf.concat([member(rows) for member in self._members], axis=1)
-        medians, scales = outputs[:, 0::2], _scale(outputs[:, 1::2])
-        median = tf.reduce_mean(medians, axis=1, keepdims=True)
-        variance = tf.reduce_mean((medians - median) ** 2 + scales**2, axis=1, keepdims=True)
-        return tf.exp(median), tf.sqrt(variance)
+        mean = tf.reduce_mean(outputs, axis=1, keepdims=True)
+        variance = tf.reduce_mean(tf.square(outputs - mean), axis=1, keepdims=True)
+        return tf.exp(mean), tf.sqrt(variance + _LEAST_UNCERTAINTY**2)
 
 
-def _scale(raw: Any) -> Any:
-    return _LEAST_SCALE + tf.sigmoid(raw - 2)
+def _heads(fields: Sequence[str]) -> NDArray[np.float64]:
+    """Each sample's weight on each output. A field with none of its own trains them all."""
+    common = [name for name, n in Counter(fields).most_common(_MOST_FIELDS) if n >= _LEAST_SAMPLES]
+    own = np.array([[field == name for name in common or [None]] for field in fields], np.float64)
+    return np.where(own.any(axis=1, keepdims=True), own, 1 / own.shape[1])
 
 
-def _laplace_loss(outputs: Any, targets: Any) -> Any:
-    scale = _scale(outputs[:, 1:])
-    return tf.abs(outputs[:, :1] - targets) / scale + tf.math.log(scale)
+def _loss(outputs: Any, targets: Any) -> Any:
+    """Near the absolute error, which a spike in a timing hardly moves."""
+    errors = tf.sqrt(tf.square(outputs - targets[:, :1]) + _TYPICAL_NOISE**2)
+    # Where a field has no samples, its output stays near the others'.
+    apart = tf.square(outputs - tf.reduce_mean(outputs, axis=1, keepdims=True))
+    return tf.reduce_sum(errors * targets[:, 1:] + 0.02 * apart, axis=1, keepdims=True)

@@ -55,7 +55,7 @@ def test_it_takes_most_of_a_steady_gain():
 
 
 def test_it_follows_a_gain_that_appears_or_vanishes():
-    assert _pooled(CHANGING).share >= 0.65
+    assert _pooled(CHANGING, count=100).share >= 0.65
 
 
 def test_it_loses_little_where_nothing_is_to_be_had():

@@ -3,11 +3,14 @@
 import os
 import pickle
 import shlex
+import shutil
 import subprocess
 import sys
 import sysconfig
 from contextlib import contextmanager
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests/fixtures"
@@ -20,6 +23,22 @@ def launcher(ranks):
     wheel = SCRIPTS / "mpiexec"
     default = shlex.quote(str(wheel)) if wheel.exists() else "mpiexec"
     return [*shlex.split(os.environ.get("INSITU_TUNE_TEST_MPIEXEC", default)), "-n", str(ranks)]
+
+
+def system_launcher(ranks):
+    """For programs that are linked with Debian's Open MPI, whatever mpi4py uses."""
+    if not (path := shutil.which("mpiexec.openmpi")):
+        pytest.skip("there is no mpiexec.openmpi")
+    return [
+        path,
+        "--allow-run-as-root",
+        "--oversubscribe",
+        "--mca",
+        "btl",
+        "self,vader",
+        "-n",
+        ranks,
+    ]
 
 
 @contextmanager

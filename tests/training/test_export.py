@@ -1,4 +1,5 @@
 import hashlib
+import itertools
 import math
 import os
 import sys
@@ -105,14 +106,14 @@ def test_the_shipped_model_comes_from_the_shipped_corpus():
 
 
 def test_wide_chooses_a_launch_size_only_where_it_is_a_knob_and_only_when_sure(tmp_path):
-    """Small launches double the speed of region seeding; with whole seeding it is a toss-up."""
+    """Small launches double the speed of region seeding; with whole, it depends on the field."""
     rows = []
-    for number in range(600):
-        seeding, launch = ("whole", "region")[number % 2], 2 ** (3 + number // 2 % 10)
-        hill = max(1 - abs(math.log(launch / 256)) / 3, 0)
-        toss = (0.7, 1.05, 1.05, 1.5, 1.05 / 1.5)[number // 20 % 5] if seeding == "whole" else 1
-        speedup = toss * (0.9 + 1.1 * hill if seeding == "region" else 1)
-        rows.append(f"f,{seeding},10000,100,all,0,{speedup},2,cpu,{launch}\n")
+    for field, seeding, power, _ in itertools.product(
+        "ab", ("whole", "region"), range(3, 13), range(4)
+    ):
+        hill = max(1 - abs(math.log(2**power / 256)) / 3, 0)
+        speedup = 0.9 + 1.1 * hill if seeding == "region" else {"a": 1.5, "b": 0.8}[field]
+        rows.append(f"{field},{seeding},10000,100,all,0,{speedup},2,cpu,{2**power}\n")
     (path := tmp_path / "corpus.csv").write_text(HEADER[:-1] + ",launch_size\n" + "".join(rows))
     model = load_model(export_models([path], tmp_path, ["wide"])[0].path)
     oracle, region = Oracle(model, knobs=Knobs(ENGINE_KNOBS)), Workload(10_000, 100, "region")

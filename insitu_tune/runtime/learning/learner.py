@@ -102,10 +102,11 @@ class Learner:
             distance, other = kin
             search.inherit(other, doubt=0.6 * (distance / _RELATED) ** 2, follow=distance < _AKIN)
             search.opening = search.incumbent("inherited")
-        elif kin := self._searches.nearest(lambda key: key[0] == hook, workload, _RELATED):
-            search.inherit(kin[1], doubt=0.5, follow=False)  # from another machine: only hints
-        elif advice and advice.reason == "model":
-            search.opening = self._first_step(space, workload, advice)
+        else:
+            if kin := self._searches.nearest(lambda key: key[0] == hook, workload, _RELATED):
+                search.inherit(kin[1], doubt=0.5, follow=False)  # from another machine: only hints
+            if advice and advice.reason == "model":
+                search.opening = self._first_step(space, workload, advice)
         self._searches.add((hook, origin), workload, search)
         return search, advice.caveat if advice else None
 

@@ -11,10 +11,12 @@ from insitu_tune.runtime.learning.trials import Trials
 _MOST_CREDIT, _DEEPEST_DEBT = 3.0, -3.0
 _INCOME, _CHANGE_INCOME = 0.013, 0.006  # each cycle; and once, for each calm one before a change
 _FEE, _USUAL_NOISE = 0.08, 0.05  # on top, so that trials stay few where they lose nothing
+_LONG_REIGN = 500  # cycles with one incumbent, after which the income is less
 _SPIKE_CHARGE = 0.15
 
 _SETTLING = 3  # cycles of the incumbent, before anything is compared with it
-_BLOCK = 4  # its cycles reach the belief this many at a time
+_BLOCK = 6  # its cycles reach the belief this many at a time
+_IDLE = 16  # cycles before looking again, when no trial was worth making
 _AWAY = 3  # the most trials in a row
 _RECHECK, _RECHECK_PER_GAIN = 50, 150  # cycles between runs of the baseline
 
@@ -56,7 +58,7 @@ class Search:
         self._clock = self._believed_at = self._baseline_at = self._changed_at = (
             self._idle_until
         ) = 0
-        self._settled = self._away = 0
+        self._settled = self._away = self._crowned_at = 0
 
     def inherit(self, other: "Search", doubt: float, follow: bool) -> None:
         """Start from what `other` knows, less a share. With `follow`, from its incumbent too."""
@@ -94,7 +96,7 @@ class Search:
     def observe(self, point: Point, cost: float, held: bool = False) -> None:
         """Learn from a cycle. `held` says that `point` was the incumbent then, as a log may."""
         self._clock += 1
-        self._earn(_INCOME)
+        self._earn(_INCOME * (1 if self._clock - self._crowned_at < _LONG_REIGN else 0.4))
         if held and point != self._incumbent:
             self._catch_up()
             self._crown(point)
@@ -122,7 +124,7 @@ class Search:
             self._incumbent, self._pace.noise, self._credit, self._clock
         )
         if proposal is None:
-            self._idle_until = self._clock + 2 * _BLOCK
+            self._idle_until = self._clock + _IDLE
             return None
         self._feared = {proposal.point: proposal.feared}
         if proposal.point == self._baseline:
@@ -233,6 +235,7 @@ class Search:
     def _crown(self, point: Point) -> None:
         self._row = self._trials.add(point, self._incumbent)
         self._incumbent, self._challenger, self._idle_until, self._away = point, None, 0, 0
+        self._crowned_at = self._clock
         self._speedup = math.exp(self._belief.gains(0)[0].item(self._row))
         self._expected = self._belief.expect(self._row)
         self._pace.restart()

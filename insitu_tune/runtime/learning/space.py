@@ -19,7 +19,8 @@ Places = NDArray[np.float64]  # a row for each point
 STRIDE = math.log(4.3)  # the longest step to a size that has not been tried
 _LADDER = sorted({round(2 ** (half / 2)) for half in range(2, 124)})
 _SHORT, _LONG = 0.8, 4.0  # distances over which costs stay alike, in natural logarithms
-_ALIKE = 0.45  # the correlation between two values of a knob that has no order
+# Correlations. Delay send changes what the sizes do; a declared knob more often just adds to it.
+_ACROSS_DELAY, _ACROSS_CHOICES = 0.45, 0.8
 
 
 class _Axis(Protocol):
@@ -77,7 +78,7 @@ class Space:
                 scaled = apart * (math.sqrt(3) / _SHORT)
                 product *= 0.6 * (1 + scaled) * np.exp(-scaled) + 0.4 * np.exp(apart / -_LONG)
             else:
-                product *= np.where(apart, _ALIKE, 1.0)
+                product *= np.where(apart, _ACROSS_DELAY if n == 1 else _ACROSS_CHOICES, 1.0)
         return product
 
     @staticmethod

@@ -1,0 +1,32 @@
+/* Rank 0's calls into the Python decider, insitu_tune/runtime/embedded.py. */
+#ifndef INSITU_TUNE_DECIDER_H
+#define INSITU_TUNE_DECIDER_H
+
+#include "insitu_tune.h"
+
+#define MESSAGE_SIZE 512
+
+typedef struct {
+    int64_t status;
+    insitu_tune_settings settings;
+    char message[MESSAGE_SIZE];
+} reply;
+
+typedef struct decider decider;
+
+#pragma GCC visibility push(hidden)
+
+/* Returns NULL if `out` has an error. */
+decider *decider_start(const insitu_tune_options *options, int ranks, reply *out);
+void decider_choose(decider *self, const insitu_tune_workload *workload, reply *out);
+void decider_finish(decider *self, double seconds, double work, int failed, reply *out);
+void decider_summary(decider *self, reply *out);
+void decider_close(decider *self, reply *out);
+
+/* Sets the status and the message, and returns the status. */
+int set_error(reply *out, int status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,53 @@
+# script-version: 2.0
+"""A ParaView Catalyst script: tuned advection through one channel's mesh.
+
+Its arguments are --config FILE and --channel NAME. Without them it reads INSITU_TUNE_CONFIG and
+INSITU_TUNE_CHANNEL, and without those it takes insitu-tune.toml and "grid".
+"""
+
+import argparse
+import os
+from typing import Any
+
+from paraview import catalyst
+from paraview.simple import TrivialProducer
+from vtkmodules.vtkParallelCore import vtkMultiProcessController
+
+from insitu_tune.hooks import AdvectionHook
+from insitu_tune.hooks.hosted import default_config
+
+_parser = argparse.ArgumentParser(exit_on_error=False)
+_parser.add_argument("--config", default=default_config())
+_parser.add_argument("--channel", default=os.environ.get("INSITU_TUNE_CHANNEL", "grid"))
+_arguments, _ = _parser.parse_known_args(catalyst.get_args())
+
+producer = TrivialProducer(registrationName=_arguments.channel)
+options = catalyst.Options()
+_hooks: list[AdvectionHook] = []
+
+
+def _communicator() -> Any:
+    """The ranks that the simulation gave to Catalyst, which need not be the world."""
+    from mpi4py import MPI
+
+    controller = vtkMultiProcessController.GetGlobalController()
+    if controller is None or not controller.IsA("vtkMPIController"):
+        return MPI.COMM_SELF
+    from vtkmodules.vtkParallelMPI4Py import vtkMPI4PyCommunicator
+
+    return vtkMPI4PyCommunicator.ConvertToPython(controller.GetCommunicator())
+
+
+def catalyst_initialize() -> None:
+    _hooks.append(AdvectionHook(_arguments.config, comm=_communicator()))
+
+
+def catalyst_execute(info: Any) -> None:
+    for hook in _hooks:  # none, if setting up failed and ParaView carried on
+        producer.UpdatePipeline(info.time)
+        hook(producer.GetClientSideObject().GetOutputDataObject(0), info.cycle)
+
+
+def catalyst_finalize() -> None:
+    while _hooks:
+        _hooks.pop().close()

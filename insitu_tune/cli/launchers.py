@@ -1,0 +1,150 @@
+"""The command line of each launcher, for one description of a job."""
+
+import math
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import NamedTuple, NoReturn
+
+from insitu_tune.cli.console import note
+from insitu_tune.core.errors import InputError, MissingExtraError
+
+
+class Job(NamedTuple):
+    ranks: int
+    nodes: int | None = None
+    gpus_per_rank: int = 0
+    cores_per_rank: int | None = None
+
+
+def _jsrun(job: Job) -> list[object]:
+    """Its -n counts resource sets, so each rank gets a set of its own."""
+    cores = job.cores_per_rank or 1
+    words: list[object] = ["-n", job.ranks, "-a", 1, "-c", cores, "-g", job.gpus_per_rank]
+    if job.nodes and job.ranks % job.nodes == 0:
+        words += ["-r", job.ranks // job.nodes]
+    elif job.nodes:
+        note(f"{job.ranks} ranks do not divide among {job.nodes} nodes, so jsrun will place them")
+    words += ["-b", f"packed:{cores}", "-d", "packed"]
+    return [*words, "-l", "gpu-cpu"] if job.gpus_per_rank else words
+
+
+def _per_task(job: Job) -> list[object]:
+    """What srun and flux spell alike."""
+    words: list[object] = ["-N", job.nodes] if job.nodes else []
+    words += ["-n", job.ranks]
+    if job.cores_per_rank:
+        words += ["-c", job.cores_per_rank]
+    return [*words, f"--gpus-per-task={job.gpus_per_rank}"] if job.gpus_per_rank else words
+
+
+def _srun(job: Job) -> list[object]:
+    # Otherwise the other ranks wait for one that has died, until the job's time is up.
+    return [*_per_task(job), "--kill-on-bad-exit=1"]
+
+
+def _flux(job: Job) -> list[object]:
+    return ["run", *_per_task(job), *(["-o", "gpu-affinity=per-task"] if job.gpus_per_rank else [])]
+
+
+def _mpiexec(job: Job) -> list[object]:
+    """Beyond -n, each MPI has its own flags."""
+    if job.gpus_per_rank:
+        note("mpiexec assigns no GPUs: each rank sees its node's, and our kernels pick by rank")
+    words: list[object] = ["-n", job.ranks]
+    if not job.nodes and not job.cores_per_rank:
+        return words
+    each, cores = job.nodes and math.ceil(job.ranks / job.nodes), job.cores_per_rank
+    version = (_version("mpiexec") or "").lower()
+    if any(name in version for name in ("open mpi", "openrte", "open-mpi", "spectrum")):
+        mapping = f"ppr:{each}:node" if each else "slot"
+        return [*words, "--map-by", f"{mapping}:PE={cores}" if cores else mapping]
+    pals = "pals" in version or "PALS_NODEID" in os.environ or "mpiexec version" in version
+    if each:
+        words += ["--ppn" if pals else "-ppn", each]
+    if cores:
+        words += (
+            ["--depth", cores, "--cpu-bind", "depth"] if pals else ["-bind-to", f"core:{cores}"]
+        )
+    return words
+
+
+LAUNCHERS: dict[str, Callable[[Job], list[object]]] = {
+    "jsrun": _jsrun,
+    "srun": _srun,
+    "flux": _flux,
+    "mpiexec": _mpiexec,
+}
+# Flux comes first, since an instance of it may run inside the others' allocations.
+_ALLOCATIONS = {"flux": "FLUX_URI", "jsrun": "LSB_JOBID", "srun": "SLURM_JOB_ID"}
+
+
+def find_launcher() -> str:
+    """That of the allocation that we are in, or else the first that is installed and set up."""
+    installed = [name for name in LAUNCHERS if _path(name)]
+    for name, variable in _ALLOCATIONS.items():
+        if name in installed and variable in os.environ:
+            return name
+    for name in installed:
+        if name != "srun" or _version(name) is not None:  # it fails where there is no cluster
+            return name
+    raise _not_found("launcher (jsrun, srun, flux or mpiexec)")
+
+
+def command_line(
+    launcher: str, job: Job, program: Sequence[str], launcher_arguments: Sequence[str] = ()
+) -> list[str]:
+    if launcher not in LAUNCHERS:
+        raise InputError(f"unknown launcher {launcher!r}; the launchers are {', '.join(LAUNCHERS)}")
+    if job.nodes and job.nodes > job.ranks:
+        raise InputError(f"{job.ranks} ranks cannot fill {job.nodes} nodes")
+    if not program or not program[0] or program[0].startswith("-"):
+        raise InputError("give the program to run after --, as in: launch --ranks 2 -- ./app")
+    # Launchers take a colon to start another program, and some lose an empty argument.
+    if {":", ""} & set(program):
+        program = ["/bin/sh", "-c", f"exec {shlex.join(program)}"]
+    path = _path(launcher)
+    name = launcher if path in (None, shutil.which(launcher)) else path
+    return [str(word) for word in (name, *LAUNCHERS[launcher](job), *launcher_arguments, *program)]
+
+
+def become(words: Sequence[str]) -> NoReturn:
+    """Replace this process, so that signals and the exit status need no passing on."""
+    if (path := shutil.which(words[0])) is None:
+        raise _not_found(words[0])
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execv(path, list(words))
+
+
+def _path(name: str) -> str | None:
+    if name != "mpiexec":
+        return shutil.which(name)
+    # The mpich wheel's launcher lies beside our own script, in a folder that may not be on PATH.
+    folders = [sysconfig.get_path("scripts"), os.path.dirname(sys.argv[0]), *os.get_exec_path()]
+    path = os.pathsep.join(folders)
+    return shutil.which("mpiexec", path=path) or shutil.which("mpirun", path=path)
+
+
+def _version(name: str) -> str | None:
+    with suppress(OSError, subprocess.SubprocessError):
+        asked = [_path(name) or name, "--version"]
+        return subprocess.check_output(
+            asked, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT, text=True, timeout=10
+        )
+    return None
+
+
+def _not_found(what: str) -> MissingExtraError:
+    if "mpiexec" not in what:
+        return MissingExtraError(f"{what} was not found on PATH")
+    return MissingExtraError(
+        f"no {what} was found to start the ranks: use your cluster's launcher, "
+        "or install insitu-tune[mpich] (in the checkout: pip install '.[mpich]')"
+    )

@@ -1,0 +1,6 @@
+"""Tuned advection inside a simulation: one hook, for Blocks, Conduit Blueprint and VTK."""
+
+from insitu_tune.hooks.hook import AdvectionHook
+from insitu_tune.hooks.meshes import to_blocks
+
+__all__ = ["AdvectionHook", "to_blocks"]

@@ -1,0 +1,44 @@
+"""A Conduit node, or what stands for one, as nested dicts. Arrays are not copied."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from insitu_tune.core.errors import InputError
+
+
+def is_node(value: object) -> bool:
+    """Catalyst has its own copy of Conduit's class, so there is no one type to test for."""
+    return hasattr(value, "number_of_children") and hasattr(value, "child")
+
+
+def as_tree(value: Any) -> Any:
+    """Dicts may have paths for keys, as in `{"coordsets/coords/type": "uniform"}`."""
+    if is_node(value):
+        children = [value.child(n) for n in range(value.number_of_children())]
+        if not children:
+            leaf = value.value()
+            return {} if leaf is None or is_node(leaf) else leaf
+        names = value.child_names() or map(str, range(len(children)))  # a list has none
+        return {name: as_tree(child) for name, child in zip(names, children, strict=True)}
+    if not isinstance(value, Mapping):
+        return value
+    tree: dict[str, Any] = {}
+    for path, child in value.items():
+        *parents, name = str(path).strip("/").split("/")
+        branch = tree
+        for parent in parents:
+            branch = branch.setdefault(parent, {})
+        child = as_tree(child)
+        merging = isinstance(child, dict) and isinstance(branch.get(name), dict)
+        branch[name] = branch[name] | child if merging else child
+    return tree
+
+
+def fetch(tree: Any, path: str, default: Any = ...) -> Any:
+    for name in path.split("/"):
+        if not isinstance(tree, dict) or name not in tree:
+            if default is ...:
+                raise InputError(f"the Blueprint mesh lacks {path}")
+            return default
+        tree = tree[name]
+    return tree

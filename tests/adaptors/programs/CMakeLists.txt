@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.18)
+project(programs C Fortran)
+
+find_package(InsituTune REQUIRED)
+find_package(MPI REQUIRED)
+add_executable(in_c in_c.c)
+target_link_libraries(in_c PRIVATE InsituTune::C MPI::MPI_C m)
+add_executable(in_fortran in_fortran.f90)
+target_link_libraries(in_fortran PRIVATE InsituTune::Fortran MPI::MPI_Fortran)
+add_library(hosted MODULE in_c.c)
+target_link_libraries(hosted PRIVATE InsituTune::C MPI::MPI_C m)

@@ -1,0 +1,134 @@
+"""The C interface, built as a user would and run on two ranks of the system's MPI."""
+
+import os
+import shutil
+import sys
+
+import pytest
+
+from insitu_tune.runtime.cycle_log import read_cycle_log
+from tests.support.jobs import ROOT, cli, run, succeeded, system_launcher
+
+SYSTEM = {"PATH": "/usr/local/bin:/usr/bin:/bin"}  # not the mpich wheel, which has no Fortran
+
+
+def _build(source, folder, *prefixes):
+    path = f"-DCMAKE_PREFIX_PATH={';'.join(map(str, prefixes))}"
+    succeeded(run(["cmake", "-S", source, "-B", folder, path], SYSTEM))
+    succeeded(run(["cmake", "--build", folder], SYSTEM, timeout=240))
+    return folder
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    if missing := [
+        n
+        for n in ("cmake", "mpicc", "mpifort", "gfortran")
+        if not shutil.which(n, path=SYSTEM["PATH"])
+    ]:
+        pytest.skip(f"the system has no {missing[0]}")
+    folder = tmp_path_factory.mktemp("with space")
+    warnings = "--cmake-arg=-DCMAKE_C_FLAGS=-Wall -Wextra -Werror"
+    done = cli("adaptor", "build", "c", "--install", folder, warnings, env=SYSTEM)
+    assert succeeded(done).stdout == f"{folder}\n"
+    return folder
+
+
+@pytest.fixture(scope="module")
+def programs(installed, tmp_path_factory):
+    return _build(ROOT / "tests/adaptors/programs", tmp_path_factory.mktemp("build"), installed)
+
+
+@pytest.fixture
+def in_c(programs, tmp_path):
+    def in_c(*arguments, **env):
+        return succeeded(
+            run([*system_launcher(2), programs / "in_c", *arguments], env, cwd=tmp_path)
+        )
+
+    return in_c
+
+
+def test_c_learns_and_resumes_and_leaves_the_process_as_it_was(in_c, tmp_path):
+    done = in_c("learns", "default")
+    summary, resumed = done.stdout.splitlines()
+    assert ("Tuning saved" in summary, resumed, done.stderr) == (True, "100 4", "")
+    first = next(read_cycle_log(tmp_path / "cycles.jsonl"))
+    expected = {"ranks": 2, "flow_field": "é", "name": "lines", "work": 20, "model": "default"}
+    assert first.items() >= expected.items()
+    assert first["seconds"] >= 1  # rank 1's
+
+
+@pytest.mark.parametrize(
+    ("env", "cause"),
+    [
+        ({"INSITU_TUNE_LIBPYTHON": "/absent.so"}, "cannot be loaded"),
+        ({"PYTHONHOME": "/absent"}, "cannot start"),
+        ({"INSITU_TUNE_PYTHON": os.path.realpath(sys.executable), "PYTHONPATH": ""}, "No module"),
+    ],
+)
+def test_without_python_every_rank_gets_the_baseline(in_c, env, cause):
+    done = in_c("learns", **env)
+    assert done.stdout.splitlines()[-1] == "0 1"
+    warnings = [
+        line for line in done.stderr.splitlines() if line.startswith("insitu-tune: warning")
+    ]
+    assert [cause in line for line in warnings] == [True] * 2  # once for each of its two tuners
+    lines = in_c("strict", **env).stdout.splitlines()
+    assert [(line[0], cause in line) for line in lines] == [("4", True)] * 2
+
+
+def test_a_broken_model_or_log_warns_or_is_every_ranks_status(in_c):
+    done = in_c("learns", "absent.onnx")
+    assert (done.stdout.splitlines()[-1], done.stderr.count("absent.onnx")) == ("100 4", 2)
+    for model, status, cause in (("absent.onnx", "2", "absent.onnx"), ("default", "3", "No space")):
+        lines = in_c("strict", model).stdout.splitlines()
+        assert [(line[0], cause in line) for line in lines] == [(status, True)] * 2
+
+
+@pytest.mark.parametrize("culprit", [0, 1])
+def test_a_rank_that_gives_up_waits_for_no_one(in_c, tmp_path, culprit):
+    in_c("abandons", culprit)
+    assert [record["failed"] for record in read_cycle_log(tmp_path / "cycles.jsonl")] == [True] * 2
+
+
+def test_misuse_gives_a_status(in_c):
+    assert in_c("misused").stderr == ""
+
+
+_HOST = """
+import ctypes, logging, sys
+logging.basicConfig(level=logging.INFO)
+assert ctypes.CDLL(sys.argv[1], ctypes.RTLD_GLOBAL).hosted() == 0
+print("alive", "insitu_tune" in sys.modules)
+"""
+
+
+def test_a_live_interpreter_is_used_and_left_running(programs, tmp_path):
+    host = [sys.executable, "-c", _HOST, programs / "libhosted.so"]
+    done = succeeded(run([*system_launcher(2), *host], cwd=tmp_path))
+    assert all(text in done.stdout for text in ("100 4", "True", "False"))
+    assert "INFO:insitu_tune:cycle 59" in done.stderr
+
+
+def test_fortran(programs, tmp_path):
+    done = succeeded(run([*system_launcher(2), programs / "in_fortran"], cwd=tmp_path))
+    assert "Tuning saved" in done.stdout
+    records = list(read_cycle_log(tmp_path / "cycles.jsonl"))
+    assert {
+        (r["name"], r["seeding"], r["work"], r["seconds"] * r["extra"]["threads"]) for r in records
+    } == {("lines", "region", 10, 2)}
+    assert sum(record["extra"] == {"threads": 4} for record in records) > 40
+
+
+def test_the_viskores_example(installed, tmp_path):
+    if not (prefix := os.environ.get("INSITU_TUNE_TEST_VISKORES")):
+        pytest.skip("INSITU_TUNE_TEST_VISKORES does not name the folder that Viskores is in")
+    built = _build(ROOT / "examples/viskores_mpi", tmp_path / "build", installed, prefix)
+    done = succeeded(run([*system_launcher(2), built / "tuned_viskores"], cwd=tmp_path))
+    choices, answers = zip(
+        *(line.split(":") for line in done.stdout.splitlines()[:20]), strict=True
+    )
+    assert len(set(choices)) > 2
+    assert set(answers) == {" mean x -0.1865"}  # two radians round from a mean radius of 0.448
+    assert len(list(read_cycle_log(tmp_path / "cycles.jsonl"))) == 20

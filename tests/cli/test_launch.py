@@ -1,0 +1,146 @@
+import json
+import os
+import shlex
+import shutil
+import signal
+import sys
+
+import pytest
+
+from insitu_tune.runtime.cycle_log import read_cycle_log
+from tests.support.jobs import (
+    PROGRAM,
+    ROOT,
+    SCRIPTS,
+    assert_one_line_error,
+    cli,
+    launcher,
+    run,
+    started,
+    succeeded,
+    system_launcher,
+)
+
+PAPER = ["--ranks", "64", "--gpus-per-rank", "1", "--cores-per-rank", "7"]
+AWKWARD = ["a b", "", ":", "$HOME", "it's", "--ranks", "*", "é\n"]
+ECHO = [sys.executable, "-c", "import json, sys; print(end=json.dumps(sys.argv[1:]) + chr(10))"]
+ADVECT = shlex.split("advect tank:8 --particles 200 --steps 10 --step-size 1 --out a.csv --log log")
+
+
+@pytest.fixture
+def stand_ins(tmp_path):
+    """An environment with jsrun, flux and srun."""
+    (folder := tmp_path / "bin").mkdir()
+    for name in ("jsrun", "flux", "srun"):
+        words = shlex.join([sys.executable, str(ROOT / "tests/support/stand_in.py"), name])
+        (folder / name).write_text(f'#!/bin/sh\nexec {words} "$@"\n')
+        (folder / name).chmod(0o755)
+    path = os.pathsep.join([str(folder), str(SCRIPTS), os.environ["PATH"]])
+    return {"PATH": path, "STAND_IN_MPIEXEC": shlex.join(launcher(1)[:-2])}
+
+
+@pytest.mark.parametrize(
+    ("flags", "line"),
+    [
+        ("jsrun", "jsrun -n 64 -a 1 -c 7 -g 1 -b packed:7 -d packed -l gpu-cpu"),
+        ("jsrun --nodes 16", "jsrun -n 64 -a 1 -c 7 -g 1 -r 4 -b packed:7 -d packed -l gpu-cpu"),
+        ("jsrun --nodes 11", "jsrun -n 64 -a 1 -c 7 -g 1 -b packed:7 -d packed -l gpu-cpu"),
+        ("srun --nodes 8", "srun -N 8 -n 64 -c 7 --gpus-per-task=1 --kill-on-bad-exit=1"),
+        (
+            "flux --launcher-arg -v",
+            "flux run -n 64 -c 7 --gpus-per-task=1 -o gpu-affinity=per-task -v",
+        ),
+    ],
+)
+def test_the_papers_job(flags, line):
+    done = cli("launch", *PAPER, "--launcher", *flags.split(), "--dry-run", "--", "./app", "a b;")
+    assert succeeded(done).stdout == f"{line} ./app 'a b;'\n"
+
+
+@pytest.mark.mpi
+@pytest.mark.parametrize("name", ["jsrun", "flux"])
+@pytest.mark.parametrize("words", [AWKWARD, AWKWARD[3:]])
+def test_arguments_reach_each_rank_whole(stand_ins, name, words):
+    flags = ["launch", "--launcher", name, "--ranks", "2", "--gpus-per-rank", "1"]
+    lines = succeeded(cli(*flags, "--", *ECHO, *words, env=stand_ins)).stdout.splitlines()
+    job = {"ranks": 2, "nodes": None, "cores": 1, "gpus": 1}
+    assert list(map(json.loads, lines)) == [job, words, words]
+    printed = succeeded(cli(*flags, "--dry-run", *ECHO, *words, env=stand_ins)).stdout
+    assert succeeded(run(["sh", "-c", printed], stand_ins)).stdout.splitlines() == lines
+
+
+def test_the_launcher_of_the_allocation_is_found(stand_ins):
+    for variables, name in [
+        ({"SLURM_JOB_ID": "1"}, "srun"),
+        ({"SLURM_JOB_ID": "1", "FLUX_URI": "local://x"}, "flux"),
+        ({"LSB_JOBID": "1"}, "jsrun"),
+        ({"PATH": str(SCRIPTS)}, "mpiexec"),
+    ]:
+        done = cli("launch", "--ranks", "2", "--dry-run", "app", env=stand_ins | variables)
+        assert succeeded(done).stdout.split()[0].endswith(name)
+
+
+def test_exit_status_and_signals_pass_through():
+    start = [*PROGRAM, "launch", "--launcher", "mpiexec", "--ranks", "1", "--nodes", "1", "--"]
+    assert run([*start, "sh", "-c", "exit 7"]).returncode == 7
+    script = "trap 'echo told; exit 3' TERM; echo ready; while :; do sleep 0.1; done"
+    with started([*start, "sh", "-c", script]) as process:
+        assert process.stdout.readline() == "ready\n"
+        process.send_signal(signal.SIGTERM)
+        assert "told" in process.communicate(timeout=30)[0]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--launcher aprun --ranks 2 app", "unknown launcher"),
+        ("--launcher jsrun --ranks 2 app", "jsrun was not found"),
+        ("--ranks 2 --nodes 3 app", "cannot fill"),
+        ("--ranks 0 app", "--ranks"),
+        ("--ranks 2", "Missing argument"),
+    ],
+)
+def test_bad_input(flags, cause):
+    assert_one_line_error(cli("launch", *flags.split()), cause)
+
+
+@pytest.mark.parametrize(
+    ("script", "nodes", "gpus"),
+    [("summit.lsf", 16, 1), ("frontier.sbatch", 8, 1), ("perlmutter.sbatch", 16, 0)],
+)
+def test_the_batch_scripts_ask_for_64_ranks_and_use_flags_that_exist(
+    stand_ins, script, nodes, gpus
+):
+    env = stand_ins | {"STAND_IN_HELP": "1", "SLURM_ARRAY_TASK_ID": "2"}
+    asked, usage = succeeded(run(["bash", ROOT / "examples/batch" / script], env)).stdout.split(
+        "\n", 1
+    )
+    assert json.loads(asked).items() >= {"ranks": 64, "nodes": nodes, "gpus": gpus}.items()
+    assert "Usage" in usage
+
+
+def test_the_launcher_of_another_mpi_is_named_once_and_nothing_runs(tmp_path):
+    system_launcher(3)  # skips without Open MPI
+    done = cli(*ADVECT, ranks=3, env={"MPI4PY_LIBMPI": "libmpi.so.40"}, cwd=tmp_path)
+    assert_one_line_error(done, "MPICH's mpiexec, started 3", "world of one", "loaded Open MPI")
+    assert not os.listdir(tmp_path)
+
+
+def test_under_a_real_slurm(tmp_path):
+    if not (shutil.which("slurmctld") and shutil.which("ip") and os.geteuid() == 0):
+        pytest.skip("it needs slurmctld, slurmd, srun and ip, and root for a network namespace")
+    (state := tmp_path / "slurm").mkdir()
+    start = shlex.join(
+        [*PROGRAM, "launch", "--ranks", "2", "--nodes", "1", "--cores-per-rank", "2"]
+    )
+    script = f"""
+        {start} --launcher-arg=--mpi=pmi2 -- {shlex.join([*PROGRAM, *ADVECT])} > /dev/null
+        {start} -- {shlex.join([*ECHO, *AWKWARD])}
+        {start} -- sh -c 'exit 7' 2> /dev/null; echo $?
+        {start} --launcher-arg=--mpi=none -- {shlex.join([*PROGRAM, *ADVECT])}
+    """
+    apart = ["unshare", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc", "bash"]
+    done = run([*apart, ROOT / "tests/support/slurm.sh", state, "sh", "-c", script], cwd=tmp_path)
+    assert list(map(json.loads, done.stdout.splitlines())) == [AWKWARD, AWKWARD, 7], done.stderr
+    assert [record["ranks"] for record in read_cycle_log(tmp_path / "log")] == [2]
+    assert_one_line_error(done, "srun started 2", "world of one", "--mpi=pmi2")

@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+
+from insitu_tune import InputError
+from insitu_tune.hooks import AdvectionHook
+from insitu_tune.runtime.cycle_log import read_cycle_log
+from tests.support.jobs import on_ranks
+from tests.support.meshes import (
+    OPTIONS,
+    SEEDS,
+    assert_ends,
+    assert_written,
+    blueprint,
+    vtk_grid,
+    write_config,
+)
+
+
+def _on_part_of_the_job(world, folder):
+    """World rank 0 takes no part, and the hook's own rank 0 has no mesh."""
+    comm = world.Split(world.rank > 0)
+    if world.rank > 0:
+        with AdvectionHook(folder / "insitu-tune.toml", comm=comm) as hook:
+            for cycle in range(3, 9):
+                mesh = blueprint(comm.rank - 1) | {"state": {"cycle": cycle}} if comm.rank else {}
+                assert (hook(mesh) is None) == cycle % 2
+    world.Barrier()
+
+
+@pytest.mark.mpi
+def test_it_tunes_advects_logs_and_writes_on_a_sub_communicator(tmp_path):
+    write_config(tmp_path, 'model = "none"')
+    assert on_ranks(4, _on_part_of_the_job, tmp_path).stderr == ""
+    assert_written(tmp_path, [4, 6, 8])
+    records = list(read_cycle_log(tmp_path / "cycles.jsonl"))
+    assert [(r["ranks"], r["particles"], r["work"]) for r in records] == [(3, 3, 300)] * 3
+
+
+def _one_rank_has_a_bad_mesh(comm):
+    from vtkmodules.vtkFiltersCore import vtkAppendFilter
+
+    (unstructured := vtkAppendFilter()).AddInputData(vtk_grid(1))
+    unstructured.Update()
+    with AdvectionHook(comm=comm, **OPTIONS) as hook:
+        with pytest.raises(InputError, match="vtkUnstructuredGrid") as caught:
+            hook([vtk_grid(0), unstructured.GetOutput()][comm.rank])
+        assert len(set(comm.allgather(str(caught.value)))) == 1
+        assert_ends(hook(vtk_grid(comm.rank)))
+    with pytest.raises(InputError, match=r"absent\.toml"):
+        AdvectionHook("absent.toml", comm=comm)
+
+
+@pytest.mark.mpi
+def test_an_error_is_the_same_on_every_rank_and_the_run_can_go_on():
+    on_ranks(2, _one_rank_has_a_bad_mesh)
+
+
+def test_a_file_as_windows_saves_it_with_paths_from_its_own_folder(tmp_path):
+    np.savetxt(tmp_path / "my seeds.csv", SEEDS, delimiter=";", header="x;y;z")
+    text = 'Seeds = "my seeds.csv"\nsteps = 1e2\nstep-size = 0.03\nmodel = "none"\n'
+    text += 'output = "{x}/at {cycle:3}.npz"\nperiod = [0, 0, 0]'
+    (tmp_path / "a.toml").write_text(text, "utf-16", newline="\r\n")
+    with AdvectionHook(tmp_path / "a.toml", every=10) as hook:
+        due = [cycle for cycle in (5, 15, 17, 25) if hook([blueprint(0), blueprint(1)], cycle)]
+    assert due == [15, 25]
+    assert len(np.load(tmp_path / "{x}/at  25.npz")["ids"]) == 3
+
+
+def test_particles_are_scattered_in_a_region_and_launch_size_is_tuned_too(tmp_path):
+    options = {"particles": 500, "region": [[0.9, 0.4, 0.1], [1.1, 0.6, 0.2]], "seeds": None}
+    with AdvectionHook(**OPTIONS | options, log=tmp_path / "log") as hook:
+        results = [hook([blueprint(0), blueprint(1)]).gather() for _ in range(25)]
+    assert all(np.array_equal(each.positions, results[0].positions) for each in results)
+    assert np.ptp(results[0].positions[:, 2]) == pytest.approx(0.1, abs=0.01)
+    assert any(record["launch_size"] for record in read_cycle_log(tmp_path / "log"))
+
+
+def test_output_that_fails_in_mid_run_gives_one_warning(tmp_path, caplog):
+    with AdvectionHook(**OPTIONS, output=tmp_path / "out/ends.csv") as hook:
+        (tmp_path / "out").touch()
+        for _ in range(2):
+            assert_ends(hook([blueprint(0), blueprint(1)]))
+    assert ["cannot write" in message for message in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"evry": 2}, "did you mean every"),
+        ({"every": 0}, "every must be"),
+        ({"particles": 5}, "either particles"),
+        ({"seeds": [[1, 2, 3, 4]]}, "list of points"),
+        ({"region": [[0, 0, 0], [1, 1, 1]]}, "region must be"),
+        ({"output": "ends.txt"}, "must end in"),
+        ({"kernel": "abacus"}, "kernel"),
+        ({"learn": "no"}, "true or false"),
+    ],
+)
+def test_bad_options_are_refused_at_once(options, cause):
+    with pytest.raises(InputError, match=cause):
+        AdvectionHook(**OPTIONS | options)

@@ -1,0 +1,157 @@
+import gc
+import itertools
+import weakref
+
+import numpy as np
+import pytest
+from vtkmodules import vtkCommonCore, vtkCommonDataModel
+from vtkmodules.numpy_interface.dataset_adapter import WrapDataObject
+from vtkmodules.util.numpy_support import vtk_to_numpy
+
+from insitu_tune import InputError
+from insitu_tune.advection import Block
+from insitu_tune.hooks import AdvectionHook, to_blocks
+from tests.support.meshes import (
+    EVEN,
+    OPTIONS,
+    assert_ends,
+    blueprint,
+    lines_of,
+    values_on,
+    vtk_grid,
+)
+
+BOTH = (False, True)
+
+
+@pytest.fixture
+def hook():
+    with AdvectionHook(**OPTIONS) as hook:
+        yield hook
+
+
+@pytest.mark.parametrize("ghosts", [None, "ascent_ghosts", "vtkGhostType"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_blueprint_dicts_are_read_in_place(hook, ghosts, dtype):
+    for uneven, on_cells, separate in itertools.product(BOTH, BOTH, BOTH):
+        how = {"uneven": uneven, "on_cells": on_cells, "separate": separate, "dtype": dtype}
+        domains = {f"domain_{half}": blueprint(half, ghosts=ghosts, **how) for half in (0, 1)}
+        assert_ends(hook(domains | {"empty": {}}))
+        given = domains["domain_0"]["fields"]["velocity"]["values"].values()
+        assert all(map(np.shares_memory, to_blocks(domains)[0].velocity, given))
+
+
+def test_other_spellings_of_a_blueprint_field(hook):
+    def spelt(change):
+        domains = [blueprint(half) for half in (0, 1)]
+        for half, domain in enumerate(domains):
+            change(domain["fields"], values_on(lines_of(half)))
+        return domains
+
+    def rows(fields, values):
+        fields["velocity"]["values"] = values
+
+    def mixed(fields, values):
+        u, v, w = values.T
+        fields["velocity"]["values"] = {
+            "a": u.astype(">f8"),
+            "b": v.tolist(),
+            "c": w.reshape(9, 9, 9),
+        }
+
+    def scalars(fields, values):
+        vector = fields.pop("velocity")
+        fields |= {f"vel_{a}": vector | {"values": v} for a, v in zip("xyz", values.T, strict=True)}
+
+    def padded(fields, values):
+        grids = np.pad(values.T.reshape(3, 9, 9, 9), [(0, 0), (1, 0), (0, 2), (3, 1)])
+        fields["velocity"]["values"] = dict(zip("uvw", grids.reshape(3, -1), strict=True))
+        fields["velocity"] |= {"offsets": [3, 0, 1], "strides": [1, 13, 13 * 11]}
+
+    def paths(tree, prefix=""):
+        for key, value in tree.items():
+            yield from (
+                paths(value, f"{prefix}{key}/")
+                if isinstance(value, dict)
+                else [(prefix + key, value)]
+            )
+
+    for change in (rows, mixed, scalars, padded):
+        assert_ends(hook(spelt(change)))
+    assert_ends(hook([dict(paths(blueprint(half))) for half in (0, 1)]))
+
+
+@pytest.mark.parametrize("ghosts", [0, 2])
+def test_vtk_data_sets_are_read_in_place(hook, ghosts):
+    for uneven, on_cells in itertools.product(BOTH, BOTH):
+        grids = [vtk_grid(half, uneven=uneven, on_cells=on_cells, ghosts=ghosts) for half in (0, 1)]
+        composite = vtkCommonDataModel.vtkMultiBlockDataSet()
+        for place, grid in zip((0, 2, 3), [*grids, vtkCommonDataModel.vtkPolyData()], strict=True):
+            composite.SetBlock(place, grid)
+        assert_ends(hook(composite))
+        assert_ends(hook(list(map(WrapDataObject, grids))))
+        held = grids[0].GetCellData() if on_cells else grids[0].GetPointData()
+        assert np.shares_memory(
+            to_blocks(grids)[0].velocity[0], vtk_to_numpy(held.GetArray("velocity"))
+        )
+
+
+def test_a_vtk_array_with_separate_components(hook):
+    grids = [vtk_grid(half) for half in (0, 1)]
+    for grid in grids:
+        separate = vtkCommonCore.vtkSOADataArrayTemplate["float64"]()
+        separate.DeepCopy(grid.GetPointData().GetArray("velocity"))
+        grid.GetPointData().AddArray(separate)
+    assert_ends(hook(grids))
+
+
+def test_the_arrays_are_neither_changed_nor_kept(hook):
+    domains = [blueprint(half, separate=True, on_cells=True) for half in (0, 1)]
+    arrays = [a for domain in domains for a in domain["fields"]["velocity"]["values"].values()]
+    before, watched = [array.copy() for array in arrays], list(map(weakref.ref, arrays))
+    gc.disable()
+    try:
+        result = hook(domains)
+        assert all(map(np.array_equal, arrays, before))
+        del domains, arrays
+        assert [reference() for reference in watched] == [None] * 6
+    finally:
+        gc.enable()
+    assert_ends(result)
+
+
+def _changed(**changes):
+    domain = blueprint(0, ghosts="ascent_ghosts" if "blank" in changes else None)
+    if changes.pop("blank", False):
+        domain["fields"]["ascent_ghosts"]["values"].reshape(8, 8, 12)[4, 4, 5] = 2
+    return domain | {path.replace("__", "/"): value for path, value in changes.items()}
+
+
+def _curved():
+    z, y, x = (grid.ravel() for grid in np.meshgrid(EVEN, EVEN, EVEN, indexing="ij"))
+    return _changed(
+        coordsets__coords={"type": "explicit", "values": {"x": x + y**2 / 9, "y": y, "z": z}},
+        topologies__mesh={"type": "structured", "elements": {"dims": dict.fromkeys("ijk", 8)}},
+    )
+
+
+@pytest.mark.parametrize(
+    ("mesh", "cause"),
+    [
+        (_changed(topologies__mesh__type="unstructured"), "'mesh' is unstructured"),
+        (_curved(), "curvilinear"),
+        (_changed(coordsets__coords__spacing={"dr": 1.0}), "cylindrical"),
+        ([blueprint(1), _changed(coordsets__coords__spacing={"dx": 0.05})], "resolution"),
+        (_changed(blank=True), "AMR"),
+        (_changed(coordsets__coords__dims={"i": 8}), "729 values"),
+        (_changed(fields__velocity__offsets=[0, 0, 1]), "reach outside"),
+        (_changed(fields__wind=blueprint(0)["fields"]["velocity"]), "choose with field"),
+        (_changed(fields__velocity__topology="other"), "lacks topologies/other"),
+        (_changed(coordsets__coords__origin={"x": "left"}), "malformed"),
+        (np.zeros((4, 4, 4, 3)), "not ndarray"),
+        (Block(np.zeros((4, 4))), "velocity must be"),
+    ],
+)
+def test_a_mesh_that_we_cannot_take_is_named(hook, mesh, cause):
+    with pytest.raises(InputError, match=cause):
+        hook(mesh)
