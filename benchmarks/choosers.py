@@ -11,14 +11,18 @@ from numpy.typing import NDArray
 from insitu_tune import Settings, Workload
 from insitu_tune.core.features import Features
 from insitu_tune.core.model_card import ModelCard, Ranges
+from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.learning import Learner
 from insitu_tune.runtime.model import Model
 from insitu_tune.runtime.oracle import Oracle
+from insitu_tune.runtime.table import LookupTable
 
 
 class Ours:
-    def __init__(self, seed: int, model: Model | None = None) -> None:
-        self.learner = Learner(oracle=Oracle(model) if model else None, seed=seed)
+    def __init__(
+        self, seed: int, model: Model | LookupTable | None = None, knobs: Knobs | None = None
+    ) -> None:
+        self.learner = Learner(knobs, Oracle(model, knobs=knobs) if model else None, seed=seed)
 
     def choose(self, workload: Workload) -> Settings:
         self.decision = self.learner.decide(workload)

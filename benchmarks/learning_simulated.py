@@ -11,7 +11,9 @@ from benchmarks import surfaces
 from benchmarks.cellular import print_table
 from benchmarks.choosers import RIVALS, ConfidentModel, Ours
 from benchmarks.surfaces import CHANGING, FAMILIES, FLAT, STEADY, Chooser, Tally, total
-from insitu_tune import Settings, Workload
+from insitu_tune import ENGINE_KNOBS, Settings, Workload
+from insitu_tune.runtime.knobs import Knobs
+from insitu_tune.runtime.model import load_model
 
 
 class Clocked:
@@ -64,6 +66,9 @@ def by_family(count: int, seed: int) -> None:
 
 def against_rivals(count: int, seed: int) -> None:
     makers: dict[str, Callable[[int], Chooser]] = {"ours": Ours, **RIVALS}
+    # The dearest decisions. Here a launch size does nothing, and the model is of other costs.
+    model, knobs = load_model("wide"), Knobs(ENGINE_KNOBS)
+    makers["ours, with wide and three settings"] = lambda seed: Ours(seed, model, knobs)
     rows = []
     for name, make in makers.items():
         costs: list[float] = []
@@ -87,7 +92,7 @@ def against_rivals(count: int, seed: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=200, help="of each family")
-    parser.add_argument("--rival-cases", type=int, default=8, help="of each family")
+    parser.add_argument("--rival-cases", type=int, default=6, help="of each family")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     by_family(options.cases, options.seed)

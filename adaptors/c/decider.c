@@ -84,7 +84,7 @@ static const char *from_environment(const char *name, const char *otherwise)
 }
 
 /* Unlike Py_Initialize, this reports a failure instead of ending the process. */
-static void initialise(void)
+static void initialise(int hosted)
 {
     PyPreConfig first;
     PyConfig config;
@@ -106,8 +106,8 @@ static void initialise(void)
     if (py.PyStatus_Exception(status))
         set_error(&start_up, INSITU_TUNE_ERROR_PYTHON, "Python cannot start: %s",
                   status.err_msg ? status.err_msg : "it gave no reason");
-    else
-        py.PyEval_SaveThread(); /* any thread may take it from here; it is never finalised */
+    else if (!hosted) /* a host that starts using Python later, as Ascent does, expects the lock */
+        py.PyEval_SaveThread();
 }
 
 static void find_python(void)
@@ -125,7 +125,7 @@ static void find_python(void)
     int major = 0, minor = 0;
     sscanf(py.Py_GetVersion(), "%d.%d", &major, &minor);
     if (major == PY_MAJOR_VERSION && minor == PY_MINOR_VERSION STARTING_FUNCTIONS(RESOLVE))
-        initialise();
+        initialise(hosted);
     else
         set_error(&start_up, INSITU_TUNE_ERROR_PYTHON,
                   "Python is %d.%d, but this library was built for " PY_VERSION, major, minor);

@@ -52,7 +52,7 @@ module insitu_tune
 
   !> The counts may be 32-bit or 64-bit.
   interface insitu_tune_choose
-    module procedure choose_32, choose_64
+    module procedure choose_32, choose_64, choose_mixed
   end interface
 
   interface
@@ -171,6 +171,21 @@ contains
     real(c_double), intent(in), optional :: imbalance
 
     call choose_64(tuner, int(particles, c_int64_t), int(steps, c_int64_t), settings, status, &
+                   seeding, flow_field, name, imbalance)
+  end subroutine
+
+  subroutine choose_mixed(tuner, particles, steps, settings, status, seeding, flow_field, name, &
+                          imbalance)
+    type(insitu_tune_tuner), intent(in) :: tuner
+    integer(c_int64_t), intent(in) :: particles
+    integer(c_int32_t), intent(in) :: steps
+    type(insitu_tune_settings), intent(out) :: settings
+    integer, intent(out) :: status
+    integer, intent(in), optional :: seeding
+    character(len=*), intent(in), optional :: flow_field, name
+    real(c_double), intent(in), optional :: imbalance
+
+    call choose_64(tuner, particles, int(steps, c_int64_t), settings, status, &
                    seeding, flow_field, name, imbalance)
   end subroutine
 

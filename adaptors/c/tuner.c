@@ -64,6 +64,26 @@ static int mpi_is_running(void)
     return started && !finished;
 }
 
+/* The two families' handles differ in type, so any call with one would crash. */
+static int cannot_use_mpi(void)
+{
+    char version[8192] = "";
+    int length;
+    if (!mpi_is_running())
+        return set_error(&latest, INSITU_TUNE_ERROR_MPI, "call MPI_Init before creating a tuner");
+    MPI_Get_library_version(version, &length);
+#ifdef OPEN_MPI
+    const int other = strstr(version, "MPICH") || strstr(version, "Intel(R) MPI");
+#else
+    const int other = strstr(version, "Open MPI") != NULL;
+#endif
+    version[strcspn(version, ",\n")] = 0;
+    return other ? set_error(&latest, INSITU_TUNE_ERROR_MPI,
+                             "the program runs on %.80s, but insitu_tune was built with another "
+                             "MPI; build it again with -DMPI_C_COMPILER", version)
+                 : INSITU_TUNE_OK;
+}
+
 static int unusable(const insitu_tune_tuner *tuner)
 {
     if (!tuner)
@@ -156,8 +176,8 @@ int insitu_tune_create(MPI_Comm comm, const insitu_tune_options *given, insitu_t
     int between_groups = 0;
     if (out)
         *out = NULL;
-    if (!mpi_is_running())
-        return set_error(&latest, INSITU_TUNE_ERROR_MPI, "call MPI_Init before creating a tuner");
+    if (cannot_use_mpi())
+        return INSITU_TUNE_ERROR_MPI;
     if (comm == MPI_COMM_NULL || MPI_Comm_test_inter(comm, &between_groups) || between_groups)
         return set_error(&latest, INSITU_TUNE_ERROR_INPUT, "comm must be a group with this rank");
     if (checked(MPI_Comm_dup(comm, &own.comm)))
@@ -194,7 +214,7 @@ int insitu_tune_create(MPI_Comm comm, const insitu_tune_options *given, insitu_t
 /* For the Fortran module. */
 int insitu_tune_create_f(MPI_Fint comm, const insitu_tune_options *options, insitu_tune_tuner **out)
 {
-    return insitu_tune_create(mpi_is_running() ? MPI_Comm_f2c(comm) : MPI_COMM_NULL, options, out);
+    return insitu_tune_create(cannot_use_mpi() ? MPI_COMM_NULL : MPI_Comm_f2c(comm), options, out);
 }
 
 static int end_cycle(insitu_tune_tuner *tuner, part own, int wait)

@@ -10,17 +10,21 @@ import os
 from typing import Any
 
 from paraview import catalyst
+from paraview.catalyst.detail import IsInsitu, IsInsituInput
 from paraview.simple import TrivialProducer
 from vtkmodules.vtkParallelCore import vtkMultiProcessController
 
+from insitu_tune import InputError
 from insitu_tune.hooks import AdvectionHook
-from insitu_tune.hooks.hosted import default_config
+from insitu_tune.hooks.hosted import default_config, serial_comm
 
 _parser = argparse.ArgumentParser(exit_on_error=False)
 _parser.add_argument("--config", default=default_config())
 _parser.add_argument("--channel", default=os.environ.get("INSITU_TUNE_CHANNEL", "grid"))
 _arguments, _ = _parser.parse_known_args(catalyst.get_args())
 
+if IsInsitu() and not IsInsituInput(_arguments.channel):
+    raise InputError(f"the simulation has no channel {_arguments.channel!r}; give --channel")
 producer = TrivialProducer(registrationName=_arguments.channel)
 options = catalyst.Options()
 _hooks: list[AdvectionHook] = []
@@ -28,11 +32,9 @@ _hooks: list[AdvectionHook] = []
 
 def _communicator() -> Any:
     """The ranks that the simulation gave to Catalyst, which need not be the world."""
-    from mpi4py import MPI
-
     controller = vtkMultiProcessController.GetGlobalController()
     if controller is None or not controller.IsA("vtkMPIController"):
-        return MPI.COMM_SELF
+        return serial_comm("ParaView")
     from vtkmodules.vtkParallelMPI4Py import vtkMPI4PyCommunicator
 
     return vtkMPI4PyCommunicator.ConvertToPython(controller.GetCommunicator())

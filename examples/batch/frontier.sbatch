@@ -7,7 +7,8 @@
 set -e
 
 # Load the modules (cray-mpich-abi suits mpi4py's wheel), and activate your environment. The
-# kernel needs `insitu-tune adaptor build viskores` against a Kokkos build of Viskores.
+# kernel needs `insitu-tune adaptor build viskores` against a Kokkos build of Viskores, run
+# beforehand with this same cache.
 export INSITU_TUNE_CACHE=$PWD/insitu-tune-cache
 
 insitu-tune launch --launcher srun --ranks 64 --nodes 8 --cores-per-rank 7 --gpus-per-rank 1 \

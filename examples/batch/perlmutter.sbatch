@@ -2,6 +2,7 @@
 # Validate a model on 64 ranks with an NVIDIA GPU each: sbatch perlmutter.sbatch
 #SBATCH --account=PROJECT
 #SBATCH --time=2:00:00
+#SBATCH --qos=regular
 #SBATCH --constraint=gpu
 #SBATCH --nodes=16
 #SBATCH --ntasks-per-node=4
@@ -16,4 +17,4 @@ export INSITU_TUNE_CACHE=$PWD/insitu-tune-cache
 insitu-tune launch --launcher srun --ranks 64 --nodes 16 --cores-per-rank 32 \
   --launcher-arg=--cpu-bind=cores -- \
   insitu-tune validate --kernel cuda --field tank:512 tokamak:512 turbulence:512 \
-  --model models/wide.onnx --corpus corpus.csv --budget 110m --out validation
+  --model my-models/wide.onnx --corpus corpus.csv --budget 110m --out validation

@@ -55,7 +55,7 @@ class Domain:
         self.channel, self.node_rank = channel, _ = private_channel(self.comm)
         with together(channel):
             interiors = _interiors(blocks)
-            periods = _periods(period)
+            periods = checked_periods(period)
             if channel.rank == 0:
                 compile_all()  # first, so that the others find it in the cache
         described = channel.allgather(
@@ -112,7 +112,8 @@ def _interiors(blocks: Iterable[Block]) -> list[Interior]:
     return interiors
 
 
-def _periods(period: Any) -> list[float | None]:
+def checked_periods(period: Any) -> list[float | None]:
+    """Return a length, or None, for each of the three axes."""
     lengths = [None] * 3 if period is None else list(period) if np.iterable(period) else []
     usable = [p is None or (isinstance(p, Real) and 0 < float(p) < math.inf) for p in lengths]
     if len(lengths) not in (2, 3) or not all(usable):

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from insitu_tune.core import adaptors
+from insitu_tune.core.errors import InputError
 
 app = typer.Typer(help="Build or find code that other programs link with or load.")
 
@@ -27,7 +28,12 @@ def build(
     ] = None,
 ) -> None:
     """Compile an adaptor, and print where it is."""
-    print(adaptors.build(name, prefix, cmake_arg or (), install))
+    if name == "c":
+        print(adaptors.install_c(install, prefix, cmake_arg or ()))
+    elif install:
+        raise InputError("only the C interface is installed; the others are kept in the cache")
+    else:
+        print(adaptors.build(name, prefix, cmake_arg or ()))
 
 
 @app.command()

@@ -9,6 +9,7 @@ from insitu_tune.cli import job, options
 from insitu_tune.cli.console import note
 from insitu_tune.core.atomic import check_writable
 from insitu_tune.core.collective import together
+from insitu_tune.core.errors import MissingExtraError
 from insitu_tune.core.values import Settings
 
 if TYPE_CHECKING:
@@ -32,8 +33,6 @@ def demo(
     log, report, leads = out / "cycles.jsonl", out / "report.html", comm.rank == 0
     with together(comm):
         if leads:
-            from insitu_tune.reports.report import write_report
-
             check_writable(log)
             check_writable(report)
             if log.exists():
@@ -61,15 +60,24 @@ def demo(
         )
         print(row, flush=True)
     with together(comm):
-        if leads:
-            write_report([log], report)
+        reported = leads and _write_report(log, report)
     if leads:
         print("\nTuned and default runs gave the same particles.")
-        print(f"The cycle log is {log}, and its report is {report}.")
+        print(f"The cycle log is {log}{f', and its report is {report}' * reported}.")
         same = [c for c in done if c.decision and c.decision.settings == Settings()]
         if 0 < len(same) < len(done):
             print(f"Where the tuner kept the default, which shows the noise: {_speedup(same)}")
         print(f"Measured speedup over the default: {_speedup(done)}")
+
+
+def _write_report(log: Path, report: Path) -> bool:
+    try:
+        from insitu_tune.reports.report import write_report
+    except MissingExtraError as error:
+        note(str(error))
+        return False
+    write_report([log], report)
+    return True
 
 
 def _speedup(cycles: "list[DemoCycle]") -> str:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 _STARTED_BY_US = "INSITU_TUNE_STARTED_RANKS"
 _PATIENCE = 20.0  # seconds that a failed rank waits for the others to fail too
-_HEAD_START = 5.0  # seconds for the one process that speaks, where MPI cannot wait for it
+_HEAD_START = 10.0  # seconds for the one process that speaks, where MPI cannot wait for it
 
 
 def join(ranks: int | None, default: int = 1) -> Intracomm:

@@ -23,7 +23,7 @@ class Job(NamedTuple):
     cores_per_rank: int | None = None
 
 
-def _jsrun(job: Job) -> list[object]:
+def _jsrun(job: Job, path: str | None) -> list[object]:
     """Its -n counts resource sets, so each rank gets a set of its own."""
     cores = job.cores_per_rank or 1
     words: list[object] = ["-n", job.ranks, "-a", 1, "-c", cores, "-g", job.gpus_per_rank]
@@ -44,16 +44,16 @@ def _per_task(job: Job) -> list[object]:
     return [*words, f"--gpus-per-task={job.gpus_per_rank}"] if job.gpus_per_rank else words
 
 
-def _srun(job: Job) -> list[object]:
+def _srun(job: Job, path: str | None) -> list[object]:
     # Otherwise the other ranks wait for one that has died, until the job's time is up.
     return [*_per_task(job), "--kill-on-bad-exit=1"]
 
 
-def _flux(job: Job) -> list[object]:
+def _flux(job: Job, path: str | None) -> list[object]:
     return ["run", *_per_task(job), *(["-o", "gpu-affinity=per-task"] if job.gpus_per_rank else [])]
 
 
-def _mpiexec(job: Job) -> list[object]:
+def _mpiexec(job: Job, path: str | None) -> list[object]:
     """Beyond -n, each MPI has its own flags."""
     if job.gpus_per_rank:
         note("mpiexec assigns no GPUs: each rank sees its node's, and our kernels pick by rank")
@@ -61,7 +61,7 @@ def _mpiexec(job: Job) -> list[object]:
     if not job.nodes and not job.cores_per_rank:
         return words
     each, cores = job.nodes and math.ceil(job.ranks / job.nodes), job.cores_per_rank
-    version = (_version("mpiexec") or "").lower()
+    version = (_version(path or "mpiexec") or "").lower()
     if any(name in version for name in ("open mpi", "openrte", "open-mpi", "spectrum")):
         mapping = f"ppr:{each}:node" if each else "slot"
         return [*words, "--map-by", f"{mapping}:PE={cores}" if cores else mapping]
@@ -75,7 +75,7 @@ def _mpiexec(job: Job) -> list[object]:
     return words
 
 
-LAUNCHERS: dict[str, Callable[[Job], list[object]]] = {
+LAUNCHERS: dict[str, Callable[[Job, str | None], list[object]]] = {
     "jsrun": _jsrun,
     "srun": _srun,
     "flux": _flux,
@@ -91,7 +91,7 @@ def find_launcher() -> str:
     for name, variable in _ALLOCATIONS.items():
         if name in installed and variable in os.environ:
             return name
-    for name in installed:
+    for name in sorted(installed, key="flux".__eq__):  # other programs have that name too
         if name != "srun" or _version(name) is not None:  # it fails where there is no cluster
             return name
     raise _not_found("launcher (jsrun, srun, flux or mpiexec)")
@@ -106,12 +106,14 @@ def command_line(
         raise InputError(f"{job.ranks} ranks cannot fill {job.nodes} nodes")
     if not program or not program[0] or program[0].startswith("-"):
         raise InputError("give the program to run after --, as in: launch --ranks 2 -- ./app")
+    path = _path(launcher, program[0])
     # Launchers take a colon to start another program, and some lose an empty argument.
     if {":", ""} & set(program):
         program = ["/bin/sh", "-c", f"exec {shlex.join(program)}"]
-    path = _path(launcher)
     name = launcher if path in (None, shutil.which(launcher)) else path
-    return [str(word) for word in (name, *LAUNCHERS[launcher](job), *launcher_arguments, *program)]
+    return [
+        str(word) for word in (name, *LAUNCHERS[launcher](job, path), *launcher_arguments, *program)
+    ]
 
 
 def become(words: Sequence[str]) -> NoReturn:
@@ -123,18 +125,21 @@ def become(words: Sequence[str]) -> NoReturn:
     os.execv(path, list(words))
 
 
-def _path(name: str) -> str | None:
+def _path(name: str, program: str = "") -> str | None:
     if name != "mpiexec":
         return shutil.which(name)
     # The mpich wheel's launcher lies beside our own script, in a folder that may not be on PATH.
-    folders = [sysconfig.get_path("scripts"), os.path.dirname(sys.argv[0]), *os.get_exec_path()]
-    path = os.pathsep.join(folders)
+    # It is the one for that folder's programs, but seldom for a compiled simulation.
+    ours = [sysconfig.get_path("scripts"), os.path.dirname(os.path.abspath(sys.argv[0]))]
+    others = os.get_exec_path()
+    is_ours = os.path.dirname(os.path.abspath(shutil.which(program) or program)) in ours
+    path = os.pathsep.join(ours + others if is_ours else others + ours)
     return shutil.which("mpiexec", path=path) or shutil.which("mpirun", path=path)
 
 
 def _version(name: str) -> str | None:
     with suppress(OSError, subprocess.SubprocessError):
-        asked = [_path(name) or name, "--version"]
+        asked = [name, "--version"]
         return subprocess.check_output(
             asked, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT, text=True, timeout=10
         )

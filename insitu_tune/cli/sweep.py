@@ -65,11 +65,12 @@ def sweep(
         command=command,
         ranks=ranks,
     )
+    done_before = planned.progress.done
     with progress("trials", planned.progress.planned, shown=leads) as show:
         state = planned.run(budget or math.inf, lambda now: show(now.done))
-    if state.done < state.planned and not state.rows_written and not state.failures:
+    if done_before == state.done < state.planned and not state.failures:
         raise InputError(
-            f"no run fitted in the budget ({state.done} of {state.planned} trials are done); "
+            f"no trial fitted in the budget ({state.done} of {state.planned} trials are done); "
             "raise --budget, or sweep smaller workloads"
         )
     if leads:

@@ -6,7 +6,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from insitu_tune.core.atomic import check_writable, replacing
@@ -30,51 +31,50 @@ def library_path(name: str) -> Path:
     return cache_root() / f"{name}-{version}" / f"libinsitu_tune_{name}.so"
 
 
-def build(
-    name: str,
-    prefix: Path | None = None,
-    cmake_arguments: Sequence[str] = (),
-    install: Path | None = None,
-) -> Path:
-    """Compile an adaptor with CMake, against the library installed under `prefix`.
-
-    Return the viskores library, or the folder in which the C interface was installed.
-    """
+def build(name: str, prefix: Path | None = None, cmake_arguments: Sequence[str] = ()) -> Path:
+    """Compile an adaptor with CMake, against the library installed under `prefix`."""
     library = library_path(name)
+    with _built(name, library.parent, prefix, cmake_arguments) as folder, replacing(library) as new:
+        shutil.copy(Path(folder, library.name), new)  # running jobs keep the file that they loaded
+    return library
+
+
+def install_c(
+    folder: Path | None = None, prefix: Path | None = None, cmake_arguments: Sequence[str] = ()
+) -> Path:
+    """Build the C interface, for this Python and the MPI that CMake finds. Return its prefix."""
+    circumstances = sys.executable, shutil.which("mpicc"), prefix, list(cmake_arguments)
+    own = library_path("c").parent / fingerprint([], *circumstances)
+    folder = (folder or own).resolve()
+    definitions = [f"-DPython_EXECUTABLE={sys.executable}", f"-DCMAKE_INSTALL_PREFIX={folder}"]
+    with _built("c", folder, prefix, [*definitions, *cmake_arguments], target="install"):
+        return folder
+
+
+@contextmanager
+def _built(
+    name: str, home: Path, prefix: Path | None, cmake_arguments: Sequence[str], target: str = "all"
+) -> Iterator[str]:
+    """Yield a finished build's folder. Its log is kept in `home`."""
     if not (source_folder(name) / "CMakeLists.txt").exists():
         raise InputError(f"{name} is a script and needs no build; see `adaptor path {name}`")
+    check_writable(log := home / "build.log")
+    if (cmake := shutil.which("cmake")) is None:
+        raise InsituTuneError("cmake was not found; load its module, or run: pip install cmake")
     if prefix is not None and not prefix.is_dir():
         raise InputError(f"{prefix} is not a folder")
-    if install and name != "c":
-        raise InputError(f"only the C interface is installed; {name} is kept in the cache")
-    log = (install or library.parent).resolve() / "build.log"
-    check_writable(log)
     definitions = []
     if root := (prefix.resolve() if prefix else os.environ.get("CONDA_PREFIX")):
         definitions.append(f"-DCMAKE_PREFIX_PATH={root}")
         if (nvcc := Path(root, "bin", "nvcc")).exists() and "CUDACXX" not in os.environ:
             definitions.append(f"-DCMAKE_CUDA_COMPILER={nvcc}")
-    with tempfile.TemporaryDirectory() as folder:
-        configure = ["-S", str(source_folder(name)), "-B", folder, *definitions]
-        if name == "c":
-            configure += [f"-DPython_EXECUTABLE={sys.executable}"]
-            configure += [f"-DCMAKE_INSTALL_PREFIX={log.parent}"]
-            _cmake(name, log, [*configure, *cmake_arguments], ["--build", folder, "-t", "install"])
-            return log.parent
-        _cmake(name, log, [*configure, *cmake_arguments], ["--build", folder])
-        with replacing(library) as scratch:  # running jobs keep the file that they loaded
-            shutil.copy(Path(folder, library.name), scratch)
-    return library
-
-
-def _cmake(name: str, log: Path, *calls: Sequence[str]) -> None:
-    if (cmake := shutil.which("cmake")) is None:
-        raise InsituTuneError("cmake was not found; load its module, or run: pip install cmake")
-    log.parent.mkdir(parents=True, exist_ok=True)
-    with log.open("w") as output:
-        for arguments in calls:
+    home.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder, log.open("w") as output:
+        configure = ["-S", str(source_folder(name)), "-B", folder, *definitions, *cmake_arguments]
+        for arguments in (configure, ["--build", folder, "--target", target]):
             if subprocess.run([cmake, *arguments], stdout=output, stderr=output).returncode:
                 raise InsituTuneError(f"building {name} failed: {_cause(log)} (see {log})")
+        yield folder
 
 
 def _cause(log: Path) -> str:

@@ -46,8 +46,9 @@ def launched() -> Launch | None:
     """Return None if no launcher started this process."""
     for launcher, rank_name, size_name, remedy in _LAUNCHERS:
         rank, size = _number(rank_name), _number(size_name)
-        # Slurm's batch script is no step, and a shell from `srun --pty` is a step of one task.
-        if launcher == "srun" and (size or 1) == 1:
+        # Slurm's batch script is no step, and what is typed under `srun --pty` runs only once.
+        typed = "SLURM_PTY_PORT" in os.environ and os.isatty(0)
+        if launcher == "srun" and ((size or 1) == 1 or typed):
             continue
         if size is not None or (rank is not None and not size_name):
             if rank_name == "PMI_RANK" and size == _number("SLURM_STEP_NUM_TASKS"):

@@ -24,6 +24,8 @@ def straight_lines(points: NDArray[Any]) -> tuple[list[NDArray[np.float64]], lis
     narrowest = min(np.abs(np.diff(line)).min(initial=np.inf) for line in coords)
     for line, axis in zip(np.ix_(*coords), frame, strict=True):
         rounding = 4 * np.finfo(np.float32).eps * np.abs(line).max()
+        if points.dtype != np.float32:  # they may once have been, but that excuses no real bend
+            rounding = min(rounding, 0.02 * narrowest)
         if not np.abs(points[..., axis] - line).max() <= _STRAIGHTNESS * narrowest + rounding:
             raise InputError(f"its structured grid is curvilinear; {GRIDS}")
     return coords, frame

@@ -65,11 +65,9 @@ def _shaped(part: Any, shape: tuple[int, ...], layout: _Tree, name: str) -> NDAr
     values = np.asarray(part)
     if "offsets" not in layout and "strides" not in layout:
         return as_grid(values, shape, name)
-    packed = np.cumprod([1, *shape[:2]])
-    offsets, strides = (
-        np.append(np.asarray(layout.get(key, default), np.int64), [0, 0])[:3]
-        for key, default in (("offsets", [0]), ("strides", packed))
-    )
+    offsets = np.append(np.asarray(layout.get("offsets", 0), np.int64), [0, 0])[:3]
+    packed = np.cumprod([1, *(offsets + shape)[:2]])
+    strides = np.append(np.asarray(layout.get("strides", packed), np.int64), [0, 0])[:3]
     first, last = offsets @ strides, (offsets + shape - 1) @ strides
     if values.ndim != 1 or min(*offsets, *strides) < 0 or last >= len(values):
         raise InputError(f"the offsets and strides of {name} reach outside its values")
@@ -107,5 +105,5 @@ def _grid(domain: _Tree, topology: str) -> tuple[_Lines, list[float] | None, Seq
     dims = fetch(domain, f"topologies/{topology}/elements/dims")
     shape = tuple(as_count(dims.get(n, 0), f"elements/dims/{n}") + 1 for n in "ijk")
     parts = [_shaped(part, shape, dims, path) for part in given]
-    lines, frame = straight_lines(np.stack([*parts, np.zeros(shape)][:3], axis=-1))
+    lines, frame = straight_lines(np.stack([*parts, np.zeros_like(parts[0])][:3], axis=-1))
     return lines, None, frame

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -18,6 +19,7 @@ from insitu_tune.core.values import ENGINE_KNOBS, Workload, as_count
 from insitu_tune.files.particle_file import check_particle_path, write_particles
 from insitu_tune.hooks.meshes import stated_cycle, to_blocks
 from insitu_tune.hooks.options import Options, read_options
+from insitu_tune.hooks.traps import traps_masked
 from insitu_tune.runtime.leader import logger
 from insitu_tune.runtime.tuner import Tuner
 
@@ -37,12 +39,13 @@ class AdvectionHook:
         options: As in the file, which they override. Rank 0's count. `steps`, `step_size`, and
             `particles` or `seeds` are needed; then there are `field`, `seeding`, `region`,
             `every`, `output`, `model`, `log`, `name`, `kernel`, `period`, `ghost_field`,
-            `learn` and `strict`.
+            `check_overlap`, `learn` and `strict`.
 
     Attributes:
         tuner: For its `decision` and `summary`.
     """
 
+    @traps_masked()
     def __init__(
         self,
         config: str | os.PathLike[str] | None = None,
@@ -51,17 +54,18 @@ class AdvectionHook:
         **options: Any,
     ) -> None:
         self._comm = or_world(comm)
-        if comm is None and (cause := split_job(self._comm)):
+        if not _is_self(self._comm) and (cause := split_job(or_world(None))):
             raise InputError(cause)
         self._channel = channel = private_channel(self._comm).comm
         with together(channel):
             checked = _checked(config, options) if channel.rank == 0 else None
-        chosen: Options = channel.bcast(checked)
+        chosen: Options = channel.bcast(checked and replace(checked, seeds=None))
         with together(channel):
             find_kernel(chosen.kernel)
-        self._options = chosen
+        self._options = checked or chosen  # rank 0 alone holds any listed seeds
         self._last_cycle: int | None = None
-        self._warned = False
+        self._last_stated: int | None = None
+        self._unchecked, self._warned = chosen.check_overlap, False
         self.tuner = Tuner(
             chosen.model,
             comm=self._comm,
@@ -72,6 +76,7 @@ class AdvectionHook:
             strict=chosen.strict,
         )
 
+    @traps_masked()
     def __call__(self, mesh: Any, cycle: int | None = None) -> Result | None:
         """Advect through `mesh` if a cycle is due, and return the result.
 
@@ -84,7 +89,10 @@ class AdvectionHook:
             return None
         with together(self._channel):
             blocks = to_blocks(mesh, options.field, options.ghost_field)
-        domain = Domain(blocks, comm=self._comm, period=options.period)
+        domain = Domain(
+            blocks, comm=self._comm, period=options.period, check_overlap=self._unchecked
+        )
+        self._unchecked = False  # a set-up can be wrong; later, a blip should not end the run
         seeds, workload = self._seed(domain)
         with self.tuner.cycle(workload) as settings:
             result = advect(
@@ -115,19 +123,23 @@ class AdvectionHook:
             own = stated_cycle(mesh) if given is None else as_count(given, "cycle")
         (stated,) = extremes(self._channel, own)
         last, every = self._last_cycle, self._options.every
-        self._last_cycle = cycle = stated[1] if stated else 0 if last is None else last + 1
+        cycle = 0 if last is None else last + 1
+        if stated and stated[1] != self._last_stated:  # some hosts say 0 in every cycle
+            self._last_stated = cycle = stated[1]
+        self._last_cycle = cycle
         before = cycle - 1 if last is None or last >= cycle else last
         return cycle, cycle // every > before // every
 
     def _seed(self, domain: Domain) -> tuple[Any, Workload]:
         options = self._options
         seeds: Any = options.seeds
+        count, seeding, imbalance = options.particles or 0, options.seeding or "whole", None
         if options.particles is None:
-            seeding, count, imbalance = options.seeding or _spread(seeds, domain), len(seeds), None
+            if seeds is not None:  # on rank 0, whose workload counts
+                count, seeding = len(seeds), options.seeding or _spread(seeds, domain)
         else:
-            seeding, count = options.seeding or "whole", options.particles
-            corners: Any = domain.bounds if seeding == "whole" else options.region
-            seeds = Seeds.region(domain, count, *(() if corners is None else corners))
+            corners: Any = () if options.region is None else options.region
+            seeds = (Seeds.whole if seeding == "whole" else Seeds.region)(domain, count, *corners)
             imbalance = seeds.imbalance(domain)
         described = count, options.steps, seeding, options.field
         return seeds, Workload(*described, name=options.name, imbalance=imbalance)
@@ -146,8 +158,17 @@ class AdvectionHook:
             self._warned = True
 
 
+def _is_self(comm: Intracomm) -> bool:
+    from mpi4py import MPI
+
+    return bool(comm == MPI.COMM_SELF)
+
+
 def _checked(config: str | os.PathLike[str] | None, options: dict[str, Any]) -> Options:
     from_file = {} if config is None else read_options(Path(config))
+    if options.keys() & {"particles", "seeds"}:  # these replace the file's, of either kind
+        replaced = {"particles", "seeds", *(["region"] if "seeds" in options else [])}
+        from_file = {key: value for key, value in from_file.items() if key not in replaced}
     try:
         checked = Options.checked(from_file | options)
     except InputError as error:

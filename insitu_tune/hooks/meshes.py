@@ -1,6 +1,6 @@
 """From whatever mesh a host has to `Block`s."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from insitu_tune.advection import Block
@@ -43,11 +43,21 @@ def to_blocks(mesh: Any, field: str | None = None, ghost_field: str | None = Non
 
 
 def stated_cycle(mesh: Any) -> int | None:
-    """The cycle that a Blueprint mesh says that it is of."""
-    if not (is_node(mesh) or isinstance(mesh, Mapping | list | tuple)):
-        return None
-    found = (fetch(domain, "state/cycle", None) for domain in _domains(mesh))
-    return next((int(cycle) for cycle in found if cycle is not None), None)
+    """The cycle that a Blueprint mesh, or one of its domains, says that it is of."""
+    children: Iterable[Any]
+    if is_node(mesh):
+        if mesh.has_path("state/cycle"):
+            return int(mesh["state/cycle"])
+        children = (
+            [] if mesh.has_path("coordsets") else map(mesh.child, range(mesh.number_of_children()))
+        )
+    elif isinstance(mesh, Mapping):
+        if (cycle := mesh.get("state/cycle", fetch(mesh.get("state"), "cycle", None))) is not None:
+            return int(cycle)
+        children = [] if "coordsets" in mesh else list(mesh.values())
+    else:
+        children = list(mesh) if isinstance(mesh, list | tuple) else []
+    return next((cycle for cycle in map(stated_cycle, children) if cycle is not None), None)
 
 
 def _domains(mesh: Any) -> Iterator[Any]:

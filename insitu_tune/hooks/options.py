@@ -12,6 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from insitu_tune.advection.domain import checked_periods
 from insitu_tune.advection.engine import checked_step_size
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.values import as_count, as_seeding
@@ -42,6 +43,7 @@ class Options:
     kernel: str = "cpu"
     period: Sequence[float | None] | None = None
     ghost_field: str | None = None
+    check_overlap: bool = True
     learn: bool = True
     strict: bool = False
 
@@ -58,9 +60,10 @@ class Options:
             self.field = ",".join(map(str, self.field))
         self._check_types(("field", "name", "kernel", "ghost_field"), str | None, "text")
         self._check_types(("output", "model", "log"), str | os.PathLike | None, "a path")
-        self._check_types(("learn", "strict"), bool, "true or false")
+        self._check_types(("check_overlap", "learn", "strict"), bool, "true or false")
         if isinstance(self.period, list | tuple):  # TOML has no null
             self.period = [length or None for length in self.period]
+        checked_periods(self.period)
         self._check_seeds()
         return self
 

@@ -10,6 +10,8 @@ from insitu_tune.advection import Block
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.geometry import centres
 
+_Window = tuple[slice, ...]
+
 VTK_GHOSTS = "vtkGhostType"
 GHOST_FIELDS = ("ascent_ghosts", VTK_GHOSTS, "avtGhostZones")
 _VTK_DUPLICATE, _VTK_UNUSABLE_CELL, _VTK_UNUSABLE_POINT = 1, 8 | 32, 2  # refined, hidden; hidden
@@ -60,7 +62,7 @@ class Patch(NamedTuple):
             return Block(velocity, coords=coords)
         return Block(velocity, [line[0] for line in coords], [self.spacing[n] for n in order])
 
-    def _window(self) -> tuple[slice, ...] | None:
+    def _window(self) -> _Window | None:
         """The values that are left when the layers of ghosts are taken off."""
         window = tuple(slice(0, size) for size in self.components[0].shape)
         if not self.marks:
@@ -75,14 +77,20 @@ class Patch(NamedTuple):
         others = ((1, 2), (0, 2), (0, 1))
         own = [np.flatnonzero(~ghost.all(axis=axes)) for axes in others]
         box = tuple(slice(int(found[0]), int(found[-1]) + 1) for found in own)
-        if unusable[box].any():
-            raise InputError(
-                f"{marks.name} blanks values inside the domain, as a refined (AMR) or masked "
-                "mesh does; only whole outer layers can be ghosts"
-            )
-        more = int(marks.on_cells) - int(self.on_cells)  # a row of cells has one more point
+        window = self._moved(box, marks.on_cells, self.on_cells)
+        for each in self.marks:
+            read = box if each is marks else self._moved(window, self.on_cells, each.on_cells)
+            if each.masks()[1][read].any():
+                raise InputError(
+                    f"{each.name} blanks values inside the domain, as a refined (AMR) or masked "
+                    "mesh does; only whole outer layers can be ghosts"
+                )
+        return window
+
+    def _moved(self, box: _Window, from_cells: bool, to_cells: bool) -> _Window:
+        """The same part of the grid: a row of cells has one more point."""
         return tuple(
-            slice(part.start, part.stop + more * (len(line) > 1))
+            slice(part.start, part.stop + (from_cells - to_cells) * (len(line) > 1))
             for part, line in zip(box, self.lines, strict=True)
         )
 
@@ -93,11 +101,10 @@ def value_shape(lines: Sequence[NDArray[np.float64]], on_cells: bool) -> tuple[i
 
 def as_grid(values: NDArray[Any], shape: tuple[int, ...], name: str) -> NDArray[Any]:
     """View values that have i fastest as `[i, j, k]`."""
-    expected = [size for size in shape[::-1] if size > 1]
-    flat = values.ndim <= 1 and values.size == np.prod(shape)
-    if not flat and [size for size in values.shape if size > 1] != expected:
-        found, wanted = (" x ".join(map(str, sizes)) for sizes in (values.shape, shape))
-        raise InputError(f"{name} has {found or 1} values, but its grid has {wanted}, i fastest")
+    if values.ndim > 1:
+        raise InputError(f"{name} must be flat, with i fastest; an indexed array goes in a Block")
+    if values.size != np.prod(shape):
+        raise InputError(f"{name} has {values.size} values, but its grid has {np.prod(shape)}")
     return values.reshape(shape[::-1]).T
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from insitu_tune.core.errors import InputError
 
 
@@ -17,6 +19,9 @@ def as_tree(value: Any) -> Any:
         children = [value.child(n) for n in range(value.number_of_children())]
         if not children:
             leaf = value.value()
+            if isinstance(leaf, np.ndarray):
+                # Conduit flags a strided array as contiguous, and reshape would believe it.
+                return np.lib.stride_tricks.as_strided(leaf, leaf.shape, leaf.strides)
             return {} if leaf is None or is_node(leaf) else leaf
         names = value.child_names() or map(str, range(len(children)))  # a list has none
         return {name: as_tree(child) for name, child in zip(names, children, strict=True)}

@@ -9,11 +9,12 @@ import numpy as np
 from insitu_tune.core.errors import LogError
 from insitu_tune.reports.page import COLOURS, GREY, Section, drawing, log_scale
 from insitu_tune.reports.tables import Table
-from insitu_tune.runtime.history import Cycle, measured_speedups
+from insitu_tune.runtime.history import Cycle
 from insitu_tune.runtime.savings import summarise
 from insitu_tune.runtime.similar import Hook, hook_of
+from insitu_tune.runtime.speedups import measured_speedups
 
-_MOST_HOOKS, _MOST_MARKS, _MOST_ROWS = 12, 5_000, 12
+_MOST_HOOKS, _MOST_MARKS, _MOST_ROWS = 12, 2_000, 12
 _TRIALS = ("explore", "confirm")
 
 
@@ -79,7 +80,10 @@ def _hook(hook: Hook, numbers: list[int], cycles: Sequence[Cycle]) -> Section:
     own = [cycles[number] for number in numbers]
     particles, steps = ([getattr(c.workload, key) for c in own] for key in ("particles", "steps"))
     parts: list[Any] = [f"{_span(particles)} particles, {_span(steps)} steps. {summarise(own)}"]
-    shown = _thinned(list(zip(numbers, own, strict=True)))
+    by_reason = defaultdict(list)  # thinned apart, so that the rare decisions stay in sight
+    for number in numbers:
+        by_reason[cycles[number].reason].append((number, cycles[number]))
+    shown = [pair for pairs in by_reason.values() for pair in _thinned(pairs)]
     sizes = {"batch size": [c.settings.batch_size or c.workload.steps for _, c in shown]}
     if any(cycle.settings.launch_size for cycle in own):
         sizes["launch size"] = [c.settings.launch_size or c.workload.particles for _, c in shown]

@@ -112,12 +112,15 @@ def validation_summary(validation: Json) -> str:
     return (
         f"{done} of {validation['planned']} workloads on {setup['machine']}{ranks}, kernel "
         f"{setup['kernel']}. A time is the median of {validation['repeats']} interleaved runs. "
-        "Brackets hold 95% intervals for the noise in those runs."
+        "Brackets hold 95% intervals for the noise in those runs"
+        + ("." if validation["repeats"] >= 5 else ", but with so few they are too narrow.")
     )
 
 
 def workload_name(workload: Json) -> str:
-    return "{flow_field}, {seeding}, {particles:,} x {steps:,}".format(**workload)
+    return "{flow_field}, {seeding}, {particles:,} x {steps:,}".format(**workload).removeprefix(
+        ", "
+    )
 
 
 def estimate(values: Sequence[float | None] | None, form: str = ".3f") -> str:
@@ -171,6 +174,7 @@ def _attainable(validation: Json) -> list[Table]:
             contender_name(c),
             *(estimate(share, ".0%") for share in (*c["shares"], c["worthwhile_shares"][-1])),
             estimate(c["speedup_elsewhere"]),
+            *([estimate(c["uncovered_shares"][-1], ".0%")] if validation["corpus"] else []),
         ]
         for c in validation["contenders"]
     ]
@@ -186,6 +190,7 @@ def _attainable(validation: Json) -> list[Table]:
             [
                 *("model / oracle", "of two settings' best", "of three settings' best"),
                 *(f"the same, on {count} workloads", "speedup on the rest"),
+                *(["share where the corpus has few trials"] if validation["corpus"] else []),
             ],
             shares,
             f"On those {count}, the picking runs showed that 10% or more can be saved. "

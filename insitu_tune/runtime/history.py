@@ -1,23 +1,17 @@
-"""A log's records as cycles, and what each one's settings were worth."""
+"""A log's records as cycles."""
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import chain
 from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 from insitu_tune.core.errors import LogError, describe
 from insitu_tune.core.values import Settings, Workload
 from insitu_tune.runtime.cycle_log import refuse
-from insitu_tune.runtime.similar import Similar, hook_of
 
-COMPARABLE = math.log(1.3)  # a workload this near the last one is the same, having crept
 _HOOK_AND_ORIGIN = ("name", "flow_field", "seeding", "machine", "ranks", "kernel")
 _REMEMBERED = 3000
-_NEARBY = 60  # cycles over which the baseline's time says something of another's
 
 
 class Cycle(NamedTuple):
@@ -42,20 +36,16 @@ class Cycle(NamedTuple):
     kernel: str | None = None
 
     @property
+    def amount(self) -> float:
+        """What it did: the work if that was given, or else the most that it could have been."""
+        return self.workload.particles * self.workload.steps if self.work is None else self.work
+
+    @property
     def cost(self) -> float | None:
-        return log_cost(self.workload, self.seconds, self.work)
-
-
-def amount(workload: Workload, work: float | None) -> float:
-    """What a cycle did: the work if it was given, or else the most that it could have been."""
-    return workload.particles * workload.steps if work is None else work
-
-
-def log_cost(workload: Workload, seconds: float | None, work: float | None) -> float | None:
-    """The logarithm of the time for a unit of work. None if the cycle says nothing of that."""
-    if not (seconds and workload.particles and workload.steps and (done := amount(workload, work))):
-        return None
-    return math.log(seconds) - math.log(done)
+        """The logarithm of the time for a unit of work. None if it says nothing of that."""
+        if not (self.seconds and self.workload.particles and self.workload.steps and self.amount):
+            return None
+        return math.log(self.seconds) - math.log(self.amount)
 
 
 def cycles_of(
@@ -76,40 +66,6 @@ def latest(records: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
         key = str([record.get(key) for key in _HOOK_AND_ORIGIN])
         kept.setdefault(key, deque(maxlen=_REMEMBERED)).append((number, record))
     return [record for _, record in sorted(chain(*kept.values()), key=lambda pair: pair[0])]
-
-
-def measured_speedups(cycles: Sequence[Cycle], references: Sequence[bool]) -> NDArray[np.float64]:
-    """Compare each cycle with the `references` round it in its run. NaN where none is near."""
-    series: list[list[int]] = []
-    similar: Similar[list[int]] = Similar()
-    costs = np.array([cycle.cost for cycle in cycles], np.float64)
-    for number in np.flatnonzero(np.isfinite(costs)).tolist():
-        workload, key = cycles[number].workload, _series_key(cycles[number])
-        if (members := similar.get(key, workload, COMPARABLE, follow=True)) is None:
-            series.append(members := [])
-            similar.add(key, workload, members)
-        members.append(number)
-    speedups = np.full(len(cycles), np.nan)
-    for members in series:
-        known = np.flatnonzero([references[number] for number in members])
-        if len(known):
-            turns, own = np.arange(len(members)), costs[members]
-            after = known.searchsorted(turns).clip(0, len(known) - 1)
-            apart = np.minimum(abs(known[after] - turns), abs(known[(after - 1).clip(0)] - turns))
-            ratios = np.exp(np.interp(turns, known, _without_spikes(own[known])) - own)
-            speedups[members] = np.where(apart <= _NEARBY, ratios, np.nan)
-    return speedups
-
-
-def _series_key(cycle: Cycle) -> tuple[Any, ...]:
-    return cycle.run_id, hook_of(cycle.workload), cycle.work is None
-
-
-def _without_spikes(costs: NDArray[np.float64]) -> NDArray[np.float64]:
-    if len(costs) < 3:
-        return np.full(len(costs), costs.min())
-    padded = np.pad(costs, 1, mode="reflect")
-    return np.minimum(costs, np.maximum(padded[:-2], padded[2:]))
 
 
 def _cycle(record: Mapping[str, Any]) -> Cycle:

@@ -1,6 +1,7 @@
 """The values that the tuner may return, and how a choice travels as a few integers."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from insitu_tune.core.errors import InputError
@@ -51,13 +52,19 @@ class Knobs:
         """The declared knobs that have several values. No model scores those."""
         return [name for name, values in self.declared.items() if len(values) > 1]
 
-    def allow(self, settings: Settings) -> bool:
-        """Whether the tuner may return these settings."""
-        return (
-            all(n in self.free or getattr(settings, n) in self.values(n) for n in _BUILT_IN)
-            and settings.extra.keys() == self.declared.keys()
-            and all(settings.extra[name] in values for name, values in self.declared.items())
-        )
+    def recognise(self, logged: Settings) -> Settings | None:
+        """Return the settings that a log means, if the tuner may return them today."""
+        if logged.extra.keys() != self.declared.keys() or not all(
+            name in self.free or getattr(logged, name) in self.values(name) for name in _BUILT_IN
+        ):
+            return None
+        extra = {}
+        for name, values in self.declared.items():
+            # What JSON cannot hold is logged as its repr.
+            if not (found := [v for v in values if logged.extra[name] in (v, repr(v))]):
+                return None
+            extra[name] = found[0]
+        return replace(logged, extra=extra) if extra else logged
 
     def encode(self, settings: Settings) -> list[int]:
         numbers = [settings.batch_size or 0, settings.delay_send, settings.launch_size or 0]

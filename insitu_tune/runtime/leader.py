@@ -113,8 +113,7 @@ class Leader:
 
     def finish_cycle(self, timing: Timing) -> None:
         baseline = self.decision.settings == self._knobs.baseline
-        if timing.seconds is not None:
-            self._learn(timing.seconds, timing.work, baseline)
+        self._learn(timing, baseline)
         if self._log:
             try:
                 self._log.append(self._record(timing, baseline))
@@ -133,16 +132,17 @@ class Leader:
         error, self._error = self._error, None
         return error
 
-    def _learn(self, seconds: float, work: float | None, baseline: bool) -> None:
+    def _learn(self, timing: Timing, baseline: bool) -> None:
+        settings, (seconds, work, _), started = self.decision.settings, timing, perf_counter()
         if not (self._learner and self._workload):
-            self.savings.count(baseline, seconds, self._decision_seconds)
+            if seconds is not None:
+                self.savings.count(baseline, seconds, self._decision_seconds)
             return
-        settings, started = self.decision.settings, perf_counter()
         try:
             self._learner.observe(settings, seconds, work)
             self._decision_seconds += perf_counter() - started
             self.savings.add(
-                self._workload, settings, baseline, seconds, work, self._decision_seconds
+                Cycle(self._workload, settings, seconds, work, baseline, self._decision_seconds)
             )
         except Exception as error:
             self._fail("learning", error, "that cycle is not learned from")

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from insitu_tune.core.values import Settings, Workload
-from insitu_tune.runtime.history import COMPARABLE, Cycle, amount
-from insitu_tune.runtime.similar import Similar, hook_of
+from insitu_tune.core.values import Settings
+from insitu_tune.runtime.history import Cycle
+from insitu_tune.runtime.similar import COMPARABLE, Similar, hook_of
 
 _Z = 2.2  # a little over the normal 1.96, since timings have long tails and few are compared
 _MOST_UNJUDGED = 0.25  # of the time in tuned cycles, beyond which nothing is claimed
-_SPIKE = 1.3  # times the cycle before
+_SPIKE = 1.3  # times the cycle before, or more where timings are noisy
 _STALE = 120  # cycles after the baseline's last, beyond which it says nothing
 
 
@@ -37,7 +37,8 @@ class Summary:
     @property
     def conclusive(self) -> bool:
         """Whether the interval tells a gain from a loss."""
-        return self.interval is not None and not self.interval[0] <= 0 <= self.interval[1]
+        low, high = self.interval or (0, 0)
+        return self.tuned_cycles > 0 and not low <= 0 <= high
 
     def __str__(self) -> str:
         run = f"{self.cycles:,} cycles took {self.seconds:.4g} s"
@@ -74,22 +75,18 @@ class Savings:
         self._cycles = self._tuned_cycles = 0
         self._seconds = self._tuned_seconds = self._overhead = 0.0
 
-    def add(
-        self,
-        workload: Workload,
-        settings: Settings,
-        baseline: bool,
-        seconds: float,
-        work: float | None,
-        overhead: float = 0.0,
-        run_id: str = "",
-    ) -> None:
-        self.count(baseline, seconds, overhead)
-        if seconds and workload.particles and workload.steps and (done := amount(workload, work)):
-            key = run_id, hook_of(workload), work is None
-            if (series := self._series.get(key, workload, COMPARABLE, follow=True)) is None:
-                self._series.add(key, workload, series := _Series())
-            series.add(settings, baseline, seconds, done)
+    def add(self, cycle: Cycle) -> None:
+        workload, seconds, work = cycle.workload, cycle.seconds, cycle.work
+        if seconds is None:
+            return
+        self.count(cycle.baseline, seconds, cycle.decision_seconds)
+        if seconds and workload.particles and workload.steps and (done := cycle.amount):
+            key = cycle.run_id, hook_of(workload), work is None
+            if (series := self._series.get(key, workload, COMPARABLE, follow=True)) is not None:
+                series.add(cycle.settings, cycle.baseline, seconds, done)
+            else:  # a first cycle may pay for compiling, whatever its settings
+                self._series.add(key, workload, _Series())
+                self._tuned_seconds -= seconds * (not cycle.baseline)
 
     def count(self, baseline: bool, seconds: float, overhead: float) -> None:
         """Add a cycle that will have nothing to be compared with."""
@@ -103,7 +100,8 @@ class Savings:
     def summary(self) -> Summary:
         saved, variance, judged = _sum([self._settled, *(each.totals() for each in self._series)])
         counts = self._cycles, self._tuned_cycles, self._seconds + self._overhead
-        if (unjudged := self._tuned_seconds - judged) > _MOST_UNJUDGED * self._tuned_seconds:
+        unjudged = self._tuned_seconds - judged
+        if unjudged > _MOST_UNJUDGED * self._tuned_seconds or (self._tuned_cycles and not judged):
             return Summary(*counts, None, None)
         saved -= self._overhead
         half = _Z * math.sqrt(variance) + max(unjudged, 0.0)
@@ -115,11 +113,8 @@ class Savings:
 
 def summarise(cycles: Iterable[Cycle]) -> Summary:
     savings = Savings()
-    for c in cycles:
-        if c.seconds is not None:
-            savings.add(
-                c.workload, c.settings, c.baseline, c.seconds, c.work, c.decision_seconds, c.run_id
-            )
+    for cycle in cycles:
+        savings.add(cycle)
     return savings.summary()
 
 
@@ -176,16 +171,22 @@ class _Series:
         self._cycles, self._seconds, self._work = 0, 0.0, 0.0  # tuned, since then
         self._last: tuple[Settings, float] | None = None
         self._pairs, self._scatter = 0, 0.0  # of successive cycles with equal settings
+        self._spike = _SPIKE
+        self._squared_spikes = self._doubtful = 0.0
         self._calm = self._spikes = 0.0  # their seconds
 
     def add(self, settings: Settings, baseline: bool, seconds: float, work: float) -> None:
         price = seconds / work
         if self._last and self._last[0] == settings:
             ratio = price / self._last[1]
+            spike = seconds * (1 - 1 / ratio) if ratio > self._spike else 0.0
+            self._squared_spikes += spike**2
             self._pairs += 1
-            self._scatter += min(abs(math.log(ratio)), math.log(_SPIKE)) ** 2 / 2
-            spike = seconds * (1 - 1 / ratio) if ratio > _SPIKE else 0.0
+            self._scatter += min(abs(math.log(ratio)), math.log(self._spike)) ** 2 / 2
+            self._spike = max(_SPIKE, math.exp(3 * math.sqrt(2 * self._scatter / self._pairs)))
             self._calm, self._spikes = self._calm + seconds - spike, self._spikes + spike
+        elif not baseline and self._price and price > 2 * self._price:
+            self._doubtful += (seconds - work * self._price) ** 2  # a bad trial, or a spike
         self._last = settings, price
         if not baseline:
             self._cycles += 1
@@ -196,7 +197,7 @@ class _Series:
             self._priced = self._priced.plus(self._closed)
             self._closed, self._follows = self._open(price), True
             self._cycles, self._seconds, self._work = 0, 0.0, 0.0
-        elif self._follows and self._price and self._price > _SPIKE * price:
+        elif self._follows and self._price and self._price > self._spike * price:
             self._closed = self._closed._replace(after=price)
         else:
             self._follows = False
@@ -208,7 +209,9 @@ class _Series:
         priced = self._priced.plus(self._closed).plus(self._open(None))
         raised = priced.counterfactual * self._spikes / self._calm
         weights = priced.squared_weights + priced.latest_weight**2
-        variance = weights * self._scatter / self._pairs + priced.drift + (raised / 4) ** 2
+        variance = weights * self._scatter / self._pairs + priced.drift + self._doubtful
+        share = priced.counterfactual / self._calm  # how far the spikes seen are scaled up
+        variance += self._squared_spikes * share * max(share, 1)
         return _Totals(priced.counterfactual + raised - priced.seconds, variance, priced.seconds)
 
     def _open(self, after: float | None) -> _Stretch:

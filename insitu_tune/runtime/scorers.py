@@ -47,7 +47,7 @@ def make_scorer(
     model: Model | LookupTable, knobs: Knobs, ranks: int | None, batch_sizes: int | None
 ) -> Scorer:
     if isinstance(model, LookupTable):
-        return _TableScorer(model, knobs)
+        return _TableScorer(model, knobs, ranks)
     if isinstance(features := model.card.features, WideFeatures):
         return _WideScorer(model, knobs, ranks, batch_sizes)
     return _PaperScorer(model, features, knobs, batch_sizes or _PAPER_SIZES)
@@ -107,7 +107,8 @@ class _WideScorer:
     ) -> None:
         seen, trained_on = model.card.ranges, model.card.machine.get("ranks") or [1]
         self._model, self._baseline = model, knobs.baseline
-        self._job_ranks = ranks or max(trained_on)
+        # A corpus that does not give its ranks is taken to be of this job's.
+        self._job_ranks = (ranks if model.card.machine.get("ranks") else 1) or max(trained_on)
         self._ranks = min(max(self._job_ranks, min(trained_on)), max(trained_on))
         self.particle_scale = self._ranks / self._job_ranks
         # One rank is most like several that share the work evenly.
@@ -162,10 +163,11 @@ class _WideScorer:
 class _TableScorer:
     """A table knows only its best settings, so it gives a hill round those."""
 
-    particle_scale = 1.0
-
-    def __init__(self, table: LookupTable, knobs: Knobs) -> None:
+    def __init__(self, table: LookupTable, knobs: Knobs, ranks: int | None) -> None:
         self._table, self._knobs = table, knobs
+        trained_on = table.card.machine.get("ranks")
+        by_rank = isinstance(table.card.features, WideFeatures)
+        self.particle_scale = max(trained_on) / ranks if by_rank and trained_on and ranks else 1.0
 
     def best(self, workload: Workload, particles: int, steps: int) -> Best:
         found, speedup = self._nearest(workload, particles, steps)

@@ -10,6 +10,7 @@ from insitu_tune.core.values import Workload
 Kept = TypeVar("Kept")
 Hook = tuple[str | None, str | None, str]
 
+COMPARABLE = math.log(1.3)  # a workload this near the last one is the same, having crept
 _MOST_KEYS, _MOST_SIZES = 128, 16
 
 

@@ -96,6 +96,7 @@ class Assessment:
         best = set()
         for kind in {score.flow_field for score in scores}:
             rivals = [score for score in scores if score.flow_field == kind]
+            rivals = [s for s in rivals if s.model != "wide"] or rivals  # it has other samples
             errors = np.array([score[2:4] for score in rivals]) + 1e-12
             best.add(rivals[int((errors / errors.min(axis=0)).sum(axis=1).argmin())])
         return [score._replace(best=score in best) for score in scores]

@@ -13,6 +13,7 @@ from insitu_tune.training.runner import Runner, Timed
 from insitu_tune.training.runs import Run
 
 CUT_OFF = 10.0
+HOPELESS = 3  # failures after which a program that has never worked is given up
 _GRACE = 0.25  # seconds, so that a hiccup of the machine does not cut off a short run
 
 
@@ -39,22 +40,26 @@ class Bench:
         self._default: Timed | None = None
         return 2 * self._runner.prepare(workload, self._time_left()) <= self._time_left()
 
-    def run(self, settings: Settings, run_id: str) -> Run:
-        """Time the prepared workload, and return the run once it is in the corpus."""
-        if self._default is None and settings != Settings():
+    def run(self, settings: Settings, run_id: str, patient: bool = False) -> Run:
+        """Time the prepared workload, and return the run once it is in the corpus.
+
+        A `patient` run is not cut off.
+        """
+        if self._default is None and settings != Settings() and not patient:
             self._time(Settings())  # to know where to cut off
-        seconds, _, measures, cut_off = self._time(settings)
+        seconds, _, measures, cut_off = self._time(settings, patient)
         setup = self._runner.setups[self._workload.flow_field or ""]
         run = Run(self._workload, settings, setup, run_id, seconds, None, cut_off, measures)
         self._runner.on_leader(lambda: self._writer.append(run))
         return run
 
-    def _time(self, settings: Settings) -> Timed:
+    def _time(self, settings: Settings, patient: bool = False) -> Timed:
         left, default = self._time_left(), self._default
-        if default is None or settings == Settings():
+        if default is None or patient or settings == Settings():
             limit = math.inf
         else:
-            limit = self._cut_off * default.elapsed + _GRACE
+            counted = min(default.seconds, default.elapsed)
+            limit = self._cut_off * counted + 2 * (default.elapsed - counted) + _GRACE
         timed = self._runner.time(settings, min(left, limit))
         if timed.cut_off:
             if default is None or left < limit:

@@ -47,7 +47,7 @@ class CommandRunner:
                 word = name.removeprefix("flow_")
                 raise InputError(f"the command has {{{word}}}: give --{word.replace('_', '-')}")
         setup = Setup(machine(), ranks, "command", "", step_size)
-        self.setups = dict.fromkeys(fields or ["unnamed"], setup)
+        self.setups = dict.fromkeys(fields or [""], setup)
         self._prints_time: bool | None = None
 
     def on_leader(self, action: Callable[[], Shared]) -> Shared:

@@ -77,22 +77,37 @@ def _rows(path: Path, notes: list[str]) -> Iterator["_CorpusRow"]:
         raise CorpusError(str(error)) from error
     if not table.rows and not table.comments:
         raise CorpusError(f"{path} is empty")
-    header = max(table.rows[:200] + table.comments[:200], key=lambda r: _known_columns(r.cells))
-    names = _checked_header(header, path)
-    rows = [r for r in table.rows if r.line > header.line and _column_names(r.cells) != names]
-    if rows and table.open_ended and _is_torn(rows[-1], names):
-        notes.append(f"{path}, line {rows.pop().line}: left out, {TORN}")
-    if hidden := [
-        r.line for r in table.comments if r.line > header.line and len(r.cells) >= len(names)
-    ]:
-        notes.append(f"{path}: {len(hidden)} row(s) left out as comments, from line {hidden[0]}")
-    for row in rows:
-        if any(row.cells[len(names) :]):
+    lines = sorted(table.rows + table.comments)
+    headers = [row for row in lines if _is_header(row)]
+    headers = headers or [max(lines[:200], key=lambda row: _known_columns(row.cells))]
+    names_at = {header.line: _checked_header(header, path) for header in headers}
+    names, named = list[str | None](), []
+    comments = {row.line for row in table.comments}
+    hidden: list[int] = []
+    for row in lines:  # files that were joined may have other columns after each header
+        if row.line in names_at:
+            names = names_at[row.line]
+        elif row.line in comments or not names:
+            wide = len(row.cells) >= len(names or _REQUIRED) and any(map(is_number, row.cells))
+            hidden += [row.line] * wide
+        elif row is table.rows[-1] and table.open_ended and _is_torn(row, names):
+            notes.append(f"{path}, line {row.line}: left out, {TORN}")
+        elif any(row.cells[len(names) :]):
             raise CorpusError(f"{path}, line {row.line}: it has more cells than the header")
-    named = [dict(zip(names, row.cells, strict=False)) for row in rows]
-    numbers = Numbers(cells.get(name, "") for cells in named for name in _NUMERIC)
-    for row, cells in zip(rows, named, strict=True):
-        yield _CorpusRow(cells, numbers, f"{path}, line {row.line}")
+        else:
+            named.append((row.line, dict(zip(names, row.cells, strict=False))))
+    if hidden:
+        why = "as comments, or for lying above the header"
+        notes.append(f"{path}: {len(hidden)} row(s) left out {why}, from line {hidden[0]}")
+    numbers = Numbers(cells.get(name, "") for _, cells in named for name in _NUMERIC)
+    for line, cells in named:
+        yield _CorpusRow(cells, numbers, f"{path}, line {line}")
+
+
+def _is_header(row: Row) -> bool:
+    if not any("seed" in cell.lower() for cell in row.cells):  # most rows, and quickly
+        return False
+    return set(_REQUIRED) <= set(_column_names(row.cells))
 
 
 def _checked_header(header: Row, path: Path) -> list[str | None]:

@@ -23,15 +23,15 @@ with needs_extra("train", "training a neural network"):
 __all__ = ["build", "evaluate", "fit", "keras", "tf", "to_onnx"]
 
 
-def build(sizes: Sequence[int], activation: str, random: np.random.Generator) -> Any:
-    """Return a dense network. `sizes` runs from the inputs to the linear outputs."""
+def build(sizes: Sequence[int], random: np.random.Generator) -> Any:
+    """Return a dense ReLU network. `sizes` runs from the inputs to the linear outputs."""
 
     def dense(nodes: int, activation: str | None) -> Any:
         start = keras.initializers.GlorotUniform(seed=int(random.integers(2**31)))
         return keras.layers.Dense(nodes, activation, kernel_initializer=start)
 
     with tf.device("CPU"):
-        hidden = [dense(nodes, activation) for nodes in sizes[1:-1]]
+        hidden = [dense(nodes, "relu") for nodes in sizes[1:-1]]
         return keras.Sequential([keras.Input((sizes[0],)), *hidden, dense(sizes[-1], None)])
 
 

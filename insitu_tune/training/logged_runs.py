@@ -9,7 +9,9 @@ from pathlib import Path
 from insitu_tune.core.errors import CorpusError, LogError
 from insitu_tune.core.values import Settings, Workload
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from insitu_tune.runtime.history import Cycle, cycles_of, measured_speedups
+from insitu_tune.runtime.history import Cycle, cycles_of
+from insitu_tune.runtime.similar import hook_of
+from insitu_tune.runtime.speedups import measured_speedups
 from insitu_tune.training.runs import Run, Setup
 
 _CYCLES_A_RUN = 100
@@ -36,7 +38,9 @@ def logged_runs(path: Path, notes: list[str]) -> list[Run]:
         if cycles[number].cost is None:
             left_out["they failed or did no work"] += 1
         elif math.isnan(speedup):
-            left_out["no cycle of a like workload had the default settings near them"] += 1
+            left_out[
+                "they were a warm-up, or no like cycle near them had the default settings"
+            ] += 1
         elif not default[number]:
             repeats[_kind(cycles[number])].append((speedup, number))
     runs = []
@@ -53,13 +57,12 @@ def logged_runs(path: Path, notes: list[str]) -> list[Run]:
 def _kind(cycle: Cycle) -> Hashable:
     workload = cycle.workload
     sizes = (round(2 * math.log2(count)) for count in (workload.particles, workload.steps))
-    hook = workload.name, workload.flow_field, workload.seeding
-    return cycle.run_id, *hook, *sizes, cycle.settings
+    return cycle.run_id, hook_of(workload), *sizes, cycle.settings
 
 
 def _run(cycle: Cycle, settings: Settings, speedup: float) -> Run:
     given = cycle.workload
-    workload = Workload(given.particles, given.steps, given.seeding, given.flow_field or "unnamed")
+    workload = Workload(given.particles, given.steps, given.seeding, given.flow_field or "")
     setup = Setup(cycle.machine or "", cycle.ranks, cycle.kernel or "")
     measures = {"imbalance": given.imbalance} if given.imbalance else {}
     return Run(workload, settings, setup, cycle.run_id, None, speedup, measures=measures)

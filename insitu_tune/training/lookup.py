@@ -48,6 +48,9 @@ def write_table(table: LookupTable, path: Path) -> None:
 
 def _counts(given: Sequence[int], seen: tuple[int, int], name: str) -> list[int]:
     if given:
-        return sorted({as_count(count, name, minimum=1) for count in given})
+        counts = sorted({as_count(count, name, minimum=1) for count in given})
+        if counts[0] < seen[0] or counts[-1] > seen[1]:
+            raise InputError(f"the model saw only {seen[0]:,} to {seen[1]:,} {name}")
+        return counts
     round_numbers = (digit * 10**power for power in range(19) for digit in (1, 2, 5))
     return sorted({*seen, *(count for count in round_numbers if seen[0] < count < seen[1])})

@@ -20,7 +20,7 @@ class _Network(ABC):
         random = np.random.default_rng(seed)
         self._width = inputs.shape[1]
         epochs = 250 if self._width == len(Features().names) else 500  # agnostic, or sensitive
-        self._model = build([self._width, *self.hidden(self._width + 1), 1], "relu", random)
+        self._model = build([self._width, *self.hidden(self._width + 1), 1], random)
         optimizer = keras.optimizers.RMSprop
         fit(self._model, optimizer, lambda a, b: (a - b) ** 2, inputs, speedups, epochs, random)
 

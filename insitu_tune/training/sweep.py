@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from insitu_tune.core.errors import ProgramError, TimeLimitError
 from insitu_tune.core.machine import new_run_id
 from insitu_tune.core.values import Settings, as_count
-from insitu_tune.training.bench import CUT_OFF, Bench
+from insitu_tune.training.bench import CUT_OFF, HOPELESS, Bench
 from insitu_tune.training.plan import MAX_WORK, Visit, plan_visits, runner_workloads, shard_of
 from insitu_tune.training.runner import open_runner
 
@@ -105,7 +105,10 @@ class Sweep:
                     unclaimed[workload, trial] -= 1
                     waiting.remove(trial)
                     self.progress.done += 1
-        self._visits = visits
+        # Where the last sweep stopped may be a trial that outlasts any budget, so it goes last.
+        stopped_at = [run.workload for run in self._bench.earlier[-1:]]
+        stuck = next((v for v in visits if v.trials and v.workload in stopped_at), None)
+        self._visits = sorted(visits, key=lambda visit: visit is stuck)
 
     def run(
         self, budget: float = math.inf, report: Callable[[SweepProgress], None] = lambda _: None
@@ -122,10 +125,19 @@ class Sweep:
                 else:
                     too_long.add(visit.workload)
                     self.progress.passed_over += 1
-                report(self.progress)
+                if self._never_worked() and len(self.progress.failures) == HOPELESS:
+                    break
+                if not self._never_worked():
+                    report(self.progress)
         except TimeLimitError:
             pass  # every finished run is in the corpus
+        if self._never_worked():
+            raise ProgramError(self.progress.failures[0])
         return self.progress
+
+    def _never_worked(self) -> bool:
+        state = self.progress
+        return bool(state.failures) and not state.done and not state.rows_written
 
     def _visit(self, visit: Visit) -> None:
         schedule = []
@@ -139,8 +151,6 @@ class Sweep:
             try:
                 run = self._bench.run(settings, run_id)
             except ProgramError as error:
-                if not self.progress.done and not self.progress.rows_written:
-                    raise  # it has never worked
                 self.progress.failures.append(str(error))
                 if settings == Settings():
                     return

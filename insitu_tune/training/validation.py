@@ -16,11 +16,13 @@ from insitu_tune.core.values import ENGINE_KNOBS, Settings, Workload, as_count
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.model import Model, load_model
 from insitu_tune.runtime.oracle import Decision, Oracle
-from insitu_tune.training.bench import CUT_OFF, Bench, undisturbed
+from insitu_tune.training.bench import CUT_OFF, HOPELESS, Bench, undisturbed
+from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.plan import exhaustive_grid, honoured, runner_workloads
 from insitu_tune.training.runner import Runner
 from insitu_tune.training.runs import Run, Setup
-from insitu_tune.training.verdict import Contender, Outcome, judge, read_training
+from insitu_tune.training.samples import paper_samples, rank_seconds, workload_key
+from insitu_tune.training.verdict import Contender, Outcome, Training, judge
 
 _PAPER_PARTICLES = tuple(10**power for power in range(3, 9))
 _PAPER_STEPS = (100, 1_000, 10_000)
@@ -75,7 +77,7 @@ class Validation:
         def plan() -> list[Workload]:
             check_writable(self._path)
             self._oracles = _oracles(models, runner, self._setup.ranks)
-            self._corpus = read_training(corpora)
+            self._corpus = _read_training(corpora)
             return runner_workloads(runner, particles or own[0], steps or own[1], seedings)
 
         self._workloads = runner.on_leader(plan)
@@ -101,9 +103,9 @@ class Validation:
             except TimeLimitError:
                 continue  # later workloads may be shorter, or done already
             except ProgramError as error:
-                if not any(self._runs.values()):
-                    raise  # it has never worked
                 self.progress.failures.append(str(error))
+                if not any(self._runs.values()) and len(self.progress.failures) == HOPELESS:
+                    break
                 continue
             self.progress.done += 1
             report(self.progress.done)
@@ -154,8 +156,18 @@ class Validation:
                     if not self._prepared and not self._bench.prepare(workload):
                         raise TimeLimitError("the workload does not fit in the time left")
                     self._prepared = True
-                    runs[run_id, settings] = self._bench.run(settings, run_id)
+                    runs[run_id, settings] = self._run(workload, settings, run_id, stage)
         return {settings: [runs[run_id, settings] for run_id in run_ids] for settings in entrants}
+
+    def _run(self, workload: Workload, settings: Settings, run_id: str, stage: str) -> Run:
+        """Only what is picked from may be cut off or fail; what is scored needs its true time."""
+        if stage == "score" or settings == Settings():
+            return self._bench.run(settings, run_id, patient=True)
+        try:
+            return self._bench.run(settings, run_id)
+        except ProgramError as error:
+            self.progress.failures.append(str(error))
+            return Run(workload, settings, self._setup, run_id, None)
 
     def _write(self, outcomes: list[Outcome]) -> dict[str, Any]:
         verdict = judge(
@@ -198,3 +210,13 @@ def _seconds(rounds: dict[Settings, list[Run]]) -> dict[Settings, list[float]]:
     return {
         settings: [run.seconds or math.inf for run in runs] for settings, runs in rounds.items()
     }
+
+
+def _read_training(corpora: Sequence[Path]) -> Training:
+    corpus = read_corpus(corpora)
+    trials = defaultdict(list)
+    if corpora:
+        samples = paper_samples(corpus.runs)
+        for run, speedup in zip(samples.runs, samples.speedups.tolist(), strict=True):
+            trials[workload_key(run.workload)].append(speedup)
+    return Training(trials, rank_seconds(corpus.runs), corpus.notes)

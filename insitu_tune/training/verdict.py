@@ -1,9 +1,7 @@
 """From a validation's timings to the figures of the paper's sections 5 and 6."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -12,9 +10,8 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.values import Settings, Workload
 from insitu_tune.runtime.oracle import Decision
-from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.runs import Setup
-from insitu_tune.training.samples import paper_samples, rank_seconds, workload_key
+from insitu_tune.training.samples import workload_key
 
 FORMAT = 1
 _PAPER_THRESHOLDS = (5.0, 10.0, 60.0)
@@ -132,6 +129,7 @@ class _Figures:
             "worst_workload": worst if speedups[0, worst] < 1 else None,
             "shares": [self._share(times, best, self._everywhere) for best in self._best],
             "worthwhile_shares": [self._share(times, b, self._worthwhile) for b in self._best],
+            "uncovered_shares": [self._share(times, b, ~self._covered) for b in self._best],
             "speedup_elsewhere": self._speedups(times, ~self._worthwhile)["aggregated_speedup"],
             **self._break_even(times, self._cost or contender.training_rank_seconds),
         }
@@ -239,13 +237,3 @@ def _proportion(successes: _Mask) -> Estimate:
     share, spread = float(successes.mean()), 1.96**2 / count
     half = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
     return [share, *((share + spread / 2 + sign * half) / (1 + spread) for sign in (-1, 1))]
-
-
-def read_training(corpora: Sequence[Path]) -> Training:
-    corpus = read_corpus(corpora)
-    trials = defaultdict(list)
-    if corpora:
-        samples = paper_samples(corpus.runs)
-        for run, speedup in zip(samples.runs, samples.speedups.tolist(), strict=True):
-            trials[workload_key(run.workload)].append(speedup)
-    return Training(trials, rank_seconds(corpus.runs), corpus.notes)

@@ -38,7 +38,7 @@ class Wide:
         self._width, count = inputs.shape[1], len(inputs)
         heads = _heads(fields or [""] * count)
         sizes = [self._width, *_HIDDEN, heads.shape[1]]
-        self._members = [build(sizes, "relu", random) for _ in range(_MEMBERS)]
+        self._members = [build(sizes, random) for _ in range(_MEMBERS)]
         targets = np.column_stack([np.log(speedups.clip(_FLOOR)), heads])
         epochs = min(math.ceil(_UPDATES / math.isqrt(count)), 500)
         rates = keras.optimizers.schedules.CosineDecay(0.01, epochs * math.isqrt(count))

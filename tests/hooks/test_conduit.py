@@ -52,6 +52,7 @@ def _example(name, *arguments):
 
 def _ends(mesh, comm, field="vel"):
     options = {"particles": 200, "steps": 50, "step_size": 0.01, "model": None}
+    options["check_overlap"] = field != "dist,dist"  # the spiral jumps between its domains
     with AdvectionHook(comm=comm, field=field, **options) as hook:
         return hook(mesh).gather()
 

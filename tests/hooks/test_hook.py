@@ -1,3 +1,6 @@
+import ctypes
+import platform
+
 import numpy as np
 import pytest
 
@@ -93,9 +96,30 @@ def test_output_that_fails_in_mid_run_gives_one_warning(tmp_path, caplog):
         ({"region": [[0, 0, 0], [1, 1, 1]]}, "region must be"),
         ({"output": "ends.txt"}, "must end in"),
         ({"kernel": "abacus"}, "kernel"),
+        ({"period": 1.0}, "period must"),
         ({"learn": "no"}, "true or false"),
     ],
 )
 def test_bad_options_are_refused_at_once(options, cause):
     with pytest.raises(InputError, match=cause):
         AdvectionHook(**OPTIONS | options)
+
+
+def test_a_cycle_number_that_stands_still_overwrites_nothing(tmp_path):
+    with AdvectionHook(write_config(tmp_path), model=None) as hook:
+        for _ in range(5):
+            hook([blueprint(0), blueprint(1)], 0)
+    assert_written(tmp_path, [0, 2, 4])
+
+
+def _with_traps(comm):
+    libm, invalid_and_zero = ctypes.CDLL("libm.so.6"), 5 if platform.machine() == "x86_64" else 0
+    meshes = [blueprint(0), blueprint(1)]
+    libm.feenableexcept(invalid_and_zero)
+    with AdvectionHook(particles=1_000, steps=100, step_size=0.01, strict=True) as hook:
+        assert [len(hook(meshes).local) for _ in range(6)] == [1_000] * 6
+    assert libm.fedisableexcept(invalid_and_zero) == invalid_and_zero
+
+
+def test_a_hosts_floating_point_traps_are_not_sprung():
+    on_ranks(1, _with_traps)

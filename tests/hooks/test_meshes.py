@@ -56,7 +56,7 @@ def test_other_spellings_of_a_blueprint_field(hook):
         fields["velocity"]["values"] = {
             "a": u.astype(">f8"),
             "b": v.tolist(),
-            "c": w.reshape(9, 9, 9),
+            "c": w.copy(),
         }
 
     def scalars(fields, values):
@@ -68,6 +68,11 @@ def test_other_spellings_of_a_blueprint_field(hook):
         fields["velocity"]["values"] = dict(zip("uvw", grids.reshape(3, -1), strict=True))
         fields["velocity"] |= {"offsets": [3, 0, 1], "strides": [1, 13, 13 * 11]}
 
+    def offset(fields, values):
+        grids = np.pad(values.T.reshape(3, 9, 9, 9), [(0, 0), (0, 0), (1, 0), (2, 0)])
+        fields["velocity"]["values"] = dict(zip("uvw", grids.reshape(3, -1), strict=True))
+        fields["velocity"]["offsets"] = [2, 1, 0]
+
     def paths(tree, prefix=""):
         for key, value in tree.items():
             yield from (
@@ -76,7 +81,7 @@ def test_other_spellings_of_a_blueprint_field(hook):
                 else [(prefix + key, value)]
             )
 
-    for change in (rows, mixed, scalars, padded):
+    for change in (rows, mixed, scalars, padded, offset):
         assert_ends(hook(spelt(change)))
     assert_ends(hook([dict(paths(blueprint(half))) for half in (0, 1)]))
 
@@ -142,6 +147,7 @@ def _curved():
         (_curved(), "curvilinear"),
         (_changed(coordsets__coords__spacing={"dr": 1.0}), "cylindrical"),
         ([blueprint(1), _changed(coordsets__coords__spacing={"dx": 0.05})], "resolution"),
+        (_changed(fields__velocity__values={"u": np.ones((9, 9, 9))}), "must be flat"),
         (_changed(blank=True), "AMR"),
         (_changed(coordsets__coords__dims={"i": 8}), "729 values"),
         (_changed(fields__velocity__offsets=[0, 0, 1]), "reach outside"),

@@ -1,5 +1,6 @@
 """The learner, on simulated costs. Nothing here reads a clock."""
 
+import enum
 import math
 import pickle
 import random
@@ -171,7 +172,7 @@ def test_memory_stays_bounded_whatever_comes():
         workload = USUAL if cycle % 4 else replace(USUAL, name=str(cycle))
         settings = learner.decide(workload).settings
         learner.observe(settings, seconds := draw.lognormvariate(0, 0.1))
-        savings.add(workload, settings, settings == knobs.baseline, seconds, None)
+        savings.add(Cycle(workload, settings, seconds, None, settings == knobs.baseline))
         if cycle % 4_000 == 0:
             sizes.append(len(pickle.dumps((learner, savings))))
     assert sizes[-1] < 1.2 * sizes[0]
@@ -205,3 +206,40 @@ def test_the_summary_says_when_it_cannot_tell(settings, words):
         Cycle(USUAL, s, t, None, s == Settings()) for s, t in zip(settings, times, strict=True)
     ]
     assert words in str(summarise(cycles))
+
+
+@pytest.mark.parametrize("noise", [0.1, 0.3])
+def test_noise_alone_is_not_called_a_saving(noise):
+    claims = 0
+    for seed in range(60):
+        draw = random.Random(seed)
+        settings = [Settings(None if n < 6 or n % 20 == 0 else 8) for n in range(300)]
+        cycles = [
+            Cycle(USUAL, s, draw.lognormvariate(0, noise), None, s == Settings()) for s in settings
+        ]
+        claims += summarise(cycles).conclusive
+    assert claims <= 6
+
+
+def test_a_first_cycle_that_compiles_is_not_charged_to_tuning():
+    cycles = drive(Learner(oracle=Oracle(ConfidentModel(64, False))), valley, [USUAL] * 100)
+    cold = [cycles[0]._replace(seconds=500 * cycles[0].seconds), *cycles[1:]]
+    assert summarise(cold).saved_seconds == pytest.approx(summarise(cycles).saved_seconds)
+
+
+class Mode(enum.Enum):
+    SLOW, BROKEN, FAST = 1.0, None, 0.5
+
+
+def test_a_setting_that_fails_is_not_tried_again_even_after_a_restart():
+    knobs, log = Knobs({"mode": list(Mode)}), []
+    for run in range(2):
+        learner = Learner(knobs)
+        learner.resume(list(log))
+        for _ in range(60):
+            settings, reason, _, _ = learner.decide(USUAL)
+            learner.observe(settings, seconds := (mode := settings.extra["mode"]).value)
+            logged = Settings(extra={"mode": repr(mode)})
+            log.append(Cycle(USUAL, logged, seconds, reason=reason, run_id=str(run)))
+    assert [cycle.seconds for cycle in log].count(None) == 1
+    assert (log[60].reason, log[60].seconds) == ("resumed", 0.5)

@@ -125,3 +125,10 @@ def test_a_sweeps_corpus_without_the_cut_off_column_is_extended(tmp_path):
     before = read_corpus([path]).runs
     CorpusWriter(path).append(new := before[0]._replace(cut_off=True))
     assert read_corpus([path]) == ([*before, new], [])
+
+
+def test_joined_files_may_have_other_columns(read):
+    wider = CLEAN.replace(HEADER, f"ranks,{HEADER}").replace("\ntank", "\n2,tank")
+    runs, notes = read(f"tank,whole,1,1,1,0,1\n{CLEAN}{wider}")
+    assert runs == read(CLEAN, wider).runs
+    assert "above the header, from line 1" in notes[0]

@@ -133,6 +133,6 @@ def test_a_cycle_log_serves_as_a_corpus(tmp_path):
     runs, notes = read_corpus([log])
     assert "300 cycles give" in notes[-1]
     assert max(run.speedup for run in runs) == pytest.approx(1 / 0.6, abs=0.1)
-    (export,) = export_models([log], tmp_path, ["rf-agnostic"])
+    (export,) = export_models([log], tmp_path, ["rf"])
     settings = Oracle(load_model(export.path)).decide(Workload(5_400, 1_000, "region")).settings
     assert 10 <= settings.batch_size <= 100

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.values import Settings, Workload
-from insitu_tune.runtime.history import Cycle, log_cost
+from insitu_tune.runtime.history import Cycle
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.learning.search import Choice, Search
 from insitu_tune.runtime.learning.space import Point, Space
@@ -57,6 +57,7 @@ class Learner:
         self._latest: tuple[Workload, Search] | None = None
 
     def decide(self, workload: Workload) -> Decision:
+        self._latest = None
         if not workload.particles or not workload.steps:
             return Decision(self._knobs.baseline, "no_work")
         caveat = None
@@ -68,18 +69,18 @@ class Learner:
         point, reason, speedup = search.choose()
         return Decision(self._knobs.decode(point), reason, speedup, caveat)
 
-    def observe(self, settings: Settings, seconds: float, work: float | None = None) -> None:
-        """Learn from the cycle that the last `decide` started."""
+    def observe(self, settings: Settings, seconds: float | None, work: float | None = None) -> None:
+        """Learn from the cycle that the last `decide` started. If it failed, it has no time."""
         if self._latest:
             (workload, search), self._latest = self._latest, None
-            if (cost := log_cost(workload, seconds, work)) is not None:
-                search.observe(tuple(self._knobs.encode(settings)), cost)
+            self._tell(search, Cycle(workload, settings, seconds, work))
 
     def resume(self, cycles: Iterable[Cycle]) -> None:
         """Learn from an earlier job's cycles, before this one's first."""
         run_ids: dict[Search, str] = {}
         for cycle in cycles:
-            if (cost := cycle.cost) is None or not self._knobs.allow(cycle.settings):
+            settings = self._knobs.recognise(cycle.settings)
+            if not (settings and cycle.workload.particles and cycle.workload.steps):
                 continue
             origin, workload = Origin(cycle.machine, cycle.ranks, cycle.kernel), cycle.workload
             search = self._searches.get((hook_of(workload), origin), workload, _SAME)
@@ -87,16 +88,23 @@ class Learner:
             if run_ids.setdefault(search, cycle.run_id) != cycle.run_id:
                 run_ids[search] = cycle.run_id
                 search.interrupt(0.05)
-            point = tuple(self._knobs.encode(cycle.settings))
-            search.observe(point, cost, held=cycle.reason in _HELD)
+            self._tell(search, cycle._replace(settings=settings))
         for search in run_ids:
             search.interrupt(0.05)
             search.opening = search.incumbent("resumed")
 
+    def _tell(self, search: Search, cycle: Cycle) -> None:
+        point = tuple(self._knobs.encode(cycle.settings))
+        if cycle.seconds is None:
+            search.fail(point)
+        elif (cost := cycle.cost) is not None:
+            search.observe(point, cost, held=cycle.reason in _HELD)
+
     def _start(self, workload: Workload, origin: Origin) -> tuple[Search, str | None]:
         space = Space(self._knobs, workload, origin.ranks or 1, self._variant)
         advice = self._consult(lambda oracle: oracle.decide(workload))
-        search = Search(Trials(space, partial(self._prior, workload), self._random))
+        hope = 1 - 0.6 * self._trust * bool(advice and advice.predicted_speedup == 1)
+        search = Search(Trials(space, partial(self._prior, workload), self._random), hope)
         hook = hook_of(workload)
         if kin := self._searches.nearest(lambda key: key == (hook, origin), workload, _RELATED):
             distance, other = kin
@@ -104,7 +112,7 @@ class Learner:
             search.opening = search.incumbent("inherited")
         else:
             if kin := self._searches.nearest(lambda key: key[0] == hook, workload, _RELATED):
-                search.inherit(kin[1], doubt=0.5, follow=False)  # from another machine: only hints
+                search.take_hints(kin[1], math.log(_LONGEST_LEAP))
             if advice and advice.reason == "model":
                 search.opening = self._first_step(space, workload, advice)
         self._searches.add((hook, origin), workload, search)

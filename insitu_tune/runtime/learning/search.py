@@ -10,7 +10,7 @@ from insitu_tune.runtime.learning.trials import Trials
 # The allowance for trials is counted in cycles of the incumbent. A trial pays what it lost.
 _MOST_CREDIT, _DEEPEST_DEBT = 3.0, -3.0
 _INCOME, _CHANGE_INCOME = 0.013, 0.006  # each cycle; and once, for each calm one before a change
-_FEE, _USUAL_NOISE = 0.08, 0.05  # on top, so that trials stay few where they lose nothing
+_FEE, _USUAL_NOISE = 0.07, 0.05  # on top, so that trials stay few where they lose nothing
 _LONG_REIGN = 500  # cycles with one incumbent, after which the income is less
 _SPIKE_CHARGE = 0.15
 
@@ -43,16 +43,18 @@ class Search:
         opening: What to choose in the next cycle, in place of the usual.
     """
 
-    def __init__(self, trials: Trials) -> None:
+    def __init__(self, trials: Trials, hope: float = 1.0) -> None:
+        """`hope` is the share of the allowance to start with."""
         self.opening: Choice | None = None
         self._trials, self._belief = trials, trials.belief
         self._baseline = self._incumbent = trials.space.baseline
         self._row = 0
         self._speedup = 1.0
         self._pace = Pace()
-        self._credit = _MOST_CREDIT
+        self._credit = hope * _MOST_CREDIT
         self._early: list[tuple[Point, float]] = []  # trials that came before any reference
         self._challenger: Choice | None = None
+        self._failed_at: int | None = None
         self._feared: dict[Point, float] = {}
         self._expected = self._belief.expect(0)
         self._clock = self._believed_at = self._baseline_at = self._changed_at = (
@@ -70,6 +72,13 @@ class Search:
             self._crown(other._incumbent)
             self._baseline_at = other._baseline_at - other._clock
         self.interrupt(doubt)
+
+    def take_hints(self, other: "Search", deepest: float) -> None:
+        """Let another machine's search suggest trials, though none of its runs is evidence."""
+        other._catch_up()
+        self._trials.inherit(other._trials, deepest)
+        self._trials.outdate()
+        self.interrupt(0.5)
 
     def interrupt(self, doubt: float) -> None:
         """The next cycles may be on other nodes, or of another size."""
@@ -108,6 +117,18 @@ class Search:
             self._early = [*self._early[-2:], (point, cost)]
         else:
             self._observe_trial(point, cost)
+
+    def fail(self, point: Point) -> None:
+        """Try no more what has failed. The incumbent has worked before, so it gets two chances."""
+        self._challenger, self._away = None, _AWAY
+        failed_twice, self._failed_at = self._failed_at == self._clock, self._clock
+        if point == self._baseline or (point == self._incumbent and not failed_twice):
+            return
+        self._trials.barred.append(point)
+        if point == self._incumbent:
+            self._catch_up()
+            self._crown(self._baseline)
+            self.opening = self.incumbent("reverted")
 
     def _trial(self) -> Choice | None:
         if self._challenger:
@@ -160,7 +181,7 @@ class Search:
         surprising = z > _SURPRISE_Z or cost > max(expected, feared) + _SURPRISE_EXCESS + noise
         record.note(self._clock, surprising, (cost - baseline - noise) * bool(row))
 
-        loss = math.expm1(min(max(cost - usual, -0.1), 20))
+        loss = math.expm1(min(max(cost - usual, 0), 20))
         confirming = self._challenger and self._challenger.point == point
         fee = 0 if confirming else _FEE * max(noise / _USUAL_NOISE, 1)
         self._earn(-fee - (min(loss, _SPIKE_CHARGE) if record.suspect else loss))
@@ -189,7 +210,7 @@ class Search:
         if self._row and lead < max(_STAY_GAIN, 0 if bracketed else _STAY_Z * deviations.item(0)):
             self._crown(self._baseline)
             self.opening = self.incumbent("reverted")
-        elif gain < _LEAVE_GAIN or not record.runs:
+        elif gain < _LEAVE_GAIN or not record.runs or record.point in self._trials.barred:
             return
         elif record.runs > 1 and z > (_SWAP_Z if self._row else _LEAVE_Z):
             if bracketed or self._row:

@@ -98,7 +98,7 @@ class _Size:
 
     def __init__(self, whole: float, listed: list[int] | None) -> None:
         self._whole, self._free = max(whole, 1), listed is None
-        values = listed or [0, *itertools.takewhile(lambda size: 1.3 * size < whole, _LADDER)]
+        values = listed or [0, *itertools.takewhile(lambda size: 1.9 * size < whole, _LADDER)]
         self._values = sorted(values, key=self.place)
         self._near: dict[int, list[int]] = {}
 

@@ -1,6 +1,7 @@
 """The settings that have been tried, those next to them, and which is most worth a cycle."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -72,12 +73,17 @@ class Trials:
         self.space, self._prior, self._random = space, prior, random
         self.records = [Record(space.baseline)]
         self.belief = Belief(space.correlation, self._places([space.baseline]))
+        self.barred: deque[Point] = deque(maxlen=_MOST_GUESSES)  # those that failed
         self._rows = {space.baseline: 0}
         self._frontier: dict[Point, Places] = {}
         self._unexpanded = [space.baseline]
 
-    def inherit(self, other: "Trials") -> None:
-        rows = [n for n, record in enumerate(other.records) if self.space.admits(record.point)]
+    def inherit(self, other: "Trials", deepest: float = math.inf) -> None:
+        """Take over the settings that are open here, as far as `deepest` from the baseline."""
+        depths = other.space.depth(other.belief.places)
+        near = np.flatnonzero(depths <= depths[0] + deepest).tolist()
+        rows = [row for row in near if self.space.admits(other.records[row].point)]
+        self.barred.extend(other.barred)
         self.records = [replace(other.records[row], last=0) for row in rows]
         self.belief.adopt(other.belief, rows, self._places([r.point for r in self.records]))
         self._index()
@@ -124,14 +130,15 @@ class Trials:
             * (1 - (likeness * fresh).max(axis=1)) ** 2
         )
         worth[reference] = 0
+        points = [record.point for record in self.records] + untried
+        worth[[n for n, point in enumerate(points) if point in self.barred]] = 0
         merits = np.where(
             costs < credit + _OVERDRAFT, worth / (0.06 + 0.8 * costs + 4 * costs**2), 0
         )
         best = int(merits.argmax())
         if merits[best] * _HORIZON < 1:
             return None
-        point = self.records[best].point if best < len(tried) else untried[best - len(tried)]
-        return Proposal(point, gains.item(best), feared.item(best))
+        return Proposal(points[best], gains.item(best), feared.item(best))
 
     def _feared(
         self, places: Places, likeness: NDArray[np.float64], noise: float
