@@ -21,11 +21,23 @@ from benchmarks.choosers import RIVALS
 from benchmarks.surfaces import Chooser, Tally, total
 from insitu_tune import ENGINE_KNOBS, Settings, Tuner, Workload
 from insitu_tune.training.bench import undisturbed
+from insitu_tune.training.engine_runner import EngineRunner
 from insitu_tune.training.plan import exhaustive_grid
-from insitu_tune.training.runner import Runner, open_runner
+from insitu_tune.training.runner import Runner
 
 COMM = MPI.COMM_WORLD
 SIZES = (("region", 2_000, 1_000), ("region", 10_000, 200), ("whole", 2_000, 1_000))
+
+
+class OffCentre(EngineRunner):
+    """A file's region for seeding is moved onto one rank, where the built-in fields have theirs."""
+
+    def __init__(self, sources: Sequence[str]) -> None:
+        super().__init__(sources, None, None, "cpu", COMM)
+        for name, (field, step_size) in self._fields.items():
+            low, high = field.domain.bounds
+            first, last = (tuple(low + share * (high - low)) for share in (0.2, 0.4))
+            self._fields[name] = field._replace(region=field.region or (first, last)), step_size
 
 
 class Fixed:
@@ -130,7 +142,7 @@ def main() -> None:
     parser.add_argument("--cycles", type=int, default=150)
     parser.add_argument("--rivals", action="store_true", help="needs optuna")
     options = parser.parse_args()
-    runner = open_runner(options.fields)
+    runner = OffCentre(options.fields)
     results = []
     for field in runner.setups:
         for seeding, particles, steps in SIZES:

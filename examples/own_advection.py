@@ -1,5 +1,7 @@
 """Tune your own advection function: mpiexec -n 2 python -m mpi4py examples/own_advection.py"""
 
+from typing import Any
+
 import numpy as np
 from mpi4py import MPI
 from numpy.typing import NDArray
@@ -9,7 +11,10 @@ from insitu_tune import Settings, Tuner, Workload
 STEPS = 100
 seeds = np.random.default_rng(MPI.COMM_WORLD.rank).uniform(-1, 1, (10_000, 2))
 workload = Workload(particles=len(seeds) * MPI.COMM_WORLD.size, steps=STEPS)
-knobs = {"batch_size": [None, 5, 20], "layout": ["C", "F"]}  # what this code can vary
+knobs: dict[str, list[Any]] = {
+    "batch_size": [None, 5, 20],
+    "layout": ["C", "F"],
+}  # what this code can vary
 
 with Tuner(model=None, knobs=knobs, log="cycles.jsonl") as tuner:
 

@@ -97,7 +97,7 @@ def _distances(points: _Points, others: _Points) -> _Points:
         part = others[first : first + 256]
         each = sum((points[:, [a]] - part[:, a]) ** 2 for a in range(points.shape[1]))
         squared = np.minimum(squared, np.min(each, axis=1))
-    return squared**0.5
+    return np.asarray(squared**0.5)
 
 
 def _kind(trial: Trial) -> tuple[str, str, bool]:

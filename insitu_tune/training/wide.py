@@ -66,7 +66,7 @@ class Wide:
 def _heads(fields: Sequence[str]) -> NDArray[np.float64]:
     """Each sample's weight on each output. A field with none of its own trains them all."""
     common = [name for name, n in Counter(fields).most_common(_MOST_FIELDS) if n >= _LEAST_SAMPLES]
-    own = np.array([[field == name for name in common or [None]] for field in fields], np.float64)
+    own = np.array([[field == name for name in common or [""]] for field in fields], np.float64)
     return np.where(own.any(axis=1, keepdims=True), own, 1 / own.shape[1])
 
 
