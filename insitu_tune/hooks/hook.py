@@ -65,7 +65,7 @@ class AdvectionHook:
         self._options = checked or chosen  # rank 0 alone holds any listed seeds
         self._last_cycle: int | None = None
         self._last_stated: int | None = None
-        self._unchecked, self._warned = chosen.check_overlap, False
+        self._checks_overlap, self._warned = chosen.check_overlap, False
         self.tuner = Tuner(
             chosen.model,
             comm=self._comm,
@@ -90,9 +90,9 @@ class AdvectionHook:
         with together(self._channel):
             blocks = to_blocks(mesh, options.field, options.ghost_field)
         domain = Domain(
-            blocks, comm=self._comm, period=options.period, check_overlap=self._unchecked
+            blocks, comm=self._comm, period=options.period, check_overlap=self._checks_overlap
         )
-        self._unchecked = False  # a set-up can be wrong; later, a blip should not end the run
+        self._checks_overlap = False  # a set-up can be wrong; later, a blip should not end the run
         seeds, workload = self._seed(domain)
         with self.tuner.cycle(workload) as settings:
             result = advect(

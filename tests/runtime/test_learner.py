@@ -243,3 +243,12 @@ def test_a_setting_that_fails_is_not_tried_again_even_after_a_restart():
             log.append(Cycle(USUAL, logged, seconds, reason=reason, run_id=str(run)))
     assert [cycle.seconds for cycle in log].count(None) == 1
     assert (log[60].reason, log[60].seconds) == ("resumed", 0.5)
+
+
+def test_jobs_of_one_cycle_that_share_a_log_all_follow_the_model():
+    log = []
+    for job in range(3):
+        learner = Learner(oracle=Oracle(ConfidentModel(64, False)), origin=HERE)
+        learner.resume(log)
+        log += [cycle._replace(run_id=str(job)) for cycle in drive(learner, valley, [USUAL])]
+    assert [cycle.reason for cycle in log] == ["model"] * 3

@@ -15,7 +15,7 @@ from insitu_tune.runtime.oracle import Oracle
 from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.export import export_models
 from tests.support.corpora import HEADER
-from tests.support.jobs import cli, run, succeeded
+from tests.support.jobs import FIXTURES, cli, run, succeeded
 
 
 @pytest.fixture(scope="module")
@@ -136,3 +136,8 @@ def test_a_cycle_log_serves_as_a_corpus(tmp_path):
     (export,) = export_models([log], tmp_path, ["rf"])
     settings = Oracle(load_model(export.path)).decide(Workload(5_400, 1_000, "region")).settings
     assert 10 <= settings.batch_size <= 100
+
+
+def test_a_model_of_format_1_without_the_later_keys_still_chooses():
+    oracle = Oracle(load_model(FIXTURES / "model-1.onnx"))
+    assert oracle.decide(Workload(2_000, 2_000, "region")).settings == Settings(149, False)

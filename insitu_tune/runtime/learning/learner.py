@@ -61,9 +61,8 @@ class Learner:
         if not workload.particles or not workload.steps:
             return Decision(self._knobs.baseline, "no_work")
         caveat = None
-        if (
-            search := self._searches.get((hook_of(workload), self._origin), workload, _SAME)
-        ) is None:
+        search = self._searches.get((hook_of(workload), self._origin), workload, _SAME)
+        if search is None:
             search, caveat = self._start(workload, self._origin)
         self._latest = workload, search
         point, reason, speedup = search.choose()
@@ -91,7 +90,8 @@ class Learner:
             self._tell(search, cycle._replace(settings=settings))
         for search in run_ids:
             search.interrupt(0.05)
-            search.opening = search.incumbent("resumed")
+            if search.has_compared:  # otherwise, as after jobs of one cycle, the model still leads
+                search.opening = search.incumbent("resumed")
 
     def _tell(self, search: Search, cycle: Cycle) -> None:
         point = tuple(self._knobs.encode(cycle.settings))

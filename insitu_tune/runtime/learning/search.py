@@ -54,13 +54,17 @@ class Search:
         self._credit = hope * _MOST_CREDIT
         self._early: list[tuple[Point, float]] = []  # trials that came before any reference
         self._challenger: Choice | None = None
-        self._failed_at: int | None = None
+        self._last_failure: tuple[int, Point] | None = None
         self._feared: dict[Point, float] = {}
         self._expected = self._belief.expect(0)
-        self._clock = self._believed_at = self._baseline_at = self._changed_at = (
-            self._idle_until
-        ) = 0
-        self._settled = self._away = self._crowned_at = 0
+        self._settled = self._away = 0  # cycles of the incumbent; trials in a row
+        self._clock = self._idle_until = 0
+        self._believed_at = self._baseline_at = self._changed_at = self._crowned_at = 0
+
+    @property
+    def has_compared(self) -> bool:
+        """Whether anything has been timed against the baseline."""
+        return len(self._trials.records) > 1
 
     def inherit(self, other: "Search", doubt: float, follow: bool) -> None:
         """Start from what `other` knows, less a share. With `follow`, from its incumbent too."""
@@ -121,7 +125,8 @@ class Search:
     def fail(self, point: Point) -> None:
         """Try no more what has failed. The incumbent has worked before, so it gets two chances."""
         self._challenger, self._away = None, _AWAY
-        failed_twice, self._failed_at = self._failed_at == self._clock, self._clock
+        failed_twice = self._last_failure == (self._clock, point)
+        self._last_failure = self._clock, point
         if point == self._baseline or (point == self._incumbent and not failed_twice):
             return
         self._trials.barred.append(point)

@@ -124,17 +124,13 @@ class Trials:
         worth = change * np.interp((gains - _MARGIN) / change, _Z, _MEAN_EXCESS)
         # The costs may have changed, unseen, wherever nothing has been run of late.
         fresh = np.exp([(record.last - now) / _STALE for record in self.records])
-        worth += (
-            _CHANGE_WORTH
-            * math.exp(_CONTENT * min(gains[0], 0))
-            * (1 - (likeness * fresh).max(axis=1)) ** 2
-        )
+        stale = (1 - (likeness * fresh).max(axis=1)) ** 2
+        worth += _CHANGE_WORTH * math.exp(_CONTENT * min(gains[0], 0)) * stale
         worth[reference] = 0
         points = [record.point for record in self.records] + untried
         worth[[n for n, point in enumerate(points) if point in self.barred]] = 0
-        merits = np.where(
-            costs < credit + _OVERDRAFT, worth / (0.06 + 0.8 * costs + 4 * costs**2), 0
-        )
+        price = 0.06 + 0.8 * costs + 4 * costs**2  # steep, since a large loss may be larger still
+        merits = np.where(costs < credit + _OVERDRAFT, worth / price, 0)
         best = int(merits.argmax())
         if merits[best] * _HORIZON < 1:
             return None
@@ -156,10 +152,8 @@ class Trials:
             room = ((excess + noise) * growth[:tried].clip(1))[:, witness].min(axis=1)
             excess = np.where(suspect, np.minimum(excess, room), excess)
         rows = np.arange(len(places))
-        alike, level = (
-            likeness.argmax(axis=1),
-            self.space.size_distances(places, places[:tried]).argmin(axis=1),
-        )
+        alike = likeness.argmax(axis=1)
+        level = self.space.size_distances(places, places[:tried]).argmin(axis=1)
         feared: NDArray[np.float64] = np.maximum(
             excess[alike] * growth[rows, alike], (excess[level] - _OTHERWISE) * growth[rows, level]
         )
