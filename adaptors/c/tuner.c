@@ -1,8 +1,10 @@
 /* The tuner's MPI, as in insitu_tune/runtime/channel.py: a broadcast before each cycle, and each
  * rank's time straight to rank 0 after it, so that a rank which has failed need wait for no one. */
+#define _GNU_SOURCE
 #include "decider.h"
 #include "knobs.h"
 
+#include <dlfcn.h>
 #include <math.h>
 #include <pthread.h>
 #include <stddef.h>
@@ -75,12 +77,15 @@ static int cannot_use_mpi(void)
 #ifdef OPEN_MPI
     const int other = strstr(version, "MPICH") || strstr(version, "Intel(R) MPI");
 #else
+    /* A Fortran program's Open MPI may be loaded after our own MPI, and so not answer here. */
+    if (dlsym(RTLD_DEFAULT, "ompi_mpi_comm_world"))
+        strcpy(version, "Open MPI");
     const int other = strstr(version, "Open MPI") != NULL;
 #endif
     version[strcspn(version, ",\n")] = 0;
     return other ? set_error(&latest, INSITU_TUNE_ERROR_MPI,
                              "the program runs on %.80s, but insitu_tune was built with another "
-                             "MPI; build it again with -DMPI_C_COMPILER", version)
+                             "MPI; build it with --cmake-arg=-DMPI_C_COMPILER=...", version)
                  : INSITU_TUNE_OK;
 }
 

@@ -1,10 +1,12 @@
 """`insitu-tune adaptor`"""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from insitu_tune.cli.console import note
 from insitu_tune.core import adaptors
 from insitu_tune.core.errors import InputError
 
@@ -29,7 +31,11 @@ def build(
 ) -> None:
     """Compile an adaptor, and print where it is."""
     if name == "c":
-        print(adaptors.install_c(install, prefix, cmake_arg or ()))
+        print(folder := adaptors.install_c(install, prefix, cmake_arg or ()))
+        for library in re.findall(
+            "The MPI: (.+)", (folder / "build.log").read_text(errors="replace")
+        ):
+            note(f"built against {library}; the simulation must use the same MPI")
     elif install:
         raise InputError("only the C interface is installed; the others are kept in the cache")
     else:

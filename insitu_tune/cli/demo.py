@@ -24,7 +24,7 @@ def demo(
     out: Annotated[Path, typer.Option(help="The folder for the log and the report.")] = Path(
         "demo-output"
     ),
-    cycles: Annotated[int, options.count_option("How many cycles to run.", 1)] = 40,
+    cycles: Annotated[int, options.count_option("How many cycles to run.", 1)] = 120,
 ) -> None:
     """Run a small simulation with tuned advection, and measure the speedup."""
     comm = job.join(ranks, default=2)

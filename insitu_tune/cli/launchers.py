@@ -100,7 +100,9 @@ def find_launcher() -> str:
 def command_line(
     launcher: str, job: Job, program: Sequence[str], launcher_arguments: Sequence[str] = ()
 ) -> list[str]:
-    if launcher not in LAUNCHERS:
+    # One MPI's own may be named, as in mpiexec.openmpi or /opt/mpi/bin/mpirun.
+    kind = "mpiexec" if os.path.basename(launcher).startswith(("mpiexec", "mpirun")) else launcher
+    if kind not in LAUNCHERS:
         raise InputError(f"unknown launcher {launcher!r}; the launchers are {', '.join(LAUNCHERS)}")
     if job.nodes and job.nodes > job.ranks:
         raise InputError(f"{job.ranks} ranks cannot fill {job.nodes} nodes")
@@ -112,7 +114,7 @@ def command_line(
         program = ["/bin/sh", "-c", f"exec {shlex.join(program)}"]
     name = launcher if path in (None, shutil.which(launcher)) else path
     return [
-        str(word) for word in (name, *LAUNCHERS[launcher](job, path), *launcher_arguments, *program)
+        str(word) for word in (name, *LAUNCHERS[kind](job, path), *launcher_arguments, *program)
     ]
 
 

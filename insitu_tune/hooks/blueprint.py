@@ -50,6 +50,8 @@ def _components(field: _Tree) -> list[Any]:
     values = field["values"]
     if isinstance(values, Mapping):
         return list(values.values())
+    if isinstance(values, tuple) and all(np.ndim(part) for part in values):
+        return list(values)
     interleaved = isinstance(values, np.ndarray) and values.ndim == 2 and values.shape[1] in (2, 3)
     return list(values.T) if interleaved else [values]
 
@@ -83,19 +85,27 @@ def _checked_type(domain: _Tree, topology: str) -> str:
     return kind
 
 
+def _by_axis(coordset: _Tree, key: str, names: Sequence[str], default: float) -> list[float]:
+    given = coordset.get(key, {})
+    if not isinstance(given, Mapping) or not given.keys() <= set(names):
+        raise InputError(f"a coordset's {key} must have the children {', '.join(names)}")
+    return [float(given.get(name, default)) for name in names]
+
+
 def _grid(domain: _Tree, topology: str) -> tuple[_Lines, list[float] | None, Sequence[int]]:
     """Return the points along i, j and k, their spacing if it is even, and their frame."""
     kind = _checked_type(domain, topology)
     path = f"coordsets/{fetch(domain, f'topologies/{topology}/coordset')}"
     coordset = fetch(domain, path)
-    axes = {*coordset.get("values", ()), *coordset.get("origin", ()), *coordset.get("spacing", ())}
+    parts = (coordset.get(key) for key in ("values", "origin", "spacing"))
+    axes = {name for part in parts if isinstance(part, Mapping) for name in part}
     if axes & {"r", "dr", "theta", "phi"}:
         raise InputError(f"the mesh is curvilinear, in cylindrical or spherical axes; {GRIDS}")
     if fetch(domain, f"{path}/type") == "uniform":
         fetch(domain, f"{path}/dims/j")
         counts = [as_count(fetch(coordset, f"dims/{n}", 1), f"dims/{n}", 1) for n in "ijk"]
-        origin = [float(fetch(coordset, f"origin/{axis}", 0)) for axis in "xyz"]
-        spacing = [float(fetch(coordset, f"spacing/d{axis}", 1)) for axis in "xyz"]
+        origin = _by_axis(coordset, "origin", ("x", "y", "z"), 0.0)
+        spacing = _by_axis(coordset, "spacing", ("dx", "dy", "dz"), 1.0)
         lines = [o + d * np.arange(n) for o, d, n in zip(origin, spacing, counts, strict=True)]
         return lines, spacing, (0, 1, 2)
     given = [fetch(domain, f"{path}/values/{axis}") for axis in "xy"]
@@ -104,6 +114,6 @@ def _grid(domain: _Tree, topology: str) -> tuple[_Lines, list[float] | None, Seq
         return [np.array(line, np.float64, ndmin=1) for line in [*given, 0][:3]], None, (0, 1, 2)
     dims = fetch(domain, f"topologies/{topology}/elements/dims")
     shape = tuple(as_count(dims.get(n, 0), f"elements/dims/{n}") + 1 for n in "ijk")
-    parts = [_shaped(part, shape, dims, path) for part in given]
-    lines, frame = straight_lines(np.stack([*parts, np.zeros_like(parts[0])][:3], axis=-1))
+    points = [_shaped(part, shape, dims, path) for part in given]
+    lines, frame = straight_lines(np.stack([*points, np.zeros_like(points[0])][:3], axis=-1))
     return lines, None, frame

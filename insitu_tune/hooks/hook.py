@@ -64,8 +64,9 @@ class AdvectionHook:
             find_kernel(chosen.kernel)
         self._options = checked or chosen  # rank 0 alone holds any listed seeds
         self._last_cycle: int | None = None
-        self._last_stated: int | None = None
-        self._checks_overlap, self._warned = chosen.check_overlap, False
+        self._host_counts = False
+        self._checks_overlap = chosen.check_overlap
+        self._warned: set[str] = set()
         self.tuner = Tuner(
             chosen.model,
             comm=self._comm,
@@ -104,6 +105,11 @@ class AdvectionHook:
                 kernel=options.kernel,
             )
             self.tuner.add_work(result.local_counters.steps)
+        if workload.particles and options.steps and not result.counters.steps:
+            low, high = (corner.tolist() for corner in domain.bounds)
+            self._warn(
+                "still", f"no particle moved in cycle {cycle}; the mesh spans {low} to {high}"
+            )
         if path := options.output_path(cycle):
             self._write(result, path)
         return result
@@ -123,11 +129,11 @@ class AdvectionHook:
             own = stated_cycle(mesh) if given is None else as_count(given, "cycle")
         (stated,) = extremes(self._channel, own)
         last, every = self._last_cycle, self._options.every
-        cycle = 0 if last is None else last + 1
-        if stated and stated[1] != self._last_stated:  # some hosts say 0 in every cycle
-            self._last_stated = cycle = stated[1]
-        self._last_cycle = cycle
-        before = cycle - 1 if last is None or last >= cycle else last
+        counted = 0 if last is None else last + 1
+        # Some hosts say 0 in every cycle. Until they say otherwise, the calls are counted.
+        self._host_counts |= bool(stated and stated[1])
+        self._last_cycle = cycle = stated[1] if stated and self._host_counts else counted
+        before = cycle - 1 if last is None or last > cycle else last
         return cycle, cycle // every > before // every
 
     def _seed(self, domain: Domain) -> tuple[Any, Workload]:
@@ -153,9 +159,12 @@ class AdvectionHook:
         except InsituTuneError as error:
             if self._options.strict:
                 raise
-            if self._channel.rank == 0 and not self._warned:
-                logger.warning("insitu-tune: warning: %s; the run goes on without it", error)
-            self._warned = True
+            self._warn("output", f"{error}; the run goes on without it")
+
+    def _warn(self, topic: str, message: str) -> None:
+        if self._channel.rank == 0 and topic not in self._warned:
+            self._warned.add(topic)
+            logger.warning("insitu-tune: warning: %s", message)
 
 
 def _is_self(comm: Intracomm) -> bool:
@@ -165,6 +174,10 @@ def _is_self(comm: Intracomm) -> bool:
 
 
 def _checked(config: str | os.PathLike[str] | None, options: dict[str, Any]) -> Options:
+    if not isinstance(config, str | os.PathLike | None):
+        raise InputError(
+            f"give a TOML file's path, or options by keyword, not {type(config).__name__}"
+        )
     from_file = {} if config is None else read_options(Path(config))
     if options.keys() & {"particles", "seeds"}:  # these replace the file's, of either kind
         replaced = {"particles", "seeds", *(["region"] if "seeds" in options else [])}

@@ -79,6 +79,6 @@ def _domains(mesh: Any) -> Iterator[Any]:
             yield from _domains(part)
     elif mesh is not None:
         raise InputError(
-            "a mesh must be Blocks, a Conduit Blueprint node or dict, or a VTK data set, "
-            f"not {type(mesh).__name__}"
+            "a mesh must be an insitu_tune.advection.Block, a Conduit Blueprint node or dict, "
+            f"or a VTK data set, not {type(mesh).__name__}"
         )

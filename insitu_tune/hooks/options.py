@@ -105,9 +105,9 @@ def read_options(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from error
     given = {key.lower().replace("-", "_"): value for key, value in given.items()}
-    if given.get("model") in ("none", ""):
-        given["model"] = None
     for key in ("seeds", "output", "model", "log"):
+        if given.get(key) in ("none", ""):  # TOML has no null
+            given[key] = None
         shipped = key == "model" and given.get(key) in ("default", *SHIPPED)
         if isinstance(given.get(key), str) and not shipped:
             given[key] = path.parent.absolute() / os.path.expanduser(given[key])

@@ -72,7 +72,7 @@ def _predicted_against_measured(parts: list[Any], cycles: Sequence[Cycle]) -> No
         axes.plot(*[[min(ends[0], 1), max(ends[1], 1)]] * 2, color="#B00020", linewidth=1)
         axes.axhline(1, color=GREY, linewidth=0.8)
         axes.set(xlabel="predicted", ylabel="measured")
-        log_scale(axes, "y")
+        log_scale(axes, "xy")
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 

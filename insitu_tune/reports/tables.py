@@ -17,7 +17,7 @@ class Table(NamedTuple):
         widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
         lines = [self.header, ["-" * width for width in widths], *self.rows]
         body = "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
-        return "\n\n".join(filter(None, [self.title, body, self.note]))
+        return "\n\n".join(filter(None, [self.title, body if self.rows else "", self.note]))
 
 
 def assessment_table(assessment: Json) -> Table:
@@ -150,7 +150,9 @@ def _speedups(name: str, figures: Json) -> list[str]:
 def _against_the_corpus(validation: Json) -> Table:
     title, header = "Table 6: against the corpus", ["", "aggregated speedup", "mean speedup"]
     if not (corpus := validation["corpus"]):
-        return Table(title, header, [], "It needs --corpus, with 10 trials of some workload here.")
+        return Table(
+            title, header, [], "No workload here has 10 trials in a corpus given by --corpus."
+        )
     contenders = validation["contenders"]
     rows = [_speedups(contender_name(c), c["where_corpus_covers"]) for c in contenders]
     rows += [_speedups(f"{word} of corpus", corpus[word]) for word in ("best", "all")]

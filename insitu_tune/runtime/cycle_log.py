@@ -8,10 +8,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from insitu_tune.core.errors import LogError, describe
 
 FORMAT = 1
-_ENCODER = json.JSONEncoder(default=repr, allow_nan=False, check_circular=False)
+
+
+def _plain(value: object) -> object:
+    return value.item() if isinstance(value, np.generic) else repr(value)
+
+
+_ENCODER = json.JSONEncoder(default=_plain, allow_nan=False, check_circular=False)
 
 
 class CycleLog:
@@ -58,9 +66,11 @@ class CycleLog:
 
 
 def is_cycle_log(path: Path) -> bool:
-    """Whether this is a regular file that starts as a log does."""
+    """Whether this is a regular file that is named, or starts, as a log does."""
     with suppress(OSError):
         if path.is_file():
+            if path.suffix.lower() == ".jsonl":
+                return True
             with path.open("rb") as file:
                 return file.read(4096).lstrip(b"\xef\xbb\xbf\0 \t\r\n").startswith(b"{")
     return False

@@ -7,10 +7,11 @@ from collections.abc import Hashable
 from typing import Any
 
 from insitu_tune.core.errors import InputError, InsituTuneError, LogError, ModelError, describe
+from insitu_tune.core.launched import launched
 from insitu_tune.core.values import Settings, Workload
 from insitu_tune.runtime.channel import Timing
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.leader import Leader
+from insitu_tune.runtime.leader import Leader, logger
 from insitu_tune.runtime.oracle import as_variant
 
 # These are spelt out in adaptors/c/insitu_tune.h and decider.h.
@@ -53,6 +54,12 @@ class Decider:
             variant = as_variant({1: "I", 2: "II"}.get(oracle, oracle))
         except InputError as error:
             return _reply(error=error)
+        if ranks == 1 and (launch := launched()) and launch.several and launch.speaks:
+            logger.warning(
+                "insitu-tune: warning: %s started several processes, but this tuner has one rank; "
+                "unless that is meant, the launcher does not belong to the program's MPI",
+                launch.launcher,
+            )
         self._leader = Leader(knobs, ranks=ranks, kernel=_text(kernel), strict=bool(strict))
         self._leader.load(os.fsdecode(model) if model else None, variant, bool(learn), seed)
         if log:

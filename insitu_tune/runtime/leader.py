@@ -3,13 +3,14 @@
 import logging
 import os
 from dataclasses import fields
+from difflib import get_close_matches
 from functools import lru_cache
 from time import gmtime, perf_counter, strftime, time_ns
 from typing import Any
 
 from insitu_tune.core.errors import InputError, InsituTuneError, LogError, describe
 from insitu_tune.core.machine import machine, new_run_id
-from insitu_tune.core.values import Settings, Workload
+from insitu_tune.core.values import ENGINE_KNOBS, Settings, Workload
 from insitu_tune.runtime.channel import Timing
 from insitu_tune.runtime.cycle_log import CycleLog, read_cycle_log
 from insitu_tune.runtime.history import Cycle, cycles_of, latest
@@ -60,6 +61,9 @@ class Leader:
         if not self._knobs.leave_a_choice:
             self._fallback = self._fallback._replace(reason="fixed")
             return
+        for name in self._knobs.declared:
+            for meant in get_close_matches(name.lower(), ENGINE_KNOBS, 1, 0.9):
+                self._warn("knob", f"the knob {name!r} is taken as your own; did you mean {meant}?")
         if learn:
             self._without_model = "learning without it"
         elif untuned := self._knobs.untuned:

@@ -67,7 +67,7 @@ class LookupTable:
             if values.get("kind") != _KIND:
                 raise ModelError("it was not written by `insitu-tune table`")
             if values["format"] != FORMAT:
-                raise ModelError(f"it has format {values['format']}; this release reads {FORMAT}")
+                raise ModelError(f"it has format {values['format']!r}; this release reads {FORMAT}")
             return cls(ModelCard.from_json(values["model"]), dict(map(_entry, values["entries"])))
         except (KeyError, RecursionError, TypeError, ValueError) as error:
             raise ModelError(f"it is not a whole lookup table ({describe(error)})") from error

@@ -31,6 +31,10 @@ class Bench:
         self._deadline = math.inf
         self.earlier = runner.on_leader(lambda: self._open(out))
 
+    def leave_a_corpus(self) -> None:
+        """Even with no run, for the commands that will be given its name."""
+        self._runner.on_leader(lambda: self._writer.ensure_header())
+
     def start(self, budget: float) -> None:
         self._deadline = perf_counter() + budget
 

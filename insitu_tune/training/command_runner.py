@@ -1,5 +1,6 @@
 """Time workloads on the user's own program. This process starts no MPI."""
 
+import logging
 import math
 import os
 import re
@@ -12,17 +13,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from time import perf_counter
 from typing import IO
+from zlib import crc32
 
 from insitu_tune.core.errors import InputError, ProgramError, describe
 from insitu_tune.core.machine import machine
 from insitu_tune.core.values import Settings, Workload
+from insitu_tune.files.table import Numbers
 from insitu_tune.training.runner import Shared, Timed
 from insitu_tune.training.runs import MEASURES, Setup
 from insitu_tune.training.template import Template
 
 _REPORT = re.compile(
     rf"(?<![\w-])({'|'.join(('seconds', *MEASURES))})[\"']?\s*[=:]\s*"
-    r"([+-]?(?:\d+[.,]\d+|\d+\.?|\.\d+)(?:[ed][+-]?\d+)?|nan|inf)",
+    r"([+-]?[.,]?\d(?:[.,]?\d)*\.?(?:[ed][+-]?\d+)?|nan|inf|\*+)",  # stars: Fortran's overflow
     re.IGNORECASE,
 )
 _PATIENCE = 5.0  # seconds for a launcher to end its ranks, before it is killed
@@ -46,7 +49,8 @@ class CommandRunner:
             if name in self.variables and value is None:
                 word = name.removeprefix("flow_")
                 raise InputError(f"the command has {{{word}}}: give --{word.replace('_', '-')}")
-        setup = Setup(machine(), ranks, "command", "", step_size)
+        stamp = crc32(os.fsencode(command))  # another command's runs are not this one's
+        setup = Setup(machine(), ranks, "command", f"template {stamp:08x}", step_size)
         self.setups = dict.fromkeys(fields or [""], setup)
         self._prints_time: bool | None = None
 
@@ -74,6 +78,10 @@ class CommandRunner:
             raise ProgramError(f"`{shlex.join(words)}` printed a time of {seconds} seconds")
         if self._prints_time not in (None, seconds is not None):
             raise ProgramError(f"`{shlex.join(words)}` prints its time in some runs only")
+        if self._prints_time is None and seconds is None:
+            logging.getLogger("insitu_tune").warning(
+                "insitu-tune: the command printed no seconds=..., so its start-up is timed too"
+            )
         self._prints_time = seconds is not None
         usable = {name: value for name, value in measures.items() if 0 <= value < math.inf}
         return Timed(seconds or elapsed, elapsed, usable)
@@ -115,7 +123,10 @@ def _reported(out: IO[bytes]) -> dict[str, float]:
     out.seek(0)
     for line in out:
         for name, number in _REPORT.findall(line.decode(errors="replace").lower()):
-            value = float(number.replace(",", ".").replace("d", "e"))
+            try:
+                value = Numbers([number]).read(number)
+            except ValueError as error:
+                raise ProgramError(f"cannot read the {name} that was printed: {error}") from error
             found[name] = max(value, found.get(name, value))
     return found
 

@@ -24,6 +24,11 @@ _NUMERIC = (
 )
 _LABELS = ("run_id", "machine", "ranks", "kernel", "grid", "cut_off", "format")
 _KNOWN = {*_REQUIRED, *_NUMERIC, *_LABELS}
+_SCALED = re.compile(
+    r"[(\[]\s*(in )?(%|percent|[m\u00b5\u03bcun]s(ec)?|(milli|micro|nano)\w*|min\w*|h|hours|k|m|"
+    r"thousands?|millions?|[x\u00d7]?\s*1(e\d+|000\S*))\s*[)\]]",
+    re.IGNORECASE,
+)
 _SUMMARY = re.compile(r"(grand |sub)?(totals?|sum|mean|average|avg|median|min|max|count):?", re.I)
 _BY_SPELLING = {name.replace("_", ""): name for name in _KNOWN}
 _ABSENT = ("", "-", "na", "n/a", "nan", "null", "none")
@@ -42,7 +47,12 @@ def read_corpus(paths: Sequence[Path]) -> Corpus:
     """Read the files, which are tables or cycle logs, as one corpus."""
     corpus = Corpus([], [])
     words: dict[str, str] = {}
+    seen = set()
     for path in paths:
+        if path.resolve() in seen:
+            corpus.notes.append(f"{path} is given twice, and read once")
+            continue
+        seen.add(path.resolve())
         if is_cycle_log(path):
             corpus.runs.extend(logged_runs(path, corpus.notes))
             continue
@@ -119,6 +129,11 @@ def _checked_header(header: Row, path: Path) -> list[str | None]:
         raise CorpusError(f"{path} lacks the columns {', '.join(missing)}")
     if twice := [name for name in names if name and names.count(name) > 1]:
         raise CorpusError(f"{path} has the column {twice[0]} more than once")
+    for name, cell in zip(names, header.cells, strict=True):
+        if name in _NUMERIC and _SCALED.search(cell):
+            raise CorpusError(
+                f"{path}, column {cell!r}: give plain {name}, with no scale or other unit"
+            )
     return names
 
 

@@ -79,10 +79,16 @@ class CorpusWriter:
         csv.writer(line, lineterminator="\n").writerow(
             as_cell(cell) if isinstance(cell, str) else cell for cell in cells
         )
+        self.ensure_header()
         with self._explained():
-            header = b"" if self._started else _HEADER + b"\n"
-            self._write(header + line.getvalue().encode(errors="replace"))
-        self._started = True
+            self._write(line.getvalue().encode(errors="replace"))
+
+    def ensure_header(self) -> None:
+        """Leave a corpus, though an empty one."""
+        if not self._started:
+            with self._explained():
+                self._write(_HEADER + b"\n")
+            self._started = True
 
     def _add_cut_off_column(self) -> None:
         text = self._path.read_text(encoding="utf-8-sig", errors="surrogateescape")

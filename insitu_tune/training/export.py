@@ -47,11 +47,13 @@ def export_models(
     """
     recipes, seed = find_recipes(names), as_seed(seed)
     corpus = read_corpus(corpora)
+    for sentence in corpus.notes:  # first, since they may say why nothing is left
+        note(sentence)
     samples = {name: recipe.samples(corpus.runs) for name, recipe in recipes.items()}
     paths = {name: out / f"{name}.onnx" for name in recipes}
     for path in paths.values():
         check_writable(path)
-    for sentence in dict.fromkeys(sum((each.notes for each in samples.values()), corpus.notes)):
+    for sentence in dict.fromkeys(text for each in samples.values() for text in each.notes):
         note(sentence)
 
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in corpora)).hexdigest()

@@ -15,6 +15,10 @@ from insitu_tune.runtime.speedups import measured_speedups
 from insitu_tune.training.runs import Run, Setup
 
 _CYCLES_A_RUN = 100
+_UNCOMPARED = (
+    "they were a warm-up, or no like cycle near them had the default settings and their values "
+    "of any declared knobs, which no model reads"
+)
 
 
 def logged_runs(path: Path, notes: list[str]) -> list[Run]:
@@ -38,9 +42,7 @@ def logged_runs(path: Path, notes: list[str]) -> list[Run]:
         if cycles[number].cost is None:
             left_out["they failed or did no work"] += 1
         elif math.isnan(speedup):
-            left_out[
-                "they were a warm-up, or no like cycle near them had the default settings"
-            ] += 1
+            left_out[_UNCOMPARED] += 1
         elif not default[number]:
             repeats[_kind(cycles[number])].append((speedup, number))
     runs = []

@@ -36,7 +36,7 @@ class Samples:
         return [workload_key(run.workload)[0] for run in self.runs]
 
     def features(self, sensitive: bool) -> Features:
-        return Features(tuple(sorted(set(self.fields))) if sensitive else ())
+        return Features(tuple(sorted(set(self.fields))) if sensitive and any(self.fields) else ())
 
     def encode(self, features: Features | WideFeatures) -> NDArray[np.float32]:
         runs = self.runs

@@ -115,6 +115,8 @@ class Sweep:
     ) -> SweepProgress:
         """Make the visits, until the plan is done or `budget` seconds are spent."""
         self._bench.start(budget)
+        if not self._visits:  # a shard of a small plan
+            self._bench.leave_a_corpus()
         too_long = set()
         try:
             for visit in self._visits:

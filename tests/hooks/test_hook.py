@@ -123,3 +123,10 @@ def _with_traps(comm):
 
 def test_a_hosts_floating_point_traps_are_not_sprung():
     on_ranks(1, _with_traps)
+
+
+def test_sub_steps_of_one_cycle_advect_once_and_lost_seeds_get_a_warning(caplog):
+    with AdvectionHook(**OPTIONS | {"seeds": [[9, 9, 9]]}, every=10) as hook:
+        due = [cycle for cycle in (8, 8, 8, 9, 9, 10, 10, 11, 20) if hook(blueprint(0), cycle)]
+    assert due == [10, 20]
+    assert ["no particle moved" in message for message in caplog.messages] == [True]

@@ -148,6 +148,8 @@ def _curved():
         (_changed(coordsets__coords__spacing={"dr": 1.0}), "cylindrical"),
         ([blueprint(1), _changed(coordsets__coords__spacing={"dx": 0.05})], "resolution"),
         (_changed(fields__velocity__values={"u": np.ones((9, 9, 9))}), "must be flat"),
+        (_changed(coordsets__coords__spacing={"x": 0.125}), "children dx, dy, dz"),
+        (_changed(coordsets__coords__origin=(1, 0, 0)), "children x, y, z"),
         (_changed(blank=True), "AMR"),
         (_changed(coordsets__coords__dims={"i": 8}), "729 values"),
         (_changed(fields__velocity__offsets=[0, 0, 1]), "reach outside"),

@@ -87,6 +87,7 @@ def test_a_run_that_fails_is_named_and_the_others_are_kept(tmp_path):
         ("absent {batch_size} {particles} {steps}", "cannot start absent"),
         ("false {batch_size} {particles} {steps}", "status 1"),
         ("true {batch_size} {steps}", "no {particles}"),
+        ("echo seconds=**** {batch_size} {particles} {steps}", "cannot read the seconds"),
         ("true {steps}", "every run would be the same"),
         ("true {batch_size} {ranks}", "give --ranks"),
     ],
@@ -142,3 +143,12 @@ def test_validation_gives_the_figures_that_follow_from_the_times(tmp_path):
     )
     assert "<b>" not in page
     assert "<i>" not in page
+
+
+def test_another_commands_runs_are_not_taken_as_done_and_an_empty_shard_leaves_a_file(tmp_path):
+    flags = ["--particles", "1", "--steps", "9", "--trials", "1", "--out", tmp_path / "c.csv"]
+    succeeded(cli("sweep", "--command", "echo {batch_size}", *flags, "--shard", "2/2"))
+    assert read_corpus([tmp_path / "c.csv"]).runs == []
+    for printed in ("seconds=1,234.5", "seconds=2.5d0"):
+        succeeded(cli("sweep", "--command", f"echo {printed} {{batch_size}}", *flags))
+    assert {run.seconds for run in read_corpus([tmp_path / "c.csv"] * 2).runs} == {1234.5, 2.5}

@@ -48,6 +48,7 @@ def test_ordinary_files_read_like_the_clean_one(read, text):
         ("a,b\n1,2\n", "lacks the columns flow_field"),
         (CLEAN.replace("seconds", "time"), r"seconds \(or speedup\)"),
         (CLEAN.replace("seconds", "seconds,steps"), "more than once"),
+        (CLEAN.replace("seconds", "Seconds (ms)"), "no scale"),
         (CLEAN.replace("16", "0"), "line 3, column batch_size"),
         (CLEAN.replace("1.25", "-1"), "line 3, column seconds"),
         (CLEAN.replace("1.25", "nan"), "line 3, column seconds: it has neither"),
