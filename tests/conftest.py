@@ -22,6 +22,12 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_open_mpi_folder(tmp_path_factory):
+    """Two of Open MPI's jobs at once can remove each other's top folder."""
+    os.environ["OMPI_MCA_orte_tmpdir_base"] = str(tmp_path_factory.mktemp("mpi"))
+
+
 @pytest.fixture
 def real_fields():
     if not (folder := os.environ.get("INSITU_TUNE_TEST_FIELDS")):

@@ -81,7 +81,7 @@ def test_the_launcher_of_the_allocation_is_found(stand_ins):
 
 
 def test_exit_status_and_signals_pass_through():
-    start = [*PROGRAM, "launch", "--launcher", "mpiexec", "--ranks", "1", "--nodes", "1", "--"]
+    start = [*PROGRAM, "launch", "--launcher", launcher(1)[0], "--ranks", "1", "--nodes", "1", "--"]
     assert run([*start, "sh", "-c", "exit 7"]).returncode == 7
     script = "trap 'echo told; exit 3' TERM; echo ready; while :; do sleep 0.1; done"
     with started([*start, "sh", "-c", script]) as process:

@@ -112,7 +112,7 @@ def test_a_table_needs_no_onnxruntime_and_stands_in_for_the_default_model(tmp_pa
         for source in (tmp_path / "table.json", "default")
     )
     assert own == "batch size 77, delay send off 1.5\n"
-    table = Oracle(load_model(shipped("models") / "table.json"))
+    table = Oracle(load_model(shipped("models") / "table.json"), ranks=1)
     decision = table.decide(Workload(10_000, 1_000, "region"))
     assert default == f"{decision.settings} {decision.predicted_speedup}\n"
 
