@@ -252,3 +252,10 @@ def test_jobs_of_one_cycle_that_share_a_log_all_follow_the_model():
         learner.resume(log)
         log += [cycle._replace(run_id=str(job)) for cycle in drive(learner, valley, [USUAL])]
     assert [cycle.reason for cycle in log] == ["model"] * 3
+
+
+def test_a_row_of_spikes_does_not_condemn_the_best_settings_for_good():
+    learner = Learner(Knobs(ENGINE_KNOBS))
+    drive(learner, valley, [USUAL] * 200)
+    drive(learner, lambda settings: 3 * valley(settings), [USUAL] * 3)
+    assert mean_cost(drive(learner, valley, [USUAL] * 3_000)[2_000:]) < 0.68

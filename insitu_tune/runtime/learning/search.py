@@ -12,6 +12,7 @@ _MOST_CREDIT, _DEEPEST_DEBT = 3.0, -3.0
 _INCOME, _CHANGE_INCOME = 0.013, 0.006  # each cycle; and once, for each calm one before a change
 _FEE, _USUAL_NOISE = 0.07, 0.05  # on top, so that trials stay few where they lose nothing
 _LONG_REIGN = 500  # cycles with one incumbent, after which the income is less
+_FRESH_LOOK = 1000  # and after which it gets a new allowance
 _SPIKE_CHARGE = 0.15
 
 _SETTLING = 3  # cycles of the incumbent, before anything is compared with it
@@ -110,6 +111,8 @@ class Search:
         """Learn from a cycle. `held` says that `point` was the incumbent then, as a log may."""
         self._clock += 1
         self._earn(_INCOME * (1 if self._clock - self._crowned_at < _LONG_REIGN else 0.4))
+        if (self._clock - self._crowned_at) % _FRESH_LOOK == 0:
+            self._look_afresh()
         if held and point != self._incumbent:
             self._catch_up()
             self._crown(point)
@@ -237,6 +240,15 @@ class Search:
         self._belief.lose_level()
         self._belief.observe(self._row, level, self._pace.noise**2 / count)
         self._expected = self._belief.expect(self._row)
+
+    def _look_afresh(self) -> None:
+        """Rechecks run up a debt; and a row of spikes can give a good setting a bad name."""
+        self._credit, self._idle_until = _MOST_CREDIT, 0
+        if not self._row:
+            self._catch_up()
+            self._belief.doubt(_SHIFT_DOUBT)
+            self._trials.outdate()
+            self._expected = self._belief.expect(self._row)
 
     def _doubt(self, share: float) -> None:
         """A change earns in proportion to the calm before it, so a restless flow earns no more."""
