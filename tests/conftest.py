@@ -25,7 +25,7 @@ def pytest_runtest_makereport():
 @pytest.fixture(scope="session", autouse=True)
 def _own_open_mpi_folder(tmp_path_factory):
     """Two of Open MPI's jobs at once can remove each other's top folder."""
-    os.environ["OMPI_MCA_orte_tmpdir_base"] = str(tmp_path_factory.mktemp("mpi"))
+    os.environ.update(OMPI_MCA_orte_tmpdir_base=str(tmp_path_factory.mktemp("mpi")))
 
 
 @pytest.fixture
