@@ -123,6 +123,11 @@ def crowding(seeding: str, imbalance: float | None, ranks: int) -> float:
     return min(max(math.log(imbalance, ranks), 0.0), 1.0)
 
 
+def on_fullest_rank(particles: int, ranks: int, crowded: float) -> float:
+    """How many particles start there, given their `crowding`."""
+    return particles / math.pow(ranks, 1 - crowded)
+
+
 def field_key(name: str) -> str:
     """Return the spelling under which a model knows a flow field."""
     return name.strip().casefold()

@@ -10,7 +10,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.core.features import CandidateRows, Features, WideFeatures, crowding, field_key
+from insitu_tune.core.features import (
+    CandidateRows,
+    Features,
+    WideFeatures,
+    crowding,
+    field_key,
+    on_fullest_rank,
+)
 from insitu_tune.core.model_card import ModelCard
 from insitu_tune.core.values import Settings, Workload
 from insitu_tune.runtime.knobs import Knobs
@@ -122,7 +129,7 @@ class _WideScorer:
 
     def best(self, workload: Workload, particles: int, steps: int) -> Best:
         batches, _, launches = self._columns
-        fullest = particles / self._ranks ** (1 - self._crowding(workload))
+        fullest = on_fullest_rank(particles, self._ranks, self._crowding(workload))
         redundant = (batches >= steps) | (launches >= fullest)
         redundant[0] = False
         places = np.flatnonzero(~redundant)

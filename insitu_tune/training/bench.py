@@ -21,7 +21,7 @@ class Bench:
     """Its methods are collective. Each raises `TimeLimitError` once the budget is spent.
 
     Attributes:
-        earlier: The runs that the corpus held already.
+        earlier: The runs that the corpus held already, of this runner's fields and setups.
     """
 
     def __init__(self, runner: Runner, out: Path, cut_off: float = CUT_OFF) -> None:
@@ -76,7 +76,10 @@ class Bench:
 
     def _open(self, out: Path) -> list[Run]:
         self._writer = CorpusWriter(out)
-        return self._writer.earlier
+        setups = self._runner.setups
+        return [
+            r for r in self._writer.earlier if r.setup == setups.get(r.workload.flow_field or "")
+        ]
 
     def _time_left(self) -> float:
         if (left := self._runner.on_leader(lambda: self._deadline - perf_counter())) <= 0:

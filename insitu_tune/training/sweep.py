@@ -93,11 +93,7 @@ class Sweep:
 
         visits = runner.on_leader(plan)
         self._bench = Bench(runner, out, cut_off)
-        unclaimed = Counter(
-            (run.workload, run.settings)
-            for run in self._bench.earlier
-            if run.setup == runner.setups.get(run.workload.flow_field or "")
-        )
+        unclaimed = Counter((run.workload, run.settings) for run in self._bench.earlier)
         self.progress = SweepProgress(sum(len(visit.trials) for visit in visits), 0)
         for workload, waiting in visits:
             for trial in list(waiting):
@@ -127,10 +123,10 @@ class Sweep:
                 else:
                     too_long.add(visit.workload)
                     self.progress.passed_over += 1
-                if self._never_worked() and len(self.progress.failures) == HOPELESS:
-                    break
                 if not self._never_worked():
                     report(self.progress)
+                elif len(self.progress.failures) == HOPELESS:
+                    break
         except TimeLimitError:
             pass  # every finished run is in the corpus
         if self._never_worked():

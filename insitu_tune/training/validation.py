@@ -85,8 +85,7 @@ class Validation:
         self._bench = Bench(runner, out / "runs.csv", cut_off)
         self._runs: dict[Workload, dict[tuple[str, Settings], Run]] = defaultdict(dict)
         for run in self._bench.earlier:
-            if run.setup == runner.setups.get(run.workload.flow_field or ""):
-                self._runs[run.workload][run.run_id, run.settings] = run
+            self._runs[run.workload][run.run_id, run.settings] = run
         self.progress = ValidationProgress(len(self._workloads))
 
     def run(

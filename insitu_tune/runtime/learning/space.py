@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.core.features import crowding
+from insitu_tune.core.features import crowding, on_fullest_rank
 from insitu_tune.core.values import Workload
 from insitu_tune.runtime.knobs import Knobs
 
@@ -38,7 +38,7 @@ class Space:
 
     def __init__(self, knobs: Knobs, workload: Workload, ranks: int, variant: str) -> None:
         uneven = crowding(workload.seeding, workload.imbalance, ranks)
-        fullest = workload.particles / ranks ** (1 - uneven)
+        fullest = on_fullest_rank(workload.particles, ranks, uneven)
         batches, launches = (
             None if name in knobs.free else [value or 0 for value in knobs.values(name)]
             for name in ("batch_size", "launch_size")
