@@ -1,7 +1,9 @@
 """From whatever mesh a host has to `Block`s."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import numpy as np
 
 from insitu_tune.advection import Block
 from insitu_tune.core.errors import InputError, describe
@@ -9,6 +11,8 @@ from insitu_tune.hooks.blueprint import blueprint_patch
 from insitu_tune.hooks.patch import GHOST_FIELDS
 from insitu_tune.hooks.tree import as_tree, fetch, is_node
 from insitu_tune.hooks.vtk_mesh import vtk_leaves, vtk_patch
+
+_Number = TypeVar("_Number", int, float)
 
 
 def to_blocks(mesh: Any, field: str | None = None, ghost_field: str | None = None) -> list[Block]:
@@ -44,20 +48,41 @@ def to_blocks(mesh: Any, field: str | None = None, ghost_field: str | None = Non
 
 def stated_cycle(mesh: Any) -> int | None:
     """The cycle that a Blueprint mesh, or one of its domains, says that it is of."""
-    children: Iterable[Any]
+    return _stated(mesh, "cycle", int)
+
+
+def stated_time(mesh: Any) -> float | None:
+    """The simulation's time, by a Blueprint mesh or one of its domains."""
+    return _stated(mesh, "time", float)
+
+
+def _stated(mesh: Any, name: str, kind: Callable[[Any], _Number]) -> _Number | None:
+    for value in _states(mesh, name):
+        if value is not None:
+            try:
+                return kind(np.asarray(value).item())
+            except (OverflowError, TypeError, ValueError) as error:
+                raise InputError(
+                    f"the mesh's state/{name} is {value!r:.40}, not a number"
+                ) from error
+    return None
+
+
+def _states(mesh: Any, name: str) -> Iterator[Any]:
+    """It runs in cycles that are not due too, so it does not read the whole tree."""
+    path = f"state/{name}"
+    children: Iterable[Any] = mesh if isinstance(mesh, list | tuple) else ()
     if is_node(mesh):
-        if mesh.has_path("state/cycle"):
-            return int(mesh["state/cycle"])
-        children = (
-            [] if mesh.has_path("coordsets") else map(mesh.child, range(mesh.number_of_children()))
-        )
+        if mesh.has_path(path):
+            yield mesh[path]
+        if not mesh.has_path("coordsets"):
+            children = map(mesh.child, range(mesh.number_of_children()))
     elif isinstance(mesh, Mapping):
-        if (cycle := mesh.get("state/cycle", fetch(mesh.get("state"), "cycle", None))) is not None:
-            return int(cycle)
-        children = [] if "coordsets" in mesh else list(mesh.values())
-    else:
-        children = list(mesh) if isinstance(mesh, list | tuple) else []
-    return next((cycle for cycle in map(stated_cycle, children) if cycle is not None), None)
+        yield mesh.get(path, fetch(mesh.get("state"), name, None))
+        if "coordsets" not in mesh:
+            children = mesh.values()
+    for child in children:
+        yield from _states(child, name)
 
 
 def _domains(mesh: Any) -> Iterator[Any]:

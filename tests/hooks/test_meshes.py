@@ -11,6 +11,7 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 from insitu_tune import InputError
 from insitu_tune.advection import Block
 from insitu_tune.hooks import AdvectionHook, to_blocks
+from insitu_tune.hooks.meshes import stated_cycle, stated_time
 from tests.support.meshes import (
     EVEN,
     OPTIONS,
@@ -123,6 +124,21 @@ def test_the_arrays_are_neither_changed_nor_kept(hook):
     finally:
         gc.enable()
     assert_ends(result)
+
+
+def test_the_state_of_a_mesh_or_of_a_domain():
+    state = {"cycle": np.array([7]), "time": np.float32(0.5)}
+    for mesh in (
+        blueprint(0) | {"state": state},
+        {"state/cycle": 7, "state/time": 0.5},
+        {"state": state, "domain": blueprint(0)},
+        [None, {}, blueprint(0), {"inner": blueprint(1) | {"state": state}}],
+    ):
+        assert (stated_cycle(mesh), stated_time(mesh)) == (7, 0.5)
+    for mesh in (None, blueprint(0) | {"state": {"cycle": 7}}, vtk_grid(0)):
+        assert stated_time(mesh) is None
+    with pytest.raises(InputError, match="state/time is 'noon', not a number"):
+        stated_time({"state/time": "noon"})
 
 
 def _changed(**changes):
