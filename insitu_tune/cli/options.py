@@ -55,6 +55,19 @@ def parse_shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
+def parse_numbers(text: str | None, flag: str) -> list[float] | None:
+    """Return the numbers in "0,0.5,1e-3", "0 0.5 1e-3" or "(0, 0.5, 1e-3)"."""
+    if text is None:
+        return None
+    try:
+        numbers = [float(word) for word in re.split(r"\s*[,;]\s*|\s+", text.strip("()[] "))]
+    except ValueError:
+        numbers = [math.nan]
+    if not all(map(math.isfinite, numbers)):
+        raise InputError(f"{flag} must be numbers with commas between, as in 1,1,0.5, not {text!r}")
+    return numbers
+
+
 def spread_lists(arguments: list[str], options: Collection[str]) -> list[str]:
     """Read `--steps 10 100` as `--steps 10 --steps 100`."""
     spread: list[str] = []
@@ -73,6 +86,18 @@ Ranks = Annotated[int | None, count_option("Start this many MPI ranks.", minimum
 Kernel = Annotated[str, typer.Option(help="cpu, cuda, viskores or viskores:DEVICE.")]
 Array = Annotated[
     str | None, typer.Option(help="A file's velocity array, or its components as u,v,w.")
+]
+Axes = Annotated[
+    str | None,
+    typer.Option(help="The order of an array's axes, as in czyx or tzyxc (c: components)."),
+]
+Origin = Annotated[
+    str | None,
+    typer.Option(metavar="X,Y,Z", help="The first point, if the file has none. Default: 0."),
+]
+Spacing = Annotated[
+    str | None,
+    typer.Option(metavar="DX,DY,DZ", help="Between points, if the file has none. Default: 1."),
 ]
 Oracle = Annotated[str, typer.Option(help="I, or II to reject a batch size not under --steps.")]
 Corpora = Annotated[list[Path], typer.Argument(help="CSV files of timed runs, or cycle logs.")]

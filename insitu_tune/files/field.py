@@ -19,6 +19,8 @@ class Field:
         read: Returns the velocities in a window of points, indexed `[i, j, k, component]`.
         region: The corners of the box for region seeding, if the field has one of its own.
         checksum: Of a file's velocities; it tells apart fields of one name.
+        levels: How many time steps the file has. `read` gives the chosen one.
+        times: Their times, if the file states them.
     """
 
     name: str
@@ -26,6 +28,8 @@ class Field:
     read: Callable[[tuple[slice, ...]], NDArray[Any]]
     region: tuple[Corner, Corner] | None = None
     checksum: str = ""
+    levels: int = 1
+    times: tuple[float, ...] | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:

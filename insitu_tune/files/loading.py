@@ -19,15 +19,23 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 
-class LoadedField(NamedTuple):
-    """A field that is ready to advect through. `blocks` are this rank's."""
-
+class _Unpacked(NamedTuple):
     name: str
     shape: tuple[int, ...]
     blocks: list[Block]
     domain: Domain
     region: tuple[Corner, Corner] | None
     checksum: str
+
+
+class LoadedField(_Unpacked):
+    """A field that is ready to advect through. `blocks` are this rank's.
+
+    It unpacks to six items; `levels` and `times`, as in `Field`, are attributes only.
+    """
+
+    levels: int = 1
+    times: tuple[float, ...] | None = None
 
     def seeds(self, count: int, seeding: str = "whole", seed: int = 0) -> Seeds:
         """Scatter seeds over the whole field, or over its region. Collective."""
@@ -42,31 +50,54 @@ def load_field(
     array: str | None = None,
     blocks: Sequence[int] | None = None,
     comm: Intracomm | None = None,
+    time: int | None = None,
+    axes: str | None = None,
+    origin: Sequence[float] | None = None,
+    spacing: Sequence[float] | None = None,
+    period: Sequence[float | None] | None = None,
 ) -> LoadedField:
     """Open a field, and give each rank its share of the blocks. Collective.
 
     Args:
-        source: A VTK file, or a built-in field with an optional size, as in "tokamak:128".
+        source: A file, or a built-in field with an optional size, as in "tokamak:128".
         array: The file's velocity array, or its components as "u,v,w".
         blocks: How many blocks along each axis. Default: one block a rank.
         comm: Default: the world.
+        time: The index of a time step; a negative one counts from the end.
+        axes: The order of an array's axes, as in "czyx", where the file does not state it.
+        origin: The first point, for a file without coordinates. Default 0.
+        spacing: The distance between points, for such a file. Default 1.
+        period: As for `Domain`.
     """
     comm = or_world(comm)
     with together(comm):
-        field = open_field(source, array)
+        field = open_field(source, array, time=time, axes=axes, origin=origin, spacing=spacing)
         own = [
             Block(
                 field.read(window), coords=[c[w] for c, w in zip(field.coords, window, strict=True)]
             )
             for window in own_windows(field.shape, blocks, comm.rank, comm.size)
         ]
-    return LoadedField(
-        field.name, field.shape, own, Domain(own, comm=comm), field.region, field.checksum
-    )
+    domain = Domain(own, comm=comm, period=period)
+    loaded = LoadedField(field.name, field.shape, own, domain, field.region, field.checksum)
+    loaded.levels, loaded.times = field.levels, field.times
+    return loaded
 
 
-def open_field(source: str, array: str | None = None) -> Field:
-    """Return the built-in field that `source` names, or else read the file."""
+def open_field(
+    source: str,
+    array: str | None = None,
+    *,
+    time: int | None = None,
+    axes: str | None = None,
+    origin: Sequence[float] | None = None,
+    spacing: Sequence[float] | None = None,
+) -> Field:
+    """Return the built-in field that `source` names, or else open the file. See `load_field`."""
+    if time not in (None, 0, -1):
+        raise InputError(f"{source} has one time step, so --time must be 0")
+    if any(given is not None for given in (axes, origin, spacing)):
+        raise InputError(f"{source} states its own grid; leave out --axes, --origin and --spacing")
     name, colon, size = source.partition(":")
     if name in analytic.NAMES:
         if array is not None:
