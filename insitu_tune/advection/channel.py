@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 class Channel(NamedTuple):
     comm: Intracomm
     node_rank: int  # among the ranks that share this one's node
+    node_size: int
 
 
 def private_channel(comm: Intracomm) -> Channel:
@@ -25,7 +26,7 @@ def private_channel(comm: Intracomm) -> Channel:
     channel = comm.Get_attr(_key())
     if not isinstance(channel, Channel):
         node = comm.Split_type(MPI.COMM_TYPE_SHARED)
-        channel = Channel(comm.Dup(), node.rank)
+        channel = Channel(comm.Dup(), node.rank, node.size)
         node.Free()
         comm.Set_attr(_key(), channel)
     return channel

@@ -52,7 +52,8 @@ class Domain:
         check_overlap: bool = True,
     ) -> None:
         self.comm = or_world(comm)
-        self.channel, self.node_rank = channel, _ = private_channel(self.comm)
+        self.channel, self.node_rank, self.node_size = private_channel(self.comm)
+        channel = self.channel
         with together(channel):
             interiors = _interiors(blocks)
             periods = checked_periods(period)

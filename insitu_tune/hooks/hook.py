@@ -78,7 +78,9 @@ class AdvectionHook:
         )
 
     @traps_masked()
-    def __call__(self, mesh: Any, cycle: int | None = None) -> Result | None:
+    def __call__(
+        self, mesh: Any, cycle: int | None = None, time: float | None = None
+    ) -> Result | None:
         """Advect through `mesh` if a cycle is due, and return the result.
 
         Args:
