@@ -35,6 +35,8 @@ def assess(
     with progress("models trained", assessment.fits, shown=True) as show:
         scores = assessment.run(show)
     described = assessment.describe(scores)
-    print(json.dumps(described["scores"], indent=1) if as_json else assessment_table(described))
-    if out:
-        assessment.write(scores, out)
+    try:
+        if out:  # first, since a closed pipe ends the command
+            assessment.write(scores, out)
+    finally:
+        print(json.dumps(described["scores"], indent=1) if as_json else assessment_table(described))

@@ -35,6 +35,7 @@ def progress(what: str, total: int, shown: bool) -> Iterator[Callable[[int], Non
         columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn())
         # No thread redraws it, since one would disturb the timings.
         with Progress(*columns, console=console, auto_refresh=False) as bar:
+            console.show_cursor()  # a signal would leave it hidden
             task = bar.add_task(what, total=total)
             yield lambda done: bar.update(task, completed=done, refresh=True)
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import signal
 import sys
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NoReturn
 
-from insitu_tune.cli import launchers
+from insitu_tune.cli import launchers, signals
 from insitu_tune.cli.console import pass_terminal_on
 from insitu_tune.core.collective import or_world
 from insitu_tune.core.errors import InputError, InsituTuneError
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _STARTED_BY_US = "INSITU_TUNE_STARTED_RANKS"
 _PATIENCE = 20.0  # seconds that a failed rank waits for the others to fail too
+_SHORT_PATIENCE = 2.0  # where they are not expected to
 _HEAD_START = 10.0  # seconds for the one process that speaks, where MPI cannot wait for it
 
 
@@ -50,9 +52,7 @@ def join_or_stay_alone(ranks: int | None, command: str | None) -> Intracomm | No
         return join(ranks)
     if (launch := launched()) and launch.several:
         raise InputError("with --command, put the launcher in the template, not before insitu-tune")
-    # An exception, so that the command's processes are ended too.
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, lambda number, _: sys.exit(128 + number))
+    signals.end_by_exception()
     return None
 
 
@@ -66,8 +66,15 @@ def ended_by_interrupt() -> Iterator[None]:
         signal.signal(signal.SIGINT, usual)
 
 
-def fail(message: str, status: int, parallel: bool) -> NoReturn:
-    """Print `message` once for the job, and exit."""
+def print_once() -> None:
+    """Under a launcher, leave standard output to rank 0, without starting MPI."""
+    if (launch := launched()) and launch.rank > 0:
+        sys.stdout = io.StringIO()
+
+
+def fail(message: str, status: int, parallel: bool, shared: bool = True) -> NoReturn:
+    """Print `message` once for the job, and exit. A `shared` failure is due on every rank."""
+    _flush()
     world = None
     if parallel and (_launched() or _running_world()):
         with suppress(InsituTuneError):
@@ -75,9 +82,10 @@ def fail(message: str, status: int, parallel: bool) -> NoReturn:
     if (world.size == 1 if world else parallel) and (launch := launched()) and not launch.speaks:
         time.sleep(_HEAD_START)  # a launcher may end the job as soon as one process exits
         sys.exit(status)
-    alone = world is not None and not _all_arrive(world)
+    alone = world is not None and not _all_arrive(world, _PATIENCE if shared else _SHORT_PATIENCE)
     if world is None or alone or world.rank == 0:
-        print(message, file=sys.stderr, flush=True)
+        with suppress(OSError):
+            print(message, file=sys.stderr, flush=True)
     if alone:
         abort(status)
     if world is not None:
@@ -87,11 +95,19 @@ def fail(message: str, status: int, parallel: bool) -> NoReturn:
 
 def abort(status: int) -> NoReturn:
     """Exit, and take along any ranks that would otherwise wait for this one."""
-    sys.stdout.flush()
-    sys.stderr.flush()
+    _flush()
     if (world := _running_world()) and world.size > 1:
         world.Abort(status)
     sys.exit(status)
+
+
+def _flush() -> None:
+    """Drop what a full disk will not take, or Python would try again as it exits."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _launched() -> bool:
@@ -103,9 +119,9 @@ def _running_world() -> Intracomm | None:
     return mpi.COMM_WORLD if mpi and mpi.Is_initialized() and not mpi.Is_finalized() else None
 
 
-def _all_arrive(world: Intracomm) -> bool:
+def _all_arrive(world: Intracomm, patience: float) -> bool:
     """Whether every rank has failed too, as it has on bad input."""
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + patience
     request = world.Ibarrier()
     while not request.Test():
         if time.monotonic() > deadline:

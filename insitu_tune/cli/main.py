@@ -2,6 +2,7 @@
 
 import sys
 import traceback
+from contextlib import suppress
 from typing import Annotated, NoReturn
 
 import typer
@@ -16,6 +17,7 @@ from insitu_tune.cli import (
     job,
     launch,
     report,
+    signals,
     suggest,
     sweep,
     table,
@@ -49,21 +51,33 @@ def _top(
 def main() -> NoReturn:
     """Run a command. Bad input ends it with one line and status 2."""
     arguments = sys.argv[1:] or ["--help"]
-    arguments = spread_lists(arguments, _LIST_OPTIONS.get(arguments[0], ()))
+    command = arguments[0]
+    signals.end_at_once()
+    if command == "adaptor":
+        signals.end_by_exception()
+    if {"--help", "--version"} & set(arguments):
+        job.print_once()
     try:
-        status = app(arguments, prog_name="insitu-tune", standalone_mode=False)
+        words = spread_lists(arguments, _LIST_OPTIONS.get(command, ()))
+        status = app(words, prog_name="insitu-tune", standalone_mode=False)
+        print(end="", flush=True)  # to hear of a full disk now, and not as Python exits
     except Exception as error:
-        if hasattr(error, "format_message"):  # typer's own errors have no public base class
-            message, status = " ".join(error.format_message().split()), 2
-        elif isinstance(error, InsituTuneError | OSError | MemoryError):
-            message, status = (
-                describe(error),
-                2 if isinstance(error, InputError | LogError | ModelError) else 1,
-            )
-        else:
-            traceback.print_exc()
-            job.abort(1)
-        job.fail(f"insitu-tune: error: {message}", status, arguments[0] in _PARALLEL_COMMANDS)
-    if status:  # an interrupt, which the other ranks may not have had
+        _fail(error, parallel=command in _PARALLEL_COMMANDS)
+    if status:
         job.abort(status)
     sys.exit(0)
+
+
+def _fail(error: Exception, parallel: bool) -> NoReturn:
+    if hasattr(error, "format_message"):  # typer's own errors have no public base class
+        message, status = " ".join(error.format_message().split()), 2
+    elif isinstance(error, InsituTuneError | OSError | MemoryError):
+        message = describe(error)
+        status = 2 if isinstance(error, InputError | LogError | ModelError) else 1
+    else:
+        with suppress(OSError):
+            traceback.print_exc()
+        job.abort(1)
+    # Our own errors are raised on every rank. The system's seldom are.
+    shared = not isinstance(error, OSError | MemoryError)
+    job.fail(f"insitu-tune: error: {message}", status, parallel, shared)

@@ -2,11 +2,16 @@
 
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import shutil
+import signal
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from insitu_tune.core.errors import InputError, describe
+
+_fatal_signals: set[int] = set()
 
 
 def check_writable(path: Path) -> None:
@@ -16,30 +21,31 @@ def check_writable(path: Path) -> None:
             kind = "a folder" if path.is_dir() else "not a regular file"
             raise InputError(f"cannot write {path}: it is {kind}")
         folder = next(parent for parent in path.resolve().parents if parent.exists())
-        probe = folder / _scratch_name()
-        probe.touch()
-        probe.unlink()
+        with _nameless(folder) as nameless, _hidden(folder) as hidden:
+            (nameless or hidden).touch()
     except OSError as error:
         raise InputError(f"cannot write {path}: {describe(error)}") from error
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` if the block succeeds."""
+    """Yield a scratch path that takes the place of `path` if the block succeeds.
+
+    Open it and write. It may be empty or absent, and its name and folder mean nothing.
+    """
     check_writable(path)
     target = path.resolve()  # write through a link, not over it
-    scratch = target.with_name(_scratch_name())
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        yield scratch
-        with scratch.open("rb") as written:
-            os.fsync(written.fileno())
-        scratch.replace(target)
+        with _nameless(target.parent) as nameless, _hidden(target.parent) as hidden:
+            yield nameless or hidden
+            with (nameless or hidden).open("rb") as written:
+                os.fsync(written.fileno())
+                if nameless:
+                    _give_name(nameless, written.fileno(), hidden)
+            hidden.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {path}: {describe(error)}") from error
-    finally:
-        with suppress(OSError):
-            scratch.unlink()
 
 
 def write_text(path: Path, text: str) -> None:
@@ -47,5 +53,59 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8", errors="replace")
 
 
-def _scratch_name() -> str:
-    return f".insitu-tune-{secrets.token_hex(6)}.part"
+def tidy_up_on(signals: Iterable[int]) -> None:
+    """Remove scratch files before these signals end the process.
+
+    Only for the program that owns the process: Python does not see a simulation's own
+    handlers, and would replace them.
+    """
+    _fatal_signals.update(signals)
+
+
+@contextmanager
+def _nameless(folder: Path) -> Iterator[Path | None]:
+    """Yield a file that vanishes with this process, or None where the file system has none.
+
+    A launcher answers the death of one rank with SIGKILL, which leaves no time to tidy up.
+    """
+    with ExitStack() as stack:
+        path = None
+        with suppress(AttributeError, OSError):
+            descriptor = os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
+            stack.callback(os.close, descriptor)
+            path = Path(f"/proc/self/fd/{descriptor}")
+        yield path if path and os.path.exists(path) else None
+
+
+def _give_name(nameless: Path, descriptor: int, name: Path) -> None:
+    try:
+        # Before 3.13, `link` follows the link in /proc only if it is given some descriptor.
+        os.link(nameless, name, src_dir_fd=descriptor, follow_symlinks=True)
+    except OSError:  # some sites forbid hard links
+        shutil.copy(nameless, name)
+
+
+@contextmanager
+def _hidden(folder: Path) -> Iterator[Path]:
+    """Yield an unused name in `folder`, and remove whatever has it afterwards."""
+    path = folder / f".insitu-tune-{secrets.token_hex(6)}.part"
+
+    def remove() -> None:
+        with suppress(OSError):
+            path.unlink()
+
+    def pass_on(number: int, _: object) -> None:
+        remove()
+        signal.signal(number, usual[number])
+        signal.raise_signal(number)
+
+    can_handle = threading.current_thread() is threading.main_thread()
+    usual = {number: signal.getsignal(number) for number in _fatal_signals if can_handle}
+    try:
+        for number in usual:
+            signal.signal(number, pass_on)
+        yield path
+    finally:
+        remove()
+        for number, handler in usual.items():
+            signal.signal(number, handler)

@@ -1,12 +1,11 @@
 import json
-import sys
 
 import pytest
 import typer
 
 from insitu_tune.cli.options import parse_duration
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from tests.support.jobs import assert_one_line_error, cli, run, succeeded
+from tests.support.jobs import assert_one_line_error, cli, cli_without, succeeded
 from tests.support.models import peaked_model
 
 
@@ -96,8 +95,7 @@ def test_bad_input_gets_one_line_and_no_file(tmp_path, command, cause):
 def test_a_missing_extra_is_named(tmp_path, module, command, extra):
     header = "flow_field,seeding,particles,steps,batch_size,delay_send,speedup"
     (tmp_path / "c.csv").write_text(f"{header}\na,whole,1,1,1,0,1\n")
-    code = f"import sys; sys.modules[{module!r}] = None; import insitu_tune.__main__"
-    assert_one_line_error(run([sys.executable, "-c", code, *command.split()], cwd=tmp_path), extra)
+    assert_one_line_error(cli_without([module], *command.split(), cwd=tmp_path), extra)
 
 
 def test_durations():

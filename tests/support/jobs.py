@@ -75,6 +75,13 @@ def cli(*arguments, ranks=None, **options):
     return run([*(launcher(ranks) if ranks else []), *PROGRAM, *arguments], **options)
 
 
+def cli_without(modules, *arguments, **options):
+    """Run `insitu-tune` as if these modules were not installed."""
+    code = f"import runpy, sys; sys.modules.update(dict.fromkeys({modules!r})); "
+    code += "runpy.run_module('insitu_tune', run_name='__main__')"
+    return run([sys.executable, "-c", code, *arguments], **options)
+
+
 def succeeded(done):
     assert done.returncode == 0, f"{done.stdout}\n{done.stderr}"
     return done

@@ -13,7 +13,15 @@ from insitu_tune import InputError, Settings, Workload
 from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.plan import trial_settings
 from insitu_tune.training.template import Template
-from tests.support.jobs import PROGRAM, ROOT, assert_one_line_error, cli, run, started, succeeded
+from tests.support.jobs import (
+    PROGRAM,
+    ROOT,
+    assert_one_line_error,
+    cli,
+    cli_without,
+    started,
+    succeeded,
+)
 from tests.support.models import peaked_model
 
 COMMAND = shlex.join([sys.executable, "-S", str(ROOT / "tests/support/program.py")])
@@ -39,8 +47,7 @@ def test_placeholders_are_filled_after_the_words_are_split():
 
 
 def test_the_programs_own_time_counts_and_no_mpi_is_started(tmp_path):
-    code = "import sys; sys.modules.update(mpi4py=None, numba=None); import insitu_tune.__main__"
-    succeeded(run([sys.executable, "-c", code, *SWEEP, "--ranks", "64"], cwd=tmp_path))
+    succeeded(cli_without(["mpi4py", "numba"], *SWEEP, "--ranks", "64", cwd=tmp_path))
     runs = read_corpus([tmp_path / "c.csv"]).runs
     assert {run.seconds for run in runs if run.settings == Settings()} == {10.0}
     assert {(r.workload.flow_field, r.setup.ranks, *r.measures.values()) for r in runs} == {
