@@ -6,24 +6,24 @@ from typing import Annotated
 
 import typer
 
-from insitu_tune.cli import job, options
+from insitu_tune.cli import options
 from insitu_tune.cli.console import note, progress
 from insitu_tune.cli.options import count_option
-from insitu_tune.core.errors import ProgramError
+from insitu_tune.cli.timing import Timing, raise_failures, with_timing
 from insitu_tune.reports.tables import validation_summary, validation_tables
 from insitu_tune.training.bench import CUT_OFF
-from insitu_tune.training.runner import open_runner
 from insitu_tune.training.validation import Validation
 
 _Counts = Annotated[list[int] | None, count_option("Default: scaled to the ranks.", 1)]
 
 
+@with_timing
 def validate(
+    timing: Timing,
     model: Annotated[list[str], typer.Option(help="Exported models or tables, or default.")],
     out: Annotated[Path, typer.Option(help="The folder to write, or to go on with.")],
     corpus: Annotated[list[Path] | None, typer.Option(help="What they were trained on.")] = None,
     budget: options.Budget = None,
-    field: options.Fields = None,
     particles: _Counts = None,
     steps: _Counts = None,
     seeding: options.Seedings = None,
@@ -33,26 +33,10 @@ def validate(
     repeats: Annotated[int, count_option("How often to time each choice.", 1)] = 7,
     grid: Annotated[bool, typer.Option(help="Search a grid for the attainable speedup.")] = True,
     cut_off: options.CutOff = CUT_OFF,
-    step_size: options.StepSize = None,
-    array: options.Array = None,
-    kernel: options.Kernel = "cpu",
-    ranks: options.Ranks = None,
-    command: options.Command = None,
 ) -> None:
     """Run workloads with the default and with each oracle's choice, and say whether it pays."""
-    comm = job.join_or_stay_alone(ranks, command)
-    leads = comm is None or comm.rank == 0
-    runner = open_runner(
-        field or (),
-        step_size=step_size,
-        array=array,
-        kernel=kernel,
-        comm=comm,
-        command=command,
-        ranks=ranks,
-    )
     planned = Validation(
-        runner,
+        timing.runner,
         out,
         model,
         corpora=corpus or (),
@@ -64,14 +48,13 @@ def validate(
         grid=grid,
         cut_off=cut_off,
     )
-    with progress("workloads", planned.progress.planned, shown=leads) as show:
+    with progress("workloads", planned.progress.planned, shown=timing.leads) as show:
         verdict = planned.run(budget or math.inf, show)
     state = planned.progress
-    if leads:
+    if timing.leads:
         print(validation_summary(verdict), *validation_tables(verdict), sep="\n\n")
         for sentence in verdict["notes"]:
             note(sentence)
         if state.done < state.planned:
             note(f"{state.planned - state.done} workloads are left; run the same command to go on")
-    if state.failures:
-        raise ProgramError(f"{len(state.failures)} run(s) failed; the first: {state.failures[0]}")
+    raise_failures(state.failures)

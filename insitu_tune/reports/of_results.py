@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from insitu_tune.reports.page import COLOURS, GREY, Section, drawing, log_scale, short
@@ -15,8 +16,10 @@ from insitu_tune.reports.tables import (
     validation_tables,
     workload_name,
 )
+from insitu_tune.training.runs import Run
 
 _MARKERS = "osD^vP*X"
+_GO_ON = "Run the same `validate` command to go on."
 
 
 def assessment_section(assessment: Json) -> Section:
@@ -43,10 +46,20 @@ def assessment_section(assessment: Json) -> Section:
 
 def validation_section(validation: Json) -> Section:
     parts: list[Any] = [validation_summary(validation)]
+    if len(validation["workloads"]) < validation["planned"]:
+        parts.append(f"This validation is unfinished: the figures leave out the rest. {_GO_ON}")
     parts += [f"Note: {note}." for note in validation["notes"]]
     _predicted_against_actual(parts, validation)
     _by_workload(parts, validation)
     return Section("Validation", [*parts, *validation_tables(validation), _choices(validation)])
+
+
+def unjudged_section(runs: Sequence[Run]) -> Section:
+    count = len({run.workload for run in runs})
+    state = f"it was stopped after {len(runs):,} run(s) of {count:,} workload(s)"
+    return Section(
+        "Validation", [f"This validation is unfinished and has no figures: {state}. {_GO_ON}"]
+    )
 
 
 def _predicted_against_actual(parts: list[Any], validation: Json) -> None:

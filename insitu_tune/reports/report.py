@@ -11,12 +11,13 @@ from insitu_tune.core.atomic import check_writable, write_text
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.reports.of_corpus import corpus_sections
 from insitu_tune.reports.of_log import log_sections
-from insitu_tune.reports.of_results import assessment_section, validation_section
+from insitu_tune.reports.of_results import assessment_section, unjudged_section, validation_section
 from insitu_tune.reports.page import Section, render
 from insitu_tune.runtime.cycle_log import is_cycle_log, read_cycle_log
 from insitu_tune.runtime.history import cycles_of
 from insitu_tune.training import assess, verdict
 from insitu_tune.training.corpus import read_corpus
+from insitu_tune.training.validation import RUNS, made_by_validation
 
 _RESULTS = {
     "assessment": (assess.FORMAT, assessment_section),
@@ -32,7 +33,8 @@ def write_report(sources: Sequence[Path], out: Path) -> None:
     check_writable(out)
     if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
         raise InputError(f"{out} is what the report is about; write it to another file")
-    sections, logs, corpora = [], [], []
+    sections = [section for source in sources for section in _unjudged(source)]
+    logs, corpora = [], []
     for path in paths:
         if not is_cycle_log(path):
             corpora.append(path)
@@ -55,6 +57,14 @@ def _files(source: Path) -> list[Path]:
         if found := [p for pattern in patterns for p in sorted(source.glob(pattern), key=_stem)]:
             return found
     raise InputError(f"{source} holds no assessment, validation, cycle log or corpus")
+
+
+def _unjudged(source: Path) -> list[Section]:
+    """A validation that was stopped has left its runs, but no verdict."""
+    if not os.path.isfile(source / RUNS) or any(source.glob("validation*.json")):
+        return []
+    runs = list(filter(made_by_validation, read_corpus([source / RUNS]).runs))
+    return [unjudged_section(runs)] if runs else []
 
 
 def _stem(path: Path) -> str:

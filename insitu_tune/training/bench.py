@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import mean
 from time import perf_counter
 
-from insitu_tune.core.errors import InputError, TimeLimitError
+from insitu_tune.core.errors import InputError, ProgramError, TimeLimitError
 from insitu_tune.core.values import Settings, Workload
 from insitu_tune.training.corpus_writer import CorpusWriter
 from insitu_tune.training.runner import Runner, Timed
@@ -17,11 +17,16 @@ HOPELESS = 3  # failures after which a program that has never worked is given up
 _GRACE = 0.25  # seconds, so that a hiccup of the machine does not cut off a short run
 
 
+class TooLongError(TimeLimitError):
+    """This workload does not fit in the time left, though a smaller one may."""
+
+
 class Bench:
     """Its methods are collective. Each raises `TimeLimitError` once the budget is spent.
 
     Attributes:
         earlier: The runs that the corpus held already, of this runner's fields and setups.
+        failures: Of the user's program, since `start`.
     """
 
     def __init__(self, runner: Runner, out: Path, cut_off: float = CUT_OFF) -> None:
@@ -30,6 +35,19 @@ class Bench:
         self._runner, self._cut_off = runner, cut_off
         self._deadline = math.inf
         self.earlier = runner.on_leader(lambda: self._open(out))
+        self.failures: list[str] = []
+        self._has_worked = bool(self.earlier)
+        self._too_much_work = math.inf
+
+    @property
+    def never_worked(self) -> bool:
+        """Whether the user's program has failed, and has no run in the corpus."""
+        return bool(self.failures) and not self._has_worked
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether to give up on the user's program."""
+        return self.never_worked and len(self.failures) >= HOPELESS
 
     def leave_a_corpus(self) -> None:
         """Even with no run, for the commands that will be given its name."""
@@ -37,17 +55,22 @@ class Bench:
 
     def start(self, budget: float) -> None:
         self._deadline = perf_counter() + budget
+        self._too_much_work = math.inf
+        self.failures.clear()
 
     def prepare(self, workload: Workload) -> bool:
         """Warm up for `workload`. False if a default run and one more would not fit."""
         self._workload = workload
         self._default: Timed | None = None
+        if _work(workload) >= self._too_much_work:
+            return False
         return 2 * self._runner.prepare(workload, self._time_left()) <= self._time_left()
 
     def run(self, settings: Settings, run_id: str, patient: bool = False) -> Run:
         """Time the prepared workload, and return the run once it is in the corpus.
 
-        A `patient` run is not cut off.
+        A `patient` run is not cut off. A workload's first run raises `TooLongError` once it
+        has taken half of the time left, since a program cannot say beforehand that it will.
         """
         if self._default is None and settings != Settings() and not patient:
             self._time(Settings())  # to know where to cut off
@@ -55,18 +78,28 @@ class Bench:
         setup = self._runner.setups[self._workload.flow_field or ""]
         run = Run(self._workload, settings, setup, run_id, seconds, None, cut_off, measures)
         self._runner.on_leader(lambda: self._writer.append(run))
+        self._has_worked = True
         return run
 
     def _time(self, settings: Settings, patient: bool = False) -> Timed:
         left, default = self._time_left(), self._default
-        if default is None or patient or settings == Settings():
+        if default is None:
+            limit = left / 2
+        elif patient or settings == Settings():
             limit = math.inf
         else:
             counted = min(default.seconds, default.elapsed)
             limit = self._cut_off * counted + 2 * (default.elapsed - counted) + _GRACE
-        timed = self._runner.time(settings, min(left, limit))
+        try:
+            timed = self._runner.time(settings, min(left, limit))
+        except ProgramError as error:
+            self.failures.append(str(error))
+            raise
         if timed.cut_off:
-            if default is None or left < limit:
+            if default is None:
+                self._too_much_work = _work(self._workload)
+                raise TooLongError("the workload does not fit in the time left")
+            if left < limit:
                 raise TimeLimitError("the budget is spent")
             start_up = default.elapsed - default.seconds
             return timed._replace(seconds=timed.elapsed - start_up)
@@ -85,6 +118,10 @@ class Bench:
         if (left := self._runner.on_leader(lambda: self._deadline - perf_counter())) <= 0:
             raise TimeLimitError("the budget is spent")
         return left
+
+
+def _work(workload: Workload) -> int:
+    return workload.particles * workload.steps
 
 
 def undisturbed(seconds: Sequence[float]) -> float:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+from zlib import crc32
 
 import numpy as np
 
 from insitu_tune.advection import advect
 from insitu_tune.advection.engine import checked_step_size
 from insitu_tune.advection.kernels import find_kernel
+from insitu_tune.advection.memory import check_particles_fit
 from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError, TimeLimitError
 from insitu_tune.core.machine import machine
@@ -41,24 +42,32 @@ class EngineRunner:
         array: str | None,
         kernel: str,
         comm: Intracomm | None,
+        layout: Mapping[str, Any] = {},
     ) -> None:
         self._comm = comm = or_world(comm)
         self._kernel = kernel
+        reading = {**layout} if array is None else {"array": array, **layout}
+        files = [s for s in sources if s.partition(":")[0] not in analytic.NAMES]
         with together(comm):
             find_kernel(kernel)
-            if array is not None and not any(Path(source).is_file() for source in sources):
-                raise InputError("an array was named, but no field is a file")
+            if reading and not files:
+                raise InputError(f"--{next(iter(reading))} was given, but no field is a file")
             given_step = None if step_size is None else checked_step_size(step_size)
         self.setups: dict[str, Setup] = {}
         self._fields: dict[str, tuple[LoadedField, float]] = {}
         for source in dict.fromkeys(sources or analytic.NAMES):
-            field = load_field(source, array=array if Path(source).is_file() else None, comm=comm)
+            field = load_field(source, comm=comm, **(reading if source in files else {}))
             step = given_step or _half_cell_step(field)
             grid = f"{'x'.join(map(str, field.shape))} {field.checksum}".strip()
+            if layout and source in files:  # the same values, placed otherwise, are another flow
+                grid += f" {crc32(repr(layout).encode()):08x}"
             name = source if field.name in self._fields else field.name
             self._fields[name] = field, step
             self.setups[name] = Setup(comm.bcast(machine()), comm.size, kernel, grid, step)
             advect(field.domain, field.seeds(64 * comm.size), 1, step, kernel=kernel)  # compiles
+
+    def check_fit(self, particles: int) -> None:
+        check_particles_fit(self._comm, particles)
 
     def on_leader(self, action: Callable[[], Shared]) -> Shared:
         with together(self._comm):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from insitu_tune.core.errors import InputError
@@ -33,6 +33,8 @@ class Timed(NamedTuple):
 class Runner(Protocol):
     """Runs workloads. Its methods are collective, and return the same on every rank.
 
+    One that knows its needs also has `check_fit(particles)`, which raises `InputError`.
+
     Attributes:
         setups: For each flow field, by name.
         variables: Which of the fields of `Workload` and `Settings` reach the code.
@@ -51,6 +53,12 @@ class Runner(Protocol):
         """Run the current workload, for at most `limit` seconds."""
 
 
+def check_fit(runner: Runner, workloads: Iterable[Workload]) -> None:
+    """Refuse workloads that cannot fit in memory, if the runner can tell. Collective."""
+    if check := getattr(runner, "check_fit", None):
+        check(max((workload.particles for workload in workloads), default=0))
+
+
 def open_runner(
     fields: Sequence[str] = (),
     *,
@@ -60,14 +68,27 @@ def open_runner(
     comm: Intracomm | None = None,
     command: str | None = None,
     ranks: int | None = None,
+    time: int | None = None,
+    axes: str | None = None,
+    origin: Sequence[float] | None = None,
+    spacing: Sequence[float] | None = None,
 ) -> Runner:
-    """Return a runner for our engine on `comm`, or for `command` on `ranks` ranks."""
+    """Return a runner for our engine on `comm`, or for `command` on `ranks` ranks. Collective.
+
+    Args:
+        fields: Files or built-in fields. Default: all that are built in.
+        step_size: Default: half a cell at each field's top speed.
+        array: With `time`, `axes`, `origin` and `spacing`, as for `load_field`; for files only.
+        command: A template for the user's own program, to time in place of our engine.
+    """
+    given = {"time": time, "axes": axes, "origin": origin, "spacing": spacing}
+    layout = {name: value for name, value in given.items() if value is not None}
     if command is None:
         from insitu_tune.training.engine_runner import EngineRunner
 
-        return EngineRunner(fields, step_size, array, kernel, comm)
-    if array is not None or kernel != "cpu":
-        raise InputError("a kernel or an array is for our engine; a command chooses its own")
+        return EngineRunner(fields, step_size, array, kernel, comm, layout)
+    if ours := [*["kernel"] * (kernel != "cpu"), *["array"] * (array is not None), *layout]:
+        raise InputError(f"--{ours[0]} is for our engine; a command chooses its own")
     from insitu_tune.training.command_runner import CommandRunner
 
     return CommandRunner(command, fields, step_size, ranks)

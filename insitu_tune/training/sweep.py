@@ -5,16 +5,17 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from insitu_tune.core.errors import ProgramError, TimeLimitError
+from insitu_tune.core.errors import InputError, ProgramError, TimeLimitError
 from insitu_tune.core.machine import new_run_id
-from insitu_tune.core.values import Settings, as_count
-from insitu_tune.training.bench import CUT_OFF, HOPELESS, Bench
+from insitu_tune.core.values import Settings, Workload, as_count
+from insitu_tune.training.bench import CUT_OFF, Bench, TooLongError
 from insitu_tune.training.plan import MAX_WORK, Visit, plan_visits, runner_workloads, shard_of
-from insitu_tune.training.runner import open_runner
+from insitu_tune.training.runner import Runner, check_fit, open_runner
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -40,7 +41,6 @@ class Sweep:
 
     Args:
         out: The corpus. Trials that it holds already are not made again.
-        fields: Files or built-in fields. Default: all that are built in.
         particles: With `steps` and `seedings`, the grid of workloads. Default: a wide one.
         max_work: Our own grid stops at this many particle steps.
         trials: How many of the paper's settings to try on each workload of the grid.
@@ -48,10 +48,8 @@ class Sweep:
         gaps: How many gaps in the grid to fill. Default: one for every 8 of its trials.
         cut_off: Stop a trial that takes this many times as long as the default.
         shard: As in `(3, 8)`: make only that part of the plan.
-        step_size: Default: half a cell at each field's top speed.
-        array: The velocity array, for files.
-        command: A template for the user's own program, to time in place of our engine.
-        ranks: How many the command runs on.
+        runner: From `open_runner`. Without one, `fields`, `step_size`, `array`, `kernel`,
+            `comm`, `command` and `ranks` are passed to that.
     """
 
     def __init__(
@@ -74,16 +72,20 @@ class Sweep:
         comm: Intracomm | None = None,
         command: str | None = None,
         ranks: int | None = None,
+        runner: Runner | None = None,
     ) -> None:
-        runner = open_runner(
-            fields,
-            step_size=step_size,
-            array=array,
-            kernel=kernel,
-            comm=comm,
-            command=command,
-            ranks=ranks,
-        )
+        if runner is None:
+            runner = open_runner(
+                fields,
+                step_size=step_size,
+                array=array,
+                kernel=kernel,
+                comm=comm,
+                command=command,
+                ranks=ranks,
+            )
+        elif any((fields, step_size, array, kernel != "cpu", comm, command, ranks)):
+            raise InputError("give either a runner, or the arguments of open_runner")
 
         def plan() -> list[Visit]:
             workloads = runner_workloads(runner, particles, steps, seedings, max_work)
@@ -94,13 +96,14 @@ class Sweep:
         visits = runner.on_leader(plan)
         self._bench = Bench(runner, out, cut_off)
         unclaimed = Counter((run.workload, run.settings) for run in self._bench.earlier)
-        self.progress = SweepProgress(sum(len(visit.trials) for visit in visits), 0)
-        for workload, waiting in visits:
-            for trial in list(waiting):
-                if unclaimed[workload, trial]:
-                    unclaimed[workload, trial] -= 1
-                    waiting.remove(trial)
-                    self.progress.done += 1
+        planned = sum(len(visit.trials) for visit in visits)
+        self.progress = SweepProgress(planned, 0, failures=self._bench.failures)
+        for visit in visits:
+            for trial in list(visit.trials):
+                if unclaimed[visit.workload, trial]:
+                    unclaimed[visit.workload, trial] -= 1
+                    self._tick_off(visit, trial)
+        check_fit(runner, (visit.workload for visit in visits if visit.trials))
         # Where the last sweep stopped may be a trial that outlasts any budget, so it goes last.
         stopped_at = [run.workload for run in self._bench.earlier[-1:]]
         stuck = next((v for v in visits if v.trials and v.workload in stopped_at), None)
@@ -113,31 +116,27 @@ class Sweep:
         self._bench.start(budget)
         if not self._visits:  # a shard of a small plan
             self._bench.leave_a_corpus()
-        too_long = set()
-        try:
+        too_long: set[Workload] = set()
+        with suppress(TimeLimitError):  # every finished run is in the corpus
             for visit in self._visits:
                 if not visit.trials or visit.workload in too_long:
                     continue
-                if self._bench.prepare(visit.workload):
+                try:
                     self._visit(visit)
-                else:
+                except TooLongError:
                     too_long.add(visit.workload)
                     self.progress.passed_over += 1
-                if not self._never_worked():
-                    report(self.progress)
-                elif len(self.progress.failures) == HOPELESS:
+                if self._bench.hopeless:
                     break
-        except TimeLimitError:
-            pass  # every finished run is in the corpus
-        if self._never_worked():
-            raise ProgramError(self.progress.failures[0])
+                if not self._bench.never_worked:
+                    report(self.progress)
+        if self._bench.never_worked:
+            raise ProgramError(self._bench.failures[0])
         return self.progress
 
-    def _never_worked(self) -> bool:
-        state = self.progress
-        return bool(state.failures) and not state.done and not state.rows_written
-
     def _visit(self, visit: Visit) -> None:
+        if not self._bench.prepare(visit.workload):
+            raise TooLongError
         schedule = []
         for place, trial in enumerate(visit.trials):
             schedule += [Settings()] * (place % _TRIALS_BETWEEN_DEFAULTS == 0) + [trial]
@@ -148,13 +147,15 @@ class Sweep:
         for settings in schedule:
             try:
                 run = self._bench.run(settings, run_id)
-            except ProgramError as error:
-                self.progress.failures.append(str(error))
+            except ProgramError:
                 if settings == Settings():
                     return
                 continue
             self.progress.rows_written += 1
             self.progress.cut_off += run.cut_off
             if settings != Settings():
-                visit.trials.remove(settings)
-                self.progress.done += 1
+                self._tick_off(visit, settings)
+
+    def _tick_off(self, visit: Visit, trial: Settings) -> None:
+        visit.trials.remove(trial)
+        self.progress.done += 1

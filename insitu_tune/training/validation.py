@@ -3,6 +3,7 @@
 import json
 import math
 import random
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,14 +17,15 @@ from insitu_tune.core.values import ENGINE_KNOBS, Settings, Workload, as_count
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.model import Model, load_model
 from insitu_tune.runtime.oracle import Decision, Oracle
-from insitu_tune.training.bench import CUT_OFF, HOPELESS, Bench, undisturbed
+from insitu_tune.training.bench import CUT_OFF, Bench, TooLongError, undisturbed
 from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.plan import exhaustive_grid, honoured, runner_workloads
-from insitu_tune.training.runner import Runner
+from insitu_tune.training.runner import Runner, check_fit
 from insitu_tune.training.runs import Run, Setup
 from insitu_tune.training.samples import paper_samples, rank_seconds, workload_key
 from insitu_tune.training.verdict import Contender, Outcome, Training, judge
 
+RUNS, VERDICT = "runs.csv", "validation.json"
 _PAPER_PARTICLES = tuple(10**power for power in range(3, 9))
 _PAPER_STEPS = (100, 1_000, 10_000)
 _PARTICLES = (100, 300, 1_000, 3_000, 10_000, 30_000)  # on two ranks of CPUs
@@ -69,7 +71,7 @@ class Validation:
         grid: bool = True,
         cut_off: float = CUT_OFF,
     ) -> None:
-        self._runner, self._path = runner, out / "validation.json"
+        self._runner, self._path = runner, out / VERDICT
         self._paper_sizes, self._grid = paper_sizes, grid
         self._setup = next(iter(runner.setups.values()))
         own = (_PAPER_PARTICLES, _PAPER_STEPS) if paper_sizes else _scaled_counts(self._setup)
@@ -82,7 +84,8 @@ class Validation:
 
         self._workloads = runner.on_leader(plan)
         self._repeats = runner.on_leader(lambda: as_count(repeats, "repeats", minimum=1))
-        self._bench = Bench(runner, out / "runs.csv", cut_off)
+        check_fit(runner, self._workloads)
+        self._bench = Bench(runner, out / RUNS, cut_off)
         self._runs: dict[Workload, dict[tuple[str, Settings], Run]] = defaultdict(dict)
         for run in self._bench.earlier:
             self._runs[run.workload][run.run_id, run.settings] = run
@@ -94,16 +97,15 @@ class Validation:
         """Go on for at most `budget` seconds; then write and return the verdict so far."""
         self._bench.start(budget)
         outcomes = []
-        self.progress = ValidationProgress(len(self._workloads))
+        self.progress = ValidationProgress(len(self._workloads), failures=self._bench.failures)
         for workload in self._workloads:
             self._prepared = False
             try:
                 outcomes.append(self._validate(workload))
             except TimeLimitError:
                 continue  # later workloads may be shorter, or done already
-            except ProgramError as error:
-                self.progress.failures.append(str(error))
-                if not any(self._runs.values()) and len(self.progress.failures) == HOPELESS:
+            except ProgramError:
+                if self._bench.hopeless:
                     break
                 continue
             self.progress.done += 1
@@ -153,7 +155,7 @@ class Validation:
             for settings in random.Random(run_id).sample(entrants, len(entrants)):
                 if (run_id, settings) not in runs:
                     if not self._prepared and not self._bench.prepare(workload):
-                        raise TimeLimitError("the workload does not fit in the time left")
+                        raise TooLongError
                     self._prepared = True
                     runs[run_id, settings] = self._run(workload, settings, run_id, stage)
         return {settings: [runs[run_id, settings] for run_id in run_ids] for settings in entrants}
@@ -164,8 +166,7 @@ class Validation:
             return self._bench.run(settings, run_id, patient=True)
         try:
             return self._bench.run(settings, run_id)
-        except ProgramError as error:
-            self.progress.failures.append(str(error))
+        except ProgramError:
             return Run(workload, settings, self._setup, run_id, None)
 
     def _write(self, outcomes: list[Outcome]) -> dict[str, Any]:
@@ -179,6 +180,11 @@ class Validation:
         )
         write_text(self._path, json.dumps(verdict, indent=1, allow_nan=False) + "\n")
         return verdict
+
+
+def made_by_validation(run: Run) -> bool:
+    """Whether the run has an id as `Validation` gives them."""
+    return re.fullmatch(r"[a-z]+-[0-9a-f]{8}-\d+", run.run_id) is not None
 
 
 def _oracles(models: Sequence[str], runner: Runner, ranks: int | None) -> dict[Contender, Oracle]:
