@@ -65,14 +65,12 @@ def _mpiexec(job: Job, path: str | None) -> list[object]:
     if any(name in version for name in ("open mpi", "openrte", "open-mpi", "spectrum")):
         mapping = f"ppr:{each}:node" if each else "slot"
         return [*words, "--map-by", f"{mapping}:PE={cores}" if cores else mapping]
-    pals = "pals" in version or "PALS_NODEID" in os.environ or "mpiexec version" in version
-    if each:
-        words += ["--ppn" if pals else "-ppn", each]
-    if cores:
-        words += (
-            ["--depth", cores, "--cpu-bind", "depth"] if pals else ["-bind-to", f"core:{cores}"]
-        )
-    return words
+    spread, binding = "-ppn", ["-bind-to", f"core:{cores}"]
+    if "mpiexec version" in version or "pals" in version:
+        spread, binding = "--ppn", ["--depth", str(cores), "--cpu-bind", "depth"]
+    elif "intel(r) mpi" in version:  # it takes MPICH's -bind-to, and ignores it
+        binding = ["-genv", "I_MPI_PIN_DOMAIN", f"{cores}:compact"]
+    return [*words, *([spread, each] if each else []), *(binding if cores else [])]
 
 
 LAUNCHERS: dict[str, Callable[[Job, str | None], list[object]]] = {

@@ -13,16 +13,33 @@ _PMI = (
     "give srun the PMI that this MPI speaks, such as --mpi=pmi2 for MPICH or --mpi=pmix for "
     "Open MPI (`srun --mpi=list` shows the choices), or use mpi4py with the site's own MPI"
 )
-# The variables for the rank and the size, and the remedy. Any launcher may run inside Flux or
-# Slurm, and those set PMI's variables too, so the order matters.
-_LAUNCHERS = (
-    ("jsrun", "JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", "build mpi4py against Spectrum MPI"),
-    ("Open MPI's mpiexec", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", _SAME_MPI),
-    ("a PMI launcher, such as MPICH's mpiexec,", "PMI_RANK", "PMI_SIZE", _SAME_MPI),
-    ("flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", "use mpi4py with the site's own MPI"),
-    ("PALS", "PALS_RANKID", "", _SAME_MPI),
-    ("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", _PMI),
-    ("a PMIx launcher", "PMIX_RANK", "", _SAME_MPI),
+_SITE_MPI = "use mpi4py with the site's own MPI"
+_SPECTRUM = "build mpi4py against Spectrum MPI"
+
+
+class _Signs(NamedTuple):
+    """The variables by which a launcher is known."""
+
+    launcher: str
+    rank: str
+    size: str
+    remedy: str
+    mark: str = ""  # what tells it apart, if its size does not
+
+
+# Innermost first: an mpiexec may run inside Flux or Slurm, and Flux inside Slurm. Flux, Slurm and
+# PALS set PMI's variables too, and on a Cray the first two set those of PALS.
+_INNER = (
+    _Signs("jsrun", "JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", _SPECTRUM),
+    _Signs("Open MPI's mpiexec", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", _SAME_MPI),
+    _Signs("Hydra, MPICH's mpiexec,", "PMI_RANK", "PMI_SIZE", _SAME_MPI, "MPI_LOCALRANKID"),
+    _Signs("flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", _SITE_MPI),
+)
+_SRUN = _Signs("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", _PMI)
+_PROTOCOLS = (
+    _Signs("PALS", "PALS_RANKID", "PMI_SIZE", _SAME_MPI, "PALS_RANKID"),
+    _Signs("a PMI launcher", "PMI_RANK", "PMI_SIZE", _SAME_MPI),
+    _Signs("a PMIx launcher", "PMIX_RANK", "", _SAME_MPI, "PMIX_RANK"),
 )
 
 
@@ -44,16 +61,16 @@ class Launch(NamedTuple):
 
 def launched() -> Launch | None:
     """Return None if no launcher started this process."""
-    for launcher, rank_name, size_name, remedy in _LAUNCHERS:
-        rank, size = _number(rank_name), _number(size_name)
-        # Slurm's batch script is no step, and what is typed under `srun --pty` runs only once.
-        typed = "SLURM_PTY_PORT" in os.environ and os.isatty(0)
-        if launcher == "srun" and ((size or 1) == 1 or typed):
-            continue
-        if size is not None or (rank is not None and not size_name):
-            if rank_name == "PMI_RANK" and size == _number("SLURM_STEP_NUM_TASKS"):
-                launcher, remedy = "srun", _PMI
-            return Launch(launcher, rank or 0, size, remedy)
+    tasks = _number(_SRUN.size)  # Slurm's batch script is no step, and has none
+    typed = "SLURM_PTY_PORT" in os.environ and os.isatty(0)  # in the shell of `srun --pty`
+    if typed and tasks == 1:
+        outer: tuple[_Signs, ...] = ()  # any PMI is that of the shell
+    else:
+        outer = _PROTOCOLS if typed or (tasks or 1) == 1 else (_SRUN,)
+    for signs in (*_INNER, *outer):
+        if _number(signs.mark or signs.size) is not None:
+            rank, size = _number(signs.rank), _number(signs.size)
+            return Launch(signs.launcher, rank or 0, size, signs.remedy)
     return None
 
 

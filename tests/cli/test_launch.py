@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -7,6 +8,8 @@ import sys
 
 import pytest
 
+from insitu_tune.cli.launchers import Job, command_line
+from insitu_tune.core.launched import launched
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.jobs import (
     PROGRAM,
@@ -20,6 +23,7 @@ from tests.support.jobs import (
     succeeded,
     system_launcher,
 )
+from tests.support.pages import code_blocks, page
 
 PAPER = ["--ranks", "64", "--gpus-per-rank", "1", "--cores-per-rank", "7"]
 AWKWARD = ["a b", "", ":", "$HOME", "it's", "--ranks", "*", "é\n"]
@@ -43,9 +47,7 @@ def stand_ins(tmp_path):
     ("flags", "line"),
     [
         ("jsrun", "jsrun -n 64 -a 1 -c 7 -g 1 -b packed:7 -d packed -l gpu-cpu"),
-        ("jsrun --nodes 16", "jsrun -n 64 -a 1 -c 7 -g 1 -r 4 -b packed:7 -d packed -l gpu-cpu"),
         ("jsrun --nodes 11", "jsrun -n 64 -a 1 -c 7 -g 1 -b packed:7 -d packed -l gpu-cpu"),
-        ("srun --nodes 8", "srun -N 8 -n 64 -c 7 --gpus-per-task=1 --kill-on-bad-exit=1"),
         (
             "flux --launcher-arg -v",
             "flux run -n 64 -c 7 --gpus-per-task=1 -o gpu-affinity=per-task -v",
@@ -55,6 +57,63 @@ def stand_ins(tmp_path):
 def test_the_papers_job(flags, line):
     done = cli("launch", *PAPER, "--launcher", *flags.split(), "--dry-run", "--", "./app", "a b;")
     assert succeeded(done).stdout == f"{line} ./app 'a b;'\n"
+
+
+def test_the_pages_command_gives_the_lines_of_its_table():
+    (command,) = code_blocks("launching.md", "sh")
+    flags, program = shlex.split(command)[1:-3], command.split(" -- ")[1]
+    rows = re.findall(r"^\| `(\w+)` \| `(\1 .*?)` \|", page("launching.md"), re.MULTILINE)
+    assert [name for name, _ in rows] == ["jsrun", "srun", "flux"]
+    for name, line in rows:
+        done = cli(*flags, "--launcher", name, "--dry-run", "--", *program.split())
+        assert succeeded(done).stdout == f"{line} {program}"
+
+
+@pytest.mark.parametrize(
+    ("version", "flags"),
+    [
+        ("HYDRA build details:", "-ppn 3 -bind-to core:2"),
+        ("mpiexec (OpenRTE) 4.1.4", "--map-by ppr:3:node:PE=2"),
+        ("mpiexec (Open MPI) 5.0.5", "--map-by ppr:3:node:PE=2"),
+        ("mpiexec version 1.8.0 revision 1", "--ppn 3 --depth 2 --cpu-bind depth"),
+        ("Intel(R) MPI Library for Linux* OS", "-ppn 3 -genv I_MPI_PIN_DOMAIN 2:compact"),
+    ],
+)
+def test_each_mpiexec_gets_its_own_flags(tmp_path, version, flags):
+    (path := tmp_path / "mpiexec").write_text(f"#!/bin/sh\necho '{version}'\n")
+    path.chmod(0o755)
+    words = command_line(str(path), Job(5, nodes=2, cores_per_rank=2), ["app"])
+    assert " ".join(words[1:]) == f"-n 5 {flags} app"
+
+
+PMI = "PMI_RANK=3 PMI_SIZE=4"
+STEP = "SLURM_PROCID=3 SLURM_STEP_NUM_TASKS=4"
+SHELL = "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1 SLURM_PTY_PORT=1"
+
+
+@pytest.mark.parametrize(
+    ("variables", "expected"),
+    [
+        (f"{PMI} FLUX_TASK_RANK=3 FLUX_JOB_SIZE=4 PALS_RANKID=3", ("flux", 3, 4)),
+        (f"{PMI} {STEP} PALS_RANKID=3", ("srun", 3, 4)),
+        (f"{STEP} PMIX_RANK=3", ("srun", 3, 4)),
+        (f"{PMI} {STEP} MPI_LOCALRANKID=0", ("Hydra,", 3, 4)),
+        (f"{STEP} OMPI_COMM_WORLD_RANK=7 OMPI_COMM_WORLD_SIZE=8 PMIX_RANK=7", ("Open", 7, 8)),
+        ("JSM_NAMESPACE_RANK=3 JSM_NAMESPACE_SIZE=4 PMIX_RANK=3", ("jsrun", 3, 4)),
+        (f"{PMI} PALS_RANKID=3", ("PALS", 3, 4)),
+        ("PALS_RANKID=3", ("PALS", 3, None)),
+        ("SLURM_PROCID=0 SLURM_NTASKS=4", None),  # a batch script
+        (f"{SHELL} PMI_RANK=0 PMI_SIZE=1", None),
+        (f"{SHELL} PMIX_RANK=0", None),
+        (f"{SHELL} {PMI} MPI_LOCALRANKID=3", ("Hydra,", 3, 4)),
+    ],
+)
+def test_the_innermost_launcher_is_known_by_its_variables(monkeypatch, variables, expected):
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "environ", dict(word.split("=") for word in variables.split()))
+        patch.setattr(os, "isatty", lambda _: True)
+        found = launched()
+    assert (found and (found.launcher.split()[0], found.rank, found.size)) == expected
 
 
 @pytest.mark.mpi
