@@ -25,7 +25,7 @@ if(NOT INSITU_TUNE_LIBPYTHON)
     "--enable-shared, or set INSITU_TUNE_LIBPYTHON.")
 endif()
 
-add_library(insitu_tune SHARED tuner.c knobs.c decider.c)
+add_library(insitu_tune SHARED tuner.c channel.c knobs.c decider.c)
 set_target_properties(insitu_tune PROPERTIES
   C_STANDARD 11 EXPORT_NAME C PUBLIC_HEADER insitu_tune.h SOVERSION 1
   INSTALL_RPATH_USE_LINK_PATH ON)

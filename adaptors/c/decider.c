@@ -33,16 +33,6 @@ static struct {
 static pthread_once_t once = PTHREAD_ONCE_INIT;
 static reply start_up; /* why there is no Python, if there is none */
 
-int set_error(reply *out, int status, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(out->message, sizeof out->message, format, arguments);
-    va_end(arguments);
-    out->status = status;
-    return status;
-}
-
 /* What the simulation has set up for itself, and that would be fatal inside Python or numpy. */
 typedef struct {
     fenv_t floating_point;

@@ -2,15 +2,7 @@
 #ifndef INSITU_TUNE_DECIDER_H
 #define INSITU_TUNE_DECIDER_H
 
-#include "insitu_tune.h"
-
-#define MESSAGE_SIZE 512
-
-typedef struct {
-    int64_t status;
-    insitu_tune_settings settings;
-    char message[MESSAGE_SIZE];
-} reply;
+#include "reply.h"
 
 typedef struct decider decider;
 
@@ -22,10 +14,6 @@ void decider_choose(decider *self, const insitu_tune_workload *workload, reply *
 void decider_finish(decider *self, double seconds, double work, int failed, reply *out);
 void decider_summary(decider *self, reply *out);
 void decider_close(decider *self, reply *out);
-
-/* Sets the status and the message, and returns the status. */
-int set_error(reply *out, int status, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
 
 #pragma GCC visibility pop
 

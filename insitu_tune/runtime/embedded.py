@@ -14,7 +14,7 @@ from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.leader import Leader, logger
 from insitu_tune.runtime.oracle import as_variant
 
-# These are spelt out in adaptors/c/insitu_tune.h and decider.h.
+# These are spelt out in adaptors/c/insitu_tune.h, reply.h and decider.c.
 _VERSION = 1
 _STATUSES = ((InputError, 1), (ModelError, 2), (LogError, 3), (Exception, 4))
 _MOST_EXTRAS = 8

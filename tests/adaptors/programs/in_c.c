@@ -20,7 +20,26 @@
 static const insitu_tune_workload workload = {10000, 1000, INSITU_TUNE_REGION, "é", "lines", 0};
 static const int64_t batches[] = {500, 0, 100}, threads[] = {1, 2, 4};
 static const insitu_tune_knob knobs[] = {{"threads", threads, 3}, {"batch_size", batches, 3}};
-static int rank;
+static int rank, starved;
+
+/* While a rank is starved, the library's own allocations fail there. */
+static int is_refused(const void *caller)
+{
+    Dl_info place;
+    return starved && dladdr(caller, &place) && strstr(place.dli_fname, "libinsitu_tune");
+}
+
+void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t);
+
+void *malloc(size_t size)
+{
+    return is_refused(__builtin_return_address(0)) ? NULL : __libc_malloc(size);
+}
+
+void *calloc(size_t count, size_t size)
+{
+    return is_refused(__builtin_return_address(0)) ? NULL : __libc_calloc(count, size);
+}
 
 static insitu_tune_options logged(const char *model)
 {
@@ -123,6 +142,25 @@ static void misused(void)
     CHECK(!tuner && strstr(insitu_tune_message(), "'threads' needs a value"));
 }
 
+static void starves(void)
+{
+    insitu_tune_options options = logged(NULL);
+    insitu_tune_tuner *tuner;
+    insitu_tune_settings settings;
+    options.strict = 1;
+    starved = rank == 1;
+    CHECK(insitu_tune_create(MPI_COMM_WORLD, &options, &tuner) == INSITU_TUNE_ERROR_MEMORY);
+    starved = 0;
+    CHECK(!insitu_tune_create(MPI_COMM_WORLD, &options, &tuner));
+    starved = 1;
+    for (int culprit = 0; culprit < 2; ++culprit) {
+        CHECK(!insitu_tune_choose(tuner, &workload, &settings));
+        CHECK(!(rank == culprit ? insitu_tune_abandon(tuner) : insitu_tune_record(tuner, 9, 9)));
+        cycles(tuner, 1);
+    }
+    CHECK(!insitu_tune_close(&tuner));
+}
+
 /* For a host that has Python running already. */
 int hosted(void)
 {
@@ -145,6 +183,8 @@ int main(int argc, char **argv)
         strict(argv[2]);
     else if (!strcmp(argv[1], "abandons"))
         abandons(atoi(argv[2]));
+    else if (!strcmp(argv[1], "starves"))
+        starves();
     else
         misused();
     CHECK(rank == 0 || !dlsym(RTLD_DEFAULT, "Py_IsInitialized"));

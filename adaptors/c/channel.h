@@ -1,0 +1,42 @@
+/* All of the tuner's MPI, as in insitu_tune/runtime/channel.py: a broadcast before each cycle, and
+ * each rank's time straight to rank 0 after it, so that a rank which has failed waits for no one.
+ *
+ * Only opening allocates, so no rank can drop out later for want of memory. Functions that take an
+ * `error` return a status, and describe any failure there. */
+#ifndef INSITU_TUNE_CHANNEL_H
+#define INSITU_TUNE_CHANNEL_H
+
+#include "reply.h"
+
+typedef struct channel channel;
+
+/* One rank's part of a cycle. Negative work is none. */
+typedef struct {
+    double seconds, work, failed;
+} part;
+
+#pragma GCC visibility push(hidden)
+
+int mpi_is_running(void);
+int cannot_use_mpi(reply *error);
+
+/* Fails on every rank if any passes a status as its `trouble`. All get rank 0's `strict`. */
+int channel_open(MPI_Comm comm, int trouble, int *strict, channel **out, reply *error);
+int channel_rank(const channel *self);
+int channel_size(const channel *self);
+
+/* Gives every rank rank 0's answer, at the same moment. The status is MPI's, not the answer's. */
+int channel_announce(channel *self, reply *answer, reply *error);
+
+/* Once after each announcement. With `wait`, rank 0's part becomes that of the whole job. */
+int channel_report(channel *self, part *own, int wait, reply *error);
+
+/* Passes on rank 0's last answer. With `wait`, the others receive it in `answer`. */
+int channel_last_word(channel *self, reply *answer, int wait, reply *error);
+
+/* Waits for no one. */
+void channel_close(channel *self);
+
+#pragma GCC visibility pop
+
+#endif
