@@ -26,7 +26,7 @@ def blueprint_patch(domain: _Tree, wanted: str | None, ghost_fields: Sequence[st
     if len(topologies) == 1:  # so that a mesh that we cannot take is named before its fields
         _checked_type(domain, next(iter(topologies)))
     names = choose_arrays(widths, wanted, 2, "field")
-    homes = {(fetch(domain, f"fields/{n}/topology"), _on_cells(fields[n], n)) for n in names}
+    homes = {(fetch(fields[n], "topology"), _on_cells(fields[n], n)) for n in names}
     if len(homes) > 1:
         raise InputError(f"{', '.join(names)} are not all on one topology's vertices or elements")
     ((topology, on_cells),) = homes

@@ -34,16 +34,25 @@ def serial_comm(host: str) -> Intracomm:
     return MPI.COMM_SELF
 
 
+def fortran_comm(handle: int) -> Intracomm:
+    """The communicator that a host gives as the result of `MPI_Comm_c2f`."""
+    from mpi4py import MPI
+
+    return MPI.Intracomm(MPI.Comm.f2py(handle))
+
+
 def lasting_hook(config: str, comm: Intracomm) -> AdvectionHook:
     """Return this file's hook on `comm`, making it at the first call. Collective.
 
-    It lasts as long as `comm`, and needs no closing: each cycle is on disk when it is over.
+    It is closed when the host frees `comm`, but need not be: each cycle is on disk when it is over.
     """
-    hooks: Any = comm.Get_attr(_key())
-    if hooks is None:
-        comm.Set_attr(_key(), hooks := {})
+    kept: Any = comm.Get_attr(_key())
+    if kept is None:
+        # On a copy, since MPI deletes the engine's attributes of `comm` in no set order with ours.
+        comm.Set_attr(_key(), kept := (comm.Dup(), {}))
+    own, hooks = kept
     if config not in hooks:
-        hooks[config] = AdvectionHook(config, comm=comm)
+        hooks[config] = AdvectionHook(config, comm=own)
     hook: AdvectionHook = hooks[config]
     return hook
 
@@ -52,4 +61,11 @@ def lasting_hook(config: str, comm: Intracomm) -> AdvectionHook:
 def _key() -> int:
     from mpi4py import MPI
 
-    return MPI.Comm.Create_keyval()
+    def release(comm: MPI.Comm, _key: int, kept: tuple[MPI.Comm, dict[str, AdvectionHook]]) -> None:
+        own, hooks = kept
+        if comm != MPI.COMM_WORLD:  # whose attributes go, if at all, when MPI has half shut down
+            for hook in hooks.values():
+                hook.close()
+            own.Free()
+
+    return MPI.Comm.Create_keyval(delete_fn=release)

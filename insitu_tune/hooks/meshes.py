@@ -24,7 +24,7 @@ def to_blocks(mesh: Any, field: str | None = None, ghost_field: str | None = Non
         ghost_field: Default: ascent_ghosts, vtkGhostType or avtGhostZones.
     """
     ghost_fields = (ghost_field,) if ghost_field else GHOST_FIELDS
-    domains, blocks = list(_domains(mesh)), []
+    domains, blocks = list(_domains(mesh, field)), []
     for number, domain in enumerate(domains):
         if isinstance(domain, Block):
             blocks.append(domain)
@@ -85,12 +85,12 @@ def _states(mesh: Any, name: str) -> Iterator[Any]:
         yield from _states(child, name)
 
 
-def _domains(mesh: Any) -> Iterator[Any]:
+def _domains(mesh: Any, field: str | None) -> Iterator[Any]:
     mesh = getattr(mesh, "VTKObject", mesh)  # VTK's numpy wrapper
     if isinstance(mesh, Block):
         yield mesh
     elif hasattr(mesh, "IsA") and mesh.IsA("vtkDataObject"):
-        yield from vtk_leaves(mesh)
+        yield from vtk_leaves(mesh, field)
     elif is_node(mesh) or isinstance(mesh, Mapping):
         tree = as_tree(mesh)
         if not isinstance(tree, dict):
@@ -98,10 +98,10 @@ def _domains(mesh: Any) -> Iterator[Any]:
         if tree.keys() & {"coordsets", "topologies", "fields"}:
             yield tree
         else:
-            yield from _domains([child for name, child in tree.items() if name != "state"])
+            yield from _domains([child for name, child in tree.items() if name != "state"], field)
     elif isinstance(mesh, list | tuple):
         for part in mesh:
-            yield from _domains(part)
+            yield from _domains(part, field)
     elif mesh is not None:
         raise InputError(
             "a mesh must be an insitu_tune.advection.Block, a Conduit Blueprint node or dict, "

@@ -11,20 +11,41 @@ from insitu_tune.files.vtk_grid import GRID_CLASSES, as_numpy, coordinates, find
 from insitu_tune.hooks.patch import Marks, Patch, as_grid, value_shape
 
 
-def vtk_leaves(data: Any) -> Iterator[Any]:
-    """Yield the data sets that have points, from a composite or from a plain one."""
+def vtk_leaves(data: Any, wanted: str | None = None) -> list[Any]:
+    """Return the data sets that have points, from a composite or from a plain one.
+
+    Catalyst makes one of each topology, so those that can take no part in the wanted field, such as
+    a boundary or particles, are left out.
+    """
+    leaves = list(_leaves(data))
+    return [leaf for leaf in leaves if _is_grid(leaf) or _holds(leaf, wanted)] or leaves
+
+
+def _leaves(data: Any) -> Iterator[Any]:
     if data.IsA("vtkCompositeDataSet"):
         walk = data.NewIterator()
         walk.InitTraversal()
         while not walk.IsDoneWithTraversal():
-            yield from vtk_leaves(walk.GetCurrentDataObject())
+            yield from _leaves(walk.GetCurrentDataObject())
             walk.GoToNextItem()
     elif not data.IsA("vtkDataSet") or data.GetNumberOfPoints():
         yield data
 
 
+def _is_grid(data: Any) -> bool:
+    return any(map(data.IsA, GRID_CLASSES))
+
+
+def _holds(data: Any, wanted: str | None) -> bool:
+    if wanted is None:
+        return True
+    names = [wanted, *map(str.strip, wanted.split(","))]
+    homes = filter(None, (data.GetAttributes(kind) for kind in (data.POINT, data.CELL)))
+    return any(home.HasArray(name) for home in homes for name in names)
+
+
 def vtk_patch(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> Patch:
-    if not any(map(data.IsA, GRID_CLASSES)):
+    if not _is_grid(data):
         kind = " (unstructured)" * bool(data.IsA("vtkPointSet"))
         raise InputError(f"the mesh is a {data.GetClassName()}{kind}; {GRIDS}")
     lines, frame = coordinates(data)

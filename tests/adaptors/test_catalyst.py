@@ -1,5 +1,6 @@
 import importlib.util
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -9,9 +10,15 @@ from insitu_tune.core.adaptors import source_folder
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.jobs import ROOT, run, succeeded, system_launcher
 from tests.support.meshes import assert_written, write_config
+from tests.support.pages import page
+
+SCRIPT = source_folder("catalyst") / "insitu_tune_pipeline.py"
+PROGRAMS = ROOT / "tests/adaptors/programs"
 
 
-def test_the_script_under_real_paraview_on_two_ranks(tmp_path):
+@pytest.fixture
+def paraview(tmp_path):
+    """The environment in which Debian's ParaView finds our packages."""
     if not shutil.which("pvbatch"):
         pytest.skip("there is no pvbatch with MPI and Python, such as Debian's python3-paraview")
     (site := tmp_path / "site").mkdir()
@@ -20,11 +27,26 @@ def test_the_script_under_real_paraview_on_two_ranks(tmp_path):
         for path in package.parent.glob(f"{name}*"):
             if not path.name.startswith("numba_"):
                 (site / path.name).symlink_to(path)
+    return {"PYTHONPATH": f"{site}{os.pathsep}{ROOT}", "PATH": "/usr/bin:/bin"}
+
+
+def test_catalyst_2_with_arguments_some_ranks_and_a_channel_that_comes_and_goes(paraview, tmp_path):
+    write_config(tmp_path, 'field = "velocity"\nmodel = "none"').rename(tmp_path / "run.toml")
+    arguments = re.findall(r"^\| `(--\S+)`", page("hosts.md"), re.MULTILINE)
+    simulation = ["python3", "-m", "mpi4py", PROGRAMS / "catalyst_2_simulation.py", SCRIPT]
+    done = succeeded(run([*system_launcher(3), *simulation, *arguments], paraview, cwd=tmp_path))
+    output = done.stdout + done.stderr
+    assert "Traceback" not in output
+    assert output.count("insitu-tune: warning") == 1
+    assert "cycle 0 is skipped, as the channel 'fluid' is missing on some ranks" in output
+    assert_written(tmp_path, [10, 50])
+    assert [record["ranks"] for record in read_cycle_log(tmp_path / "cycles.jsonl")] == [2, 2]
+
+
+def test_the_older_bridge_on_two_ranks(paraview, tmp_path):
     write_config(tmp_path, "strict = true")
-    simulation = ROOT / "tests/adaptors/programs/catalyst_simulation.py"
-    script = source_folder("catalyst") / "insitu_tune_pipeline.py"
-    env = {"PYTHONPATH": f"{site}{os.pathsep}{ROOT}", "PATH": "/usr/bin:/bin"}
-    done = run([*system_launcher(2), "pvbatch", "--sym", simulation, script], env, cwd=tmp_path)
+    simulation = ["pvbatch", "--sym", PROGRAMS / "catalyst_simulation.py", SCRIPT]
+    done = run([*system_launcher(2), *simulation], paraview, cwd=tmp_path)
     assert "Traceback" not in succeeded(done).stderr + done.stdout
     assert_written(tmp_path, [0, 2, 4])
     records = list(read_cycle_log(tmp_path / "cycles.jsonl"))

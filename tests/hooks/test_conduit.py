@@ -1,10 +1,10 @@
 """With real Conduit, in jobs whose Python can import it."""
 
 import os
-import runpy
 import sys
 import types
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ import pytest
 from insitu_tune import InputError
 from insitu_tune.core.adaptors import source_folder
 from insitu_tune.hooks import AdvectionHook, to_blocks
+from insitu_tune.hooks.meshes import stated_time
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.jobs import ROOT, on_ranks
 from tests.support.meshes import OPTIONS, assert_ends, assert_written, blueprint, write_config
@@ -70,6 +71,12 @@ def _conduits_examples(comm):
     (block,) = to_blocks(node, "vel")
     assert block.velocity[1].shape == (5, 6, 7)
     assert np.shares_memory(block.velocity[1], node["fields/vel/values/v"])
+    node["fields"].add_child("m/s").set(node["fields/vel"])  # a name, though it looks like a path
+    assert len(to_blocks(node, "m/s")) == 1
+    padded = _example("strided_structured", conduit.Node(), 4, 3, 3)
+    for name, count in (("vert_vals", 36), ("ele_vals", 12)):
+        (block,) = to_blocks(padded, ",".join([name] * 3))
+        assert block.velocity[0].T.ravel().tolist() == list(range(1, count + 1))
     for kind, cause in (
         ("hexs", r"unstructured \(hex"),
         ("tets", "unstructured"),
@@ -114,16 +121,30 @@ def test_one_domain_several_or_none(with_conduit):
 
 def _as_ascent_would(world, folder, parallel):
     """Ascent runs the script afresh each cycle, with a module that hands it the mesh."""
+    import conduit
+
     os.chdir(folder)
+    actions = conduit.Node()
+    actions.parse((source_folder("ascent") / "ascent_actions.yaml").read_text(), "yaml")
+    script = source_folder("ascent") / actions.child(0)["extracts"].child(0)["params/file"]
     host = sys.modules["ascent_extract"] = types.ModuleType("ascent_extract")
     comm = world.Split(0, -world.rank)
     if parallel:
         host.ascent_mpi_comm_id = comm.py2f
+    main = {"comm": "the simulation's own"}
     for cycle in range(5):
         halves = [comm.rank] if parallel else [0, 1]
-        tree = {f"domain_{h}": blueprint(h) | {"state": {"cycle": 100 + cycle}} for h in halves}
-        host.ascent_data = lambda tree=tree: _node(tree)
-        runpy.run_path(str(source_folder("ascent") / "insitu_tune_extract.py"))
+        state = {"state": {"cycle": 100 + cycle, "time": cycle / 4}}
+        tree = {f"domain_{half}": blueprint(half) | state for half in halves}
+        mesh = _node(tree)  # which only points at the arrays
+        assert stated_time(mesh) == cycle / 4
+        host.ascent_data = lambda mesh=mesh: mesh
+        exec(script.read_text(), main)
+    assert {k: v for k, v in main.items() if k[0] != "_"} == {"comm": "the simulation's own"}
+    spy = {"autospec": True, "side_effect": AdvectionHook.close}
+    with mock.patch.object(AdvectionHook, "close", **spy) as close:
+        comm.Free()
+    assert close.call_count == parallel
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

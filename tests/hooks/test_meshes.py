@@ -102,6 +102,23 @@ def test_vtk_data_sets_are_read_in_place(hook, ghosts):
         )
 
 
+def test_only_a_part_that_lacks_the_named_field_is_left_out():
+    composite, particles = (
+        vtkCommonDataModel.vtkMultiBlockDataSet(),
+        vtkCommonDataModel.vtkPolyData(),
+    )
+    particles.SetPoints(vtkCommonCore.vtkPoints())
+    particles.GetPoints().InsertNextPoint(0, 0, 0)
+    for place, part in enumerate([particles, vtk_grid(0)]):
+        composite.SetBlock(place, part)
+    assert len(to_blocks(composite, "velocity")) == 1
+    with pytest.raises(InputError, match="vtkPolyData"):
+        to_blocks(particles, "velocity")
+    particles.GetPointData().AddArray(vtk_grid(1).GetPointData().GetArray("velocity"))
+    with pytest.raises(InputError, match="vtkPolyData"):
+        to_blocks(composite, "velocity")
+
+
 def test_a_vtk_array_with_separate_components(hook):
     grids = [vtk_grid(half) for half in (0, 1)]
     for grid in grids:
