@@ -1,13 +1,15 @@
 """The C interface, built as a user would and run on two ranks of the system's MPI."""
 
 import os
+import shlex
 import shutil
 import sys
 
 import pytest
 
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from tests.support.jobs import ROOT, cli, run, succeeded, system_launcher
+from tests.support.jobs import ROOT, SCRIPTS, cli, run, succeeded, system_launcher
+from tests.support.pages import code_blocks
 
 SYSTEM = {"PATH": "/usr/local/bin:/usr/bin:/bin"}  # not the mpich wheel, which has no Fortran
 
@@ -29,7 +31,9 @@ def installed(tmp_path_factory):
         pytest.skip(f"the system has no {missing[0]}")
     folder = tmp_path_factory.mktemp("with space")
     warnings = "--cmake-arg=-DCMAKE_C_FLAGS=-Wall -Wextra -Werror"
-    done = cli("adaptor", "build", "c", "--install", folder, warnings, env=SYSTEM)
+    (command,) = code_blocks("hosts.md", "sh")
+    words = [folder if word == "DIR" else word for word in shlex.split(command, comments=True)]
+    done = cli(*words[1:], warnings, env=SYSTEM)
     assert succeeded(done).stdout == f"{folder}\n"
     return folder
 
@@ -90,6 +94,50 @@ def test_a_broken_model_or_log_warns_or_is_every_ranks_status(in_c):
 def test_a_rank_that_gives_up_waits_for_no_one(in_c, tmp_path, culprit):
     in_c("abandons", culprit)
     assert [record["failed"] for record in read_cycle_log(tmp_path / "cycles.jsonl")] == [True] * 2
+
+
+def test_a_rank_without_memory_leaves_no_one_waiting(in_c, tmp_path):
+    in_c("starves")
+    records = list(read_cycle_log(tmp_path / "cycles.jsonl"))
+    assert [record["failed"] for record in records] == [True, False] * 2
+    assert [record["work"] for record in records[1::2]] == [20, 20]
+
+
+_ON_ANOTHER_MPI = """
+import ctypes, sys
+mpi = ctypes.CDLL(sys.argv[1], ctypes.RTLD_GLOBAL)
+mpi.MPI_Init(None, None)
+library, tuner = ctypes.CDLL(sys.argv[2]), ctypes.c_void_p(1)
+library.insitu_tune_message.restype = ctypes.c_char_p
+for create in (library.insitu_tune_create, library.insitu_tune_create_f):
+    print(create(1, None, ctypes.byref(tuner)), tuner.value, library.insitu_tune_message())
+mpi.MPI_Finalize()
+"""
+
+
+def test_a_program_on_another_mpi_is_refused(installed, tmp_path):
+    if not (mpich := SCRIPTS.parent / "lib/libmpi.so.12").exists():
+        pytest.skip("the mpich wheel is not installed")
+    compiler = f"--cmake-arg=-DMPI_C_COMPILER={SCRIPTS / 'mpicc'}"
+    succeeded(cli("adaptor", "build", "c", "--install", tmp_path, compiler, env=SYSTEM))
+    for start, mpi, name, built in (
+        ([], mpich, "MPICH", installed),
+        (system_launcher(1), "libmpi.so.40", "Open MPI", tmp_path),
+    ):
+        host = [sys.executable, "-c", _ON_ANOTHER_MPI, mpi, built / "lib/libinsitu_tune.so"]
+        lines = succeeded(run([*start, *host])).stdout.splitlines()
+        assert [line.startswith(f"5 None b'the program runs on {name}") for line in lines] == [1, 1]
+
+
+def test_the_pages_programs(installed, tmp_path):
+    files = {"cmake": "CMakeLists.txt", "c": "simulation.c", "fortran": "simulation.f90"}
+    for language, name in files.items():
+        (tmp_path / name).write_text(*code_blocks("hosts.md", language))
+    built = _build(tmp_path, tmp_path / "build", installed)
+    for program in ("in_c", "in_fortran"):
+        succeeded(run([*system_launcher(2), built / program], cwd=tmp_path))
+    records = list(read_cycle_log(tmp_path / "cycles.jsonl"))
+    assert [(record["ranks"], record["failed"]) for record in records] == [(2, False)] * 20
 
 
 def test_misuse_gives_a_status(in_c):
