@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import itertools
+import logging
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache, partial, reduce
+from operator import xor
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from numpy.typing import NDArray
 
 from insitu_tune.advection import Block, Domain, Seeds
+from insitu_tune.advection.domain import checked_periods
 from insitu_tune.core.collective import or_world, together
-from insitu_tune.core.errors import InputError, describe
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.memory import check_fits
 from insitu_tune.core.values import as_seeding
 from insitu_tune.files import analytic
-from insitu_tune.files.field import Corner, Field
+from insitu_tune.files.field import Corner, Field, Window, bounded, lengths, within
+from insitu_tune.files.formats import open_file
+from insitu_tune.files.request import Request, naming
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -70,16 +80,30 @@ def load_field(
         period: As for `Domain`.
     """
     comm = or_world(comm)
+    sharers = _sum_on_node(comm, 1)
     with together(comm):
-        field = open_field(source, array, time=time, axes=axes, origin=origin, spacing=spacing)
+        checked_periods(period)
+        field = _open(str(source), Request(array, time, axes, origin, spacing, sharers))
+        windows = own_windows(field.shape, blocks, comm.rank, comm.size)
+        points = sum(math.prod(lengths(bounded(window, field.shape))) for window in windows)
+    # Before any rank starts to read, since that would lessen what the others find free.
+    needed = _sum_on_node(comm, points * field.point_bytes)
+    with together(comm):
+        check_fits(needed // sharers, f"the blocks of {source}", sharers)
+    with together(comm):
         own = [
             Block(
                 field.read(window), coords=[c[w] for c, w in zip(field.coords, window, strict=True)]
             )
-            for window in own_windows(field.shape, blocks, comm.rank, comm.size)
+            for window in windows
         ]
+        with naming(str(source)):
+            share = reduce(xor, map(partial(_share, field), windows, own), 0)
+    checksum = f"{comm.allreduce(share, xor):08x}" if field.digest else field.checksum
+    for caveat in field.caveats if comm.rank == 0 else ():
+        _warn_once(f"{source}: {caveat}")
     domain = Domain(own, comm=comm, period=period)
-    loaded = LoadedField(field.name, field.shape, own, domain, field.region, field.checksum)
+    loaded = LoadedField(field.name, field.shape, own, domain, field.region, checksum)
     loaded.levels, loaded.times = field.levels, field.times
     return loaded
 
@@ -94,28 +118,54 @@ def open_field(
     spacing: Sequence[float] | None = None,
 ) -> Field:
     """Return the built-in field that `source` names, or else open the file. See `load_field`."""
-    if time not in (None, 0, -1):
-        raise InputError(f"{source} has one time step, so --time must be 0")
-    if any(given is not None for given in (axes, origin, spacing)):
-        raise InputError(f"{source} states its own grid; leave out --axes, --origin and --spacing")
+    return _open(str(source), Request(array, time, axes, origin, spacing))
+
+
+def _open(source: str, request: Request) -> Field:
     name, colon, size = source.partition(":")
     if name in analytic.NAMES:
-        if array is not None:
+        if request.array is not None:
             raise InputError(f"the built-in field {name} has no arrays to choose from")
         if colon and not (size.isdecimal() and 2 <= int(size) <= 100_000):
             raise InputError(f"the size in {source!r} must be a number of points, 2 to 100000")
+        with naming(source):
+            request.refuse_grid_flags()
+            request.level()
         return analytic.built_in_field(name, int(size) if colon else analytic.DEFAULT_SIZE)
-    path = Path(source)
-    if not path.is_file():
-        raise InputError(
-            f"{source}: no such file, and no built-in field ({', '.join(analytic.NAMES)})"
-        )
-    from insitu_tune.files.vtk_field import read_vtk_field
+    with naming(source):
+        if not Path(source).is_file():
+            raise InputError(f"no such file, and no built-in field ({', '.join(analytic.NAMES)})")
+        field = open_file(Path(source), request)
 
-    try:
-        return read_vtk_field(path, array)
-    except (OSError, InputError) as error:
-        raise InputError(f"{source}: {describe(error)}") from error
+    def read(window: Window) -> NDArray[Any]:
+        with naming(source):
+            return field.read(window)
+
+    return replace(field, read=read, checksum="")
+
+
+def _sum_on_node(comm: Intracomm, number: int) -> int:
+    from mpi4py import MPI
+
+    node: Any = comm.Split_type(MPI.COMM_TYPE_SHARED)
+    total: int = node.allreduce(number)
+    node.Free()
+    return total
+
+
+def _share(field: Field, window: Window, block: Block) -> int:
+    """A face that two blocks share counts for the upper one."""
+    if field.digest is None:
+        return 0
+    pairs = zip(window, field.shape, strict=True)
+    own = tuple(slice(part.start, part.stop - 1 if part.stop < n else n) for part, n in pairs)
+    return field.digest.share(own, block.velocity[within(window, own)])
+
+
+@cache
+def _warn_once(message: str) -> None:
+    """Pathlines load one file again for each of its time steps."""
+    logging.getLogger("insitu_tune").warning("insitu-tune: warning: %s", message)
 
 
 def own_windows(

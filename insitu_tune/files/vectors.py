@@ -33,7 +33,7 @@ def choose_arrays(
     choices = [[name] for name, width in widths.items() if dimensions <= width <= 3]
     # Beside u, v and w, a vector called "vorticity" is not obviously the one.
     if not any(_VELOCITY_NAME.fullmatch(name) for (name,) in choices):
-        choices += _component_sets([n for n, w in widths.items() if w == 1], dimensions)
+        choices += component_sets([n for n, w in widths.items() if w == 1], dimensions)
     if not choices:
         raise InputError(f"it has no vectors (name scalar components as {option} u,v,w); {arrays}")
     if len(choices) > 1:
@@ -42,7 +42,7 @@ def choose_arrays(
     return choices[0]
 
 
-def _component_sets(scalars: list[str], dimensions: int) -> list[list[str]]:
+def component_sets(scalars: list[str], dimensions: int) -> list[list[str]]:
     """Find names that differ only in an axis letter: u, v, w or vel_x, vel_y, vel_z."""
     by_lower = {name.lower(): name for name in scalars}
     sets = []

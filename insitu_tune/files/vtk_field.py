@@ -1,125 +1,189 @@
-"""Uniform and rectilinear fields from VTK files."""
+"""Uniform and rectilinear fields from VTK files, and from series of them."""
 
-import mmap
-import re
+import math
 from codecs import BOM_UTF8
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from zlib import crc32
+from xml.etree.ElementTree import Element
 
 import numpy as np
+from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.extras import needs_extra
-from insitu_tune.files.field import Field
+from insitu_tune.core.memory import check_fits
+from insitu_tune.files.digests import crc_share, sampled_digest
+from insitu_tune.files.field import Digest, Field, Window, bounded, within
 from insitu_tune.files.geometry import GRIDS, centres
-from insitu_tune.files.vtk_grid import GRID_CLASSES, coordinates, find_vectors, grid_shape
+from insitu_tune.files.request import Request, naming
+from insitu_tune.files.vectors import choose_arrays
+from insitu_tune.files.vtk_outline import extent, numbers, read_outline
+from insitu_tune.files.vtk_readers import XML_READERS, legacy_reader, read_whole, xml_reader
+from insitu_tune.files.vtk_sources import GHOSTS, Pieces, Whole, value_shape
 
-with needs_extra("files", "reading a VTK file"):
-    from vtkmodules import vtkCommonCore, vtkIOLegacy, vtkIOXML
-
-_XML_READERS = {
-    "ImageData": vtkIOXML.vtkXMLImageDataReader,
-    "RectilinearGrid": vtkIOXML.vtkXMLRectilinearGridReader,
-    "StructuredGrid": vtkIOXML.vtkXMLStructuredGridReader,
-}
-_LONGEST_STRING = 2**31 - 64  # that VTK's reader takes
+_HIDDEN = (2, 32)  # the bits of the ghost array that blank a point, and a cell
+_SLAB_POINTS = 1 << 22  # read at once for a checksum
 
 
 def read_vtk_field(path: Path, array: str | None = None) -> Field:
-    """Read a .vtk, .vti, .vtr or .vts file. Cell vectors are taken at the cells' centres."""
-    data = _read_data_set(path)
-    if min(grid_shape(data)) < 1:
-        raise InputError("it holds no points")
-    coords, frame = coordinates(data)
-    names, arrays, on_cells = find_vectors(data, array)
-    coords = list(map(centres, coords)) if on_cells else coords
-    shape = tuple(map(len, coords))
-    if any(len(values) != np.prod(shape) for values in arrays):
-        raise InputError(f"the values of {','.join(names)} do not fit its grid of {shape} points")
+    """Open a VTK file. Cell vectors are taken at the cells' centres."""
+    return open_vtk(path, Request(array))
 
-    values = np.hstack(arrays) if len(arrays) > 1 else arrays[0]
-    checksum = f"{crc32(np.ascontiguousarray(values).data):08x}"
-    values = values.reshape(*shape[::-1], -1).transpose(2, 1, 0, 3)  # VTK has i fastest
-    order = np.argsort(frame)
-    velocity = values.transpose(*order, 3)
-    dtype = np.float32 if velocity.dtype == np.float32 else np.float64
-    # A copy of the window lets the whole file's array go.
+
+def open_vtk(path: Path, request: Request, in_series: bool = False) -> Field:
+    request.refuse_grid_flags()
+    with path.open("rb") as file:
+        start = file.read(4096)
+    if start.removeprefix(BOM_UTF8).lstrip().lower().startswith(b"# vtk"):
+        request.level()
+        check_fits(path.stat().st_size, "reading all of a legacy VTK file", request.sharers)
+        return _Vectors(Whole(read_whole(legacy_reader(path, start))), request).field(path.stem)
+    outline = read_outline(path)
+    if outline.tag == "Collection" and not in_series:
+        return _series(path, outline, request)
+    request.level()
+    field = _Vectors(_xml_source(path, outline, request.sharers), request).field(path.stem)
+    if outline.tag.startswith("P"):
+        return replace(field, checksum="", digest=sampled_digest(field.coords))
+    if len(outline.get("TimeValues", "").split()) > 1:
+        caveat = "only the first of its time steps is read; a .pvd series lets you choose"
+        return replace(field, checksum="", caveats=[caveat])
+    return field
+
+
+def _xml_source(path: Path, outline: Element, sharers: int) -> Whole | Pieces:
+    if outline.tag in ("PImageData", "PRectilinearGrid"):
+        return Pieces(path, outline)
+    if outline.tag in ("PStructuredGrid", "vtkMultiBlockDataSet", "vtkPartitionedDataSet"):
+        raise InputError(f"it holds a VTK {outline.tag}; save its pieces as .pvti or .pvtr")
+    if outline.tag not in XML_READERS:
+        raise InputError(f"it holds a VTK {outline.tag}; {GRIDS}")
+    # Text cannot be entered in the middle, and only all of its points show a grid straight.
+    text = any(array.get("format") == "ascii" for array in outline.iterfind("Piece/*/*"))
+    if text or outline.tag == "StructuredGrid" or "TimeValues" in outline.attrib:
+        bounds = extent(outline, "WholeExtent")
+        points = math.prod(
+            max(b - a + 1, 0) for a, b in zip(bounds[::2], bounds[1::2], strict=True)
+        )
+        width = sum(
+            numbers(a, "NumberOfComponents", 1, "1")[0]
+            for a in outline.iterfind("Piece[1]/*/DataArray")
+        )
+        check_fits(int(4 * width * points), "reading all of it, as its format demands,", sharers)
+        return Whole(read_whole(xml_reader(path, outline.tag)))
+    pieces = Pieces(path, outline)
+    pieces.check_ends()
+    return pieces
+
+
+def _series(path: Path, outline: Element, request: Request) -> Field:
+    steps: dict[float, list[str]] = {}
+    entries = outline.findall("DataSet")
+    for entry in entries:
+        (time,) = numbers(entry, "timestep", 1) if entry.get("timestep") else (0.0,)
+        steps.setdefault(time, []).append(entry.get("file", "").replace("\\", "/"))
+    times = tuple(sorted(steps))
+    time = times[request.level(len(times), times)]
+    name, *others = dict.fromkeys(steps[time])  # a restarted run lists its steps again
+    if others:
+        raise InputError(
+            f"it has {len(others) + 1} parts at time {time:g}; list one .pvti or .pvtr a time step"
+        )
+    with naming(name):
+        field = open_vtk(path.parent / name, request._replace(time=None), in_series=True)
+
+    def read(window: Window) -> NDArray[Any]:
+        with naming(name):
+            return field.read(window)
+
     return Field(
         path.stem,
-        [coords[i] for i in order],
-        lambda w: velocity[w].astype(dtype),
-        checksum=checksum,
+        field.coords,
+        read,
+        levels=len(times),
+        times=times if any(entry.get("timestep") for entry in entries) else None,
+        point_bytes=field.point_bytes,
+        digest=sampled_digest(field.coords),
     )
 
 
-def _read_data_set(path: Path) -> Any:
-    with path.open("rb") as file:
-        start = file.read(4096)
-    with _complaints() as complaints:
-        if start.removeprefix(BOM_UTF8).lstrip().lower().startswith(b"# vtk"):
-            reader = _legacy_reader(path, start)
-        elif b"<VTKFile" in start:
-            tester = vtkIOXML.vtkXMLFileReadTester()
-            tester.SetFileName(str(path))
-            tester.TestReadFile()
-            if (kind := tester.GetFileDataType()) not in _XML_READERS:
-                raise InputError(f"it holds a VTK {kind or 'file of no known type'}; {GRIDS}")
-            reader = _XML_READERS[kind]()
-            reader.SetFileName(str(path))
-        else:
-            raise InputError("it is not a VTK file (.vtk, .vti, .vtr or .vts)")
-        reader.Update()
-        data = reader.GetOutputDataObject(0)
-    if data and not any(map(data.IsA, GRID_CLASSES)):
-        raise InputError(f"it holds a {data.GetClassName()}; {GRIDS}")
-    text = complaints.GetOutput()  # bytes, if it quotes something that is not UTF-8
-    text = text.decode(errors="replace") if isinstance(text, bytes) else text
-    if said := [line for line in text.splitlines() if line.strip()]:
-        detail = "".join(filter(str.isprintable, said[min(1, len(said) - 1)].split("): ")[-1]))
-        raise InputError(f"it is truncated or damaged (VTK says: {detail})")
-    if data is None:
-        raise InputError("it is truncated or damaged")
-    return data
+class _Vectors:
+    """A grid's velocity, with its axes in the order x, y, z."""
 
+    def __init__(self, source: Whole | Pieces, request: Request) -> None:
+        self._source = source
+        on_points, on_cells = source.arrays
+        arrays = on_cells | on_points
+        widths = {name: array.width for name, array in arrays.items()}
+        self._names = choose_arrays(widths, request.array, 3 if min(source.shape) > 1 else 2)
+        self._on_cells = not any(name in on_points for name in self._names)
+        if not all(name in source.arrays[self._on_cells] for name in self._names):
+            raise InputError(f"of {','.join(self._names)}, some are on points and some on cells")
+        self._shape = value_shape(source.shape, self._on_cells)
+        source.values(self._names, self._on_cells, (slice(0, 0),) * 3)  # checks their lengths
+        self._lines, self._frame = source.coordinates()
+        self._stored = np.result_type(*(arrays[name].dtype for name in self._names))
+        self._dtype = np.dtype(np.float32 if self._stored == np.float32 else np.float64)
+        self._width = sum(widths[name] for name in self._names)
+        self._marked = [cells for cells in (False, True) if GHOSTS in source.arrays[cells]]
 
-def _legacy_reader(path: Path, start: bytes) -> Any:
-    if kind := re.search(rb"(?im)^\s*dataset\s+(polydata|unstructured_grid)", start):
-        raise InputError(f"it holds a VTK {kind[1].decode()}; {GRIDS}")
-    # VTK crashes on some files that end this early.
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        if not re.search(rb"(?i)(point|cell)_data", content):
-            raise InputError(
-                "it has no vectors, nor any other point or cell data; is it truncated?"
+    def field(self, name: str) -> Field:
+        lines = list(map(centres, self._lines)) if self._on_cells else self._lines
+        order = np.argsort(self._frame)
+        across, layers = self._shape[:2], self._shape[2]
+        step = max(_SLAB_POINTS // math.prod(across), 1)
+        slabs = (
+            (*(slice(0, n) for n in across), slice(k, min(k + step, layers)))
+            for k in range(0, layers, step)
+        )
+        return Field(
+            name,
+            [lines[axis] for axis in order],
+            self._read,
+            point_bytes=self._width * self._dtype.itemsize,
+            digest=Digest(self._share, [tuple(slab[axis] for axis in order) for slab in slabs]),
+        )
+
+    def _read(self, window: Window) -> NDArray[Any]:
+        own = bounded(tuple(window[axis] for axis in self._frame), self._shape)
+        values = self._source.values(self._names, self._on_cells, own)
+        # A copy of the window lets a whole file's array go.
+        values = values.astype(self._dtype, copy=isinstance(self._source, Whole))
+        for cells in self._marked if values.size else ():
+            values[self._blanked(cells, own)] = np.nan
+        return values.transpose(*np.argsort(self._frame), 3)
+
+    def _blanked(self, cells: bool, window: Window) -> NDArray[np.bool_]:
+        """A cell is blanked with any of its points, and a point with all of its cells."""
+        if cells == self._on_cells:
+            return self._hidden(cells, window)
+        long = [points > 1 for points in self._source.shape]
+        grown = tuple(
+            slice(part.start - (cells and more), part.stop + (self._on_cells and more))
+            for part, more in zip(window, long, strict=True)
+        )
+        shape = value_shape(self._source.shape, cells)
+        there = tuple(
+            slice(max(p.start, 0), min(p.stop, n)) for p, n in zip(grown, shape, strict=True)
+        )
+        hidden = np.ones([part.stop - part.start for part in grown], bool)
+        hidden[within(grown, there)] = self._hidden(cells, there)
+        for axis in np.flatnonzero(long):
+            layers = hidden.swapaxes(0, axis)
+            hidden = (layers[1:] & layers[:-1] if cells else layers[1:] | layers[:-1]).swapaxes(
+                0, axis
             )
-    reader = vtkIOLegacy.vtkDataSetReader()
-    reader.ReadAllScalarsOn()
-    reader.ReadAllVectorsOn()
-    reader.ReadAllFieldsOn()
-    if re.search(rb"(?im)^\s*binary\s*$", start) or path.stat().st_size >= _LONGEST_STRING:
-        reader.SetFileName(str(path))
-        return reader
-    # When text ends in mid-array, VTK silently leaves the rest uninitialised. With an empty
-    # section behind it, it meets a word where it expects a number, and complains.
-    text = b"\n".join(path.read_bytes().removeprefix(BOM_UTF8).strip().splitlines())
-    text += b"\nFIELD end 0\n"
-    reader.ReadFromInputStringOn()
-    reader.SetInputString(text, len(text))
-    return reader
+        return hidden
 
+    def _hidden(self, cells: bool, window: Window) -> NDArray[np.bool_]:
+        marks = self._source.values([GHOSTS], cells, window)[..., 0].astype(np.uint8)
+        hidden: NDArray[np.bool_] = marks & _HIDDEN[cells] > 0
+        return hidden
 
-@contextmanager
-def _complaints() -> Iterator[Any]:
-    """Collect what VTK would print. It reports a short file only so, and carries on."""
-    window, logger = vtkCommonCore.vtkOutputWindow, vtkCommonCore.vtkLogger
-    usual, verbosity = window.GetInstance(), logger.GetCurrentVerbosityCutoff()
-    collector = vtkCommonCore.vtkStringOutputWindow()
-    window.SetInstance(collector)
-    logger.SetStderrVerbosity(logger.VERBOSITY_OFF)
-    try:
-        yield collector
-    finally:
-        window.SetInstance(usual)
-        logger.SetStderrVerbosity(verbosity)
+    def _share(self, window: Window, velocity: NDArray[Any]) -> int:
+        """The checksum is the CRC-32 of the array as the file has it."""
+        own = tuple(window[axis] for axis in self._frame)
+        stored = velocity.transpose(*self._frame, 3)
+        if self._marked or self._stored != self._dtype:
+            stored = self._source.values(self._names, self._on_cells, own)
+        return crc_share(stored.transpose(2, 1, 0, 3), own[::-1], self._shape[::-1])

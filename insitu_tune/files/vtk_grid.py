@@ -26,7 +26,7 @@ def grid_shape(data: Any) -> tuple[int, ...]:
 
 
 def find_vectors(data: Any, wanted: str | None, option: str = "--array") -> Vectors:
-    on_points, on_cells = _arrays(data.GetPointData()), _arrays(data.GetCellData())
+    on_points, on_cells = numeric_arrays(data.GetPointData()), numeric_arrays(data.GetCellData())
     arrays = on_cells | on_points
     widths = {name: array.GetNumberOfComponents() for name, array in arrays.items()}
     names = choose_arrays(widths, wanted, 3 if min(grid_shape(data)) > 1 else 2, option)
@@ -45,7 +45,7 @@ def as_numpy(array: Any) -> NDArray[Any]:
     return values
 
 
-def _arrays(attributes: Any) -> dict[str, Any]:
+def numeric_arrays(attributes: Any) -> dict[str, Any]:
     numeric = (attributes.GetArray(index) for index in range(attributes.GetNumberOfArrays()))
     return {a.GetName() or "": a for a in numeric if a is not None and not a.IsA("vtkBitArray")}
 

@@ -1,67 +1,26 @@
+from zlib import crc32
+
 import numpy as np
 import pytest
-from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOLegacy, vtkIOXML
-from vtkmodules.util.numpy_support import numpy_to_vtk
+from vtkmodules import vtkCommonDataModel
 
 from insitu_tune import InputError
 from insitu_tune.advection import advect
 from insitu_tune.files import analytic
 from insitu_tune.files.loading import load_field, open_field, own_windows
-from tests.support.flows import assert_same, sampled, swirl
-
-GRID = sampled(swirl, (9, 6, 5), low=(1, 2, 3), high=(3, 3, 4), dtype=np.float32)
-UNEVEN = sampled(swirl, (9, 6, 5), stretch=1.5)
-EVERYTHING = (slice(None),) * 3
-
-
-def _flat(values):
-    return numpy_to_vtk(values.swapaxes(0, 2).reshape(-1, *values.shape[3:]), deep=True)
-
-
-def image():
-    data = vtkCommonDataModel.vtkImageData()
-    data.SetExtent(4, 12, 0, 5, 0, 4)
-    data.SetOrigin(0, 2, 3)
-    data.SetSpacing(0.25, 0.2, 0.25)
-    return data
-
-
-def rectilinear():
-    data = vtkCommonDataModel.vtkRectilinearGrid()
-    data.SetDimensions(9, 6, 5)
-    for axis, line in zip("XYZ", UNEVEN.coords, strict=True):
-        getattr(data, f"Set{axis}Coordinates")(numpy_to_vtk(line, deep=True))
-    return data
-
-
-def structured(move=lambda points: points):
-    points = move(np.stack(np.meshgrid(*UNEVEN.coords, indexing="ij"), axis=-1))
-    data, holder = vtkCommonDataModel.vtkStructuredGrid(), vtkCommonCore.vtkPoints()
-    data.SetDimensions(points.shape[:3])
-    holder.SetData(_flat(points))
-    data.SetPoints(holder)
-    return data
-
-
-def write(path, data, cells=False, binary=False, **arrays):
-    for name, values in arrays.items():
-        array = _flat(values)
-        array.SetName(name)
-        (data.GetCellData() if cells else data.GetPointData()).AddArray(array)
-    legacy = path.suffix == ".vtk"
-    writer = vtkIOLegacy.vtkDataSetWriter() if legacy else vtkIOXML.vtkXMLDataSetWriter()
-    if binary and legacy:
-        writer.SetFileTypeToBinary()
-    writer.SetInputData(data)
-    writer.SetFileName(str(path))
-    writer.Write()
-    return str(path)
-
-
-def assert_holds(field, coords, velocity):
-    for found, expected in zip(field.coords, coords, strict=True):
-        np.testing.assert_allclose(found, expected)
-    np.testing.assert_array_equal(field.read(EVERYTHING), velocity)
+from tests.files.writers import (
+    EVERYTHING,
+    GRID,
+    UNEVEN,
+    assert_holds,
+    image,
+    rectilinear,
+    structured,
+    write,
+    write_pieces,
+    write_series,
+)
+from tests.support.flows import along_x, assert_same, sampled
 
 
 @pytest.mark.parametrize(
@@ -94,6 +53,115 @@ def test_cell_vectors_and_cell_scalars_are_taken_at_the_centres(tmp_path):
     path = write(tmp_path / "b.vti", image(), True, density=values[..., 0], **parts)
     assert_holds(open_field(path), centres, values)
     assert_holds(open_field(path, "vel_z,vel_y,vel_x"), centres, values[..., ::-1])
+
+
+@pytest.mark.parametrize("name", ["a.vtk", "a.vti"])
+@pytest.mark.parametrize("apart", [False, True])
+def test_particles_move_through_cell_centred_vectors(tmp_path, name, apart):
+    data = vtkCommonDataModel.vtkImageData()
+    data.SetDimensions(21, 11, 11)
+    data.SetSpacing(0.1, 0.1, 0.1)
+    # The speed is x at each centre, so half a cell's shift would show.
+    values = (
+        sampled(along_x, (20, 10, 10)).velocity * (0.05 + 0.1 * np.arange(20))[:, None, None, None]
+    )
+    arrays = dict(zip("uvw", np.moveaxis(values, 3, 0), strict=True)) if apart else {"v": values}
+    loaded = load_field(write(tmp_path / name, data, True, **arrays), blocks=(2, 1, 1))
+    found = advect(loaded.domain, [[0.5, 0.5, 0.5], [0.02, 0.5, 0.5]], 100, 0.01).gather()
+    np.testing.assert_allclose(found.positions[0], [0.5 * np.e, 0.5, 0.5])
+    assert found.status.tolist() == ["done", "outside"]
+
+
+@pytest.mark.parametrize(("name", "grid"), [("a.pvti", GRID), ("a.pvtr", UNEVEN)])
+@pytest.mark.parametrize("cells", [False, True])
+@pytest.mark.parametrize("ghosts", [0, 1])
+def test_pieces_join_up_without_their_ghosts(tmp_path, name, grid, cells, ghosts):
+    values = grid.velocity[1:, 1:, 1:] if cells else grid.velocity
+    coords = [(line[1:] + line[:-1]) / 2 for line in grid.coords] if cells else grid.coords
+    field = open_field(write_pieces(tmp_path / name, grid.coords, values, (3, 2, 2), cells, ghosts))
+    assert_holds(field, coords, values)
+    window = slice(2, 6), slice(1, 3), slice(3, 4)
+    np.testing.assert_array_equal(field.read(window), values[window])
+
+
+def test_pieces_that_vtk_wrote_in_parallel_form(tmp_path):
+    from vtkmodules.vtkImagingCore import vtkRTAnalyticSource
+    from vtkmodules.vtkImagingGeneral import vtkImageGradient
+    from vtkmodules.vtkIOParallelXML import vtkXMLPImageDataWriter
+
+    source, gradient, writer = vtkRTAnalyticSource(), vtkImageGradient(), vtkXMLPImageDataWriter()
+    gradient.SetInputConnection(source.GetOutputPort())
+    gradient.SetDimensionality(3)
+    gradient.Update()
+    whole = open_field(write(tmp_path / "whole.vti", gradient.GetOutput()))
+    writer.SetInputConnection(gradient.GetOutputPort())
+    writer.SetFileName(str(tmp_path / "a.pvti"))
+    writer.SetNumberOfPieces(5)
+    writer.SetEndPiece(4)
+    writer.SetUseSubdirectory(True)
+    writer.Write()
+    assert_holds(open_field(str(tmp_path / "a.pvti")), whole.coords, whole.read(EVERYTHING))
+
+
+def test_a_missing_or_wrong_piece_is_named(tmp_path, capfd):
+    path = write_pieces(tmp_path / "a.pvti", *GRID, (2, 1, 1))
+    index, first, second = (tmp_path / name for name in ("a.pvti", "a_0.vti", "a_1.vti"))
+    second.write_bytes(second.read_bytes()[:-300])
+    with pytest.raises(InputError, match=r"its piece a_1.vti: it is truncated"):
+        load_field(path)
+    second.write_bytes(first.read_bytes())
+    with pytest.raises(InputError, match=r"its piece a_1.vti: its extent"):
+        load_field(path)
+    second.unlink()
+    with pytest.raises(InputError, match=r"its piece a_1.vti is missing"):
+        open_field(path)
+    index.write_text(index.read_text().replace('<Piece Extent="4', '<Other Extent="4'))
+    with pytest.raises(InputError, match=r"no piece holds the point \(5, 0, 0\)"):
+        load_field(path)
+    assert capfd.readouterr().err == ""
+
+
+def test_a_series_is_a_field_with_time_steps(tmp_path):
+    for n in (1, 2):
+        write(tmp_path / f"{n}.vti", image(), v=n * GRID.velocity)
+    path = write_series(tmp_path / "a.pvd", [(2.5, "2.vti"), (1, "1.vti"), (9, "gone.vti")])
+    first, second = open_field(path, time=0), load_field(path, time=-2)
+    assert_holds(first, GRID.coords, GRID.velocity)
+    np.testing.assert_array_equal(second.blocks[0].velocity, 2 * GRID.velocity)
+    assert (second.name, second.levels, second.times) == ("a", 3, (1, 2.5, 9))
+    assert first.checksum != second.checksum
+    for time, cause in [(None, "--time 0 to --time 2"), (3, "not 3"), (2, "gone.vti: No such")]:
+        with pytest.raises(InputError, match=cause):
+            open_field(path, time=time)
+    with pytest.raises(InputError, match="2 parts"):
+        open_field(write_series(tmp_path / "b.pvd", [(0, "1.vti"), (0, "2.vti")]))
+
+
+@pytest.mark.parametrize("name", ["a.vti", "a.vtk"])
+@pytest.mark.parametrize(
+    ("vectors_on_cells", "marks_on_cells", "blank"),
+    [(False, False, (2, 4)), (True, True, (2, 4)), (False, True, (3, 4)), (True, False, (1, 4))],
+)
+def test_blanking_gives_nan(tmp_path, name, vectors_on_cells, marks_on_cells, blank):
+    data, marks = image(), np.zeros(np.subtract((9, 6, 5), marks_on_cells), np.uint8)
+    marks[2:4] = 32 if marks_on_cells else 2
+    marks[6] = 1  # a duplicate is not blank
+    write(tmp_path / name, data, marks_on_cells, vtkGhostType=marks)
+    values = (GRID.velocity[1:, 1:, 1:] if vectors_on_cells else GRID.velocity).copy()
+    field = open_field(write(tmp_path / name, data, vectors_on_cells, True, v=values))
+    values[slice(*blank)] = np.nan
+    layers = [field.read((slice(i, i + 1), *EVERYTHING[1:])) for i in range(len(values))]
+    np.testing.assert_array_equal(np.concatenate(layers), values)
+
+
+@pytest.mark.parametrize("name", ["a.vti", "a.vtk"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+def test_the_checksum_of_one_file_is_the_crc_of_its_array(tmp_path, name, dtype):
+    values, data = (100 * GRID.velocity).astype(dtype), image()
+    data.SetDirectionMatrix(0, 0, 1, -1, 0, 0, 0, 1, 0)
+    path = write(tmp_path / name, data, binary=True, v=values)
+    expected = f"{crc32(values.swapaxes(0, 2).tobytes()):08x}"
+    assert open_field(path).checksum == load_field(path, blocks=(2, 3, 2)).checksum == expected
 
 
 def test_a_two_dimensional_file(tmp_path):

@@ -1,0 +1,73 @@
+"""Checksums to which each rank adds what it has read anyway."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.files.field import Digest, Window, common, lengths, within
+
+_SAMPLES = 16
+_STRIDES = np.sqrt([2.0, 3.0, 5.0])  # irrational, so that samples avoid planes of symmetry
+_POLYNOMIAL = np.uint32(0xEDB88320)  # CRC-32's, with the constant term in the top bit
+_ONE, _BYTE_SHIFT = 1 << 31, 1 << 23  # the polynomials 1 and x^8
+
+
+def sampled_digest(coords: Sequence[NDArray[np.float64]]) -> Digest:
+    """Of the grid, and of the velocities at a few points scattered over it."""
+    fractions = np.outer(np.arange(1, _SAMPLES + 1), _STRIDES) % 1
+    points = np.unique((fractions * [len(line) for line in coords]).astype(int), axis=0)
+    samples = [tuple(slice(n, n + 1) for n in point) for point in points.tolist()]
+    grid = crc32(np.concatenate(coords).tobytes())
+
+    def share(window: Window, velocity: NDArray[Any]) -> int:
+        total = 0
+        for number, sample in enumerate(samples):
+            if all(lengths(common(window, sample))):
+                values = velocity[within(window, sample)]
+                values = np.where(np.isnan(values), np.nan, values)  # NaNs differ in their bits
+                # The number shifts the text, or equal samples would cancel.
+                total ^= crc32(values.tobytes() + bytes(number), grid)
+        return total
+
+    return Digest(share, samples)
+
+
+def crc_share(values: NDArray[Any], window: Window, shape: Sequence[int]) -> int:
+    """Return a window's share in the CRC-32 of a C-ordered array with three axes of `shape`.
+
+    A CRC is linear: that of the whole is the sum of those of its runs of bytes, each
+    multiplied by x to the number of bits that follow it.
+    """
+    if not values.size:
+        return 0
+    runs = [[crc32(np.ascontiguousarray(run).data) for run in layer] for layer in values]
+    point_bytes = values[0, 0, 0].nbytes
+    total = np.array(runs, np.uint32)
+    for axis in (1, 0):
+        after = shape[axis] - 1 - np.arange(window[axis].start, window[axis].stop)
+        shifts = _shift(after * math.prod(shape[axis + 1 :]) * point_bytes)
+        total = np.bitwise_xor.reduce(_product(total, shifts), axis=-1)
+    rest_of_row = _shift(np.array([shape[2] - window[2].stop]) * point_bytes)
+    return int(_product(np.ravel(total), rest_of_row)[0])
+
+
+def _shift(byte_counts: NDArray[Any]) -> NDArray[np.uint32]:
+    result = np.full(byte_counts.shape, _ONE, np.uint32)
+    square = np.array([_BYTE_SHIFT], np.uint32)
+    for bit in range(int(byte_counts.max()).bit_length()):
+        result = np.where(byte_counts >> bit & 1, _product(result, square), result)
+        square = _product(square, square)
+    return result
+
+
+def _product(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.uint32]:
+    """Multiply polynomials over two elements, modulo CRC-32's."""
+    result = np.zeros(first.shape, np.uint32)
+    for bit in range(31, -1, -1):
+        result ^= (first >> bit & 1) * second
+        second = second >> 1 ^ (second & 1) * _POLYNOMIAL
+    return result

@@ -1,0 +1,106 @@
+"""The data sets of an HDF5 file, read as hyperslabs."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.extras import needs_extra
+from insitu_tune.files.field import Window
+from insitu_tune.files.request import parsing
+from insitu_tune.files.variables import Variable, numeric
+
+with needs_extra("files", "reading an HDF5 or NetCDF file"):
+    import h5py
+
+_NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
+_EMPTY_SCALE = b"This is a netCDF dimension but not"  # how NetCDF marks an axis with no values
+_ATTRIBUTES = (
+    *("_FillValue", "missing_value", "valid_min", "valid_max", "valid_range", "_Unsigned"),
+    *("scale_factor", "add_offset", "units", "axis", "standard_name", "positive"),
+)
+
+
+def open_options(path: Path) -> dict[str, Any]:
+    """Take no lock: many cluster file systems refuse them, and a writer may hold one."""
+    try:
+        h5py.File(path, "r", locking=False).close()
+    except (OSError, ValueError) as error:
+        if "locking" not in str(error):
+            raise
+        return {}  # this process has the file open with a lock, or HDF5 is too old to choose
+    return {"locking": False}
+
+
+def _opened(path: Path) -> Any:
+    return h5py.File(path, "r", **open_options(path))
+
+
+def is_netcdf(path: Path) -> bool:
+    with parsing("HDF5"), _opened(path) as file:
+        return "_NCProperties" in file.attrs or path.suffix.lower() in _NETCDF_SUFFIXES
+
+
+def hdf5_variables(path: Path) -> list[Variable]:
+    with parsing("HDF5"), _opened(path) as file:
+        found = (_variable(path, name, data) for name, data in _data_sets(file, "", []))
+        return [part for variable in found for part in numeric(variable)]
+
+
+def _data_sets(group: Any, prefix: str, above: list[Any]) -> Iterator[tuple[str, Any]]:
+    """Unlike h5py's own walk, this follows soft and external links."""
+    for name in group:
+        if isinstance(group.get(name, getlink=True), h5py.HardLink):
+            item = group[name]
+        elif (item := group.get(name)) is None:
+            continue
+        if isinstance(item, h5py.Group) and item not in (*above, group):
+            yield from _data_sets(item, f"{prefix}{name}/", [*above, group])
+        elif isinstance(item, h5py.Dataset) and item.shape is not None:
+            mark = item.attrs.get("NAME")
+            if not (isinstance(mark, bytes) and mark.startswith(_EMPTY_SCALE)):
+                yield f"{prefix}{name}", item
+
+
+def _variable(path: Path, name: str, data: Any) -> Variable:
+    scales = [(axis[0].name or "").lstrip("/") if len(axis) else "" for axis in data.dims]
+    dims = [a.label or scale.rpartition("/")[2] for a, scale in zip(data.dims, scales, strict=True)]
+    plain = data.dtype.kind in "fiu" and not data.dtype.shape
+    return Variable(
+        name,
+        data.shape + data.dtype.shape,  # each value may itself be an array
+        data.dtype.base,
+        partial(_fetch, path, name),
+        {key: data.attrs[key] for key in _ATTRIBUTES if key in data.attrs},
+        dims + [""] * len(data.dtype.shape),
+        scales + [""] * len(data.dtype.shape),
+        data.chunks or (),
+        (data.fillvalue or None) if plain else None,  # the default, 0, is a value like any other
+    )
+
+
+def _fetch(path: Path, name: str, window: Window) -> NDArray[Any]:
+    with parsing("HDF5"), _opened(path) as file:
+        data = file[name]
+        _check_readable(data)
+        return np.asarray(data[window[: data.ndim]][(..., *window[data.ndim :])])
+
+
+def _check_readable(data: Any) -> None:
+    properties = data.id.get_create_plist()
+    for index in range(properties.get_nfilters()):
+        code, _, _, title = properties.get_filter(index)
+        if not h5py.h5z.filter_avail(code):
+            raise InputError(
+                f"{data.name} is compressed with the filter {code} "
+                f"({title.decode(errors='replace')[:40]}), which is not on HDF5_PLUGIN_PATH"
+            )
+    # HDF5 would silently give the fill value for these.
+    for source in {s.file_name for s in data.virtual_sources()} if data.is_virtual else ():
+        places = Path(source), Path(data.file.filename).parent / source
+        if source != "." and "%b" not in source and not any(map(Path.is_file, places)):
+            raise InputError(f"{data.name} is made of other files, and {source} is missing")

@@ -1,0 +1,92 @@
+"""The variables of a NetCDF file, read through xarray a window at a time."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.core.extras import needs_extra
+from insitu_tune.files.field import Window
+from insitu_tune.files.hdf5_file import open_options
+from insitu_tune.files.netcdf_length import check_length
+from insitu_tune.files.request import parsing
+from insitu_tune.files.variables import Variable, numeric
+
+with needs_extra("files", "reading a NetCDF file"):
+    import xarray
+
+# What the library leaves where nothing was written. Bytes have no value to spare for it.
+_DEFAULT_FILLS = {"f4": 15 * 2.0**119, "f8": 15 * 2.0**119, "i2": -32_767, "i4": -2_147_483_647}
+
+
+def classic_variables(path: Path) -> list[Variable]:
+    with needs_extra("files", "reading a NetCDF file"), warnings.catch_warnings(action="ignore"):
+        import netCDF4  # noqa: F401
+    check_length(path)
+    with _reading():
+        return _variables(partial(xarray.backends.NetCDF4DataStore.open, str(path)))
+
+
+def netcdf4_variables(path: Path) -> list[Variable]:
+    """Through h5netcdf, since with it locks can be turned off for one file."""
+    with needs_extra("files", "reading a NetCDF file"):
+        import h5netcdf  # noqa: F401
+    with _reading():
+        options = {"phony_dims": "access", "driver_kwds": open_options(path)}
+        return _variables(partial(xarray.backends.H5NetCDFStore.open, str(path), **options))
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    with parsing("xarray"), warnings.catch_warnings(action="ignore"):  # of other variables
+        yield
+
+
+def _walk(open_store: Callable[..., Any], group: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """Yield each variable's path, its store, and its values as they are stored."""
+    with closing(open_store(group=group or None)) as store:
+        variables, children = store.get_variables(), list(store.ds.groups)
+    for name, values in variables.items():
+        yield f"{group}/{name}".lstrip("/"), store, values
+    for child in children:
+        yield from _walk(open_store, f"{group}/{child}")
+
+
+def _variables(open_store: Callable[..., Any]) -> list[Variable]:
+    stored = {name: (store, values) for name, store, values in _walk(open_store)}
+    lines = {name: values.dims[0] for name, (_, values) in stored.items() if values.ndim == 1}
+    found: list[Variable] = []
+    for name, (store, values) in stored.items():
+        default = _DEFAULT_FILLS.get(values.dtype.str[1:])
+        # Packing tools use the whole range of the integers, the default mark included.
+        marked = "_FillValue" in values.attrs or "scale_factor" in values.attrs
+        variable = Variable(
+            name,
+            values.shape,
+            values.dtype,
+            partial(_fetch, store, values),
+            values.attrs,
+            ["" if dim.startswith("phony_dim") else dim for dim in values.dims],
+            [_scale(name, dim, lines) for dim in values.dims],
+            values.encoding.get("chunksizes") or (),
+            None if marked else default,
+        )
+        found += numeric(variable)
+    return found
+
+
+def _scale(name: str, dim: str, lines: dict[str, str]) -> str:
+    """Find the variable that is named like an axis, in the nearest group that has one."""
+    groups = name.split("/")[:-1]
+    places = ("/".join([*groups[:depth], dim]) for depth in range(len(groups), -1, -1))
+    return next((place for place in places if lines.get(place) == dim), "")
+
+
+def _fetch(store: Any, values: Any, window: Window) -> NDArray[Any]:
+    with _reading(), closing(store):  # xarray opens it again when need be
+        return np.asarray(values[window].values)

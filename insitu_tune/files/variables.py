@@ -1,0 +1,123 @@
+"""An array in an HDF5, NetCDF or numpy file, and the numbers that it stands for."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.core.errors import InputError
+from insitu_tune.files.field import Window
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """An array that stays in its file, of which no handle is kept open.
+
+    Attributes:
+        name: Its path from the file's root, as in "flow/u".
+        fetch: Returns a window of the values as they are stored.
+        dims: The names of its axes, "" where one has none; or empty.
+        scales: The names of the variables that hold those axes' coordinates, likewise.
+        chunks: The shape of what the library must read at once, or empty.
+        unwritten: The value of points that were never written, if that is a mark.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    fetch: Callable[[Window], NDArray[Any]]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    dims: Sequence[str] = ()
+    scales: Sequence[str] = ()
+    chunks: Sequence[int] = ()
+    unwritten: Any = None
+
+    @property
+    def group(self) -> str:
+        return self.name[: -len(self.leaf)]
+
+    @property
+    def leaf(self) -> str:
+        return self.name.rpartition("/")[2]
+
+    @property
+    def label(self) -> str:
+        names = [f"{dim}=" if dim else "" for dim in self.dims or [""] * len(self.shape)]
+        sizes = ", ".join(f"{name}{n}" for name, n in zip(names, self.shape, strict=True))
+        return f"{self.name} ({sizes})"
+
+    @property
+    def real(self) -> np.dtype[Any]:
+        """The narrower float that holds the values."""
+        packing = (self._numbers(key) for key in ("scale_factor", "add_offset"))
+        wide = np.result_type(np.float32, self.dtype, *(p for p in packing if p.size)).itemsize > 4
+        return np.dtype(np.float64 if wide else np.float32)
+
+    def text(self, key: str) -> str:
+        """An attribute as text; libraries also give bytes, and arrays of one string."""
+        value = next(iter(np.ravel(self.attrs.get(key, ""))), "")
+        return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+
+    def read(self, window: Window) -> NDArray[Any]:
+        """Unpack a window as the CF conventions say. What is missing becomes NaN."""
+        stored = self.fetch(window)
+        with np.errstate(all="ignore"):
+            # A mark is often given in double precision for values in single.
+            marks = [self._numbers(key) for key in ("_FillValue", "missing_value")]
+            marks.append(np.ravel([] if self.unwritten is None else self.unwritten))
+            if stored.dtype.kind == "f":
+                marks = [mark.astype(stored.dtype) for mark in marks]
+            counts = stored
+            if stored.dtype.kind == "i" and self.text("_Unsigned").lower() == "true":
+                counts = stored.view(stored.dtype.str.replace("i", "u"))
+            values = counts.astype(self.real)
+            for scale in self._numbers("scale_factor")[:1]:
+                values *= scale
+            for offset in self._numbers("add_offset")[:1]:
+                values += offset
+            for mark in (mark for each in marks for mark in each):
+                values[stored == mark] = np.nan
+            for beyond, limit in self._limits():
+                if limit.dtype.kind == "f":  # packed files often state these unpacked
+                    values[beyond(counts if counts.dtype.kind == "f" else values, limit)] = np.nan
+                else:
+                    same_kind = limit if counts is stored else limit.astype(counts.dtype)
+                    values[beyond(counts, same_kind)] = np.nan
+        return values
+
+    def _limits(self) -> Iterator[tuple[np.ufunc, Any]]:
+        both = self._numbers("valid_range")
+        for beyond, key, part in (
+            (np.less, "valid_min", both[:1]),
+            (np.greater, "valid_max", both[1:2]),
+        ):
+            for limit in (*part, *self._numbers(key)[:1]):
+                yield beyond, limit
+
+    def _numbers(self, key: str) -> NDArray[Any]:
+        numbers = np.ravel(self.attrs.get(key, ()))
+        if numbers.dtype.kind in "fiu":
+            return numbers
+        try:
+            return np.array([float(self.text(key).rstrip("fF"))])
+        except ValueError:
+            if key in ("scale_factor", "add_offset"):
+                raise InputError(f"the {key} of {self.name} is not a number") from None
+            return np.empty(0)
+
+
+def numeric(variable: Variable) -> Iterator[Variable]:
+    """Yield the variable if it holds real numbers, or else those of its records' members."""
+    if variable.dtype.kind in "fiu":
+        yield variable
+    for member in variable.dtype.names or ():
+        name, fetch = f"{variable.name}/{member}", partial(_member, variable, member)
+        yield from numeric(replace(variable, name=name, dtype=variable.dtype[member], fetch=fetch))
+
+
+def _member(records: Variable, member: str, window: Window) -> NDArray[Any]:
+    values: Any = records.fetch(window)
+    return np.asarray(values[member])
