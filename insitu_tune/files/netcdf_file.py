@@ -29,7 +29,7 @@ def classic_variables(path: Path) -> list[Variable]:
         import netCDF4  # noqa: F401
     check_length(path)
     with _reading():
-        return _variables(partial(xarray.backends.NetCDF4DataStore.open, str(path)))
+        return _variables(partial(xarray.backends.NetCDF4DataStore.open, str(path)), _fetch)
 
 
 def netcdf4_variables(path: Path) -> list[Variable]:
@@ -38,7 +38,8 @@ def netcdf4_variables(path: Path) -> list[Variable]:
         import h5netcdf  # noqa: F401
     with _reading():
         options = {"phony_dims": "access", "driver_kwds": open_options(path)}
-        return _variables(partial(xarray.backends.H5NetCDFStore.open, str(path), **options))
+        open_store = partial(xarray.backends.H5NetCDFStore.open, str(path), **options)
+        return _variables(open_store, _fetch_and_close)
 
 
 @contextmanager
@@ -57,7 +58,7 @@ def _walk(open_store: Callable[..., Any], group: str = "") -> Iterator[tuple[str
         yield from _walk(open_store, f"{group}/{child}")
 
 
-def _variables(open_store: Callable[..., Any]) -> list[Variable]:
+def _variables(open_store: Callable[..., Any], fetch: Callable[..., Any]) -> list[Variable]:
     stored = {name: (store, values) for name, store, values in _walk(open_store)}
     lines = {name: values.dims[0] for name, (_, values) in stored.items() if values.ndim == 1}
     found: list[Variable] = []
@@ -69,7 +70,7 @@ def _variables(open_store: Callable[..., Any]) -> list[Variable]:
             name,
             values.shape,
             values.dtype,
-            partial(_fetch, store, values),
+            partial(fetch, store, values),
             values.attrs,
             ["" if dim.startswith("phony_dim") else dim for dim in values.dims],
             [_scale(name, dim, lines) for dim in values.dims],
@@ -88,5 +89,11 @@ def _scale(name: str, dim: str, lines: dict[str, str]) -> str:
 
 
 def _fetch(store: Any, values: Any, window: Window) -> NDArray[Any]:
-    with _reading(), closing(store):  # xarray opens it again when need be
-        return np.asarray(values[window].values)
+    with _reading():
+        return np.asarray(values[window].values)  # xarray opens the store again if need be
+
+
+def _fetch_and_close(store: Any, values: Any, window: Window) -> NDArray[Any]:
+    """While HDF5 has a file open, nothing else in the process can write to it."""
+    with closing(store):
+        return _fetch(store, values, window)

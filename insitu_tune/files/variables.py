@@ -14,7 +14,7 @@ from insitu_tune.files.field import Window
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """An array that stays in its file, of which no handle is kept open.
+    """An array that stays in its file.
 
     Attributes:
         name: Its path from the file's root, as in "flow/u".
