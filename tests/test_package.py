@@ -11,6 +11,7 @@ import pytest
 
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.jobs import ROOT, cli, launcher, run, succeeded
+from tests.support.results import listed, read_vtk, values
 
 
 def test_the_wheel_carries_its_model_and_adaptors(tmp_path):
@@ -53,3 +54,10 @@ def test_the_example_with_pylbm(tmp_path):
     assert last[:, 2].min() < first[:, 2].min() - 0.05
     assert (last[:, 0] < 0.4).any()
     assert (last[:, 0] > 0.6).any()
+
+
+def test_the_example_of_ftle(tmp_path):
+    assert "accumulated through time levels" in _example("double_gyre.py", tmp_path).stdout
+    (written,) = listed(tmp_path / "ftle.pvd").values()
+    assert 0.3 < values(read_vtk(written).GetPointData(), "ftle").max() < 0.5
+    assert (tmp_path / "ftle_000030.png").exists()

@@ -8,7 +8,24 @@ with needs_extra("advect", "the advection engine"):
 from insitu_tune.advection.block import Block
 from insitu_tune.advection.domain import Domain
 from insitu_tune.advection.engine import advect
+from insitu_tune.advection.lyapunov import Ftle, FtleGrid, FtleLattice, ftle
+from insitu_tune.advection.paths import Paths
 from insitu_tune.advection.result import Counters, Particles, Result
 from insitu_tune.advection.seeds import Seeds
+from insitu_tune.advection.tracers import Tracers
 
-__all__ = ["Block", "Counters", "Domain", "Particles", "Result", "Seeds", "advect"]
+__all__ = [
+    "Block",
+    "Counters",
+    "Domain",
+    "Ftle",
+    "FtleGrid",
+    "FtleLattice",
+    "Particles",
+    "Paths",
+    "Result",
+    "Seeds",
+    "Tracers",
+    "advect",
+    "ftle",
+]

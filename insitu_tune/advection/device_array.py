@@ -1,5 +1,7 @@
 """Views of arrays in a GPU's memory, so that set-up can treat them like numpy's."""
 
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -58,9 +60,28 @@ def address_of(array: NDArray[Any] | DeviceArray) -> int:
     return array.address if isinstance(array, DeviceArray) else array.ctypes.data
 
 
+def device_address(fields: Iterable[Iterable[object]]) -> int | None:
+    """An address in any component of `fields` that is on a GPU."""
+    parts = (part for field in fields for part in field)
+    return next((part.address for part in parts if isinstance(part, DeviceArray)), None)
+
+
 def stretched(array: Any, shape: list[int]) -> Any:
     """`numpy.broadcast_to`, for either kind of array."""
     if not isinstance(array, DeviceArray):
         return np.broadcast_to(array, shape)
     strides = [s if n > 1 else 0 for s, n in zip(array.strides, array.shape, strict=True)]
     return replace(array, shape=tuple(shape), strides=tuple(strides))
+
+
+def copied(array: Any) -> NDArray[Any]:
+    """A copy in host memory of either kind of array, which stays `stretched` if it was."""
+    distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+    return np.broadcast_to(np.array(distinct, array.dtype, order="K"), array.shape)
+
+
+def copy_size(array: Any) -> int:
+    """The bytes that `copied` takes."""
+    return int(
+        math.prod(n for n, s in zip(array.shape, array.strides, strict=True) if s) * array.itemsize
+    )

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.atlas import Atlas
 from insitu_tune.advection.block import Block, Interior, interior
+from insitu_tune.advection.boxes import Box
 from insitu_tune.advection.channel import private_channel
-from insitu_tune.advection.device_array import DeviceArray, stretched
+from insitu_tune.advection.device_array import copied, copy_size, device_address, stretched
 from insitu_tune.advection.grid import Axis
 from insitu_tune.advection.kernels.jit import compile_all
 from insitu_tune.advection.overlap import check_overlap as check_shared_points
-from insitu_tune.advection.seams import Seams
-from insitu_tune.advection.tables import RANK, build_tables
+from insitu_tune.advection.seams import Copies, find_seams
+from insitu_tune.advection.tables import RANK, build_tables, describe_storage
 from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.memory import check_fits
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -70,14 +72,15 @@ class Domain:
             self._blocks = [_three_components(block, atlas.axes) for block in interiors]
         if all(check for _, check, _ in described) and (atlas.block_count > 1 or any(periods)):
             check_shared_points(atlas, self._blocks, channel)
-        self._seams = Seams(atlas, channel)
+        self._atlas, self._seams = atlas, Copies(find_seams(atlas, channel.rank), channel)
         self._has_seams = channel.allreduce(len(self._seams.cells)) > 0
 
         cells = [atlas.holding(n).points.grown(0, -1) for n in atlas.numbers_on(channel.rank)]
         own = [(*box.low, *box.high, channel.rank) for box in cells + self._seams.cells]
         boxes = np.vstack(channel.allgather(np.array(own, np.int64).reshape(-1, RANK + 1)))
         self.axes = atlas.axes
-        self.fields = self._blocks + [list(np.moveaxis(v, 3, 0)) for v in self._seams.velocities]
+        self.fields = self._blocks + self._seams.fields
+        self.device_address = device_address(self._blocks)
         with together(channel):
             self.tables = build_tables(self.axes, boxes, channel.rank, self.fields)
 
@@ -87,16 +90,51 @@ class Domain:
         low, high = np.transpose([axis.bounds for axis in self.axes])
         return low, high
 
-    @cached_property
-    def device_address(self) -> int | None:
-        """An address in a block of this rank that is on a GPU, if there is one."""
-        parts: Iterable[object] = (component for block in self._blocks for component in block)
-        return next((part.address for part in parts if isinstance(part, DeviceArray)), None)
-
     def refill_seams(self) -> None:
         """Bring the seams up to date with the blocks, as `advect` does. Collective."""
         if self._has_seams:
             self._seams.refill(self._blocks)
+
+    def copy(self) -> Self:
+        """Return a domain that keeps the present values, in host memory. Collective."""
+        self.refill_seams()
+        frozen = copy.copy(self)
+        with together(self.channel):
+            check_fits(
+                sum(copy_size(part) for f in self.fields for part in f), "a copy of the field"
+            )
+            frozen.fields = [list(map(copied, field)) for field in self.fields]
+            storage = describe_storage(frozen.fields, self.tables.own_boxes)
+        frozen.tables = self.tables._replace(storage=storage)
+        frozen._blocks = frozen.fields[: len(self._blocks)]
+        frozen._has_seams, frozen.device_address = False, None
+        return frozen
+
+    def has_grid_of(self, other: Domain) -> bool:
+        """Whether the two lie on one grid, however each is cut."""
+        return all(map(Axis.matches, self.axes, other.axes))
+
+    def as_level(self, blocks: Domain | Iterable[Block]) -> Domain:
+        """Return the domain of another time level of this one. Collective."""
+        if not isinstance(blocks, Domain):
+            period = [axis.period or None for axis in self.axes]
+            blocks = Domain(blocks, comm=self.comm, period=period)
+        if blocks.channel != self.channel:
+            raise InputError("the two time levels were set up on different communicators")
+        if not self.has_grid_of(blocks):
+            raise InputError("the two time levels must have the same grid and periods")
+        return blocks
+
+    def fields_on(self, other: Domain) -> Sequence[Sequence[Any]]:
+        """Return the present values on the boxes of another cut of the grid. Collective."""
+        if np.array_equal(self.tables.boxes, other.tables.boxes):
+            self.refill_seams()
+            return self.fields
+        boxes = map(Box.from_row, other.tables.own_boxes.tolist())
+        wanted = ((box, list(self._atlas.around(box.grown(0, 1)).values())) for box in boxes)
+        copies = Copies(wanted, self.channel)
+        copies.refill(self._blocks)
+        return copies.fields
 
 
 def _interiors(blocks: Iterable[Block]) -> list[Interior]:

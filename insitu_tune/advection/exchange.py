@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.records import MOVING, Records, in_pages
+from insitu_tune.advection.records import MOVING, Records, grouped, in_pages
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm, Request
@@ -43,8 +43,7 @@ class Exchange:
         if (ranks == ranks[0]).all():
             self._held.setdefault(int(ranks[0]), []).append(departed)
             return
-        order = np.argsort(ranks, kind="stable")
-        for group in np.split(order, np.flatnonzero(np.diff(ranks[order])) + 1):
+        for group in grouped(ranks):
             self._held.setdefault(int(ranks[group[0]]), []).append(departed.take(group))
 
     def send(self) -> None:

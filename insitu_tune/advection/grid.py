@@ -86,6 +86,12 @@ class Axis:
             return self.plane, self.plane
         return float(self.coords[0]), float(self.coords[-1])
 
+    def matches(self, other: "Axis") -> bool:
+        """Whether the points are the same, but for the rounding of different cuts."""
+        if (self.cells, self.plane, self.period) != (other.cells, other.plane, other.period):
+            return False
+        return bool(np.abs(self.coords - other.coords).max() <= 1e-3 * np.diff(self.coords).min())
+
     @property
     def slack(self) -> float:
         """How far past a face a point still counts as on it: 3 * 0.7 is just under 2.1."""

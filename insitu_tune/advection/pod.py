@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from time import perf_counter
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,8 @@ from insitu_tune.core.values import Settings
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
+_LONG_WORK = 100_000  # steps, after which it is worth asking whether to go on with a launch
+
 
 class PodLoop:
     """One rank's part of one advection call.
@@ -29,7 +31,13 @@ class PodLoop:
     """
 
     def __init__(
-        self, comm: Intracomm, kernel: Kernel, exchange: Exchange, seeds: int, deadline: float
+        self,
+        comm: Intracomm,
+        kernel: Kernel,
+        exchange: Exchange,
+        seeds: int,
+        deadline: float,
+        record: Callable[[Records], None] = lambda _: None,
     ) -> None:
         self.finished: list[Records] = []
         self.counters = Counters()
@@ -38,6 +46,7 @@ class PodLoop:
         self._exchange = exchange
         self._termination = Termination(comm, seeds)
         self._deadline = deadline
+        self._record = record
 
     def run(self, released: Iterable[Outcome], settings: Settings) -> None:
         """Advect until every rank's particles have ended. Raise on all if one fails."""
@@ -62,9 +71,11 @@ class PodLoop:
             if not kernel.in_hand:
                 self._communicate()
                 continue
+            self.counters.launches += 1
             for outcome in kernel.launch(settings.launch_size, settings.batch_size):
                 self._take_out(outcome)
-            self.counters.launches += 1
+                if outcome.steps > _LONG_WORK and termination.reached():
+                    return  # another rank has failed, or these were the last particles
             if not settings.delay_send or not kernel.in_hand:
                 self._communicate()
 
@@ -74,6 +85,8 @@ class PodLoop:
         if len(outcome.finished):
             self.finished.append(outcome.finished)
             self._termination.unfinished -= len(outcome.finished)
+        if len(outcome.points):
+            self._record(outcome.points)
         started = perf_counter()
         if len(outcome.departed):
             self._exchange.hold(outcome.departed)

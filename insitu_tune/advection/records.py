@@ -28,6 +28,9 @@ MOVING = np.dtype(
 FINISHED = np.dtype(
     [("id", "i8"), ("position", "f8", 3), ("steps", "i8"), ("status", "u1")], align=True
 )
+# Where a particle was after so many steps.
+POINT = np.dtype([("id", "i8"), ("position", "f8", 3), ("steps", "i8")])
+NO_POINTS = np.empty(0, POINT)
 
 # Particles are kept, launched and sent in pages of at most this many. That bounds
 # temporary copies, and keeps every message far below MPI's count limit.
@@ -41,14 +44,27 @@ def join(parts: Sequence[Records]) -> Records:
     return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
-def in_pages(parts: list[Records]) -> Iterator[Records]:
+def as_points(page: Records) -> Records:
+    points = np.empty(len(page), POINT)
+    for name in POINT.names or ():
+        points[name] = page[name]
+    return points
+
+
+def grouped(keys: NDArray[Any]) -> list[NDArray[np.intp]]:
+    """Return the places of each distinct key, given at least one."""
+    order = np.argsort(keys, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(keys[order])) + 1)
+
+
+def in_pages(parts: list[Records], most: int = PAGE) -> Iterator[Records]:
     """Empty `parts`, splitting what is over a page and joining neighbours that fit in one."""
     parts.reverse()
     while parts:
         group = [parts.pop()]
         size = len(group[0])
-        while parts and size + len(parts[-1]) <= PAGE:
+        while parts and size + len(parts[-1]) <= most:
             size += len(parts[-1])
             group.append(parts.pop())
         joined = join(group)
-        yield from (joined[first : first + PAGE] for first in range(0, size, PAGE))
+        yield from (joined[first : first + most] for first in range(0, size, most))

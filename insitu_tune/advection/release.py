@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.kernels import Kernel, Outcome
+from insitu_tune.advection.kernels import Integration, Kernel, Outcome
 from insitu_tune.advection.kernels.jit import TABLES, array_of, compiled
 from insitu_tune.advection.kernels.locating import is_finite, is_own, locate
 from insitu_tune.advection.kernels.pages import take_out
@@ -17,9 +17,11 @@ from insitu_tune.advection.records import (
     DONE,
     INVALID,
     MOVING,
+    NO_POINTS,
     OUTSIDE,
     PAGE,
     Records,
+    as_points,
 )
 from insitu_tune.advection.tables import HIGH, LOW, NOWHERE, RANK, Tables
 
@@ -54,7 +56,7 @@ class Release:
             self._order = np.argsort(tiles, kind="stable")
         self.count = len(self._order)
 
-    def into(self, kernel: Kernel, steps: int) -> Iterator[Outcome]:
+    def into(self, kernel: Kernel, integration: Integration) -> Iterator[Outcome]:
         """Hand `kernel` the seeds that it can advect, and yield the rest. Works once."""
         share, order, boxes = self._share, self._order, self._boxes
         del self._order, self._boxes  # the loop needs the memory more
@@ -62,11 +64,12 @@ class Release:
             rows = order[first : first + PAGE]
             ids = rows + share.first_id if share.ids is None else share.ids[rows]
             page = np.empty(len(rows), MOVING)
-            _fill(self._tables, page, rows, ids, share.positions, boxes, steps)
+            _fill(self._tables, page, rows, ids, share.positions, boxes, integration.steps)
+            starts = as_points(page) if integration.record_every else NO_POINTS
             active, outcome = take_out(page, steps=0)
             if len(active):
                 kernel.add(active)
-            yield outcome
+            yield outcome._replace(points=starts)
 
 
 def owners(tables: Tables, positions: NDArray[np.float64]) -> NDArray[np.int64]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -9,8 +10,12 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.advection.delivery import gather_columns
+from insitu_tune.advection.paths import Paths, offsets_of
 from insitu_tune.advection.records import FINISHED, STATUS_NAMES, Records
 from insitu_tune.core.collective import together
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.values import as_count
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -39,6 +44,17 @@ class Particles:
     def status(self) -> NDArray[np.str_]:
         """Why each ended: "done", "left_domain", "stalled", "invalid" or "outside"."""
         return np.array(STATUS_NAMES)[self.status_codes]
+
+    def take(self, which: NDArray[Any]) -> Self:
+        """Return those that a mask or a list of rows picks."""
+        return type(self)(*(column[which] for column in self._columns()))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(part._columns() for part in parts), strict=True)))
+
+    def _columns(self) -> list[NDArray[Any]]:
+        return [self.ids, self.positions, self.steps, self.status_codes]
 
     @classmethod
     def collect(cls, pages: list[Records]) -> Self:
@@ -69,6 +85,9 @@ class Counters:
     messages: int = 0
     comm_seconds: float = 0.0
 
+    def __add__(self, other: Counters) -> Counters:
+        return Counters(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
 
 class Result:
     """The outcome of `advect` on one rank.
@@ -77,32 +96,52 @@ class Result:
         local: The particles that ended on this rank, in no set order.
         local_counters: This rank's counters.
         counters: The sums over all ranks.
+        paths: If they were recorded, those whose id, modulo the ranks, is this rank.
+        backward: After a call in both directions, the backward half; `local` is the forward one.
+        duration: The time that a particle travelled if it took all its steps; negative if backward.
+        frozen: Whether that was in one field, and not through time levels.
+        channel: The engine's communicator.
     """
 
     def __init__(self, local: Particles, local_counters: Counters, comm: Intracomm) -> None:
         self.local = local
         self.local_counters = local_counters
-        self._comm = comm
+        self.channel = comm
         sums = np.empty(4)
         comm.Allreduce(np.array(astuple(local_counters), np.float64), sums)
         self.counters = Counters(int(sums[0]), int(sums[1]), int(sums[2]), float(sums[3]))
+        self.paths: Paths | None = None
+        self.backward: Result | None = None
+        self.duration, self.frozen = 0.0, True
 
     def gather(self) -> Particles | None:
         """Return all particles on rank 0, sorted by id, and None elsewhere. Collective."""
-        from mpi4py import MPI
-
-        comm, local = self._comm, self.local
-        counts = comm.gather(len(local)) or []
-        mine: list[Any] = [local.ids, local.positions, local.steps, local.status_codes]
-        with together(comm):
-            columns: list[Any] = [np.empty((sum(counts), *c.shape[1:]), c.dtype) for c in mine]
-        for part, column in zip(mine, columns, strict=True):
-            # Counting in particles, not bytes, keeps 2 billion of them within MPI's limit.
-            row = MPI.BYTE.Create_contiguous(part.itemsize * (3 if part.ndim == 2 else 1)).Commit()
-            comm.Gatherv([part, len(local), row], [column, counts, row] if counts else None)
-            row.Free()
-        with together(comm):
+        columns = gather_columns(self.channel, self.local._columns(), "particles")
+        with together(self.channel):
             order = np.argsort(columns[0], kind="stable")
             for index, column in enumerate(columns):
                 columns[index] = column[order]
-        return Particles(*columns) if comm.rank == 0 else None
+        return Particles(*columns) if self.channel.rank == 0 else None
+
+    def gather_paths(self, most: int | None = None) -> Paths | None:
+        """Return the paths on rank 0, and None elsewhere. Collective.
+
+        Args:
+            most: Of more paths than about this many, gather only an even sample.
+        """
+        comm, paths = self.channel, self.paths
+        if paths is None:
+            raise InputError("no paths were recorded; give advect record_every=")
+        total = comm.allreduce(len(paths))
+        with together(comm):
+            if most is not None and total > as_count(most, "most", 1):
+                count = -(-len(paths) * most // total)
+                paths = paths.take(np.arange(count) * len(paths) // max(count, 1))
+        ids, sizes, status = gather_columns(
+            comm, [paths.ids, paths.sizes, paths.status_codes], "paths"
+        )
+        positions, times = gather_columns(comm, [paths.positions, paths.times], "points of paths")
+        with together(comm):
+            paths = Paths(ids, offsets_of(sizes), positions, times, status)
+            paths = paths.take(np.argsort(ids)) if comm.size > 1 else paths
+        return paths if comm.rank == 0 else None

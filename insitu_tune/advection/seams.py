@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,38 +17,44 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 
-class Seams:
-    """This rank's seams. A seam cell goes to a rank that holds its lowest corner.
+class Copies:
+    """Boxes of this rank that are filled from whichever blocks hold their points.
 
     Attributes:
-        cells: Each seam's cells.
-        velocities: Each seam's values, indexed `[i, j, k, component]`.
+        cells: Each box's cells.
+        fields: Each box's components; NaN where no block holds the point.
     """
 
-    def __init__(self, atlas: Atlas, comm: Intracomm) -> None:
-        """Find the seams, and who holds their points. Collective."""
+    def __init__(self, boxes: Iterable[tuple[Box, list[Holding]]], comm: Intracomm) -> None:
+        """Order the points of some boxes of cells from the blocks round each. Collective."""
         self.cells: list[Box] = []
-        self.velocities: list[NDArray[np.float64]] = []
+        self.fields: list[list[NDArray[np.float64]]] = []
         self._targets: list[NDArray[np.float64]] = []
         wanted = []
         with together(comm):
-            for number in atlas.numbers_on(comm.rank):
-                own = atlas.holding(number).points
-                around = list(atlas.around(own.grown(0, 1)).values())
-                for cells in _seam_cells(own, [holding.points for holding in around], atlas.cells):
-                    points = cells.grown(0, 1)
-                    velocity = np.zeros((*points.shape, 3))
-                    self.cells.append(cells)
-                    self.velocities.append(velocity)
-                    for part, source in _sources(points, around):
-                        wanted.append(Patch(source.rank, source.block, part.within(source.points)))
-                        self._targets.append(velocity[part.within(points)])
+            for cells, around in boxes:
+                points = cells.grown(0, 1)
+                velocity = np.full((*points.shape, 3), np.nan)
+                self.cells.append(cells)
+                self.fields.append(list(np.moveaxis(velocity, 3, 0)))
+                for part, source in _sources(points, around):
+                    wanted.append(Patch(source.rank, source.block, part.within(source.points)))
+                    self._targets.append(velocity[part.within(points)])
         self._fetcher = PatchFetcher(comm, wanted)
 
     def refill(self, blocks: Sequence[Sequence[NDArray[Any]]]) -> None:
         """Copy in the blocks' present values. Collective."""
         for target, values in zip(self._targets, self._fetcher.fetch(blocks), strict=True):
             target[...] = values
+
+
+def find_seams(atlas: Atlas, rank: int) -> Iterator[tuple[Box, list[Holding]]]:
+    """Yield a rank's seams, for `Copies`. A cell goes to a rank that holds its lowest corner."""
+    for number in atlas.numbers_on(rank):
+        own = atlas.holding(number).points
+        around = list(atlas.around(own.grown(0, 1)).values())
+        for cells in _seam_cells(own, [holding.points for holding in around], atlas.cells):
+            yield cells, around
 
 
 def _seam_cells(own: Box, held: list[Box], grid: Box) -> list[Box]:

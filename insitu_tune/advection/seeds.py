@@ -1,5 +1,6 @@
 """Where particles start, and which rank knows of each."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from insitu_tune.advection.domain import Domain
+from insitu_tune.advection.memory import BYTES_A_SEED, BYTES_UNDER_WAY, check_particles_fit
 from insitu_tune.advection.patterns import Indices, Lattice, Line, Pattern, Points, Scattered
 from insitu_tune.advection.records import PAGE
 from insitu_tune.advection.release import Share, owners
@@ -16,6 +18,7 @@ from insitu_tune.advection.result import Particles
 from insitu_tune.advection.tables import HIGH, LOW, NOWHERE
 from insitu_tune.core.collective import differ, extremes, together
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.memory import check_fits
 from insitu_tune.core.values import as_count
 
 _REGION_WIDTH = 0.2  # of the domain, along each axis
@@ -56,7 +59,7 @@ class Seeds:
         return cls._generate(
             domain,
             lambda: Scattered(
-                *_corners(domain, low, high, _REGION_WIDTH),
+                *corners(domain, low, high, _REGION_WIDTH),
                 as_count(count, "the number of particles"),
                 as_count(seed, "seed"),
             ),
@@ -84,23 +87,28 @@ class Seeds:
     ) -> Self:
         """Put `shape` seeds on a regular grid over a box. Default: the domain's box."""
         return cls._generate(
-            domain, lambda: Lattice(*_corners(domain, low, high, 1.0), _lattice_shape(shape))
+            domain, lambda: Lattice(*corners(domain, low, high, 1.0), lattice_shape(shape, domain))
         )
 
     def imbalance(self, domain: Domain) -> float | None:
         """The fullest rank's seeds over the mean, for a `Workload`. Collective."""
-        counts = domain.channel.allgather(len(self.positions))
-        return max(counts) * len(counts) / sum(counts) if any(counts) else None
+        return imbalance_of(domain.channel.allgather(len(self.positions)))
 
     @classmethod
     def _generate(cls, domain: Domain, make_pattern: Callable[[], Pattern]) -> Self:
         with together(domain.channel):
             pattern = make_pattern()
-            ids, positions = _own_part(pattern, domain)
         arguments = b"".join(np.asarray(value).tobytes() for value in vars(pattern).values())
         if differ(*extremes(domain.channel, crc32(arguments))):
             raise InputError("a seed generator's arguments must be the same on every rank")
+        check_particles_fit(domain.comm, int(pattern.sizes.sum()))
+        with together(domain.channel):
+            ids, positions = _own_part(pattern, domain)
         return cls(positions, ids)
+
+
+def imbalance_of(counts: Sequence[int]) -> float | None:
+    return max(counts) * len(counts) / sum(counts) if any(counts) else None
 
 
 def own_share(seeds: ArrayLike | Seeds | Particles | None, domain: Domain) -> Share:
@@ -114,7 +122,7 @@ def own_share(seeds: ArrayLike | Seeds | Particles | None, domain: Domain) -> Sh
         else:
             positions, ids = _positions([] if seeds is None else seeds, domain), None
     array = not own and seeds is not None
-    any_own, any_array, other_arrays, root_array, with_ids, contents = extremes(
+    any_own, any_array, other_arrays, root_array, with_ids, contents, held = extremes(
         comm,
         1 if own else None,
         1 if array else None,
@@ -122,7 +130,11 @@ def own_share(seeds: ArrayLike | Seeds | Particles | None, domain: Domain) -> Sh
         array if comm.rank == 0 else None,
         ids is not None if len(positions) else None,
         crc32(positions.data, len(positions)) if array and comm.size > 1 else None,
+        len(positions),
     )
+    if held and held[1] > PAGE:  # fewer are not worth a reduction
+        total = comm.allreduce(len(positions)) if any_own else held[1]
+        check_particles_fit(domain.comm, total, BYTES_UNDER_WAY)
     if any_own:
         if any_array:
             raise InputError("some ranks passed their own Seeds and others an array of all seeds")
@@ -168,7 +180,7 @@ def _point(values: ArrayLike, domain: Domain) -> Points:
     return points.ravel()
 
 
-def _corners(
+def corners(
     domain: Domain, low: ArrayLike | None, high: ArrayLike | None, width: float
 ) -> tuple[Points, Points]:
     """The box from `low` to `high`, by default the middle `width` of the domain's."""
@@ -179,10 +191,20 @@ def _corners(
     return np.minimum(first, last), np.maximum(first, last)
 
 
-def _lattice_shape(shape: Sequence[int]) -> Indices:
-    if np.shape(shape) not in ((2,), (3,)):
-        raise InputError(f"a lattice's shape must have a count for each axis, not {shape}")
-    return np.array([as_count(n, "a lattice's size", 1) for n in (*shape, 1)[:3]], np.int64)
+def lattice_counts(shape: Any) -> list[int]:
+    """Check a lattice's shape as far as can be done without a domain."""
+    if np.asarray(shape, object).shape not in ((2,), (3,)):
+        raise InputError(f"a lattice's shape must have a count for each axis, not {shape!r}")
+    counts = [as_count(n, "a lattice's size", 1) for n in shape]
+    as_count(math.prod(counts), "the lattice")
+    return counts
+
+
+def lattice_shape(shape: Sequence[int], domain: Domain) -> Indices:
+    """Of two counts, the one left out is that of the field's flat axis, or else of z."""
+    if len(counts := lattice_counts(shape)) == 2:
+        counts.insert(max((a for a in range(3) if domain.axes[a].flat), default=2), 1)
+    return np.array(counts, np.int64)
 
 
 def _own_part(pattern: Pattern, domain: Domain) -> tuple[Indices, Points]:
@@ -194,6 +216,7 @@ def _own_part(pattern: Pattern, domain: Domain) -> tuple[Indices, Points]:
     sizes = pattern.sizes[groups]
     ends = sizes.cumsum()
     total = int(sizes.sum())
+    check_fits(total * BYTES_A_SEED, f"{total:,} seeds")
     ids, positions, kept = np.empty(total, np.int64), np.empty((total, 3)), 0
     for first in range(0, total, PAGE):
         serial = np.arange(first, min(first + PAGE, total))

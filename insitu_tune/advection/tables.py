@@ -51,6 +51,13 @@ class Tables(NamedTuple):
         return self.boxes[self.first_box : self.first_box + len(self.storage)]
 
 
+class Later(NamedTuple):
+    """A second time level on the same boxes, which step `s` blends in by `s * per_step`."""
+
+    storage: NDArray[np.int64]
+    per_step: float
+
+
 def build_tables(
     axes: Sequence[Axis],
     boxes: NDArray[np.int64],

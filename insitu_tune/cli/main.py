@@ -14,6 +14,7 @@ from insitu_tune.cli import (
     assess,
     demo,
     export,
+    ftle,
     job,
     launch,
     report,
@@ -27,15 +28,21 @@ from insitu_tune.cli.options import spread_lists
 from insitu_tune.core.errors import InputError, InsituTuneError, LogError, ModelError, describe
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for module in (demo, advect, sweep, assess, export, suggest, table, validate, report):
+for module in (demo, advect, ftle, sweep, assess, export, suggest, table, validate, report):
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 # Whatever follows the program's name is its own.
 app.command(context_settings={"allow_interspersed_args": False})(launch.launch)
 app.add_typer(adaptor.app, name="adaptor")
 
-_PARALLEL_COMMANDS = ("demo", "advect", "sweep", "validate")
+_PARALLEL_COMMANDS = ("demo", "advect", "ftle", "sweep", "validate")
 _WHAT = ("--field", "--particles", "--steps", "--seeding")
-_LIST_OPTIONS = {"sweep": _WHAT, "validate": (*_WHAT, "--model", "--corpus"), "table": _WHAT[1:3]}
+_LIST_OPTIONS = {
+    "sweep": _WHAT,
+    "validate": (*_WHAT, "--model", "--corpus"),
+    "table": _WHAT[1:3],
+    "advect": ("--until",),
+    "ftle": ("--until",),
+}
 
 
 @app.callback(invoke_without_command=True)

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
-from insitu_tune.advection import Domain, Result, Seeds, advect
+from insitu_tune.advection import Domain, Ftle, Result
 from insitu_tune.advection.channel import private_channel
 from insitu_tune.advection.kernels import find_kernel
-from insitu_tune.core.collective import extremes, or_world, together
+from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError, InsituTuneError
 from insitu_tune.core.launched import split_job
-from insitu_tune.core.values import ENGINE_KNOBS, Workload, as_count
-from insitu_tune.files.particle_file import check_particle_path, write_particles
-from insitu_tune.hooks.meshes import stated_cycle, to_blocks
+from insitu_tune.core.values import ENGINE_KNOBS
+from insitu_tune.files.results import SERIES, Series, write_result
+from insitu_tune.hooks.clock import Clock, Moment
+from insitu_tune.hooks.meshes import to_blocks
 from insitu_tune.hooks.options import Options, read_options
+from insitu_tune.hooks.tasks import FrozenTask, TracerTask
 from insitu_tune.hooks.traps import traps_masked
 from insitu_tune.runtime.leader import logger
 from insitu_tune.runtime.tuner import Tuner
@@ -30,16 +33,16 @@ if TYPE_CHECKING:
 class AdvectionHook:
     """Set it up once, then call it each cycle with this rank's mesh. All of that is collective.
 
-    It never changes the simulation's arrays, and keeps none of them past a call. Bad options
-    and meshes raise on every rank. If the model, the log or the output fails later, it warns.
+    It never changes the simulation's arrays, and keeps none of them past a call; for pathlines
+    and accumulated FTLE it keeps a copy. Bad options and meshes raise on every rank. If the
+    model, the log or the output fails later, it warns.
 
     Args:
         config: A TOML file of options.
         comm: The ranks that take part. Default: the world.
-        options: As in the file, which they override. Rank 0's count. `steps`, `step_size`, and
-            `particles` or `seeds` are needed; then there are `field`, `seeding`, `region`,
-            `every`, `output`, `model`, `log`, `name`, `kernel`, `period`, `ghost_field`,
-            `check_overlap`, `learn` and `strict`.
+        options: As in the file, which they override; docs/hook.md lists them. Rank 0's count.
+            `compute` is "ends", "streamlines", "pathlines" or "ftle". Most uses need `steps`,
+            `step_size`, and `particles` or `seeds`.
 
     Attributes:
         tuner: For its `decision` and `summary`.
@@ -61,10 +64,14 @@ class AdvectionHook:
             checked = _checked(config, options) if channel.rank == 0 else None
         chosen: Options = channel.bcast(checked and replace(checked, seeds=None))
         with together(channel):
-            find_kernel(chosen.kernel)
+            find_kernel(chosen.kernel, chosen.unsteady)
+            if chosen.plot:
+                import_module("insitu_tune.files.pictures")
         self._options = checked or chosen  # rank 0 alone holds any listed seeds
-        self._last_cycle: int | None = None
-        self._host_counts = False
+        first = chosen.output_path(0)
+        is_series = first is not None and first.suffix.lower() == SERIES
+        self._series = Series(first, resume=True) if first and is_series else None
+        self._clock = Clock(channel, chosen.every, needs_time=chosen.unsteady or is_series)
         self._checks_overlap = chosen.check_overlap
         self._warned: set[str] = set()
         self.tuner = Tuner(
@@ -76,19 +83,23 @@ class AdvectionHook:
             kernel=chosen.kernel,
             strict=chosen.strict,
         )
+        task = TracerTask if chosen.unsteady else FrozenTask
+        self._task = task(self._options, self.tuner, self._warn)
 
     @traps_masked()
-    def __call__(
-        self, mesh: Any, cycle: int | None = None, time: float | None = None
-    ) -> Result | None:
-        """Advect through `mesh` if a cycle is due, and return the result.
+    def __call__(self, mesh: Any, cycle: int | None = None, time: float | None = None) -> Any:
+        """Advect through `mesh` if a cycle is due.
 
         Args:
             mesh: Blocks, a Conduit Blueprint node or dict, or a VTK data set; None is none.
             cycle: Default: the mesh's `state/cycle`, or else a count of the calls from 0.
+            time: The simulation's. Default: the mesh's `state/time`.
+
+        Returns:
+            A `Result`, or an `Ftle`; None if no cycle is due or a window is still open.
         """
-        options, (cycle, due) = self._options, self._advance(mesh, cycle)
-        if not due:
+        options = self._options
+        if (now := self._clock.due(mesh, cycle, time)) is None:
             return None
         with together(self._channel):
             blocks = to_blocks(mesh, options.field, options.ghost_field)
@@ -96,24 +107,8 @@ class AdvectionHook:
             blocks, comm=self._comm, period=options.period, check_overlap=self._checks_overlap
         )
         self._checks_overlap = False  # a set-up can be wrong; later, a blip should not end the run
-        seeds, workload = self._seed(domain)
-        with self.tuner.cycle(workload) as settings:
-            result = advect(
-                domain,
-                seeds,
-                options.steps,
-                options.step_size,
-                settings=settings,
-                kernel=options.kernel,
-            )
-            self.tuner.add_work(result.local_counters.steps)
-        if workload.particles and options.steps and not result.counters.steps:
-            low, high = (corner.tolist() for corner in domain.bounds)
-            self._warn(
-                "still", f"no particle moved in cycle {cycle}; the mesh spans {low} to {high}"
-            )
-        if path := options.output_path(cycle):
-            self._write(result, path)
+        if (result := self._task.run(domain, now)) is not None:
+            self._write(result, now)
         return result
 
     def close(self) -> None:
@@ -125,43 +120,27 @@ class AdvectionHook:
     def __exit__(self, *details: Any) -> None:
         self.tuner.__exit__(*details)
 
-    def _advance(self, mesh: Any, given: int | None) -> tuple[int, bool]:
-        """Agree on the cycle. It is due if it reaches or passes a multiple of `every`."""
-        with together(self._channel):
-            own = stated_cycle(mesh) if given is None else as_count(given, "cycle")
-        (stated,) = extremes(self._channel, own)
-        last, every = self._last_cycle, self._options.every
-        counted = 0 if last is None else last + 1
-        # Some hosts say 0 in every cycle. Until they say otherwise, the calls are counted.
-        self._host_counts |= bool(stated and stated[1])
-        self._last_cycle = cycle = stated[1] if stated and self._host_counts else counted
-        before = cycle - 1 if last is None or last > cycle else last
-        return cycle, cycle // every > before // every
+    def _write(self, result: Result | Ftle, now: Moment) -> None:
+        if self._series:
+            with self._survived("output"):
+                self._series.add(result, *now)
+        elif path := self._options.output_path(now.cycle):
+            with self._survived("output"):
+                write_result(path, result)
+        if path := self._options.plot_path(now.cycle):
+            from insitu_tune.files.pictures import draw_result
 
-    def _seed(self, domain: Domain) -> tuple[Any, Workload]:
-        options = self._options
-        seeds: Any = options.seeds
-        count, seeding, imbalance = options.particles or 0, options.seeding or "whole", None
-        if options.particles is None:
-            if seeds is not None:  # on rank 0, whose workload counts
-                count, seeding = len(seeds), options.seeding or _spread(seeds, domain)
-        else:
-            corners: Any = () if options.region is None else options.region
-            seeds = (Seeds.whole if seeding == "whole" else Seeds.region)(domain, count, *corners)
-            imbalance = seeds.imbalance(domain)
-        described = count, options.steps, seeding, options.field
-        return seeds, Workload(*described, name=options.name, imbalance=imbalance)
+            with self._survived("plot"):
+                draw_result(path, result)
 
-    def _write(self, result: Result, path: Path) -> None:
+    @contextmanager
+    def _survived(self, topic: str) -> Iterator[None]:
         try:
-            particles = result.gather()
-            with together(self._channel):
-                if particles is not None:
-                    write_particles(path, particles)
+            yield
         except InsituTuneError as error:
             if self._options.strict:
                 raise
-            self._warn("output", f"{error}; the run goes on without it")
+            self._warn(topic, f"{error}; the run goes on without it")
 
     def _warn(self, topic: str, message: str) -> None:
         if self._channel.rank == 0 and topic not in self._warned:
@@ -188,14 +167,5 @@ def _checked(config: str | os.PathLike[str] | None, options: dict[str, Any]) -> 
         checked = Options.checked(from_file | options)
     except InputError as error:
         raise InputError(f"{config}: {error}" if config else str(error)) from error
-    if path := checked.output_path(0):
-        check_particle_path(path)
+    checked.check_outputs()
     return checked
-
-
-def _spread(seeds: Any, domain: Domain) -> str:
-    """Seeds are in a region if they span less than half of the domain along some axis."""
-    low, high = domain.bounds
-    finite = seeds[np.isfinite(seeds).all(axis=1)]
-    spans = np.ptp(finite, axis=0) if len(finite) else np.zeros(1)
-    return "region" if (spans < (high - low)[: len(spans)] / 2).any() else "whole"

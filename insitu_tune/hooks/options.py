@@ -5,31 +5,45 @@ import os
 import re
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from insitu_tune.advection.course import Course, checked_step_size
 from insitu_tune.advection.domain import checked_periods
-from insitu_tune.advection.engine import checked_step_size
+from insitu_tune.advection.seeds import lattice_counts
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.values import as_count, as_seeding
+from insitu_tune.files.results import SERIES, check_result_path
 from insitu_tune.files.seed_file import read_seeds
 from insitu_tune.files.table import read_text
 from insitu_tune.runtime.model import SHIPPED
 
 _Path = str | os.PathLike[str]
 _CYCLE = re.compile(r"\{cycle(?::(0?\d{0,2}d?))?\}")
+# The options that only some computations have.
+_OWN_OPTIONS = {
+    "ends": ("particles", "seeds", "seeding", "direction"),
+    "streamlines": ("particles", "seeds", "seeding", "direction", "record_every"),
+    "pathlines": ("particles", "seeds", "seeding", "record_every", "window"),
+    "ftle": ("lattice", "direction", "window"),
+}
 
 
 @dataclass(kw_only=True)
 class Options:
     """See docs/hook.md for each."""
 
-    steps: int
-    step_size: float
+    compute: str | None = None
+    steps: int | None = None
+    step_size: float | None = None
+    record_every: int | None = None
+    direction: str | None = None
+    lattice: Sequence[int] | None = None
+    window: int | None = None
     field: str | None = None
     particles: int | None = None
     seeding: str | None = None
@@ -37,6 +51,7 @@ class Options:
     seeds: ArrayLike | _Path | None = None
     every: int = 1
     output: _Path | None = None
+    plot: _Path | None = None
     model: _Path | None = "default"
     log: _Path | None = None
     name: str | None = None
@@ -51,15 +66,14 @@ class Options:
     def checked(cls, given: Mapping[str, Any]) -> Self:
         """Refuse what can be refused without a mesh, and read the seed file."""
         _refuse_unknown(given, [each.name for each in fields(cls)])
-        if missing := [f.name for f in fields(cls) if f.default is MISSING and f.name not in given]:
-            raise InputError(f"the hook needs {' and '.join(missing)}")
         self = cls(**given)
-        self.steps, self.every = as_count(self.steps, "steps"), as_count(self.every, "every", 1)
-        self.step_size = checked_step_size(self.step_size)
+        self.every = as_count(self.every, "every", 1)
+        self._check_task()
+        self._check_steps()
         if isinstance(self.field, list | tuple):
             self.field = ",".join(map(str, self.field))
         self._check_types(("field", "name", "kernel", "ghost_field"), str | None, "text")
-        self._check_types(("output", "model", "log"), str | os.PathLike | None, "a path")
+        self._check_types(("output", "plot", "model", "log"), str | os.PathLike | None, "a path")
         self._check_types(("check_overlap", "learn", "strict"), bool, "true or false")
         if isinstance(self.period, list | tuple):  # TOML has no null
             self.period = [length or None for length in self.period]
@@ -67,12 +81,58 @@ class Options:
         self._check_seeds()
         return self
 
+    @property
+    def unsteady(self) -> bool:
+        """Whether particles live on from cycle to cycle."""
+        return self.compute == "pathlines" or self.window is not None
+
     def output_path(self, cycle: int) -> Path | None:
-        if self.output is None:
-            return None
-        text, found = _CYCLE.subn(lambda m: format(cycle, m[1] or "06d"), os.fspath(self.output))
-        path = Path(text)
-        return path if found or not path.name else path.with_stem(f"{path.stem}_{cycle:06d}")
+        return _numbered(self.output, cycle)
+
+    def plot_path(self, cycle: int) -> Path | None:
+        return _numbered(self.plot, cycle)
+
+    def check_outputs(self) -> None:
+        if path := self.output_path(0):
+            check_result_path(path, self.compute == "ftle")
+        if path := self.plot_path(0):
+            from insitu_tune.files.pictures import check_picture_path
+
+            check_picture_path(path)
+
+    def _check_task(self) -> None:
+        if self.compute is None:
+            draws_lines = self.record_every is not None or self.direction == "both"
+            self.compute = "streamlines" if draws_lines else "ends"
+        if (own := _OWN_OPTIONS.get(compute := str(self.compute).lower())) is None:
+            raise InputError(f"compute must be {' or '.join(_OWN_OPTIONS)}, not {self.compute!r}")
+        self.compute = compute
+        for name in sorted({name for names in _OWN_OPTIONS.values() for name in names} - {*own}):
+            if getattr(self, name) is not None:
+                users = " or ".join(kind for kind, names in _OWN_OPTIONS.items() if name in names)
+                raise InputError(f"{name} is for compute = {users}, not {compute}")
+        if compute == "streamlines":
+            self.record_every = 1 if self.record_every is None else self.record_every
+        elif self.direction == "both":
+            raise InputError(f'direction = "both" is for streamlines, not {compute}')
+        if self.window is not None:
+            self.window = as_count(self.window, "window", 1)
+        if self.lattice is not None:
+            self.lattice = lattice_counts(self.lattice)
+
+    def _check_steps(self) -> None:
+        missing = [name for name in ("steps", "step_size") if getattr(self, name) is None]
+        if len(missing) > self.unsteady:
+            raise InputError(
+                f"the hook needs {(' or ' if self.unsteady else ' and ').join(missing)}"
+            )
+        if self.steps is not None:
+            self.steps = as_count(self.steps, "steps", int(self.unsteady or self.compute == "ftle"))
+        if self.step_size is not None:
+            self.step_size = checked_step_size(self.step_size)
+        course = Course.checked(1, self.step_size or 1.0, self.record_every, self.direction)
+        if self.unsteady and course.step_sizes[0] < 0:
+            raise InputError("from cycle to cycle, particles can only go forward in time")
 
     def _check_types(self, names: Sequence[str], kind: Any, words: str) -> None:
         for name in names:
@@ -82,7 +142,7 @@ class Options:
     def _check_seeds(self) -> None:
         if isinstance(self.seeds, int | float) and self.particles is None:
             self.particles, self.seeds = self.seeds, None
-        if (self.particles is None) == (self.seeds is None):
+        if (self.particles is None) == (self.seeds is None) and self.compute != "ftle":
             raise InputError("give the hook either particles (a count) or seeds (points or a file)")
         self.seeding = None if self.seeding is None else as_seeding(self.seeding)
         if self.region is not None:
@@ -94,8 +154,21 @@ class Options:
         elif self.seeds is not None:
             self.seeds = _points(self.seeds, "seeds")
         else:
-            self.particles = as_count(self.particles, "particles")
+            if self.particles is not None:
+                self.particles = as_count(self.particles, "particles")
             self.seeding = self.seeding or ("whole" if self.region is None else "region")
+
+
+def _numbered(pattern: _Path | None, cycle: int) -> Path | None:
+    if pattern is None:
+        return None
+    text, found = _CYCLE.subn(lambda m: format(cycle, m[1] or "06d"), os.fspath(pattern))
+    path = Path(text)
+    if path.suffix.lower() == SERIES:
+        if found:
+            raise InputError(f"{pattern} is one file for all cycles; leave {{cycle}} out of it")
+        return path
+    return path if found or not path.name else path.with_stem(f"{path.stem}_{cycle:06d}")
 
 
 def read_options(path: Path) -> dict[str, Any]:
@@ -105,7 +178,7 @@ def read_options(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from error
     given = {key.lower().replace("-", "_"): value for key, value in given.items()}
-    for key in ("seeds", "output", "model", "log"):
+    for key in ("seeds", "output", "plot", "model", "log"):
         if given.get(key) in ("none", ""):  # TOML has no null
             given[key] = None
         shipped = key == "model" and given.get(key) in ("default", *SHIPPED)

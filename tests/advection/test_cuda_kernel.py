@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from insitu_tune import InputError, Settings
-from insitu_tune.advection import Block, Domain, advect
+from insitu_tune.advection import Block, Domain, Tracers, advect
 from tests.support.flows import assert_same, sampled, scattered, swirl
 from tests.support.jobs import run, succeeded
 
@@ -53,6 +53,16 @@ def test_a_field_on_the_device_is_used_in_place(kernel, shared):
         advect(domain, seeds, 15, 0.1, kernel="cpu")
 
 
+def test_tracers_copy_a_level_that_is_on_the_device(kernel):
+    values, seeds = sampled(swirl, dtype=np.float32).velocity, scattered(10)
+    domain = Domain([Block(array := OnDevice(values), spacing=0.1)])
+    tracers = Tracers(domain, seeds)
+    array.fill(-values)
+    levels = [[Block(level, spacing=0.1)] for level in (values, -values)]
+    expected = advect(levels[0], seeds, 8, 0.1, until=levels[1]).gather()
+    assert_same(tracers.advance(domain, 8, 0.1, kernel=kernel).gather(), expected)
+
+
 def test_two_dimensional_components_on_the_device(kernel):
     u, v = (sampled(swirl).velocity[:, :, 3, n].copy() for n in range(2))
     grid, seeds = {"origin": (0, 1), "spacing": (0.1, -0.1)}, scattered(10)
@@ -67,8 +77,8 @@ from numba import cuda
 from numba.cuda import dispatcher, types
 from numba.cuda.np.numpy_support import from_dtype
 from insitu_tune.advection.kernels import cuda_code
-from insitu_tune.advection.records import MOVING
-from insitu_tune.advection.tables import Tables
+from insitu_tune.advection.records import MOVING, POINT
+from insitu_tune.advection.tables import Later, Tables
 
 # numba-cuda asks the driver about the GPU even when it is told what to compile for.
 dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=(8, 0))
@@ -77,17 +87,19 @@ def array(dtype, dimensions=1):
 whole, ring = types.int64, array(MOVING)
 members = [("f8", 2), ("i8", 2), ("f8", 2), ("i8", 2), ("i8", 1), ("i4", 1), ("i8", 3)]
 tables = types.NamedTuple([*(array(*member) for member in members), whole], Tables)
-buffers, three = types.Tuple([ring, ring, array("i8")]), types.UniTuple(whole, 3)
-for kernel, signature in {
-    cuda_code.advance_ring: (tables, buffers, three, types.float64, whole, whole),
-    cuda_code.copy_between_rings: (types.UniTuple(ring, 2), whole, whole, whole),
-    cuda_code.gather: (whole, three, whole, array("f8", 3)),
-}.items():
+buffers, three = types.Tuple([ring, ring, array(POINT), array("i8")]), types.UniTuple(whole, 3)
+launch = tables, buffers, three, types.Tuple([types.float64, whole, whole, whole])
+for kernel, signature in [
+    (cuda_code.advance_ring, (*launch, types.none)),
+    (cuda_code.advance_ring, (*launch, types.NamedTuple([array("i8", 3), types.float64], Later))),
+    (cuda_code.copy_between_rings, (types.UniTuple(ring, 2), whole, whole, whole)),
+    (cuda_code.gather, (whole, three, whole, array("f8", 3))),
+]:
     print(cuda.compile_ptx(kernel.py_func, signature, cc=(8, 0))[0])
 """
 
 
 def test_compiles_to_ptx(kernel):
     ptx = succeeded(run([sys.executable, "-c", _COMPILE], {"NUMBA_ENABLE_CUDASIM": "0"})).stdout
-    assert ptx.count(".entry") == 3
+    assert ptx.count(".entry") == 4
     assert "fma.rn.f64" in ptx

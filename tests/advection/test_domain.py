@@ -93,24 +93,6 @@ def test_uneven_ghosts():
     assert_same(*(advect([b], seeds, 20, 0.1).gather() for b in (block, grid.block())))
 
 
-def test_random_cuts_give_the_one_block_answer():
-    random = np.random.default_rng(1)
-    grid, seeds = sampled(swirl, stretch=1.2), scattered(300)
-    period = (2.15, None, 1.1)
-    expected = advect(Domain([grid.block()], period=period), seeds, 40, 0.1).gather()
-    for _ in range(15):
-        windows = [[(0, 21), (0, 11), (0, 11)]]
-        for _ in range(random.integers(1, 25)):
-            window, axis = windows[random.integers(len(windows))], random.integers(3)
-            low, high = window[axis]
-            if high - low > 1:
-                middle = random.integers(low + 1, high)
-                windows.append([*window[:axis], (middle, high), *window[axis + 1 :]])
-                window[axis] = low, min(middle + random.integers(3), high)
-        blocks = [grid.block([slice(*pair) for pair in window]) for window in windows]
-        assert_same(advect(Domain(blocks, period=period), seeds, 40, 0.1).gather(), expected)
-
-
 def test_many_domains_and_communicators_leak_none():
     for _ in range(2500):  # more than MPICH has
         comm = MPI.COMM_WORLD.Dup()

@@ -93,6 +93,12 @@ def reference(grid, seeds, steps, step_size):
     return x, taken
 
 
+def assert_same_paths(first, second):
+    if first is not None:
+        for name in ("ids", "offsets", "positions", "times", "status"):
+            np.testing.assert_array_equal(getattr(first, name), getattr(second, name), name)
+
+
 def assert_same(first, second):
     """To the bit. On ranks that gathered nothing there is nothing to compare."""
     if first is not None:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from insitu_tune.advection.records import Records
+from insitu_tune.advection.records import NO_POINTS, Records
 from insitu_tune.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,11 +16,30 @@ if TYPE_CHECKING:
 _CLASSES = {"cpu": "CpuKernel", "cuda": "CudaKernel", "viskores": "ViskoresKernel"}
 
 
+class Level(NamedTuple):
+    """The field that the domain's own turns into, linearly in time.
+
+    Attributes:
+        fields: Like `Domain.fields`, on the same boxes.
+        per_step: How much of the way there a step goes.
+    """
+
+    fields: Sequence[Sequence[Any]]
+    per_step: float
+
+
 class Integration(NamedTuple):
-    """What is to be computed, whatever the settings."""
+    """What is to be computed, whatever the settings.
+
+    Attributes:
+        record_every: Yield a point after each step whose number is a multiple of this; 0 is none.
+        later: None in a steady field.
+    """
 
     steps: int
     step_size: float
+    record_every: int = 0
+    later: Level | None = None
 
 
 class Outcome(NamedTuple):
@@ -29,6 +48,7 @@ class Outcome(NamedTuple):
     finished: Records
     departed: Records
     steps: int
+    points: Records = NO_POINTS
 
 
 class Kernel(Protocol):
@@ -55,10 +75,15 @@ class Kernel(Protocol):
         """Let go of what the call held."""
 
 
-def find_kernel(name: str) -> Callable[[Domain, Integration], Kernel]:
+def find_kernel(name: str, unsteady: bool = False) -> Callable[[Domain, Integration], Kernel]:
     """Return what makes the kernel called `name`, importing it only now."""
     base, colon, device = str(name).partition(":")
     if base not in _CLASSES or (colon and base != "viskores"):
         raise InputError(f"unknown kernel {name!r}; the kernels are: {', '.join(_CLASSES)}")
+    if unsteady and base == "viskores":
+        raise InputError(
+            "the viskores kernel takes one time level only; "
+            "for pathlines, or FTLE over time, use the cpu or the cuda kernel"
+        )
     kind: Callable[..., Kernel] = getattr(import_module(f"{__name__}.{base}"), _CLASSES[base])
     return partial(kind, device=device) if colon else kind

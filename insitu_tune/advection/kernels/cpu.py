@@ -7,17 +7,23 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from insitu_tune.advection.device_array import device_address
 from insitu_tune.advection.kernels import Integration, Outcome
 from insitu_tune.advection.kernels.lanes import LANES
-from insitu_tune.advection.kernels.lockstep import advance_page
+from insitu_tune.advection.kernels.lockstep import advance_page, advance_page_in_time
 from insitu_tune.advection.kernels.pages import PageQueue, take_out
+from insitu_tune.advection.kernels.trail import Trail
 from insitu_tune.advection.records import PAGE, Records
+from insitu_tune.advection.tables import Later, describe_storage
 from insitu_tune.core.errors import InputError
 
 if TYPE_CHECKING:
     from insitu_tune.advection.domain import Domain
 
 _CACHE_LINE = 64
+_TRAIL_POINTS = 1 << 18
+# A long launch reports back after each leg of a second or two, so that it can be stopped.
+_LEG_WORK, _SHORTEST_LEG = 1 << 25, 2048  # steps: of a whole page, and of one particle
 
 
 class CpuKernel:
@@ -26,10 +32,15 @@ class CpuKernel:
     def __init__(
         self, domain: Domain, integration: Integration, joined_size: int = PAGE // 4
     ) -> None:
-        if domain.device_address is not None:
+        level = integration.later
+        if domain.device_address is not None or (level and device_address(level.fields)):
             raise InputError('a field that is on a GPU needs kernel="cuda"')
         self._tables = domain.tables
         self._integration = integration
+        self._later = level and Later(
+            describe_storage(level.fields, domain.tables.own_boxes), level.per_step
+        )
+        self._trail = Trail(integration.record_every, _TRAIL_POINTS)
         self._queue = PageQueue(joined_size)
         memory = np.zeros(LANES.itemsize + _CACHE_LINE, np.uint8)
         start = -memory.ctypes.data % _CACHE_LINE
@@ -43,16 +54,26 @@ class CpuKernel:
         self._queue.put(page)
 
     def launch(self, launch_size: int | None, batch_size: int | None) -> Iterator[Outcome]:
+        trail = self._trail
         for page in self._queue.take(launch_size):
-            steps = self._advance(page, batch_size or self._integration.steps)
-            active, outcome = take_out(page, steps)
-            self._queue.put(active)
-            yield outcome
+            left = batch_size or self._integration.steps
+            while left and len(page):
+                longest = max(_LEG_WORK // len(page), _SHORTEST_LEG)
+                leg = trail.start_leg(len(page), min(left, longest))
+                page, outcome = take_out(page, self._advance(page, leg))
+                left -= leg
+                yield outcome._replace(points=trail.end_leg()) if trail.count else outcome
+            self._queue.put(page)
 
     def close(self) -> None:
         self._queue = PageQueue(0)
 
     def _advance(self, page: Records, batch: int) -> int:
         """Advance each particle in place by at most `batch` steps. Return the steps taken."""
-        steps, step_size = self._integration
-        return advance_page(self._tables, page, self._lanes, step_size, steps, batch)
+        (last_step, step_size, every, _), trail = self._integration, self._trail
+        task = self._tables, page, self._lanes, step_size, last_step, batch, trail.room, every
+        steps, points = (
+            advance_page_in_time(*task, self._later) if self._later else advance_page(*task)
+        )
+        trail.count += points
+        return steps

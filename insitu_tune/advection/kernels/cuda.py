@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from insitu_tune.advection.device_array import device_address
 from insitu_tune.advection.kernels import Integration, Outcome
 from insitu_tune.advection.kernels.cuda_code import advance_ring, copy_between_rings, cuda
 from insitu_tune.advection.kernels.cuda_memory import (
@@ -16,13 +17,15 @@ from insitu_tune.advection.kernels.cuda_memory import (
     upload_fields,
 )
 from insitu_tune.advection.kernels.pages import take_out
-from insitu_tune.advection.records import MOVING, Records
-from insitu_tune.advection.tables import Tables, describe_storage
+from insitu_tune.advection.kernels.trail import Trail
+from insitu_tune.advection.records import MOVING, POINT, Records
+from insitu_tune.advection.tables import Later, Tables, describe_storage
 
 if TYPE_CHECKING:
     from insitu_tune.advection.domain import Domain
 
 _CHUNK = 1 << 20  # particles in one grid of threads; it fills a GPU and bounds the buffers
+_TRAIL_POINTS = 1 << 23
 
 
 class CudaKernel:
@@ -34,14 +37,21 @@ class CudaKernel:
         self._ring: Any = None
         self._transit: Any = None  # arrivals on their way in, and leavers on their way out
         self._arrivals: list[Records] = []
+        self._trail = Trail(integration.record_every, _TRAIL_POINTS)
+        level, boxes = integration.later, domain.tables.own_boxes
+        fields = [*domain.fields, *(level.fields if level else ())]
         with ExitStack() as stack:
-            stack.enter_context(choose_gpu(domain.device_address, domain.node_rank))
+            stack.enter_context(choose_gpu(device_address(fields), domain.node_rank))
             cuda.synchronize()  # the simulation may still be writing the field
-            self._fields = upload_fields(domain.fields)
-            storage = describe_storage(self._fields, domain.tables.own_boxes)
+            self._fields = upload_fields(fields)
+            storage = describe_storage(self._fields[: len(boxes)], boxes)
             *arrays, first_box = domain.tables._replace(storage=storage)
             self._tables = Tables._make([*map(cuda.to_device, arrays), first_box])
-            self._tallies = cuda.to_device(np.zeros(3, np.int64))
+            self._later = level and Later(
+                cuda.to_device(describe_storage(self._fields[len(boxes) :], boxes)), level.per_step
+            )
+            self._points = cuda.device_array(1, POINT)
+            self._tallies = cuda.to_device(np.zeros(4, np.int64))
             self._leave_gpu = stack.pop_all()
 
     @property
@@ -61,21 +71,24 @@ class CudaKernel:
 
     def close(self) -> None:
         del self._ring, self._transit, self._fields, self._tables, self._tallies
+        del self._later, self._points
         self._leave_gpu.close()
 
     def _advance(self, count: int, batch: int) -> Outcome:
-        last_step, step_size = self._integration
-        buffers = self._ring, self._transit, self._tallies
+        last_step, step_size, every, _ = self._integration
+        batch, most_points = self._trail.plan(count, batch)
+        if most_points > len(self._points):
+            self._points = cuda.device_array(most_points, POINT)
+        buffers = self._ring, self._transit, self._points, self._tallies
         places = self._head, count, self._head + self._count
-        self._tallies.copy_to_device(np.zeros(3, np.int64))
-        run_on_gpu(advance_ring, count, self._tables, buffers, places, step_size, last_step, batch)
-        _, left, steps = self._tallies.copy_to_host().tolist()
+        task = step_size, last_step, batch, every
+        self._tallies.copy_to_device(np.zeros(4, np.int64))
+        run_on_gpu(advance_ring, count, self._tables, buffers, places, task, self._later)
+        _, left, steps, recorded = self._tallies.copy_to_host().tolist()
         self._head = (self._head + count) % len(self._ring)
         self._count -= left
-        leavers = np.empty(left, MOVING)
-        if left:
-            self._transit[:left].copy_to_host(leavers)
-        return take_out(leavers, steps)[1]
+        outcome = take_out(_fetch(self._transit, left), steps)[1]
+        return outcome._replace(points=_fetch(self._points, recorded))
 
     def _upload_arrivals(self) -> None:
         if self._arrivals:
@@ -101,3 +114,10 @@ class CudaKernel:
             )
         self._ring, self._head = ring, 0
         self._transit = cuda.device_array(min(len(ring), _CHUNK), MOVING)
+
+
+def _fetch(buffer: Any, count: int) -> Records:
+    records = np.empty(count, buffer.dtype)
+    if count:
+        buffer[:count].copy_to_host(records)
+    return records

@@ -5,6 +5,7 @@ from typing import Any
 
 from insitu_tune.advection.kernels.scalars import read_float32, read_float64
 from insitu_tune.advection.kernels.stepping import advance
+from insitu_tune.advection.kernels.trail import put_point
 from insitu_tune.advection.records import ACTIVE
 from insitu_tune.core.extras import needs_extra
 
@@ -16,20 +17,26 @@ __all__ = ["advance_ring", "copy_between_rings", "cuda", "gather"]
 
 _on_gpu: Callable[[Callable[..., None]], Any] = cuda.jit
 
-KEPT, LEFT, STEPS = range(3)  # the tallies of a launch
+KEPT, LEFT, STEPS, RECORDED = range(4)  # the tallies of a launch
 
 
 @_on_gpu
-def advance_ring(
-    t: Any, buffers: Any, places: Any, step_size: float, last_step: int, batch: int
-) -> None:
+def advance_ring(t: Any, buffers: Any, places: Any, task: Any, later: Any) -> None:
     """Advance `count` particles from `head`, and compact those still active at `tail`."""
-    ring, leavers, tallies = buffers
+    ring, leavers, points, tallies = buffers
     head, count, tail = places
+    step_size, last_step, batch, every = task
     for n in range(cuda.grid(1), count, cuda.gridsize(1)):
         particle = ring[(head + n) % len(ring)]
-        before = particle["steps"]
-        advance(t, particle, step_size, last_step, before + min(batch, last_step - before))
+        before = goal = particle["steps"]
+        pause_at = before + min(batch, last_step - before)
+        particle["status"] = ACTIVE
+        while particle["status"] == ACTIVE and goal < pause_at:
+            goal += min(every - goal % every, pause_at - goal) if every else pause_at - goal
+            advance(t, particle, step_size, last_step, goal, later)
+            if every and particle["steps"] == goal and goal % every == 0:
+                point, at = points[cuda.atomic.add(tallies, RECORDED, 1)], particle["position"]
+                put_point(point, particle["id"], goal, at[0], at[1], at[2])
         cuda.atomic.add(tallies, STEPS, particle["steps"] - before)
         if particle["status"] == ACTIVE:
             ring[(tail + cuda.atomic.add(tallies, KEPT, 1)) % len(ring)] = particle

@@ -14,7 +14,7 @@ import numpy as np
 from numba.extending import register_jitable
 from numpy.typing import DTypeLike
 
-from insitu_tune.advection.tables import Tables
+from insitu_tune.advection.tables import Later, Tables
 from insitu_tune.core.cache import cache_root, fingerprint
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -42,6 +42,7 @@ TABLES = numba.types.NamedTuple(
     ],
     Tables,
 )
+LATER = numba.types.NamedTuple([array_of(np.int64, 3), numba.float64], Later)
 
 
 def inlined(function: Function) -> Function:
@@ -100,26 +101,29 @@ class _EntryPoint:
                 path.unlink()
 
 
-_ENTRY_POINTS: list[_EntryPoint] = []
+_ENTRY_POINTS: dict[bool, list[_EntryPoint]] = {False: [], True: []}
 
 
-def compiled(*argument_types: Any) -> Callable[[Function], Function]:
-    """Compile a function for Python to call, with arguments of exactly these types."""
+def compiled(*argument_types: Any, unsteady: bool = False) -> Callable[[Function], Function]:
+    """Compile a function for Python to call, with arguments of exactly these types.
+
+    An `unsteady` one is left out of `compile_all` unless that is asked for.
+    """
     scalars = {int: numba.int64, float: numba.float64}
     signature = tuple(scalars.get(kind, kind) for kind in argument_types)
 
     def decorate(function: Function) -> Function:
-        _ENTRY_POINTS.append(_EntryPoint(function, signature))
-        return cast(Function, _ENTRY_POINTS[-1])
+        _ENTRY_POINTS[unsteady].append(_EntryPoint(function, signature))
+        return cast(Function, _ENTRY_POINTS[unsteady][-1])
 
     return decorate
 
 
-def compile_all() -> None:
+def compile_all(unsteady: bool = False) -> None:
     """Compile now what would otherwise be compiled inside a timed cycle."""
     import insitu_tune.advection.kernels.cpu  # noqa: F401  (every kernel relies on it)
 
-    for entry_point in _ENTRY_POINTS:
+    for entry_point in _ENTRY_POINTS[unsteady]:
         entry_point.compile()
 
 

@@ -12,7 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from insitu_tune.advection.kernels import vectors as v
 from insitu_tune.advection.kernels.jit import inlined
 from insitu_tune.advection.kernels.locating import find_cell
-from insitu_tune.advection.kernels.stepping import corner_address, read_edge
+from insitu_tune.advection.kernels.stepping import corner_address, read_edge, stage_time
 from insitu_tune.advection.tables import (
     CELLS,
     CELLS_PER_UNIT,
@@ -25,6 +25,7 @@ from insitu_tune.advection.tables import (
     START,
     STRIDES,
     TURNS_PER_UNIT,
+    Later,
     Tables,
 )
 
@@ -35,14 +36,17 @@ COUNT = 7 * v.WIDTH  # enough to overlap many cache misses, few enough to stay i
 # Rows of `values`, three for each. A component then has a value and a change on each of
 # the cell's four edges along x.
 POSITION, PREVIOUS, PROBE, _SLOPES, _LOW, _HIGH, _PER_WIDTH, _EDGES = range(0, 24, 3)
+# With two time levels, the second one's edges follow, and the steps taken so far.
+_LATER_EDGES, CLOCK = _EDGES + 24, _EDGES + 48
 LANES = np.dtype(
     [
-        ("values", "f8", (_EDGES + 24, COUNT)),
         ("cell", "i8", (3, COUNT)),
         ("box", "i8", COUNT),
         ("particle", "i8", COUNT),
         ("pause_at", "i8", COUNT),  # the particle's step count at the end of this launch
         ("due", "i8", COUNT),  # the round in which it gets there
+        ("mark", "i8", COUNT),  # the round after which its next point is recorded
+        ("values", "f8", (CLOCK + 1, COUNT)),
     ]
 )
 
@@ -65,7 +69,7 @@ def _weight(values: Any, axis: int, first: int) -> Any:
 
 @inlined
 def take_stage(
-    frame: Any, values: Any, busy: int, stage: int, step_size: float
+    frame: Any, values: Any, busy: int, stage: int, step_size: float, later: Later | None
 ) -> tuple[Moved, int]:
     """Sample in every lane and set its next probe, which after stage 3 is its position.
 
@@ -76,9 +80,17 @@ def take_stage(
     x_moved = y_moved = z_moved = stalled = 0
     for first in range(0, busy, v.WIDTH):
         wx, wy, wz = _weight(values, 0, first), _weight(values, 1, first), _weight(values, 2, first)
-        still = -1 if stage == 0 else 0
+        still = -1 if stage == 0 and later is None else 0
+        if later is not None:
+            clock = v.load(values, CLOCK, first) + v.splat(stage_time(stage))
+            blend = clock * v.splat(later.per_step)
+            if stage == 3:
+                v.store(values, CLOCK, first, clock)
         for axis in range(3):
             slope = _component(values, _EDGES + 8 * axis, first, wx, wy, wz)
+            if later is not None:
+                end = _component(values, _LATER_EDGES + 8 * axis, first, wx, wy, wz)
+                slope = v.fma(blend, end - slope, slope)
             slopes, position = _SLOPES + axis, v.load(values, POSITION + axis, first)
             if stage == 0:
                 still &= v.zeros(slope)
@@ -108,7 +120,7 @@ def take_stage(
 
 
 @inlined
-def change_cells(t: Tables, lanes: Any, moved: Moved, stuck: int) -> int:
+def change_cells(t: Tables, lanes: Any, moved: Moved, stuck: int, later: Later | None) -> int:
     """Copy in the cells that the probes have moved to. Return the lanes that are stuck now.
 
     All the cells are prefetched before any is read, so that their cache misses overlap.
@@ -120,10 +132,14 @@ def change_cells(t: Tables, lanes: Any, moved: Moved, stuck: int) -> int:
             rest &= rest - 1
     rest = changed = (moved[0] | moved[1] | moved[2]) & ~stuck
     while rest:
-        _prefetch_cell(t, lanes, _lowest(rest))
+        _prefetch_cell(t, t.storage, lanes, _lowest(rest))
+        if later is not None:
+            _prefetch_cell(t, later.storage, lanes, _lowest(rest))
         rest &= rest - 1
     while changed:
-        _read_cell(t, lanes, _lowest(changed))
+        _read_cell(t, t.storage, lanes, _lowest(changed), _EDGES)
+        if later is not None:
+            _read_cell(t, later.storage, lanes, _lowest(changed), _LATER_EDGES)
         changed &= changed - 1
     return stuck
 
@@ -154,8 +170,8 @@ def _find_cell(t: Tables, lanes: Any, lane: Any, axis: int) -> Any:
 
 
 @inlined
-def _prefetch_cell(t: Tables, lanes: Any, lane: Any) -> None:
-    cells, storage, slot = lanes["cell"], t.storage, np.uint64(lanes["box"][lane] - t.first_box)
+def _prefetch_cell(t: Tables, storage: Any, lanes: Any, lane: Any) -> None:
+    cells, slot = lanes["cell"], np.uint64(lanes["box"][lane] - t.first_box)
     corner = cells[0, lane], cells[1, lane], cells[2, lane]
     for component in range(3):
         address = corner_address(storage, slot, component, corner)
@@ -169,15 +185,15 @@ def _prefetch_cell(t: Tables, lanes: Any, lane: Any) -> None:
 
 
 @inlined
-def _read_cell(t: Tables, lanes: Any, lane: Any) -> None:
-    values, cells, storage = lanes["values"], lanes["cell"], t.storage
+def _read_cell(t: Tables, storage: Any, lanes: Any, lane: Any, edges: int) -> None:
+    values, cells = lanes["values"], lanes["cell"]
     slot = np.uint64(lanes["box"][lane] - t.first_box)
     corner = cells[0, lane], cells[1, lane], cells[2, lane]
     for component in range(3):
         address = corner_address(storage, slot, component, corner)
         size, dx = storage[slot, component, ITEM_SIZE], storage[slot, component, STRIDES]
         dy, dz = storage[slot, component, STRIDES + 1], storage[slot, component, STRIDES + 2]
-        row = _EDGES + 8 * component
+        row = edges + 8 * component
         if size == 4:
             _read_edges(values, row, lane, address, dx, dy, dz, 4)
         else:

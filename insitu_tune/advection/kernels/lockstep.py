@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
-from insitu_tune.advection.kernels.jit import TABLES, array_of, compiled, inlined
+from insitu_tune.advection.kernels.jit import LATER, TABLES, array_of, compiled, inlined
 from insitu_tune.advection.kernels.lanes import (
+    CLOCK,
     COUNT,
     LANES,
     POSITION,
@@ -21,17 +22,60 @@ from insitu_tune.advection.kernels.lanes import (
 )
 from insitu_tune.advection.kernels.locating import wrapped
 from insitu_tune.advection.kernels.stepping import advance
-from insitu_tune.advection.records import ACTIVE, DONE, MOVING, Records
-from insitu_tune.advection.tables import Tables
+from insitu_tune.advection.kernels.trail import put_point
+from insitu_tune.advection.records import ACTIVE, DONE, MOVING, POINT, Records
+from insitu_tune.advection.tables import Later, Tables
+
+_PAGE_ARGUMENTS = TABLES, array_of(MOVING), array_of(LANES), float, int, int, array_of(POINT), int
 
 
-@compiled(TABLES, array_of(MOVING), array_of(LANES), float, int, int)
+@compiled(*_PAGE_ARGUMENTS)
 def advance_page(
-    t: Tables, page: Records, memory: Any, step_size: float, last_step: int, batch: int
-) -> int:
-    """Advance each particle by at most `batch` steps. Return the steps taken in all."""
-    lanes = memory[0]
-    taken = busy = waiting = boarded = rounds = 0
+    t: Tables,
+    page: Records,
+    memory: Any,
+    step_size: float,
+    last_step: int,
+    batch: int,
+    points: Records,
+    every: int,
+) -> tuple[int, int]:
+    """Advance each particle by at most `batch` steps, recording `every`-th ones in `points`.
+
+    Returns:
+        The steps taken in all, and the points recorded.
+    """
+    return _advance_page(t, page, memory[0], (step_size, last_step, batch), points, every, None)
+
+
+@compiled(*_PAGE_ARGUMENTS, LATER, unsteady=True)
+def advance_page_in_time(
+    t: Tables,
+    page: Records,
+    memory: Any,
+    step_size: float,
+    last_step: int,
+    batch: int,
+    points: Records,
+    every: int,
+    later: Later,
+) -> tuple[int, int]:
+    """As `advance_page`, between two time levels."""
+    return _advance_page(t, page, memory[0], (step_size, last_step, batch), points, every, later)
+
+
+@inlined
+def _advance_page(
+    t: Tables,
+    page: Records,
+    lanes: Any,
+    task: tuple[float, int, int],
+    points: Records,
+    every: int,
+    later: Later | None,
+) -> tuple[int, int]:
+    step_size, last_step, batch = task
+    taken = recorded = busy = waiting = boarded = rounds = 0
     while True:
         while busy < COUNT and waiting < len(page):
             particle = page[waiting]
@@ -39,24 +83,26 @@ def advance_page(
             pause_at = particle["steps"] + min(batch, last_step - particle["steps"])
             particle["status"] = ACTIVE
             if particle["stage"]:
-                advance(t, particle, step_size, last_step, particle["steps"] + 1)
+                recorded = _step_singly(t, particle, task, points, recorded, every, later)
             if particle["status"] == ACTIVE and particle["steps"] < pause_at:
-                _board(t, lanes, busy, page, waiting, pause_at, rounds)
+                _board(t, lanes, busy, page, waiting, pause_at, rounds, every)
                 boarded |= 1 << busy
                 busy += 1
             else:
                 taken += particle["steps"]
             waiting += 1
         if busy == 0:
-            return taken
+            return taken, recorded
 
         stuck, moved = 0, (boarded, boarded, boarded)
         for stage in range(5):
-            stuck = change_cells(t, lanes, moved, stuck)
+            stuck = change_cells(t, lanes, moved, stuck, later)
             if stage < 4:
-                moved, stalled = take_stage(t.frame, lanes["values"], busy, stage, step_size)
+                moved, stalled = take_stage(t.frame, lanes["values"], busy, stage, step_size, later)
                 stuck |= stalled
         rounds += 1
+        if every:
+            recorded = _record_lanes(lanes, busy, stuck, rounds, page, points, recorded, every)
 
         boarded, leaving = 0, stuck
         for lane in range(busy):
@@ -68,7 +114,7 @@ def advance_page(
             particle, is_stuck = page[row], stuck >> lane & 1
             _alight(lanes, lane, particle, rounds - is_stuck, PREVIOUS if is_stuck else POSITION)
             if is_stuck:
-                advance(t, particle, step_size, last_step, particle["steps"] + 1)
+                recorded = _step_singly(t, particle, task, points, recorded, every, later)
             elif pause_at == last_step:
                 particle["status"] = DONE
             if particle["status"] != ACTIVE or particle["steps"] == pause_at:
@@ -79,21 +125,73 @@ def advance_page(
                     continue
                 row, pause_at = lanes["particle"][busy], lanes["pause_at"][busy]
                 _alight(lanes, busy, page[row], rounds, POSITION)
-            _board(t, lanes, lane, page, row, pause_at, rounds)
+            _board(t, lanes, lane, page, row, pause_at, rounds, every)
             boarded |= 1 << lane
 
 
 @inlined
+def _step_singly(
+    t: Tables,
+    particle: Any,
+    task: tuple[float, int, int],
+    points: Records,
+    recorded: int,
+    every: int,
+    later: Later | None,
+) -> int:
+    """Try one step outside the lanes. Return the points recorded so far."""
+    goal = particle["steps"] + 1
+    advance(t, particle, task[0], task[1], goal, later)
+    if every and particle["steps"] == goal and goal % every == 0:
+        at = particle["position"]
+        put_point(points[recorded], particle["id"], goal, at[0], at[1], at[2])
+        return recorded + 1
+    return recorded
+
+
+@inlined
+def _record_lanes(
+    lanes: Any,
+    busy: int,
+    stuck: int,
+    rounds: int,
+    page: Records,
+    points: Records,
+    recorded: int,
+    every: int,
+) -> int:
+    at = lanes["values"][POSITION:]
+    for lane in range(busy):
+        if lanes["mark"][lane] == rounds and not stuck >> lane & 1:
+            steps = lanes["pause_at"][lane] - (lanes["due"][lane] - rounds)
+            particle_id = page[lanes["particle"][lane]]["id"]
+            put_point(points[recorded], particle_id, steps, at[0, lane], at[1, lane], at[2, lane])
+            lanes["mark"][lane] += every
+            recorded += 1
+    return recorded
+
+
+@inlined
 def _board(
-    t: Tables, lanes: Any, lane: int, page: Records, row: int, pause_at: int, rounds: int
+    t: Tables,
+    lanes: Any,
+    lane: int,
+    page: Records,
+    row: int,
+    pause_at: int,
+    rounds: int,
+    every: int,
 ) -> None:
     """Put a particle that is between steps into a lane. Its cell is still to be read."""
     particle, at = page[np.uint64(row)], np.uint64(lane)
     for axis in range(3):
         lanes["values"][POSITION + axis, at] = particle["position"][axis]
         lanes["values"][PROBE + axis, at] = wrapped(t.frame, axis, particle["position"][axis])
+    lanes["values"][CLOCK, at] = particle["steps"]
     lanes["particle"][at], lanes["box"][at] = row, particle["box"]
     lanes["pause_at"][at], lanes["due"][at] = pause_at, rounds + (pause_at - particle["steps"])
+    if every:
+        lanes["mark"][at] = rounds + every - particle["steps"] % every
 
 
 @inlined

@@ -10,7 +10,7 @@ from insitu_tune.advection.kernels.jit import called, inlined
 from insitu_tune.advection.kernels.locating import Cell, Point, is_finite, is_own, locate
 from insitu_tune.advection.kernels.scalars import fma, read_float32, read_float64
 from insitu_tune.advection.records import ACTIVE, DEPARTED, DONE, INVALID, LEFT_DOMAIN, STALLED
-from insitu_tune.advection.tables import ADDRESS, ITEM_SIZE, NOWHERE, STRIDES, Tables
+from insitu_tune.advection.tables import ADDRESS, ITEM_SIZE, NOWHERE, STRIDES, Later, Tables
 
 _END_POINT = 4  # after stages 0 to 3: the step is taken if its end point is in the domain
 
@@ -60,7 +60,7 @@ def _interpolate(storage: Any, slot: int, component: int, cell: Cell, weights: P
 
 
 @inlined
-def _velocity(t: Tables, box: int, cell: Cell, point: Point) -> Point:
+def _velocity(t: Tables, storage: Any, box: int, cell: Cell, point: Point) -> Point:
     weights = (
         _weight(t.coords, 0, cell[0], point[0]),
         _weight(t.coords, 1, cell[1], point[1]),
@@ -68,9 +68,9 @@ def _velocity(t: Tables, box: int, cell: Cell, point: Point) -> Point:
     )
     slot = box - t.first_box
     return (
-        _interpolate(t.storage, slot, 0, cell, weights),
-        _interpolate(t.storage, slot, 1, cell, weights),
-        _interpolate(t.storage, slot, 2, cell, weights),
+        _interpolate(storage, slot, 0, cell, weights),
+        _interpolate(storage, slot, 1, cell, weights),
+        _interpolate(storage, slot, 2, cell, weights),
     )
 
 
@@ -84,6 +84,12 @@ def _add_scaled(scale: float, slope: Point, base: Point) -> Point:
 
 
 @inlined
+def stage_time(stage: int) -> float:
+    """How far into its step a stage samples."""
+    return 0.0 if stage == 0 else 1.0 if stage == 3 else 0.5
+
+
+@inlined
 def _get(field: Any) -> Point:
     return field[0], field[1], field[2]
 
@@ -94,8 +100,18 @@ def _put(field: Any, point: Point) -> None:
 
 
 @called
-def advance(t: Tables, particle: Any, step_size: float, last_step: int, pause_at: int) -> None:
-    """Go on until the particle ends, needs another rank, or has taken `pause_at` steps."""
+def advance(
+    t: Tables,
+    particle: Any,
+    step_size: float,
+    last_step: int,
+    pause_at: int,
+    later: Later | None = None,
+) -> None:
+    """Go on until the particle ends, needs another rank, or has taken `pause_at` steps.
+
+    numba compiles this apart for a `later` of None, so a steady field pays nothing for it.
+    """
     stage, steps, box = int(particle["stage"]), particle["steps"], int(particle["box"])
     position, slopes = _get(particle["position"]), _get(particle["slopes"])
     probe = _get(particle["probe"]) if stage else position
@@ -119,9 +135,13 @@ def advance(t: Tables, particle: Any, step_size: float, last_step: int, pause_at
             status = ACTIVE
             break
 
-        slope = _velocity(t, box, cell, point)
-        if stage == 0 and slope[0] == 0.0 and slope[1] == 0.0 and slope[2] == 0.0:
-            status = STALLED
+        slope = _velocity(t, t.storage, box, cell, point)
+        if later is not None:
+            end = _velocity(t, later.storage, box, cell, point)
+            change = end[0] - slope[0], end[1] - slope[1], end[2] - slope[2]
+            slope = _add_scaled((steps + stage_time(stage)) * later.per_step, change, slope)
+        elif stage == 0 and slope[0] == 0.0 and slope[1] == 0.0 and slope[2] == 0.0:
+            status = STALLED  # only in a steady field: another may start to move
             break
         slopes = slope if stage == 0 else _add_scaled(1.0 if stage == 3 else 2.0, slope, slopes)
         if stage == 3:

@@ -9,7 +9,7 @@ import numpy as np
 from insitu_tune.advection.kernels import Integration
 from insitu_tune.advection.kernels.cpu import CpuKernel
 from insitu_tune.advection.kernels.viskores_library import ViskoresBlock, select_device
-from insitu_tune.advection.records import ACTIVE, DONE, Records
+from insitu_tune.advection.records import ACTIVE, DONE, Records, grouped
 from insitu_tune.advection.tables import HIGH, LOW
 
 if TYPE_CHECKING:
@@ -47,14 +47,19 @@ class ViskoresKernel(CpuKernel):
             rows = rows[(status[rows] == ACTIVE) & (steps[rows] < pause_at[rows])]
             if not len(rows):
                 break
-            self._take_whole_steps(page, rows, pause_at)
-            rows = crossing = rows[steps[rows] < pause_at[rows]]
+            stop_at = pause_at
+            if every := self._trail.every:
+                stop_at = steps + np.minimum(every - steps % every, pause_at - steps)
+            self._take_whole_steps(page, rows, stop_at)
+            short = steps[rows] < stop_at[rows]
+            self._trail.note(page, rows[~short])
+            crossing = rows[short]
         status[steps == last_step] = DONE
         return int(steps.sum()) - before
 
     def _take_whole_steps(self, page: Records, rows: Any, pause_at: Any) -> None:
-        rows = rows[np.argsort(page["box"][rows], kind="stable")]
-        for group in np.split(rows, np.flatnonzero(np.diff(page["box"][rows])) + 1):
+        for places in grouped(page["box"][rows]):
+            group = rows[places]
             positions = np.ascontiguousarray(page["position"][group])
             steps_left = pause_at[group] - page["steps"][group]
             self._block(int(page["box"][group[0]])).advance(positions, steps_left)

@@ -1,0 +1,171 @@
+"""Which time levels of which files particles travel through, and in what steps."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from insitu_tune.advection.course import Course, checked_time, steps_across
+from insitu_tune.core.collective import together
+from insitu_tune.core.errors import InputError
+from insitu_tune.files.loading import LoadedField, load_field, open_field
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+_ROUNDING = 1e-9
+
+
+class Level(NamedTuple):
+    """One time step of a file, and its time if the file states it."""
+
+    source: str
+    step: int | None
+    time: float | None
+
+
+class Leg(NamedTuple):
+    """What `Tracers.advance` needs to go on towards `level`."""
+
+    level: Level
+    steps: int
+    step_size: float
+    interval: float
+
+
+class Route:
+    """One frozen field, or several levels: a range of one file's time steps, or several files.
+
+    Particles travel for the time of `steps` steps, or as far as the last level. The levels are
+    `interval` apart, or else at the times that their files state, or else spread evenly over the
+    time of the steps. Steps are shortened to fit between two levels.
+
+    Args:
+        sources: As for `load_field`, in the order of travel.
+        time: A time step's index, or the first and last of a range. Going backward, particles
+            start at the range's last.
+        reading: The other arguments of `open_field`.
+
+    Attributes:
+        legs: After `start`, one for each level but the first.
+        start_time: After `start`, the first level's time, if it is known.
+        shortfall: After `start`, words for the user if the steps and the levels end apart.
+    """
+
+    def __init__(
+        self,
+        sources: Sequence[str],
+        steps: int | None,
+        step_size: float,
+        direction: str | None = None,
+        interval: float | None = None,
+        *,
+        time: int | tuple[int, int] | None = None,
+        blocks: Sequence[int] | None = None,
+        period: Sequence[float | None] | None = None,
+        **reading: Any,
+    ) -> None:
+        self.steps, self.step_size, self.direction = steps, step_size, direction
+        self.unsteady = len(sources) > 1 or isinstance(time, tuple)
+        self.legs: list[Leg] = []
+        self.start_time: float | None = None
+        self.shortfall = ""
+        self._sources, self._time, self._interval = sources, time, interval
+        self._reading, self._cut = reading, {"blocks": blocks, "period": period}
+        course = Course.checked(1, step_size, None, direction, self.unsteady)
+        self._signed_step = course.step_sizes[0]
+        if len(sources) > 1 and isinstance(time, tuple):
+            raise InputError("give either --until or a range of --time, not both")
+        if not self.unsteady and steps is None:
+            raise InputError("give --steps")
+        if not self.unsteady and interval is not None:
+            raise InputError(
+                "--interval is for several time levels: give --until or a --time range"
+            )
+        if self.unsteady and steps == 0:
+            raise InputError("--steps must be 1 or more to travel through time levels")
+
+    def start(self, comm: Intracomm) -> LoadedField:
+        """Check every level, plan the legs, and load the first level. Collective."""
+        if not self.unsteady:
+            assert not isinstance(self._time, tuple)
+            loaded = self.load(Level(self._sources[0], self._time, None), comm)
+            self.start_time = loaded.times[self._time or 0] if loaded.times else None
+            return loaded
+        with together(comm):
+            levels = self._levels() if comm.rank == 0 else None
+        first, *_ = agreed = comm.bcast(levels)
+        self._plan(agreed)
+        self.start_time = first.time if self._interval is None else None
+        return self.load(first, comm)
+
+    def load(self, level: Level, comm: Intracomm) -> LoadedField:
+        """Collective."""
+        how: dict[str, Any] = self._reading | self._cut
+        return load_field(level.source, time=level.step, comm=comm, **how)
+
+    def check_spared(self, output: Path) -> None:
+        """Refuse an output that would take the place of a field."""
+        if output.resolve() in [Path(source).resolve() for source in self._sources]:
+            raise InputError(f"{output} is the field; write the result to another file")
+
+    def _levels(self) -> list[Level]:
+        if isinstance(self._time, tuple):
+            return self._range(self._sources[0], *self._time)
+        levels, shapes = [], set()
+        for source in self._sources:
+            field = open_field(source, time=self._time, **self._reading)
+            shapes.add(field.shape)
+            if len(shapes) > 1:
+                raise InputError(f"{source} is not on the grid of {self._sources[0]}")
+            levels.append(
+                Level(source, self._time, field.times[self._time or 0] if field.times else None)
+            )
+        return levels
+
+    def _range(self, source: str, first: int, last: int) -> list[Level]:
+        field, _ = (open_field(source, time=index, **self._reading) for index in (first, last))
+        indices = range(first % field.levels, last % field.levels + 1)
+        if len(indices) < 2:
+            raise InputError(
+                f"{source}: a range of --time needs two time steps or more, the earlier one first; "
+                f"of the file's {field.levels}, this takes {len(indices)}"
+            )
+        levels = [Level(source, n, field.times[n] if field.times else None) for n in indices]
+        return levels if self._signed_step > 0 else levels[::-1]
+
+    def _plan(self, levels: Sequence[Level]) -> None:
+        step, asked = self._signed_step, (self.steps or math.inf) * abs(self.step_size)
+        gaps = self._gaps(levels, asked)
+        for level, gap, passed in zip(
+            levels[1:], gaps, itertools.accumulate([0, *gaps]), strict=False
+        ):
+            if asked - passed > _ROUNDING * passed:
+                count = steps_across(length := min(gap, asked - passed), step)
+                self.legs.append(Leg(level, count, math.copysign(length / count, step), gap))
+        if self.steps and not math.isclose(asked, span := sum(gaps), rel_tol=1e-6):
+            self.shortfall = (
+                f"the steps span a time of {asked:g} and the levels {span:g}, "
+                f"so particles travel for {min(asked, span):g}"
+            )
+
+    def _gaps(self, levels: Sequence[Level], asked: float) -> list[float]:
+        if self._interval is not None:
+            return [checked_time(self._interval, "--interval")] * (len(levels) - 1)
+        times = [level.time for level in levels if level.time is not None]
+        if len(times) < len(levels):
+            if self.steps is None:
+                raise InputError(
+                    "the levels have no times; give --interval, or --steps to span them"
+                )
+            return [asked / (len(levels) - 1)] * (len(levels) - 1)
+        gaps = [(b - a) * math.copysign(1, self._signed_step) for a, b in itertools.pairwise(times)]
+        if not all(0 < gap < math.inf for gap in gaps):
+            raise InputError(
+                f"the levels' times, {times[0]:g} to {times[-1]:g}, do not follow each other in "
+                "the direction of the steps; put them in order, or give --interval"
+            )
+        return gaps

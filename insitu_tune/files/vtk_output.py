@@ -1,0 +1,128 @@
+"""Particles, paths and FTLE as VTK's XML files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element, SubElement
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.advection import FtleGrid, Particles, Paths
+from insitu_tune.advection.boxes import Box
+from insitu_tune.advection.paths import runs
+from insitu_tune.advection.records import STATUS_NAMES
+from insitu_tune.core.extras import needs_extra
+
+with needs_extra("files", "writing a VTK file"):
+    from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOXML
+    from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
+
+Part = Particles | Paths | FtleGrid
+_Arrays = dict[str, NDArray[Any]]
+
+
+def write_vtk(path: Path, part: Part) -> None:
+    """Write a grid as ImageData (.vti), and anything else as PolyData (.vtp)."""
+    if isinstance(part, FtleGrid):
+        data, writer = _image(part), vtkIOXML.vtkXMLImageDataWriter()
+    else:
+        data, writer = _poly_data(part), vtkIOXML.vtkXMLPolyDataWriter()
+    holders = data.GetPointData(), data.GetCellData()
+    for holder, arrays in zip(holders, _arrays(part), strict=True):
+        _attach(holder, arrays)
+    data.GetPointData().SetActiveScalars("ftle")
+    _attach_text(data, "status_names", STATUS_NAMES)
+    writer.SetInputData(data)
+    writer.SetFileName(str(path))
+    writer.SetHeaderTypeToUInt64()
+    writer.SetCompressorTypeToNone()  # it would take longer than the advection, and gain little
+    writer.EncodeAppendedDataOff()
+    writer.AddObserver("ErrorEvent", lambda *_: None)  # an observed error is not printed
+    if not writer.Write() or writer.GetErrorCode():
+        raise OSError(0, "VTK could not finish the file; is the disk full?")
+
+
+def piece_index(part: Part, pieces: Mapping[str, Box | None]) -> Element:
+    """Return the .pvtp or .pvti file of pieces that are like `part`, with their points."""
+    kind = "PImageData" if isinstance(part, FtleGrid) else "PPolyData"
+    root = Element("VTKFile", type=kind, version="1.0")
+    data = SubElement(root, kind, GhostLevel="0")
+    for tag, arrays in zip(("PPointData", "PCellData"), _arrays(part), strict=True):
+        holder = SubElement(data, tag, {"Scalars": "ftle"} if "ftle" in arrays else {})
+        for name, values in arrays.items():
+            _declare(holder, name, values)
+    if isinstance(part, FtleGrid):
+        whole = Box((0, 0, 0), tuple(np.max([box.high for box in pieces.values() if box], axis=0)))
+        frame = {"WholeExtent": _extent(whole), "Origin": part.origin, "Spacing": part.spacing}
+        data.attrib.update({name: _words(numbers) for name, numbers in frame.items()})
+    else:
+        _declare(SubElement(data, "PPoints"), "Points", part.positions)
+    for source, box in pieces.items():
+        SubElement(data, "Piece", {"Extent": _words(_extent(box))} if box else {}, Source=source)
+    return root
+
+
+def _arrays(part: Part) -> tuple[_Arrays, _Arrays]:
+    """Those of the points, and those of the cells."""
+    if isinstance(part, Particles):
+        return {"id": part.ids, "steps": part.steps, "status": part.status_codes}, {}
+    if isinstance(part, Paths):
+        order = np.argsort(part.sizes > 1, kind="stable")  # VTK numbers vertices before lines
+        return {"time": part.times}, {"id": part.ids[order], "status": part.status_codes[order]}
+    grids: _Arrays = {"ftle": part.exponent, "flow_map": part.flow_map, "status": part.status_codes}
+    return {name: g.swapaxes(0, 2).reshape(-1, *g.shape[3:]) for name, g in grids.items()}, {}
+
+
+def _poly_data(part: Particles | Paths) -> Any:
+    points, data = vtkCommonCore.vtkPoints(), vtkCommonDataModel.vtkPolyData()
+    points.SetData(numpy_to_vtk(part.positions))
+    data.SetPoints(points)
+    offsets = part.offsets if isinstance(part, Paths) else np.arange(len(part) + 1)
+    starts, sizes = offsets[:-1], np.diff(offsets)
+    for put, chosen in ((data.SetVerts, sizes == 1), (data.SetLines, sizes > 1)):
+        cells = vtkCommonDataModel.vtkCellArray()
+        lists = np.append(0, sizes[chosen].cumsum()), runs(starts[chosen], sizes[chosen])
+        cells.SetData(*(numpy_to_vtkIdTypeArray(numbers, deep=True) for numbers in lists))
+        put(cells)
+    return data
+
+
+def _image(grid: FtleGrid) -> Any:
+    data = vtkCommonDataModel.vtkImageData()
+    data.SetExtent(*_extent(grid.points))
+    data.SetOrigin(*grid.origin)
+    data.SetSpacing(*grid.spacing)
+    facts = {"duration": np.array([grid.duration]), "frozen": np.array([grid.frozen], np.uint8)}
+    _attach(data.GetFieldData(), facts)
+    _attach_text(data, "description", (grid.description,))
+    return data
+
+
+def _attach(holder: Any, arrays: _Arrays) -> None:
+    for name, values in arrays.items():
+        array = numpy_to_vtk(values)
+        array.SetName(name)
+        holder.AddArray(array)
+
+
+def _attach_text(data: Any, name: str, texts: tuple[str, ...]) -> None:
+    array = vtkCommonCore.vtkStringArray()
+    array.SetName(name)
+    for text in texts:
+        array.InsertNextValue(text)
+    data.GetFieldData().AddArray(array)
+
+
+def _declare(holder: Element, name: str, values: NDArray[Any]) -> None:
+    kind = values.dtype.name.title().replace("Ui", "UI")
+    width = str(values.shape[1] if values.ndim > 1 else 1)
+    SubElement(holder, "PDataArray", type=kind, Name=name, NumberOfComponents=width)
+
+
+def _extent(points: Box) -> list[int]:
+    return [end for low, high in zip(*points, strict=True) for end in (low, high - 1)]
+
+
+def _words(numbers: Any) -> str:
+    return " ".join(map(str, numbers))

@@ -1,0 +1,118 @@
+"""Streamlines, pathlines and FTLE through the hook."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from insitu_tune import InputError
+from insitu_tune.advection import Block, Result
+from insitu_tune.hooks import AdvectionHook
+from insitu_tune.runtime.cycle_log import read_cycle_log
+from tests.support.flows import along_x, sampled, share
+from tests.support.jobs import on_ranks
+from tests.support.results import listed, read_vtk
+
+SEED = [[0.1, 0.5, 0.5]]
+
+
+def _drift(speed):
+    return sampled(lambda x, y, z: (speed, 0, 0))
+
+
+def _tracers_on_a_mesh_that_is_cut_anew(comm, folder):
+    Result.gather = None  # nothing may be gathered
+    options = {"seeds": SEED, "step_size": 0.03, "log": folder / "log", "model": None}
+    with AdvectionHook(compute="pathlines", every=2, output=folder / "t.pvtp", **options) as hook:
+        for cycle in range(9):
+            time = cycle**2 / 40
+            result = hook(share(_drift(time).cut((2 + cycle // 4, 1, 1), 0), comm), cycle, time)
+            assert (result is None) == cycle % 2
+            for position in result.local.positions if result else ():
+                assert position[0] == pytest.approx(0.1 + time**2 / 2)
+    assert len(result.local) == (comm.rank == 0)  # x = 1.38 is in the third of four blocks
+
+
+@pytest.mark.mpi
+def test_tracers_live_on_where_they_are_and_are_tuned(tmp_path):
+    on_ranks(2, _tracers_on_a_mesh_that_is_cut_anew, tmp_path)
+    records = list(read_cycle_log(tmp_path / "log"))
+    assert [(r["name"], r["steps"]) for r in records] == [("pathlines", n) for n in (4, 10, 17, 24)]
+    assert read_vtk(tmp_path / "t_000008.pvtp").GetPoint(0) == pytest.approx((1.38, 0.5, 0.5))
+
+
+def test_a_window_of_pathlines_is_written_whole_and_a_restart_keeps_the_series(tmp_path):
+    options = {"compute": "pathlines", "seeds": SEED, "steps": 2, "record_every": 1, "window": 2}
+    for cycles in (range(7), range(4, 9)):
+        with AdvectionHook(output=tmp_path / "a & b.pvd", **options) as hook:
+            results = [hook(_drift(1).block(), cycle, cycle / 4) for cycle in cycles]
+    assert [bool(result) for result in results] == [False, False, True, False, True]
+    assert_allclose(results[-1].paths.times, np.linspace(1.5, 2, 5))
+    series = listed(tmp_path / "a & b.pvd")
+    assert list(series) == [0.5, 1.0, 1.5, 2.0]
+    assert read_vtk(series[2.0]).GetPoint(4) == pytest.approx((0.6, 0.5, 0.5))
+
+
+def test_without_a_time_the_steps_say_how_far_apart_cycles_are():
+    for time in (None, 0.0):
+        with AdvectionHook(compute="pathlines", seeds=SEED, steps=2, step_size=0.1) as hook:
+            ends = [hook(_drift(1).block(), time=time).local.positions[0, 0] for _ in range(3)]
+        assert_allclose(ends, [0.1, 0.3, 0.5])
+    with AdvectionHook(compute="pathlines", seeds=SEED, steps=2) as hook:
+        hook(_drift(1).block())
+        with pytest.raises(InputError, match="does not know the time between cycles"):
+            hook(_drift(1).block())
+
+
+def test_tracers_start_again_if_time_goes_back_or_the_grid_moves(caplog):
+    values = sampled(along_x).velocity
+    with AdvectionHook(compute="pathlines", seeds=SEED, steps=1, model=None) as hook:
+        ends = [
+            hook(Block(values, (left, 0, 0), 0.1), time=time).local.positions[0, 0]
+            for time, left in [(1, 0), (1.5, 0), (1.2, 0), (1.3, 0), (1.4, -0.5), (1.6, -0.5)]
+        ]
+    assert_allclose(ends, [0.1, 0.6, 0.1, 0.2, 0.1, 0.3])
+    assert [message.endswith("start again") for message in caplog.messages] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("window", "exponents"), [(None, [0, 0.1, 0.2, 0.3, 0.4]), (2, [0.1, 0.3])]
+)
+def test_ftle_of_each_frozen_field_or_over_a_window(tmp_path, window, exponents):
+    options = {"lattice": (4, 3, 2), "region": [[0.9, 0, 0], [1.1, 1, 1]], "window": window}
+    options |= {"output": tmp_path / "f.npz", "steps": 10, "step_size": 0.1}
+    with AdvectionHook(compute="ftle", **options) as hook:
+        grids = (sampled(lambda x, y, z, n=n: (n / 10 * (x - 1), 0, 0)) for n in range(5))
+        made = filter(None, [hook(grid.block()) for grid in grids])
+    assert_allclose([each.local.exponent.mean() for each in made], exponents, atol=1e-7)
+    assert np.load(tmp_path / "f_000004.npz")["frozen"] == (window is None)
+
+
+def test_streamlines_and_their_picture(tmp_path, kernel):
+    options = {"seeds": SEED, "steps": 3, "step_size": 0.08, "direction": "both", "kernel": kernel}
+    with AdvectionHook(output=tmp_path / "a.csv", plot=tmp_path / "a.png", **options) as hook:
+        hook(_drift(1).block())
+    table = np.genfromtxt(tmp_path / "a_000000.csv", delimiter=",", names=True)
+    assert_allclose(table["x"], 0.1 + 0.08 * np.arange(-1, 4), atol=1e-6)
+    assert_allclose(table["time"], table["x"] - 0.1, atol=1e-6)
+    assert (tmp_path / "a_000000.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"compute": "streaks"}, "compute must be"),
+        ({"compute": "ftle"}, "seeds is for compute = ends or"),
+        ({"window": 5}, "window is for compute = pathlines or ftle"),
+        ({"compute": "pathlines", "step_size": -1}, "only go forward"),
+        ({"compute": "pathlines", "kernel": "viskores"}, "one time level only"),
+        ({"compute": "pathlines", "steps": None, "step_size": None}, "steps or step_size"),
+        ({"step_size": None}, "needs step_size"),
+        ({"compute": "ftle", "seeds": None, "output": "f.csv"}, "must end in .npz or .vti"),
+        ({"compute": "ftle", "seeds": None, "lattice": "9x9"}, "count for each axis"),
+        ({"output": "{cycle}.pvd"}, "one file for all cycles"),
+        ({"plot": "a.jpg"}, "must end in .png"),
+    ],
+)
+def test_bad_options_are_refused_at_once(options, cause):
+    with pytest.raises(InputError, match=cause):
+        AdvectionHook(**{"seeds": SEED, "steps": 1, "step_size": 0.1} | options)
