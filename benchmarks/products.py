@@ -1,0 +1,54 @@
+"""Time paths, pathlines and FTLE beside end points, and measure their memory, on one rank."""
+
+import tracemalloc
+from collections.abc import Callable
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from benchmarks import cellular
+from insitu_tune.advection import Block, Domain, Seeds, advect, ftle
+
+_LATTICE, _STEPS = (40, 40, 40), 200
+
+
+def main() -> None:
+    line = np.linspace(0, 1, 128)
+    field, step_size = cellular.velocity(line), line[1] / 2
+    domain, later = (Domain([Block(field * scale, spacing=line[1])]) for scale in (1, 0.9))
+    seeds = Seeds.lattice(domain, _LATTICE, *(box := ((0.01,) * 3, (0.99,) * 3)))
+
+    def lines(**how: Any) -> Callable[[], Any]:
+        return lambda: advect(domain, seeds, _STEPS, step_size, **how)
+
+    runs = {
+        "end points": lines(),
+        "streamlines, every 10th step": lines(record_every=10),
+        "streamlines, every step": lines(record_every=1),
+        "end points, two time levels": lines(until=later),
+        "FTLE": lambda: ftle(domain, _LATTICE, _STEPS, step_size, low=box[0], high=box[1]),
+    }
+    times: dict[str, list[float]] = {name: [] for name in runs}
+    for _ in range(7):
+        for name, run in runs.items():
+            started = perf_counter()
+            run()
+            times[name].append(perf_counter() - started)
+    rows = []
+    for name, run in runs.items():
+        tracemalloc.start()
+        paths = getattr(run(), "paths", None)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        count, unit = (len(paths.times), "point") if paths else (len(seeds.ids), "particle")
+        ratio = median(times[name]) / median(times["end points"])
+        rows.append(
+            [name, f"{median(times[name]):.2f} ({ratio:.2f})", f"{peak / count:.0f} a {unit}"]
+        )
+    cellular.print_table(["", "Seconds (times end points)", "Peak bytes"], rows)
+
+
+if __name__ == "__main__":
+    main()
