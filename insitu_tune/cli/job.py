@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import io
 import os
-import signal
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from typing import TYPE_CHECKING, NoReturn
 
 from insitu_tune.cli import launchers, signals
@@ -54,16 +52,6 @@ def join_or_stay_alone(ranks: int | None, command: str | None) -> Intracomm | No
         raise InputError("with --command, put the launcher in the template, not before insitu-tune")
     signals.end_by_exception()
     return None
-
-
-@contextmanager
-def ended_by_interrupt() -> Iterator[None]:
-    """Let Ctrl-C end the process at once: Python would wait for compiled code to return."""
-    usual = signal.signal(signal.SIGINT, signal.SIG_DFL)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
 
 
 def print_once() -> None:

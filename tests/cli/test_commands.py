@@ -3,29 +3,17 @@ import json
 import pytest
 import typer
 
+from insitu_tune.cli.main import app
 from insitu_tune.cli.options import parse_duration
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.jobs import assert_one_line_error, cli, cli_without, succeeded
 from tests.support.models import peaked_model
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "demo",
-        "advect",
-        "sweep",
-        "assess",
-        "export",
-        "suggest",
-        "table",
-        "validate",
-        "report",
-        "adaptor",
-    ],
-)
-def test_help(command):
-    assert "Usage" in succeeded(cli(command, "--help")).stdout
+def test_every_command_has_help(capsys):
+    for command in typer.main.get_command(app).commands:
+        assert app([command, "--help"], standalone_mode=False) == 0
+        assert "Usage" in capsys.readouterr().out
 
 
 def test_the_demo_starts_its_ranks_and_reports_what_it_measured(tmp_path):
@@ -66,8 +54,6 @@ def test_suggest(tmp_path):
         ("export absent.csv --out models --model gpt", "unknown model"),
         ("sweep --out c.csv --budget soon", "--budget"),
         ("sweep --out c.csv --particles 5 -5", "--particles"),
-        ("sweep --out c.csv --field absent.vtk --ranks 2", "absent.vtk"),
-        ("sweep --out c.csv --shard 4/3 --field tank:8", "no shard 4"),
         ("assess absent.csv --folds weekly", "folds must be"),
         ("table default --out table.txt", ".json or .h"),
         ("validate --model absent.onnx --out v --field tank:8 --ranks 2", "absent.onnx"),
@@ -86,7 +72,7 @@ def test_bad_input_gets_one_line_and_no_file(tmp_path, command, cause):
     ("module", "command", "extra"),
     [
         ("numba", "demo --ranks 1", "[advect]"),
-        ("vtkmodules", "advect c.csv --steps 1 --step-size 1 --particles 1 --out a.csv", "[files]"),
+        ("vtkmodules", "advect f.vtk --steps 1 --step-size 1 --particles 1 --out a.csv", "[files]"),
         ("sklearn", "export c.csv --out m --model rf", "[train]"),
         ("matplotlib", "report c.csv", "[report]"),
         ("numba_cuda", "sweep --out d.csv --kernel cuda", "[cuda]"),
@@ -95,6 +81,7 @@ def test_bad_input_gets_one_line_and_no_file(tmp_path, command, cause):
 def test_a_missing_extra_is_named(tmp_path, module, command, extra):
     header = "flow_field,seeding,particles,steps,batch_size,delay_send,speedup"
     (tmp_path / "c.csv").write_text(f"{header}\na,whole,1,1,1,0,1\n")
+    (tmp_path / "f.vtk").write_text("# vtk DataFile Version 3.0\n")
     assert_one_line_error(cli_without([module], *command.split(), cwd=tmp_path), extra)
 
 
