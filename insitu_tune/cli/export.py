@@ -7,7 +7,7 @@ import typer
 
 from insitu_tune.cli import options
 from insitu_tune.cli.console import note
-from insitu_tune.training.catalogue import TECHNIQUES
+from insitu_tune.training.catalogue import describe_names
 from insitu_tune.training.export import MODEL_NAMES, export_models
 
 
@@ -16,10 +16,7 @@ def export(
     out: Annotated[Path, typer.Option(help="The folder for NAME.onnx.")],
     model: Annotated[
         list[str] | None,
-        typer.Option(
-            help=f"{', '.join(TECHNIQUES)}, each also with -agnostic or -sensitive; wide; "
-            f"or all, for the paper's 14. Repeatable. Default: {' and '.join(MODEL_NAMES)}."
-        ),
+        typer.Option(help=f"{describe_names()}. Repeatable. Default: {' and '.join(MODEL_NAMES)}."),
     ] = None,
     seed: options.Seed = 0,
 ) -> None:

@@ -7,16 +7,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from insitu_tune.core.atomic import check_writable, write_text
-from insitu_tune.core.errors import InputError, describe
+from insitu_tune.core.errors import CorpusError, InputError, describe
 from insitu_tune.reports.of_corpus import corpus_sections
 from insitu_tune.reports.of_log import log_sections
 from insitu_tune.reports.of_results import assessment_section, unjudged_section, validation_section
 from insitu_tune.reports.page import Section, render
-from insitu_tune.runtime.cycle_log import is_cycle_log, read_cycle_log
-from insitu_tune.runtime.history import cycles_of
+from insitu_tune.runtime.cycle_log import is_cycle_log
 from insitu_tune.training import assess, verdict
 from insitu_tune.training.corpus import read_corpus
+from insitu_tune.training.logged_runs import logged_cycles
 from insitu_tune.training.validation import RUNS, made_by_validation
 
 _RESULTS = {
@@ -43,7 +45,7 @@ def write_report(sources: Sequence[Path], out: Path) -> None:
         else:
             logs.append(path)
     if logs:
-        sections += log_sections([c for log in logs for c in cycles_of(read_cycle_log(log))])
+        sections += log_sections([c for log in logs for c in logged_cycles(log)])
     if corpora:
         sections += corpus_sections(read_corpus(corpora))
     names = ", ".join(os.path.basename(os.path.abspath(source)) for source in sources)
@@ -61,10 +63,11 @@ def _files(source: Path) -> list[Path]:
 
 def _unjudged(source: Path) -> list[Section]:
     """A validation that was stopped has left its runs, but no verdict."""
-    if not os.path.isfile(source / RUNS) or any(source.glob("validation*.json")):
-        return []
-    runs = list(filter(made_by_validation, read_corpus([source / RUNS]).runs))
-    return [unjudged_section(runs)] if runs else []
+    if source.is_dir() and not any(source.glob("validation*.json")):
+        with suppress(CorpusError):  # absent, or some other file of that name
+            if runs := list(filter(made_by_validation, read_corpus([source / RUNS]).runs)):
+                return [unjudged_section(runs)]
+    return []
 
 
 def _stem(path: Path) -> str:
@@ -78,7 +81,7 @@ def _results(path: Path) -> dict[str, Any] | None:
         if b'"kind"' not in first and first.strip(b"\xef\xbb\xbf \r\n") != b"{":
             return None
         content = first + file.read()
-    with suppress(ValueError):
+    with suppress(RecursionError, ValueError):
         results: dict[str, Any] = json.loads(content)
         if str(results.get("kind")) in _RESULTS:
             return results
@@ -92,6 +95,7 @@ def _section(results: dict[str, Any], path: Path) -> Section:
     if results.get("format") != version:
         raise InputError(f"{path} has format {results.get('format')}; this release reads {version}")
     try:
-        return make_section(results)
+        with np.errstate(over="raise"):
+            return make_section(results)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged ({describe(error)})") from error

@@ -25,7 +25,7 @@ _TRAINERS = {
     "knn": "classical.NearestNeighbours",
     "wide": "wide.Wide",
 }
-TECHNIQUES = tuple(name for name in _TRAINERS if name != "wide")
+TECHNIQUES = ("nn-a", "nn-b", "nn-c", "linear", "rf", "svm", "knn")  # the paper's
 KINDS = ("agnostic", "sensitive")
 
 
@@ -60,23 +60,27 @@ class Recipe(NamedTuple):
 
 
 PAPER = {f"{name}-{kind}": Recipe(name, kind) for kind in KINDS for name in TECHNIQUES}
-# A bare name is the kind in which the paper found the technique best, or else agnostic.
-_BARE = {name: Recipe(name, "sensitive" if name == "rf" else "agnostic") for name in _TRAINERS}
+
+
+def describe_names() -> str:
+    """The names that `find_recipes` takes, for a message."""
+    names = ", ".join(name for name in _TRAINERS if name != "wide")
+    return f"{names}, each also with -agnostic or -sensitive; wide; and all, for the paper's 14"
 
 
 def find_recipes(names: Iterable[str]) -> dict[str, Recipe]:
     """Look up names such as "nn-c" and "svm-sensitive". "all" is the paper's 14."""
     found: dict[str, Recipe] = {}
     for name in (name.strip().lower() for name in names):
+        technique, _, kind = name.rpartition("-")
         if name == "all":
             found |= PAPER
-        elif recipe := _BARE.get(name) or PAPER.get(name):
-            found[name] = recipe
+        elif name in _TRAINERS:  # the kind in which the paper found it best, or else agnostic
+            found[name] = Recipe(name, "sensitive" if name == "rf" else "agnostic")
+        elif technique in _TRAINERS and technique != "wide" and kind in KINDS:
+            found[name] = Recipe(technique, kind)
         else:
-            raise InputError(
-                f"unknown model {name!r}; the models are {', '.join(TECHNIQUES)}, each also with "
-                "-agnostic or -sensitive; wide; and all, for the paper's 14"
-            )
+            raise InputError(f"unknown model {name!r}; the models are {describe_names()}")
     return found
 
 

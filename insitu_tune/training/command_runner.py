@@ -20,7 +20,7 @@ from insitu_tune.core.machine import machine
 from insitu_tune.core.values import Settings, Workload
 from insitu_tune.files.table import Numbers
 from insitu_tune.training.runner import Shared, Timed
-from insitu_tune.training.runs import MEASURES, Setup
+from insitu_tune.training.runs import MEASURES, Setup, is_credible
 from insitu_tune.training.template import Template
 
 _REPORT = re.compile(
@@ -74,7 +74,7 @@ class CommandRunner:
                 raise ProgramError(f"`{shlex.join(words)}` {how}{': ' * bool(said)}{said}")
             measures = _reported(out)
         seconds = measures.pop("seconds", None)
-        if seconds is not None and not 0 < seconds < math.inf:
+        if seconds is not None and not is_credible(seconds):
             raise ProgramError(f"`{shlex.join(words)}` printed a time of {seconds} seconds")
         if self._prints_time not in (None, seconds is not None):
             raise ProgramError(f"`{shlex.join(words)}` prints its time in some runs only")

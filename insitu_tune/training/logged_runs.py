@@ -12,13 +12,23 @@ from insitu_tune.runtime.cycle_log import read_cycle_log
 from insitu_tune.runtime.history import Cycle, cycles_of
 from insitu_tune.runtime.similar import hook_of
 from insitu_tune.runtime.speedups import measured_speedups
-from insitu_tune.training.runs import Run, Setup
+from insitu_tune.training.runs import Run, Setup, is_credible
 
 _CYCLES_A_RUN = 100
 _UNCOMPARED = (
     "they were a warm-up, or no like cycle near them had the default settings and their values "
     "of any declared knobs, which no model reads"
 )
+
+
+def logged_cycles(path: Path) -> list[Cycle]:
+    """Read a log. A cycle with a figure that cannot have been measured counts as failed."""
+    cycles = []
+    for cycle in cycles_of(read_cycle_log(path)):
+        figures = cycle.seconds, cycle.work, cycle.predicted_speedup, cycle.decision_seconds
+        credible = all(map(is_credible, filter(None, figures)))
+        cycles.append(cycle if credible else cycle._replace(seconds=None))
+    return cycles
 
 
 def logged_runs(path: Path, notes: list[str]) -> list[Run]:
@@ -29,7 +39,7 @@ def logged_runs(path: Path, notes: list[str]) -> list[Run]:
     cost the training nothing.
     """
     try:
-        cycles = list(cycles_of(read_cycle_log(path)))
+        cycles = logged_cycles(path)
     except LogError as error:
         raise CorpusError(str(error)) from error
     # No model reads declared knobs, so only cycles that agree in those are compared.

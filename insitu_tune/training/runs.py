@@ -8,6 +8,11 @@ from insitu_tune.core.values import Settings, Workload
 MEASURES = ("imbalance", "comm_seconds", "messages", "messages_per_launch")
 
 
+def is_credible(value: float) -> bool:
+    """Whether it could be a time, a speedup or an amount of work. Others overflow the sums."""
+    return 1e-30 <= value <= 1e30
+
+
 class Setup(NamedTuple):
     """What, besides the workload and the run id, makes two timings comparable."""
 

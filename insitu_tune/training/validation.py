@@ -25,7 +25,7 @@ from insitu_tune.training.runs import Run, Setup
 from insitu_tune.training.samples import paper_samples, rank_seconds, workload_key
 from insitu_tune.training.verdict import Contender, Outcome, Training, judge
 
-RUNS, VERDICT = "runs.csv", "validation.json"
+RUNS = "runs.csv"
 _PAPER_PARTICLES = tuple(10**power for power in range(3, 9))
 _PAPER_STEPS = (100, 1_000, 10_000)
 _PARTICLES = (100, 300, 1_000, 3_000, 10_000, 30_000)  # on two ranks of CPUs
@@ -71,7 +71,7 @@ class Validation:
         grid: bool = True,
         cut_off: float = CUT_OFF,
     ) -> None:
-        self._runner, self._path = runner, out / VERDICT
+        self._runner, self._path = runner, out / "validation.json"
         self._paper_sizes, self._grid = paper_sizes, grid
         self._setup = next(iter(runner.setups.values()))
         own = (_PAPER_PARTICLES, _PAPER_STEPS) if paper_sizes else _scaled_counts(self._setup)

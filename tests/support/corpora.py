@@ -1,7 +1,11 @@
-"""A corpus whose truth is known."""
+"""Timings whose truth is known."""
 
 import itertools
 import math
+import random
+
+from insitu_tune.training.runner import Timed
+from insitu_tune.training.runs import Setup
 
 HEADER = "flow_field,seeding,particles,steps,batch_size,delay_send,speedup,ranks,kernel\n"
 
@@ -17,3 +21,25 @@ def peaked_corpus(path):
         rows.append(f"{field},{seeding},{particles},{steps},{2**power},{delay},{speedup},2,cpu\n")
     path.write_text(HEADER + "".join(rows))
     return path
+
+
+class NoisyRunner:
+    """A runner for which all settings are equal."""
+
+    variables = frozenset(
+        {"flow_field", "seeding", "particles", "steps", "batch_size", "delay_send"}
+    )
+
+    def __init__(self, ranks=2, fields="abc"):
+        self.setups = dict.fromkeys(fields, Setup("m", ranks, "cpu"))
+        self._random = random.Random(0)
+
+    def on_leader(self, action):
+        return action()
+
+    def prepare(self, workload, limit):
+        return 0.0
+
+    def time(self, settings, limit):
+        seconds = self._random.lognormvariate(0, 0.1)
+        return Timed(seconds, seconds, {})

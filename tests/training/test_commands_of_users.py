@@ -12,6 +12,7 @@ import pytest
 from insitu_tune import InputError, Settings, Workload
 from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.plan import trial_settings
+from insitu_tune.training.runner import open_runner
 from insitu_tune.training.template import Template
 from tests.support.jobs import (
     PROGRAM,
@@ -44,6 +45,11 @@ def test_placeholders_are_filled_after_the_words_are_split():
     ]:
         with pytest.raises(InputError, match=cause):
             Template(text)
+
+
+def test_the_engines_flags_are_refused_with_a_command():
+    with pytest.raises(InputError, match="--spacing is for our engine"):
+        open_runner(command=COMMAND, spacing=(1, 2))
 
 
 def test_the_programs_own_time_counts_and_no_mpi_is_started(tmp_path):

@@ -77,25 +77,27 @@ def test_an_export_that_differs_is_not_written(corpus, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+_SUGGEST = """
+import sys, onnxruntime
+from insitu_tune.cli.main import app
+flags = "--particles 5000 --steps 2000 --seeding region --flow-field a".split()
+for model in sys.argv[1:]:
+    app(["suggest", "--model", model, *flags], standalone_mode=False)
+print(onnxruntime.__version__)
+"""
+
+
 def test_an_onnxruntime_two_years_older_loads_them(exported):
     if not (folder := os.environ.get("INSITU_TUNE_TEST_OLD_ONNXRUNTIME")):
         pytest.skip("INSITU_TUNE_TEST_OLD_ONNXRUNTIME does not name a folder that holds one")
-    env = {"PYTHONPATH": folder}
-    code = "import onnxruntime; print(onnxruntime.__version__)"
-    assert run([sys.executable, "-c", code], env).stdout.startswith("1.20.")
-    for model in (*(exported[n] for n in exported if "agnostic" not in n), "default"):
-        flags = [
-            "--particles",
-            "5000",
-            "--steps",
-            "2000",
-            "--seeding",
-            "region",
-            "--flow-field",
-            "a",
-        ]
-        old, new = (succeeded(cli("suggest", "--model", model, *flags, env=e)) for e in (env, None))
-        assert old.stdout == new.stdout
+    models = [*(exported[name] for name in exported if "agnostic" not in name), "default"]
+    old, new = (
+        succeeded(run([sys.executable, "-c", _SUGGEST, *models], env)).stdout.splitlines()
+        for env in ({"PYTHONPATH": folder}, None)
+    )
+    assert old.pop().startswith("1.20.")
+    assert old == new[:-1]
+    assert len(old) >= len(models)
 
 
 def test_the_shipped_model_comes_from_the_shipped_corpus():

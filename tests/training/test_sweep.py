@@ -1,21 +1,19 @@
 import itertools
-import signal
-import time
 from collections import Counter
 
 import numpy as np
 import pytest
 
-from insitu_tune import Settings, Workload
+from insitu_tune import InputError, Settings, Workload
+from insitu_tune.cli.main import app
 from insitu_tune.training import bench, engine_runner, sweep
 from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.plan import plan_visits, plan_workloads, shard_of, trial_settings
 from insitu_tune.training.runner import open_runner
 from insitu_tune.training.samples import paper_samples
-from tests.support.jobs import PROGRAM, cli, on_ranks, started, succeeded
+from tests.support.corpora import NoisyRunner
+from tests.support.jobs import on_ranks
 
-SMALL = ["--field", "tank:12", "tokamak:12", "--particles", "50", "2e2", "--steps", "40"]
-GRID_ONLY = ["--gaps", "0", "--launch-trials", "0"]
 ALL = {"batch_size", "delay_send", "launch_size"}
 
 
@@ -37,34 +35,66 @@ def test_every_count_that_the_user_gives_is_planned():
     assert {w.steps for w in plan_workloads("f", steps=[10**8])} == {10**8}
 
 
-def test_trials_are_interleaved_with_default_runs(tmp_path):
-    out = tmp_path / "corpus.csv"
-    done = succeeded(
-        cli("sweep", *SMALL, *GRID_ONLY, "--trials", "6", "--ranks", "2", "--out", out)
-    )
-    assert done.stdout == f"{out}: 72 runs added; 48 of 48 trials done\n"
-    runs = read_corpus([out]).runs
+def _command(line):
+    app(line.split(), standalone_mode=False)
+
+
+def test_trials_are_interleaved_with_default_runs(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    what = "--field tank:12 --field tokamak:12 --particles 50 --particles 2e2 --steps 40"
+    _command(f"sweep {what} --gaps 0 --launch-trials 0 --trials 6 --cut-off 1e6 --out c.csv")
+    assert capsys.readouterr().out == "c.csv: 72 runs added; 48 of 48 trials done\n"
+    runs = read_corpus([tmp_path / "c.csv"]).runs
     assert "".join("D" if run.settings == Settings() else "t" for run in runs) == "DtttDtttD" * 8
-    assert {run.setup[1:4] for run in runs} == {(2, "cpu", "12x12x12")}
+    assert {run.setup[1:4] for run in runs} == {(1, "cpu", "12x12x12")}
     assert len(paper_samples(runs).runs) == 48
-    again = succeeded(cli("sweep", *SMALL, *GRID_ONLY, "--trials", "6", "--out", out, ranks=2))
-    assert "0 runs added" in again.stdout
 
 
-def test_a_killed_sweep_goes_on_where_it_was(tmp_path):
-    out, flags = tmp_path / "corpus.csv", [*SMALL, "--trials", "120", "--out"]
-    with started([*PROGRAM, "sweep", *flags, out]) as process:
-        while process.poll() is None and not (out.exists() and out.stat().st_size > 5000):
-            time.sleep(0.002)
-        process.send_signal(signal.SIGKILL)
-    before = out.read_bytes()
-    assert sum(_trials(out).values()) < 1400
-    out.write_bytes(before + b"tank,whole,50,4")
-    succeeded(cli("sweep", *flags, out))
-    succeeded(cli("sweep", *flags, tmp_path / "unbroken.csv"))
-    assert out.read_bytes().startswith(before)
-    assert _trials(out) == _trials(tmp_path / "unbroken.csv")
+@pytest.mark.parametrize("command", ["sweep --out runs.csv", "validate --model nn-c --out ."])
+def test_a_file_is_read_as_its_flags_say(tmp_path, monkeypatch, command):
+    """The second time step is twice as fast as the first."""
+    monkeypatch.chdir(tmp_path)
+    field = np.zeros((2, 3, 4, 5, 6))
+    field[0, 0], field[1, 0] = 1, 2
+    np.save("f.npy", field)
+    what = "--field f.npy --axes tczyx --origin -1,0,0 --particles 5 --steps 2 --seeding whole"
+    for flags in ("--time 0", "--time -1", "--time 0 --spacing 4,4,4"):
+        _command(f"{command} {what} {flags}")
+    setups = list(dict.fromkeys(run.setup for run in read_corpus([tmp_path / "runs.csv"]).runs))
+    assert [setup.step_size for setup in setups] == [0.5, 0.25, 2]
+    assert len({setup.grid for setup in setups}) == 3
+    assert all(setup.grid.startswith("6x5x4 ") for setup in setups)
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("sweep --field tank:8 --particles 10 --particles 1e15", r"would need about \d"),
+        ("validate --model nn-c --field tank:8 --particles 1e15", r"would need about \d"),
+        ("sweep --field tank:8 --shard 4/3", "no shard 4"),
+        ("sweep --field absent.vtk --array u", "absent.vtk"),
+        ("sweep --field tank:8 --axes zyxc", "no field is a file"),
+    ],
+)
+def test_what_cannot_be_timed_is_refused_at_the_start(tmp_path, command, cause):
+    with pytest.raises(InputError, match=cause):
+        _command(f"{command} --out {tmp_path}/out")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_sweep_that_was_cut_short_goes_on_where_it_was(tmp_path):
+    def run():
+        return sweep.Sweep(out, runner=NoisyRunner(), particles=[50, 200], steps=[40]).run()
+
+    out = tmp_path / "corpus.csv"
+    planned = run().planned
+    unbroken, before = _trials(out), out.read_bytes()[:5000]
+    out.write_bytes(before)
+    assert run().done == planned
+    assert out.read_bytes().startswith(before[: before.rfind(b"\n")])
+    assert _trials(out) == unbroken
     assert not any("no default" in note for note in paper_samples(read_corpus([out]).runs).notes)
+    assert run().rows_written == 0
 
 
 def test_it_keeps_to_its_budget(tmp_path, monkeypatch):

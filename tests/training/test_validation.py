@@ -1,39 +1,18 @@
-import json
-import random
+import re
 
 import pytest
 
-from insitu_tune.training.corpus import Setup
+from insitu_tune.reports.report import write_report
+from insitu_tune.training import bench
 from insitu_tune.training.runner import Timed
+from insitu_tune.training.sweep import Sweep
 from insitu_tune.training.validation import Validation
-from tests.support.jobs import cli, succeeded
+from tests.support.corpora import NoisyRunner
 from tests.support.models import peaked_model
 
 
-class _Noise:
-    """A runner for which all settings are equal."""
-
-    variables = frozenset(
-        {"flow_field", "seeding", "particles", "steps", "batch_size", "delay_send"}
-    )
-
-    def __init__(self, ranks=2):
-        self.setups = dict.fromkeys("abc", Setup("m", ranks, "cpu"))
-        self._random = random.Random(0)
-
-    def on_leader(self, action):
-        return action()
-
-    def prepare(self, workload, limit):
-        return 0.0
-
-    def time(self, settings, limit):
-        seconds = self._random.lognormvariate(0, 0.1)
-        return Timed(seconds, seconds, {})
-
-
 def test_luck_in_the_grid_does_not_pass_for_an_attainable_speedup(tmp_path):
-    verdict = Validation(_Noise(), tmp_path, [str(peaked_model(tmp_path / "m.onnx"))]).run()
+    verdict = Validation(NoisyRunner(), tmp_path, [str(peaked_model(tmp_path / "m.onnx"))]).run()
     assert len(verdict["workloads"]) == 108
     value, low, high = verdict["attainable"]["all_settings"]["aggregated_speedup"]
     assert 0.97 < low < value < high < 1.03
@@ -43,16 +22,43 @@ def test_luck_in_the_grid_does_not_pass_for_an_attainable_speedup(tmp_path):
 @pytest.mark.parametrize(("ranks", "paper", "most"), [(64, False, 3e6), (2, True, 1e8)])
 def test_the_workloads_are_scaled_to_the_ranks_or_are_the_papers(tmp_path, ranks, paper, most):
     options = {"paper_sizes": paper, "grid": False, "repeats": 1}
-    verdict = Validation(_Noise(ranks), tmp_path, ["nn-c"], **options).run()
+    verdict = Validation(NoisyRunner(ranks), tmp_path, ["nn-c"], **options).run()
     assert max(workload["particles"] for workload in verdict["workloads"]) == most
     assert (verdict["thresholds"] == [5, 10, 60]) == paper
 
 
-@pytest.mark.mpi
-def test_the_engine_is_validated_on_two_ranks(tmp_path):
-    what = ["--field", "tokamak:12", "--particles", "200", "--steps", "20", "--repeats", "3"]
-    done = succeeded(cli("validate", "--model", "nn-c", "wide", *what, "--out", tmp_path, ranks=2))
-    assert done.stdout.startswith("2 of 2 workloads")
-    assert done.stdout.count("Break-even") == 1
-    verdict = json.loads((tmp_path / "validation.json").read_text())
-    assert (verdict["setup"]["ranks"], len(verdict["contenders"])) == (2, 5)
+class _Slow(NoisyRunner):
+    """A program, which has no estimate of its time. A run takes a second for each step."""
+
+    clock = 0.0
+
+    def prepare(self, workload, limit):
+        self._seconds = workload.steps
+        return 0.0
+
+    def time(self, settings, limit):
+        self.clock += (seconds := min(self._seconds, limit))
+        return Timed(seconds, seconds, {}, cut_off=seconds == limit)
+
+
+def test_a_programs_workload_that_outlasts_the_budget_is_passed_over(tmp_path, monkeypatch):
+    runner, what = _Slow(), {"particles": [10], "steps": [1, 10**4]}
+    monkeypatch.setattr(bench, "perf_counter", lambda: runner.clock)
+    verdict = Validation(runner, tmp_path, ["nn-c"], grid=False, **what).run(budget=1_000)
+    assert [workload["steps"] for workload in verdict["workloads"]] == [1] * 6
+    progress = Sweep(tmp_path / "c.csv", runner=runner, trials=2, gaps=0, **what).run(1_000)
+    assert (progress.done, progress.planned, progress.passed_over) == (12, 24, 6)
+    assert runner.clock < 2_000
+
+
+def test_the_report_says_that_a_validation_is_unfinished(tmp_path, monkeypatch):
+    def report():
+        write_report([tmp_path], tmp_path / "report.html")
+        return (tmp_path / "report.html").read_text()
+
+    runner, what = _Slow(fields="a"), {"particles": [10], "steps": [1, 10**4], "repeats": 1}
+    monkeypatch.setattr(bench, "perf_counter", lambda: runner.clock)
+    Validation(runner, tmp_path, ["nn-c"], grid=False, **what).run(budget=100)
+    assert "is unfinished: the figures leave out" in report()
+    (tmp_path / "validation.json").unlink()  # as after a kill
+    assert re.search(r"is unfinished and has no figures: .* of 2 workload", report())
