@@ -81,6 +81,7 @@ LAUNCHERS: dict[str, Callable[[Job, str | None], list[object]]] = {
 }
 # Flux comes first, since an instance of it may run inside the others' allocations.
 _ALLOCATIONS = {"flux": "FLUX_URI", "jsrun": "LSB_JOBID", "srun": "SLURM_JOB_ID"}
+_SALLOC_SHELL = str(0xFFFFFFFA)  # Slurm's number for that step, which holds no cores
 
 
 def find_launcher() -> str:
@@ -120,6 +121,10 @@ def become(words: Sequence[str]) -> NoReturn:
     """Replace this process, so that signals and the exit status need no passing on."""
     if (path := shutil.which(words[0])) is None:
         raise _not_found(words[0])
+    # The shell of `srun --pty` holds the job's cores, so a step from it, as an mpiexec makes too,
+    # would wait for them for ever.
+    if "SLURM_PTY_PORT" in os.environ and os.environ.get("SLURM_STEP_ID") != _SALLOC_SHELL:
+        os.environ.setdefault("SLURM_OVERLAP", "1")
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     os.execv(path, list(words))

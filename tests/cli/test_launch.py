@@ -185,10 +185,24 @@ def test_the_launcher_of_another_mpi_is_named_once_and_nothing_runs(tmp_path):
     assert not os.listdir(tmp_path)
 
 
-def test_under_a_real_slurm(tmp_path):
+def _beside_slurm(tmp_path, *command):
     if not (shutil.which("slurmctld") and shutil.which("ip") and os.geteuid() == 0):
         pytest.skip("it needs slurmctld, slurmd, srun and ip, and root for a network namespace")
     (state := tmp_path / "slurm").mkdir()
+    apart = ["unshare", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc", "bash"]
+    return run([*apart, ROOT / "tests/support/slurm.sh", state, *command], cwd=tmp_path)
+
+
+def test_ranks_start_from_the_shell_of_an_interactive_step(tmp_path):
+    shell = shlex.split("srun -n 1 -c 4 --mpi=pmi2 --pty")
+    on_terminal = "import os, pty, sys; os.dup2(os.pipe()[0], 0); pty.spawn(sys.argv[1:])"
+    command = [sys.executable, "-c", on_terminal, *shell, *PROGRAM, *ADVECT, "--ranks", "2"]
+    done = _beside_slurm(tmp_path, *command)
+    assert (tmp_path / "a.csv").exists(), done.stdout
+    assert [record["ranks"] for record in read_cycle_log(tmp_path / "log")] == [2]
+
+
+def test_under_a_real_slurm(tmp_path):
     start = shlex.join(
         [*PROGRAM, "launch", "--ranks", "2", "--nodes", "1", "--cores-per-rank", "2"]
     )
@@ -198,8 +212,7 @@ def test_under_a_real_slurm(tmp_path):
         {start} -- sh -c 'exit 7' 2> /dev/null; echo $?
         {start} --launcher-arg=--mpi=none -- {shlex.join([*PROGRAM, *ADVECT])}
     """
-    apart = ["unshare", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc", "bash"]
-    done = run([*apart, ROOT / "tests/support/slurm.sh", state, "sh", "-c", script], cwd=tmp_path)
+    done = _beside_slurm(tmp_path, "sh", "-c", script)
     assert list(map(json.loads, done.stdout.splitlines())) == [AWKWARD, AWKWARD, 7], done.stderr
     assert [record["ranks"] for record in read_cycle_log(tmp_path / "log")] == [2]
     assert_one_line_error(done, "srun started 2", "world of one", "--mpi=pmi2")
