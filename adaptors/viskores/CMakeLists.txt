@@ -13,6 +13,8 @@ else()
   find_package(VTKm QUIET)
   if(NOT VTKm_FOUND)
     message(FATAL_ERROR "Neither Viskores 1.x nor VTK-m 2.x was found; give its folder as --prefix.")
+  elseif(VTKm_VERSION VERSION_LESS 2.1) # whose advection worklet takes other arguments
+    message(FATAL_ERROR "VTK-m ${VTKm_VERSION} is too old; use 2.1 or newer, or Viskores.")
   endif()
   set(toolkit vtkm)
 endif()

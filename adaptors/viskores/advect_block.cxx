@@ -4,6 +4,7 @@
 #include "whole_steps.h"
 
 #include <cstdint>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <vector>
@@ -17,6 +18,7 @@ struct Block
   tk::cont::DeviceAdapterId Device;
   Frame Place;
   Stepper Steps;
+  std::shared_ptr<void> Stack;
 };
 
 namespace
@@ -60,6 +62,20 @@ tk::cont::DeviceAdapterId FindDevice(const std::string& name)
     if (CanRunOn(tk::cont::make_DeviceAdapterId(each)))
       usable += std::string(usable.empty() ? "" : ", ") + each;
   throw std::runtime_error("it cannot run on the device '" + name + "' here, only on: " + usable);
+}
+
+// On CUDA the toolkit runs its worklet with a larger stack, lest it silently give wrong values.
+// Changing the size is slow, so all open blocks share one change.
+std::shared_ptr<void> EnlargeStack(tk::cont::DeviceAdapterId device)
+{
+  static std::weak_ptr<void> current;
+  std::shared_ptr<void> stack = current.lock();
+#ifdef __CUDACC__
+  if (!stack && device == tk::cont::DeviceAdapterTagCuda{})
+    current = stack = std::make_shared<tk::cont::cuda::internal::ScopedCudaStackSize>(16 * 1024);
+#endif
+  (void)device;
+  return stack;
 }
 
 tk::cont::DataSet MakeGrid(const std::int64_t* shape, const double* const* coords, bool even)
@@ -125,7 +141,9 @@ EXPORTED const char* insitu_tune_open_block(int device,
       FiniteEvaluator evaluator;
       evaluator.Stock = { MakeGrid(shape, coords, even), FiniteEvaluator::Field(values) };
       const auto row = [&](int n) { return tk::Vec3f_64(frame[n], frame[n + 1], frame[n + 2]); };
-      *block = new Block{ id, { row(0), row(3), row(6) }, Block::Stepper(evaluator, step_size) };
+      *block = new Block{
+        id, { row(0), row(3), row(6) }, Block::Stepper(evaluator, step_size), EnlargeStack(id)
+      };
     });
 }
 
