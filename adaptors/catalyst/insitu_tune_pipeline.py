@@ -36,7 +36,7 @@ class _Channel:
         if self._producer is None:
             return False
         before, self._stamp = self._stamp, self._producer.GetClientSideObject().GetMTime()
-        return before != self._stamp
+        return bool(before != self._stamp)
 
     def read(self, info: Any) -> tuple[Any, int, float]:
         """Return the mesh, the cycle and the time. Collective."""
