@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from time import perf_counter
 from typing import TYPE_CHECKING
@@ -16,7 +16,7 @@ from insitu_tune.advection.course import Course
 from insitu_tune.advection.course import checked_step_size as checked_step_size
 from insitu_tune.advection.domain import Domain
 from insitu_tune.advection.exchange import Exchange
-from insitu_tune.advection.kernels import Integration, Level, find_kernel
+from insitu_tune.advection.kernels import Integration, Kernel, Level, find_kernel
 from insitu_tune.advection.memory import BYTES_UNDER_WAY
 from insitu_tune.advection.paths import Paths
 from insitu_tune.advection.pod import PodLoop
@@ -82,7 +82,7 @@ def advect(
         if time_limit is not None and not (isinstance(time_limit, int | float) and time_limit > 0):
             raise InputError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
         deadline = math.inf if time_limit is None else started + time_limit
-        find_kernel(kernel, unsteady)
+        make_kernel = find_kernel(kernel, unsteady)
     agreed = *course, kernel, isinstance(until, Domain)
     if differ(*extremes(channel, crc32(repr(agreed).encode()))):
         raise InputError(
@@ -97,7 +97,7 @@ def advect(
 
     def run(step_size: float) -> Result:
         integration = Integration(course.steps, step_size, course.record_every, later)
-        return _run(domain, share, integration, kernel, settings or Settings(), deadline)
+        return _run(domain, share, integration, make_kernel, settings or Settings(), deadline)
 
     results = [run(size) for size in course.step_sizes]
     return _both(*results) if len(results) > 1 else results[0]
@@ -107,7 +107,7 @@ def _run(
     domain: Domain,
     share: Share,
     integration: Integration,
-    kernel: str,
+    make_kernel: Callable[[Domain, Integration], Kernel],
     settings: Settings,
     deadline: float,
 ) -> Result:
@@ -116,7 +116,7 @@ def _run(
         with together(channel):
             release = Release(domain.tables, share, channel.rank)
             check_fits(release.count * BYTES_UNDER_WAY, f"{release.count:,} particles")
-            running = stack.enter_context(closing(find_kernel(kernel)(domain, integration)))
+            running = stack.enter_context(closing(make_kernel(domain, integration)))
         exchange = Exchange(channel, domain.tables.boxes[:, RANK])
         loop = PodLoop(channel, running, exchange, release.count, deadline, recording.add)
         loop.run(release.into(running, integration), settings)

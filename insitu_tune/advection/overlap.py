@@ -46,7 +46,7 @@ def check_overlap(atlas: Atlas, blocks: Sequence[Sequence[NDArray[Any]]], comm: 
                 raise InputError(
                     f"the blocks do not fit together: block {own.block} of rank {own.rank} and "
                     f"block {other.block} of rank {other.rank} hold different velocities at "
-                    "points that they share; mark stale layers with ghosts=, and check any period"
+                    "points that they share; mark stale layers as ghosts, and check any period"
                 )
 
 

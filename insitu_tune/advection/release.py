@@ -69,7 +69,7 @@ class Release:
             active, outcome = take_out(page, steps=0)
             if len(active):
                 kernel.add(active)
-            yield outcome._replace(points=starts)
+            yield outcome._replace(points=starts) if len(starts) else outcome
 
 
 def owners(tables: Tables, positions: NDArray[np.float64]) -> NDArray[np.int64]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -86,7 +86,9 @@ class Counters:
     comm_seconds: float = 0.0
 
     def __add__(self, other: Counters) -> Counters:
-        return Counters(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Counters(
+            **{name: value + getattr(other, name) for name, value in vars(self).items()}
+        )
 
 
 class Result:
@@ -108,7 +110,7 @@ class Result:
         self.local_counters = local_counters
         self.channel = comm
         sums = np.empty(4)
-        comm.Allreduce(np.array(astuple(local_counters), np.float64), sums)
+        comm.Allreduce(np.array([*vars(local_counters).values()], np.float64), sums)
         self.counters = Counters(int(sums[0]), int(sums[1]), int(sums[2]), float(sums[3]))
         self.paths: Paths | None = None
         self.backward: Result | None = None
