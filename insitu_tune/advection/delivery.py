@@ -31,6 +31,11 @@ def deliver(
     receive: Callable[[Records], None],
 ) -> None:
     """Send each record of each parcel to the rank beside it, to `receive`. Collective."""
+    if comm.size == 1:
+        with together(comm):
+            for _, records in parcels:
+                receive(records)
+        return
     parcels, nothing = iter(parcels), (np.empty(0, np.int64), np.empty(0, kind))
     arrivals = np.empty(comm.size, np.int64)
     while True:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from insitu_tune.advection.delivery import PARCEL, Parcel, deliver
-from insitu_tune.advection.paths import Paths, offsets_of, runs
+from insitu_tune.advection.kernels.jit import array_of, compiled
+from insitu_tune.advection.paths import Paths, offsets_of
 from insitu_tune.advection.records import FINISHED, POINT, Records, in_pages, join
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from insitu_tune.advection.kernels import Integration
 
 _POINTS_BETWEEN_CHECKS = 1 << 21
+_INDICES = array_of(np.int64)
 
 
 class Recording:
@@ -55,21 +57,36 @@ class Recording:
             ids = ends["id"].copy()
             if len(twins := ids[1:][np.diff(ids) == 0]):
                 raise InputError(f"several seeds have the id {twins[0]}; paths need distinct ids")
-            sizes = -(-ends["steps"] // every) + 1
-            offsets = offsets_of(sizes)
-            times = (runs(np.zeros_like(sizes), sizes) * every).astype(np.float64)
-            times[offsets[1:] - 1] = ends["steps"]
-            times *= self._integration.step_size
-            positions = np.empty((offsets[-1], 3))
-            positions[offsets[1:] - 1] = ends["position"]
+            offsets = offsets_of(-(-ends["steps"] // every) + 1)
+            positions, times = np.empty((offsets[-1], 3)), np.empty(offsets[-1])
+            positions[offsets[1:] - 1], times[offsets[1:] - 1] = ends["position"], ends["steps"]
 
         def place(points: Records) -> None:
-            rows = offsets[np.searchsorted(ids, points["id"])] + points["steps"] // every
-            positions[rows] = points["position"]
+            _place(points, ids, offsets, every, positions, times)
 
         deliver(comm, POINT, self._homeward(self._pages), place)
+        times *= self._integration.step_size
         return Paths(ids, offsets, positions, times, ends["status"].copy())
 
     def _homeward(self, pages: list[Records]) -> Iterator[Parcel]:
         for page in in_pages(pages, PARCEL):
             yield page["id"] % self._domain.channel.size, page
+
+
+@compiled(array_of(POINT), _INDICES, _INDICES, int, array_of(np.float64, 2), array_of(np.float64))
+def _place(points: Records, ids: Any, offsets: Any, every: int, positions: Any, times: Any) -> None:
+    """Put each point in its row. Ids are mostly evenly spaced, so a guess spares the search."""
+    last = len(ids) - 1
+    density = last / max(float(ids[last]) - float(ids[0]), 1.0) if len(points) else 0.0
+    for n in range(len(points)):
+        point = points[n]
+        low = high = min(int((float(point["id"]) - float(ids[0])) * density + 0.5), last)
+        if ids[low] != point["id"]:
+            low, high = 0, last
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if ids[middle] < point["id"] else (low, middle)
+        row = offsets[low] + (point["steps"] if every == 1 else point["steps"] // every)
+        times[row] = point["steps"]
+        for axis in range(3):
+            positions[row, axis] = point["position"][axis]

@@ -23,6 +23,10 @@ def or_world(comm: Intracomm | None) -> Intracomm:
             "no MPI library was found: load your cluster's MPI module, "
             "or install insitu-tune[mpich] (in the checkout: pip install '.[mpich]')"
         ) from error
+    if MPI.Is_finalized() or not MPI.Is_initialized():  # MPI would abort at the first call
+        raise InputError(
+            "MPI is not running: this was called before MPI_Init or after MPI_Finalize"
+        )
     if comm is None:
         return MPI.COMM_WORLD
     if not isinstance(comm, MPI.Intracomm) or comm == MPI.COMM_NULL:

@@ -111,12 +111,14 @@ class AdvectionHook:
             self._write(result, now)
         return result
 
+    @traps_masked()
     def close(self) -> None:
         self.tuner.close()
 
     def __enter__(self) -> Self:
         return self
 
+    @traps_masked()
     def __exit__(self, *details: Any) -> None:
         self.tuner.__exit__(*details)
 

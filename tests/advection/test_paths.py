@@ -83,6 +83,16 @@ def test_paths_that_outgrow_memory_end_the_call(monkeypatch):
         advect(domain, seeds, 10**9, 0.01, record_every=1)
 
 
+def test_paths_keep_any_ids():
+    ids, seeds = [7, -(2**63), 2**63 - 1, 9, 2**63 - 2, 0], scattered(6, high=(1, 1, 1))
+    paths = advect(
+        [sampled(along_x).block()], Seeds.local(seeds, ids), 5, 0.1, record_every=2
+    ).paths
+    assert paths.ids.tolist() == sorted(ids)
+    moved = np.outer([0, 0.2, 0.4, 0.5], [1, 0, 0])
+    assert_allclose(list(paths), seeds[np.argsort(ids), None] + moved)
+
+
 def test_a_sample_of_the_paths_can_be_gathered():
     result = advect([sampled(along_x).block()], scattered(100), 5, 0.1, record_every=1)
     sample = result.gather_paths(most=10)

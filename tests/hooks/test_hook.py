@@ -1,5 +1,6 @@
 import ctypes
 import platform
+import sys
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from insitu_tune import InputError
 from insitu_tune.hooks import AdvectionHook
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from tests.support.jobs import on_ranks
+from tests.support.jobs import on_ranks, run, succeeded
 from tests.support.meshes import (
     OPTIONS,
     SEEDS,
@@ -123,6 +124,22 @@ def _with_traps(comm):
 
 def test_a_hosts_floating_point_traps_are_not_sprung():
     on_ranks(1, _with_traps)
+
+
+_TRAPS_THEN_NO_MPI = """
+import ctypes, platform, numpy, pytest
+from mpi4py import MPI
+ctypes.CDLL("libm.so.6").feenableexcept(13 if platform.machine() == "x86_64" else 0)
+from insitu_tune.hooks import AdvectionHook
+MPI.Finalize()
+with pytest.raises(ValueError) as caught:
+    AdvectionHook(particles=1, steps=1, step_size=1)
+print(caught.value)
+"""
+
+
+def test_it_imports_under_traps_and_says_when_mpi_is_over():
+    assert "MPI is not running" in succeeded(run([sys.executable, "-c", _TRAPS_THEN_NO_MPI])).stdout
 
 
 def test_sub_steps_of_one_cycle_advect_once_and_lost_seeds_get_a_warning(caplog):
