@@ -1,5 +1,6 @@
 """The `insitu-tune` command, and how its failures reach the user."""
 
+import io
 import sys
 import traceback
 from contextlib import suppress
@@ -62,6 +63,8 @@ def main() -> NoReturn:
     signals.end_at_once()
     if command == "adaptor":
         signals.end_by_exception()
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the locale cannot spell
     if {"--help", "--version"} & set(arguments):
         job.print_once()
     try:

@@ -5,6 +5,7 @@ import typer
 
 from insitu_tune.cli.main import app
 from insitu_tune.cli.options import parse_duration
+from insitu_tune.core.shipped import shipped
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.jobs import assert_one_line_error, cli, cli_without, succeeded
 from tests.support.models import peaked_model
@@ -83,6 +84,12 @@ def test_a_missing_extra_is_named(tmp_path, module, command, extra):
     (tmp_path / "c.csv").write_text(f"{header}\na,whole,1,1,1,0,1\n")
     (tmp_path / "f.vtk").write_text("# vtk DataFile Version 3.0\n")
     assert_one_line_error(cli_without([module], *command.split(), cwd=tmp_path), extra)
+
+
+def test_a_name_that_the_locale_cannot_spell_is_printed_escaped(tmp_path):
+    flags = ["table", shipped("models") / "table.json", "--out", "\xe9.h"]
+    done = succeeded(cli(*flags, cwd=tmp_path, env={"PYTHONIOENCODING": "ascii"}))
+    assert done.stdout.startswith("\\xe9.h: ")
 
 
 def test_durations():
