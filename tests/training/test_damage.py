@@ -3,6 +3,7 @@
 `INSITU_TUNE_TEST_DAMAGES=2000` tries more than the few that every run has time for.
 """
 
+import json
 import os
 import random
 import re
@@ -13,6 +14,7 @@ import pytest
 from insitu_tune import InsituTuneError, Tuner, Workload
 from insitu_tune.core.features import WideFeatures
 from insitu_tune.reports.report import write_report
+from insitu_tune.runtime.cycle_log import read_cycle_log
 from insitu_tune.training.assess import Assessment
 from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.samples import select_samples
@@ -84,6 +86,10 @@ def originals(tmp_path_factory):
         for cycle in range(25):
             settings = tuner.choose(Workload(2_000, 1_000, "region", imbalance=2))
             tuner.record(1 + settings.delay_send + 0.01 * (cycle % 3), work=1e6)
+    # So that a seed does the same damage in every run.
+    fixed = {"machine": "m", "run_id": "r", "timestamp": "2025-01-01", "decision_seconds": 1e-4}
+    records = [json.dumps(record | fixed) for record in read_cycle_log(folder / "cycles.jsonl")]
+    (folder / "cycles.jsonl").write_text("\n".join(records) + "\n")
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 

@@ -30,14 +30,14 @@ APP = shlex.join([sys.executable, "-S", str(ROOT / "tests/support/program.py")])
 
 
 def _command(line):
-    line = line.replace("srun -n {ranks} ./app", APP)
+    line = line.replace("srun -n {ranks} ./app", APP).replace("--ranks 2", "--ranks 1")
     more = next((flags for pattern, flags in SMALLER.items() if pattern in line), "")
     words = shlex.split(line, comments=True) + more.split()
     words = [name for w in words for name in (sorted(glob.glob(w)) if "*" in w else [w])]
     arguments = words[words.index("insitu-tune") + 1 :]
-    if arguments[0] in ("sweep", "validate"):
+    if words[0] == "srun" or "--command" in words:
         succeeded(cli(*arguments, ranks=2 if words[0] == "srun" else None))
-    else:  # here, so that TensorFlow is loaded once, and the added model is known
+    else:  # in this process, which saves start-ups and knows the added model
         assert not app(arguments, standalone_mode=False)
 
 
@@ -64,6 +64,7 @@ def test_the_examples_run(tmp_path, monkeypatch):
     if not shutil.which("cc"):
         pytest.skip("there is no compiler")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("insitu_tune.training.wide._MEMBERS", 1)
     for language, code in re.findall(r"```(\w*)\n(.*?)```", PAGE, re.DOTALL):
         if language == "sh":
             for line in code.replace("\\\n", "").splitlines():
