@@ -1,16 +1,20 @@
 """What a model file says about itself, in its ONNX metadata."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from insitu_tune.core.errors import ModelError
+from insitu_tune.core.errors import ModelError, describe
 from insitu_tune.core.features import Features, WideFeatures
+from insitu_tune.core.values import as_count
 
 FORMAT = 1
 INPUT, OUTPUT, UNCERTAINTY = "features", "speedup", "uncertainty"
+# What reading JSON of the wrong shape or size may raise.
+MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _PREFIX = "insitu_tune."
 
 
@@ -40,7 +44,7 @@ class Ranges:
             particles=_range(values["particles"]),
             steps=_range(values["steps"]),
             batch_size=None if values["batch_size"] is None else _range(values["batch_size"]),
-            batch_per_step=float(values["batch_per_step"]),
+            batch_per_step=_amount(values["batch_per_step"]),
             batch_all=bool(values["batch_all"]),
             delay_send=tuple(map(bool, values["delay_send"])),
             seeding=tuple(map(str, values["seeding"])),
@@ -88,18 +92,19 @@ class ModelCard:
         with _explained():
             if values["format"] != FORMAT:
                 raise ModelError(f"it has format {values['format']}; this release reads {FORMAT}")
-            known = Features(tuple(values["flow_fields"])), WideFeatures()
+            known = Features(tuple(map(str, values["flow_fields"]))), WideFeatures()
             features = next((each for each in known if each.names == values["features"]), None)
             if features is None:
                 raise ModelError(f"it reads features that are unknown here: {values['features']}")
+            cost = values.get("corpus_rank_seconds")
             return cls(
                 str(values["name"]),
                 features,
                 Ranges.from_json(values["ranges"]),
-                {key: list(labels) for key, labels in values["machine"].items()},
-                values["corpus_sha256"],
-                values["scores"],
-                values.get("corpus_rank_seconds"),
+                {key: _labels(key, labels) for key, labels in values["machine"].items()},
+                str(values["corpus_sha256"]),
+                {name: float(score) for name, score in values["scores"].items()},
+                None if cost is None else _amount(cost),
             )
 
     @classmethod
@@ -116,12 +121,24 @@ class ModelCard:
 def _explained() -> Iterator[None]:
     try:
         yield
-    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
-        raise ModelError(f"its metadata is damaged ({error!r})") from error
+    except MALFORMED as error:
+        raise ModelError(f"its metadata is damaged ({describe(error)})") from error
 
 
 def _range(pair: Any) -> tuple[int, int]:
-    low, high = map(int, pair)
-    if not 1 <= low <= high:
+    low, high = (as_count(end, "the end of a range", minimum=1) for end in pair)
+    if low > high:
         raise ValueError(f"{pair} is not a range")
     return low, high
+
+
+def _amount(value: Any) -> float:
+    if not 0 <= (amount := float(value)) < math.inf:
+        raise ValueError(f"{amount} is negative or not finite")
+    return amount
+
+
+def _labels(key: str, labels: Any) -> list[Any]:
+    if key == "ranks":
+        return [as_count(count, "ranks", minimum=1) for count in labels]
+    return [str(label) for label in labels]

@@ -128,7 +128,8 @@ class Workload:
     def __post_init__(self) -> None:
         object.__setattr__(self, "particles", as_count(self.particles, "particles"))
         object.__setattr__(self, "steps", as_count(self.steps, "steps"))
-        object.__setattr__(self, "seeding", as_seeding(self.seeding))
+        if type(self.seeding) is not str or self.seeding not in SEEDINGS:
+            object.__setattr__(self, "seeding", as_seeding(self.seeding))
         for name, text in (("flow_field", self.flow_field), ("name", self.name)):
             if text is not None and not isinstance(text, str):
                 raise InputError(f"{name} must be text or None, not {text!r}")

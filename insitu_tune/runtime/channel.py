@@ -2,10 +2,14 @@
 
 What a failed rank must take part in goes straight to or from rank 0. `Ireduce` would not
 do: a rank inside its tree that exits without waiting leaves rank 0 waiting for ever.
+
+Every wait polls. Python cannot handle Ctrl-C inside a blocking call, and the rank that is waited
+for may have left on that same signal.
 """
 
 from __future__ import annotations
 
+import os
 from array import array
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,6 +21,7 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm, Request
 
 _TIMES, _LAST_WORD = 1, 2  # tags
+_EAGER_POLLS = 200  # enough for a usual wait; a yield can cost a whole time slice
 
 # Operations that a failed rank did not wait for. MPI uses their buffers until they complete.
 _unwatched: list[tuple[list[Request], Any]] = []
@@ -39,15 +44,15 @@ class Channel:
     def __init__(self, comm: Intracomm) -> None:
         from mpi4py import MPI
 
-        self._mpi = MPI
+        self._mpi, self._all_done = MPI, MPI.Request.Testall
         self.comm = comm.Dup()
         self.leads = comm.rank == 0
 
     def announce(self, numbers: Sequence[int], error: InsituTuneError | None) -> list[int]:
         """Return rank 0's `numbers` on all ranks at the same moment, or raise its `error`."""
         message = array("q", (error is not None, *numbers))  # quicker to make than numpy's
-        self.comm.Barrier()  # a broadcast alone lets rank 0 run ahead of a late rank
-        self.comm.Bcast(message)
+        # A broadcast alone lets rank 0 run ahead of a late rank.
+        self._wait([self.comm.Ibarrier(), self.comm.Ibcast(message)], message)
         _reap()
         failed, *received = message
         if failed:
@@ -58,7 +63,7 @@ class Channel:
     def report(self, seconds: float, work: float | None, failed: bool) -> Timing:
         """Give this rank's part of a cycle. The result holds on rank 0 only."""
         requests, parts = self._post(seconds, work, failed)
-        self._mpi.Request.Waitall(requests)
+        self._wait(requests, parts)
         if not self.leads:
             return _NOT_KNOWN_HERE
         times, failures, amounts, counted = zip(*parts, strict=True)
@@ -84,7 +89,7 @@ class Channel:
         if not wait:
             _leave_unwatched(requests, message)
             return None
-        self._mpi.Request.Waitall(requests)
+        self._wait(requests, message)
         name, _, rest = message.rstrip(b"\0").decode(errors="replace").partition(" ")
         return error or (getattr(errors, name)(rest) if name else None)
 
@@ -95,6 +100,16 @@ class Channel:
     @property
     def finalized(self) -> bool:
         return self._mpi.Is_finalized()
+
+    def _wait(self, requests: list[Request], buffer: Any) -> None:
+        polls = 0
+        try:
+            while not self._all_done(requests):
+                if (polls := polls + 1) > _EAGER_POLLS:
+                    os.sched_yield()  # the awaited rank may share this core
+        except BaseException:
+            _leave_unwatched(requests, buffer)
+            raise
 
     def _post(self, seconds: float, work: float | None, failed: bool) -> tuple[list[Request], Any]:
         own = array("d", (seconds, failed, work or 0.0, work is not None))

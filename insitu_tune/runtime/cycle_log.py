@@ -1,68 +1,72 @@
 """The cycle log: JSON Lines, one line a cycle."""
 
 import json
+import math
 import os
 import stat
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 
 from insitu_tune.core.errors import LogError, describe
+from insitu_tune.runtime.line_file import LineFile
+from insitu_tune.runtime.notices import warn
 
 FORMAT = 1
+_OPENING = f'{{"format": {FORMAT}, "run_id": '
+_SAMPLE = 2**20  # characters from a file's start that tell whether it is a log
 
 
-def _plain(value: object) -> object:
-    return value.item() if isinstance(value, np.generic) else repr(value)
+def as_logged(value: object) -> Any:
+    """Return a value as the log gives it back: what JSON cannot hold becomes its repr."""
+    plain = value.item() if isinstance(value, np.generic) else value
+    if isinstance(plain, tuple):
+        return tuple(map(as_logged, plain))
+    if isinstance(plain, int | str | None) or (isinstance(plain, float) and math.isfinite(plain)):
+        return plain
+    return repr(plain)
 
 
-_ENCODER = json.JSONEncoder(default=_plain, allow_nan=False, check_circular=False)
+_ENCODER = json.JSONEncoder(default=as_logged, allow_nan=False, check_circular=False)
+
+
+def members(values: Mapping[str, Any]) -> str:
+    """Encode a JSON object without its braces."""
+    return _ENCODER.encode(values)[1:-1]
 
 
 class CycleLog:
-    """Appends each line with one unbuffered write, so a kill loses no finished cycle.
-
-    Every line starts with the format, and with the `constants` of the run.
-    """
+    """Every line starts with the format, and with the `constants` of the run."""
 
     def __init__(self, path: str | os.PathLike[str], constants: Mapping[str, Any]) -> None:
-        self._start = _ENCODER.encode({"format": FORMAT, **constants})[:-1] + ", "
+        self._start = members({"format": FORMAT, **constants})
         try:
             self._path = Path(path)
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            # Without O_NONBLOCK, a pipe that nobody reads would stop the simulation.
-            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
-            self._descriptor = os.open(self._path, flags, 0o666)
+            if _holds_something_else(self._path):
+                raise LogError(f"{path} is not a cycle log, so it is left as it is")
+            self._file = LineFile(self._path)
         except (OSError, TypeError, ValueError) as error:
             raise LogError(f"cannot open the cycle log {path}: {describe(error)}") from error
-        self._torn = self._ends_in_mid_line()
 
-    def append(self, record: Mapping[str, Any]) -> None:
+    def append(self, record: Mapping[str, Any] | str) -> None:
+        """Write a line. Text is taken as its `members`, encoded already."""
         try:
-            line = ("\n" * self._torn + self._start + _ENCODER.encode(record)[1:] + "\n").encode()
-            while line:
-                line = line[os.write(self._descriptor, line) :]
-                self._torn = bool(line)
+            encoded = record if isinstance(record, str) else members(record)
+            self._file.append(f"{{{self._start}, {encoded}}}")
         except (OSError, ValueError) as error:
-            raise LogError(f"cannot write the cycle log {self._path}: {describe(error)}") from error
+            raise self._unwritten(error) from error
 
     def close(self) -> None:
         try:
-            os.close(self._descriptor)
-        except OSError as error:  # a network file system may report a lost write only now
-            raise LogError(f"cannot write the cycle log {self._path}: {describe(error)}") from error
+            self._file.close()
+        except OSError as error:
+            raise self._unwritten(error) from error
 
-    def _ends_in_mid_line(self) -> bool:
-        with suppress(OSError):
-            status = os.fstat(self._descriptor)
-            if stat.S_ISREG(status.st_mode) and status.st_size:
-                with self._path.open("rb") as file:
-                    file.seek(-1, os.SEEK_END)
-                    return file.read(1) != b"\n"
-        return False
+    def _unwritten(self, error: Exception) -> LogError:
+        return LogError(f"cannot write the cycle log {self._path}: {describe(error)}")
 
 
 def is_cycle_log(path: Path) -> bool:
@@ -84,41 +88,95 @@ def read_cycle_log(
     path: str | os.PathLike[str],
     last_bytes: int | None = None,
     on_damage: Callable[[LogError], None] = refuse,
+    on_torn: Callable[[str], None] = warn,
 ) -> Iterator[dict[str, Any]]:
     """Yield the log's records in order, passing over lines that a kill left torn.
 
-    With `last_bytes`, only those that lie so near its end. `on_damage` is told of any
-    other line that is no record.
+    Args:
+        last_bytes: Read only the records that lie so near its end.
+        on_damage: Told of any other line that is no record.
+        on_torn: Given, at the end, a sentence that counts the torn lines. An unended last line
+            is not counted: its job may be writing it.
     """
     try:
         if not stat.S_ISREG((status := os.stat(path)).st_mode):
             raise LogError(f"cannot read the cycle log {path}: it is not a regular file")
-        with open(path, encoding="utf-8-sig", errors="replace") as file:
-            counted = ""
-            if last_bytes is not None and status.st_size > last_bytes:
-                os.lseek(file.fileno(), status.st_size - last_bytes, os.SEEK_SET)
-                file.readline()
-                counted = f" of its last {last_bytes:,} bytes"
-            for number, line in enumerate(file, start=1):
-                try:
-                    if record := _parse(line):
-                        yield record
-                except LogError as error:
-                    on_damage(LogError(f"{path}, line {number}{counted}: {error}"))
+        start = 0 if last_bytes is None else max(status.st_size - last_bytes, 0)
+        counted = f" of its last {last_bytes:,} bytes" if start else ""
+        torn = first_torn = 0
+        for number, line in enumerate(_lines(path, start), start=1):
+            try:
+                record, is_torn = _parse(line)
+                if record and record["format"] != FORMAT:
+                    raise LogError(
+                        f"it has format {record['format']!r:.40}; this release reads {FORMAT}"
+                    )
+            except LogError as error:
+                on_damage(LogError(f"{path}, line {number}{counted}: {error}"))
+                continue
+            if is_torn and line.endswith("\n"):
+                torn, first_torn = torn + 1, first_torn or number
+            if record:
+                yield record
     except OSError as error:
         raise LogError(f"cannot read the cycle log {path}: {describe(error)}") from error
+    if torn:
+        lines = "1 torn line, line" if torn == 1 else f"{torn:,} torn lines, from line"
+        on_torn(f"{path}: passed over {lines} {first_torn}{counted}")
 
 
-def _parse(line: str) -> dict[str, Any] | None:
-    line = line.strip("\0 \t\n,")  # after a crash, a file can end in zeros
-    try:
-        record = json.loads(line)
-    except (RecursionError, ValueError):
-        if not line or line.startswith("{"):
-            return None
-        record = None
-    if not isinstance(record, dict) or "format" not in record:
+def _holds_something_else(path: Path) -> bool:
+    """Whether a file has, near its start, lines that are foreign to a log and no cycle's."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)) or _is_job_output(path):
+        return False
+    with _opened(path) as file:
+        sample = file.read(_SAMPLE)
+    foreign = len(sample) == _SAMPLE and bool(sample.strip("\0"))
+    for line in sample.split("\n"):
+        try:
+            record, _ = _parse(line)
+            if record and "cycle" in record:
+                return False
+            foreign |= record is not None
+        except LogError:
+            foreign = True
+    return foreign
+
+
+def _is_job_output(path: Path) -> bool:
+    """`/dev/stdout` is a regular file in a batch job, and is meant to be shared."""
+    return path.parent == Path("/dev") or path.parent.name == "fd"
+
+
+def _opened(path: str | os.PathLike[str]) -> TextIO:
+    return open(path, encoding="utf-8-sig", errors="replace")
+
+
+def _lines(path: str | os.PathLike[str], start: int) -> Iterator[str]:
+    with _opened(path) as file:
+        if start:
+            os.lseek(file.fileno(), start, os.SEEK_SET)
+            file.readline()
+        yield from file
+
+
+def _parse(line: str) -> tuple[dict[str, Any] | None, bool]:
+    """Return the line's record, if it has one, and whether it starts with a torn one."""
+    # A crash can leave zeros; logs that were joined can have a byte-order mark within.
+    if not (text := line.strip("\0\ufeff \t\n,")):
+        return None, False
+    values = _decoded(text)
+    torn = values is None and text.startswith("{")
+    # Another job that shares the log writes straight on from a torn line.
+    if torn and (values := _decoded(text[max(text.rfind(_OPENING), 0) :])) is None:
+        return None, True
+    if not isinstance(values, dict) or "format" not in values:
         raise LogError("this is not a line of a cycle log")
-    if record["format"] != FORMAT:
-        raise LogError(f"it has format {record['format']!r}; this release reads {FORMAT}")
-    return record
+    return values, torn
+
+
+def _decoded(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (RecursionError, ValueError):
+        return None

@@ -1,17 +1,15 @@
 """A log's records as cycles."""
 
 import math
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from insitu_tune.core.errors import LogError, describe
-from insitu_tune.core.values import Settings, Workload
+from insitu_tune.core.values import Settings, Workload, as_count
 from insitu_tune.runtime.cycle_log import refuse
+from insitu_tune.runtime.similar import hook_of
 
-_HOOK_AND_ORIGIN = ("name", "flow_field", "seeding", "machine", "ranks", "kernel")
-_REMEMBERED = 3000
+_LEAST, _MOST = 1e-40, 1e40  # times and amounts beyond these are damage, and would overflow
 
 
 class Cycle(NamedTuple):
@@ -36,6 +34,11 @@ class Cycle(NamedTuple):
     kernel: str | None = None
 
     @property
+    def series(self) -> Hashable:
+        """Only cycles that agree in this have costs that can be compared."""
+        return self.run_id, hook_of(self.workload), self.work is None
+
+    @property
     def amount(self) -> float:
         """What it did: the work if that was given, or else the most that it could have been."""
         return self.workload.particles * self.workload.steps if self.work is None else self.work
@@ -43,9 +46,12 @@ class Cycle(NamedTuple):
     @property
     def cost(self) -> float | None:
         """The logarithm of the time for a unit of work. None if it says nothing of that."""
-        if not (self.seconds and self.workload.particles and self.workload.steps and self.amount):
+        workload, seconds, amount = self.workload, self.seconds, self.amount
+        if not (seconds and workload.particles and workload.steps):
             return None
-        return math.log(self.seconds) - math.log(self.amount)
+        if not (_LEAST < seconds < _MOST and _LEAST < amount < _MOST):
+            return None
+        return math.log(seconds) - math.log(amount)
 
 
 def cycles_of(
@@ -54,18 +60,9 @@ def cycles_of(
     for record in records:
         try:
             yield _cycle(record)
-        except (KeyError, OverflowError, TypeError, ValueError) as error:
-            number = record.get("cycle")
+        except (KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:
+            number = f"{record.get('cycle')!r:.40}"
             on_damage(LogError(f"the record of cycle {number} is damaged ({describe(error)})"))
-
-
-def latest(records: Iterable[Mapping[str, Any]]) -> list[Mapping[str, Any]]:
-    """Keep as many of each hook's records, on each machine, as a learner would still remember."""
-    kept: dict[str, deque[tuple[int, Mapping[str, Any]]]] = {}
-    for number, record in enumerate(records):
-        key = str([record.get(key) for key in _HOOK_AND_ORIGIN])
-        kept.setdefault(key, deque(maxlen=_REMEMBERED)).append((number, record))
-    return [record for _, record in sorted(chain(*kept.values()), key=lambda pair: pair[0])]
 
 
 def _cycle(record: Mapping[str, Any]) -> Cycle:
@@ -75,6 +72,9 @@ def _cycle(record: Mapping[str, Any]) -> Cycle:
         if not 0 <= (value := float(record[key])) < math.inf:
             raise ValueError(f"{key} is {value}")
         return value
+
+    def label(key: str) -> str | None:
+        return None if record.get(key) is None else str(record[key])
 
     extra = {name: _hashable(value) for name, value in dict(record.get("extra") or {}).items()}
     settings = Settings(record["batch_size"], record["delay_send"], record["launch_size"], extra)
@@ -92,9 +92,9 @@ def _cycle(record: Mapping[str, Any]) -> Cycle:
         str(record.get("reason")),
         number("predicted_speedup"),
         str(record.get("run_id")),
-        record.get("machine") and str(record["machine"]),
-        record.get("ranks") and int(record["ranks"]),
-        record.get("kernel") and str(record["kernel"]),
+        label("machine"),
+        None if record.get("ranks") is None else as_count(int(record["ranks"]), "ranks"),
+        label("kernel"),
     )
 
 

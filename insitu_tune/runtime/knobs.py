@@ -6,9 +6,11 @@ from typing import Any
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import Settings
+from insitu_tune.runtime.cycle_log import as_logged
 
 _BUILT_IN = ("batch_size", "delay_send", "launch_size")
 _DEFAULTS = Settings()
+_MOST_DECODED = 4096
 _PAPER: Mapping[str, Iterable[Hashable]] = {"batch_size": "auto", "delay_send": "auto"}
 
 
@@ -60,8 +62,7 @@ class Knobs:
             return None
         extra = {}
         for name, values in self.declared.items():
-            # What JSON cannot hold is logged as its repr.
-            if not (found := [v for v in values if logged.extra[name] in (v, repr(v))]):
+            if not (found := [v for v in values if logged.extra[name] in (v, as_logged(v))]):
                 return None
             extra[name] = found[0]
         return replace(logged, extra=extra) if extra else logged
@@ -71,10 +72,12 @@ class Knobs:
         return numbers + [v.index(settings.extra[name]) for name, v in self.declared.items()]
 
     def decode(self, numbers: Sequence[int]) -> Settings:
-        """Undo `encode`. The candidates are few, so each is built and checked only once."""
-        if (key := tuple(numbers)) not in self._decoded:
-            self._decoded[key] = self._build(key)
-        return self._decoded[key]
+        """Undo `encode`. The same few come again and again, so they are kept once built."""
+        if (settings := self._decoded.get(key := tuple(numbers))) is None:
+            if len(self._decoded) >= _MOST_DECODED:
+                self._decoded.clear()
+            settings = self._decoded[key] = self._build(key)
+        return settings
 
     def _build(self, numbers: Sequence[int]) -> Settings:
         batch_size, delay_send, launch_size, *places = numbers

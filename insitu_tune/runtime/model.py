@@ -3,27 +3,34 @@
 import math
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.errors import ModelError, describe
 from insitu_tune.core.model_card import INPUT, OUTPUT, UNCERTAINTY, ModelCard
+from insitu_tune.core.seal import check_seal
 from insitu_tune.core.shipped import shipped
+from insitu_tune.runtime import onnx_session
 from insitu_tune.runtime.table import LookupTable
 
 SHIPPED = ("nn-c", "wide")
 DEFAULT = "wide"
 _ROWS_AT_ONCE = 2048  # nearest neighbours hold a distance for each row and training sample
+_LARGEST_FILE = 2**31  # bytes; ONNX allows no more
 
 
 class Model:
     """A surrogate for the speedup over the default settings."""
 
     def __init__(self, content: bytes) -> None:
-        self._session = _open_session(content)
-        self.card = ModelCard.from_metadata(self._session.get_modelmeta().custom_metadata_map)
+        check_seal(content)
+        self._session = onnx_session.open_session(content)
+        try:
+            metadata = self._session.get_modelmeta().custom_metadata_map
+        except UnicodeError as error:
+            raise ModelError("its metadata is damaged (it is not UTF-8)") from error
+        self.card = ModelCard.from_metadata(metadata)
 
     def score(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         """Return the predicted speedup for each row of `card.features`."""
@@ -35,17 +42,16 @@ class Model:
 
     def _run(self, outputs: list[str], rows: NDArray[np.float32]) -> list[NDArray[np.float32]]:
         if len(rows) > _ROWS_AT_ONCE:
-            parts = (
-                self._run(outputs, rows[:_ROWS_AT_ONCE]),
-                self._run(outputs, rows[_ROWS_AT_ONCE:]),
-            )
-            return [np.concatenate(pair) for pair in zip(*parts, strict=True)]
+            starts = range(0, len(rows), _ROWS_AT_ONCE)
+            parts = (self._run(outputs, rows[start : start + _ROWS_AT_ONCE]) for start in starts)
+            return [np.concatenate(each) for each in zip(*parts, strict=True)]
         try:
             results = [each.ravel() for each in self._session.run(outputs, {INPUT: rows})]
         except Exception as error:  # onnxruntime's errors share no base class
             raise ModelError(f"the model failed to score: {describe(error)}") from error
         for values in results:
-            if len(values) != len(rows) or not math.isfinite(values.dot(values)):
+            # The quickest test of every value, and unlike `dot` it does not warn of overflow.
+            if len(values) != len(rows) or not math.isfinite(np.vdot(values, values)):
                 raise ModelError("the model returned NaN, infinity or the wrong number of scores")
         return results
 
@@ -57,12 +63,16 @@ def load_model(source: str | os.PathLike[str]) -> Model | LookupTable:
     """
     path = Path(source)
     if source == "default":
-        path = shipped("models") / (f"{DEFAULT}.onnx" if _can_score() else "table.json")
+        path = shipped("models") / (
+            f"{DEFAULT}.onnx" if onnx_session.is_available() else "table.json"
+        )
     elif source in SHIPPED and not path.is_file():
         path = shipped("models") / f"{source}.onnx"
     try:
         if path.exists() and not path.is_file():  # reading a pipe would never end
             raise ModelError("it is not a regular file")
+        if path.stat().st_size > _LARGEST_FILE:
+            raise ModelError("it is too large to be a model")
         content = path.read_bytes()
         if not content:
             raise ModelError("the file is empty")
@@ -73,38 +83,3 @@ def load_model(source: str | os.PathLike[str]) -> Model | LookupTable:
         return Model(content)
     except (OSError, ModelError) as error:
         raise ModelError(f"cannot load the model {path}: {describe(error)}") from error
-
-
-def _can_score() -> bool:
-    try:
-        _import_onnxruntime()
-    except ModelError:
-        return False
-    return True
-
-
-def _import_onnxruntime() -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    try:
-        import onnxruntime
-    except ImportError as error:
-        raise ModelError(
-            f"onnxruntime is not available ({error}); a table from `insitu-tune table` needs none"
-        ) from error
-    return onnxruntime
-
-
-def _open_session(content: bytes) -> Any:
-    onnxruntime = _import_onnxruntime()
-    # Its default thread pools spin, and pin themselves to cores that the job was not given.
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    options.add_session_config_entry("session.inter_op.allow_spinning", "0")
-    options.log_severity_level = 4  # its errors reach us as exceptions
-    try:
-        return onnxruntime.InferenceSession(
-            content, options, providers=["CPUExecutionProvider"], enable_fallback=False
-        )
-    except Exception as error:
-        raise ModelError(f"it is not a whole ONNX model ({describe(error)})") from error

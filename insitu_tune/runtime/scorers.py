@@ -25,6 +25,7 @@ from insitu_tune.runtime.model import Model
 from insitu_tune.runtime.table import Key, LookupTable
 
 _PAPER_SIZES, _WIDE_SIZES = 128, 20  # values of a size that are scored at run time
+_LARGEST_SIZE = 2**53  # the sizes pass through float64
 _CAUTION = 0.7  # uncertainties by which a candidate of `wide` must beat the baseline
 
 
@@ -212,7 +213,7 @@ def _delays(card: ModelCard, knobs: Knobs) -> list[bool]:
 
 def _sizes(knobs: Knobs, name: str, seen: tuple[int, int] | None, count: int) -> list[Any]:
     """The values of a size that are allowed, and that the model saw. None is all."""
-    low, high = seen or (1, 0)
+    low, high = (min(end, _LARGEST_SIZE) for end in seen or (1, 0))
     if name not in knobs.free:
         listed = knobs.values(name)
         return [v for v in listed if v is None or low <= v <= high or len(listed) == 1]

@@ -1,13 +1,12 @@
 """What each logged cycle's settings were worth, for reports and for training."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.runtime.history import Cycle
-from insitu_tune.runtime.similar import COMPARABLE, Similar, hook_of
+from insitu_tune.runtime.similar import COMPARABLE, Similar
 
 _NEARBY = 60  # cycles over which the baseline's time says something of another's
 
@@ -18,7 +17,7 @@ def measured_speedups(cycles: Sequence[Cycle], references: Sequence[bool]) -> ND
     similar: Similar[list[int]] = Similar()
     costs = np.array([cycle.cost for cycle in cycles], np.float64)
     for number in np.flatnonzero(np.isfinite(costs)).tolist():
-        workload, key = cycles[number].workload, _series_key(cycles[number])
+        workload, key = cycles[number].workload, cycles[number].series
         if (members := similar.get(key, workload, COMPARABLE, follow=True)) is None:
             series.append(members := [])
             similar.add(key, workload, members)
@@ -34,10 +33,6 @@ def measured_speedups(cycles: Sequence[Cycle], references: Sequence[bool]) -> ND
             ratios = np.exp(np.interp(turns, known, _without_spikes(own[known])) - own)
             speedups[members] = np.where(apart <= _NEARBY, ratios, np.nan)
     return speedups
-
-
-def _series_key(cycle: Cycle) -> tuple[Any, ...]:
-    return cycle.run_id, hook_of(cycle.workload), cycle.work is None
 
 
 def _without_spikes(costs: NDArray[np.float64]) -> NDArray[np.float64]:

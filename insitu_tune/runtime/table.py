@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from insitu_tune.core.errors import ModelError, describe
-from insitu_tune.core.model_card import ModelCard
+from insitu_tune.core.model_card import MALFORMED, ModelCard
 from insitu_tune.core.values import Settings, as_count
 
 FORMAT = 1
@@ -39,7 +39,11 @@ class LookupTable:
         self.particles = sorted({key.particles for key in entries})
         self.steps = sorted({key.steps for key in entries})
         self._borders = borders(self.particles), borders(self.steps)
-        if not entries or entries.keys() != set(table_keys(card, self.particles, self.steps)):
+        # Counted first, since scattered counts span a grid that may not fit in memory.
+        spanned = len(self.particles) * len(self.steps)
+        if not 0 < spanned <= len(entries) or entries.keys() != set(
+            table_keys(card, self.particles, self.steps)
+        ):
             raise ModelError("its entries do not cover a whole grid of workloads")
 
     def nearest(self, key: Key) -> Entry:
@@ -69,7 +73,7 @@ class LookupTable:
             if values["format"] != FORMAT:
                 raise ModelError(f"it has format {values['format']!r}; this release reads {FORMAT}")
             return cls(ModelCard.from_json(values["model"]), dict(map(_entry, values["entries"])))
-        except (KeyError, RecursionError, TypeError, ValueError) as error:
+        except MALFORMED as error:
             raise ModelError(f"it is not a whole lookup table ({describe(error)})") from error
 
 

@@ -8,6 +8,7 @@ import os
 import pickle
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self, SupportsFloat, TypeVar
 
@@ -17,14 +18,25 @@ from insitu_tune.core.launched import split_job
 from insitu_tune.core.values import Settings, Workload, as_count
 from insitu_tune.runtime.channel import Channel, Timing
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.leader import Leader, logger
+from insitu_tune.runtime.leader import Leader
+from insitu_tune.runtime.notices import warn
 from insitu_tune.runtime.oracle import Decision, as_variant
 from insitu_tune.runtime.savings import Summary
+from insitu_tune.runtime.turn import Turn
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 Returned = TypeVar("Returned")
+_FAILED = Timing(failed=True)
+
+
+@dataclass(eq=False, slots=True)
+class _OpenCycle:
+    turn: Turn | None  # on rank 0
+    in_block: bool  # a `with` block will end it, so a later cycle lies inside it
+    work: float | None = None
+    spoilt: bool = False
 
 
 class Tuner:
@@ -60,7 +72,7 @@ class Tuner:
         strict: bool = False,
     ) -> None:
         if comm is None and (cause := split_job(or_world(None))):
-            logger.warning("insitu-tune: warning: %s", cause)
+            warn(cause)
         comm = or_world(comm)
         with together(comm):
             variant = as_variant(oracle)
@@ -69,8 +81,8 @@ class Tuner:
         self._knobs, self._strict = pickle.loads(comm.bcast(agreed))
         self._channel = Channel(comm)
         self._leader: Leader | None = None
-        self._work: float | None = None
-        self._in_cycle = self._spoilt = self._warned = self._raised = self._closed = False
+        self._open: list[_OpenCycle] = []  # the innermost is last
+        self._warned = self._raised = self._closed = False
         if self._channel.leads:
             self._leader = Leader(self._knobs, ranks=comm.size, kernel=kernel, strict=self._strict)
             self._leader.load(model, variant, learn, seed)
@@ -89,27 +101,29 @@ class Tuner:
 
     def choose(self, workload: Workload) -> Settings:
         """Start a cycle: return its settings, on all ranks at once. End it with `record`."""
-        return self._choose(workload)
+        return self._choose(workload, in_block=False)
 
     def add_work(self, work: SupportsFloat) -> None:
         """Add to this rank's share of the cycle's work, such as the steps that it took."""
         if (amount := _amount(work)) is None:
             self._spoil_cycle("work", work)
-        else:
-            self._work = (self._work or 0.0) + amount
+        elif self._open:
+            self._open[-1].work = (self._open[-1].work or 0.0) + amount
 
     def record(self, seconds: SupportsFloat, work: SupportsFloat | None = None) -> None:
         """End the cycle with this rank's time, and optionally its work."""
-        if not self._in_cycle:
+        if not self._open:
             raise InputError("record() must follow choose()")
         if (duration := _amount(seconds)) is None:
             self._spoil_cycle("time", seconds)
         if work is not None:
             self.add_work(work)
-        self._in_cycle = False
-        timing = self._channel.report(duration or 0.0, self._work, self._spoilt)
-        if self._leader:
-            self._leader.finish_cycle(timing)
+        cycle, timing = self._open.pop(), _FAILED
+        try:
+            timing = self._channel.report(duration or 0.0, cycle.work, cycle.spoilt)
+        finally:  # even on Ctrl-C, the cycle gets its line
+            if self._leader:
+                self._leader.finish_cycle(timing, cycle.turn)
 
     def cycle(self, workload: Workload) -> AbstractContextManager[Settings]:
         """Choose settings for the `with` block, time it and record it."""
@@ -149,7 +163,7 @@ class Tuner:
         self._closed = True
         error = None
         if not self._channel.finalized:
-            self._abandon_cycle()
+            self._abandon_cycles(keep=0)
         if self._leader:
             self._leader.close()
             error = self._leader.take_error()
@@ -169,23 +183,28 @@ class Tuner:
 
     @contextmanager
     def _cycle(self, workload: Workload | Exception) -> Iterator[Settings]:
-        settings = self._choose(workload)
+        settings = self._choose(workload, in_block=True)
+        own, outer = self._open[-1], len(self._open) - 1
         started = perf_counter()
         try:
             yield settings
         except BaseException:
-            self._abandon_cycle()
+            self._abandon_cycles(keep=outer)
             raise
-        if self._in_cycle:
-            self.record(perf_counter() - started)
+        seconds = perf_counter() - started
+        if own in self._open:  # unless the block has recorded it
+            self._abandon_cycles(keep=outer + 1)
+            self.record(seconds)
 
-    def _choose(self, workload: Workload | Exception) -> Settings:
+    def _choose(self, workload: Workload | Exception, in_block: bool) -> Settings:
         if self._closed:
             raise InputError("the tuner is closed")
-        self._abandon_cycle()
-        chosen = self._leader.decide(workload) if self._leader else self._knobs.baseline
-        settings = self._announce(chosen)
-        self._in_cycle, self._spoilt, self._raised, self._work = True, False, False, None
+        if self._open and not self._open[-1].in_block:
+            self._abandon_cycles(keep=len(self._open) - 1)
+        leader = self._leader
+        settings = self._announce(leader.decide(workload) if leader else self._knobs.baseline)
+        self._open.append(_OpenCycle(leader.turn if leader else None, in_block))
+        self._raised = False
         return settings
 
     def _announce(self, settings: Settings) -> Settings:
@@ -198,16 +217,18 @@ class Tuner:
     def _spoil_cycle(self, name: str, value: object) -> None:
         """Mark the cycle as failed. Raising on this rank alone would hang the others."""
         if not self._warned:
-            logger.warning("insitu-tune: warning: cannot record %r as a cycle's %s", value, name)
-        self._spoilt = self._warned = True
+            warn(f"cannot record {value!r} as a cycle's {name}")
+        self._warned = True
+        if self._open:
+            self._open[-1].spoilt = True
 
-    def _abandon_cycle(self) -> None:
-        """End a cycle that this rank will not record, if one is open, waiting for no one."""
-        if self._in_cycle:
-            self._in_cycle, self._raised = False, True
+    def _abandon_cycles(self, keep: int) -> None:
+        """End as failed all open cycles but the outermost `keep`, waiting for no one."""
+        while len(self._open) > keep:
+            cycle, self._raised = self._open.pop(), True
             self._channel.report_failure()
             if self._leader:
-                self._leader.finish_cycle(Timing(failed=True))
+                self._leader.finish_cycle(_FAILED, cycle.turn)
 
 
 def _amount(value: Any) -> float | None:

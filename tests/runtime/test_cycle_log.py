@@ -2,12 +2,13 @@ import os
 import signal
 import sys
 import time
+import tracemalloc
 
 import pytest
 
 from insitu_tune import LogError, Tuner, Workload
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from tests.support.jobs import started
+from tests.support.jobs import FIXTURES, run, started, succeeded
 
 
 def _log_cycles(path, count):
@@ -59,6 +60,69 @@ def test_a_log_saved_by_an_editor_reads_the_same(tmp_path):
     expected = list(read_cycle_log(path))
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n\r\n"))
     assert list(read_cycle_log(path)) == expected
+
+
+def test_torn_lines_are_counted_and_a_record_that_follows_one_is_kept(tmp_path, caplog):
+    _log_cycles(path := tmp_path / "cycles.jsonl", 5)
+    lines = path.read_text().splitlines(keepends=True)
+    path.write_text(lines[0] + lines[1][:90] + "\n" + lines[2][:40] + lines[3] + lines[4][:9])
+    assert [record["cycle"] for record in read_cycle_log(path)] == [0, 3]
+    assert caplog.messages == [
+        f"insitu-tune: warning: {path}: passed over 2 torn lines, from line 2"
+    ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        *((FIXTURES / name).read_bytes() for name in ("corpus-1.csv", "model-1.onnx")),
+        *((FIXTURES / name).read_bytes() for name in ("table-1.json", "assessment-1.json")),
+        b'{"step": 1, "loss": 0.5}\n',
+        b'{"format": 1, "kind": "mine"}',
+        b"{" + b'"a": 1, ' * 200_000,
+    ],
+    ids=len,
+)
+def test_a_file_that_is_no_log_is_left_alone(content, tmp_path, caplog):
+    (path := tmp_path / "cycles.jsonl").write_bytes(content)
+    _log_cycles(path, 2)
+    assert len(caplog.records) == 1
+    assert "is not a cycle log" in caplog.text
+    with pytest.raises(LogError, match="is not a cycle log"):
+        Tuner(None, log=path, strict=True)
+    assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize("content", [b"", b"\n", b"\0" * 600, b"{", b'{"format": 1, "run_id": "r'])
+def test_a_log_that_lost_its_only_line_is_continued(content, tmp_path, caplog):
+    (path := tmp_path / "cycles.jsonl").write_bytes(content)
+    _log_cycles(path, 2)
+    assert not caplog.records
+    assert len(list(read_cycle_log(path))) == 2
+
+
+def test_the_log_may_share_a_batch_jobs_output(tmp_path):
+    (path := tmp_path / "job.out").write_text("started\n")
+    code = "from tests.runtime.test_cycle_log import _log_cycles; _log_cycles('/dev/stdout', 2)"
+    succeeded(run(["sh", "-c", '"$0" -c "$1" >> "$2"', sys.executable, code, path]))
+    assert path.read_text().count('"cycle"') == 2
+
+
+def test_a_restart_holds_neither_the_log_nor_the_workloads_that_it_has_dropped(tmp_path):
+    def peak(count):
+        path.write_text("".join(line.replace("NAME", str(n // 2)) for n in range(count)))
+        tracemalloc.start()
+        try:
+            Tuner(None, log=path).close()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    with Tuner(None, log=(path := tmp_path / "cycles.jsonl")) as tuner:
+        tuner.choose(Workload(1, 1, name="NAME"))
+        tuner.record(1.0)
+    line = path.read_text()
+    assert peak(900) - peak(300) < 600 * len(line)
 
 
 def test_only_a_regular_file_in_a_known_format_is_read(tmp_path):

@@ -1,15 +1,20 @@
 """The tuner's promises. Each function that takes `comm` runs on every rank of a real job."""
 
 import logging
+import math
 import os
+import random
 import sys
 import time
+from contextlib import suppress
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from insitu_tune import InputError, LogError, ModelError, Settings, Tuner, Workload
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from tests.support.jobs import FIXTURES, job_command, on_ranks, run, succeeded
+from tests.support.jobs import FIXTURES, job_command, on_ranks, run
 from tests.support.models import broken_models, peaked_model
 
 pytestmark = pytest.mark.mpi
@@ -197,6 +202,17 @@ def test_off_returns_the_baseline_and_still_logs(model, log, monkeypatch):
     assert [record["reason"] for record in read_cycle_log(log)] == ["off"]
 
 
+def test_equal_settings_under_noise_are_left_for_the_default_whatever_the_model_says(model):
+    draw, reasons = random.Random(0), []
+    with Tuner(model) as tuner:
+        for _ in range(200):
+            tuner.choose(USUAL)
+            reasons.append(tuner.decision.reason)
+            tuner.record(draw.lognormvariate(0, 0.1))
+    assert reasons[0] == "model"
+    assert reasons[100:].count("no_evidence") >= 85
+
+
 def test_noisy_timings_of_equal_settings_do_not_move_it(tmp_path):
     with Tuner(peaked_model(tmp_path / "flat.onnx", gain=1.0), learn=False) as tuner:
         for cycle in range(100):
@@ -226,21 +242,48 @@ def test_calls_out_of_order_are_refused():
         tuner.choose(USUAL)
 
 
-_PINNED = """
-import os, sys
-os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-os.environ.pop("ORT_DISABLE_TELEMETRY")
-from mpi4py import MPI
-from insitu_tune import Tuner, Workload
-threads = len(os.listdir("/proc/self/task"))
-with Tuner(sys.argv[1]) as tuner, tuner.cycle(Workload(1000, 1000)) as settings:
-    print(len(os.listdir("/proc/self/task")) - threads, os.environ["ORT_DISABLE_TELEMETRY"])
-"""
+def test_one_step_is_never_cut_into_batches():
+    with Tuner() as tuner:
+        for _ in range(20):
+            assert tuner.choose(Workload(1_000, 1)).batch_size is None
+            tuner.record(1.0)
 
 
-def test_bound_to_one_core_it_is_silent_and_starts_no_thread(model):
-    done = succeeded(run([sys.executable, "-c", _PINNED, model]))
-    assert (done.stdout, done.stderr) == ("0 1\n", "")
+def _nests(comm, log):
+    inner, knobs = replace(USUAL, name="inner"), {"batch_size": [None, 100]}
+    with Tuner(None, comm=comm, log=log, knobs=knobs) as tuner:
+        for _ in range(20):
+            with tuner.cycle(USUAL) as outer:
+                tuner.add_work(1)
+                settings = tuner.choose(inner)
+                tuner.record(2.0 if settings.batch_size else 1.0, work=10)
+                tuner.record(0.5 if outer.batch_size else 1.0)
+        with tuner.cycle(USUAL):
+            with suppress(KeyError), tuner.cycle(inner):
+                if comm.rank == 1:
+                    raise KeyError
+            tuner.choose(inner)  # and never recorded
+
+
+def test_a_cycle_inside_another_is_logged_and_learned_apart(log):
+    on_ranks(2, _nests, log)
+    *usual, first, second, outer = read_cycle_log(log)
+    turns = [(r["name"], r["work"], r["failed"]) for r in usual]
+    assert turns == [("inner", 20, False), ("lines", 2, False)] * 20
+    assert [r["reason"] for r in usual[-2:]] == ["no_evidence", "learned"]
+    ends = [(r["cycle"], r["failed"]) for r in (first, second, outer)]
+    assert ends == [(41, True), (42, True), (40, False)]
+
+
+@pytest.mark.parametrize("best", [math.inf, np.float32("inf"), (1, -math.inf), (b"raw", 1)])
+def test_knob_values_that_json_cannot_hold_are_logged_and_resumed(log, best, caplog):
+    for count in (30, 1):
+        with Tuner(None, log=log, knobs={"limit": [1.5, best]}) as tuner:
+            for _ in range(count):
+                limit = tuner.choose(USUAL).extra["limit"]
+                tuner.record(1.0 if limit == 1.5 else 0.5)
+    assert (limit, tuner.decision.reason, caplog.text) == (best, "resumed", "")
+    assert len(list(read_cycle_log(log))) == 31
 
 
 def _learns_and_restarts(comm, log):

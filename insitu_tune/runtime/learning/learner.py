@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,6 +37,9 @@ class Learner:
 
     Args:
         on_model_error: Told if the oracle fails. Learning goes on without its scores.
+
+    Attributes:
+        pending: The cycle that `observe` will end: the one that `decide` started last.
     """
 
     def __init__(
@@ -54,29 +58,29 @@ class Learner:
         self._random = np.random.default_rng(seed)
         self._on_model_error = on_model_error
         self._searches: Similar[Search] = Similar()
-        self._latest: tuple[Workload, Search] | None = None
+        self.pending: tuple[Workload, Search] | None = None
 
     def decide(self, workload: Workload) -> Decision:
-        self._latest = None
+        self.pending = None
         if not workload.particles or not workload.steps:
             return Decision(self._knobs.baseline, "no_work")
         caveat = None
         search = self._searches.get((hook_of(workload), self._origin), workload, _SAME)
         if search is None:
             search, caveat = self._start(workload, self._origin)
-        self._latest = workload, search
+        self.pending = workload, search
         point, reason, speedup = search.choose()
         return Decision(self._knobs.decode(point), reason, speedup, caveat)
 
     def observe(self, settings: Settings, seconds: float | None, work: float | None = None) -> None:
-        """Learn from the cycle that the last `decide` started. If it failed, it has no time."""
-        if self._latest:
-            (workload, search), self._latest = self._latest, None
+        """Learn from the pending cycle. If it failed, it has no time."""
+        if self.pending:
+            (workload, search), self.pending = self.pending, None
             self._tell(search, Cycle(workload, settings, seconds, work))
 
     def resume(self, cycles: Iterable[Cycle]) -> None:
         """Learn from an earlier job's cycles, before this one's first."""
-        run_ids: dict[Search, str] = {}
+        run_ids: WeakKeyDictionary[Search, str] = WeakKeyDictionary()  # keeps no dropped search
         for cycle in cycles:
             settings = self._knobs.recognise(cycle.settings)
             if not (settings and cycle.workload.particles and cycle.workload.steps):

@@ -1,0 +1,18 @@
+"""Keep the floating-point modes of a compiled host apart from those of our libraries."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_LIBM = ctypes.CDLL(None)  # Python itself is linked with it
+
+
+@contextmanager
+def traps_masked() -> Iterator[None]:
+    """Trap no exception, since numpy raises them as a matter of course; then restore every mode."""
+    saved = (ctypes.c_uint64 * 64)()  # more than any platform's fenv_t
+    _LIBM.feholdexcept(saved)
+    try:
+        yield
+    finally:
+        _LIBM.fesetenv(saved)

@@ -1,0 +1,36 @@
+"""How the tuner tells of trouble without ending the run."""
+
+import logging
+
+from insitu_tune.core.errors import InsituTuneError, describe
+
+logger = logging.getLogger("insitu_tune")
+
+
+def warn(message: str) -> None:
+    logger.warning("insitu-tune: warning: %s", message)
+
+
+class Notices:
+    """Warns once a topic. If `strict`, it keeps the first failure instead, for all ranks."""
+
+    def __init__(self, strict: bool) -> None:
+        self._strict = strict
+        self._warned: set[str] = set()
+        self._error: InsituTuneError | None = None
+
+    def warn(self, topic: str, message: str) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            warn(message)
+
+    def fail(self, topic: str, error: Exception, consequence: str) -> None:
+        if not self._strict:
+            self.warn(topic, f"{describe(error)}; {consequence}")
+        elif self._error is None:
+            ours = error if isinstance(error, InsituTuneError) else InsituTuneError(describe(error))
+            self._error = ours
+
+    def take_error(self) -> InsituTuneError | None:
+        error, self._error = self._error, None
+        return error
