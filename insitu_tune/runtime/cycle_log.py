@@ -129,17 +129,18 @@ def _holds_something_else(path: Path) -> bool:
     """Whether a file has, near its start, lines that are foreign to a log and no cycle's."""
     if not (os.path.isfile(path) and os.access(path, os.R_OK)) or _is_job_output(path):
         return False
+    foreign, left = False, _SAMPLE
     with _opened(path) as file:
-        sample = file.read(_SAMPLE)
-    foreign = len(sample) == _SAMPLE and bool(sample.strip("\0"))
-    for line in sample.split("\n"):
-        try:
-            record, _ = _parse(line)
+        while line := file.readline(left):
+            left -= len(line)
+            try:
+                record, torn = _parse(line)
+            except LogError:
+                foreign = True
+                continue
             if record and "cycle" in record:
                 return False
-            foreign |= record is not None
-        except LogError:
-            foreign = True
+            foreign |= record is not None or (torn and not left)
     return foreign
 
 

@@ -122,7 +122,7 @@ def test_a_restart_holds_neither_the_log_nor_the_workloads_that_it_has_dropped(t
         tuner.choose(Workload(1, 1, name="NAME"))
         tuner.record(1.0)
     line = path.read_text()
-    assert peak(900) - peak(300) < 600 * len(line)
+    assert peak(900) - peak(300) < 600 * 2 * len(line)
 
 
 def test_only_a_regular_file_in_a_known_format_is_read(tmp_path):

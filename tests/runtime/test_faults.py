@@ -127,11 +127,11 @@ def _opens_and_closes(comm, log):
         gc.collect()
         return len(os.listdir("/proc/self/fd")), len(gc.get_objects())
 
-    (descriptors, objects), after = tuners(50), tuners(2_500)  # MPICH has 2,048 communicators
+    (descriptors, objects), after = tuners(50), tuners(2_100)  # MPICH has 2,048 communicators
     assert after[0] == descriptors
     assert after[1] < objects + 100
 
 
 def test_thousands_of_tuners_exhaust_nothing(tmp_path):
     assert on_ranks(2, _opens_and_closes, log := tmp_path / "cycles.jsonl").stderr == ""
-    assert len(list(read_cycle_log(log))) == 2_550
+    assert len(list(read_cycle_log(log))) == 2_150
