@@ -23,7 +23,7 @@ def main() -> None:
     def lines(**how: Any) -> Callable[[], Any]:
         return lambda: advect(domain, seeds, _STEPS, step_size, **how)
 
-    runs = {
+    runs: dict[str, Callable[[], Any]] = {
         "end points": lines(),
         "streamlines, every 10th step": lines(record_every=10),
         "streamlines, every step": lines(record_every=1),

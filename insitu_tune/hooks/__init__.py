@@ -1,6 +1,6 @@
 """Tuned advection inside a simulation: one hook, for Blocks, Conduit Blueprint and VTK."""
 
-from insitu_tune.hooks.traps import traps_masked
+from insitu_tune.core.traps import traps_masked
 
 with traps_masked():  # importing numba overflows a float
     from insitu_tune.hooks.hook import AdvectionHook

@@ -16,14 +16,14 @@ from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError, InsituTuneError
 from insitu_tune.core.launched import split_job
+from insitu_tune.core.traps import traps_masked
 from insitu_tune.core.values import ENGINE_KNOBS
 from insitu_tune.files.results import SERIES, Series, write_result
 from insitu_tune.hooks.clock import Clock, Moment
 from insitu_tune.hooks.meshes import to_blocks
 from insitu_tune.hooks.options import Options, read_options
 from insitu_tune.hooks.tasks import FrozenTask, TracerTask
-from insitu_tune.hooks.traps import traps_masked
-from insitu_tune.runtime.leader import logger
+from insitu_tune.runtime.notices import Notices
 from insitu_tune.runtime.tuner import Tuner
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ class AdvectionHook:
         self._series = Series(first, resume=True) if first and is_series else None
         self._clock = Clock(channel, chosen.every, needs_time=chosen.unsteady or is_series)
         self._checks_overlap = chosen.check_overlap
-        self._warned: set[str] = set()
+        self._notices = Notices(strict=False)
         self.tuner = Tuner(
             chosen.model,
             comm=self._comm,
@@ -145,9 +145,8 @@ class AdvectionHook:
             self._warn(topic, f"{error}; the run goes on without it")
 
     def _warn(self, topic: str, message: str) -> None:
-        if self._channel.rank == 0 and topic not in self._warned:
-            self._warned.add(topic)
-            logger.warning("insitu-tune: warning: %s", message)
+        if self._channel.rank == 0:
+            self._notices.warn(topic, message)
 
 
 def _is_self(comm: Intracomm) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from insitu_tune.core.extras import needs_extra
 from insitu_tune.core.model_card import INPUT, OUTPUT, UNCERTAINTY, ModelCard
+from insitu_tune.core.seal import seal
 from insitu_tune.training.surrogate import IR_VERSION, OPSETS, Scaling
 
 with needs_extra("train", "exporting a model"):
@@ -43,6 +44,8 @@ def serialise(converted: Any, scaling: Scaling, card: ModelCard) -> bytes:
         ],
     )
     domains = sorted({node.domain for node in nodes})
+    if "ai.onnx.ml" in domains:
+        seal(graph)
     model = helper.make_model(
         graph,
         producer_name="insitu-tune",
