@@ -6,6 +6,7 @@ from pathlib import Path
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.array_field import array_field
 from insitu_tune.files.field import Field
+from insitu_tune.files.hdf5_heaps import check_heaps
 from insitu_tune.files.numpy_file import NUMPY_MARKS, numpy_variables
 from insitu_tune.files.request import Request
 
@@ -31,6 +32,7 @@ def open_file(path: Path, request: Request) -> Field:
     if any(start.startswith(_HDF5_MARK, offset) for offset in _HDF5_STARTS):
         from insitu_tune.files.hdf5_file import hdf5_variables, is_netcdf
 
+        check_heaps(path)
         if not is_netcdf(path):
             return array_field(path.stem, hdf5_variables(path), request)
         from insitu_tune.files.netcdf_file import netcdf4_variables

@@ -1,40 +1,64 @@
-"""Seed files: a table of x, y, z."""
+"""Seed files: a table of x, y, z, or an array of them."""
 
 import re
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.core.errors import InputError
-from insitu_tune.files.table import Numbers, Row, is_number, read_table
+from insitu_tune.core.errors import InputError, describe
+from insitu_tune.files.numpy_file import NUMPY_MARKS
+from insitu_tune.files.request import naming
+from insitu_tune.files.seed_arrays import json_seeds, numpy_seeds
+from insitu_tune.files.seed_columns import find_columns, header_names
+from insitu_tune.files.seed_notation import plain_lines
+from insitu_tune.files.table import Numbers, Row, is_number, numbered_lines, read_text, split_table
 
-# "x", "X [m]", "seed_x", "x0", "x-coord" and ParaView's "Points:0"
-_AXIS_NAME = re.compile(
-    r"(?:(?:p|seed|pos|position|coords?|start|points?)[ _:.-]?)?([xyz])"
-    r"(?:0|[ _-]?(?:pos|position|coord|coordinate|c?m|km|mm))?\s*(?:[(\[].*)?"
-    r"|points[:_ ]([012])",
-    re.IGNORECASE,
-)
-_NOT_X = ("id", "index", "n", "t", "time")
+_MISSING = re.compile(r"n/?a|null|none|missing|[-?*.\u2026\u22ee]+|#.*", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
+_TITLE_ROWS = 50
 
 
 def read_seeds(path: Path) -> NDArray[np.float64]:
     """Return the seeds as an `(n, 3)` array, or `(n, 2)` if the file has no z."""
-    table = read_table(path, _merit)
+    path = Path(path)
+    try:
+        with path.open("rb") as file:
+            start = file.read(512) if path.is_file() else b""  # a pipe can be read only once
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {describe(error)}") from error
+    if start.startswith(NUMPY_MARKS) and (start[:2] != b"PK" or b".npy" in start):
+        with naming(str(path)):
+            return numpy_seeds(path)
+    if (legacy := start.lower().startswith(b"# vtk datafile")) or b"<VTKFile" in start:
+        from insitu_tune.files.vtk_readers import read_points
+
+        with naming(str(path)):
+            return read_points(path, legacy)
+    text = read_text(path)
+    with naming(str(path)):
+        seeds = json_seeds(text)
+        return _table_seeds(text) if seeds is None else seeds
+
+
+def _table_seeds(text: str) -> NDArray[np.float64]:
+    table = split_table(plain_lines(numbered_lines(text)), _merit)
     rows = [Row(row.line, _without_comment(row.cells)) for row in table.rows]
-    start = next((n for n, row in enumerate(rows) if _looks_like_data(row.cells)), None)
-    if start is None:
-        raise InputError(f"{path} holds no seeds: expected rows of x, y, z")
+    rows = _with_pandas_header(_upright(_with_one_separator(rows)))
+    start = _first_seed(rows)
     above = sorted(rows[:start] + [row for row in table.comments if row.line < rows[start].line])
-    header = next((row for row in reversed(above) if _named_columns(row.cells)), None)
+    header = next((row for row in reversed(above) if header_names(row.cells)), None)
     for row in rows[:start]:
         if _spoilt_data(row.cells, below_header=header is not None and row.line > header.line):
-            raise InputError(f"{path}, line {row.line}: this is not a row of x, y, z")
+            raise InputError(f"line {row.line}: this is not a row of x, y, z")
     titles = rows[start - 1].cells if start else []
-    rows = [row for row in rows[start:] if not (header and row.cells == header.cells)]
-    columns = _named_columns(header.cells) if header else _unnamed_columns(rows, titles, path)
-    width = len((header or rows[0]).cells)
+    repeats = [titles, header.cells if header else []]
+    width = len(rows[start].cells)
+    rows = [row for row in rows[start:] if not (row.cells in repeats or _is_prose(row, width))]
+    while len(rows) > 1 and _TOTAL.fullmatch(rows[-1].cells[0]):
+        rows.pop()
+    columns, width = find_columns(rows, header_names(header.cells) if header else [], titles)
 
     def cell(row: Row, column: int) -> str:
         return row.cells[column] if column < len(row.cells) else ""
@@ -43,13 +67,30 @@ def read_seeds(path: Path) -> NDArray[np.float64]:
     seeds = np.empty((len(rows), len(columns)))
     for place, row in enumerate(rows):
         if any(map(is_number, row.cells[width:])):
-            raise InputError(f"{path}, line {row.line}: it has more numbers than there are columns")
+            raise InputError(f"line {row.line}: it has more numbers than there are columns")
         for axis, column in enumerate(columns):
             try:
                 seeds[place, axis] = numbers.read(cell(row, column))
             except ValueError as error:
-                raise InputError(f"{path}, line {row.line}, {'xyz'[axis]}: {error}") from error
+                raise InputError(f"line {row.line}, {'xyz'[axis]}: {error}") from error
     return seeds
+
+
+def _first_seed(rows: list[Row]) -> int:
+    """Above a header, what starts with a word is a title, whatever numbers follow."""
+    top = rows[:_TITLE_ROWS]
+    header = next((n for n, row in enumerate(top) if header_names(row.cells)), 0)
+    if any(map(is_number, top[header].cells if top else ())):
+        header = 0
+    for place, row in enumerate(rows):
+        if _looks_like_data(row.cells) and not (place < header and _is_title(row, top[header])):
+            return place
+    raise InputError("it holds no seeds: expected rows of x, y, z")
+
+
+def _is_title(row: Row, header: Row) -> bool:
+    filled = [cell for cell in row.cells if cell]
+    return filled[0][:1].isalpha() and len(filled) != len(header.cells)
 
 
 def _without_comment(cells: list[str]) -> list[str]:
@@ -68,6 +109,53 @@ def _merit(cells: list[str]) -> float:
     return max(numbers - scraps, 0) if numbers >= 2 else 0
 
 
+def _with_one_separator(rows: list[Row]) -> list[Row]:
+    """Split further the rows that were typed with another separator than the rest."""
+    widths = Counter(len(row.cells) for row in rows[:1000] if all(map(is_number, row.cells)))
+    width = max(widths, key=widths.__getitem__, default=0)
+
+    def split(cells: list[str]) -> list[str]:
+        if len(cells) == width and not any(cell.endswith((",", ";")) for cell in cells):
+            return cells
+        parts = ([c] if is_number(c) else re.split(r"[\s,;]+", c.rstrip(",;")) for c in cells)
+        pieces = [piece for part in parts for piece in part]
+        return pieces if len(pieces) == width and all(map(is_number, pieces)) else cells
+
+    return [Row(row.line, split(row.cells)) for row in rows]
+
+
+def _upright(rows: list[Row]) -> list[Row]:
+    """Turn a table that has a row for each of x, y and z."""
+    names = "".join(row.cells[0].rstrip(":=").lower() + " " for row in rows[:4])
+    if names not in ("x y ", "x y z ") or len({len(row.cells) for row in rows}) > 1:
+        return rows
+    columns = list(zip(*(row.cells for row in rows), strict=True))[1:]
+    return [Row(0, names.split()), *(Row(rows[0].line, list(cells)) for cells in columns)]
+
+
+def _with_pandas_header(rows: list[Row]) -> list[Row]:
+    """Columns without names are numbered from 0, and that line looks like a seed."""
+    if len(rows) < 2 or (first := rows[0].cells)[first[0] == "" :] not in (
+        ["0", "1", "2"],
+        ["0", "1"],
+    ):
+        return rows
+    cells = [cell for row in rows[1:1000] for cell in row.cells]
+    counted = all(row.cells[0].isdecimal() for row in rows[1:1000])
+    indexed = counted and (first[0] == "" or len(rows[1].cells) == len(first) + 1)
+    # A program that writes 2.0, or all the digits, would not have written a seed as 0,1,2.
+    floats = all(re.fullmatch(r"-?\d+(\.\d+|(\.\d+)?e[-+]\d\d+)", cell) for cell in cells)
+    if indexed or (floats and any(cell.endswith(".0") or len(cell) > 12 for cell in cells)):
+        names = [cell and "xyz"[int(cell)] for cell in first]
+        return [Row(rows[0].line, names), *rows[1:]]
+    if floats and len(first) == 3:
+        raise InputError(
+            f"line {rows[0].line} could be a seed or the numbers of the columns; "
+            "write it as 0.0,1.0,2.0 or as x,y,z"
+        )
+    return rows
+
+
 def _looks_like_data(cells: list[str]) -> bool:
     numeric = [is_number(cell) for cell in cells if cell]
     in_a_row = "".join("n" if number else " " for number in numeric)
@@ -77,31 +165,18 @@ def _looks_like_data(cells: list[str]) -> bool:
 def _spoilt_data(cells: list[str], below_header: bool) -> bool:
     """Whether a row above the data is a seed gone wrong, and not a title, a count or units."""
     text = " ".join(cells).strip()
+    if text.isdigit() and not (below_header and len(cells) > 1):
+        return False
     if below_header:
         return any(cell.lstrip("+-.")[:1].isdigit() for cell in cells)
-    return not text.isdigit() and bool(re.fullmatch(r"[-+.]?\d[-+.\deE\s,;|]*", text))
+    if re.fullmatch(r"\d{4}-\d\d-\d\d|\d\d?\.\d\d?\.\d{4}", text):
+        return False
+    return bool(re.fullmatch(r"[\[({]*[-+.]?\d[-+.\deE\s,;|*\])}]*|\*{3,}.*\d", text))
 
 
-def _named_columns(cells: list[str]) -> list[int]:
-    """Return the columns that a header calls x, y and perhaps z; none if it is no header."""
-    found: dict[int, int] = {}
-    for column, cell in enumerate(cells):
-        if match := _AXIS_NAME.fullmatch(cell):
-            found.setdefault("xyz".index(match[1].lower()) if match[1] else int(match[2]), column)
-    return [found[axis] for axis in sorted(found)] if {0, 1} <= found.keys() else []
-
-
-def _unnamed_columns(rows: list[Row], titles: list[str], path: Path) -> list[int]:
-    if len(titles) == len(rows[0].cells) and (len(titles) > 3 or titles[0].lower() in _NOT_X):
-        raise InputError(f"{path}: which of the columns {titles} are x, y and z? Name them so")
-    filled = [column for column, cell in enumerate(rows[0].cells) if cell]
-    numeric = [column for column in filled if is_number(rows[0].cells[column])]
-    if len(filled) <= 3:  # a word among three is a mistake, to be reported
-        return filled
-    firsts = [row.cells[numeric[0]] for row in rows if len(row.cells) > numeric[0]]
-    if len(numeric) > 3 and all(map(str.isdigit, firsts)) and len(set(firsts)) == len(firsts):
-        raise InputError(
-            f"{path} has {len(numeric)} columns of numbers, and the first could be x or an id; "
-            "add a header line that names x, y and z"
-        )
-    return numeric[:3]
+def _is_prose(row: Row, width: int) -> bool:
+    """A heading or a last word among the seeds has no digit, and does not fill the columns."""
+    if len(row.cells) == width or any(map(is_number, row.cells)):
+        return False
+    filled = [cell for cell in row.cells if cell]
+    return not (re.search(r"\d", "".join(filled)) or all(map(_MISSING.fullmatch, filled)))

@@ -28,6 +28,8 @@ _GROUPED = {
 }
 _OTHER_MARK = {",": ".", ".": ","}
 
+Line = tuple[int, str]  # its number, and its text
+
 
 class Row(NamedTuple):
     line: int
@@ -49,8 +51,18 @@ class Table(NamedTuple):
 
 def read_table(path: Path, merit: Callable[[list[str]], float]) -> Table:
     """Read with the separator under which the first rows have the most `merit`."""
-    text = read_text(path)
-    lines = re.split(r"\r*\n|\r", text)
+    lines = numbered_lines(read_text(path))
+    try:
+        return split_table(lines, merit)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def numbered_lines(text: str) -> list[Line]:
+    return list(enumerate(re.split(r"\r*\n|\r", text), start=1))
+
+
+def split_table(lines: list[Line], merit: Callable[[list[str]], float]) -> Table:
     try:
         separator = max(
             _SEPARATORS,
@@ -58,9 +70,10 @@ def read_table(path: Path, merit: Callable[[list[str]], float]) -> Table:
                 merit(r.cells) for part in _split(lines[:_SAMPLE_LINES], s) for r in part
             ),
         )
-        return Table(*_split(lines, separator), open_ended=bool(lines[-1].strip()))
+        open_ended = any(text.strip() for _, text in lines[-1:])
+        return Table(*_split(lines, separator), open_ended)
     except csv.Error as error:
-        raise InputError(f"{path} is not a table of text: {error}") from error
+        raise InputError(f"it is not a table of text: {error}") from error
 
 
 def read_text(path: Path) -> str:
@@ -82,10 +95,10 @@ def read_text(path: Path) -> str:
     return text
 
 
-def _split(lines: list[str], separator: str) -> tuple[list[Row], list[Row]]:
+def _split(lines: list[Line], separator: str) -> tuple[list[Row], list[Row]]:
     rows: list[Row] = []
     comments: list[Row] = []
-    numbered = enumerate(lines, start=1)
+    numbered = iter(lines)
     for number, line in numbered:
         if comment := _COMMENT.match(line):
             line = line[comment.end() :]

@@ -18,7 +18,7 @@ from insitu_tune.files.geometry import GRIDS, centres
 from insitu_tune.files.request import Request, naming
 from insitu_tune.files.vectors import choose_arrays
 from insitu_tune.files.vtk_outline import extent, numbers, read_outline
-from insitu_tune.files.vtk_readers import XML_READERS, legacy_reader, read_whole, xml_reader
+from insitu_tune.files.vtk_readers import XML_GRIDS, read_legacy, read_xml
 from insitu_tune.files.vtk_sources import GHOSTS, Pieces, Whole, value_shape
 
 _HIDDEN = (2, 32)  # the bits of the ghost array that blank a point, and a cell
@@ -37,7 +37,7 @@ def open_vtk(path: Path, request: Request, in_series: bool = False) -> Field:
     if start.removeprefix(BOM_UTF8).lstrip().lower().startswith(b"# vtk"):
         request.level()
         check_fits(path.stat().st_size, "reading all of a legacy VTK file", request.sharers)
-        return _Vectors(Whole(read_whole(legacy_reader(path, start))), request).field(path.stem)
+        return _Vectors(Whole(read_legacy(path)), request).field(path.stem)
     outline = read_outline(path)
     if outline.tag == "Collection" and not in_series:
         return _series(path, outline, request)
@@ -56,7 +56,7 @@ def _xml_source(path: Path, outline: Element, sharers: int) -> Whole | Pieces:
         return Pieces(path, outline)
     if outline.tag in ("PStructuredGrid", "vtkMultiBlockDataSet", "vtkPartitionedDataSet"):
         raise InputError(f"it holds a VTK {outline.tag}; save its pieces as .pvti or .pvtr")
-    if outline.tag not in XML_READERS:
+    if outline.tag not in XML_GRIDS:
         raise InputError(f"it holds a VTK {outline.tag}; {GRIDS}")
     # Text cannot be entered in the middle, and only all of its points show a grid straight.
     text = any(array.get("format") == "ascii" for array in outline.iterfind("Piece/*/*"))
@@ -70,7 +70,7 @@ def _xml_source(path: Path, outline: Element, sharers: int) -> Whole | Pieces:
             for a in outline.iterfind("Piece[1]/*/DataArray")
         )
         check_fits(int(4 * width * points), "reading all of it, as its format demands,", sharers)
-        return Whole(read_whole(xml_reader(path, outline.tag)))
+        return Whole(read_xml(path, outline.tag))
     pieces = Pieces(path, outline)
     pieces.check_ends()
     return pieces

@@ -18,7 +18,7 @@ from insitu_tune.core.memory import check_fits
 from insitu_tune.files.field import Window, common, lengths, within
 from insitu_tune.files.request import DAMAGED, naming
 from insitu_tune.files.vtk_grid import as_numpy, coordinates, grid_shape, numeric_arrays
-from insitu_tune.files.vtk_outline import extent, numbers
+from insitu_tune.files.vtk_outline import extent, numbers, read_outline
 from insitu_tune.files.vtk_readers import complaints_raised, xml_reader
 
 GHOSTS = "vtkGhostType"
@@ -85,7 +85,7 @@ class Pieces:
         if not self._pieces or not all(self.shape):
             raise InputError("it holds no points")
         self.arrays = [_declared(outline, kind) for kind in ("PointData", "CellData")]
-        self._reader = lru_cache(maxsize=1)(partial(xml_reader, kind=self._kind))
+        self._reader = lru_cache(maxsize=1)(partial(_open_piece, kind=self._kind))
 
     def coordinates(self) -> tuple[list[NDArray[np.float64]], list[int]]:
         check_fits(16 * sum(self.shape), "its coordinates")
@@ -176,9 +176,9 @@ class Pieces:
             slice(each.start, each.stop + (on_cells and n > 1))
             for each, n in zip(part, self.shape, strict=True)
         )
-        reader = self._reader(piece.path)
+        reader, extents = self._reader(piece.path)
         if piece.path != self._path:
-            self._check_holds(reader, points)
+            self._check_holds(extents, points)
         for chosen in (reader.GetPointDataArraySelection(), reader.GetCellDataArraySelection()):
             for name in map(chosen.GetArrayName, range(chosen.GetNumberOfArrays())):
                 chosen.SetArraySetting(name, name in names)
@@ -195,15 +195,12 @@ class Pieces:
             raise InputError(f"{DAMAGED}: its pieces do not lie inside its whole extent")
         return Whole(data), within(got, part)
 
-    def _check_holds(self, reader: Any, points: Window) -> None:
+    def _check_holds(self, extents: list[list[int]], points: Window) -> None:
         """VTK would leave uninitialised what a file is asked for and lacks."""
-        stated = reader.GetXMLParser().GetRootElement().FindNestedElementWithName(self._kind)
         held = np.zeros(lengths(points), bool)
-        for element in map(stated.GetNestedElement, range(stated.GetNumberOfNestedElements())):
-            if element.GetName() == "Piece":
-                own = extent(Element("Piece", Extent=str(element.GetAttribute("Extent"))))
-                if all(lengths(part := common(points, self._window(own)))):
-                    held[within(points, part)] = True
+        for own in extents:
+            if all(lengths(part := common(points, self._window(own)))):
+                held[within(points, part)] = True
         if not held.all():
             raise InputError(f"its extent is not the one that {self._path.name} gives it")
 
@@ -221,6 +218,12 @@ class Pieces:
         if not known.all():
             raise InputError(f"{DAMAGED}: no piece holds all its {'xyz'[axis]} coordinates")
         return line
+
+
+def _open_piece(path: Path, kind: str) -> tuple[Any, list[list[int]]]:
+    """Return a reader, and the extents that the file holds."""
+    extents = [extent(piece) for piece in read_outline(path).findall("Piece")]
+    return xml_reader(path, kind), extents
 
 
 def _declared(outline: Element, kind: str) -> dict[str, Array]:

@@ -21,6 +21,7 @@ from tests.files.writers import (
     write_hdf5,
     write_netcdf,
 )
+from tests.support.jobs import assert_one_line_error, cli
 
 COORDS, VELOCITY = UNEVEN
 LINES = dict(zip("xyz", COORDS, strict=True))
@@ -195,6 +196,18 @@ def test_hdf5_locks_are_neither_needed_nor_left(tmp_path, name):
         assert_holds(field := open_field(str(path)), COORDS, VELOCITY)
     with h5py.File(path, "r+"):  # fails if we still have it open
         assert open_field(str(path)).shape == field.shape
+
+
+def test_a_zeroed_heap_does_not_hang_hdf5(tmp_path):
+    path = tmp_path / "a.nc"
+    write_netcdf(path, netcdf_variables(UNEVEN))
+    content = bytearray(path.read_bytes())
+    first_object = content.index(b"GCOL") + 16
+    content[first_object : first_object + 16] = bytes(16)
+    path.write_bytes(content)
+    # In a process of its own, since no signal reaches Python while the library loops.
+    flags = "--particles", 1, "--steps", 1, "--step-size", 1, "--out", tmp_path / "ends.csv"
+    assert_one_line_error(cli("advect", path, *flags), "a.nc", "damaged", "heap")
 
 
 @pytest.mark.parametrize("form", [*CLASSIC, "NETCDF4_CLASSIC", "NETCDF4"])

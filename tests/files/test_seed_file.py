@@ -1,7 +1,16 @@
+import json
+import random
+
+import numpy as np
+import pandas as pd
 import pytest
+from vtkmodules import vtkIOLegacy, vtkIOXML
 
 from insitu_tune import InputError
+from insitu_tune.advection import Block, advect
+from insitu_tune.files.particle_file import write_particles
 from insitu_tune.files.seed_file import read_seeds
+from tests.files.damage import damaged
 
 SEEDS = [[0.5, 1.25, -3.0], [2.0, 1e-3, 1500.5]]
 
@@ -30,6 +39,147 @@ def test_ordinary_files_read_like_clean_ones(tmp_path, text, encoding):
     assert _read(tmp_path, text, encoding) == SEEDS
 
 
+NOTATIONS = [
+    "[0.5, 1.25, -3]\n[2, 0.001, 1500.5]\n",
+    "Seeds near (0, 0, 0)\n(0.5 1.25 -3)  // inlet 1\n(2 0.001 1500.5)\n",
+    "(0.5, 1.25, -3), (2, 0.001, 1500.5)",
+    "(0,5; 1,25; -3)\n(2; 0,001; 1500,5)\n",
+    "seeds = [\n    (0.5, 1.25, -3),  # 1st\n    (2, 0.001, 1500.5),\n]\n",
+    "seeds = np.array([[0.5, 1.25, -3],\n    [2, 0.001, 1500.5]], dtype=float)\n",
+    "{{0.5, 1.25, -3}, {2, 0.001, 1500.5}}",
+    "2\n(\n(0.5 1.25 -3)\n(2 0.001 1500.5)\n)\n",
+    "2((0.5 1.25 -3) (2 0.001 1500.5))",
+    "inlet: (0.5, 1.25, -3)\np2 = (2, 0.001, 1500.5)\n",
+    'id,position\n0,"[0.5, 1.25, -3]"\n1,"[2, 0.001, 1500.5]"\n',
+    "x=0.5, y=1.25, z=-3\nz = 1500.5 x = 2 y = 1e-3\n",
+    "1) 0.5, 1.25, -3\n2) 2, 0.001, 1500.5\n",
+    "origin = (9, 9, 9)\n0.5 1.25 -3\n2 0.001 1500.5\n",
+    "0.5, 1.25, -3\n2 0.001 1500.5\n",
+    "2024-05-03\nInlet\n0.5,1.25,-3 % the 1st\n\nWall seeds:\n2,0.001,1500.5\nEND\n",
+    "Run 3 5 2024\nx y z\n0.5 1.25 -3\nx y z\n2 0.001 1500.5\n",
+    "# columns: z (m) y (m) x (m)\n-3 1.25 0.5\n1500.5 0.001 2\n",
+    "# the seeds are x y z in metres\n0.5 1.25 -3\n2 0.001 1500.5\n",
+    "x,0.5,2\ny,1.25,0.001\nz,-3,1500.5\n",
+    "| x | y | z |\n|---|---|---|\n| 0.5 | 1.25 | -3 |\n| 2 | 0.001 | 1500.5 |\n",
+    "name,lat,lon,depth\na,1.25,0.5,-3\nb,0.001,2,1500.5\n",
+    "px,py,pz,x,y,z\n9,9,9,0.5,1.25,-3\n9,9,9,2,0.001,1500.5\n",
+    "name,x,y,z\na,0.5,1.25,-3\nb,2,0.001,1500.5\nTotal,2.5,1.251,1497.5\n",
+    # Fortran
+    "           2\n  0.500000000       1.25000000      -3.00000000    \n"
+    "   2.00000000       1.00000000E-03   1500.50000    \n",
+    "! seeds\n 0.5000E+00 0.1250E+01-0.3000E+01 ! no. 1\n! more\n 0.2D+01 1.0Q-3 1500.5\n",
+    # MATLAB and Octave
+    "seeds = [0.5 1.25 -3; 2 0.001 1500.5];",
+    "seeds = [\n  0.5, 1.25, -3;\n  2, 0.001, 1500.5\n];\n",
+    "seeds =\n\n   1.0e+03 *\n\n    0.0005    0.00125   -0.0030\n    0.0020  0.000001  1.5005\n",
+    "Var1,Var2,Var3\n0.5,1.25,-3\n2,0.001,1500.5\n",
+    "# name: seeds\n# type: matrix\n# rows: 2\n# columns: 3\n 0.5 1.25 -3\n 2 0.001 1500.5\n\n\n",
+    # R
+    '"","V1","V2","V3"\n"1",0.5,1.25,-3\n"2",2,0.001,1500.5\n',
+    '"";"X";"x";"y";"z"\n"1";1;0,5;1,25;-3\n"2";2;2;0,001;1500,5\n',
+    '"x" "y" "z"\n"1" 0.5 1.25 -3\n"2" 2 0.001 1500.5\n',
+    '"V1" "V2" "V3"\n"1" 0.5 1.25 -3\n"2" 2 0.001 1500.5\n',
+    "     [,1]  [,2]   [,3]\n[1,]  0.5 1.250   -3.0\n[2,]  2.0 0.001 1500.5\n",
+    # ParaView, VisIt and Tecplot
+    '"v:0","v:1","v:2","Points:0","Points:1","Points:2"\n9,9,9,0.5,1.25,-3\n9,9,9,2,1e-3,1500.5\n',
+    "Point ID,Points_0,Points_1,Points_2,Points_Magnitude\n0,0.5,1.25,-3,9\n1,2,0.001,1500.5,9\n",
+    "x y z value\n0.5 1.25 -3 9\n2 0.001 1500.5 9\n",
+    "4 2 12\nx\ny\nz\nspeed\n0.5\t2\t10\n0\t2\t10\n-3\t1501\t10\n9\t9\t10\n"
+    "0.5\t1.25\t-3\t9\n2\t0.001\t1500.5\t9\n",
+    "2\nmade by VisIt\n?\t0.5\t1.25\t-3\t9\n?\t2\t0.001\t1500.5\t9\n",
+    'TITLE = "rake"\nVARIABLES = "X", "Y", "Z"\nZONE I=2, F=POINT\n0.5 1.25 -3\n2 0.001 1500.5\n',
+]
+
+
+@pytest.mark.parametrize("text", NOTATIONS)
+def test_notations_of_people_and_programs(tmp_path, text):
+    assert _read(tmp_path, text) == SEEDS
+
+
+def test_fortran_repeats_and_long_exponents(tmp_path):
+    text = " 2*0.5,  0.1+101\n 0.25-100,  1.0E+100,  -3.\n"
+    assert _read(tmp_path, text) == [[0.5, 0.5, 1e100], [0.25e-100, 1e100, -3]]
+
+
+def test_a_seed_that_looks_like_column_numbers(tmp_path):
+    assert _read(tmp_path, "0,1,2\n3,4.5,5\n") == [[0, 1, 2], [3, 4.5, 5]]
+
+
+def _python_files(folder):
+    array, path = np.array(SEEDS), folder / "seeds"
+    named, bare = pd.DataFrame(array, [7, 3], list("xyz")), pd.DataFrame(array)
+    texts = [str(array), repr(array), str([tuple(row) for row in array])]
+    texts += [json.dumps(SEEDS, indent=2), json.dumps({"steps": 5, "seeds": SEEDS})]
+    texts += [named.to_json(orient=orient) for orient in ("columns", "records", "split")]
+    texts += [named.to_json(orient="records", lines=True), named.reset_index().to_csv()]
+    for frame in (named, bare):
+        texts += [frame.to_csv(), frame.to_csv(index=False), frame.to_string()]
+        texts += [frame.to_csv(sep=";", decimal=","), frame.to_csv(sep="\t")]
+    yield from (text.encode() for text in texts)
+    for write in [
+        lambda file: np.savetxt(file, array),
+        lambda file: np.savetxt(file, array[:, ::-1], header="z,y,x", footer="2 seeds"),
+        lambda file: np.savetxt(file, array[:, ::-1], "%g", ",", header="z y x"),
+        lambda file: np.save(file, array.astype(">f8")),
+        lambda file: np.save(file, named.to_records()),
+        lambda file: np.savez(file, array),
+        lambda file: np.savez_compressed(file, **named),
+    ]:
+        with path.open("wb") as file:
+            write(file)
+        yield path.read_bytes()
+
+
+def test_what_numpy_pandas_and_json_write(tmp_path):
+    for content in _python_files(tmp_path):
+        (tmp_path / "a").write_bytes(content)
+        assert read_seeds(tmp_path / "a").tolist() == SEEDS, content
+
+
+def _own_outputs(folder):
+    particles = advect([Block(np.ones((2, 2, 2, 3)))], SEEDS, 0, 1.0).gather()
+    paths = [folder / f"ends{suffix}" for suffix in (".csv", ".npz", ".vtp")]
+    for path in paths:
+        write_particles(path, particles)
+    reader, writer = vtkIOXML.vtkXMLPolyDataReader(), vtkIOLegacy.vtkPolyDataWriter()
+    reader.SetFileName(str(paths[-1]))
+    writer.SetInputConnection(reader.GetOutputPort())
+    writer.SetFileName(str(folder / "ends.vtk"))
+    writer.Write()
+    return [*paths, folder / "ends.vtk"]
+
+
+def test_end_points_seed_the_next_run(tmp_path):
+    for path in _own_outputs(tmp_path):
+        assert read_seeds(path).tolist() == SEEDS, path
+
+
+def test_arrays_of_other_shapes(tmp_path):
+    np.save(tmp_path / "a.npy", np.arange(12).reshape(3, 4))
+    assert read_seeds(tmp_path / "a.npy")[1].tolist() == [1, 5, 9]
+    np.save(tmp_path / "a.npy", np.ones((5, 4)))
+    np.savez(tmp_path / "a.npz", start=SEEDS, end=SEEDS)
+    for name, cause in [("a.npy", r"shape \(5, 4\)"), ("a.npz", r"start \(2, 3\), end")]:
+        with pytest.raises(InputError, match=cause):
+            read_seeds(tmp_path / name)
+
+
+@pytest.mark.filterwarnings("error")
+def test_random_damage_gives_seeds_or_one_line(tmp_path, capfd):
+    samples = [text.encode() for text in NOTATIONS] + list(_python_files(tmp_path))
+    samples += [path.read_bytes() for path in _own_outputs(tmp_path)]
+    chance, messages = random.Random(0), []
+    for content in 15 * samples:
+        (tmp_path / "a").write_bytes(damaged(content, chance))
+        try:
+            assert read_seeds(tmp_path / "a").shape[1:] in ((2,), (3,))
+        except InputError as error:
+            messages.append(str(error))
+    assert len(messages) > 100
+    assert all(message.isprintable() for message in messages)
+    assert capfd.readouterr().err == ""
+
+
 def test_two_columns_and_one_row(tmp_path):
     assert _read(tmp_path, "1 2\n") == [[1, 2]]
 
@@ -49,6 +199,21 @@ def test_two_columns_and_one_row(tmp_path):
         ("0,0.1,0.2,0.3\n1,0.4,0.5,0.6\n", "x or an id"),
         ("1,250;2;3\n", "decimals or thousands"),
         ("0,5;0.5;1\n", "decimal mark"),
+        ("[[1, 2, 3], [4, 5, 6", "never closed"),
+        ("[1, 2, 3]\n[4, five, 6]\n", "line 2, y: 'five'"),
+        ("[1, two, 3]\n[4, 5, 6]\n", "line 1, y: 'two'"),
+        ("[[1 2 3]\n ...\n [4 5 6]]\n", "line 2"),
+        ("(1 2 3) (0 0 1)\n(4 5 6) (0 0 1)\n", "several points"),
+        ("a (1, 2, 3)\nb (4, 5, 6\n", "no seeds|line"),
+        ("(1.5),2,3\n4,5,6\n", "line 1"),
+        ("0.1 0.2 0.3 0.4 0.5 0.6\n", "several seeds"),
+        ("0,1,2\n0.5,0.5,0.5\n", "a seed or the numbers of the columns"),
+        ("1.0 2.0 3.0\n******** 2.0 3.0\n", "line 2, x"),
+        (",2,3\n4,5,6\n", "line 1, x: the value is missing"),
+        ("1,2,\n4,5,6\n", "line 1, z: the value is missing"),
+        ("0.5,,3,9\n4.5,5,6,9\n", "line 1, y: the value is missing"),
+        ("1 2 3\nNA\n", "line 2"),
+        ("3 2 12\nx\ny\nz\n0 1 10\n0 1 10\n0 1 10\n0 0 0\n", "1 of its 2 rows"),
         ("PK\3\4\0\0\0\0 a zip file", "not a table"),
     ],
 )

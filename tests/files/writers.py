@@ -179,7 +179,12 @@ def every_format(folder, grid=GRID):
     data.SetDimensions(grid.velocity.shape[:3])
     data.SetOrigin([line[0] for line in grid.coords])
     data.SetSpacing([line[1] - line[0] for line in grid.coords])
+    cycle = numpy_to_vtk(np.arange(40.0), deep=True)
+    cycle.SetName("CYCLE")
+    data.GetFieldData().AddArray(cycle)
+    points = np.stack(np.meshgrid(*grid.coords, indexing="ij"), axis=-1)
     files = [
+        write(folder / "points.vtk", structured(lambda _: points), flow=grid.velocity),
         folder / "plain.npz",
         folder / "packed.npz",
         write_hdf5(folder / "plain.h5", loose),
