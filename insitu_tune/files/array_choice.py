@@ -7,7 +7,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.files.request import Request, listing, offer
 from insitu_tune.files.roles import role_of_name
 from insitu_tune.files.variables import Variable
-from insitu_tune.files.vectors import component_sets
+from insitu_tune.files.vectors import VELOCITY_NAME, component_sets
 
 
 def choose_variables(variables: Mapping[str, Variable], request: Request) -> list[Variable]:
@@ -23,7 +23,7 @@ def choose_variables(variables: Mapping[str, Variable], request: Request) -> lis
         if len(chosen) > 3 or not (len(chosen) > 1 or _may_be_vector(chosen[0])):
             raise InputError(f"{wanted!r} is not a vector of 2 or 3 components; {arrays}")
         return chosen
-    fields = [variable for variable in grids if not _is_coordinate(variable)]
+    fields = [v for v in grids if role_of_name(_component_name(v)) not in ("x", "y", "z")]
     sets = _families(fields)
     # What has the shape of a component is a scalar. But u0, u1 may be a vector's time steps.
     scalars = {v.shape for each in sets for v in each if not v.leaf[-1].isdigit()}
@@ -39,8 +39,11 @@ def choose_variables(variables: Mapping[str, Variable], request: Request) -> lis
     return choices[0]
 
 
-def _is_coordinate(variable: Variable) -> bool:
-    return role_of_name(variable.leaf) in ("x", "y", "z")
+def _component_name(variable: Variable) -> str:
+    """In a group called velocity, x is a component and no coordinate."""
+    group = variable.group.rstrip("/").rpartition("/")[2]
+    inside = VELOCITY_NAME.fullmatch(group) and variable.leaf in ("x", "y", "z")
+    return f"{group}_{variable.leaf}" if inside else variable.leaf
 
 
 def _may_be_vector(variable: Variable) -> bool:
@@ -56,7 +59,7 @@ def _families(variables: Sequence[Variable]) -> list[list[Variable]]:
     names = {variable.name for variable in variables}
     for v in variables:
         twin = v.leaf != v.leaf.lower() and v.group + v.leaf.lower() in names  # U beside u
-        groups[v.group, len(v.shape), twin][v.leaf] = v
+        groups[v.group, len(v.shape), twin][_component_name(v)] = v
     return [
         [members[leaf] for leaf in family]
         for members in groups.values()

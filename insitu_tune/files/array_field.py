@@ -28,7 +28,8 @@ def array_field(name: str, found: Sequence[Variable], request: Request) -> Field
     variables = {variable.name: variable for variable in found}
     parts = choose_variables(variables, request)
     shape, owners = _common_grid(parts)
-    around = Surroundings(variables, shape, owners, request.places_grid)
+    others = {key: variable for key, variable in variables.items() if variable not in parts}
+    around = Surroundings(others, shape, owners, request.places_grid)
     vector = len(parts) == 1
     letters = axis_order(parts[0].label, shape, around.hints, vector, request.axes, around.measured)
     sizes = dict(zip(letters, shape, strict=True))

@@ -11,7 +11,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 from insitu_tune.files.field import Window
 from insitu_tune.files.geometry import GRIDS
-from insitu_tune.files.roles import role_of, role_of_name
+from insitu_tune.files.roles import coordinate_letter, role_of, role_of_name
 from insitu_tune.files.variables import Variable
 
 _STRAIGHTNESS = 1e-3  # of a cell
@@ -74,8 +74,8 @@ class Surroundings:
             (axis in self._tied and role_of(self._tied[axis].source)) or role_of_name(dim)
             for axis, dim in enumerate(self._dims)
         ]
-        for variable in self._nearest(variables):
-            self._consider(variable, role_of_name(variable.leaf) or role_of(variable))
+        for letter, variable in self._nearest(variables):
+            self._consider(variable, letter)
 
     def measured(self, letter: str, size: int) -> bool | None:
         """Whether coordinates that are tied to no axis fit one of this length."""
@@ -94,7 +94,7 @@ class Surroundings:
             return fitting[0]
         if letter == "t" or size == 1:
             return None
-        if bent := [variable for variable in self._bent if role_of(variable) == letter]:
+        if bent := [variable for variable in self._bent if coordinate_letter(variable) == letter]:
             return self._refuse(str(_curvilinear(bent[0])))
         if letter in self._loose:
             label = self._loose[letter][0].source.label
@@ -114,29 +114,24 @@ class Surroundings:
                 return [n for n in lines if n.source.leaf.lower() == letter] or lines
         return []
 
-    def _nearest(self, variables: Mapping[str, Variable]) -> list[Variable]:
+    def _nearest(self, variables: Mapping[str, Variable]) -> list[tuple[str, Variable]]:
         """For each letter, those of the array's group, or else of one above, or else of any."""
 
         def closeness(variable: Variable) -> int:
             return len(variable.group) if self._array.group.startswith(variable.group) else -1
 
-        found: dict[str, list[Variable]] = {}
-        for variable in variables.values():
-            # By its units alone, a field of pressures would pass for z.
-            if len(variable.shape) == 1 or variable.text("units").startswith("degree"):
-                letter = role_of_name(variable.leaf) or role_of(variable)
-            else:
-                letter = role_of_name(variable.leaf)
-            counts = variable.leaf.lower() in ("nx", "ny", "nz", "nt")
-            if letter not in ("", "c") and variable.shape and not counts:
-                found.setdefault(letter, []).append(variable)
-        best = {letter: max(map(closeness, each)) for letter, each in found.items()}
-        return [v for letter, each in found.items() for v in each if closeness(v) == best[letter]]
+        found = []
+        for letter in "xyzt":
+            each = [v for v in variables.values() if coordinate_letter(v) == letter]
+            best = max(map(closeness, each), default=0)
+            each.sort(key=lambda variable: variable.leaf.lower() != letter)
+            found += [(letter, variable) for variable in each if closeness(variable) == best]
+        # Alone, an array called z is a quantity, such as the height of the ground.
+        meshes = {letter for letter, variable in found if variable.rank > 1}
+        return [(letter, v) for letter, v in found if v.rank <= 1 or len(meshes) > 1]
 
     def _consider(self, variable: Variable, letter: str) -> None:
         long = [axis for axis, size in enumerate(variable.shape) if size != 1]
-        if 0 in variable.shape:
-            return
         if len(long) <= 1:  # perhaps as a row or a column
             line = Line(variable, long[0] if long else 0)
             dim = variable.dims[line.along] if variable.dims else ""
@@ -144,7 +139,7 @@ class Surroundings:
                 self._loose.setdefault(letter, []).append(line)
             elif dim in self._dims:
                 self._tie(self._dims.index(dim), letter, line)
-        elif letter != "t" and (spans := self._spans(variable)):
+        elif spans := self._spans(variable):
             changing = [axis for axis in long if _changes_along(variable, axis)]
             if len(changing) == 1:
                 self._tie(spans[changing[0]], letter, Line(variable, changing[0], spans))

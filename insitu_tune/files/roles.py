@@ -55,6 +55,16 @@ def role_of(line: Variable) -> str:
     )
 
 
+def coordinate_letter(variable: Variable) -> str:
+    """Judge a variable that is tied to no axis. Here a pressure is most likely a quantity."""
+    name, letter = variable.leaf.lower(), role_of(variable)
+    if not variable.shape or 0 in variable.shape or name in ("nx", "ny", "nz", "nt"):
+        return ""
+    if letter == "z" and not (variable.text("axis") or name.startswith("z")):
+        return letter if variable.rank <= 1 and role_of_name(name) and "pres" not in name else ""
+    return "" if letter == "c" or (letter == "t" and variable.rank > 1) else letter
+
+
 def seconds_in(units: str) -> float | None:
     """Months and years have no fixed length, and so give None."""
     unit = re.split(r"\s+since\b", units, flags=re.IGNORECASE)[0]

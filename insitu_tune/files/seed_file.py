@@ -94,7 +94,7 @@ def _is_title(row: Row, header: Row) -> bool:
 
 
 def _without_comment(cells: list[str]) -> list[str]:
-    for place, cell in enumerate(cells):
+    for place, cell in enumerate(cells if "#" in "".join(cells) else ()):
         before, mark, _ = cell.partition("#")
         if mark and (is_number(before.strip()) or (not before and place >= 2)):
             return cells[:place] + ([before.strip()] if before else [])
@@ -115,7 +115,7 @@ def _with_one_separator(rows: list[Row]) -> list[Row]:
     width = max(widths, key=widths.__getitem__, default=0)
 
     def split(cells: list[str]) -> list[str]:
-        if len(cells) == width and not any(cell.endswith((",", ";")) for cell in cells):
+        if not width or (len(cells) == width and not cells[0].endswith((",", ";"))):
             return cells
         parts = ([c] if is_number(c) else re.split(r"[\s,;]+", c.rstrip(",;")) for c in cells)
         pieces = [piece for part in parts for piece in part]

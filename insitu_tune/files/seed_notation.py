@@ -7,7 +7,8 @@ from insitu_tune.files.table import Line
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eEdD][-+]?\d+)?"
 _OPEN, _CLOSE = r"[\[({<]", r"[\])}>]"
-_PLAIN = re.compile(r"(?:[.\d,;\s]|(?<![\d.])[-+]|[eE])*+")
+_MARKED = re.compile(r"[\[({<#/%!:)]")
+_ODD = re.compile(r"[*qQ]|[-+](?<=[\d.][-+])")
 _COMMENT = re.compile(r"\s*(#|//|%|!)")
 _REMARK = re.compile(r"([-+.\deEdD,;\s\[\](){}<>]*+)(?:#(?![A-Z/0]+[!?]|N/A)|//|(?<=\s)[%!]).*")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")  # in what was copied from a terminal
@@ -33,21 +34,24 @@ def plain_lines(lines: list[Line]) -> list[Line]:
 
 
 def _plain_numbers(text: str) -> str:
-    if _PLAIN.fullmatch(text):
-        return text
     if text.lstrip().startswith("!"):
         return text.replace("!", "#", 1)
+    if _MARKED.search(text):
+        text = _without_marks(text)
+    return _from_fortran(text) if _FORTRAN.fullmatch(text) and _ODD.search(text) else text
+
+
+def _without_marks(text: str) -> str:
     text = _ROW_NUMBER.sub("", _WRAPPER.sub(r"\1", _COLOUR.sub("", text)))
-    if (remark := _REMARK.fullmatch(text)) and len(re.findall(_NUMBER, remark[1])) > 1:
-        text = remark[1]
-    if _FORTRAN.fullmatch(text):
-        between = "," if "," in text else " "
-        text = re.sub(
-            r"(?<![\w.])([23])\*([^\s,*]+)", lambda m: between.join([m[2]] * int(m[1])), text
-        )
-        text = re.sub(r"(\.\d*)(?:[qQ]|(?=[-+][1-3]\d\d(?![\d.])))", r"\1E", text)  # 0.1+100
-        text = re.sub(r"(?<=\d)-(?=\d*\.\d)", " -", text)  # in fields of fixed width
-    return text
+    remark = _REMARK.fullmatch(text)
+    return remark[1] if remark and len(re.findall(_NUMBER, remark[1])) > 1 else text
+
+
+def _from_fortran(text: str) -> str:
+    between = "," if "," in text else " "
+    text = re.sub(r"(?<![\w.])([23])\*([^\s,*]+)", lambda m: between.join([m[2]] * int(m[1])), text)
+    text = re.sub(r"(\.\d*)(?:[qQ]|(?=[-+][1-3]\d\d(?![\d.])))", r"\1E", text)  # 0.1+100
+    return re.sub(r"(?<=\d)-(?=\d*\.\d)", " -", text)  # in fields of fixed width
 
 
 def _without_xmdv_header(lines: list[Line]) -> list[Line]:
@@ -91,7 +95,7 @@ def _without_brackets(lines: list[Line]) -> list[Line]:
     plain: list[Line] = []
     depth, shares = 0, []
     for number, text in lines:
-        if not depth and _PLAIN.fullmatch(text):
+        if not depth and not _MARKED.search(text):
             plain.append((number, text))
             continue
         lead = _LEAD.match(text)

@@ -165,7 +165,9 @@ def _parse(cell: str, mark: str) -> float | None:
         if not _GROUPED[grouping].fullmatch(text):
             return None
         text = text.replace(grouping, "")
+    if "d" in text or "D" in text:
+        text = _FORTRAN_EXPONENT.sub("e", text)
     try:
-        return float(_FORTRAN_EXPONENT.sub("e", text.replace(",", ".")))
+        return float(text.replace(",", "."))
     except ValueError:
         return None

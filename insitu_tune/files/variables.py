@@ -44,6 +44,11 @@ class Variable:
         return self.name.rpartition("/")[2]
 
     @property
+    def rank(self) -> int:
+        """The number of its axes that are longer than 1."""
+        return sum(size > 1 for size in self.shape)
+
+    @property
     def label(self) -> str:
         names = [f"{dim}=" if dim else "" for dim in self.dims or [""] * len(self.shape)]
         sizes = ", ".join(f"{name}{n}" for name, n in zip(names, self.shape, strict=True))

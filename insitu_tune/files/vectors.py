@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from insitu_tune.core.errors import InputError
 
 _AXIS_LETTERS = ("xyz", "uvw", "012", "123")
-_VELOCITY_NAME = re.compile(r"u|v|vel.*|vec(tors?)?", re.IGNORECASE)
+VELOCITY_NAME = re.compile(r"u|v|vel.*|vec(tors?)?", re.IGNORECASE)
 
 
 def choose_arrays(
@@ -32,7 +32,7 @@ def choose_arrays(
         return names
     choices = [[name] for name, width in widths.items() if dimensions <= width <= 3]
     # Beside u, v and w, a vector called "vorticity" is not obviously the one.
-    if not any(_VELOCITY_NAME.fullmatch(name) for (name,) in choices):
+    if not any(VELOCITY_NAME.fullmatch(name) for (name,) in choices):
         choices += component_sets([n for n, w in widths.items() if w == 1], dimensions)
     if not choices:
         raise InputError(f"it has no vectors (name scalar components as {option} u,v,w); {arrays}")

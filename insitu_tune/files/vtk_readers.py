@@ -3,7 +3,7 @@
 import mmap
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,11 @@ with needs_extra("files", "reading a VTK file"):
     from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOLegacy, vtkIOXML
 
 XML_GRIDS = ("ImageData", "RectilinearGrid", "StructuredGrid")
-_MESHES = ("PolyData", "UnstructuredGrid")
-_LEGACY_KINDS = {kind.lower(): kind for kind in ("StructuredPoints", *XML_GRIDS[1:], *_MESHES)}
+_LEGACY_GRIDS = {
+    "structured_points": "StructuredPoints",
+    "rectilinear_grid": "RectilinearGrid",
+    "structured_grid": "StructuredGrid",
+}
 _LONGEST_STRING = 2**31 - 64  # that VTK's reader takes
 
 
@@ -43,16 +46,14 @@ def read_xml(path: Path, kind: str) -> Any:
     return reader.GetOutputDataObject(0)
 
 
-def read_legacy(path: Path, grid: bool = True) -> Any:
-    """Read a .vtk file, which if `grid` must be one that has values."""
+def read_legacy(path: Path) -> Any:
+    """Read a .vtk file that holds a grid."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        header = re.search(rb"(?i)[\r\n]\s*(ascii|binary)\s+dataset\s+(\w+)", content[:4096])
-        word = header[2].decode() if header else ""
-        if not (header and (kind := _LEGACY_KINDS.get(word.lower().replace("_", "")))):
-            raise InputError(f"{DAMAGED}: its header names no kind of data set")
-        if grid and kind in _MESHES:
+        header = _legacy_header(content)
+        word = header[2].decode()
+        if not (kind := _LEGACY_GRIDS.get(word.lower())):
             raise InputError(f"it holds a VTK {word}; {GRIDS}")
-        if grid and not re.search(rb"(?i)(point|cell)_data", content):
+        if not re.search(rb"(?i)(point|cell)_data", content):
             raise InputError(
                 "it has no vectors, nor any other point or cell data; is it truncated?"
             )
@@ -77,17 +78,26 @@ def _check_own_arrays(content: mmap.mmap, header: re.Match[bytes]) -> None:
     """Try the arrays that belong to the whole data set: VTK's reader crashes on a damaged one."""
     values = re.search(rb"(?i)(point|cell)_data[ \t]+\d+[ \t]*[\r\n]", content)
     stop = values.start() if values else len(content)
-    field = re.compile(rb"(?i)\sfield(?=\s)").search(content, header.end(), stop)
-    if not field:
-        return
-    form = b"# vtk DataFile Version 5.1\ntitle\n" + header[1]
+    if field := re.compile(rb"(?i)\sfield(?=\s)").search(content, header.end(), stop):
+        _read_section(header, content[field.end() : stop], lambda reader: reader.ReadFieldData())
+
+
+def _legacy_header(content: mmap.mmap) -> re.Match[bytes]:
+    """The groups are the encoding, and the kind of data set."""
+    if not (header := re.search(rb"(?i)[\r\n]\s*(ascii|binary)\s+dataset\s+(\w+)", content[:4096])):
+        raise InputError(f"{DAMAGED}: its header names no kind of data set")
+    return header
+
+
+def _read_section(header: re.Match[bytes], section: bytes, read: Callable[[Any], Any]) -> Any:
     reader = vtkIOLegacy.vtkDataReader()
-    _read_from(reader, form + content[field.end() : stop] + b"\nend\n")
+    _read_from(reader, b"# vtk DataFile Version 5.1\ntitle\n" + header[1] + section + b"\nend\n")
     with complaints_raised():
-        whole = reader.OpenVTKFile() and reader.ReadHeader() and reader.ReadFieldData()
+        found = read(reader) if reader.OpenVTKFile() and reader.ReadHeader() else None
         reader.CloseVTKFile()
-    if whole is None:
+    if found is None:
         raise InputError(DAMAGED)
+    return found
 
 
 def _read_from(reader: Any, content: bytes) -> None:
@@ -95,16 +105,33 @@ def _read_from(reader: Any, content: bytes) -> None:
     reader.SetInputString(content[:_LONGEST_STRING], min(len(content), _LONGEST_STRING))
 
 
-def read_points(path: Path, legacy: bool) -> NDArray[Any]:
+def read_points(path: Path, legacy: bool) -> NDArray[np.float64]:
     """Return the points of a .vtp, .vtu or .vts file, or of a legacy one of such a kind."""
-    if legacy:
-        data = read_legacy(path, grid=False)
-    else:
-        kind = read_outline(path).tag
-        data = read_xml(path, kind) if kind in (*_MESHES, "StructuredGrid") else None
-    if not (data and data.IsA("vtkPointSet") and data.GetPoints()):
+    points = _legacy_points(path) if legacy else _xml_points(path)
+    if points is None:
         raise InputError("it lists no points; save them as .vtp or as CSV")
-    return as_numpy(data.GetPoints().GetData()).astype(np.float64)
+    return as_numpy(points).astype(np.float64)
+
+
+def _legacy_points(path: Path) -> Any:
+    """The cells are left unread, since damaged ones crash VTK."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        header = _legacy_header(content)
+        listed = re.search(rb"(?i)\spoints\s+(\d{1,18})\s+(float|double|int)(?=\s)", content)
+        if not listed:
+            return None
+        count, kind, section = int(listed[1]), listed[2].decode(), content[listed.end() :]
+    item_bytes = 2 if header[1].lower() == b"ascii" else 8 if kind.lower() == "double" else 4
+    if 3 * count * item_bytes > len(section):
+        raise InputError(f"{DAMAGED}: it is too short for its {count} points")
+    return _read_section(header, section, lambda reader: reader.ReadArray(kind, count, 3))
+
+
+def _xml_points(path: Path) -> Any:
+    if (kind := read_outline(path).tag) not in ("PolyData", "UnstructuredGrid", "StructuredGrid"):
+        return None
+    points = read_xml(path, kind).GetPoints()
+    return points.GetData() if points and points.GetData().GetNumberOfComponents() == 3 else None
 
 
 @contextmanager

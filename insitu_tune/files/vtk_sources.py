@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
@@ -85,7 +85,7 @@ class Pieces:
         if not self._pieces or not all(self.shape):
             raise InputError("it holds no points")
         self.arrays = [_declared(outline, kind) for kind in ("PointData", "CellData")]
-        self._reader = lru_cache(maxsize=1)(partial(_open_piece, kind=self._kind))
+        self._reader = lru_cache(maxsize=1)(self._open)
 
     def coordinates(self) -> tuple[list[NDArray[np.float64]], list[int]]:
         check_fits(16 * sum(self.shape), "its coordinates")
@@ -195,6 +195,11 @@ class Pieces:
             raise InputError(f"{DAMAGED}: its pieces do not lie inside its whole extent")
         return Whole(data), within(got, part)
 
+    def _open(self, path: Path) -> tuple[Any, list[list[int]]]:
+        """Return a reader, and the extents that the file holds."""
+        outline = self._outline if path == self._path else read_outline(path)
+        return xml_reader(path, self._kind), list(map(extent, outline.findall("Piece")))
+
     def _check_holds(self, extents: list[list[int]], points: Window) -> None:
         """VTK would leave uninitialised what a file is asked for and lacks."""
         held = np.zeros(lengths(points), bool)
@@ -218,12 +223,6 @@ class Pieces:
         if not known.all():
             raise InputError(f"{DAMAGED}: no piece holds all its {'xyz'[axis]} coordinates")
         return line
-
-
-def _open_piece(path: Path, kind: str) -> tuple[Any, list[list[int]]]:
-    """Return a reader, and the extents that the file holds."""
-    extents = [extent(piece) for piece in read_outline(path).findall("Piece")]
-    return xml_reader(path, kind), extents
 
 
 def _declared(outline: Element, kind: str) -> dict[str, Array]:

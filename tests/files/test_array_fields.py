@@ -93,6 +93,14 @@ def test_a_meshgrid_must_be_straight(save):
         load_field(save(**mesh, **flow))
 
 
+def test_quantities_are_not_taken_for_coordinates(save):
+    slope = np.arange(9.0) + np.zeros((5, 6, 1))
+    flow = components(VELOCITY, ["velocity/x", "velocity/y", "velocity/z"])
+    path = save(**flow, pressure=slope, z=slope**2, nx=np.array([9]))
+    assert offered("--axes", path)[:2] == ["zyx", "xyz"]
+    assert_holds(open_field(path, axes="zyx"), COUNTED, VELOCITY)
+
+
 def test_faces_are_averaged_to_the_centres(save):
     x, y, z = np.ix_(*(np.arange(n + 1.0) for n in (4, 3, 5)))
     faces = {"u": x + 0 * (y[:, 1:] + z[..., 1:]), "v": y + 0 * (x[1:] + z[..., 1:])}

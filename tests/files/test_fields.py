@@ -2,7 +2,7 @@ from zlib import crc32
 
 import numpy as np
 import pytest
-from vtkmodules import vtkCommonDataModel
+from vtkmodules import vtkCommonDataModel, vtkIOXML
 
 from insitu_tune import InputError
 from insitu_tune.advection import advect
@@ -101,6 +101,20 @@ def test_pieces_that_vtk_wrote_in_parallel_form(tmp_path):
     writer.SetUseSubdirectory(True)
     writer.Write()
     assert_holds(open_field(str(tmp_path / "a.pvti")), whole.coords, whole.read(EVERYTHING))
+
+
+@pytest.mark.parametrize("mode", ["Appended", "Binary"])
+def test_big_endian_values_behind_wide_headers(tmp_path, mode):
+    data, writer = image(), vtkIOXML.vtkXMLImageDataWriter()
+    path = write(tmp_path / "a.vti", data, v=GRID.velocity)
+    writer.SetInputData(data)
+    writer.SetFileName(path)
+    writer.SetByteOrderToBigEndian()
+    writer.SetHeaderTypeToUInt64()
+    writer.SetBlockSize(256)
+    getattr(writer, f"SetDataModeTo{mode}")()
+    writer.Write()
+    assert_holds(open_field(path), GRID.coords, GRID.velocity)
 
 
 def test_a_missing_or_wrong_piece_is_named(tmp_path, capfd):

@@ -144,9 +144,12 @@ def _own_outputs(folder):
     reader, writer = vtkIOXML.vtkXMLPolyDataReader(), vtkIOLegacy.vtkPolyDataWriter()
     reader.SetFileName(str(paths[-1]))
     writer.SetInputConnection(reader.GetOutputPort())
-    writer.SetFileName(str(folder / "ends.vtk"))
-    writer.Write()
-    return [*paths, folder / "ends.vtk"]
+    for form in ("ASCII", "Binary"):
+        paths.append(folder / f"{form}.vtk")
+        getattr(writer, f"SetFileTypeTo{form}")()
+        writer.SetFileName(str(paths[-1]))
+        writer.Write()
+    return paths
 
 
 def test_end_points_seed_the_next_run(tmp_path):
