@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 from zlib import crc32
 
@@ -12,7 +13,7 @@ from insitu_tune.files.field import Digest, Window, common, lengths, within
 
 _SAMPLES = 16
 _STRIDES = np.sqrt([2.0, 3.0, 5.0])  # irrational, so that samples avoid planes of symmetry
-_POLYNOMIAL = np.uint32(0xEDB88320)  # CRC-32's, with the constant term in the top bit
+_POLYNOMIAL = 0xEDB88320  # CRC-32's, with the constant term in the top bit
 _ONE, _BYTE_SHIFT = 1 << 31, 1 << 23  # the polynomials 1 and x^8
 
 
@@ -48,25 +49,25 @@ def crc_share(values: NDArray[Any], window: Window, shape: Sequence[int]) -> int
     point_bytes = values[0, 0, 0].nbytes
     total = np.array(runs, np.uint32)
     for axis in (1, 0):
-        after = shape[axis] - 1 - np.arange(window[axis].start, window[axis].stop)
-        shifts = _shift(after * math.prod(shape[axis + 1 :]) * point_bytes)
+        after = [shape[axis] - 1 - n for n in range(window[axis].start, window[axis].stop)]
+        stride = math.prod(shape[axis + 1 :]) * point_bytes
+        shifts = np.array([_shift(count * stride) for count in after], np.uint32)
         total = np.bitwise_xor.reduce(_product(total, shifts), axis=-1)
-    rest_of_row = _shift(np.array([shape[2] - window[2].stop]) * point_bytes)
-    return int(_product(np.ravel(total), rest_of_row)[0])
+    return int(_product(int(total), _shift((shape[2] - window[2].stop) * point_bytes)))
 
 
-def _shift(byte_counts: NDArray[Any]) -> NDArray[np.uint32]:
-    result = np.full(byte_counts.shape, _ONE, np.uint32)
-    square = np.array([_BYTE_SHIFT], np.uint32)
-    for bit in range(int(byte_counts.max()).bit_length()):
-        result = np.where(byte_counts >> bit & 1, _product(result, square), result)
-        square = _product(square, square)
-    return result
+@lru_cache(maxsize=1 << 14)
+def _shift(byte_count: int) -> int:
+    """Return x to the number of bits in so many bytes."""
+    if byte_count < 2:
+        return _BYTE_SHIFT if byte_count else _ONE
+    half = _shift(byte_count // 2)
+    return int(_product(_product(half, half), _shift(byte_count % 2)))
 
 
-def _product(first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.uint32]:
-    """Multiply polynomials over two elements, modulo CRC-32's."""
-    result = np.zeros(first.shape, np.uint32)
+def _product(first: Any, second: Any) -> Any:
+    """Multiply polynomials over two elements, or arrays of them, modulo CRC-32's."""
+    result = 0
     for bit in range(31, -1, -1):
         result ^= (first >> bit & 1) * second
         second = second >> 1 ^ (second & 1) * _POLYNOMIAL

@@ -13,6 +13,7 @@ from insitu_tune.core.extras import needs_extra
 from insitu_tune.files.field import Window
 from insitu_tune.files.request import parsing
 from insitu_tune.files.variables import Variable, numeric
+from insitu_tune.files.vectors import component_sets
 
 with needs_extra("files", "reading an HDF5 or NetCDF file"):
     import h5py
@@ -57,6 +58,8 @@ def _data_sets(group: Any, prefix: str, above: list[Any]) -> Iterator[tuple[str,
         if isinstance(group.get(name, getlink=True), h5py.HardLink):
             item = group[name]
         elif (item := group.get(name)) is None:
+            if any(name in family for family in component_sets(list(group), 2)):
+                raise InputError(f"{prefix}{name} is a link to something that is missing")
             continue
         if isinstance(item, h5py.Group) and item not in (*above, group):
             yield from _data_sets(item, f"{prefix}{name}/", [*above, group])

@@ -80,8 +80,8 @@ def units_caveats(
         if line is None or component is None:
             continue
         length, speed = line.text("units"), component.text("units")
-        if "degree" in length.lower() and "degree" not in speed.lower():
-            clashes.append(f"{letter} is in {length} but {component.leaf} in {speed or 'others'}")
+        if "degree" in length.lower() and not speed:
+            clashes.append(f"{letter} is in {length}, and {component.leaf} states no units")
         elif length and speed and _first_unit(length) != _first_unit(speed):
             clashes.append(f"{letter} is in {length} but {component.leaf} in {speed}")
         elif line.text("positive").lower() == "down" and _first_unit(length) in _SPELLINGS:
@@ -90,7 +90,7 @@ def units_caveats(
 
 
 def _first_unit(units: str) -> str:
-    first = re.split(r"[\s/.*_]", units.lower())[0]
+    first = re.split(r"[\s/.*_]|(?<=m)s\W*1", units.lower())[0]
     return _match(_SPELLINGS, first) or first
 
 

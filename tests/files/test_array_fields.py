@@ -178,6 +178,9 @@ def test_hdf5_groups_links_scales_and_fill_values(tmp_path):
     expected = VELOCITY[:5, :5].copy()
     expected[:, :, 0, :2] = np.nan
     assert_holds(open_field(str(tmp_path / "a.h5")), [line[:5] for line in COORDS], expected)
+    (tmp_path / "other.h5").unlink()
+    with pytest.raises(InputError, match="run/w is a link to something that is missing"):
+        open_field(str(tmp_path / "a.h5"))
 
 
 def test_a_virtual_data_set_needs_its_sources(tmp_path):
