@@ -1,5 +1,7 @@
 """Choose the settings of in-situ particle advection, cycle by cycle."""
 
+from typing import TYPE_CHECKING
+
 from insitu_tune.core.errors import (
     AdvectionError,
     CorpusError,
@@ -11,9 +13,18 @@ from insitu_tune.core.errors import (
     ProgramError,
     TimeLimitError,
 )
-from insitu_tune.core.values import ENGINE_KNOBS, Settings, Workload
-from insitu_tune.runtime.savings import Summary
-from insitu_tune.runtime.tuner import Tuner
+from insitu_tune.core.late_names import late_names
+
+if TYPE_CHECKING:
+    from insitu_tune.core.values import ENGINE_KNOBS, Settings, Workload
+    from insitu_tune.runtime.savings import Summary
+    from insitu_tune.runtime.tuner import Tuner
+else:  # these need numpy, and the command must set up Ctrl-C before it loads anything so slow
+    __getattr__, __dir__ = late_names(
+        globals(),
+        dict.fromkeys(("ENGINE_KNOBS", "Settings", "Workload"), ".core.values")
+        | {"Summary": ".runtime.savings", "Tuner": ".runtime.tuner", "runtime": ".runtime.tuner"},
+    )
 
 __version__ = "0.1.0"
 

@@ -38,7 +38,8 @@ def write_vtk(path: Path, part: Part) -> None:
     writer.SetHeaderTypeToUInt64()
     writer.SetCompressorTypeToNone()  # it would take longer than the advection, and gain little
     writer.EncodeAppendedDataOff()
-    writer.AddObserver("ErrorEvent", lambda *_: None)  # an observed error is not printed
+    for speaker in (writer, writer.GetExecutive()):
+        speaker.AddObserver("ErrorEvent", lambda *_: None)  # an observed error is not printed
     if not writer.Write() or writer.GetErrorCode():
         raise OSError(0, "VTK could not finish the file; is the disk full?")
 

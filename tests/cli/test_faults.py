@@ -111,7 +111,7 @@ def test_a_file_is_written_where_hard_links_are_forbidden(tmp_path, monkeypatch)
 
 
 def test_ctrl_c_among_the_imports_is_quiet(tmp_path):
-    (tmp_path / "typer.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    (tmp_path / "numpy.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
     done = cli(*SUGGEST, cwd=tmp_path)
     assert (done.returncode, done.stderr) == (-signal.SIGINT, "")
 

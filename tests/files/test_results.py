@@ -42,7 +42,8 @@ def _write_all(comm, folder):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    on_ranks(3, _write_all, folder := tmp_path_factory.mktemp("results"))
+    folder = tmp_path_factory.mktemp("results")
+    assert not on_ranks(3, _write_all, folder).stderr
     return folder
 
 

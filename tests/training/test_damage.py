@@ -1,6 +1,6 @@
 """Random damage to a file gives a result or one of our errors, never a traceback or a warning.
 
-`INSITU_TUNE_TEST_DAMAGES=2000` tries more than the few that every run has time for.
+`INSITU_TUNE_TEST_DAMAGE_CASES=2000` tries more than the few that every run has time for.
 """
 
 import json
@@ -24,7 +24,7 @@ from tests.support.corpora import NoisyRunner
 
 pytestmark = pytest.mark.filterwarnings("error")
 
-COUNT = int(os.environ.get("INSITU_TUNE_TEST_DAMAGES", 100))
+COUNT = int(os.environ.get("INSITU_TUNE_TEST_DAMAGE_CASES", 100))
 WHAT = {"particles": [100], "steps": [20]}
 VALUE = re.compile(rb'"[^"\n]*"(?!:)|(?<![\w"])-?\w[\w.+-]*(?=[,\n}\]])|(?<=,)(?=,)|\[[^][]*\]')
 ODD = b"""0 -1 0.5 1e308 1e-320 1e999 NaN -Infinity 9223372036854775807 null true all [] {} [[1]]
