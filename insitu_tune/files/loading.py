@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection import Block, Domain, Seeds
 from insitu_tune.advection.domain import checked_periods
+from insitu_tune.advection.tiling import tile_counts
 from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
@@ -173,7 +174,7 @@ def own_windows(
 ) -> list[tuple[slice, ...]]:
     """Cut a grid into blocks that share their faces, and return those of `rank`."""
     cells = [max(points - 1, 1) for points in shape]
-    counts = _one_a_rank(cells, ranks) if blocks is None else [*blocks, 1][:3]
+    counts = tile_counts(shape, ranks) if blocks is None else [*blocks, 1][:3]
     if len(counts) != 3 or any(not 1 <= n <= most for n, most in zip(counts, cells, strict=True)):
         raise InputError(
             f"a grid of {'x'.join(map(str, shape))} points cannot be cut into "
@@ -186,17 +187,3 @@ def own_windows(
     total = math.prod(counts)
     first, stop = -(-rank * total // ranks), -(-(rank + 1) * total // ranks)
     return list(itertools.islice(itertools.product(*cuts), first, stop))
-
-
-def _one_a_rank(cells: list[int], ranks: int) -> list[int]:
-    """Deal the prime factors of `ranks`, largest first, to the axis with the longest blocks."""
-    factors, rest = [], ranks
-    for factor in range(2, ranks + 1):
-        while rest % factor == 0:
-            factors.append(factor)
-            rest //= factor
-    counts = [1, 1, 1]
-    for factor in reversed(factors):
-        axis = max(range(3), key=lambda a: cells[a] / counts[a])
-        counts[axis] = min(counts[axis] * factor, cells[axis])
-    return counts

@@ -56,7 +56,8 @@ def find_columns(rows: list[Row], header: list[str], titles: list[str]) -> tuple
         lead = max((n + 1 for n, name in enumerate(names) if name.endswith((":", "="))), default=0)
         trimmed = [name for name in names[lead:] if not _UNIT.fullmatch(name)]
         names = trimmed if not header or named_columns(trimmed) else names
-    if len(names) == width - 1 and _has_row_names(rows):  # R and pandas give those no title
+    # R and pandas give the names of the rows no title.
+    if len(names) == width - 1 and is_number(rows[0].cells[width - 1]) and _has_row_names(rows):
         names = ["", *names]
     if not header:
         return _unnamed_columns(rows, names), len(rows[0].cells)

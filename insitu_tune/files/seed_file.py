@@ -43,9 +43,10 @@ def read_seeds(path: Path) -> NDArray[np.float64]:
 
 
 def _table_seeds(text: str) -> NDArray[np.float64]:
-    table = split_table(plain_lines(numbered_lines(text)), _merit)
+    lines = numbered_lines(text)
+    table = split_table(plain_lines(lines), _merit)
     rows = [Row(row.line, _without_comment(row.cells)) for row in table.rows]
-    rows = _with_pandas_header(_upright(_with_one_separator(rows)))
+    rows = _with_pandas_header(_upright(_with_one_separator(rows)), lines[0][1])
     start = _first_seed(rows)
     above = sorted(rows[:start] + [row for row in table.comments if row.line < rows[start].line])
     header = next((row for row in reversed(above) if header_names(row.cells)), None)
@@ -133,7 +134,7 @@ def _upright(rows: list[Row]) -> list[Row]:
     return [Row(0, names.split()), *(Row(rows[0].line, list(cells)) for cells in columns)]
 
 
-def _with_pandas_header(rows: list[Row]) -> list[Row]:
+def _with_pandas_header(rows: list[Row], first_line: str) -> list[Row]:
     """Columns without names are numbered from 0, and that line looks like a seed."""
     if len(rows) < 2 or (first := rows[0].cells)[first[0] == "" :] not in (
         ["0", "1", "2"],
@@ -144,8 +145,10 @@ def _with_pandas_header(rows: list[Row]) -> list[Row]:
     counted = all(row.cells[0].isdecimal() for row in rows[1:1000])
     indexed = counted and (first[0] == "" or len(rows[1].cells) == len(first) + 1)
     # A program that writes 2.0, or all the digits, would not have written a seed as 0,1,2.
-    floats = all(re.fullmatch(r"-?\d+(\.\d+|(\.\d+)?e[-+]\d\d+)", cell) for cell in cells)
-    if indexed or (floats and any(cell.endswith(".0") or len(cell) > 12 for cell in cells)):
+    floats = all(re.fullmatch(r"-?\d+([.,]\d+|([.,]\d+)?e[-+]\d\d+)", cell) for cell in cells)
+    floats = floats and rows[0].line == 1 and " " not in first_line
+    telling = len(rows) > 2 and any(cell[-2:] in (".0", ",0") or len(cell) > 12 for cell in cells)
+    if indexed or (floats and telling):
         names = [cell and "xyz"[int(cell)] for cell in first]
         return [Row(rows[0].line, names), *rows[1:]]
     if floats and len(first) == 3:

@@ -84,11 +84,15 @@ def _without_labels(lines: list[Line]) -> list[Line]:
 def _labelled_seed(text: str) -> str | None:
     assigned = sorted((letter.lower(), value) for letter, value in _ASSIGNED.findall(text))
     if "".join(letter for letter, _ in assigned) in ("xy", "xyz"):
-        return " ".join(value for _, value in assigned)
+        return None if _has_numbers(_ASSIGNED.sub(" ", text)) else " ".join(v for _, v in assigned)
     tuples, label = _TUPLE.findall(text), _TUPLE.sub(" ", text)
-    numbers = re.findall(rf"(?<![\w.]){_NUMBER}", label)
     plain = re.search(r"\w", label) and not re.search(f"{_OPEN}|{_CLOSE}", label)
-    return tuples[0] if len(tuples) == 1 and len(numbers) <= 1 and plain else None
+    return tuples[0] if len(tuples) == 1 and plain and not _has_numbers(label) else None
+
+
+def _has_numbers(label: str) -> bool:
+    """Whether there are more than an id, so that they could be the seed themselves."""
+    return len(re.findall(rf"(?<![\w.]){_NUMBER}", label)) > 1
 
 
 def _without_brackets(lines: list[Line]) -> list[Line]:
@@ -102,7 +106,8 @@ def _without_brackets(lines: list[Line]) -> list[Line]:
         body = re.sub(r",\s*dtype=[\w.]+", "", text[lead.end() if lead else 0 :])
         opened, closed = len(re.findall(_OPEN, body)), len(re.findall(_CLOSE, body))
         accounting = re.search(r"\(\s*[\d.]+\s*\)", body)  # a negative number, to be reported
-        if not (opened or depth) or accounting or not _BRACKETED.fullmatch(body):
+        inside = depth or re.match(rf"\s*{_OPEN}", body)
+        if not inside or accounting or not _BRACKETED.fullmatch(body):
             plain.append((number, text))
             continue
         first, semicolon, _ = body.partition(";")

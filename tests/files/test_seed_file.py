@@ -64,6 +64,9 @@ NOTATIONS = [
     "name,lat,lon,depth\na,1.25,0.5,-3\nb,0.001,2,1500.5\n",
     "px,py,pz,x,y,z\n9,9,9,0.5,1.25,-3\n9,9,9,2,0.001,1500.5\n",
     "name,x,y,z\na,0.5,1.25,-3\nb,2,0.001,1500.5\nTotal,2.5,1.251,1497.5\n",
+    "x y z\n0.5 1.25 -3 inlet\n2 0.001 1500.5 wall\n",
+    "0.5,1.25,-3,x=4 y=5\n2,0.001,1500.5,x=4 y=5\n",
+    "x,y,z,note\n0.5,1.25,-3\n2,0.001,1500.5,near (1, 2)\n",
     # Fortran
     "           2\n  0.500000000       1.25000000      -3.00000000    \n"
     "   2.00000000       1.00000000E-03   1500.50000    \n",
@@ -103,6 +106,7 @@ def test_fortran_repeats_and_long_exponents(tmp_path):
 
 def test_a_seed_that_looks_like_column_numbers(tmp_path):
     assert _read(tmp_path, "0,1,2\n3,4.5,5\n") == [[0, 1, 2], [3, 4.5, 5]]
+    assert _read(tmp_path, "0 1 2\n" + 2 * "3.0 4.5 5.0\n")[0] == [0, 1, 2]
 
 
 def _python_files(folder):
