@@ -18,7 +18,7 @@ from insitu_tune.files.geometry import GRIDS, centres
 from insitu_tune.files.request import Request, naming
 from insitu_tune.files.vectors import choose_arrays
 from insitu_tune.files.vtk_outline import extent, numbers, read_outline
-from insitu_tune.files.vtk_readers import XML_GRIDS, read_legacy, read_xml
+from insitu_tune.files.vtk_readers import XML_GRIDS, read_legacy, read_xml, xml_reader
 from insitu_tune.files.vtk_sources import GHOSTS, Pieces, Whole, value_shape
 
 _HIDDEN = (2, 32)  # the bits of the ghost array that blank a point, and a cell
@@ -70,7 +70,10 @@ def _xml_source(path: Path, outline: Element, sharers: int) -> Whole | Pieces:
             for a in outline.iterfind("Piece[1]/*/DataArray")
         )
         check_fits(int(4 * width * points), "reading all of it, as its format demands,", sharers)
-        return Whole(read_xml(path, outline.tag))
+        names = [
+            a.get("Name", "") for a in outline.iterfind("Piece/*/*") if a.get("type") != "String"
+        ]
+        return Whole(read_xml(xml_reader(path, outline.tag), names))
     pieces = Pieces(path, outline)
     pieces.check_ends()
     return pieces

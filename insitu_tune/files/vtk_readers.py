@@ -3,7 +3,7 @@
 import mmap
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.extras import needs_extra
+from insitu_tune.core.memory import check_fits
 from insitu_tune.files.geometry import GRIDS
 from insitu_tune.files.request import DAMAGED
 from insitu_tune.files.vtk_grid import as_numpy
-from insitu_tune.files.vtk_outline import read_outline
+from insitu_tune.files.vtk_outline import numbers, read_outline
 
 with needs_extra("files", "reading a VTK file"):
     from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOLegacy, vtkIOXML
@@ -39,11 +40,27 @@ def xml_reader(path: Path, kind: str) -> Any:
     return reader
 
 
-def read_xml(path: Path, kind: str) -> Any:
-    reader = xml_reader(path, kind)
+def read_xml(reader: Any, names: Collection[str], extent: Sequence[int] | None = None) -> Any:
+    """Return a data set with the named arrays alone, in all of the file or in an extent."""
+    for chosen in (reader.GetPointDataArraySelection(), reader.GetCellDataArraySelection()):
+        for name in map(chosen.GetArrayName, range(chosen.GetNumberOfArrays())):
+            chosen.SetArraySetting(name, name in names)
     with complaints_raised():
-        reader.Update()
-    return reader.GetOutputDataObject(0)
+        reader.UpdateInformation()
+    # The data set's own arrays cannot be left unchosen, and damaged texts among them crash VTK.
+    root = reader.GetXMLParser().GetRootElement()
+    if own := root.LookupElementWithName("FieldData"):
+        own.RemoveAllNestedElements()
+    with complaints_raised():
+        if extent is None:
+            reader.Update()
+        else:
+            reader.UpdateExtent(extent)
+    output = reader.GetOutputDataObject(0)
+    data = output.NewInstance()
+    data.ShallowCopy(output)
+    output.ReleaseData()  # or the reader would answer the next request from these arrays
+    return data
 
 
 def read_legacy(path: Path) -> Any:
@@ -106,7 +123,7 @@ def _read_from(reader: Any, content: bytes) -> None:
 
 
 def read_points(path: Path, legacy: bool) -> NDArray[np.float64]:
-    """Return the points of a .vtp, .vtu or .vts file, or of a legacy one of such a kind."""
+    """Return the points of a .vtp, .vtu or .vtk file. Its cells, if damaged, would crash VTK."""
     points = _legacy_points(path) if legacy else _xml_points(path)
     if points is None:
         raise InputError("it lists no points; save them as .vtp or as CSV")
@@ -114,7 +131,6 @@ def read_points(path: Path, legacy: bool) -> NDArray[np.float64]:
 
 
 def _legacy_points(path: Path) -> Any:
-    """The cells are left unread, since damaged ones crash VTK."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         header = _legacy_header(content)
         listed = re.search(rb"(?i)\spoints\s+(\d{1,18})\s+(float|double|int)(?=\s)", content)
@@ -128,9 +144,19 @@ def _legacy_points(path: Path) -> Any:
 
 
 def _xml_points(path: Path) -> Any:
-    if (kind := read_outline(path).tag) not in ("PolyData", "UnstructuredGrid", "StructuredGrid"):
+    outline = read_outline(path)
+    if outline.tag not in ("PolyData", "UnstructuredGrid"):
         return None
-    points = read_xml(path, kind).GetPoints()
+    count = sum(numbers(piece, "NumberOfPoints", 1)[0] for piece in outline.findall("Piece"))
+    check_fits(48 * int(count), "its points")
+    tags, mark, values = path.read_bytes().partition(b"<AppendedData")
+    tags = re.sub(rb"(NumberOf(Verts|Lines|Strips|Polys|Cells)\s*=\s*.)[^\"']*", rb"\g<1>0", tags)
+    reader = getattr(vtkIOXML, f"vtkXML{outline.tag}Reader")()
+    reader.ReadFromInputStringOn()
+    reader.SetInputString(tags + mark + values)
+    with complaints_raised():
+        reader.UpdateInformation()
+    points = read_xml(reader, ()).GetPoints()
     return points.GetData() if points and points.GetData().GetNumberOfComponents() == 3 else None
 
 

@@ -19,7 +19,7 @@ from insitu_tune.files.field import Window, common, lengths, within
 from insitu_tune.files.request import DAMAGED, naming
 from insitu_tune.files.vtk_grid import as_numpy, coordinates, grid_shape, numeric_arrays
 from insitu_tune.files.vtk_outline import extent, numbers, read_outline
-from insitu_tune.files.vtk_readers import complaints_raised, xml_reader
+from insitu_tune.files.vtk_readers import complaints_raised, read_xml, xml_reader
 
 GHOSTS = "vtkGhostType"
 _DUPLICATE = 1  # the bit of that array for a point or cell that another piece owns
@@ -179,17 +179,9 @@ class Pieces:
         reader, extents = self._reader(piece.path)
         if piece.path != self._path:
             self._check_holds(extents, points)
-        for chosen in (reader.GetPointDataArraySelection(), reader.GetCellDataArraySelection()):
-            for name in map(chosen.GetArrayName, range(chosen.GetNumberOfArrays())):
-                chosen.SetArraySetting(name, name in names)
         pairs = zip(points, self._extent[::2], strict=True)
         wanted = [first + end for each, first in pairs for end in (each.start, each.stop - 1)]
-        with complaints_raised():
-            reader.UpdateExtent(wanted)
-        output = reader.GetOutputDataObject(0)
-        data = output.NewInstance()
-        data.ShallowCopy(output)
-        output.ReleaseData()  # or the reader would answer the next request from these arrays
+        data = read_xml(reader, names, wanted)
         got = self._window(data.GetExtent())
         if common(got, points) != points:
             raise InputError(f"{DAMAGED}: its pieces do not lie inside its whole extent")

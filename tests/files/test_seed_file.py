@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from vtkmodules import vtkIOLegacy, vtkIOXML
+from vtkmodules.vtkFiltersCore import vtkAppendFilter
 
 from insitu_tune import InputError
 from insitu_tune.advection import Block, advect
@@ -148,6 +149,12 @@ def _own_outputs(folder):
     reader, writer = vtkIOXML.vtkXMLPolyDataReader(), vtkIOLegacy.vtkPolyDataWriter()
     reader.SetFileName(str(paths[-1]))
     writer.SetInputConnection(reader.GetOutputPort())
+    mesh, unstructured = vtkAppendFilter(), vtkIOXML.vtkXMLUnstructuredGridWriter()
+    mesh.SetInputConnection(reader.GetOutputPort())
+    unstructured.SetInputConnection(mesh.GetOutputPort())
+    paths.append(folder / "ends.vtu")
+    unstructured.SetFileName(str(paths[-1]))
+    unstructured.Write()
     for form in ("ASCII", "Binary"):
         paths.append(folder / f"{form}.vtk")
         getattr(writer, f"SetFileTypeTo{form}")()
@@ -159,6 +166,14 @@ def _own_outputs(folder):
 def test_end_points_seed_the_next_run(tmp_path):
     for path in _own_outputs(tmp_path):
         assert read_seeds(path).tolist() == SEEDS, path
+
+
+def test_damaged_text_in_a_vtk_file_is_left_unread(tmp_path):
+    path = _own_outputs(tmp_path)[2]
+    content = path.read_bytes()
+    assert b"left_domain" in content
+    path.write_bytes(content.replace(b"left_domain", bytes(11)))  # more texts than it declares
+    assert read_seeds(path).tolist() == SEEDS
 
 
 def test_arrays_of_other_shapes(tmp_path):
