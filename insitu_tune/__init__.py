@@ -12,6 +12,7 @@ from insitu_tune.core.errors import (
     ModelError,
     ProgramError,
     TimeLimitError,
+    TooLargeError,
 )
 from insitu_tune.core.late_names import late_names
 
@@ -41,6 +42,7 @@ __all__ = [
     "Settings",
     "Summary",
     "TimeLimitError",
+    "TooLargeError",
     "Tuner",
     "Workload",
 ]

@@ -4,8 +4,10 @@ import re
 import shlex
 from importlib import import_module
 
+import h5py
 import numpy as np
 import pytest
+import xarray
 from mpi4py import MPI
 
 from insitu_tune import Settings
@@ -38,6 +40,18 @@ def _given():
     return names | dict(zip(("dx", "dy", "dz", "Lx", "Lz"), (*cell, 2.1, 1.1), strict=True))
 
 
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """The working folder, with the files that the examples read."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "insitu-tune.toml").write_text(_fewer(code_blocks("hook.md", "toml")[0]))
+    with h5py.File("box.h5", "w") as file:
+        file["velocity"] = np.ones((3, 4, 5, 6))
+    wind = ("time", "y", "x"), np.ones((2, 4, 5))
+    xarray.Dataset({"U": wind, "V": wind}, {"x": range(5), "y": range(4)}).to_netcdf("winds.nc")
+    return tmp_path
+
+
 def _fewer(code):
     return code.replace("100_000", "1_000")
 
@@ -45,9 +59,7 @@ def _fewer(code):
 @pytest.mark.parametrize(
     "name", [name for name in PAGES if name not in RUN_ELSEWHERE and code_blocks(name, "python")]
 )
-def test_python_examples(name, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "insitu-tune.toml").write_text(_fewer(code_blocks("hook.md", "toml")[0]))
+def test_python_examples(name, folder):
     names = _given()
     if name == "learning.md":  # it goes on from the tuner's page
         exec(code_blocks("tuner.md", "python")[0], names)
@@ -56,7 +68,7 @@ def test_python_examples(name, tmp_path, monkeypatch):
             names["hook"] = AdvectionHook("insitu-tune.toml")
         exec(_fewer(code), names)
         for written in re.findall(r'(?:log=|_result\(|Series\()"(.*?)"', code):
-            assert (tmp_path / written).stat().st_size
+            assert (folder / written).stat().st_size
 
 
 @pytest.mark.parametrize("text", code_blocks("hook.md", "toml"))
@@ -74,18 +86,17 @@ def _commands(name):
 
 
 @pytest.mark.parametrize(
-    "line", [line for name in ("../README.md", "paths.md") for line in _commands(name)]
+    "line", [line for name in ("../README.md", "paths.md", "fields.md") for line in _commands(name)]
 )
-def test_commands(line, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_commands(line, folder):
     words = shlex.split(line, comments=True)[1:]
     assert not app(spread_lists(words, ["--until"]), standalone_mode=False)
-    assert (tmp_path / words[words.index("--out") + 1]).stat().st_size
+    assert (folder / words[words.index("--out") + 1]).stat().st_size
 
 
 @pytest.mark.parametrize("kernel", ["viskores"], indirect=True)
-def test_the_command_for_viskores(kernel, tmp_path, monkeypatch):
-    test_commands(*_commands("kernels.md"), tmp_path, monkeypatch)
+def test_the_command_for_viskores(kernel, folder):
+    test_commands(*_commands("kernels.md"), folder)
 
 
 @pytest.mark.parametrize("name", PAGES)

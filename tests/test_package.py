@@ -57,7 +57,7 @@ def test_the_example_with_pylbm(tmp_path):
 
 
 def test_the_example_of_ftle(tmp_path):
-    assert "accumulated through time levels" in _example("double_gyre.py", tmp_path).stdout
+    assert "accumulated from time 0 to 15" in _example("double_gyre.py", tmp_path).stdout
     (written,) = listed(tmp_path / "ftle.pvd").values()
     assert 0.3 < values(read_vtk(written).GetPointData(), "ftle").max() < 0.5
     assert (tmp_path / "ftle_000030.png").exists()

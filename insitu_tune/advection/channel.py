@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -11,8 +11,7 @@ if TYPE_CHECKING:
 
 class Channel(NamedTuple):
     comm: Intracomm
-    node_rank: int  # among the ranks that share this one's node
-    node_size: int
+    node: Intracomm  # the ranks that share this one's node
 
 
 def private_channel(comm: Intracomm) -> Channel:
@@ -25,9 +24,8 @@ def private_channel(comm: Intracomm) -> Channel:
 
     channel = comm.Get_attr(_key())
     if not isinstance(channel, Channel):
-        node = comm.Split_type(MPI.COMM_TYPE_SHARED)
-        channel = Channel(comm.Dup(), node.rank, node.size)
-        node.Free()
+        node: Any = comm.Split_type(MPI.COMM_TYPE_SHARED)
+        channel = Channel(comm.Dup(), node)
         comm.Set_attr(_key(), channel)
     return channel
 
@@ -36,4 +34,8 @@ def private_channel(comm: Intracomm) -> Channel:
 def _key() -> int:
     from mpi4py import MPI
 
-    return MPI.Comm.Create_keyval(delete_fn=lambda _comm, _key, channel: channel.comm.Free())
+    def free(_comm: object, _key: int, channel: Channel) -> None:
+        for own in channel:
+            own.Free()
+
+    return MPI.Comm.Create_keyval(delete_fn=free)

@@ -36,7 +36,7 @@ class Course(NamedTuple):
     ) -> Self:
         count, sizes = as_count(steps, "steps"), _directed(checked_step_size(step_size), direction)
         every = 0 if record_every is None else as_count(record_every, "record_every", 1)
-        every = min(every, max(count, 1))
+        every = min(every, 2**61)  # compiled code adds it to counts of steps
         if len(sizes) > 1 and unsteady:
             raise InputError("pathlines run one way, from the first time level to the next")
         if not unsteady:

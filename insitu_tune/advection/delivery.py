@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection.records import Records
 from insitu_tune.core.collective import extremes, together
-from insitu_tune.core.errors import InputError
+from insitu_tune.core.errors import TooLargeError
 from insitu_tune.core.memory import check_fits
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def gather_columns(comm: Intracomm, columns: list[NDArray[Any]], what: str) -> l
     total, widths = sum(counts), [c.itemsize * math.prod(c.shape[1:]) for c in columns]
     with together(comm):
         if total > _MOST_ROWS:
-            raise InputError(f"{total:,} {what} are too many to gather; write a piece a rank")
+            raise TooLargeError(f"{total:,} {what} are too many to gather; write a piece a rank")
         check_fits(2 * total * sum(widths), f"gathering {total:,} {what}")
         joined = [np.empty((total, *c.shape[1:]), c.dtype) for c in columns]
         columns = [np.ascontiguousarray(column) for column in columns]

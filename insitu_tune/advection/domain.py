@@ -18,12 +18,12 @@ from insitu_tune.advection.channel import private_channel
 from insitu_tune.advection.device_array import copied, copy_size, device_address, stretched
 from insitu_tune.advection.grid import Axis
 from insitu_tune.advection.kernels.jit import compile_all
+from insitu_tune.advection.memory import check_all_fit
 from insitu_tune.advection.overlap import check_overlap as check_shared_points
 from insitu_tune.advection.seams import Copies, find_seams
 from insitu_tune.advection.tables import RANK, build_tables, describe_storage
 from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.memory import check_fits
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -54,8 +54,8 @@ class Domain:
         check_overlap: bool = True,
     ) -> None:
         self.comm = or_world(comm)
-        self.channel, self.node_rank, self.node_size = private_channel(self.comm)
-        channel = self.channel
+        self.channel, node = channel, _ = private_channel(self.comm)
+        self.node_rank, self.node_size = node.rank, node.size
         with together(channel):
             interiors = _interiors(blocks)
             periods = checked_periods(period)
@@ -98,11 +98,9 @@ class Domain:
     def copy(self) -> Self:
         """Return a domain that keeps the present values, in host memory. Collective."""
         self.refill_seams()
-        frozen = copy.copy(self)
+        frozen, size = copy.copy(self), sum(copy_size(part) for f in self.fields for part in f)
+        check_all_fit(self.comm, size, "a copy of the field")
         with together(self.channel):
-            check_fits(
-                sum(copy_size(part) for f in self.fields for part in f), "a copy of the field"
-            )
             frozen.fields = [list(map(copied, field)) for field in self.fields]
             storage = describe_storage(frozen.fields, self.tables.own_boxes)
         frozen.tables = self.tables._replace(storage=storage)
@@ -135,6 +133,10 @@ class Domain:
         copies = Copies(wanted, self.channel)
         copies.refill(self._blocks)
         return copies.fields
+
+
+def as_domain(blocks: Domain | Iterable[Block], comm: Intracomm | None = None) -> Domain:
+    return blocks if isinstance(blocks, Domain) else Domain(blocks, comm=comm)
 
 
 def _interiors(blocks: Iterable[Block]) -> list[Interior]:

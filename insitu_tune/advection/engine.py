@@ -1,33 +1,26 @@
-"""`advect`: check a call on every rank, then run the POD loop."""
+"""`advect`, the engine's main call."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing
+from collections.abc import Iterable
 from time import perf_counter
 from typing import TYPE_CHECKING
-from zlib import crc32
 
 from numpy.typing import ArrayLike
 
 from insitu_tune.advection.block import Block
+from insitu_tune.advection.call import Call
 from insitu_tune.advection.course import Course
 from insitu_tune.advection.course import checked_step_size as checked_step_size
-from insitu_tune.advection.domain import Domain
-from insitu_tune.advection.exchange import Exchange
-from insitu_tune.advection.kernels import Integration, Kernel, Level, find_kernel
-from insitu_tune.advection.memory import BYTES_UNDER_WAY
-from insitu_tune.advection.paths import Paths
-from insitu_tune.advection.pod import PodLoop
-from insitu_tune.advection.release import Release, Share
+from insitu_tune.advection.domain import Domain, as_domain
+from insitu_tune.advection.memory import BYTES_A_POINT, check_all_fit
+from insitu_tune.advection.paths import spliced
 from insitu_tune.advection.result import Particles, Result
-from insitu_tune.advection.seeds import Seeds, own_share
+from insitu_tune.advection.seeds import Seeds
 from insitu_tune.advection.stitching import Recording
-from insitu_tune.advection.tables import RANK
-from insitu_tune.core.collective import differ, extremes, or_world, together
+from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.memory import check_fits
 from insitu_tune.core.values import Settings
 
 if TYPE_CHECKING:
@@ -70,72 +63,37 @@ def advect(
         interval: The time that it takes to do so. Default: that of all the steps.
     """
     started = perf_counter()
-    domain = blocks if isinstance(blocks, Domain) else Domain(blocks, comm=comm)
-    channel = domain.channel
-    with together(channel):
+    domain = as_domain(blocks, comm)
+
+    def check() -> Course:
         if comm is not None and not _same_ranks(or_world(comm), domain.comm):
             raise InputError("comm is not the communicator that the domain was made on")
-        unsteady = until is not None
-        course = Course.checked(steps, step_size, record_every, direction, unsteady, interval)
-        if not isinstance(settings, Settings | None):
-            raise InputError(f"settings must be a Settings, not {settings!r}")
         if time_limit is not None and not (isinstance(time_limit, int | float) and time_limit > 0):
             raise InputError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
-        deadline = math.inf if time_limit is None else started + time_limit
-        make_kernel = find_kernel(kernel, unsteady)
-    agreed = *course, kernel, isinstance(until, Domain)
-    if differ(*extremes(channel, crc32(repr(agreed).encode()))):
-        raise InputError(
-            "steps, step_size and kernel must be the same on every rank, "
-            "and so must the direction, the recording and the use of a second time level"
-        )
-    share = own_share(seeds, domain)
-    domain.refill_seams()
-    later = None
-    if until is not None:
-        later = Level(domain.as_level(until).fields_on(domain), course.per_step)
+        unsteady = until is not None
+        return Course.checked(steps, step_size, record_every, direction, unsteady, interval)
 
-    def run(step_size: float) -> Result:
-        integration = Integration(course.steps, step_size, course.record_every, later)
-        return _run(domain, share, integration, make_kernel, settings or Settings(), deadline)
-
-    results = [run(size) for size in course.step_sizes]
-    return _both(*results) if len(results) > 1 else results[0]
+    call, results = Call(domain, seeds, check, settings, kernel, until), []
+    for size in call.course.step_sizes:
+        recording = Recording(domain, call.course.record_every)
+        ended, counters = call.run(size, recording, deadline=started + (time_limit or math.inf))
+        duration = call.course.steps * size
+        result = Result(ended, counters, domain.channel, duration=duration, frozen=until is None)
+        if recording.every:
+            result.paths = recording.stitch(ended)
+            result.paths.times[:] *= size
+        results.append(result)
+    return _both(domain, *results) if len(results) > 1 else results[0]
 
 
-def _run(
-    domain: Domain,
-    share: Share,
-    integration: Integration,
-    make_kernel: Callable[[Domain, Integration], Kernel],
-    settings: Settings,
-    deadline: float,
-) -> Result:
-    channel, recording = domain.channel, Recording(domain, integration)
-    with ExitStack() as stack:
-        with together(channel):
-            release = Release(domain.tables, share, channel.rank)
-            check_fits(release.count * BYTES_UNDER_WAY, f"{release.count:,} particles")
-            running = stack.enter_context(closing(make_kernel(domain, integration)))
-        exchange = Exchange(channel, domain.tables.boxes[:, RANK])
-        loop = PodLoop(channel, running, exchange, release.count, deadline, recording.add)
-        loop.run(release.into(running, integration), settings)
-        paths = recording.stitch(loop.finished) if integration.record_every else None
-        with together(channel):
-            stack.close()
-            local = Particles.collect(loop.finished)
-    result = Result(local, loop.counters, channel)
-    result.paths, result.frozen = paths, integration.later is None
-    result.duration = integration.steps * integration.step_size
-    return result
-
-
-def _both(forward: Result, backward: Result) -> Result:
+def _both(domain: Domain, forward: Result, backward: Result) -> Result:
     """One result, whose paths run from the backward end through the seed to the forward end."""
-    with together(forward.channel):
-        if forward.paths is not None and backward.paths is not None:
-            forward.paths = Paths.joined([backward.paths.reversed(), forward.paths])
-    forward.backward, backward.paths = backward, None
+    if forward.paths is not None and backward.paths is not None:
+        points = len(forward.paths.times) + len(backward.paths.times)
+        check_all_fit(domain.comm, points * BYTES_A_POINT, "joining the two directions' paths")
+        with together(domain.channel):
+            forward.paths, backward.paths = spliced(backward.paths, forward.paths), None
+    forward.backward = backward
     forward.counters += backward.counters
     forward.local_counters += backward.local_counters
     return forward

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from insitu_tune.advection.block import Block
 from insitu_tune.advection.boxes import Box
 from insitu_tune.advection.delivery import PARCEL, Parcel, deliver, gather_columns
-from insitu_tune.advection.domain import Domain
+from insitu_tune.advection.domain import Domain, as_domain
 from insitu_tune.advection.engine import advect
 from insitu_tune.advection.grid import AXES
 from insitu_tune.advection.records import DONE, OUTSIDE, STALLED, STATUS_NAMES, Records
@@ -40,6 +40,7 @@ class FtleGrid:
         flow_map: Where each particle ended.
         status_codes: Why it ended, as for `Particles`.
         origin: Of the whole lattice. Point `[i, j, k]` is at `origin + (first + ijk) * spacing`.
+        start_time: When the particles set out from the lattice, if that was through time levels.
         duration: The time that the particles travelled; negative if backward.
         frozen: True if that was in one frozen field, and False if it was through time levels.
     """
@@ -50,6 +51,7 @@ class FtleGrid:
     origin: tuple[float, ...]
     spacing: tuple[float, ...]
     first: tuple[int, ...]
+    start_time: float
     duration: float
     frozen: bool
 
@@ -63,9 +65,12 @@ class FtleGrid:
 
     @property
     def description(self) -> str:
-        kind = "of a frozen field" if self.frozen else "accumulated through time levels"
         way = "forward" if self.duration > 0 else "backward"
-        return f"{way} FTLE {kind}, over a time of {abs(self.duration):.6g}"
+        if self.frozen:
+            return f"{way} FTLE of a frozen field, over a time of {abs(self.duration):.6g}"
+        start, end = self.start_time, self.start_time + self.duration
+        end = 0.0 if abs(end) < 1e-12 * abs(start) else end
+        return f"{way} FTLE accumulated from time {start:.9g} to {end:.9g}"
 
 
 class Ftle:
@@ -119,15 +124,18 @@ class FtleLattice:
 
     def __init__(
         self,
-        domain: Domain,
+        domain: Domain | Iterable[Block],
         shape: Sequence[int] | None = None,
         low: ArrayLike | None = None,
         high: ArrayLike | None = None,
     ) -> None:
+        domain = as_domain(domain)
         with together(domain.channel):
+            start, end = corners(domain, low, high, 1.0)
             if shape is None:
-                shape = [1 if axis.flat else axis.cells + 1 for axis in domain.axes]
-            counts, (start, end) = lattice_shape(shape, domain), corners(domain, low, high, 1.0)
+                sides = zip(domain.axes, end - start, strict=True)
+                shape = [axis.cells + 1 if width and not axis.flat else 1 for axis, width in sides]
+            counts = lattice_shape(shape, domain)
             _check_lattice(counts, end - start, domain)
         self.seeds = Seeds.lattice(domain, counts.tolist(), start, end)
         self.shape: tuple[int, ...] = tuple(counts.tolist())
@@ -135,16 +143,17 @@ class FtleLattice:
         self._origin = tuple(np.where(several, start, (start + end) / 2).tolist())
         self._spacing = tuple(np.where(several, (end - start) / (counts - several), 1).tolist())
         self._periods = np.array([axis.period for axis in domain.axes])
-        wraps = several & np.isclose(end - start, self._periods, rtol=1e-9, atol=0)
+        wraps = several & (np.abs(end - start - self._periods) < 1e-3 * np.array(self._spacing))
         self._tiling = Tiling(self.shape, wraps.tolist(), domain.channel.size)
 
     def ftle(self, result: Result) -> Ftle:
         """Compute the exponent from what `advect` or `Tracers` made of the seeds."""
         comm, rim = result.channel, self._tiling.rim
         points = self._tiling.points(comm.rank)
-        if comm.allreduce(len(result.local)) != math.prod(self.shape):
-            raise InputError("the result is not that of this lattice's seeds")
+        total, ids = comm.allreduce(len(result.local)), result.local.ids
         with together(comm):
+            if total != math.prod(self.shape) or ((ids < 0) | (ids >= total)).any():
+                raise InputError("the result is not that of this lattice's seeds")
             if not result.duration:
                 raise InputError("FTLE needs at least one step")
             padded = np.add(points.shape, 2 * np.array(rim)) if points else (0, 0, 0)
@@ -159,11 +168,12 @@ class FtleLattice:
         with together(comm):
             if points:
                 inside = tuple(slice(width, -width or None) for width in rim)
-                arrays = ends[inside].copy(), status[inside].copy()
+                flow_map, codes = ends[inside].copy(), status[inside].copy()
                 ends[(status != DONE) & (status != STALLED)] = np.nan
                 exponent = log_stretch(ends, self._spacing, rim) / abs(result.duration)
                 frame = self._origin, self._spacing, points.low
-                local = FtleGrid(exponent, *arrays, *frame, result.duration, result.frozen)
+                span = result.start_time, result.duration, result.frozen
+                local = FtleGrid(exponent, flow_map, codes, *frame, *span)
         return Ftle(local, self._tiling, result)
 
     def _parcels(self, particles: Particles) -> Iterator[Parcel]:
@@ -187,7 +197,7 @@ def ftle(
     **options: Any,
 ) -> Ftle:
     """Seed a `FtleLattice`, `advect` it with `options`, and return the exponent. Collective."""
-    domain = blocks if isinstance(blocks, Domain) else Domain(blocks, comm=comm)
+    domain = as_domain(blocks, comm)
     with together(domain.channel):
         if options.get("direction") == "both":
             raise InputError("FTLE is forward or backward; compute them one after the other")

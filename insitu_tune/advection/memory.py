@@ -1,4 +1,4 @@
-"""What particles cost in memory."""
+"""What particles cost in memory, and whether the ranks of a node can have it."""
 
 from __future__ import annotations
 
@@ -12,14 +12,19 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 BYTES_UNDER_WAY = 110  # for a particle during a call, at the least
-BYTES_A_SEED = 32
+BYTES_A_SEED = BYTES_A_POINT = 32  # the latter of a finished path
+
+
+def check_all_fit(comm: Intracomm, own_bytes: int, what: str) -> None:
+    """Refuse what a node's ranks cannot have together. Collective, so none has yet begun."""
+    channel = private_channel(comm)
+    total = channel.node.allreduce(int(own_bytes))
+    with together(channel.comm):
+        check_fits(total // channel.node.size, what, channel.node.size)
 
 
 def check_particles_fit(
     comm: Intracomm, particles: int, bytes_each: int = BYTES_UNDER_WAY + BYTES_A_SEED
 ) -> None:
     """Refuse a job's particles if even an equal share would not fit on a node. Collective."""
-    channel = private_channel(comm)
-    with together(channel.comm):
-        share = particles * bytes_each // comm.size
-        check_fits(share, f"{particles:,} particles", channel.node_size)
+    check_all_fit(comm, particles * bytes_each // comm.size, f"{particles:,} particles")

@@ -1,7 +1,6 @@
 """Streamlines and pathlines: the points of each particle, in order."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from insitu_tune.advection.records import STATUS_NAMES
 
 _Indices = NDArray[np.int64]
+_POINTS_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,7 @@ class Paths:
         positions: Unwrapped on periodic axes.
         times: When the particle was at each point. Its seed is at 0, unless `Tracers` say when.
         status_codes: As for `Particles`, of each path's last point.
+        backward_status_codes: Of its first, if it runs in both directions.
     """
 
     ids: _Indices
@@ -30,6 +31,7 @@ class Paths:
     positions: NDArray[np.float64]
     times: NDArray[np.float64]
     status_codes: NDArray[np.uint8]
+    backward_status_codes: NDArray[np.uint8] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -48,36 +50,33 @@ class Paths:
         """Why each ended."""
         return np.array(STATUS_NAMES)[self.status_codes]
 
+    @cached_property
+    def backward_status(self) -> NDArray[np.str_] | None:
+        codes = self.backward_status_codes
+        return None if codes is None else np.array(STATUS_NAMES)[codes]
+
     def take(self, numbers: NDArray[Any]) -> Self:
         """Return the paths that have these numbers, in that order."""
         sizes = self.sizes[numbers]
         rows = runs(self.offsets[numbers], sizes)
         columns = self.positions[rows], self.times[rows], self.status_codes[numbers]
-        return type(self)(self.ids[numbers], offsets_of(sizes), *columns)
+        backward = None if (codes := self.backward_status_codes) is None else codes[numbers]
+        return type(self)(self.ids[numbers], offsets_of(sizes), *columns, backward)
 
-    def reversed(self) -> Self:
-        """Return the same paths, each from its end to its seed."""
-        mirrors = np.repeat(self.offsets[:-1] + self.offsets[1:] - 1, self.sizes)
-        rows = mirrors - np.arange(len(mirrors))
-        return replace(self, positions=self.positions[rows], times=self.times[rows])
 
-    @classmethod
-    def joined(cls, pieces: Sequence[Self]) -> Self:
-        """Join the paths of one id, given that each starts where the one before it ended."""
-        ids = np.unique(np.concatenate([piece.ids for piece in pieces]))
-        places = [np.searchsorted(ids, piece.ids) for piece in pieces]
-        sizes = np.ones(len(ids), np.int64)
-        for piece, place in zip(pieces, places, strict=True):
-            sizes[place] += piece.sizes - 1
-        offsets = offsets_of(sizes)
-        positions, times = np.empty((offsets[-1], 3)), np.empty(offsets[-1])
-        status, last = np.empty(len(ids), np.uint8), offsets[:-1].copy()
-        for piece, place in zip(pieces, places, strict=True):
-            rows = runs(last[place], piece.sizes)
-            positions[rows], times[rows] = piece.positions, piece.times
-            status[place] = piece.status_codes
-            last[place] += piece.sizes - 1
-        return cls(ids, offsets, positions, times, status)
+def spliced(backward: Paths, forward: Paths) -> Paths:
+    """Join the two halves of each path at its seed. Both have the same ids."""
+    offsets = offsets_of(backward.sizes + forward.sizes - 1)
+    positions, times = np.empty((offsets[-1], 3)), np.empty(offsets[-1])
+    for half, way in ((backward, -1), (forward, 1)):
+        shift = offsets[:-1] + backward.sizes - 1 - way * half.offsets[:-1]
+        for first in range(0, len(half.times), _POINTS_AT_ONCE):
+            own = np.arange(first, min(first + _POINTS_AT_ONCE, len(half.times)))
+            rows = shift[np.searchsorted(half.offsets, own, "right") - 1] + way * own
+            positions[rows], times[rows] = half.positions[own], half.times[own]
+    return Paths(
+        forward.ids, offsets, positions, times, forward.status_codes, backward.status_codes
+    )
 
 
 def offsets_of(sizes: _Indices) -> _Indices:

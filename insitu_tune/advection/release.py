@@ -56,16 +56,19 @@ class Release:
             self._order = np.argsort(tiles, kind="stable")
         self.count = len(self._order)
 
-    def into(self, kernel: Kernel, integration: Integration) -> Iterator[Outcome]:
+    def into(
+        self, kernel: Kernel, integration: Integration, starts_paths: bool = False
+    ) -> Iterator[Outcome]:
         """Hand `kernel` the seeds that it can advect, and yield the rest. Works once."""
+        counts = integration.first_step, integration.steps
         share, order, boxes = self._share, self._order, self._boxes
         del self._order, self._boxes  # the loop needs the memory more
         for first in range(0, self.count, PAGE):
             rows = order[first : first + PAGE]
             ids = rows + share.first_id if share.ids is None else share.ids[rows]
             page = np.empty(len(rows), MOVING)
-            _fill(self._tables, page, rows, ids, share.positions, boxes, integration.steps)
-            starts = as_points(page) if integration.record_every else NO_POINTS
+            _fill(self._tables, page, rows, ids, share.positions, boxes, *counts)
+            starts = as_points(page) if starts_paths else NO_POINTS
             active, outcome = take_out(page, steps=0)
             if len(active):
                 kernel.add(active)
@@ -115,9 +118,16 @@ def _place_each(t: Tables, positions: Any, low: Any, scale: Any, boxes: Any, til
                 tiles[n] = tile
 
 
-@compiled(TABLES, array_of(MOVING), _INDICES, _INDICES, _POSITIONS, array_of(np.int32), int)
+@compiled(TABLES, array_of(MOVING), _INDICES, _INDICES, _POSITIONS, array_of(np.int32), int, int)
 def _fill(
-    t: Tables, page: Records, rows: Any, ids: Any, positions: Any, boxes: Any, steps: int
+    t: Tables,
+    page: Records,
+    rows: Any,
+    ids: Any,
+    positions: Any,
+    boxes: Any,
+    first_step: int,
+    last_step: int,
 ) -> None:
     for n in range(len(page)):
         particle, row = page[n], rows[n]
@@ -128,11 +138,11 @@ def _fill(
             particle["position"][axis] = particle["probe"][axis] = positions[row, axis]
             particle["slopes"][axis] = 0.0
         particle["id"] = ids[n]
-        particle["steps"] = particle["stage"] = 0
+        particle["steps"], particle["stage"] = first_step, 0
         particle["box"] = boxes[row]
         if boxes[row] == NOWHERE:
             particle["status"] = OUTSIDE if is_finite(particle["position"]) else INVALID
-        elif steps == 0:
+        elif first_step == last_step:
             particle["status"] = DONE
         else:
             particle["status"] = ACTIVE if is_own(t, boxes[row]) else DEPARTED

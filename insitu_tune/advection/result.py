@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.delivery import gather_columns
+from insitu_tune.advection.delivery import PARCEL, gather_columns
 from insitu_tune.advection.paths import Paths, offsets_of
 from insitu_tune.advection.records import FINISHED, STATUS_NAMES, Records
 from insitu_tune.core.collective import together
@@ -52,6 +52,14 @@ class Particles:
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*(part._columns() for part in parts), strict=True)))
+
+    def pages(self) -> Iterator[Records]:
+        """Undo `collect`."""
+        for first in range(0, len(self), PARCEL):
+            page = np.empty(min(PARCEL, len(self) - first), FINISHED)
+            for name, column in zip(FINISHED.names or (), self._columns(), strict=True):
+                page[name] = column[first : first + PARCEL]
+            yield page
 
     def _columns(self) -> list[NDArray[Any]]:
         return [self.ids, self.positions, self.steps, self.status_codes]
@@ -100,12 +108,22 @@ class Result:
         counters: The sums over all ranks.
         paths: If they were recorded, those whose id, modulo the ranks, is this rank.
         backward: After a call in both directions, the backward half; `local` is the forward one.
+        start_time: When the particles set out: 0, unless `Tracers` were told.
         duration: The time that a particle travelled if it took all its steps; negative if backward.
         frozen: Whether that was in one field, and not through time levels.
         channel: The engine's communicator.
     """
 
-    def __init__(self, local: Particles, local_counters: Counters, comm: Intracomm) -> None:
+    def __init__(
+        self,
+        local: Particles,
+        local_counters: Counters,
+        comm: Intracomm,
+        *,
+        start_time: float = 0.0,
+        duration: float = 0.0,
+        frozen: bool = True,
+    ) -> None:
         self.local = local
         self.local_counters = local_counters
         self.channel = comm
@@ -114,7 +132,7 @@ class Result:
         self.counters = Counters(int(sums[0]), int(sums[1]), int(sums[2]), float(sums[3]))
         self.paths: Paths | None = None
         self.backward: Result | None = None
-        self.duration, self.frozen = 0.0, True
+        self.start_time, self.duration, self.frozen = start_time, duration, frozen
 
     def gather(self) -> Particles | None:
         """Return all particles on rank 0, sorted by id, and None elsewhere. Collective."""
@@ -139,11 +157,11 @@ class Result:
             if most is not None and total > as_count(most, "most", 1):
                 count = -(-len(paths) * most // total)
                 paths = paths.take(np.arange(count) * len(paths) // max(count, 1))
-        ids, sizes, status = gather_columns(
-            comm, [paths.ids, paths.sizes, paths.status_codes], "paths"
-        )
+        columns: list[Any] = [paths.ids, paths.sizes, paths.status_codes]
+        columns.append(paths.backward_status_codes)
+        ids, sizes, *status = gather_columns(comm, [c for c in columns if c is not None], "paths")
         positions, times = gather_columns(comm, [paths.positions, paths.times], "points of paths")
         with together(comm):
-            paths = Paths(ids, offsets_of(sizes), positions, times, status)
+            paths = Paths(ids, offsets_of(sizes), positions, times, *status)
             paths = paths.take(np.argsort(ids)) if comm.size > 1 else paths
         return paths if comm.rank == 0 else None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 from zlib import crc32
@@ -174,10 +175,13 @@ def _ids(values: Any, count: int) -> Indices:
 
 
 def _point(values: ArrayLike, domain: Domain) -> Points:
-    points = _positions([values], domain)
-    if len(points) != 1 or not np.isfinite(points).all():
-        raise InputError(f"a corner or an end of the seeds must be a finite point, not {values!r}")
-    return points.ravel()
+    with suppress(InputError):
+        points = _positions([values], domain)
+        if len(points) == 1 and np.isfinite(points).all():
+            return points.ravel()
+    raise InputError(
+        f"a corner or an end of the seeds must be a finite point (x, y, z), not {values!r}"
+    )
 
 
 def corners(

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from insitu_tune.advection.delivery import PARCEL, Parcel, deliver
 from insitu_tune.advection.kernels.jit import array_of, compiled
+from insitu_tune.advection.memory import BYTES_A_POINT, check_all_fit
 from insitu_tune.advection.paths import Paths, offsets_of
 from insitu_tune.advection.records import FINISHED, POINT, Records, in_pages, join
 from insitu_tune.core.collective import together
@@ -17,17 +18,23 @@ from insitu_tune.core.memory import check_fits
 
 if TYPE_CHECKING:
     from insitu_tune.advection.domain import Domain
-    from insitu_tune.advection.kernels import Integration
+    from insitu_tune.advection.result import Particles
 
 _POINTS_BETWEEN_CHECKS = 1 << 21
 _INDICES = array_of(np.int64)
 
 
 class Recording:
-    """The points that one rank records in one call."""
+    """The points that one rank records, in one call or in several that follow each other.
 
-    def __init__(self, domain: Domain, integration: Integration) -> None:
-        self._domain, self._integration = domain, integration
+    Attributes:
+        every: 0 if nothing is recorded.
+        first_step: The count of steps at which the paths start.
+    """
+
+    def __init__(self, domain: Domain, every: int) -> None:
+        self.every, self.first_step = every, 0
+        self._comm, self._channel, self._sharers = domain.comm, domain.channel, domain.node_size
         self._pages: list[Records] = []
         self._count = self._checked = 0
 
@@ -40,41 +47,49 @@ class Recording:
             check_fits(
                 (self._count + _POINTS_BETWEEN_CHECKS) * POINT.itemsize,
                 f"going on with paths of {self._count:,} points a rank (record fewer steps)",
-                self._domain.node_size,
+                self._sharers,
             )
 
-    def stitch(self, finished: list[Records]) -> Paths:
-        """Return the paths whose id, modulo the ranks, is this rank. Collective.
+    def stitch(self, ended: Particles, keep: bool = False) -> Paths:
+        """Return the paths whose id, modulo the ranks, is this rank, with steps for times.
 
         The ends go first. They say how long each path is, so a point goes straight to its row.
+        Collective. The points are let go, unless `keep` is set.
         """
-        comm, every = self._domain.channel, self._integration.record_every
+        comm, every, first = self._channel, self.every, self.first_step
         arrived = [np.empty(0, FINISHED)]
-        deliver(comm, FINISHED, self._homeward(list(finished)), arrived.append)
+        deliver(comm, FINISHED, self._homeward(ended.pages()), arrived.append)
         with together(comm):
             ends = join(arrived)
             ends = ends.take(np.argsort(ends["id"]))
-            ids = ends["id"].copy()
+            ids, steps = ends["id"].copy(), ends["steps"]
             if len(twins := ids[1:][np.diff(ids) == 0]):
                 raise InputError(f"several seeds have the id {twins[0]}; paths need distinct ids")
-            offsets = offsets_of(-(-ends["steps"] // every) + 1)
+            offsets = offsets_of(
+                np.where(steps > first, -(-steps // every) - first // every, 0) + 1
+            )
+        check_all_fit(self._comm, offsets[-1] * BYTES_A_POINT, "stitching the paths")
+        with together(comm):
             positions, times = np.empty((offsets[-1], 3)), np.empty(offsets[-1])
-            positions[offsets[1:] - 1], times[offsets[1:] - 1] = ends["position"], ends["steps"]
+            positions[offsets[1:] - 1], times[offsets[1:] - 1] = ends["position"], steps
+            starts = offsets[:-1] - first // every
 
         def place(points: Records) -> None:
-            _place(points, ids, offsets, every, positions, times)
+            _place(points, ids, starts, every, positions, times)
 
-        deliver(comm, POINT, self._homeward(self._pages), place)
-        times *= self._integration.step_size
+        pages = list(self._pages)
+        if not keep:
+            self._pages, self._count, self._checked = [], 0, 0
+        deliver(comm, POINT, self._homeward(in_pages(pages, PARCEL)), place)
         return Paths(ids, offsets, positions, times, ends["status"].copy())
 
-    def _homeward(self, pages: list[Records]) -> Iterator[Parcel]:
-        for page in in_pages(pages, PARCEL):
-            yield page["id"] % self._domain.channel.size, page
+    def _homeward(self, pages: Iterable[Records]) -> Iterator[Parcel]:
+        for page in pages:
+            yield page["id"] % self._channel.size, page
 
 
 @compiled(array_of(POINT), _INDICES, _INDICES, int, array_of(np.float64, 2), array_of(np.float64))
-def _place(points: Records, ids: Any, offsets: Any, every: int, positions: Any, times: Any) -> None:
+def _place(points: Records, ids: Any, starts: Any, every: int, positions: Any, times: Any) -> None:
     """Put each point in its row. Ids are mostly evenly spaced, so a guess spares the search."""
     last = len(ids) - 1
     density = last / max(float(ids[last]) - float(ids[0]), 1.0) if len(points) else 0.0
@@ -86,7 +101,7 @@ def _place(points: Records, ids: Any, offsets: Any, every: int, positions: Any, 
         while low < high:
             middle = (low + high) >> 1
             low, high = (middle + 1, high) if ids[middle] < point["id"] else (low, middle)
-        row = offsets[low] + (point["steps"] if every == 1 else point["steps"] // every)
+        row = starts[low] + (point["steps"] if every == 1 else point["steps"] // every)
         times[row] = point["steps"]
         for axis in range(3):
             positions[row, axis] = point["position"][axis]

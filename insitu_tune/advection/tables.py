@@ -52,9 +52,10 @@ class Tables(NamedTuple):
 
 
 class Later(NamedTuple):
-    """A second time level on the same boxes, which step `s` blends in by `s * per_step`."""
+    """A second time level on the same boxes, which each step after the first blends in more."""
 
     storage: NDArray[np.int64]
+    first_step: float
     per_step: float
 
 

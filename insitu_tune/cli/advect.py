@@ -67,7 +67,7 @@ def advect(
     route = Route([field, *(until or ())], steps, step_size, direction, interval, **field_flags)
     tuning = Tuning(kernel, cycles, log, model, knobs, learn)
     carry = Carry(
-        comm, route, tuning, out, plot, record_every or (1 if direction == "both" else None)
+        comm, route, tuning, out, plot, record_every or (1 if direction == "both" else None), seeds
     )
     loaded = carry.load()
     carry.run(loaded, given if particles is None else loaded.seeds(particles, seeding), seeding)

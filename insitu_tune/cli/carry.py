@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from insitu_tune.advection import Ftle, FtleLattice, Paths, Result, Seeds, Tracers, advect
+from insitu_tune.advection import Ftle, FtleLattice, Result, Seeds, Tracers, advect
 from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.advection.records import STATUS_NAMES
 from insitu_tune.cli.console import note
@@ -20,7 +20,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import ENGINE_KNOBS, Workload
 from insitu_tune.files.levels import Route
 from insitu_tune.files.loading import LoadedField
-from insitu_tune.files.results import SERIES, Series, check_result_path, write_result
+from insitu_tune.files.results import SERIES, Series, check_result_path, check_spared, write_result
 from insitu_tune.runtime.model import load_model
 from insitu_tune.runtime.tuner import Tuner
 
@@ -50,6 +50,7 @@ class Carry:
     out: Path | None
     plot: Path | None
     record_every: int | None = None
+    seed_file: Path | None = None
     is_ftle: bool = False
 
     def load(self) -> LoadedField:
@@ -102,30 +103,30 @@ class Carry:
         route = self.route
         if not route.unsteady:
             steps = route.steps or 0
-            call = partial(
-                advect, first.domain, seeds, steps, route.step_size, direction=route.direction
-            )
+            lines: dict[str, Any] = {
+                "direction": route.direction,
+                "record_every": self.record_every,
+            }
+            call = partial(advect, first.domain, seeds, steps, route.step_size, **lines)
             yield self._tuned(tuner, replace(workload, steps=steps), call), route.start_time
             return
-        tracers, pieces = Tracers(first.domain, seeds, route.start_time or 0.0), []
+        start_time = route.start_time or 0.0
+        tracers = Tracers(first.domain, seeds, start_time, record_every=self.record_every)
         for leg in route.legs:
             level = route.load(leg.level, self.comm).domain
             call = partial(tracers.advance, level, leg.steps, leg.step_size, interval=leg.interval)
             now = replace(workload, particles=tracers.moving, imbalance=tracers.imbalance)
             result = self._tuned(tuner, replace(now, steps=leg.steps), call)
-            if result.paths is not None:
-                pieces.append(result.paths)
-            if every_level or leg is route.legs[-1]:
-                with together(self.comm):
-                    result.paths = Paths.joined(pieces) if pieces else None
-                yield result, tracers.time
+            if (is_last := leg is route.legs[-1]) or every_level:
+                yield (
+                    tracers.result_with_paths(is_last) if self.record_every else result,
+                    tracers.time,
+                )
 
     def _tuned(self, tuner: Tuner, workload: Workload, call: Callable[..., Result]) -> Result:
         with tuner.cycle(workload) as settings:
             started = perf_counter()
-            result = call(
-                settings=settings, kernel=self.tuning.kernel, record_every=self.record_every
-            )
+            result = call(settings=settings, kernel=self.tuning.kernel)
             seconds = perf_counter() - started
             tuner.add_work(result.local_counters.steps)
         if self.comm.rank == 0:
@@ -145,7 +146,9 @@ class Carry:
             raise InputError("--log and --out must be different files, and so must --plot")
         if self.out:
             check_result_path(self.out, self.is_ftle)
-            self.route.check_spared(self.out)
+            check_spared(
+                self.out, [*map(Path, self.route.sources), *filter(None, [self.seed_file])]
+            )
         if self.plot:
             from insitu_tune.files.pictures import check_picture_path
 
@@ -171,6 +174,8 @@ def _summary(made: Result | Ftle) -> str:
     counts = comm.allreduce(np.bincount(result.local.status_codes, minlength=len(STATUS_NAMES)))
     named = sorted(zip(STATUS_NAMES, counts.tolist(), strict=True))
     parts = [f"{counts.sum():,} particles", *(f"{n:,} {name}" for name, n in named if n)]
+    if result.backward is not None:
+        parts.append(f"and backward {_summary(result.backward).partition(', ')[2]}")
     if result.paths is not None:
         parts.append(f"{comm.allreduce(len(result.paths.positions)):,} points of paths")
     if isinstance(made, Ftle) and made.local:

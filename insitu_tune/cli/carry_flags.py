@@ -28,7 +28,10 @@ Field = Annotated[
 ]
 Steps = Annotated[
     int | None,
-    options.count_option("The most steps a particle takes. Default through time levels: all."),
+    options.count_option(
+        "The most steps a particle takes. Through time levels, "
+        "it travels for their time, or by default to the last level."
+    ),
 ]
 StepSize = Annotated[float, typer.Option(help="The time a step; negative runs backward.")]
 Plot = Annotated[Path | None, typer.Option(help="Draw the result in this .png file.")]
@@ -38,10 +41,13 @@ Period = Annotated[
 ]
 Time = Annotated[
     str | None,
-    _option(_TIME, "A file's time step, from 0; or 2:6 or all, to travel through those."),
+    _option(
+        _TIME, "A file's time step, from 0; or 2:6 (both included) or all, to travel through those."
+    ),
 ]
 Until = Annotated[
-    list[str] | None, _option(_TIME, "Further files, as time levels to travel through.", "FIELD...")
+    list[str] | None,
+    _option(_TIME, "Later files, as time levels. Going backward, the last is first.", "FIELD..."),
 ]
 Interval = Annotated[
     float | None,

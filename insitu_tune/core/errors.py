@@ -13,6 +13,10 @@ class CorpusError(InputError):
     """A corpus cannot be read, extended or trained on."""
 
 
+class TooLargeError(InputError):
+    """A request cannot fit in memory. The message has the estimate."""
+
+
 class ModelError(InsituTuneError):
     """A model cannot be loaded, scored or exported."""
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from insitu_tune.core.errors import InputError
+from insitu_tune.core.errors import TooLargeError
 
 _NEGLIGIBLE = 1 << 24  # bytes; asking the system would cost a small call more than its work
 _PROC, _GROUPS = Path("/proc"), Path("/sys/fs/cgroup")
@@ -22,7 +22,7 @@ def check_fits(needed_bytes: int, what: str, sharers: int = 1) -> None:
         (needed_bytes, _process_room(), "in a process"),
     ):
         if needed > free:
-            raise InputError(
+            raise TooLargeError(
                 f"{what} would need about {_size(needed)} of memory {where}, "
                 f"and {_size(max(free, 0))} is free"
             )

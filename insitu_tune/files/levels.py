@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from insitu_tune.advection.course import Course, checked_time, steps_across
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
+from insitu_tune.files.field import Field
 from insitu_tune.files.loading import LoadedField, load_field, open_field
 
 if TYPE_CHECKING:
@@ -44,9 +47,8 @@ class Route:
     time of the steps. Steps are shortened to fit between two levels.
 
     Args:
-        sources: As for `load_field`, in the order of travel.
-        time: A time step's index, or the first and last of a range. Going backward, particles
-            start at the range's last.
+        sources: As for `load_field`, in the order of time. Going backward, the last is first.
+        time: A time step's index, or the first and last of a range.
         reading: The other arguments of `open_field`.
 
     Attributes:
@@ -73,7 +75,7 @@ class Route:
         self.legs: list[Leg] = []
         self.start_time: float | None = None
         self.shortfall = ""
-        self._sources, self._time, self._interval = sources, time, interval
+        self.sources, self._time, self._interval = sources, time, interval
         self._reading, self._cut = reading, {"blocks": blocks, "period": period}
         course = Course.checked(1, step_size, None, direction, self.unsteady)
         self._signed_step = course.step_sizes[0]
@@ -92,12 +94,14 @@ class Route:
         """Check every level, plan the legs, and load the first level. Collective."""
         if not self.unsteady:
             assert not isinstance(self._time, tuple)
-            loaded = self.load(Level(self._sources[0], self._time, None), comm)
+            loaded = self.load(Level(self.sources[0], self._time, None), comm)
             self.start_time = loaded.times[self._time or 0] if loaded.times else None
             return loaded
         with together(comm):
             levels = self._levels() if comm.rank == 0 else None
-        first, *_ = agreed = comm.bcast(levels)
+        agreed = comm.bcast(levels)
+        self._check_order(agreed)
+        first, *_ = agreed = agreed if self._signed_step > 0 else agreed[::-1]
         self._plan(agreed)
         self.start_time = first.time if self._interval is None else None
         return self.load(first, comm)
@@ -107,23 +111,18 @@ class Route:
         how: dict[str, Any] = self._reading | self._cut
         return load_field(level.source, time=level.step, comm=comm, **how)
 
-    def check_spared(self, output: Path) -> None:
-        """Refuse an output that would take the place of a field."""
-        if output.resolve() in [Path(source).resolve() for source in self._sources]:
-            raise InputError(f"{output} is the field; write the result to another file")
-
     def _levels(self) -> list[Level]:
+        """In the order of time."""
         if isinstance(self._time, tuple):
-            return self._range(self._sources[0], *self._time)
-        levels, shapes = [], set()
-        for source in self._sources:
+            return self._range(self.sources[0], *self._time)
+        levels, first = [], None
+        for source in _in_order(self.sources):
             field = open_field(source, time=self._time, **self._reading)
-            shapes.add(field.shape)
-            if len(shapes) > 1:
-                raise InputError(f"{source} is not on the grid of {self._sources[0]}")
-            levels.append(
-                Level(source, self._time, field.times[self._time or 0] if field.times else None)
-            )
+            first = first or field
+            if not _same_grid(field, first):
+                raise InputError(f"{source} is not on the grid of {self.sources[0]}")
+            time = field.times[self._time or 0] if field.times else None
+            levels.append(Level(source, self._time, time))
         return levels
 
     def _range(self, source: str, first: int, last: int) -> list[Level]:
@@ -134,8 +133,7 @@ class Route:
                 f"{source}: a range of --time needs two time steps or more, the earlier one first; "
                 f"of the file's {field.levels}, this takes {len(indices)}"
             )
-        levels = [Level(source, n, field.times[n] if field.times else None) for n in indices]
-        return levels if self._signed_step > 0 else levels[::-1]
+        return [Level(source, n, field.times[n] if field.times else None) for n in indices]
 
     def _plan(self, levels: Sequence[Level]) -> None:
         step, asked = self._signed_step, (self.steps or math.inf) * abs(self.step_size)
@@ -162,10 +160,33 @@ class Route:
                     "the levels have no times; give --interval, or --steps to span them"
                 )
             return [asked / (len(levels) - 1)] * (len(levels) - 1)
-        gaps = [(b - a) * math.copysign(1, self._signed_step) for a, b in itertools.pairwise(times)]
-        if not all(0 < gap < math.inf for gap in gaps):
-            raise InputError(
-                f"the levels' times, {times[0]:g} to {times[-1]:g}, do not follow each other in "
-                "the direction of the steps; put them in order, or give --interval"
-            )
-        return gaps
+        return [abs(b - a) for a, b in itertools.pairwise(times)]
+
+    def _check_order(self, levels: Sequence[Level]) -> None:
+        for a, b in itertools.pairwise(levels):
+            if a.time is None or b.time is None or (a.time == b.time and self._interval):
+                continue
+            if not 0 < b.time - a.time < math.inf:
+                raise InputError(
+                    f"the levels must be in the order of time, but {a.source} at {a.time:g} is "
+                    f"followed by {b.source} at {b.time:g}"
+                    + "; give --interval to set those times aside"
+                    * (a.time == b.time)
+                )
+
+
+def _in_order(sources: Sequence[str]) -> list[str]:
+    """Undo what a shell does to `g0.vti --until g*.vti`: it repeats g0, and puts g10 before g2."""
+    first, *rest = sources
+    if len(rest) < 2 or len({re.sub(r"\d+", "0", source) for source in sources}) > 1:
+        return list(sources)
+    if rest == sorted(rest) or rest == sorted(rest, key=lambda name: re.sub(r"[\W_]", "", name)):
+        rest.sort(key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
+    return rest if rest[0] == first else [first, *rest]
+
+
+def _same_grid(first: Field, second: Field) -> bool:
+    return first.shape == second.shape and all(
+        np.allclose(a, b, rtol=0, atol=1e-3 * np.abs(np.diff(a)).min() if len(a) > 1 else 0)
+        for a, b in zip(first.coords, second.coords, strict=True)
+    )

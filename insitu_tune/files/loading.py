@@ -15,11 +15,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from numpy.typing import NDArray
 
 from insitu_tune.advection import Block, Domain, Seeds
+from insitu_tune.advection.channel import private_channel
 from insitu_tune.advection.domain import checked_periods
+from insitu_tune.advection.memory import check_all_fit
 from insitu_tune.advection.tiling import tile_counts
 from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.memory import check_fits
 from insitu_tune.core.values import as_seeding
 from insitu_tune.files import analytic
 from insitu_tune.files.field import Corner, Field, Window, bounded, lengths, within
@@ -81,16 +82,13 @@ def load_field(
         period: As for `Domain`.
     """
     comm = or_world(comm)
-    sharers = _sum_on_node(comm, 1)
+    sharers = private_channel(comm).node.size
     with together(comm):
         checked_periods(period)
         field = _open(str(source), Request(array, time, axes, origin, spacing, sharers))
         windows = own_windows(field.shape, blocks, comm.rank, comm.size)
         points = sum(math.prod(lengths(bounded(window, field.shape))) for window in windows)
-    # Before any rank starts to read, since that would lessen what the others find free.
-    needed = _sum_on_node(comm, points * field.point_bytes)
-    with together(comm):
-        check_fits(needed // sharers, f"the blocks of {source}", sharers)
+    check_all_fit(comm, points * field.point_bytes, f"the blocks of {source}")
     with together(comm):
         own = [
             Block(
@@ -143,15 +141,6 @@ def _open(source: str, request: Request) -> Field:
             return field.read(window)
 
     return replace(field, read=read, checksum="")
-
-
-def _sum_on_node(comm: Intracomm, number: int) -> int:
-    from mpi4py import MPI
-
-    node: Any = comm.Split_type(MPI.COMM_TYPE_SHARED)
-    total: int = node.allreduce(number)
-    node.Free()
-    return total
 
 
 def _share(field: Field, window: Window, block: Block) -> int:

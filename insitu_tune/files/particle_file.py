@@ -53,13 +53,14 @@ def _write_csv(path: Path, part: Any) -> None:
 
 
 def _write_npz(path: Path, part: Any) -> None:
-    names: Sequence[str] = "ids", "offsets", "positions", "times"
+    names = "ids offsets positions times status backward_status"
     if isinstance(part, Particles):
-        names = "ids", "positions", "steps"
+        names = "ids positions steps status"
     elif isinstance(part, FtleGrid):
-        names = "exponent", "flow_map", "origin", "spacing", "duration", "frozen", "description"
+        names = "exponent flow_map status origin spacing start_time duration frozen description"
+    arrays = {name: getattr(part, name) for name in names.split()}
     with path.open("wb") as file:
-        np.savez(file, **{name: getattr(part, name) for name in (*names, "status")})
+        np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
 
 
 _PLAIN_WRITERS = {".csv": _write_csv, ".npz": _write_npz}

@@ -1,6 +1,7 @@
 """A quick look at a result, as a PNG."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,7 @@ def draw_result(path: str | os.PathLike[str], result: Result | Ftle) -> None:
             if isinstance(whole, FtleGrid):
                 _draw_grid(figure, whole)
             elif isinstance(whole, Paths):
-                _draw_paths(figure, whole)
+                _draw_paths(figure, whole, getattr(result, "frozen", True))
             else:
                 _draw_particles(figure, whole)
             with replacing(Path(path)) as scratch:
@@ -67,20 +68,20 @@ def _draw_grid(figure: Figure, grid: FtleGrid) -> None:
         image = axes.imshow(plane, colours, vmin=low, vmax=high, origin="lower", extent=box)
         axes.set(xlabel=AXES[a], ylabel=AXES[b])
         axes.set_aspect("equal" if 0.1 < (box[1] - box[0]) / (box[3] - box[2]) < 10 else "auto")
-        if len(normals) > 1:
-            axes.set_title(f"{AXES[normal]} = {lines[normal][middle]:.4g}")
+        if len(normals) > 1 or lines[normal][middle]:
+            axes.set_title(f"{AXES[normal]} = {lines[normal][middle]:.4g}", loc="right", fontsize=9)
     figure.colorbar(image, ax=panels, label="FTLE")
-    (figure.suptitle if len(normals) > 1 else axes.set_title)(grid.description)
+    (figure.suptitle if len(normals) > 1 else partial(axes.set_title, loc="left"))(grid.description)
 
 
-def _draw_paths(figure: Figure, paths: Paths) -> None:
+def _draw_paths(figure: Figure, paths: Paths, frozen: bool) -> None:
     axes, shown = _frame(figure, paths.positions)
     owner = np.repeat(np.arange(len(paths)), paths.sizes)
     kept = np.arange(len(owner)) % (len(owner) // _MOST_SEGMENTS + 1) == 0
     kept[paths.offsets[:-1]] = kept[paths.offsets[1:] - 1] = True
     rows = np.flatnonzero(kept)
     pairs = np.stack([rows[:-1], rows[1:]], axis=1)[np.diff(owner[rows]) == 0]
-    axes.set_title(f"{len(paths):,} paths")
+    axes.set_title(f"{len(paths):,} {'streamlines' if frozen else 'pathlines'}")
     if len(pairs):
         ends, times = paths.positions[pairs], paths.times[pairs]
         speed = np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1) / np.abs(times[:, 1] - times[:, 0])

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import os
 import re
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from xml.etree import ElementTree
 
 from insitu_tune.advection import Ftle, FtleGrid, Particles, Paths, Result
@@ -27,6 +28,12 @@ if TYPE_CHECKING:
 SERIES = ".pvd"
 _IN_PIECES = (".pvtp", ".pvti")
 _MOST_GATHERED = 1_000_000  # points; a larger member of a series is written in pieces
+_COLLECTION = """<?xml version="1.0"?>
+<VTKFile type="Collection" version="1.0">
+<Collection>
+{}</Collection>
+</VTKFile>
+"""
 
 
 def check_result_path(path: Path, is_ftle: bool) -> None:
@@ -35,6 +42,18 @@ def check_result_path(path: Path, is_ftle: bool) -> None:
     check_particle_path(path, (*suffixes, SERIES))
     if path.suffix.lower() in (SERIES, *_IN_PIECES):
         check_writable(path.with_suffix("") / path.name)
+
+
+def check_spared(path: Path, inputs: Iterable[Path]) -> None:
+    """Refuse an output that could take the place of an input, or of the files that one lists."""
+    folder = (
+        path.resolve().with_suffix("") if path.suffix.lower() in (SERIES, *_IN_PIECES) else None
+    )
+    for source in inputs:
+        whole = source.resolve()
+        owns_folder = whole.suffix.lower().startswith(".pv") and whole.with_suffix("") == folder
+        if whole == path.resolve() or whole.parent == folder or owns_folder:
+            raise InputError(f"writing {path} could overwrite {source}; choose another name")
 
 
 def write_result(path: str | os.PathLike[str], result: Result | Ftle) -> None:
@@ -49,7 +68,7 @@ def write_result(path: str | os.PathLike[str], result: Result | Ftle) -> None:
             check_result_path(path := Path(path), isinstance(result, Ftle))
     target: Path = comm.bcast(path)
     if target.suffix.lower() == SERIES:
-        Series(target).add(result, 0)
+        Series(target).add(result)
     elif target.suffix.lower() in _IN_PIECES:
         _write_pieces(target, result)
     else:
@@ -69,53 +88,67 @@ def gathered(result: Result | Ftle, most_paths: int | None = None) -> Part | Non
 class Series:
     """A .pvd file, which ParaView opens as an animation, and a folder of its name for the data.
 
-    The file is whole after every cycle.
+    The file is whole after every result.
 
     Args:
-        resume: Keep what the file already lists from earlier cycles, as after a restart.
+        resume: Keep what the file already lists from earlier on, as after a restart.
     """
 
     def __init__(self, path: str | os.PathLike[str], resume: bool = False) -> None:
         self._path = Path(path)
-        self._entries: dict[int, str] | None = None if resume else {}
+        self._entries: list[_Entry] | None = None if resume else []
 
-    def add(self, result: Result | Ftle, cycle: int, time: float | None = None) -> None:
-        """Write one cycle, at `time` or else at its number, and drop any later ones. Collective."""
+    def add(
+        self, result: Result | Ftle, cycle: int | None = None, time: float | None = None
+    ) -> None:
+        """Write one result. It takes the place of any at its time, and from its cycle on.
+
+        Collective. `cycle` numbers its file, by default as the next; `time` is by default that.
+        Without a cycle, all later times go too.
+        """
         comm, stem = result.channel, self._path.stem
+        with together(comm):
+            kept = self._before(cycle, time) if comm.rank == 0 else []
+        number = comm.bcast((kept[-1].number + 1 if kept else 0) if cycle is None else cycle)
         if isinstance(result, Ftle):
             suffix, points = "vti", math.prod(result.shape)
         else:
             suffix, points = "vtp", comm.allreduce(len(_own_part(result).positions))
         in_pieces = comm.size > 1 and points > _MOST_GATHERED
-        name = f"{stem}/{stem}_{cycle:06d}.{'p' * in_pieces}{suffix}"
+        name = f"{stem}/{stem}_{number:06d}.{'p' * in_pieces}{suffix}"
         write_result(self._path.parent / name, result)
         with together(comm):
             if comm.rank == 0:
-                self._list(cycle, str(cycle if time is None else time), name)
+                self._entries = [*kept, _Entry.of(number, number if time is None else time, name)]
+                write_text(self._path, _COLLECTION.format("".join(e.line for e in self._entries)))
 
-    def _list(self, cycle: int, time: str, name: str) -> None:
+    def _before(self, cycle: int | None, time: float | None) -> list[_Entry]:
         entries = self._listed() if self._entries is None else self._entries
-        self._entries = entries = {n: line for n, line in entries.items() if n < cycle}
-        entries[cycle] = _entry(time, name)
-        body = "".join(entries.values())
-        write_text(
-            self._path,
-            '<?xml version="1.0"?>\n<VTKFile type="Collection" version="1.0">\n'
-            f"<Collection>\n{body}</Collection>\n</VTKFile>\n",
-        )
+        return [
+            entry
+            for entry in entries
+            if (cycle is None or entry.number < cycle) and (time is None or entry.time != time)
+            if cycle is not None or time is None or entry.time < time
+        ]
 
-    def _listed(self) -> dict[int, str]:
-        entries = {}
+    def _listed(self) -> list[_Entry]:
+        entries = []
         with suppress(OSError, LookupError, ValueError, ElementTree.ParseError):
             for data in ElementTree.parse(self._path).iter("DataSet"):
                 if found := re.search(r"_(\d+)\.p?vt[pi]$", name := data.attrib["file"]):
-                    entries[int(found[1])] = _entry(data.attrib["timestep"], name)
+                    entries.append(_Entry.of(int(found[1]), float(data.attrib["timestep"]), name))
         return entries
 
 
-def _entry(time: str, name: str) -> str:
-    data = ElementTree.Element("DataSet", timestep=time, file=name)
-    return ElementTree.tostring(data, "unicode") + "\n"
+class _Entry(NamedTuple):
+    number: int
+    time: float
+    line: str
+
+    @classmethod
+    def of(cls, number: int, time: float, name: str) -> _Entry:
+        data = ElementTree.Element("DataSet", timestep=str(time), file=name)
+        return cls(number, time, ElementTree.tostring(data, "unicode") + "\n")
 
 
 def _own_part(result: Result) -> Particles | Paths:

@@ -18,7 +18,14 @@ from insitu_tune.files.geometry import GRIDS, centres
 from insitu_tune.files.request import Request, naming
 from insitu_tune.files.vectors import choose_arrays
 from insitu_tune.files.vtk_outline import extent, numbers, read_outline
-from insitu_tune.files.vtk_readers import XML_GRIDS, read_legacy, read_xml, xml_reader
+from insitu_tune.files.vtk_readers import (
+    XML_GRIDS,
+    legacy_time,
+    read_legacy,
+    read_xml,
+    xml_reader,
+    xml_time,
+)
 from insitu_tune.files.vtk_sources import GHOSTS, Pieces, Whole, value_shape
 
 _HIDDEN = (2, 32)  # the bits of the ghost array that blank a point, and a cell
@@ -37,12 +44,14 @@ def open_vtk(path: Path, request: Request, in_series: bool = False) -> Field:
     if start.removeprefix(BOM_UTF8).lstrip().lower().startswith(b"# vtk"):
         request.level()
         check_fits(path.stat().st_size, "reading all of a legacy VTK file", request.sharers)
-        return _Vectors(Whole(read_legacy(path)), request).field(path.stem)
+        data = read_legacy(path)
+        return _Vectors(Whole(data), request).field(path.stem, legacy_time(data))
     outline = read_outline(path)
     if outline.tag == "Collection" and not in_series:
         return _series(path, outline, request)
     request.level()
-    field = _Vectors(_xml_source(path, outline, request.sharers), request).field(path.stem)
+    vectors = _Vectors(_xml_source(path, outline, request.sharers), request)
+    field = vectors.field(path.stem, xml_time(path, outline))
     if outline.tag.startswith("P"):
         return replace(field, checksum="", digest=sampled_digest(field.coords))
     if len(outline.get("TimeValues", "").split()) > 1:
@@ -130,7 +139,7 @@ class _Vectors:
         self._width = sum(widths[name] for name in self._names)
         self._marked = [cells for cells in (False, True) if GHOSTS in source.arrays[cells]]
 
-    def field(self, name: str) -> Field:
+    def field(self, name: str, time: float | None) -> Field:
         lines = list(map(centres, self._lines)) if self._on_cells else self._lines
         order = np.argsort(self._frame)
         across, layers = self._shape[:2], self._shape[2]
@@ -143,6 +152,7 @@ class _Vectors:
             name,
             [lines[axis] for axis in order],
             self._read,
+            times=(time,) if time is not None and math.isfinite(time) else None,
             point_bytes=self._width * self._dtype.itemsize,
             digest=Digest(self._share, [tuple(slab[axis] for axis in order) for slab in slabs]),
         )

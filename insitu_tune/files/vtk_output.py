@@ -70,7 +70,9 @@ def _arrays(part: Part) -> tuple[_Arrays, _Arrays]:
         return {"id": part.ids, "steps": part.steps, "status": part.status_codes}, {}
     if isinstance(part, Paths):
         order = np.argsort(part.sizes > 1, kind="stable")  # VTK numbers vertices before lines
-        return {"time": part.times}, {"id": part.ids[order], "status": part.status_codes[order]}
+        cells: dict[str, Any] = {"id": part.ids, "status": part.status_codes}
+        cells["backward_status"] = part.backward_status_codes
+        return {"time": part.times}, {name: c[order] for name, c in cells.items() if c is not None}
     grids: _Arrays = {"ftle": part.exponent, "flow_map": part.flow_map, "status": part.status_codes}
     return {name: g.swapaxes(0, 2).reshape(-1, *g.shape[3:]) for name, g in grids.items()}, {}
 
@@ -94,8 +96,8 @@ def _image(grid: FtleGrid) -> Any:
     data.SetExtent(*_extent(grid.points))
     data.SetOrigin(*grid.origin)
     data.SetSpacing(*grid.spacing)
-    facts = {"duration": np.array([grid.duration]), "frozen": np.array([grid.frozen], np.uint8)}
-    _attach(data.GetFieldData(), facts)
+    facts = {"start_time": grid.start_time, "duration": grid.duration, "frozen": int(grid.frozen)}
+    _attach(data.GetFieldData(), {name: np.array([fact]) for name, fact in facts.items()})
     _attach_text(data, "description", (grid.description,))
     return data
 

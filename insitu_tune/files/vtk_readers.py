@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import Element
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,7 @@ from insitu_tune.files.vtk_outline import numbers, read_outline
 
 with needs_extra("files", "reading a VTK file"):
     from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOLegacy, vtkIOXML
+    from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline
 
 XML_GRIDS = ("ImageData", "RectilinearGrid", "StructuredGrid")
 _LEGACY_GRIDS = {
@@ -38,6 +40,21 @@ def xml_reader(path: Path, kind: str) -> Any:
     with complaints_raised():
         reader.UpdateInformation()
     return reader
+
+
+def xml_time(path: Path, outline: Element) -> float | None:
+    """The time that ParaView would show for the file."""
+    if outline.find("FieldData/DataArray[@Name='TimeValue']") is None:
+        return None
+    reader = xml_reader(path, outline.tag)
+    times = reader.GetOutputInformation(0).Get(vtkStreamingDemandDrivenPipeline.TIME_STEPS())
+    return float(times[0]) if times else None
+
+
+def legacy_time(data: Any) -> float | None:
+    """By VisIt's name for it, or by ParaView's."""
+    arrays = filter(None, map(data.GetFieldData().GetArray, ("TIME", "TimeValue")))
+    return next((float(a.GetComponent(0, 0)) for a in arrays if a.GetNumberOfValues()), None)
 
 
 def read_xml(reader: Any, names: Collection[str], extent: Sequence[int] | None = None) -> Any:

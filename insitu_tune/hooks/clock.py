@@ -18,20 +18,20 @@ if TYPE_CHECKING:
 
 
 class Moment(NamedTuple):
-    """`time` is None if the host does not say it."""
+    """`time` is None if the host does not say it, and `counted` if it does not say the cycle."""
 
     cycle: int
     time: float | None
+    counted: bool
 
 
 class Clock:
-    """Some hosts say 0 in every cycle, for either. Until they say otherwise, calls are counted."""
+    """Some hosts say 0 for every cycle. Until they say otherwise, the calls are counted."""
 
     def __init__(self, comm: Intracomm, every: int, needs_time: bool) -> None:
         self._comm, self._every, self._needs_time = comm, every, needs_time
         self._last_cycle: int | None = None
-        self._first_due: int | None = None
-        self._host_counts = self._host_has_time = False
+        self._host_counts = False
 
     def due(self, mesh: Any, cycle: object, time: object) -> Moment | None:
         """Agree on the moment, if its cycle reaches or passes a multiple of `every`. Collective."""
@@ -45,11 +45,8 @@ class Clock:
         before = now - 1 if last is None or last > now else last
         if now // every <= before // every:
             return None
-        if self._first_due is None:
-            self._first_due = now
         agreed = self._agree_on_time(mesh, time) if self._needs_time else None
-        self._host_has_time |= bool(agreed)
-        return Moment(now, agreed if self._host_has_time or now == self._first_due else None)
+        return Moment(now, agreed, not self._host_counts)
 
     def _agree_on_time(self, mesh: Any, time: object) -> float | None:
         from mpi4py import MPI

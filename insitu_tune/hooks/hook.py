@@ -14,7 +14,7 @@ from insitu_tune.advection import Domain, Ftle, Result
 from insitu_tune.advection.channel import private_channel
 from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.core.collective import or_world, together
-from insitu_tune.core.errors import InputError, InsituTuneError
+from insitu_tune.core.errors import InputError, InsituTuneError, TooLargeError
 from insitu_tune.core.launched import split_job
 from insitu_tune.core.traps import traps_masked
 from insitu_tune.core.values import ENGINE_KNOBS
@@ -22,7 +22,7 @@ from insitu_tune.files.results import SERIES, Series, write_result
 from insitu_tune.hooks.clock import Clock, Moment
 from insitu_tune.hooks.meshes import to_blocks
 from insitu_tune.hooks.options import Options, read_options
-from insitu_tune.hooks.tasks import FrozenTask, TracerTask
+from insitu_tune.hooks.tasks import Task, TracerTask
 from insitu_tune.runtime.notices import Notices
 from insitu_tune.runtime.tuner import Tuner
 
@@ -73,6 +73,8 @@ class AdvectionHook:
         self._series = Series(first, resume=True) if first and is_series else None
         self._clock = Clock(channel, chosen.every, needs_time=chosen.unsteady or is_series)
         self._checks_overlap = chosen.check_overlap
+        self._has_run = False
+        self._shown_at: float | None = None
         self._notices = Notices(strict=False)
         self.tuner = Tuner(
             chosen.model,
@@ -83,7 +85,7 @@ class AdvectionHook:
             kernel=chosen.kernel,
             strict=chosen.strict,
         )
-        task = TracerTask if chosen.unsteady else FrozenTask
+        task = TracerTask if chosen.unsteady else Task
         self._task = task(self._options, self.tuner, self._warn)
 
     @traps_masked()
@@ -96,7 +98,7 @@ class AdvectionHook:
             time: The simulation's. Default: the mesh's `state/time`.
 
         Returns:
-            A `Result`, or an `Ftle`; None if no cycle is due or a window is still open.
+            A `Result`, or an `Ftle`; None if no cycle is due, or tracers have no result yet.
         """
         options = self._options
         if (now := self._clock.due(mesh, cycle, time)) is None:
@@ -107,12 +109,21 @@ class AdvectionHook:
             blocks, comm=self._comm, period=options.period, check_overlap=self._checks_overlap
         )
         self._checks_overlap = False  # a set-up can be wrong; later, a blip should not end the run
-        if (result := self._task.run(domain, now)) is not None:
-            self._write(result, now)
-        return result
+        try:
+            made = self._task.run(domain, now)
+        except TooLargeError as error:
+            if options.strict or not self._has_run:
+                raise
+            self._warn("memory", f"{error}; cycle {now.cycle} is left out, and the run goes on")
+            return None
+        self._has_run = True
+        if made:
+            self._write(*made)
+        return made and made.result
 
     @traps_masked()
     def close(self) -> None:
+        self._task.close()
         self.tuner.close()
 
     def __enter__(self) -> Self:
@@ -120,12 +131,18 @@ class AdvectionHook:
 
     @traps_masked()
     def __exit__(self, *details: Any) -> None:
+        if details[0] is None:
+            self._task.close()
         self.tuner.__exit__(*details)
 
     def _write(self, result: Result | Ftle, now: Moment) -> None:
         if self._series:
+            # A time that stands still says nothing. Counted cycles start from 0 in every job.
+            time, self._shown_at = None if now.time == self._shown_at else now.time, now.time
             with self._survived("output"):
-                self._series.add(result, *now)
+                self._series.add(
+                    result, None if now.counted and time is not None else now.cycle, time
+                )
         elif path := self._options.output_path(now.cycle):
             with self._survived("output"):
                 write_result(path, result)

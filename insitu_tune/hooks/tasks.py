@@ -3,109 +3,123 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
-import numpy as np
-
-from insitu_tune.advection import Domain, Ftle, FtleLattice, Paths, Result, Seeds, Tracers, advect
+from insitu_tune.advection import Domain, Ftle, Result, Tracers, advect
 from insitu_tune.advection.course import steps_across
-from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import Workload
 from insitu_tune.hooks.clock import Moment
 from insitu_tune.hooks.options import Options
+from insitu_tune.hooks.seeding import Seeding, seed
 from insitu_tune.runtime.tuner import Tuner
 
 
-class FrozenTask:
-    """End points, streamlines or FTLE, in the field of one cycle."""
+class Made(NamedTuple):
+    """A result, and the moment at which it belongs beside the flow."""
+
+    result: Result | Ftle
+    moment: Moment
+
+
+class Task:
+    """End points, streamlines or FTLE, in the frozen field of one cycle."""
 
     def __init__(self, options: Options, tuner: Tuner, warn: Callable[[str, str], None]) -> None:
         self._options, self._tuner, self._warn = options, tuner, warn
-        self._lattice: FtleLattice | None = None
 
-    def run(self, domain: Domain, now: Moment) -> Result | Ftle | None:
-        options = self._options
-        seeds, workload = self._seed(domain)
-        steps, step_size = options.steps or 0, options.step_size or 0.0
-        call = partial(advect, domain, seeds, steps, step_size, direction=options.direction)
-        result = self._tuned(call, workload, domain, now)
-        return self._lattice.ftle(result) if self._lattice else result
-
-    def _tuned(
-        self, call: Callable[..., Result], workload: Workload, domain: Domain, now: Moment
-    ) -> Result:
-        options = self._options
-        with self._tuner.cycle(workload) as settings:
-            result = call(
-                settings=settings, kernel=options.kernel, record_every=options.record_every
-            )
-            self._tuner.add_work(result.local_counters.steps)
+    def run(self, domain: Domain, now: Moment) -> Made | None:
+        options, (seeds, workload, lattice) = self._options, seed(self._options, domain)
+        lines = partial(advect, direction=options.direction, record_every=options.record_every)
+        call = partial(lines, domain, seeds, workload.steps, options.step_size or 0.0)
+        result = self._tuned(call, workload)
         if workload.particles and workload.steps and not result.counters.steps:
-            low, high = (corner.tolist() for corner in domain.bounds)
-            self._warn(
-                "still", f"no particle moved in cycle {now.cycle}; the mesh spans {low} to {high}"
-            )
+            self._warn_of_no_move(domain, now)
+        return Made(lattice.ftle(result) if lattice else result, now)
+
+    def close(self) -> None:
+        """Say if anything has been left unfinished."""
+
+    def _tuned(self, call: Callable[..., Result], workload: Workload) -> Result:
+        with self._tuner.cycle(workload) as settings:
+            result = call(settings=settings, kernel=self._options.kernel)
+            self._tuner.add_work(result.local_counters.steps)
         return result
 
-    def _seed(self, domain: Domain) -> tuple[Any, Workload]:
-        options = self._options
-        seeds: Any = options.seeds
-        corners: Any = () if options.region is None else options.region
-        count, seeding, imbalance = options.particles or 0, options.seeding or "whole", None
-        if options.compute == "ftle":
-            self._lattice = FtleLattice(domain, options.lattice, *corners)
-            seeds, count = self._lattice.seeds, int(np.prod(self._lattice.shape))
-        elif options.particles is not None:
-            seeds = (Seeds.whole if seeding == "whole" else Seeds.region)(domain, count, *corners)
-        elif seeds is not None:  # on rank 0, whose workload counts
-            count, seeding = len(seeds), options.seeding or _spread(seeds, domain)
-        if isinstance(seeds, Seeds):
-            imbalance = seeds.imbalance(domain)
-        name = options.name or (None if options.compute == "ends" else options.compute)
-        described = count, options.steps or 0, seeding, options.field
-        return seeds, Workload(*described, name=name, imbalance=imbalance)
+    def _warn_of_no_move(self, domain: Domain, now: Moment) -> None:
+        low, high = (corner.tolist() for corner in domain.bounds)
+        self._warn(
+            "still", f"no particle moved in cycle {now.cycle}; the mesh spans {low} to {high}"
+        )
 
 
-class TracerTask(FrozenTask):
+class _Batch(NamedTuple):
+    """The tracers that were released together."""
+
+    tracers: Tracers
+    seeding: Seeding
+    released: Moment
+
+
+class TracerTask(Task):
     """Pathlines or FTLE, from each cycle that is due to the next."""
 
-    _tracers: Tracers | None = None
+    def __init__(self, options: Options, tuner: Tuner, warn: Callable[[str, str], None]) -> None:
+        super().__init__(options, tuner, warn)
+        self._batch: _Batch | None = None
+        self._last = Moment(0, None, True)
+        self._standstills = self._results = 0
 
-    def run(self, domain: Domain, now: Moment) -> Result | Ftle | None:
-        tracers, window = self._tracers, self._options.window
-        if tracers is None or self._is_broken(tracers, domain, now):
-            return self._release(domain, now)
-        if not (stride := self._stride(now)):
+    def run(self, domain: Domain, now: Moment) -> Made | None:
+        # If this fails, the next cycle releases new tracers.
+        batch, self._batch, last, self._last = self._batch, None, self._last, now
+        if batch is None or self._is_broken(batch.tracers, domain, last, now):
+            del batch
+            self._release(domain, now, 0.0)
             return None
-        workload = replace(
-            self._workload, particles=tracers.moving, steps=stride[0], imbalance=tracers.imbalance
-        )
-        result = self._tuned(partial(tracers.advance, domain, *stride), workload, domain, now)
-        self._last = now
-        if window is None:
-            return result
-        if result.paths is not None:
-            self._pieces.append(result.paths)
-        if now.cycle < self._released + window:
-            return None
-        with together(domain.channel):
-            result.paths = Paths.joined(self._pieces) if self._pieces else None
-        made = self._lattice.ftle(result) if self._lattice else result
-        del tracers  # its copy of the field goes before the next is made
-        self._release(domain, now)
+        made = self._advance(batch, domain, last, now) if self._time_has_passed(last, now) else None
+        if made and self._options.window:
+            time = batch.tracers.time
+            del batch  # its copy of the field goes before the next is made
+            self._release(domain, now, time)
+        else:
+            self._batch = batch
+        self._results += made is not None
         return made
 
-    def _release(self, domain: Domain, now: Moment) -> Result | None:
-        """Set new tracers going. Where every cycle has a result, the seeds are the first."""
-        options, self._tracers = self._options, None
-        seeds, self._workload = self._seed(domain)
-        self._tracers = Tracers(domain, seeds, now.time or 0.0)
-        self._last, self._released, self._pieces = now, now.cycle, list[Paths]()
-        return None if options.window or options.record_every else self._tracers.result
+    def close(self) -> None:
+        if self._batch and not self._results:
+            due = self._batch.released.cycle + (self._options.window or self._options.every)
+            self._warn("nothing", f"the run ended before the first result, due in cycle {due}")
+        self._batch = None
 
-    def _is_broken(self, tracers: Tracers, domain: Domain, now: Moment) -> bool:
-        if now.cycle < self._last.cycle or (now.time or 0.0) < (self._last.time or 0.0):
+    def _release(self, domain: Domain, now: Moment, own_time: float) -> None:
+        seeding = seed(self._options, domain)
+        time = own_time if now.time is None else now.time
+        tracers = Tracers(domain, seeding.seeds, time, record_every=self._options.record_every)
+        self._batch = _Batch(tracers, seeding._replace(seeds=None), now)
+        if seeding.workload.particles and not tracers.moving:
+            self._warn_of_no_move(domain, now)
+
+    def _advance(self, batch: _Batch, domain: Domain, last: Moment, now: Moment) -> Made | None:
+        (tracers, (_, workload, lattice), released), window = batch, self._options.window
+        steps, step_size = self._stride(last, now)
+        workload = replace(
+            workload, particles=tracers.moving, steps=steps, imbalance=tracers.imbalance
+        )
+        result = self._tuned(partial(tracers.advance, domain, steps, step_size), workload)
+        if workload.particles and not tracers.moving:
+            self._warn("gone", f"by cycle {now.cycle} every tracer has left the mesh or met NaN")
+        if window and now.cycle < released.cycle + window:
+            return None
+        if lattice:  # its points are where the tracers set out
+            return Made(lattice.ftle(result), now._replace(time=released.time))
+        return Made(tracers.result_with_paths(True) if self._options.record_every else result, now)
+
+    def _is_broken(self, tracers: Tracers, domain: Domain, last: Moment, now: Moment) -> bool:
+        if (now.time is None) != (last.time is None):
+            cause = f"the simulation's time {'went missing' if now.time is None else 'appeared'}"
+        elif now.cycle < last.cycle or (now.time or 0.0) < (last.time or 0.0):
             cause = "time went back"
         elif not tracers.fits(domain):
             cause = "the grid changed"
@@ -114,25 +128,27 @@ class TracerTask(FrozenTask):
         self._warn(cause, f"{cause} in cycle {now.cycle}, so the tracers start again")
         return True
 
-    def _stride(self, now: Moment) -> tuple[int, float] | None:
-        """Return the steps since the last level, and their size; None if no time has passed."""
-        steps, step_size = self._options.steps, self._options.step_size
-        if now.time is None or self._last.time is None:
-            if steps and step_size:
-                return steps, step_size
-            raise InputError(
-                "the hook does not know the time between cycles: pass it the simulation's "
-                "time, or give both steps and step_size"
+    def _time_has_passed(self, last: Moment, now: Moment) -> bool:
+        """One standstill is usual, as after an initial dump."""
+        self._standstills = (
+            0 if now.time is None or now.time != last.time else self._standstills + 1
+        )
+        if self._standstills > 1:
+            self._warn(
+                "stuck", f"the simulation's time stays at {now.time:g}, and so do the tracers"
             )
-        if not (interval := now.time - self._last.time):
-            return None
-        steps = max(steps or 1, steps_across(interval, step_size) if step_size else 1)
-        return steps, interval / steps
+        return not self._standstills
 
-
-def _spread(seeds: Any, domain: Domain) -> str:
-    """Seeds are in a region if they span less than half of the domain along some axis."""
-    low, high = domain.bounds
-    finite = seeds[np.isfinite(seeds).all(axis=1)]
-    spans = np.ptp(finite, axis=0) if len(finite) else np.zeros(1)
-    return "region" if (spans < (high - low)[: len(spans)] / 2).any() else "whole"
+    def _stride(self, last: Moment, now: Moment) -> tuple[int, float]:
+        """Return the steps since the last level, and their size."""
+        steps, step_size = self._options.steps, self._options.step_size
+        if now.time is not None and last.time is not None:
+            interval = now.time - last.time
+            steps = max(steps or 1, steps_across(interval, step_size) if step_size else 1)
+            return steps, interval / steps
+        if steps and step_size:
+            return steps, step_size
+        raise InputError(
+            "the hook does not know the time between cycles: pass it the simulation's "
+            "time, or give both steps and step_size"
+        )

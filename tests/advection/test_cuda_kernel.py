@@ -89,9 +89,10 @@ members = [("f8", 2), ("i8", 2), ("f8", 2), ("i8", 2), ("i8", 1), ("i4", 1), ("i
 tables = types.NamedTuple([*(array(*member) for member in members), whole], Tables)
 buffers, three = types.Tuple([ring, ring, array(POINT), array("i8")]), types.UniTuple(whole, 3)
 launch = tables, buffers, three, types.Tuple([types.float64, whole, whole, whole])
+later = types.NamedTuple([array("i8", 3), types.float64, types.float64], Later)
 for kernel, signature in [
     (cuda_code.advance_ring, (*launch, types.none)),
-    (cuda_code.advance_ring, (*launch, types.NamedTuple([array("i8", 3), types.float64], Later))),
+    (cuda_code.advance_ring, (*launch, later)),
     (cuda_code.copy_between_rings, (types.UniTuple(ring, 2), whole, whole, whole)),
     (cuda_code.gather, (whole, three, whole, array("f8", 3))),
 ]:

@@ -47,8 +47,8 @@ def gyre_errors():
     for time in np.linspace(0, 10, 101)[1:]:
         velocity[...] = _gyre(time, x, y)
         tracers.advance(domain, 2, 0.05)
-    grid = lattice.ftle(tracers.result).gather()
-    assert (grid.frozen, grid.duration) == (False, pytest.approx(10))
+    grid = lattice.ftle(tracers.result()).gather()
+    assert grid.description == "forward FTLE accumulated from time 0 to 10"
 
     seeds = np.stack(np.meshgrid(np.linspace(0, 2, 41), np.linspace(0, 1, 21), indexing="ij"), -1)
     solved = solve_ivp(

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from insitu_tune import InputError, Settings
-from insitu_tune.advection import Block, Domain, Paths, Tracers, advect
+from insitu_tune import InputError, Settings, TooLargeError
+from insitu_tune.advection import Block, Domain, Tracers, advect
 from tests.support.flows import along_x, assert_same, rotation, sampled, scattered, swirl
 
 in_time = pytest.mark.parametrize("kernel", ["cpu", "cuda"], indirect=True)
@@ -38,7 +38,7 @@ def test_second_order_in_the_time_between_levels():
         tracers = Tracers(Domain(_spinning(1)), SEED)
         for time in np.linspace(0, 1, levels + 1)[1:]:
             tracers.advance(_spinning(np.exp(time)), 20, 1 / levels / 20)
-        return tracers.result.local.positions[0]
+        return tracers.result().local.positions[0]
 
     assert_allclose(_orders([end(n) for n in (4, 8, 16)], angle=np.e - 1), 2, atol=0.02)
 
@@ -66,22 +66,39 @@ def test_a_flow_that_starts_from_rest_moves_and_an_interval_may_be_left_unfinish
     assert found.positions[0, 0] == pytest.approx(1.3 - 0.5**2 / 4)
 
 
-def test_tracers_keep_their_own_copy_and_those_that_ended():
+@in_time
+def test_tracers_keep_their_own_copy_and_count_steps_across_levels(kernel):
     velocity = np.zeros((21, 11, 2))
     velocity[..., 0] = 1
     domain = Domain([Block(velocity[:9], spacing=0.1), Block(velocity[9:], (0.9, 0), 0.1)])
-    tracers, pieces = Tracers(domain, [[0.1, 0.5], [1.52, 0.5], [9, 9]], time=10), []
-    for speed in (3, 1):
+    seeds = [[0.1, 0.5], [1.52, 0.5], [9, 9]]
+    whole, pieces = (Tracers(domain, seeds, time=10, record_every=3) for _ in range(2))
+    for speed, step_size in ((3, 0.1), (1, 0.05)):
         velocity[..., 0] = speed
-        pieces.append(tracers.advance(domain, 4, 0.1, record_every=2).paths)
-    ends, paths = tracers.result.gather(), Paths.joined(pieces)
-    assert (ends.status.tolist(), ends.steps.tolist()) == (
-        ["done", "left_domain", "outside"],
-        [8, 2, 0],
-    )
-    assert_allclose(paths[0][:, 0], [0.1, 0.4, 0.9, 1.4, 1.7])
-    assert_allclose(paths.times, [10, 10.2, 10.4, 10.6, 10.8, 10, 10.2])
-    assert (tracers.moving, tracers.time, tracers.result.duration) == (1, 10.8, 0.8)
+        for tracers in (whole, pieces):
+            ends = tracers.advance(domain, 4, step_size, kernel=kernel).gather()
+        piece = pieces.result_with_paths(forget=True).paths
+        paths = whole.result_with_paths().paths
+    assert ends.status.tolist() == ["done", "left_domain", "outside"]
+    assert ends.steps.tolist() == [8, 2, 0]
+    assert_allclose(paths[0][:, 0], [0.1, 0.625, 1.15, 1.3])
+    assert_allclose(paths.times, [10, 10.3, 10.5, 10.6, 10, 10.2, 10])
+    assert_allclose(piece.positions[:, 0], [0.9, 1.15, 1.3])
+    assert_allclose(piece.times, [10.4, 10.5, 10.6])
+    assert (whole.moving, whole.time) == (1, pytest.approx(10.6))
+
+
+def test_tracers_that_stopped_short_or_lost_their_level_cannot_go_on(monkeypatch):
+    blocks = [Block(np.zeros((100, 100, 100, 3)))]
+    short, starved = Tracers(blocks, SEED), Tracers(blocks, SEED)
+    short.advance(blocks, 1, 0.1, interval=1)
+    with pytest.raises(InputError, match="between two time levels"):
+        short.advance(blocks, 1, 0.1)
+    monkeypatch.setattr("insitu_tune.core.memory._node_rooms", lambda: [10**7])
+    with pytest.raises(TooLargeError, match="a copy of the field would need about 24 MB"):
+        starved.advance(blocks, 1, 0.1)
+    with pytest.raises(InputError, match="cannot go on"):
+        starved.advance(blocks, 1, 0.1)
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def test_both_directions_make_one_line_through_the_seed(kernel):
     assert_allclose(paths.times[:5], [-0.2, 0, 0.3, 0.6, 0.9])
     assert_allclose(paths[0][:, 0], 0.25 + paths.times[:5], atol=1e-6)
     assert result.gather().status.tolist() == ["done", "outside", "invalid"]
-    assert result.backward.gather().status[0] == "left_domain"
+    assert result.backward.gather().status[0] == paths.backward_status[0] == "left_domain"
     assert result.counters.steps == 11
 
 

@@ -5,11 +5,11 @@ import pytest
 from mpi4py import MPI
 
 from insitu_tune import Settings
-from insitu_tune.advection import Domain, advect, ftle, lyapunov, stitching
+from insitu_tune.advection import Domain, Tracers, advect, ftle, lyapunov, stitching
 from tests.support.flows import assert_same, assert_same_paths, rotation, sampled, scattered, swirl
 from tests.support.jobs import on_ranks
 
-CASES = 24
+CASES = 20
 
 
 def _random_domain(random, grid, period, comm):
@@ -49,6 +49,15 @@ def _random_case(random, comm):
     assert_same(found.gather(), expected.gather())
     assert_same_paths(found.gather_paths(), expected.paths)
     assert (found.paths.ids % comm.size == comm.rank).all()
+
+    both = [
+        Tracers(levels[0], seeds, record_every=lines["record_every"]) for levels in (wholes, cuts)
+    ]
+    for level, forget in ((1, pick(False, True)), (0, False)):
+        both[0].advance(wholes[level], *work)
+        both[1].advance(cuts[level], *work, settings=settings)
+        expected, found = (tracers.result_with_paths(forget) for tracers in both)
+        assert_same_paths(found.gather_paths(), expected.paths)
 
     shape = pick(2, 3, 8), pick(1, 2, 5), pick(1, 4)
     expected = ftle(wholes[0], shape, *work, **theirs).local

@@ -1,13 +1,18 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 from mpi4py import MPI
 from numpy.testing import assert_allclose
 from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonDataModel import vtkImageData
+from vtkmodules.vtkIOLegacy import vtkDataSetWriter
 from vtkmodules.vtkIOXML import vtkXMLImageDataWriter
 
 from insitu_tune import InputError
 from insitu_tune.files.levels import Route
+from insitu_tune.files.results import check_spared
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.flows import sampled
 from tests.support.jobs import cli, succeeded
@@ -29,6 +34,12 @@ def levels(tmp_path, monkeypatch):
         (writer := vtkXMLImageDataWriter()).SetInputData(data)
         writer.SetFileName(f"{n}.vti")
         writer.Write()
+        (stamp := numpy_to_vtk([time])).SetName("TimeValue")
+        data.GetFieldData().AddArray(stamp)
+        for stamped, suffix in ((vtkXMLImageDataWriter(), "vti"), (vtkDataSetWriter(), "vtk")):
+            stamped.SetInputData(data)
+            stamped.SetFileName(f"at-{n}.{suffix}")
+            stamped.Write()
     entries = "".join(f'<DataSet timestep="{t}" file="{n}.vti"/>' for n, t in enumerate(TIMES))
     text = f'<VTKFile type="Collection"><Collection>{entries}</Collection></VTKFile>'
     (tmp_path / "flow.pvd").write_text(text)
@@ -40,7 +51,9 @@ def test_streamlines_and_their_plot(tmp_path):
     words = "tokamak:16 --particles 20 --seeding region --steps 30 --step-size 0.02 --ranks 2"
     words += " --direction both --record-every 10 --out a.pvtp --plot a.png"
     done = succeeded(cli("advect", *words.split(), cwd=tmp_path))
-    assert done.stdout.endswith("20 particles, 20 done, 140 points of paths\n")
+    assert done.stdout.endswith(
+        "20 particles, 20 done, and backward 20 done, 140 points of paths\n"
+    )
     assert read_vtk(tmp_path / "a.pvtp").GetNumberOfLines() == 20
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
 
@@ -90,6 +103,7 @@ def test_steps_are_fitted_between_the_levels(levels, steps, step_size, interval,
         (["0.vti", "1.vti"], {}, "no times; give --interval"),
         (["0.vti", "tank"], {"interval": 1}, "not on the grid of 0.vti"),
         (["0.vti", "absent.vti"], {"interval": 1}, "absent.vti"),
+        (["at-1.vti", "at-0.vtk"], {"interval": 1}, "at 1.5 is followed by at-0.vtk at 1"),
         (["0.vti"], {"time": (0, -1)}, "two time steps or more"),
         (["flow.pvd"], {"time": (2, 0)}, "the earlier one first"),
         (["flow.pvd"], {"time": (0, 1), "direction": "both"}, "one way"),
@@ -98,3 +112,26 @@ def test_steps_are_fitted_between_the_levels(levels, steps, step_size, interval,
 def test_a_route_that_cannot_be_travelled_is_refused_before_the_work(levels, sources, how, cause):
     with pytest.raises(InputError, match=cause):
         Route(sources, None, 0.1, **how).start(MPI.COMM_SELF)
+
+
+def test_files_that_state_their_times_need_no_interval(levels):
+    route = Route(["at-0.vti", "at-1.vtk", "at-2.vti"], None, 1.0)
+    route.start(MPI.COMM_SELF)
+    assert (route.start_time, [leg.interval for leg in route.legs]) == (1.0, [0.5, 1.0])
+
+
+def test_files_as_a_shell_lists_them_are_travelled_in_order_and_backward_from_the_last(levels):
+    shutil.copy("2.vti", "10.vti")
+    route = Route(["0.vti", "0.vti", "1.vti", "10.vti", "2.vti"], None, -1.0, interval=1)
+    assert route.start(MPI.COMM_SELF).name == "10"
+    assert [leg.level.source for leg in route.legs] == ["2.vti", "1.vti", "0.vti"]
+
+
+@pytest.mark.parametrize(
+    ("output", "source"),
+    [("s.csv", "./s.csv"), ("flow.pvd", "flow/flow_000000.vti"), ("flow.pvti", "flow.pvd")],
+)
+def test_no_output_takes_the_place_of_an_input(output, source):
+    with pytest.raises(InputError, match="could overwrite"):
+        check_spared(Path(output), [Path(source)])
+    check_spared(Path("other.pvd"), [Path(source)])

@@ -26,7 +26,7 @@ def _tracers_on_a_mesh_that_is_cut_anew(comm, folder):
         for cycle in range(9):
             time = cycle**2 / 40
             result = hook(share(_drift(time).cut((2 + cycle // 4, 1, 1), 0), comm), cycle, time)
-            assert (result is None) == cycle % 2
+            assert (result is None) == (cycle % 2 or not cycle)
             for position in result.local.positions if result else ():
                 assert position[0] == pytest.approx(0.1 + time**2 / 2)
     assert len(result.local) == (comm.rank == 0)  # x = 1.38 is in the third of four blocks
@@ -52,26 +52,54 @@ def test_a_window_of_pathlines_is_written_whole_and_a_restart_keeps_the_series(t
     assert read_vtk(series[2.0]).GetPoint(4) == pytest.approx((0.6, 0.5, 0.5))
 
 
-def test_without_a_time_the_steps_say_how_far_apart_cycles_are():
-    for time in (None, 0.0):
-        with AdvectionHook(compute="pathlines", seeds=SEED, steps=2, step_size=0.1) as hook:
-            ends = [hook(_drift(1).block(), time=time).local.positions[0, 0] for _ in range(3)]
-        assert_allclose(ends, [0.1, 0.3, 0.5])
-    with AdvectionHook(compute="pathlines", seeds=SEED, steps=2) as hook:
-        hook(_drift(1).block())
-        with pytest.raises(InputError, match="does not know the time between cycles"):
-            hook(_drift(1).block())
-
-
-def test_tracers_start_again_if_time_goes_back_or_the_grid_moves(caplog):
+def _xs(calls, **options):
+    """Where a tracer is after each call, which is a cycle, a time and the grid's left face."""
     values = sampled(along_x).velocity
+    with AdvectionHook(compute="pathlines", seeds=SEED, model=None, **options) as hook:
+        made = [hook(Block(values, (left, 0, 0), 0.1), cycle, time) for cycle, time, left in calls]
+    return [result and round(result.local.positions[0, 0], 9) for result in made]
+
+
+def test_without_a_time_the_steps_say_how_far_apart_cycles_are():
+    assert _xs([(None, None, 0)] * 3, steps=2, step_size=0.1) == [None, 0.3, 0.5]
+    with pytest.raises(InputError, match="does not know the time between cycles"):
+        _xs([(None, None, 0)] * 2, steps=2)
+
+
+@pytest.mark.parametrize(
+    ("calls", "xs", "warning"),
+    [
+        ([(0, 0, 0), (0, 0, 0), (1, 0.1, 0), (2, 0.2, 0)], [None, None, None, 0.3], ""),
+        ([(1, 1, 0), (2, 1.5, 0), (3, 1.2, 0), (4, 1.3, 0)], [None, 0.6, None, 0.2], "went back"),
+        ([(1, 1, 0), (2, 1.5, -0.5), (3, 1.7, -0.5)], [None, None, 0.3], "grid changed"),
+        ([(0, None, 0), (1, 0.1, 0), (2, 0.2, 0)], [None, None, 0.2], "time appeared"),
+        ([(0, 0, 0), (1, 1, 0), (2, 1, 0), (3, 1, 0)], [None, 1.1, None, None], "stays at 1"),
+        ([(0, 0, 0), (1, 5, 0)], [None, 1.6], "every tracer has left"),
+        ([(0, 0, 0)], [None], "before the first result, due in cycle 1"),
+    ],
+)
+def test_time_is_never_invented_and_trouble_is_told(calls, xs, warning, caplog):
+    assert _xs(calls, steps=10, step_size=0.5) == xs
+    assert [warning in message for message in caplog.messages] == [True] * bool(warning)
+
+
+def test_a_restart_that_knows_only_the_time_goes_on_with_the_series(tmp_path):
+    for times in ([0, 1, 2], [2, 3]):
+        with AdvectionHook(seeds=SEED, steps=1, step_size=0.1, output=tmp_path / "a.pvd") as hook:
+            for time in times:
+                hook(_drift(time + 1).block(), time=time)
+    ends = {
+        time: read_vtk(path).GetPoint(0)[0] for time, path in listed(tmp_path / "a.pvd").items()
+    }
+    assert ends == pytest.approx({0: 0.2, 1: 0.3, 2: 0.4, 3: 0.5})
+
+
+def test_memory_that_runs_short_in_mid_run_does_not_end_it(monkeypatch, caplog):
+    block, rooms = Block(np.zeros((100, 100, 100, 3))), iter([10**9, 10**9, 10**6, 10**9, 10**9])
+    monkeypatch.setattr("insitu_tune.core.memory._node_rooms", lambda: [next(rooms)])
     with AdvectionHook(compute="pathlines", seeds=SEED, steps=1, model=None) as hook:
-        ends = [
-            hook(Block(values, (left, 0, 0), 0.1), time=time).local.positions[0, 0]
-            for time, left in [(1, 0), (1.5, 0), (1.2, 0), (1.3, 0), (1.4, -0.5), (1.6, -0.5)]
-        ]
-    assert_allclose(ends, [0.1, 0.6, 0.1, 0.2, 0.1, 0.3])
-    assert [message.endswith("start again") for message in caplog.messages] == [True, True]
+        assert [bool(hook(block, time=n)) for n in range(5)] == [False, True, False, False, True]
+    assert ["the run goes on" in message for message in caplog.messages] == [True]
 
 
 @pytest.mark.parametrize(

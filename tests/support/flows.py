@@ -95,7 +95,7 @@ def reference(grid, seeds, steps, step_size):
 
 def assert_same_paths(first, second):
     if first is not None:
-        for name in ("ids", "offsets", "positions", "times", "status"):
+        for name in ("ids", "offsets", "positions", "times", "status", "backward_status"):
             np.testing.assert_array_equal(getattr(first, name), getattr(second, name), name)
 
 

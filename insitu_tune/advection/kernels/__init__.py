@@ -32,14 +32,17 @@ class Integration(NamedTuple):
     """What is to be computed, whatever the settings.
 
     Attributes:
+        steps: The count of steps at which a particle is done.
         record_every: Yield a point after each step whose number is a multiple of this; 0 is none.
         later: None in a steady field.
+        first_step: The count with which particles start, at the domain's own time level.
     """
 
     steps: int
     step_size: float
     record_every: int = 0
     later: Level | None = None
+    first_step: int = 0
 
 
 class Outcome(NamedTuple):

@@ -38,7 +38,9 @@ class CpuKernel:
         self._tables = domain.tables
         self._integration = integration
         self._later = level and Later(
-            describe_storage(level.fields, domain.tables.own_boxes), level.per_step
+            describe_storage(level.fields, domain.tables.own_boxes),
+            float(integration.first_step),
+            level.per_step,
         )
         self._trail = Trail(integration.record_every, _TRAIL_POINTS)
         self._queue = PageQueue(joined_size)
@@ -70,7 +72,7 @@ class CpuKernel:
 
     def _advance(self, page: Records, batch: int) -> int:
         """Advance each particle in place by at most `batch` steps. Return the steps taken."""
-        (last_step, step_size, every, _), trail = self._integration, self._trail
+        (last_step, step_size, every, *_), trail = self._integration, self._trail
         task = self._tables, page, self._lanes, step_size, last_step, batch, trail.room, every
         steps, points = (
             advance_page_in_time(*task, self._later) if self._later else advance_page(*task)

@@ -48,7 +48,9 @@ class CudaKernel:
             *arrays, first_box = domain.tables._replace(storage=storage)
             self._tables = Tables._make([*map(cuda.to_device, arrays), first_box])
             self._later = level and Later(
-                cuda.to_device(describe_storage(self._fields[len(boxes) :], boxes)), level.per_step
+                cuda.to_device(describe_storage(self._fields[len(boxes) :], boxes)),
+                float(integration.first_step),
+                level.per_step,
             )
             self._points = cuda.device_array(1, POINT)
             self._tallies = cuda.to_device(np.zeros(4, np.int64))
@@ -75,7 +77,7 @@ class CudaKernel:
         self._leave_gpu.close()
 
     def _advance(self, count: int, batch: int) -> Outcome:
-        last_step, step_size, every, _ = self._integration
+        last_step, step_size, every, *_ = self._integration
         batch, most_points = self._trail.plan(count, batch)
         if most_points > len(self._points):
             self._points = cuda.device_array(most_points, POINT)

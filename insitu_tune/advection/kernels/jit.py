@@ -42,7 +42,7 @@ TABLES = numba.types.NamedTuple(
     ],
     Tables,
 )
-LATER = numba.types.NamedTuple([array_of(np.int64, 3), numba.float64], Later)
+LATER = numba.types.NamedTuple([array_of(np.int64, 3), numba.float64, numba.float64], Later)
 
 
 def inlined(function: Function) -> Function:

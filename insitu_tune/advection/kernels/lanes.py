@@ -83,7 +83,7 @@ def take_stage(
         still = -1 if stage == 0 and later is None else 0
         if later is not None:
             clock = v.load(values, CLOCK, first) + v.splat(stage_time(stage))
-            blend = clock * v.splat(later.per_step)
+            blend = (clock - v.splat(later.first_step)) * v.splat(later.per_step)
             if stage == 3:
                 v.store(values, CLOCK, first, clock)
         for axis in range(3):

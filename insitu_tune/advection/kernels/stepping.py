@@ -139,7 +139,8 @@ def advance(
         if later is not None:
             end = _velocity(t, later.storage, box, cell, point)
             change = end[0] - slope[0], end[1] - slope[1], end[2] - slope[2]
-            slope = _add_scaled((steps + stage_time(stage)) * later.per_step, change, slope)
+            clock = steps + stage_time(stage)
+            slope = _add_scaled((clock - later.first_step) * later.per_step, change, slope)
         elif stage == 0 and slope[0] == 0.0 and slope[1] == 0.0 and slope[2] == 0.0:
             status = STALLED  # only in a steady field: another may start to move
             break

@@ -1,0 +1,93 @@
+"""One call of the engine: checked on every rank, then run through the POD loop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
+from zlib import crc32
+
+from numpy.typing import ArrayLike
+
+from insitu_tune.advection.block import Block
+from insitu_tune.advection.course import Course
+from insitu_tune.advection.domain import Domain
+from insitu_tune.advection.exchange import Exchange
+from insitu_tune.advection.kernels import Integration, Level, find_kernel
+from insitu_tune.advection.memory import BYTES_UNDER_WAY
+from insitu_tune.advection.pod import PodLoop
+from insitu_tune.advection.release import Release
+from insitu_tune.advection.result import Counters, Particles
+from insitu_tune.advection.seeds import Seeds, own_share
+from insitu_tune.advection.tables import RANK
+from insitu_tune.core.collective import differ, extremes, together
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.memory import check_fits
+from insitu_tune.core.values import Settings
+
+if TYPE_CHECKING:
+    from insitu_tune.advection.stitching import Recording
+
+
+class Call:
+    """See `advect`. All of it is collective.
+
+    Args:
+        check: Returns the `Course`, or raises what this rank has found wrong.
+    """
+
+    def __init__(
+        self,
+        domain: Domain,
+        seeds: ArrayLike | Seeds | Particles | None,
+        check: Callable[[], Course],
+        settings: Settings | None,
+        kernel: str,
+        until: Domain | Iterable[Block] | None,
+    ) -> None:
+        with together(domain.channel):
+            self.course = course = check()
+            if not isinstance(settings, Settings | None):
+                raise InputError(f"settings must be a Settings, not {settings!r}")
+            self._make_kernel = find_kernel(kernel, until is not None)
+        agreed = *course, kernel, isinstance(until, Domain)
+        if differ(*extremes(domain.channel, crc32(repr(agreed).encode()))):
+            raise InputError(
+                "steps, step_size and kernel must be the same on every rank, "
+                "and so must the direction, the recording and the use of a second time level"
+            )
+        self._domain, self._settings = domain, settings or Settings()
+        self._share = own_share(seeds, domain)
+        domain.refill_seams()
+        self._later = None
+        if until is not None:
+            self._later = Level(domain.as_level(until).fields_on(domain), course.per_step)
+
+    def run(
+        self,
+        step_size: float,
+        recording: Recording,
+        first_step: int = 0,
+        deadline: float = math.inf,
+    ) -> tuple[Particles, Counters]:
+        """Return what ended on this rank. Steps are counted on from `first_step`."""
+        domain, channel, last_step = (
+            self._domain,
+            self._domain.channel,
+            first_step + self.course.steps,
+        )
+        integration = Integration(last_step, step_size, recording.every, self._later, first_step)
+        with ExitStack() as stack:
+            with together(channel):
+                release = Release(domain.tables, self._share, channel.rank)
+                check_fits(release.count * BYTES_UNDER_WAY, f"{release.count:,} particles")
+                kernel = stack.enter_context(closing(self._make_kernel(domain, integration)))
+            exchange = Exchange(channel, domain.tables.boxes[:, RANK])
+            loop = PodLoop(channel, kernel, exchange, release.count, deadline, recording.add)
+            starts_paths = recording.every > 0 and first_step == recording.first_step
+            loop.run(release.into(kernel, integration, starts_paths), self._settings)
+            with together(channel):
+                stack.close()
+                ended = Particles.collect(loop.finished)
+        return ended, loop.counters
