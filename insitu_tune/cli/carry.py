@@ -20,7 +20,13 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import ENGINE_KNOBS, Workload
 from insitu_tune.files.levels import Route
 from insitu_tune.files.loading import LoadedField
-from insitu_tune.files.results import SERIES, Series, check_result_path, check_spared, write_result
+from insitu_tune.files.output.results import (
+    SERIES,
+    Series,
+    check_result_path,
+    check_spared,
+    write_result,
+)
 from insitu_tune.runtime.model import load_model
 from insitu_tune.runtime.tuner import Tuner
 
@@ -150,7 +156,7 @@ class Carry:
                 self.out, [*map(Path, self.route.sources), *filter(None, [self.seed_file])]
             )
         if self.plot:
-            from insitu_tune.files.pictures import check_picture_path
+            from insitu_tune.files.output.pictures import check_picture_path
 
             check_picture_path(self.plot)
         if self.tuning.model:
@@ -163,7 +169,7 @@ class Carry:
         if self.comm.rank == 0:
             print(f"{self.out or self.plot}: {summary}", flush=True)
         if self.plot:
-            from insitu_tune.files.pictures import draw_result
+            from insitu_tune.files.output.pictures import draw_result
 
             draw_result(self.plot, result)
 

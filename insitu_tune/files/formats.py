@@ -4,10 +4,10 @@ from codecs import BOM_UTF8
 from pathlib import Path
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.array_field import array_field
+from insitu_tune.files.arrays.array_field import array_field
+from insitu_tune.files.arrays.hdf5_heaps import check_heaps
+from insitu_tune.files.arrays.numpy_file import NUMPY_MARKS, numpy_variables
 from insitu_tune.files.field import Field
-from insitu_tune.files.hdf5_heaps import check_heaps
-from insitu_tune.files.numpy_file import NUMPY_MARKS, numpy_variables
 from insitu_tune.files.request import Request
 
 _HDF5_MARK = b"\x89HDF\r\n\x1a\n"
@@ -26,16 +26,16 @@ def open_file(path: Path, request: Request) -> Field:
     if start.startswith(NUMPY_MARKS):
         return array_field(path.stem, numpy_variables(path, request.sharers), request)
     if start.startswith((b"CDF\1", b"CDF\2", b"CDF\5")):
-        from insitu_tune.files.netcdf_file import classic_variables
+        from insitu_tune.files.arrays.netcdf_file import classic_variables
 
         return array_field(path.stem, classic_variables(path), request)
     if any(start.startswith(_HDF5_MARK, offset) for offset in _HDF5_STARTS):
-        from insitu_tune.files.hdf5_file import hdf5_variables, is_netcdf
+        from insitu_tune.files.arrays.hdf5_file import hdf5_variables, is_netcdf
 
         check_heaps(path)
         if not is_netcdf(path):
             return array_field(path.stem, hdf5_variables(path), request)
-        from insitu_tune.files.netcdf_file import netcdf4_variables
+        from insitu_tune.files.arrays.netcdf_file import netcdf4_variables
 
         return array_field(path.stem, netcdf4_variables(path), request)
     if b"<VTKFile" in start or start.removeprefix(BOM_UTF8).lstrip().lower().startswith(b"# vtk"):

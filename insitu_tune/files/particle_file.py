@@ -14,7 +14,7 @@ from insitu_tune.core.atomic import check_writable, replacing
 from insitu_tune.core.errors import InputError
 
 if TYPE_CHECKING:
-    from insitu_tune.files.vtk_output import Part
+    from insitu_tune.files.output.vtk_output import Part
 
 PARTICLE_SUFFIXES, GRID_SUFFIXES = (".csv", ".npz", ".vtp"), (".npz", ".vti")
 _ROWS_AT_ONCE = 65_536
@@ -25,7 +25,7 @@ def check_particle_path(path: Path, suffixes: Sequence[str] = PARTICLE_SUFFIXES)
     if path.suffix.lower() not in suffixes:
         raise InputError(f"cannot write {path}: its name must end in {' or '.join(suffixes)}")
     if path.suffix.lower() not in _PLAIN_WRITERS:
-        import_module("insitu_tune.files.vtk_output")
+        import_module("insitu_tune.files.output.vtk_output")
     check_writable(path)
 
 
@@ -35,7 +35,7 @@ def write_particles(path: Path, particles: Part) -> None:
     check_particle_path(path, GRID_SUFFIXES if is_grid else PARTICLE_SUFFIXES)
     with replacing(path) as scratch:
         if (write := _PLAIN_WRITERS.get(path.suffix.lower())) is None:
-            write = import_module("insitu_tune.files.vtk_output").write_vtk
+            write = import_module("insitu_tune.files.output.vtk_output").write_vtk
         write(scratch, particles)
 
 

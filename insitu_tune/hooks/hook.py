@@ -18,7 +18,7 @@ from insitu_tune.core.errors import InputError, InsituTuneError, TooLargeError
 from insitu_tune.core.launched import split_job
 from insitu_tune.core.traps import traps_masked
 from insitu_tune.core.values import ENGINE_KNOBS
-from insitu_tune.files.results import SERIES, Series, write_result
+from insitu_tune.files.output.results import SERIES, Series, write_result
 from insitu_tune.hooks.clock import Clock, Moment
 from insitu_tune.hooks.meshes import to_blocks
 from insitu_tune.hooks.options import Options, read_options
@@ -66,7 +66,7 @@ class AdvectionHook:
         with together(channel):
             find_kernel(chosen.kernel, chosen.unsteady)
             if chosen.plot:
-                import_module("insitu_tune.files.pictures")
+                import_module("insitu_tune.files.output.pictures")
         self._options = checked or chosen  # rank 0 alone holds any listed seeds
         first = chosen.output_path(0)
         is_series = first is not None and first.suffix.lower() == SERIES
@@ -147,7 +147,7 @@ class AdvectionHook:
             with self._survived("output"):
                 write_result(path, result)
         if path := self._options.plot_path(now.cycle):
-            from insitu_tune.files.pictures import draw_result
+            from insitu_tune.files.output.pictures import draw_result
 
             with self._survived("plot"):
                 draw_result(path, result)

@@ -17,7 +17,7 @@ from insitu_tune.advection.domain import checked_periods
 from insitu_tune.advection.seeds import lattice_counts
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.values import as_count, as_seeding
-from insitu_tune.files.results import SERIES, check_result_path
+from insitu_tune.files.output.results import SERIES, check_result_path
 from insitu_tune.files.seed_file import read_seeds
 from insitu_tune.files.table import read_text
 from insitu_tune.runtime.model import SHIPPED
@@ -96,7 +96,7 @@ class Options:
         if path := self.output_path(0):
             check_result_path(path, self.compute == "ftle")
         if path := self.plot_path(0):
-            from insitu_tune.files.pictures import check_picture_path
+            from insitu_tune.files.output.pictures import check_picture_path
 
             check_picture_path(path)
 

@@ -12,7 +12,7 @@ from vtkmodules.vtkIOXML import vtkXMLImageDataWriter
 
 from insitu_tune import InputError
 from insitu_tune.files.levels import Route
-from insitu_tune.files.results import check_spared
+from insitu_tune.files.output.results import check_spared
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.flows import sampled
 from tests.support.jobs import cli, succeeded

@@ -10,7 +10,7 @@ import pytest
 
 from insitu_tune import InputError
 from insitu_tune.advection import advect
-from insitu_tune.files import array_field
+from insitu_tune.files.arrays import array_field
 from insitu_tune.files.loading import load_field, open_field
 from tests.files.writers import (
     EVERYTHING,

@@ -11,7 +11,8 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from insitu_tune import InputError
 from insitu_tune.advection import Domain, advect, ftle
-from insitu_tune.files import Series, draw_result, results, write_result
+from insitu_tune.files import Series, draw_result, write_result
+from insitu_tune.files.output import results
 from tests.support.flows import sampled, scattered, share, swirl
 from tests.support.jobs import on_ranks, run, succeeded
 from tests.support.results import listed, read_vtk, values

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
+from insitu_tune.files.arrays.roles import coordinate_letter, role_of, role_of_name
+from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.field import Window
 from insitu_tune.files.geometry import GRIDS
-from insitu_tune.files.roles import coordinate_letter, role_of, role_of_name
-from insitu_tune.files.variables import Variable
 
 _STRAIGHTNESS = 1e-3  # of a cell
 

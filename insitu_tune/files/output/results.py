@@ -23,7 +23,7 @@ from insitu_tune.files.particle_file import (
 )
 
 if TYPE_CHECKING:
-    from insitu_tune.files.vtk_output import Part
+    from insitu_tune.files.output.vtk_output import Part
 
 SERIES = ".pvd"
 _IN_PIECES = (".pvtp", ".pvti")
@@ -164,7 +164,7 @@ def _write_pieces(path: Path, result: Result | Ftle) -> None:
         part = None
     with ExitStack() as pending:
         with together(comm):
-            from insitu_tune.files.vtk_output import piece_index, write_vtk
+            from insitu_tune.files.output.vtk_output import piece_index, write_vtk
 
             if part is not None:
                 try:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.roles import role_of_name
+from insitu_tune.files.arrays.roles import role_of_name
 from insitu_tune.files.table import Row, is_number
 
 # "x", "X [m]", "seed_x", "x0", "x-coord" and ParaView's "Points:0"

@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
-from insitu_tune.files.array_choice import choose_variables
-from insitu_tune.files.array_grid import Line, Surroundings
-from insitu_tune.files.axis_order import axis_order
+from insitu_tune.files.arrays.array_choice import choose_variables
+from insitu_tune.files.arrays.array_grid import Line, Surroundings
+from insitu_tune.files.arrays.axis_order import axis_order
+from insitu_tune.files.arrays.roles import seconds_in, units_caveats
+from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.digests import sampled_digest
 from insitu_tune.files.field import Field, Window, bounded, lengths
 from insitu_tune.files.geometry import centres
 from insitu_tune.files.request import Request
-from insitu_tune.files.roles import seconds_in, units_caveats
-from insitu_tune.files.variables import Variable
 from insitu_tune.files.vectors import component_sets
 
 _SLAB_POINTS = 1 << 21  # unpacked at once, so that reading needs little more than the blocks

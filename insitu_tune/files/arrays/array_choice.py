@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from insitu_tune.core.errors import InputError
+from insitu_tune.files.arrays.roles import role_of_name
+from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.request import Request, listing, offer
-from insitu_tune.files.roles import role_of_name
-from insitu_tune.files.variables import Variable
 from insitu_tune.files.vectors import VELOCITY_NAME, component_sets
 
 

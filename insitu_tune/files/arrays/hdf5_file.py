@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.extras import needs_extra
+from insitu_tune.files.arrays.variables import Variable, numeric
 from insitu_tune.files.field import Window
 from insitu_tune.files.request import parsing
-from insitu_tune.files.variables import Variable, numeric
 from insitu_tune.files.vectors import component_sets
 
 with needs_extra("files", "reading an HDF5 or NetCDF file"):

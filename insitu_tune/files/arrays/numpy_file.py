@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
+from insitu_tune.files.arrays.variables import Variable, numeric
 from insitu_tune.files.field import Window
 from insitu_tune.files.request import DAMAGED, parsing
-from insitu_tune.files.variables import Variable, numeric
 
 NUMPY_MARKS = (b"\x93NUMPY", b"PK\3\4")
 _ZIP_ENTRY = struct.Struct("<26xHH")  # ends with the lengths of the two parts that follow it

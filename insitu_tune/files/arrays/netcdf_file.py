@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.extras import needs_extra
+from insitu_tune.files.arrays.hdf5_file import open_options
+from insitu_tune.files.arrays.netcdf_length import check_length
+from insitu_tune.files.arrays.variables import Variable, numeric
 from insitu_tune.files.field import Window
-from insitu_tune.files.hdf5_file import open_options
-from insitu_tune.files.netcdf_length import check_length
 from insitu_tune.files.request import parsing
-from insitu_tune.files.variables import Variable, numeric
 
 with needs_extra("files", "reading a NetCDF file"):
     import xarray

@@ -14,7 +14,7 @@ from insitu_tune.core.atomic import check_writable, replacing
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.extras import needs_extra
-from insitu_tune.files.results import gathered
+from insitu_tune.files.output.results import gathered
 
 with needs_extra("report", "a plot"):
     import matplotlib.style

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
-from insitu_tune.files.numpy_file import numpy_variables
+from insitu_tune.files.arrays.numpy_file import numpy_variables
 from insitu_tune.files.request import listing
-from insitu_tune.files.seed_columns import named_columns
+from insitu_tune.files.seeds.seed_columns import named_columns
 
 _USUAL_NAMES = ("positions", "seeds", "points")
 

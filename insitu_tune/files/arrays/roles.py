@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from insitu_tune.files.variables import Variable
+from insitu_tune.files.arrays.variables import Variable
 
 _NAMES = {
     "x": r"x|r?lon(gitude)?|west_east|easting",

@@ -1,0 +1,1 @@
+"""The notations and formats that `seed_file` reads."""
