@@ -12,8 +12,10 @@ import resource
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 from mpi4py import MPI
@@ -48,17 +50,20 @@ def tuner(log: Path) -> Iterator[Cycle]:
 
 
 @contextmanager
-def hook(log: Path) -> Iterator[Cycle]:
+def hook(log: Path, **options: Any) -> Iterator[Cycle]:
     """A slab a rank, in new arrays each cycle. The particles cross between them."""
     line = np.linspace(0, 1, 4 * COMM.size + 1)
     own, field = slice(4 * COMM.rank, 4 * COMM.rank + 5), velocity(line)
-    with AdvectionHook(particles=128, steps=20, step_size=0.03, log=log, strict=True) as advect:
+    with AdvectionHook(
+        particles=128, steps=20, step_size=0.03, log=log, strict=True, **options
+    ) as advect:
         yield lambda _: advect(Block(field[own].copy(), coords=(line[own], line, line)))
 
 
 SUBJECTS: dict[str, Callable[[Path], AbstractContextManager[Cycle]]] = {
     "tuner": tuner,
     "hook": hook,
+    "pathlines": partial(hook, compute="pathlines", record_every=7, window=10),
 }
 
 
@@ -84,8 +89,9 @@ def endure(name: str, cycles: int, log: Path) -> None:
             if number == cycles or number % max(cycles // ROWS, 1) == 0:
                 rows.append([f"{number:,}", f"{perf_counter() - started:.1f}", *held()])
     if COMM.rank == 0:
-        if (logged := sum(1 for _ in read_cycle_log(log))) != cycles:
-            raise SystemExit(f"the log has {logged:,} of {cycles:,} cycles")
+        tuned = cycles - (name == "pathlines")  # whose first cycle only releases the tracers
+        if (logged := sum(1 for _ in read_cycle_log(log))) != tuned:
+            raise SystemExit(f"the log has {logged:,} of {tuned:,} cycles")
         print_table([f"cycles of the {name}, {COMM.size} ranks", "seconds", *COLUMNS], rows)
         print()
 
