@@ -1,5 +1,6 @@
 """Seed files: a table of x, y, z, or an array of them."""
 
+import logging
 import re
 from collections import Counter
 from pathlib import Path
@@ -37,29 +38,35 @@ def read_seeds(path: Path) -> NDArray[np.float64]:
         with naming(str(path)):
             return read_points(path, legacy)
     text = read_text(path)
+    doubts: list[str] = []
     with naming(str(path)):
-        seeds = json_seeds(text)
-        return _table_seeds(text) if seeds is None else seeds
+        if (seeds := json_seeds(text)) is None:
+            seeds = _table_seeds(text, doubts)
+    for doubt in doubts:
+        logging.getLogger("insitu_tune").warning("insitu-tune: warning: %s: %s", path, doubt)
+    return seeds
 
 
-def _table_seeds(text: str) -> NDArray[np.float64]:
+def _table_seeds(text: str, doubts: list[str]) -> NDArray[np.float64]:
     lines = numbered_lines(text)
     table = split_table(plain_lines(lines), _merit)
     rows = [Row(row.line, _without_comment(row.cells)) for row in table.rows]
-    rows = _with_pandas_header(_upright(_with_one_separator(rows)), lines[0][1])
+    rows = _with_pandas_header(_upright(_with_one_separator(rows)), lines[0][1], doubts)
     start = _first_seed(rows)
     above = sorted(rows[:start] + [row for row in table.comments if row.line < rows[start].line])
-    header = next((row for row in reversed(above) if header_names(row.cells)), None)
+    width = len(rows[start].cells)
+    headers = [row for row in reversed(above) if header_names(row.cells)]
+    header = min(headers, key=lambda row: len(header_names(row.cells)) != width, default=None)
     for row in rows[:start]:
         if _spoilt_data(row.cells, below_header=header is not None and row.line > header.line):
             raise InputError(f"line {row.line}: this is not a row of x, y, z")
     titles = rows[start - 1].cells if start else []
     repeats = [titles, header.cells if header else []]
-    width = len(rows[start].cells)
     rows = [row for row in rows[start:] if not (row.cells in repeats or _is_prose(row, width))]
     while len(rows) > 1 and _TOTAL.fullmatch(rows[-1].cells[0]):
         rows.pop()
-    columns, width = find_columns(rows, header_names(header.cells) if header else [], titles)
+    names = header_names(header.cells) if header else []
+    columns, width = find_columns(rows, names, titles, header in table.comments, doubts)
 
     def cell(row: Row, column: int) -> str:
         return row.cells[column] if column < len(row.cells) else ""
@@ -134,7 +141,7 @@ def _upright(rows: list[Row]) -> list[Row]:
     return [Row(0, names.split()), *(Row(rows[0].line, list(cells)) for cells in columns)]
 
 
-def _with_pandas_header(rows: list[Row], first_line: str) -> list[Row]:
+def _with_pandas_header(rows: list[Row], first_line: str, doubts: list[str]) -> list[Row]:
     """Columns without names are numbered from 0, and that line looks like a seed."""
     if len(rows) < 2 or (first := rows[0].cells)[first[0] == "" :] not in (
         ["0", "1", "2"],
@@ -144,19 +151,20 @@ def _with_pandas_header(rows: list[Row], first_line: str) -> list[Row]:
     cells = [cell for row in rows[1:1000] for cell in row.cells]
     counted = all(row.cells[0].isdecimal() for row in rows[1:1000])
     indexed = counted and (first[0] == "" or len(rows[1].cells) == len(first) + 1)
-    # A program that writes 2.0, or all the digits, would not have written a seed as 0,1,2.
+    named = [Row(rows[0].line, [cell and "xyz"[int(cell)] for cell in first]), *rows[1:]]
+    if indexed:
+        return named
     floats = all(re.fullmatch(r"-?\d+([.,]\d+|([.,]\d+)?e[-+]\d\d+)", cell) for cell in cells)
-    floats = floats and rows[0].line == 1 and " " not in first_line
-    telling = len(rows) > 2 and any(cell[-2:] in (".0", ",0") or len(cell) > 12 for cell in cells)
-    if indexed or (floats and telling):
-        names = [cell and "xyz"[int(cell)] for cell in first]
-        return [Row(rows[0].line, names), *rows[1:]]
-    if floats and len(first) == 3:
-        raise InputError(
-            f"line {rows[0].line} could be a seed or the numbers of the columns; "
-            "write it as 0.0,1.0,2.0 or as x,y,z"
-        )
-    return rows
+    if not floats or rows[0].line > 1 or " " in first_line:
+        return rows
+    # A program that writes all the digits would not have written a seed as 0,1,2.
+    written = any(len(cell) > 12 for cell in cells)
+    doubts.append(
+        f"line 1 is taken as {'the numbers of the columns' if written else 'a seed'}; "
+        f"to be plain, write a seed as {','.join(f'{n}.0' for n in first if n)} "
+        f"and a header as {','.join(filter(None, named[0].cells))}"
+    )
+    return named if written else rows
 
 
 def _looks_like_data(cells: list[str]) -> bool:

@@ -320,3 +320,18 @@ def test_a_real_bare_array(real_fields):
     assert offered("--axes", path)[:2] == ["czyx", "cxyz"]
     with h5py.File(path) as file:
         assert_holds(open_field(path, axes="czyx"), [np.arange(32)] * 3, file["u00000"][:].T)
+
+
+def test_valid_limits_spare_coordinates_and_values_that_equal_them(tmp_path):
+    path = write_hdf5(tmp_path / "a.h5", {f"{c}_grid": line for c, line in LINES.items()})
+    with h5py.File(path, "a") as file:
+        file["x_grid"].attrs["valid_min"] = COORDS[0].mean()
+        file["velocity"] = np.full(VELOCITY.shape, 0.1, np.float32)  # a little above 0.1
+        file["velocity"].attrs["valid_max"] = 0.1
+    assert_holds(open_field(path), COORDS, np.full(VELOCITY.shape, 0.1, np.float32))
+
+
+def test_a_transposed_component_is_named_as_the_cause(save):
+    parts = components(VELOCITY)
+    with pytest.raises(InputError, match="not on one grid"):
+        open_field(save(**parts | {"v": parts["v"].T}))

@@ -60,6 +60,12 @@ NOTATIONS = [
     "Run 3 5 2024\nx y z\n0.5 1.25 -3\nx y z\n2 0.001 1500.5\n",
     "# columns: z (m) y (m) x (m)\n-3 1.25 0.5\n1500.5 0.001 2\n",
     "# the seeds are x y z in metres\n0.5 1.25 -3\n2 0.001 1500.5\n",
+    "Seeds along y and x\n0.5,1.25,-3\n2,0.001,1500.5\n",
+    "# z y x\n# a rake along y at fixed x\n-3 1.25 0.5\n1500.5 0.001 2\n",
+    "# each line has x y z u v w\n0.5 1.25 -3 9 9 9\n2 0.001 1500.5 9 9 9\n",
+    "no,x,y,z,note\n1,0.5,1.25,-3\n2,2,0.001,1500.5\n",
+    "z/L,y/L,x/L\n-3,1.25,0.5\n1500.5,0.001,2\n",
+    "x = [0.5, 2]\ny = [1.25, 0.001]  # m\nz = [-3, 1500.5]\n",
     "x,0.5,2\ny,1.25,0.001\nz,-3,1500.5\n",
     "| x | y | z |\n|---|---|---|\n| 0.5 | 1.25 | -3 |\n| 2 | 0.001 | 1500.5 |\n",
     "name,lat,lon,depth\na,1.25,0.5,-3\nb,0.001,2,1500.5\n",
@@ -96,8 +102,29 @@ NOTATIONS = [
 
 
 @pytest.mark.parametrize("text", NOTATIONS)
-def test_notations_of_people_and_programs(tmp_path, text):
+def test_notations_of_people_and_programs(tmp_path, text, caplog):
     assert _read(tmp_path, text) == SEEDS
+    assert not caplog.messages
+
+
+def test_a_title_of_two_words_leaves_a_counting_x_alone(tmp_path):
+    assert _read(tmp_path, "inlet seeds\n1 0.5 7\n2 0.5 7\n") == [[1, 0.5, 7], [2, 0.5, 7]]
+
+
+@pytest.mark.parametrize(
+    ("text", "seeds", "doubt"),
+    [
+        ("0 0.2 0.3 1 0 0\n", [[0, 0.2, 0.3]], "only the first three"),
+        (2 * "0.1 2 3 4 5 6 7 8 9\n", 2 * [[0.1, 2, 3]], "only the first three"),
+        ("0,1,2\n0.5,1.0,3.0\n1.5,1.0,3.0\n", [[0, 1, 2], [0.5, 1, 3], [1.5, 1, 3]], "as a seed"),
+        (f"0,1,2\n{1 / 3},1.0,3.0\n", [[1 / 3, 1, 3]], "as the numbers of the columns"),
+        ("# at fixed z varying x and y\n1 2 3\n", [[1, 2, 3]], "is no header"),
+    ],
+)
+def test_a_doubtful_file_gets_its_plain_reading_and_a_warning(tmp_path, caplog, text, seeds, doubt):
+    assert _read(tmp_path, text) == seeds
+    (warning,) = caplog.messages
+    assert doubt in warning
 
 
 def test_fortran_repeats_and_long_exponents(tmp_path):
@@ -117,8 +144,9 @@ def _python_files(folder):
     texts += [json.dumps(SEEDS, indent=2), json.dumps({"steps": 5, "seeds": SEEDS})]
     texts += [named.to_json(orient=orient) for orient in ("columns", "records", "split")]
     texts += [named.to_json(orient="records", lines=True), named.reset_index().to_csv()]
+    texts += [named.to_csv(index=False)]
     for frame in (named, bare):
-        texts += [frame.to_csv(), frame.to_csv(index=False), frame.to_string()]
+        texts += [frame.to_csv(), frame.to_string()]
         texts += [frame.to_csv(sep=";", decimal=","), frame.to_csv(sep="\t")]
     yield from (text.encode() for text in texts)
     for write in [
@@ -228,8 +256,7 @@ def test_two_columns_and_one_row(tmp_path):
         ("(1 2 3) (0 0 1)\n(4 5 6) (0 0 1)\n", "several points"),
         ("a (1, 2, 3)\nb (4, 5, 6\n", "no seeds|line"),
         ("(1.5),2,3\n4,5,6\n", "line 1"),
-        ("0.1 0.2 0.3 0.4 0.5 0.6\n", "several seeds"),
-        ("0,1,2\n0.5,0.5,0.5\n", "a seed or the numbers of the columns"),
+        (20 * "0.1 0.2 0.3 ", "several seeds"),
         ("1.0 2.0 3.0\n******** 2.0 3.0\n", "line 2, x"),
         (",2,3\n4,5,6\n", "line 1, x: the value is missing"),
         ("1,2,\n4,5,6\n", "line 1, z: the value is missing"),

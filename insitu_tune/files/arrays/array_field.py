@@ -65,7 +65,8 @@ def _common_grid(parts: Sequence[Variable]) -> tuple[list[int], list[Variable]]:
     owners = []
     for axis, size in enumerate(shape):
         plain = [part for part in parts if part.shape[axis] == size]
-        if len({part.dims[axis] for part in plain if part.dims} - {""}) > 1:
+        dims = {part.dims[axis] for part in plain if part.dims} - {""}
+        if len(dims) > 1 or any(part.shape[axis] > size + 1 for part in parts):
             raise _not_one_grid(parts)
         owners.append(plain[0])
     return shape, owners

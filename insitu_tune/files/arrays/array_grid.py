@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,16 +34,21 @@ class Line(NamedTuple):
         shape = self.source.shape
         check_fits(16 * shape[self.along], f"the coordinates {self.source.name}")
         edge = tuple(slice(0, n if axis == self.along else 1) for axis, n in enumerate(shape))
-        return self.source.read(edge).astype(np.float64).ravel()
+        return self._points(edge).astype(np.float64).ravel()
 
     def check_straight(self, values: NDArray[np.float64], window: Window) -> None:
         """Compare the points in a window of the array with `values`, which `read` gave."""
         own = tuple(window[axis] for axis in self.spans)
-        points = np.moveaxis(self.source.read(own), self.along, -1)
+        points = np.moveaxis(self._points(own), self.along, -1)
         slack = _STRAIGHTNESS * np.abs(np.diff(values)).min()
         slack += 4 * np.finfo(points.dtype).eps * np.abs(values).max()
         if not (np.abs(points - values[own[self.along]]) <= slack).all():
             raise _curvilinear(self.source)
+
+    def _points(self, window: Window) -> NDArray[Any]:
+        """A valid range is often stale, as when longitudes are moved from 0..360 to -180..180."""
+        attrs = {k: v for k, v in self.source.attrs.items() if not k.startswith("valid_")}
+        return replace(self.source, attrs=attrs).read(window)
 
 
 class Surroundings:

@@ -12,8 +12,8 @@ _NAMES = {
     "t": r"t|times?(_?steps?|_counter)?|(valid|ocean)_time",
     "c": r"comp(onent)?s?|vec(tor)?|xyz",
 }
-_BEFORE = r"(n|dim_?|grid_?|coords?_?)?"
-_AFTER = r"(_?(coords?|coordinates?|centers?|centres?|edges?|faces?|nodes?|stag|dim|[cfghmstuvw]))?"
+_BEFORE = r"(n|nav_|dim_?|grid_?|coords?_?)?"
+_AFTER = r"(_?(coord(inate)?s?|cent(er|re)s?|edges?|faces?|nodes?|stag|dim|grid|[cfghmstuvw]))?"
 _UNITS = {
     "x": r"degrees?_?e(ast)?",
     "y": r"degrees?_?n(orth)?",

@@ -87,7 +87,8 @@ class Variable:
                 values[stored == mark] = np.nan
             for beyond, limit in self._limits():
                 if limit.dtype.kind == "f":  # packed files often state these unpacked
-                    values[beyond(counts if counts.dtype.kind == "f" else values, limit)] = np.nan
+                    judged = counts if counts.dtype.kind == "f" else values
+                    values[beyond(judged, limit.astype(judged.dtype))] = np.nan
                 else:
                     same_kind = limit if counts is stored else limit.astype(counts.dtype)
                     values[beyond(counts, same_kind)] = np.nan

@@ -8,14 +8,15 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays.roles import role_of_name
 from insitu_tune.files.table import Row, is_number
 
-# "x", "X [m]", "seed_x", "x0", "x-coord" and ParaView's "Points:0"
+# "x", "X [m]", "x/L", "seed_x", "x0", "x-coord" and ParaView's "Points:0"
 _AXIS_NAME = re.compile(
     r"(?:(?:p|seed|pos|position|coords?|coordinates?|start|points?)[ _:.-]?)?([xyz])"
-    r"(?:_?0|[ _-]?(?:pos|position|coord|coordinate|seed|start|c?m|km|mm))?\s*(?:[(\[].*)?"
+    r"(?:_?0|[ _-]?(?:pos|position|coord|coordinate|seed|start|c?m|km|mm))?\s*(?:[(\[/].*)?"
     r"|points[:_ .]([012])",
     re.IGNORECASE,
 )
 _NOT_X = ("id", "index", "n", "t", "time")
+_MOST_UNNAMED = 30  # columns, beyond which a few rows are no seeds with extras
 _UNIT = re.compile(r"\(.*\)|\[.*\]")
 
 
@@ -29,9 +30,10 @@ def named_columns(cells: Sequence[str]) -> list[int]:
         return []
 
     def doubt(column: int) -> tuple[bool, bool]:
-        """Beside x and y, px is a momentum, and X is what R calls row numbers."""
+        """Beside x and y, px is a momentum, x/L a ratio, and X is what R calls row numbers."""
         cell = cells[column]
-        return cell.lower() in ("px", "py", "pz"), cell.isupper() != cells[found[1][0]].isupper()
+        other = cell.lower() in ("px", "py", "pz") or "/" in cell
+        return other, cell.isupper() != cells[found[1][0]].isupper()
 
     return [min(found[axis], key=doubt) for axis in sorted(found)]
 
@@ -43,12 +45,16 @@ def header_names(cells: list[str]) -> list[str]:
     return cells if named_columns(cells) else apart if short and named_columns(apart) else []
 
 
-def find_columns(rows: list[Row], header: list[str], titles: list[str]) -> tuple[list[int], int]:
+def find_columns(
+    rows: list[Row], header: list[str], titles: list[str], in_comment: bool, doubts: list[str]
+) -> tuple[list[int], int]:
     """Return the columns of the coordinates, and how many columns there are.
 
     Args:
         header: Names among which are x and y, if the file has such.
         titles: The row just above the data.
+        in_comment: Whether the header is a comment, and so may start with any words.
+        doubts: Gets a line for each reading that could be wrong.
     """
     width = max((n + 1 for n, cell in enumerate(rows[0].cells) if cell), default=0)
     names = header or titles
@@ -56,15 +62,26 @@ def find_columns(rows: list[Row], header: list[str], titles: list[str]) -> tuple
         lead = max((n + 1 for n, name in enumerate(names) if name.endswith((":", "="))), default=0)
         trimmed = [name for name in names[lead:] if not _UNIT.fullmatch(name)]
         names = trimmed if not header or named_columns(trimmed) else names
-    # R and pandas give the names of the rows no title.
-    if len(names) == width - 1 and is_number(rows[0].cells[width - 1]) and _has_row_names(rows):
+    # R and pandas give the names of the rows no title. But any title may have so many words.
+    short = len(names) == width - 1 and is_number(rows[0].cells[width - 1])
+    known = header or _numbered(names) or {"x", "y"} <= set(map(role_of_name, names))
+    if short and known and _has_row_names(rows):
         names = ["", *names]
     if not header:
-        return _unnamed_columns(rows, names), len(rows[0].cells)
+        return _unnamed_columns(rows, names, doubts), len(rows[0].cells)
     columns = named_columns(names)
-    if max(columns) >= width == len(columns) and min(columns) > 0 and not _is_table(names, rows):
-        return [sorted(columns).index(column) for column in columns], width  # in a sentence
-    return columns, len(names)
+    if len(names) <= max(width, len(columns)) or _is_table(names, rows):
+        return columns, len(names)
+    # There are more words than columns, as in a sentence.
+    first, last = min(columns), max(columns)
+    listed = in_comment and len(columns) == 3 and len(names) - first == width
+    if last - first + 1 == len(columns) and (len(columns) == width or listed):
+        return [column - first for column in columns], width
+    if last < width:
+        return columns, len(names)
+    if len(columns) == 3 and (width > 3 or columns != sorted(columns)):
+        doubts.append(f"{' '.join(header)!r} is no header, so the rows start with x, y and z")
+    return _unnamed_columns(rows, [] if titles == header else titles, doubts), len(rows[0].cells)
 
 
 def _is_table(names: list[str], rows: list[Row]) -> bool:
@@ -81,7 +98,7 @@ def _has_row_names(rows: list[Row]) -> bool:
     return counting or not any(row.cells[1].isdecimal() for row in rows if len(row.cells) > 1)
 
 
-def _unnamed_columns(rows: list[Row], titles: list[str]) -> list[int]:
+def _unnamed_columns(rows: list[Row], titles: list[str], doubts: list[str]) -> list[int]:
     first = rows[0].cells
     if len(titles) == len(first):
         if columns := _geographic(titles, first) or _numbered(titles):
@@ -99,15 +116,17 @@ def _unnamed_columns(rows: list[Row], titles: list[str]) -> list[int]:
         ]
     if len(filled) <= 3:  # a word among three is a mistake, to be reported
         return filled
-    if (len(rows) == 1 and len(numeric) >= 6) or (len(rows) <= 3 and len(numeric) > 8):
-        raise InputError(
-            f"its rows have {len(numeric)} numbers, and so may each hold several seeds; "
-            "put a seed on each line, or add a header line that names x, y and z"
-        )
+    count, lone = len(numeric), len(rows) == 1
+    if (lone and count >= 6 and count % 3 == 0) or (len(rows) <= 3 and count > 8):
+        remedy = "put a seed on each line, or add a header line that names x, y and z"
+        if count > _MOST_UNNAMED:
+            raise InputError(f"its rows have {count} numbers, as of several seeds; {remedy}")
+        doubts.append(f"of a row's {count} numbers, only the first three are a seed; {remedy}")
     firsts = [row.cells[numeric[0]] for row in rows if len(row.cells) > numeric[0]]
-    if len(numeric) > 3 and all(map(str.isdigit, firsts)) and len(set(firsts)) == len(firsts):
+    ids = all(map(str.isdigit, firsts)) and len(set(firsts)) == len(firsts)
+    if count > 3 and ids and not (lone and count == 6):  # that is x y z u v w
         raise InputError(
-            f"it has {len(numeric)} columns of numbers, and the first could be x or an id; "
+            f"it has {count} columns of numbers, and the first could be x or an id; "
             "add a header line that names x, y and z"
         )
     return numeric[:3]

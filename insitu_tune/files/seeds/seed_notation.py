@@ -24,6 +24,7 @@ _BRACKETED = re.compile(
 )
 _TUPLE = re.compile(rf"{_OPEN}\s*({_NUMBER}(?:[,;\s]+{_NUMBER}){{1,2}})\s*{_CLOSE}")
 _ASSIGNED = re.compile(rf"""(?<![\w.])["']?([xyz])["']?\s*[=:]\s*({_NUMBER})(?!\w|,\d)""", re.I)
+_AXIS_LIST = re.compile(r"\s*([xyz])\s*[=:]\s*[\[(]([-+.\de,\s]+)[\])][;,\s]*", re.I)
 _COMMON_FACTOR = re.compile(r"\s*1\.0*e([-+]\d{2,3}) \*\s*")
 
 
@@ -43,6 +44,8 @@ def _plain_numbers(text: str) -> str:
 
 def _without_marks(text: str) -> str:
     text = _ROW_NUMBER.sub("", _WRAPPER.sub(r"\1", _COLOUR.sub("", text)))
+    if listed := _AXIS_LIST.fullmatch(text.partition("#")[0]):  # the x of all seeds, not a label
+        return f"{listed[1]} {listed[2].replace(',', ' ')}"
     remark = _REMARK.fullmatch(text)
     return remark[1] if remark and len(re.findall(_NUMBER, remark[1])) > 1 else text
 
