@@ -118,7 +118,7 @@ def test_a_title_of_two_words_leaves_a_counting_x_alone(tmp_path):
         (2 * "0.1 2 3 4 5 6 7 8 9\n", 2 * [[0.1, 2, 3]], "only the first three"),
         ("0,1,2\n0.5,1.0,3.0\n1.5,1.0,3.0\n", [[0, 1, 2], [0.5, 1, 3], [1.5, 1, 3]], "as a seed"),
         (f"0,1,2\n{1 / 3},1.0,3.0\n", [[1 / 3, 1, 3]], "as the numbers of the columns"),
-        ("# at fixed z varying x and y\n1 2 3\n", [[1, 2, 3]], "is no header"),
+        ("# at fixed z, varying x and y\n1 2 3\n", [[1, 2, 3]], "is no header"),
     ],
 )
 def test_a_doubtful_file_gets_its_plain_reading_and_a_warning(tmp_path, caplog, text, seeds, doubt):

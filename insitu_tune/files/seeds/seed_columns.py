@@ -40,6 +40,7 @@ def named_columns(cells: Sequence[str]) -> list[int]:
 
 def header_names(cells: list[str]) -> list[str]:
     """Return a header's names, or none. Its separator may differ from that of the rows."""
+    cells = [cell.rstrip(",;") for cell in cells]
     apart = re.split(r"[\s,;|]+", " ".join(cells).replace('"', "").strip())
     short = all(len(word) <= 12 for word in apart) and len(apart) <= 12
     return cells if named_columns(cells) else apart if short and named_columns(apart) else []
