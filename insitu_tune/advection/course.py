@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import as_count
 
-_ROUNDING = 1e-9  # relative; 3 steps of 0.1 must fit in 0.3
+ROUNDING = 1e-9  # relative; 3 steps of 0.1 must fit in 0.3
 
 
 class Course(NamedTuple):
@@ -46,7 +46,7 @@ class Course(NamedTuple):
         if interval is None:
             return cls(count, sizes, every, 1 / max(count, 1))
         per_step = abs(sizes[0]) / checked_time(interval, "interval")
-        if count * per_step > 1 + _ROUNDING:
+        if count * per_step > 1 + ROUNDING:
             raise InputError(
                 f"{count} steps of {abs(sizes[0]):g} pass the second time level, "
                 f"which is {interval:g} after the first"
@@ -69,7 +69,7 @@ def checked_time(length: object, name: str) -> float:
 
 def steps_across(length: float, step_size: float) -> int:
     """The fewest equal steps, none longer than `step_size`, that make up a length of time."""
-    steps = abs(length / step_size) * (1 - _ROUNDING)
+    steps = abs(length / step_size) * (1 - ROUNDING)
     if not steps < 2**62:
         raise InputError(f"a time of {length:g} is too many steps of {abs(step_size):g}")
     return max(math.ceil(steps), 1)

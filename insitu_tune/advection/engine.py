@@ -12,14 +12,13 @@ from numpy.typing import ArrayLike
 from insitu_tune.advection.block import Block
 from insitu_tune.advection.call import Call
 from insitu_tune.advection.course import Course
-from insitu_tune.advection.course import checked_step_size as checked_step_size
 from insitu_tune.advection.domain import Domain, as_domain
 from insitu_tune.advection.memory import BYTES_A_POINT, check_all_fit
 from insitu_tune.advection.paths import spliced
 from insitu_tune.advection.result import Particles, Result
 from insitu_tune.advection.seeds import Seeds
 from insitu_tune.advection.stitching import Recording
-from insitu_tune.core.collective import or_world, together
+from insitu_tune.core.collective import interrupt_ends_job, or_world, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import Settings
 
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 
+@interrupt_ends_job
 def advect(
     blocks: Domain | Iterable[Block],
     seeds: ArrayLike | Seeds | Particles | None,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,6 +50,17 @@ class Recording:
                 f"going on with paths of {self._count:,} points a rank (record fewer steps)",
                 self._sharers,
             )
+
+    @contextmanager
+    def undone_by_failure(self) -> Iterator[None]:
+        """Points past the ends of their paths would have no rows to go to."""
+        pages, count = len(self._pages), self._count
+        try:
+            yield
+        except BaseException:
+            del self._pages[pages:]
+            self._count = self._checked = count
+            raise
 
     def stitch(self, ended: Particles, keep: bool = False) -> Paths:
         """Return the paths whose id, modulo the ranks, is this rank, with steps for times.

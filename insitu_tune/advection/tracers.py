@@ -16,7 +16,7 @@ from insitu_tune.advection.records import DONE
 from insitu_tune.advection.result import Counters, Particles, Result
 from insitu_tune.advection.seeds import Seeds, imbalance_of
 from insitu_tune.advection.stitching import Recording
-from insitu_tune.core.collective import together
+from insitu_tune.core.collective import interrupt_ends_job, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import Settings
 
@@ -71,6 +71,7 @@ class Tracers:
         """Whether `domain` is on the grid of the last level, however it is cut."""
         return self._level.has_grid_of(domain)
 
+    @interrupt_ends_job
     def advance(
         self,
         level: Domain | Iterable[Block],
@@ -83,7 +84,8 @@ class Tracers:
     ) -> Result:
         """Go on to the next time level, as `advect` does with `until=level`. Return `result()`.
 
-        Steps that fall short of an `interval` are the last that can be taken.
+        Steps that fall short of an `interval` are the last that can be taken. So is an advance
+        that fails; the results are then those from before it.
         """
 
         def check() -> Course:
@@ -94,7 +96,8 @@ class Tracers:
         level = self._level.as_level(level)
         call = Call(self._level, self._going, check, settings, kernel, level)
         course, self._obstacle = call.course, "an advance has failed"
-        self._settle(*call.run(course.step_sizes[0], self._recording, self._steps))
+        with self._recording.undone_by_failure():
+            self._settle(*call.run(course.step_sizes[0], self._recording, self._steps))
         self._steps += course.steps
         self.time += course.steps * course.step_sizes[0]
         if self._recording.every:

@@ -21,12 +21,12 @@ from insitu_tune.core.values import ENGINE_KNOBS, Workload
 from insitu_tune.files.levels import Route
 from insitu_tune.files.loading import LoadedField
 from insitu_tune.files.output.results import (
-    SERIES,
-    Series,
     check_result_path,
     check_spared,
+    is_series,
     write_result,
 )
+from insitu_tune.files.output.series import Series
 from insitu_tune.runtime.model import load_model
 from insitu_tune.runtime.tuner import Tuner
 
@@ -67,8 +67,8 @@ class Carry:
             if self.comm.rank == 0:
                 self._check_files()
         loaded = route.start(self.comm)
-        if route.shortfall and self.comm.rank == 0:
-            note(route.shortfall)
+        for remark in route.remarks if self.comm.rank == 0 else ():
+            note(remark)
         # A first step finds out whether the kernel can run, and keeps compiling out of the times.
         domain, seeds = loaded.domain, loaded.seeds(64 * self.comm.size)
         until = domain if route.unsteady else None
@@ -86,7 +86,7 @@ class Carry:
         name = "ftle" if lattice else kind or None
         workload = Workload(count, 0, seeding, loaded.name, name=name, imbalance=imbalance)
         finish: Callable[[Result], Result | Ftle] = lattice.ftle if lattice else lambda ends: ends
-        series = Series(self.out) if self.out and self.out.suffix.lower() == SERIES else None
+        series = Series(self.out) if self.out and is_series(self.out) else None
 
         kernel, cycles, log, model, knobs, learn = self.tuning
         how: dict[str, Any] = {"knobs": knobs or ENGINE_KNOBS, "kernel": kernel, "learn": learn}

@@ -7,6 +7,8 @@ import os
 import sys
 import time
 from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, NoReturn
 
 from insitu_tune.cli import launchers, signals
@@ -119,6 +121,8 @@ def _all_arrive(world: Intracomm, patience: float) -> bool:
 
 
 def _become_launcher(ranks: int) -> NoReturn:
+    if not find_spec("numba"):
+        import_module("insitu_tune.advection")  # to name the missing extra, whatever mpiexec does
     os.environ[_STARTED_BY_US] = str(ranks)
     os.environ.setdefault("OMPI_MCA_rmaps_base_oversubscribe", "1")
     os.environ.setdefault("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from functools import wraps
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from insitu_tune.core.errors import InputError, InsituTuneError, MissingExtraErr
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
+
+_Arguments = ParamSpec("_Arguments")
+_Value = TypeVar("_Value")
 
 
 def or_world(comm: Intracomm | None) -> Intracomm:
@@ -78,3 +82,28 @@ def together(comm: Intracomm) -> Iterator[None]:
     except Exception as error:
         failure = error
     raise_together(comm, failure)
+
+
+def interrupt_ends_job(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
+    """For a collective call, out of which Ctrl-C can take some ranks and not others."""
+
+    @wraps(function)
+    def guarded(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Value:
+        try:
+            return function(*arguments, **options)
+        except KeyboardInterrupt as interrupt:
+            abort_at_exit(interrupt)
+            raise
+
+    return guarded
+
+
+def abort_at_exit(interrupt: KeyboardInterrupt) -> None:
+    """Have this process take the job along when it exits, and not wait in MPI_Finalize.
+
+    A rank inside a blocking collective never hears of Ctrl-C.
+    """
+    from mpi4py import MPI, run
+
+    if MPI.Is_initialized() and not MPI.Is_finalized() and MPI.COMM_WORLD.size > 1:
+        run.set_abort_status(interrupt)

@@ -7,13 +7,14 @@ from insitu_tune.core.late_names import late_names
 if TYPE_CHECKING:
     from insitu_tune.files.loading import load_field
     from insitu_tune.files.output.pictures import draw_result
-    from insitu_tune.files.output.results import Series, write_result
+    from insitu_tune.files.output.results import write_result
+    from insitu_tune.files.output.series import Series
     from insitu_tune.files.seed_file import read_seeds
 else:
     __getattr__, __dir__ = late_names(
         globals(),
         {"load_field": ".loading", "read_seeds": ".seed_file", "draw_result": ".output.pictures"}
-        | dict.fromkeys(("Series", "write_result"), ".output.results"),
+        | {"write_result": ".output.results", "Series": ".output.series"},
     )
 
 __all__ = ["Series", "draw_result", "load_field", "read_seeds", "write_result"]

@@ -6,11 +6,12 @@ import itertools
 import math
 import re
 from collections.abc import Sequence
+from textwrap import shorten
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from insitu_tune.advection.course import Course, checked_time, steps_across
+from insitu_tune.advection.course import ROUNDING, Course, checked_time, steps_across
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.field import Field
@@ -19,7 +20,7 @@ from insitu_tune.files.loading import LoadedField, load_field, open_field
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-_ROUNDING = 1e-9
+_NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
 class Level(NamedTuple):
@@ -54,7 +55,7 @@ class Route:
     Attributes:
         legs: After `start`, one for each level but the first.
         start_time: After `start`, the first level's time, if it is known.
-        shortfall: After `start`, words for the user if the steps and the levels end apart.
+        remarks: After `start`, what the user may not expect of the route.
     """
 
     def __init__(
@@ -74,7 +75,7 @@ class Route:
         self.unsteady = len(sources) > 1 or isinstance(time, tuple)
         self.legs: list[Leg] = []
         self.start_time: float | None = None
-        self.shortfall = ""
+        self.remarks: list[str] = []
         self.sources, self._time, self._interval = sources, time, interval
         self._reading, self._cut = reading, {"blocks": blocks, "period": period}
         course = Course.checked(1, step_size, None, direction, self.unsteady)
@@ -101,6 +102,10 @@ class Route:
             levels = self._levels() if comm.rank == 0 else None
         agreed = comm.bcast(levels)
         self._check_order(agreed)
+        if len(self.sources) > 1 and (names := [v.source for v in agreed]) != list(self.sources):
+            self.remarks.append(
+                f"the levels are taken in this order: {shorten(' '.join(names), 200)}"
+            )
         first, *_ = agreed = agreed if self._signed_step > 0 else agreed[::-1]
         self._plan(agreed)
         self.start_time = first.time if self._interval is None else None
@@ -141,11 +146,11 @@ class Route:
         for level, gap, passed in zip(
             levels[1:], gaps, itertools.accumulate([0, *gaps]), strict=False
         ):
-            if asked - passed > _ROUNDING * passed:
+            if asked - passed > ROUNDING * passed:
                 count = steps_across(length := min(gap, asked - passed), step)
                 self.legs.append(Leg(level, count, math.copysign(length / count, step), gap))
         if self.steps and not math.isclose(asked, span := sum(gaps), rel_tol=1e-6):
-            self.shortfall = (
+            self.remarks.append(
                 f"the steps span a time of {asked:g} and the levels {span:g}, "
                 f"so particles travel for {min(asked, span):g}"
             )
@@ -178,10 +183,12 @@ class Route:
 def _in_order(sources: Sequence[str]) -> list[str]:
     """Undo what a shell does to `g0.vti --until g*.vti`: it repeats g0, and puts g10 before g2."""
     first, *rest = sources
-    if len(rest) < 2 or len({re.sub(r"\d+", "0", source) for source in sources}) > 1:
+    if len(rest) < 2 or len({_NUMBER.sub("0", source) for source in sources}) > 1:
         return list(sources)
     if rest == sorted(rest) or rest == sorted(rest, key=lambda name: re.sub(r"[\W_]", "", name)):
-        rest.sort(key=lambda name: [int(number) for number in re.findall(r"\d+", name)])
+        rest.sort(key=lambda name: [float(number) for number in _NUMBER.findall(name)])
+    if first in rest[1:-1]:
+        raise InputError(f"{first} is the first level, but --until also lists it among later ones")
     return rest if rest[0] == first else [first, *rest]
 
 

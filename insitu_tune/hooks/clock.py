@@ -18,11 +18,10 @@ if TYPE_CHECKING:
 
 
 class Moment(NamedTuple):
-    """`time` is None if the host does not say it, and `counted` if it does not say the cycle."""
+    """`time` is None if the host does not say it."""
 
     cycle: int
     time: float | None
-    counted: bool
 
 
 class Clock:
@@ -46,7 +45,7 @@ class Clock:
         if now // every <= before // every:
             return None
         agreed = self._agree_on_time(mesh, time) if self._needs_time else None
-        return Moment(now, agreed, not self._host_counts)
+        return Moment(now, agreed)
 
     def _agree_on_time(self, mesh: Any, time: object) -> float | None:
         from mpi4py import MPI

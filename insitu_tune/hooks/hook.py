@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any, Self
 from insitu_tune.advection import Domain, Ftle, Result
 from insitu_tune.advection.channel import private_channel
 from insitu_tune.advection.kernels import find_kernel
-from insitu_tune.core.collective import or_world, together
+from insitu_tune.core.collective import abort_at_exit, interrupt_ends_job, or_world, together
 from insitu_tune.core.errors import InputError, InsituTuneError, TooLargeError
 from insitu_tune.core.launched import split_job
 from insitu_tune.core.traps import traps_masked
 from insitu_tune.core.values import ENGINE_KNOBS
-from insitu_tune.files.output.results import SERIES, Series, write_result
+from insitu_tune.files.output.results import is_series, write_result
+from insitu_tune.files.output.series import Series
 from insitu_tune.hooks.clock import Clock, Moment
 from insitu_tune.hooks.meshes import to_blocks
 from insitu_tune.hooks.options import Options, read_options
@@ -69,12 +70,9 @@ class AdvectionHook:
                 import_module("insitu_tune.files.output.pictures")
         self._options = checked or chosen  # rank 0 alone holds any listed seeds
         first = chosen.output_path(0)
-        is_series = first is not None and first.suffix.lower() == SERIES
-        self._series = Series(first, resume=True) if first and is_series else None
-        self._clock = Clock(channel, chosen.every, needs_time=chosen.unsteady or is_series)
+        self._series = Series(first, resume=True) if first and is_series(first) else None
+        self._clock = Clock(channel, chosen.every, chosen.unsteady or self._series is not None)
         self._checks_overlap = chosen.check_overlap
-        self._has_run = False
-        self._shown_at: float | None = None
         self._notices = Notices(strict=False)
         self.tuner = Tuner(
             chosen.model,
@@ -89,6 +87,7 @@ class AdvectionHook:
         self._task = task(self._options, self.tuner, self._warn)
 
     @traps_masked()
+    @interrupt_ends_job
     def __call__(self, mesh: Any, cycle: int | None = None, time: float | None = None) -> Any:
         """Advect through `mesh` if a cycle is due.
 
@@ -112,11 +111,11 @@ class AdvectionHook:
         try:
             made = self._task.run(domain, now)
         except TooLargeError as error:
-            if options.strict or not self._has_run:
+            if options.strict or not self._task.has_advected:
                 raise
-            self._warn("memory", f"{error}; cycle {now.cycle} is left out, and the run goes on")
+            lost = "the tracers start again" if options.unsteady else "its result is left out"
+            self._warn("memory", f"{error}; the run goes on from cycle {now.cycle}, but {lost}")
             return None
-        self._has_run = True
         if made:
             self._write(*made)
         return made and made.result
@@ -133,16 +132,14 @@ class AdvectionHook:
     def __exit__(self, *details: Any) -> None:
         if details[0] is None:
             self._task.close()
+        elif isinstance(details[1], KeyboardInterrupt):
+            abort_at_exit(details[1])
         self.tuner.__exit__(*details)
 
     def _write(self, result: Result | Ftle, now: Moment) -> None:
         if self._series:
-            # A time that stands still says nothing. Counted cycles start from 0 in every job.
-            time, self._shown_at = None if now.time == self._shown_at else now.time, now.time
             with self._survived("output"):
-                self._series.add(
-                    result, None if now.counted and time is not None else now.cycle, time
-                )
+                self._series.add(result, *now)
         elif path := self._options.output_path(now.cycle):
             with self._survived("output"):
                 write_result(path, result)

@@ -17,7 +17,8 @@ from insitu_tune.advection.domain import checked_periods
 from insitu_tune.advection.seeds import lattice_counts
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.values import as_count, as_seeding
-from insitu_tune.files.output.results import SERIES, check_result_path
+from insitu_tune.files.output.results import check_result_path, is_series
+from insitu_tune.files.output.series import read_series
 from insitu_tune.files.seed_file import read_seeds
 from insitu_tune.files.table import read_text
 from insitu_tune.runtime.model import SHIPPED
@@ -95,6 +96,8 @@ class Options:
     def check_outputs(self) -> None:
         if path := self.output_path(0):
             check_result_path(path, self.compute == "ftle")
+            if is_series(path):
+                read_series(path)
         if path := self.plot_path(0):
             from insitu_tune.files.output.pictures import check_picture_path
 
@@ -164,7 +167,7 @@ def _numbered(pattern: _Path | None, cycle: int) -> Path | None:
         return None
     text, found = _CYCLE.subn(lambda m: format(cycle, m[1] or "06d"), os.fspath(pattern))
     path = Path(text)
-    if path.suffix.lower() == SERIES:
+    if is_series(path):
         if found:
             raise InputError(f"{pattern} is one file for all cycles; leave {{cycle}} out of it")
         return path

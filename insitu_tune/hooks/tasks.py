@@ -27,6 +27,7 @@ class Task:
 
     def __init__(self, options: Options, tuner: Tuner, warn: Callable[[str, str], None]) -> None:
         self._options, self._tuner, self._warn = options, tuner, warn
+        self.has_advected = False
 
     def run(self, domain: Domain, now: Moment) -> Made | None:
         options, (seeds, workload, lattice) = self._options, seed(self._options, domain)
@@ -44,6 +45,7 @@ class Task:
         with self._tuner.cycle(workload) as settings:
             result = call(settings=settings, kernel=self._options.kernel)
             self._tuner.add_work(result.local_counters.steps)
+        self.has_advected = True
         return result
 
     def _warn_of_no_move(self, domain: Domain, now: Moment) -> None:
@@ -67,7 +69,7 @@ class TracerTask(Task):
     def __init__(self, options: Options, tuner: Tuner, warn: Callable[[str, str], None]) -> None:
         super().__init__(options, tuner, warn)
         self._batch: _Batch | None = None
-        self._last = Moment(0, None, True)
+        self._last = Moment(0, None)
         self._standstills = self._results = 0
 
     def run(self, domain: Domain, now: Moment) -> Made | None:

@@ -10,7 +10,7 @@ from zlib import crc32
 import numpy as np
 
 from insitu_tune.advection import advect
-from insitu_tune.advection.engine import checked_step_size
+from insitu_tune.advection.course import checked_step_size
 from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.advection.memory import check_particles_fit
 from insitu_tune.core.collective import or_world, together

@@ -116,3 +116,12 @@ def test_bad_requests_are_refused(change, cause):
     blocks = [sampled(swirl).block()]
     with pytest.raises(InputError, match=cause):
         advect(blocks, SEED, 3, 0.1, **{"until": blocks} | change)
+
+
+def test_after_a_failed_advance_the_paths_so_far_can_be_saved(monkeypatch):
+    tracers = Tracers(_spinning(1), SEED * 1000, record_every=1)
+    tracers.advance(_spinning(1), 2, 0.1)
+    monkeypatch.setattr("insitu_tune.core.memory._node_rooms", lambda: [10**8])
+    with pytest.raises(TooLargeError):
+        tracers.advance(_spinning(1), 10**6, 0.1)
+    assert tracers.result_with_paths().paths.sizes.tolist() == [3] * 1000

@@ -93,7 +93,7 @@ def test_steps_are_fitted_between_the_levels(levels, steps, step_size, interval,
     route = Route(["flow.pvd"], steps, step_size, interval=interval, time=(0, -1))
     route.start(MPI.COMM_SELF)
     assert [(leg.level.step, *leg[1:]) for leg in route.legs] == legs
-    assert bool(route.shortfall) == bool(steps)
+    assert bool(route.remarks) == bool(steps)
 
 
 @pytest.mark.parametrize(
@@ -125,13 +125,19 @@ def test_files_as_a_shell_lists_them_are_travelled_in_order_and_backward_from_th
     route = Route(["0.vti", "0.vti", "1.vti", "10.vti", "2.vti"], None, -1.0, interval=1)
     assert route.start(MPI.COMM_SELF).name == "10"
     assert [leg.level.source for leg in route.legs] == ["2.vti", "1.vti", "0.vti"]
+    assert route.remarks == ["the levels are taken in this order: 0.vti 1.vti 2.vti 10.vti"]
+    names = [shutil.copy("0.vti", f"u_{time}.vti") for time in (0.0, 0.25, 0.5, 1.0)]
+    (route := Route(names, None, 1.0, interval=1)).start(MPI.COMM_SELF)
+    assert [leg.level.source for leg in route.legs] == names[1:]
 
 
 @pytest.mark.parametrize(
     ("output", "source"),
-    [("s.csv", "./s.csv"), ("flow.pvd", "flow/flow_000000.vti"), ("flow.pvti", "flow.pvd")],
+    [("s.csv", "./s.csv"), ("flow.pvd", "flow/flow_000000.vti"), ("data.pvti", "run.pvd")],
 )
-def test_no_output_takes_the_place_of_an_input(output, source):
+def test_no_output_takes_the_place_of_an_input(output, source, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("run.pvd").write_text('<VTKFile><DataSet file="data/data_0.vti"/></VTKFile>')
     with pytest.raises(InputError, match="could overwrite"):
         check_spared(Path(output), [Path(source)])
     check_spared(Path("other.pvd"), [Path(source)])

@@ -12,7 +12,7 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 from insitu_tune import InputError
 from insitu_tune.advection import Domain, advect, ftle
 from insitu_tune.files import Series, draw_result, write_result
-from insitu_tune.files.output import results
+from insitu_tune.files.output import series as series_module
 from tests.support.flows import sampled, scattered, share, swirl
 from tests.support.jobs import on_ranks, run, succeeded
 from tests.support.results import listed, read_vtk, values
@@ -27,7 +27,7 @@ def _write_all(comm, folder):
         for suffix in ("npz", kind, f"p{kind}"):
             write_result(folder / f"{kind}.{suffix}", result)
         series = Series(folder / f"{kind}-series.pvd")
-        for cycle, results._MOST_GATHERED in enumerate((10**6, 10)):
+        for cycle, series_module._MOST_GATHERED in enumerate((10**6, 10)):
             series.add(result, cycle, cycle / 2)
     write_result(folder / "none.pvtp", advect(domain, np.empty((0, 3)), 1, 0.1, record_every=1))
 

@@ -1,5 +1,8 @@
 """Streamlines, pathlines and FTLE through the hook."""
 
+import itertools
+import sys
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -9,7 +12,7 @@ from insitu_tune.advection import Block, Result
 from insitu_tune.hooks import AdvectionHook
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.flows import along_x, sampled, share
-from tests.support.jobs import on_ranks
+from tests.support.jobs import launcher, on_ranks, run
 from tests.support.results import listed, read_vtk
 
 SEED = [[0.1, 0.5, 0.5]]
@@ -83,15 +86,48 @@ def test_time_is_never_invented_and_trouble_is_told(calls, xs, warning, caplog):
     assert [warning in message for message in caplog.messages] == [True] * bool(warning)
 
 
-def test_a_restart_that_knows_only_the_time_goes_on_with_the_series(tmp_path):
-    for times in ([0, 1, 2], [2, 3]):
-        with AdvectionHook(seeds=SEED, steps=1, step_size=0.1, output=tmp_path / "a.pvd") as hook:
-            for time in times:
-                hook(_drift(time + 1).block(), time=time)
-    ends = {
-        time: read_vtk(path).GetPoint(0)[0] for time, path in listed(tmp_path / "a.pvd").items()
-    }
-    assert ends == pytest.approx({0: 0.2, 1: 0.3, 2: 0.4, 3: 0.5})
+@pytest.mark.parametrize(
+    ("jobs", "shown"),
+    [
+        ([[(None, 0), (None, 1), (None, 2)], [(None, 2), (None, 3)]], {0: 0, 1: 1, 2: 3, 3: 4}),
+        ([[(0, 0), (1, 1)], [(0, 2), (1, 3)]], {0: 0, 1: 1, 2: 2, 3: 3}),  # it counts anew
+        ([[(0, 0), (5, 0)], [(9, 0)]], {0: 0, 5: 1, 9: 2}),  # it has no time
+        ([[(0, 0), (1, 0), (2, 0.5), (3, 0.5)]], {0: 0, 0.5: 3}),  # it repeats a time
+    ],
+)
+def test_a_series_goes_on_by_time(tmp_path, jobs, shown):
+    """`shown` has, for each time, the number of the call whose result is there."""
+    calls, path = itertools.count(), tmp_path / "a.pvd"
+    for job in jobs:
+        with AdvectionHook(seeds=SEED, steps=1, step_size=0.1, output=path, model=None) as hook:
+            for cycle, time in job:
+                hook(_drift(next(calls)).block(), cycle, time)
+    found = {time: round(10 * read_vtk(f).GetPoint(0)[0]) - 1 for time, f in listed(path).items()}
+    assert found == shown
+
+
+def test_the_simulations_own_series_is_left_alone(tmp_path):
+    (path := tmp_path / "a.pvd").write_text('<VTKFile><DataSet file="u_1.vti"/></VTKFile>')
+    with pytest.raises(InputError, match="not ours"):
+        AdvectionHook(seeds=SEED, steps=1, step_size=0.1, output=path)
+
+
+_INTERRUPTED = """
+import signal
+from mpi4py import MPI
+from insitu_tune.hooks import AdvectionHook
+with AdvectionHook(particles=1, steps=1, step_size=1, model=None) as hook:
+    if MPI.COMM_WORLD.rank:
+        signal.default_int_handler(signal.SIGINT, None)
+    hook(None)
+"""
+
+
+@pytest.mark.mpi
+def test_ctrl_c_on_one_rank_ends_a_plain_python_job():
+    done = run([*launcher(2), sys.executable, "-c", _INTERRUPTED], timeout=60)
+    assert done.returncode
+    assert "KeyboardInterrupt" in done.stderr
 
 
 def test_memory_that_runs_short_in_mid_run_does_not_end_it(monkeypatch, caplog):
@@ -99,7 +135,7 @@ def test_memory_that_runs_short_in_mid_run_does_not_end_it(monkeypatch, caplog):
     monkeypatch.setattr("insitu_tune.core.memory._node_rooms", lambda: [next(rooms)])
     with AdvectionHook(compute="pathlines", seeds=SEED, steps=1, model=None) as hook:
         assert [bool(hook(block, time=n)) for n in range(5)] == [False, True, False, False, True]
-    assert ["the run goes on" in message for message in caplog.messages] == [True]
+    assert ["tracers start again" in message for message in caplog.messages] == [True]
 
 
 @pytest.mark.parametrize(
