@@ -13,7 +13,7 @@ from insitu_tune.hooks import AdvectionHook
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.flows import along_x, sampled, share
 from tests.support.jobs import launcher, on_ranks, run
-from tests.support.results import listed, read_vtk
+from tests.support.results import listed, read_vtk, values
 
 SEED = [[0.1, 0.5, 0.5]]
 
@@ -149,6 +149,18 @@ def test_ftle_of_each_frozen_field_or_over_a_window(tmp_path, window, exponents)
         made = filter(None, [hook(grid.block()) for grid in grids])
     assert_allclose([each.local.exponent.mean() for each in made], exponents, atol=1e-7)
     assert np.load(tmp_path / "f_000004.npz")["frozen"] == (window is None)
+
+
+def test_accumulated_ftle_is_filed_at_the_start_of_its_window(tmp_path):
+    options = {"lattice": (2, 2, 2), "window": 2, "steps": 1, "output": tmp_path / "f.pvd"}
+    with AdvectionHook(compute="ftle", model=None, **options) as hook:
+        for cycle in range(5):
+            hook(_drift(0).block(), cycle, cycle / 4)
+    said = {
+        t: values(read_vtk(f).GetFieldData(), "start_time")
+        for t, f in listed(tmp_path / "f.pvd").items()
+    }
+    assert said == {0: 0, 0.5: 0.5}
 
 
 def test_streamlines_and_their_picture(tmp_path, kernel):

@@ -54,13 +54,18 @@ class Series:
         """Write one result, in place of any from its time on. Collective.
 
         Its file is numbered by `cycle`, unless an earlier result has that number. Some hosts
-        always say 0, so until there has been another time, the cycle stands in for it.
+        always say 0, so for frozen fields the cycle stands in until there has been another time.
         """
         comm, stem = result.channel, self._path.stem
-        self._has_time |= bool(time)
+        moved = result.advection if isinstance(result, Ftle) else result
+        self._has_time |= bool(time) or not moved.frozen
         time = time if self._has_time and time is not None else cycle
         with together(comm):
-            kept = self._before(time, result) if comm.rank == 0 else []
+            kept = (
+                self._before(time, moved.duration < 0 and not moved.frozen)
+                if comm.rank == 0
+                else []
+            )
         number = comm.bcast(max(cycle, kept[-1].number + 1 if kept else 0))
         if isinstance(result, Ftle):
             suffix, points = "vti", math.prod(result.shape)
@@ -74,10 +79,9 @@ class Series:
                 self._entries = [*kept, _Entry.of(number, time, name)]
                 write_text(self._path, _COLLECTION.format("".join(e.line for e in self._entries)))
 
-    def _before(self, time: float, result: Result | Ftle) -> list[_Entry]:
+    def _before(self, time: float, descending: bool) -> list[_Entry]:
         entries = read_series(self._path) if self._entries is None else self._entries
-        moved = result.advection if isinstance(result, Ftle) else result
-        way = -1 if moved.duration < 0 and not moved.frozen else 1
+        way = -1 if descending else 1
         kept = [entry for entry in entries if way * entry.time < way * time]
         if len(entries) - len(kept) > 1:
             self._notices.warn(
