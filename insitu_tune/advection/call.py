@@ -15,6 +15,7 @@ from insitu_tune.advection.course import Course
 from insitu_tune.advection.domain import Domain
 from insitu_tune.advection.exchange import Exchange
 from insitu_tune.advection.kernels import Integration, Level, find_kernel
+from insitu_tune.advection.kernels.jit import compile_all
 from insitu_tune.advection.memory import BYTES_UNDER_WAY
 from insitu_tune.advection.pod import PodLoop
 from insitu_tune.advection.release import Release
@@ -57,6 +58,10 @@ class Call:
                 "steps, step_size and kernel must be the same on every rank, "
                 "and so must the direction, the recording and the use of a second time level"
             )
+        if until is not None:
+            compile_in_turn(domain, "time levels")
+        elif course.record_every:
+            compile_in_turn(domain, "paths")
         self._domain, self._settings = domain, settings or Settings()
         self._share = own_share(seeds, domain)
         domain.refill_seams()
@@ -91,3 +96,11 @@ class Call:
                 stack.close()
                 ended = Particles.collect(loop.finished)
         return ended, loop.counters
+
+
+def compile_in_turn(domain: Domain, group: str) -> None:
+    """Rank 0 goes first, so that the others find its work in the cache. Collective."""
+    for first in (True, False):
+        with together(domain.channel):
+            if first == (domain.channel.rank == 0):
+                compile_all(group)

@@ -62,15 +62,10 @@ class Exchange:
             page = np.empty(self._status.Get_count(self._byte), np.uint8)
             self._receiving.append((message.Irecv([page, self._byte]), page.view(MOVING)))
             self._release_sent()
-        self._release_sent()
-        unfinished = []
-        for request, page in self._receiving:
-            if request.Test():
-                self._arrived.append(page)
-                self.received += 1
-            else:
-                unfinished.append((request, page))
-        self._receiving = unfinished
+        if self._sending:
+            self._release_sent()
+        if self._receiving:
+            self._take_in()
 
     def receive(self) -> list[Records]:
         """Return the pages that have arrived since the last call."""
@@ -84,5 +79,14 @@ class Exchange:
             self._sending.pop().Wait()
 
     def _release_sent(self) -> None:
-        if self._sending:
-            self._sending = [request for request in self._sending if not request.Test()]
+        self._sending = [request for request in self._sending if not request.Test()]
+
+    def _take_in(self) -> None:
+        unfinished = []
+        for request, page in self._receiving:
+            if request.Test():
+                self._arrived.append(page)
+                self.received += 1
+            else:
+                unfinished.append((request, page))
+        self._receiving = unfinished

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.kernels import Integration, Kernel, Outcome
-from insitu_tune.advection.kernels.jit import TABLES, array_of, compiled
+from insitu_tune.advection.kernels.jit import TABLES, array_of, compiled, inlined
 from insitu_tune.advection.kernels.locating import is_finite, is_own, locate
 from insitu_tune.advection.kernels.pages import take_out
 from insitu_tune.advection.kernels.vectors import prefetch
@@ -88,22 +88,28 @@ def _place(
     tables: Tables, positions: NDArray[np.float64]
 ) -> tuple[NDArray[np.int32], NDArray[np.uint16]]:
     """Return each position's box, and its tile within the space of this rank's boxes."""
-    own = tables.own_boxes if len(tables.own_boxes) else tables.boxes
-    low = own[:, LOW:HIGH].min(axis=0)
-    scale = _TILES / np.maximum(own[:, HIGH:RANK].max(axis=0) - low, 1)
+    own = tables.own_boxes if len(tables.storage) else tables.boxes
     boxes, tiles = np.empty(len(positions), np.int32), np.zeros(len(positions), np.uint16)
-    _place_each(tables, positions, low, scale, boxes, tiles)
+    _place_each(tables, positions, own, boxes, tiles)
     return boxes, tiles
+
+
+@inlined
+def _frame(boxes: Any, axis: int) -> tuple[int, float]:
+    """The first cell of the boxes along an axis, and the tiles to a cell."""
+    low, high = boxes[0, LOW + axis], boxes[0, HIGH + axis]
+    for box in range(1, len(boxes)):
+        low, high = min(low, boxes[box, LOW + axis]), max(high, boxes[box, HIGH + axis])
+    return low, _TILES / max(high - low, 1)
 
 
 _POSITIONS = array_of(np.float64, 2, readonly=True)
 _INDICES = array_of(np.int64)
 
 
-@compiled(
-    TABLES, _POSITIONS, _INDICES, array_of(np.float64), array_of(np.int32), array_of(np.uint16)
-)
-def _place_each(t: Tables, positions: Any, low: Any, scale: Any, boxes: Any, tiles: Any) -> None:
+@compiled(TABLES, _POSITIONS, array_of(np.int64, 2), array_of(np.int32), array_of(np.uint16))
+def _place_each(t: Tables, positions: Any, own: Any, boxes: Any, tiles: Any) -> None:
+    frames = _frame(own, 0), _frame(own, 1), _frame(own, 2)
     for n in range(len(positions)):
         point = positions[n, 0], positions[n, 1], positions[n, 2]
         boxes[n] = NOWHERE
@@ -113,7 +119,7 @@ def _place_each(t: Tables, positions: Any, low: Any, scale: Any, boxes: Any, til
                 boxes[n] = box
                 tile = 0
                 for axis in range(3):
-                    along = int((cell[axis] - low[axis]) * scale[axis])
+                    along = int((cell[axis] - frames[axis][0]) * frames[axis][1])
                     tile = tile * _TILES + min(max(along, 0), _TILES - 1)
                 tiles[n] = tile
 

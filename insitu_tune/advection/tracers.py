@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from insitu_tune.advection.block import Block
-from insitu_tune.advection.call import Call
+from insitu_tune.advection.call import Call, compile_in_turn
 from insitu_tune.advection.course import Course
 from insitu_tune.advection.domain import Domain, as_domain
-from insitu_tune.advection.kernels.jit import compile_all
 from insitu_tune.advection.records import DONE
 from insitu_tune.advection.result import Counters, Particles, Result
 from insitu_tune.advection.seeds import Seeds, imbalance_of
@@ -53,10 +52,7 @@ class Tracers:
             return Course.checked(0, 1.0, record_every)
 
         domain = as_domain(level)
-        for first in (True, False):  # rank 0 first, so that the others find it in the cache
-            with together(domain.channel):
-                if first == (domain.channel.rank == 0):
-                    compile_all(unsteady=True)
+        compile_in_turn(domain, "time levels")  # now, and not in a timed cycle
         self._channel, self._level = domain.channel, domain.copy()
         call = Call(self._level, seeds, check, None, "cpu", None)
         self._recording = Recording(domain, call.course.record_every)

@@ -72,7 +72,8 @@ class Carry:
         # A first step finds out whether the kernel can run, and keeps compiling out of the times.
         domain, seeds = loaded.domain, loaded.seeds(64 * self.comm.size)
         until = domain if route.unsteady else None
-        advect(domain, seeds, 1, route.step_size, kernel=self.tuning.kernel, until=until)
+        how: dict[str, Any] = {"until": until, "record_every": self.record_every}
+        advect(domain, seeds, 1, route.step_size, kernel=self.tuning.kernel, **how)
         return loaded
 
     def run(

@@ -10,7 +10,7 @@ import numpy as np
 from insitu_tune.advection.device_array import device_address
 from insitu_tune.advection.kernels import Integration, Outcome
 from insitu_tune.advection.kernels.lanes import LANES
-from insitu_tune.advection.kernels.lockstep import advance_page, advance_page_in_time
+from insitu_tune.advection.kernels.lockstep import advance_page, trace_page, trace_page_in_time
 from insitu_tune.advection.kernels.pages import PageQueue, take_out
 from insitu_tune.advection.kernels.trail import Trail
 from insitu_tune.advection.records import PAGE, Records
@@ -56,12 +56,17 @@ class CpuKernel:
         self._queue.put(page)
 
     def launch(self, launch_size: int | None, batch_size: int | None) -> Iterator[Outcome]:
-        trail = self._trail
+        trail, batch = self._trail, batch_size or self._integration.steps
         for page in self._queue.take(launch_size):
-            left = batch_size or self._integration.steps
+            left = batch
             while left and len(page):
-                longest = max(_LEG_WORK // len(page), _SHORTEST_LEG)
-                leg = trail.start_leg(len(page), min(left, longest))
+                leg = (
+                    left
+                    if left <= _SHORTEST_LEG
+                    else min(left, max(_LEG_WORK // len(page), _SHORTEST_LEG))
+                )
+                if trail.every:
+                    leg = trail.start_leg(len(page), leg)
                 page, outcome = take_out(page, self._advance(page, leg))
                 left -= leg
                 yield outcome._replace(points=trail.end_leg()) if trail.count else outcome
@@ -72,10 +77,11 @@ class CpuKernel:
 
     def _advance(self, page: Records, batch: int) -> int:
         """Advance each particle in place by at most `batch` steps. Return the steps taken."""
-        (last_step, step_size, every, *_), trail = self._integration, self._trail
-        task = self._tables, page, self._lanes, step_size, last_step, batch, trail.room, every
-        steps, points = (
-            advance_page_in_time(*task, self._later) if self._later else advance_page(*task)
-        )
+        integration, trail = self._integration, self._trail
+        task = integration.step_size, integration.steps, batch
+        if not (trail.every or self._later):
+            return advance_page(self._tables, page, self._lanes, task)
+        work = self._tables, page, self._lanes, task, (trail.room, trail.every)
+        steps, points = trace_page_in_time(*work, self._later) if self._later else trace_page(*work)
         trail.count += points
         return steps

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -52,7 +53,8 @@ def inlined(function: Function) -> Function:
 
 def called(function: Function) -> Function:
     """Let compiled code call `function`, which is too large or too rare to inline."""
-    return cast(Function, register_jitable(**_OPTIONS, **_NO_WRAPPERS)(function))
+    # Left unsaid, the option would be inherited from an `inlined` caller.
+    return cast(Function, register_jitable(forceinline=False, **_OPTIONS, **_NO_WRAPPERS)(function))
 
 
 class _EntryPoint:
@@ -101,29 +103,29 @@ class _EntryPoint:
                 path.unlink()
 
 
-_ENTRY_POINTS: dict[bool, list[_EntryPoint]] = {False: [], True: []}
+_ENTRY_POINTS: dict[str, list[_EntryPoint]] = defaultdict(list)
 
 
-def compiled(*argument_types: Any, unsteady: bool = False) -> Callable[[Function], Function]:
+def compiled(*argument_types: Any, group: str = "") -> Callable[[Function], Function]:
     """Compile a function for Python to call, with arguments of exactly these types.
 
-    An `unsteady` one is left out of `compile_all` unless that is asked for.
+    One that only some calls need has a `group`, which `compile_all` must be asked for.
     """
     scalars = {int: numba.int64, float: numba.float64}
     signature = tuple(scalars.get(kind, kind) for kind in argument_types)
 
     def decorate(function: Function) -> Function:
-        _ENTRY_POINTS[unsteady].append(_EntryPoint(function, signature))
-        return cast(Function, _ENTRY_POINTS[unsteady][-1])
+        _ENTRY_POINTS[group].append(_EntryPoint(function, signature))
+        return cast(Function, _ENTRY_POINTS[group][-1])
 
     return decorate
 
 
-def compile_all(unsteady: bool = False) -> None:
+def compile_all(group: str = "") -> None:
     """Compile now what would otherwise be compiled inside a timed cycle."""
     import insitu_tune.advection.kernels.cpu  # noqa: F401  (every kernel relies on it)
 
-    for entry_point in _ENTRY_POINTS[unsteady]:
+    for entry_point in _ENTRY_POINTS[group]:
         entry_point.compile()
 
 

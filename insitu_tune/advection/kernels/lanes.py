@@ -40,13 +40,13 @@ POSITION, PREVIOUS, PROBE, _SLOPES, _LOW, _HIGH, _PER_WIDTH, _EDGES = range(0, 2
 _LATER_EDGES, CLOCK = _EDGES + 24, _EDGES + 48
 LANES = np.dtype(
     [
+        ("values", "f8", (CLOCK + 1, COUNT)),
         ("cell", "i8", (3, COUNT)),
         ("box", "i8", COUNT),
         ("particle", "i8", COUNT),
         ("pause_at", "i8", COUNT),  # the particle's step count at the end of this launch
         ("due", "i8", COUNT),  # the round in which it gets there
         ("mark", "i8", COUNT),  # the round after which its next point is recorded
-        ("values", "f8", (CLOCK + 1, COUNT)),
     ]
 )
 

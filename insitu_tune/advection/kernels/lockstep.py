@@ -6,6 +6,7 @@ box is stuck, and `stepping` takes that step again from its start.
 
 from typing import Any
 
+import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
@@ -26,53 +27,37 @@ from insitu_tune.advection.kernels.trail import put_point
 from insitu_tune.advection.records import ACTIVE, DONE, MOVING, POINT, Records
 from insitu_tune.advection.tables import Later, Tables
 
-_PAGE_ARGUMENTS = TABLES, array_of(MOVING), array_of(LANES), float, int, int, array_of(POINT), int
+_PAGE = TABLES, array_of(MOVING), array_of(LANES), numba.typeof((0.0, 0, 0))
+_MARKS = numba.types.Tuple([array_of(POINT), numba.int64])
+
+Task = tuple[float, int, int]  # the step size, the last step, and the most steps to take now
+Marks = tuple[Records, int]  # room for points, and how many steps apart they are; 0 is none
 
 
-@compiled(*_PAGE_ARGUMENTS)
-def advance_page(
-    t: Tables,
-    page: Records,
-    memory: Any,
-    step_size: float,
-    last_step: int,
-    batch: int,
-    points: Records,
-    every: int,
+# numba compiles `_advance_page` apart for each None, so end points pay nothing for the rest.
+@compiled(*_PAGE)
+def advance_page(t: Tables, page: Records, memory: Any, task: Task) -> int:
+    """Advance each particle in place. Return the steps taken in all."""
+    return _advance_page(t, page, memory[0], task, None, None)[0]
+
+
+@compiled(*_PAGE, _MARKS, group="paths")
+def trace_page(t: Tables, page: Records, memory: Any, task: Task, marks: Marks) -> tuple[int, int]:
+    """As `advance_page`, but also return the number of points recorded."""
+    return _advance_page(t, page, memory[0], task, marks, None)
+
+
+@compiled(*_PAGE, _MARKS, LATER, group="time levels")
+def trace_page_in_time(
+    t: Tables, page: Records, memory: Any, task: Task, marks: Marks, later: Later
 ) -> tuple[int, int]:
-    """Advance each particle by at most `batch` steps, recording `every`-th ones in `points`.
-
-    Returns:
-        The steps taken in all, and the points recorded.
-    """
-    return _advance_page(t, page, memory[0], (step_size, last_step, batch), points, every, None)
-
-
-@compiled(*_PAGE_ARGUMENTS, LATER, unsteady=True)
-def advance_page_in_time(
-    t: Tables,
-    page: Records,
-    memory: Any,
-    step_size: float,
-    last_step: int,
-    batch: int,
-    points: Records,
-    every: int,
-    later: Later,
-) -> tuple[int, int]:
-    """As `advance_page`, between two time levels."""
-    return _advance_page(t, page, memory[0], (step_size, last_step, batch), points, every, later)
+    """As `trace_page`, between two time levels."""
+    return _advance_page(t, page, memory[0], task, marks, later)
 
 
 @inlined
 def _advance_page(
-    t: Tables,
-    page: Records,
-    lanes: Any,
-    task: tuple[float, int, int],
-    points: Records,
-    every: int,
-    later: Later | None,
+    t: Tables, page: Records, lanes: Any, task: Task, marks: Marks | None, later: Later | None
 ) -> tuple[int, int]:
     step_size, last_step, batch = task
     taken = recorded = busy = waiting = boarded = rounds = 0
@@ -83,9 +68,9 @@ def _advance_page(
             pause_at = particle["steps"] + min(batch, last_step - particle["steps"])
             particle["status"] = ACTIVE
             if particle["stage"]:
-                recorded = _step_singly(t, particle, task, points, recorded, every, later)
+                recorded = _step_singly(t, particle, task, later, marks, recorded)
             if particle["status"] == ACTIVE and particle["steps"] < pause_at:
-                _board(t, lanes, busy, page, waiting, pause_at, rounds, every)
+                _board(t, lanes, busy, page, waiting, pause_at, rounds, marks)
                 boarded |= 1 << busy
                 busy += 1
             else:
@@ -101,8 +86,8 @@ def _advance_page(
                 moved, stalled = take_stage(t.frame, lanes["values"], busy, stage, step_size, later)
                 stuck |= stalled
         rounds += 1
-        if every:
-            recorded = _record_lanes(lanes, busy, stuck, rounds, page, points, recorded, every)
+        if marks is not None:
+            recorded = _record_lanes(lanes, busy, stuck, rounds, page, marks, recorded)
 
         boarded, leaving = 0, stuck
         for lane in range(busy):
@@ -114,7 +99,7 @@ def _advance_page(
             particle, is_stuck = page[row], stuck >> lane & 1
             _alight(lanes, lane, particle, rounds - is_stuck, PREVIOUS if is_stuck else POSITION)
             if is_stuck:
-                recorded = _step_singly(t, particle, task, points, recorded, every, later)
+                recorded = _step_singly(t, particle, task, later, marks, recorded)
             elif pause_at == last_step:
                 particle["status"] = DONE
             if particle["status"] != ACTIVE or particle["steps"] == pause_at:
@@ -125,43 +110,31 @@ def _advance_page(
                     continue
                 row, pause_at = lanes["particle"][busy], lanes["pause_at"][busy]
                 _alight(lanes, busy, page[row], rounds, POSITION)
-            _board(t, lanes, lane, page, row, pause_at, rounds, every)
+            _board(t, lanes, lane, page, row, pause_at, rounds, marks)
             boarded |= 1 << lane
 
 
 @inlined
 def _step_singly(
-    t: Tables,
-    particle: Any,
-    task: tuple[float, int, int],
-    points: Records,
-    recorded: int,
-    every: int,
-    later: Later | None,
+    t: Tables, particle: Any, task: Task, later: Later | None, marks: Marks | None, recorded: int
 ) -> int:
     """Try one step outside the lanes. Return the points recorded so far."""
     goal = particle["steps"] + 1
     advance(t, particle, task[0], task[1], goal, later)
-    if every and particle["steps"] == goal and goal % every == 0:
-        at = particle["position"]
-        put_point(points[recorded], particle["id"], goal, at[0], at[1], at[2])
-        return recorded + 1
+    if marks is not None:
+        (points, every), at = marks, particle["position"]
+        if every and particle["steps"] == goal and goal % every == 0:
+            put_point(points[recorded], particle["id"], goal, at[0], at[1], at[2])
+            return recorded + 1
     return recorded
 
 
 @inlined
 def _record_lanes(
-    lanes: Any,
-    busy: int,
-    stuck: int,
-    rounds: int,
-    page: Records,
-    points: Records,
-    recorded: int,
-    every: int,
+    lanes: Any, busy: int, stuck: int, rounds: int, page: Records, marks: Marks, recorded: int
 ) -> int:
-    at = lanes["values"][POSITION:]
-    for lane in range(busy):
+    (points, every), at = marks, lanes["values"][POSITION:]
+    for lane in range(busy if every else 0):
         if lanes["mark"][lane] == rounds and not stuck >> lane & 1:
             steps = lanes["pause_at"][lane] - (lanes["due"][lane] - rounds)
             particle_id = page[lanes["particle"][lane]]["id"]
@@ -180,18 +153,19 @@ def _board(
     row: int,
     pause_at: int,
     rounds: int,
-    every: int,
+    marks: Marks | None,
 ) -> None:
     """Put a particle that is between steps into a lane. Its cell is still to be read."""
     particle, at = page[np.uint64(row)], np.uint64(lane)
     for axis in range(3):
         lanes["values"][POSITION + axis, at] = particle["position"][axis]
         lanes["values"][PROBE + axis, at] = wrapped(t.frame, axis, particle["position"][axis])
-    lanes["values"][CLOCK, at] = particle["steps"]
     lanes["particle"][at], lanes["box"][at] = row, particle["box"]
     lanes["pause_at"][at], lanes["due"][at] = pause_at, rounds + (pause_at - particle["steps"])
-    if every:
-        lanes["mark"][at] = rounds + every - particle["steps"] % every
+    if marks is not None:
+        lanes["values"][CLOCK, at] = particle["steps"]
+        if every := marks[1]:
+            lanes["mark"][at] = rounds + every - particle["steps"] % every
 
 
 @inlined
