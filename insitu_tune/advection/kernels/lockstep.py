@@ -164,7 +164,8 @@ def _board(
     lanes["pause_at"][at], lanes["due"][at] = pause_at, rounds + (pause_at - particle["steps"])
     if marks is not None:
         lanes["values"][CLOCK, at] = particle["steps"]
-        if every := marks[1]:
+        _, every = marks
+        if every:
             lanes["mark"][at] = rounds + every - particle["steps"] % every
 
 
