@@ -16,7 +16,7 @@ from insitu_tune.advection.delivery import PARCEL, Parcel, deliver, gather_colum
 from insitu_tune.advection.domain import Domain, as_domain
 from insitu_tune.advection.engine import advect
 from insitu_tune.advection.grid import AXES
-from insitu_tune.advection.records import DONE, OUTSIDE, STALLED, STATUS_NAMES, Records
+from insitu_tune.advection.records import DONE, OUTSIDE, STALLED, Records, status_names
 from insitu_tune.advection.result import Particles, Result
 from insitu_tune.advection.seeds import Seeds, corners, lattice_shape
 from insitu_tune.advection.stretching import log_stretch
@@ -57,7 +57,7 @@ class FtleGrid:
 
     @property
     def status(self) -> NDArray[np.str_]:
-        return np.array(STATUS_NAMES)[self.status_codes]
+        return status_names(self.status_codes)
 
     @property
     def points(self) -> Box:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.records import STATUS_NAMES
+from insitu_tune.advection.records import status_names
 
 _Indices = NDArray[np.int64]
 _POINTS_AT_ONCE = 1 << 18
@@ -48,12 +48,12 @@ class Paths:
     @cached_property
     def status(self) -> NDArray[np.str_]:
         """Why each ended."""
-        return np.array(STATUS_NAMES)[self.status_codes]
+        return status_names(self.status_codes)
 
     @cached_property
     def backward_status(self) -> NDArray[np.str_] | None:
         codes = self.backward_status_codes
-        return None if codes is None else np.array(STATUS_NAMES)[codes]
+        return None if codes is None else status_names(codes)
 
     def take(self, numbers: NDArray[Any]) -> Self:
         """Return the paths that have these numbers, in that order."""

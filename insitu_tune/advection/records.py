@@ -37,6 +37,10 @@ NO_POINTS = np.empty(0, POINT)
 PAGE = 16_384
 
 
+def status_names(codes: NDArray[np.uint8]) -> NDArray[np.str_]:
+    return np.array(STATUS_NAMES)[codes]
+
+
 def join(parts: Sequence[Records]) -> Records:
     """Concatenate as bytes: numpy would copy field by field, several times slower."""
     if len(parts) == 1:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection.delivery import PARCEL, gather_columns
 from insitu_tune.advection.paths import Paths, offsets_of
-from insitu_tune.advection.records import FINISHED, STATUS_NAMES, Records
+from insitu_tune.advection.records import FINISHED, Records, status_names
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import as_count
@@ -43,7 +43,7 @@ class Particles:
     @cached_property
     def status(self) -> NDArray[np.str_]:
         """Why each ended: "done", "left_domain", "stalled", "invalid" or "outside"."""
-        return np.array(STATUS_NAMES)[self.status_codes]
+        return status_names(self.status_codes)
 
     def take(self, which: NDArray[Any]) -> Self:
         """Return those that a mask or a list of rows picks."""

@@ -60,7 +60,8 @@ def advect(
     knobs = flags.fixed_knobs(batch_size=batch_size, delay_send=delay_send, launch_size=launch_size)
 
     comm = job.join(ranks)
-    from insitu_tune.cli.carry import Carry, Route, Tuning
+    from insitu_tune.cli.carry import Carry, Tuning
+    from insitu_tune.files.levels import Route
 
     with together(comm):
         given = read_seeds(seeds) if seeds and comm.rank == 0 else None

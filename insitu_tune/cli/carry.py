@@ -34,9 +34,6 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 
-__all__ = ["Carry", "FtleLattice", "Route", "Tuning"]
-
-
 class Tuning(NamedTuple):
     kernel: str
     cycles: int
@@ -86,7 +83,6 @@ class Carry:
         kind = "pathlines" if self.route.unsteady else self.record_every and "streamlines"
         name = "ftle" if lattice else kind or None
         workload = Workload(count, 0, seeding, loaded.name, name=name, imbalance=imbalance)
-        finish: Callable[[Result], Result | Ftle] = lattice.ftle if lattice else lambda ends: ends
         series = Series(self.out) if self.out and is_series(self.out) else None
 
         kernel, cycles, log, model, knobs, learn = self.tuning
@@ -94,14 +90,16 @@ class Carry:
         self._calls = 0
         with Tuner(model or "default", comm=self.comm, log=log, **how) as tuner:
             for cycle in range(cycles):
-                animated = series if cycle == cycles - 1 else None
-                stages = self._stages(tuner, workload, loaded, seeds, every_level=bool(animated))
+                is_last = cycle == cycles - 1
+                stages = self._stages(tuner, workload, loaded, seeds, is_last and bool(series))
                 for number, (result, time) in enumerate(stages):
-                    if animated:
-                        animated.add(finish(result), number, time)
+                    if is_last:
+                        made = lattice.ftle(result) if lattice else result
+                        if series:
+                            series.add(made, number, time)
         if self._calls > 1 and not knobs and self.comm.rank == 0:
             note(str(tuner.summary()))
-        self._write(finish(result), written=series is not None)
+        self._write(made, written=series is not None)
 
     def _stages(
         self, tuner: Tuner, workload: Workload, first: LoadedField, seeds: Any, every_level: bool

@@ -55,7 +55,9 @@ def ftle(
     knobs = flags.fixed_knobs(batch_size=batch_size, delay_send=delay_send, launch_size=launch_size)
 
     comm = job.join(ranks)
-    from insitu_tune.cli.carry import Carry, FtleLattice, Route, Tuning
+    from insitu_tune.advection import FtleLattice
+    from insitu_tune.cli.carry import Carry, Tuning
+    from insitu_tune.files.levels import Route
 
     route = Route([field, *(until or ())], steps, step_size, direction, interval, **field_flags)
     tuning = Tuning(kernel, cycles, log, model, knobs, learn)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -26,6 +25,7 @@ from insitu_tune.files import analytic
 from insitu_tune.files.field import Corner, Field, Window, bounded, lengths, within
 from insitu_tune.files.formats import open_file
 from insitu_tune.files.request import Request, naming
+from insitu_tune.runtime.notices import warn
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -155,7 +155,7 @@ def _share(field: Field, window: Window, block: Block) -> int:
 @cache
 def _warn_once(message: str) -> None:
     """Pathlines load one file again for each of its time steps."""
-    logging.getLogger("insitu_tune").warning("insitu-tune: warning: %s", message)
+    warn(message)
 
 
 def own_windows(

@@ -1,6 +1,5 @@
 """Seed files: a table of x, y, z, or an array of them."""
 
-import logging
 import re
 from collections import Counter
 from pathlib import Path
@@ -15,6 +14,7 @@ from insitu_tune.files.seeds.seed_arrays import json_seeds, numpy_seeds
 from insitu_tune.files.seeds.seed_columns import find_columns, header_names
 from insitu_tune.files.seeds.seed_notation import plain_lines
 from insitu_tune.files.table import Numbers, Row, is_number, numbered_lines, read_text, split_table
+from insitu_tune.runtime.notices import warn
 
 _MISSING = re.compile(r"n/?a|null|none|missing|[-?*.\u2026\u22ee]+|#.*", re.IGNORECASE)
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
@@ -43,7 +43,7 @@ def read_seeds(path: Path) -> NDArray[np.float64]:
         if (seeds := json_seeds(text)) is None:
             seeds = _table_seeds(text, doubts)
     for doubt in doubts:
-        logging.getLogger("insitu_tune").warning("insitu-tune: warning: %s: %s", path, doubt)
+        warn(f"{path}: {doubt}")
     return seeds
 
 
