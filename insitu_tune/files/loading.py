@@ -20,12 +20,12 @@ from insitu_tune.advection.memory import check_all_fit
 from insitu_tune.advection.tiling import tile_counts
 from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.notices import warn
 from insitu_tune.core.values import as_seeding
 from insitu_tune.files import analytic
 from insitu_tune.files.field import Corner, Field, Window, bounded, lengths, within
 from insitu_tune.files.formats import open_file
 from insitu_tune.files.request import Request, naming
-from insitu_tune.runtime.notices import warn
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError, describe
+from insitu_tune.core.notices import warn
 from insitu_tune.files.arrays.numpy_file import NUMPY_MARKS
 from insitu_tune.files.request import naming
 from insitu_tune.files.seeds.seed_arrays import json_seeds, numpy_seeds
 from insitu_tune.files.seeds.seed_columns import find_columns, header_names
 from insitu_tune.files.seeds.seed_notation import plain_lines
 from insitu_tune.files.table import Numbers, Row, is_number, numbered_lines, read_text, split_table
-from insitu_tune.runtime.notices import warn
 
 _MISSING = re.compile(r"n/?a|null|none|missing|[-?*.\u2026\u22ee]+|#.*", re.IGNORECASE)
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)

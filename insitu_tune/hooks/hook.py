@@ -3,28 +3,25 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from insitu_tune.advection import Domain, Ftle, Result
+from insitu_tune.advection import Domain
 from insitu_tune.advection.channel import private_channel
 from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.core.collective import abort_at_exit, interrupt_ends_job, or_world, together
-from insitu_tune.core.errors import InputError, InsituTuneError, TooLargeError
+from insitu_tune.core.errors import InputError, TooLargeError
 from insitu_tune.core.launched import split_job
+from insitu_tune.core.notices import Notices
 from insitu_tune.core.traps import traps_masked
 from insitu_tune.core.values import ENGINE_KNOBS
-from insitu_tune.files.output.results import is_series, write_result
-from insitu_tune.files.output.series import Series
-from insitu_tune.hooks.clock import Clock, Moment
+from insitu_tune.hooks.clock import Clock
 from insitu_tune.hooks.meshes import to_blocks
 from insitu_tune.hooks.options import Options, read_options
 from insitu_tune.hooks.tasks import Task, TracerTask
-from insitu_tune.runtime.notices import Notices
+from insitu_tune.hooks.writer import Writer
 from insitu_tune.runtime.tuner import Tuner
 
 if TYPE_CHECKING:
@@ -69,9 +66,8 @@ class AdvectionHook:
             if chosen.plot:
                 import_module("insitu_tune.files.output.pictures")
         self._options = checked or chosen  # rank 0 alone holds any listed seeds
-        first = chosen.output_path(0)
-        self._series = Series(first, resume=True) if first and is_series(first) else None
-        self._clock = Clock(channel, chosen.every, chosen.unsteady or self._series is not None)
+        self._writer = Writer(chosen, self._warn)
+        self._clock = Clock(channel, chosen.every, chosen.unsteady or self._writer.needs_time)
         self._checks_overlap = chosen.check_overlap
         self._notices = Notices(strict=False)
         self.tuner = Tuner(
@@ -117,12 +113,13 @@ class AdvectionHook:
             self._warn("memory", f"{error}; the run goes on from cycle {now.cycle}, but {lost}")
             return None
         if made:
-            self._write(*made)
+            self._writer.write(*made)
         return made and made.result
 
     @traps_masked()
     def close(self) -> None:
         self._task.close()
+        self._writer.close()
         self.tuner.close()
 
     def __enter__(self) -> Self:
@@ -134,29 +131,8 @@ class AdvectionHook:
             self._task.close()
         elif isinstance(details[1], KeyboardInterrupt):
             abort_at_exit(details[1])
+        self._writer.close()
         self.tuner.__exit__(*details)
-
-    def _write(self, result: Result | Ftle, now: Moment) -> None:
-        if self._series:
-            with self._survived("output"):
-                self._series.add(result, *now)
-        elif path := self._options.output_path(now.cycle):
-            with self._survived("output"):
-                write_result(path, result)
-        if path := self._options.plot_path(now.cycle):
-            from insitu_tune.files.output.pictures import draw_result
-
-            with self._survived("plot"):
-                draw_result(path, result)
-
-    @contextmanager
-    def _survived(self, topic: str) -> Iterator[None]:
-        try:
-            yield
-        except InsituTuneError as error:
-            if self._options.strict:
-                raise
-            self._warn(topic, f"{error}; the run goes on without it")
 
     def _warn(self, topic: str, message: str) -> None:
         if self._channel.rank == 0:

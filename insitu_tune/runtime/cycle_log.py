@@ -12,8 +12,8 @@ from typing import Any, TextIO
 import numpy as np
 
 from insitu_tune.core.errors import LogError, describe
+from insitu_tune.core.notices import warn
 from insitu_tune.runtime.line_file import LineFile
-from insitu_tune.runtime.notices import warn
 
 FORMAT = 1
 _OPENING = f'{{"format": {FORMAT}, "run_id": '

@@ -8,6 +8,8 @@ from time import perf_counter
 
 from insitu_tune.core.errors import InputError, InsituTuneError, LogError, describe
 from insitu_tune.core.machine import machine, new_run_id
+from insitu_tune.core.notices import Notices
+from insitu_tune.core.notices import logger as logger
 from insitu_tune.core.values import ENGINE_KNOBS, Settings, Workload
 from insitu_tune.runtime.channel import Timing
 from insitu_tune.runtime.cycle_log import CycleLog
@@ -15,8 +17,6 @@ from insitu_tune.runtime.history import Cycle
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.learning import Learner, Origin
 from insitu_tune.runtime.model import load_model
-from insitu_tune.runtime.notices import Notices
-from insitu_tune.runtime.notices import logger as logger
 from insitu_tune.runtime.oracle import Decision, Oracle
 from insitu_tune.runtime.resume import earlier_cycles
 from insitu_tune.runtime.savings import Savings

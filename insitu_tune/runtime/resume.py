@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from insitu_tune.core.errors import LogError
+from insitu_tune.core.notices import logger
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from insitu_tune.runtime.history import Cycle, cycles_of
-from insitu_tune.runtime.notices import logger
 
 _RESUMED_BYTES = 32 * 2**20  # about 60,000 cycles
 _REMEMBERED = 3000  # cycles of one hook that still count for a learner

@@ -14,8 +14,8 @@ from insitu_tune.advection import Ftle, Result
 from insitu_tune.core.atomic import write_text
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.notices import Notices
 from insitu_tune.files.output.results import own_part, write_result
-from insitu_tune.runtime.notices import Notices
 
 _MOST_GATHERED = 1_000_000  # points; a larger result is written in pieces
 _COLLECTION = """<?xml version="1.0"?>

@@ -1,4 +1,4 @@
-"""How the tuner tells of trouble without ending the run."""
+"""Warnings: how the package tells of trouble without ending the run."""
 
 import logging
 
