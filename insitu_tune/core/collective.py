@@ -25,7 +25,7 @@ def or_world(comm: Intracomm | None) -> Intracomm:
     except (ImportError, RuntimeError) as error:
         raise MissingExtraError(
             "no MPI library was found: load your cluster's MPI module, "
-            "or install insitu-tune[mpich] (in the checkout: pip install '.[mpich]')"
+            "or on a workstation run: pip install mpich"
         ) from error
     if MPI.Is_finalized() or not MPI.Is_initialized():  # MPI would abort at the first call
         raise InputError(
