@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,8 +22,18 @@ _TOTAL = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
 _TITLE_ROWS = 50
 
 
-def read_seeds(path: Path) -> NDArray[np.float64]:
-    """Return the seeds as an `(n, 3)` array, or `(n, 2)` if the file has no z."""
+def read_seeds(
+    path: Path, *, columns: str | Sequence[str | int] | None = None
+) -> NDArray[np.float64]:
+    """Return the seeds as an `(n, 3)` array, or `(n, 2)` if the file has no z.
+
+    Args:
+        columns: The columns of a text table that hold x, y and perhaps z, as in "a,b,c" or
+            `[2, 3, 4]`: names from the header, or positions that count from 1.
+    """
+    wanted = columns.split(",") if isinstance(columns, str) else [*map(str, columns or ())]
+    if columns is not None and len(wanted) not in (2, 3):
+        raise InputError(f"columns must be two or three names or positions, not {columns!r}")
     path = Path(path)
     try:
         with path.open("rb") as file:
@@ -41,13 +52,13 @@ def read_seeds(path: Path) -> NDArray[np.float64]:
     doubts: list[str] = []
     with naming(str(path)):
         if (seeds := json_seeds(text)) is None:
-            seeds = _table_seeds(text, doubts)
+            seeds = _table_seeds(text, wanted, doubts)
     for doubt in doubts:
         warn(f"{path}: {doubt}")
     return seeds
 
 
-def _table_seeds(text: str, doubts: list[str]) -> NDArray[np.float64]:
+def _table_seeds(text: str, wanted: list[str], doubts: list[str]) -> NDArray[np.float64]:
     lines = numbered_lines(text)
     table = split_table(plain_lines(lines), _merit)
     rows = [Row(row.line, _without_comment(row.cells)) for row in table.rows]
@@ -66,7 +77,14 @@ def _table_seeds(text: str, doubts: list[str]) -> NDArray[np.float64]:
     while len(rows) > 1 and _TOTAL.fullmatch(rows[-1].cells[0]):
         rows.pop()
     names = header_names(header.cells) if header else []
-    columns, width = find_columns(rows, names, titles, header in table.comments, doubts)
+    if wanted:
+        places = {str(n + 1): n for n in range(width)}
+        places |= {name: n for n, name in enumerate(names or titles)}
+        if unknown := [name for name in wanted if name not in places]:
+            raise InputError(f"it has no column {unknown[0]!r}")
+        columns = [places[name] for name in wanted]
+    else:
+        columns, width = find_columns(rows, names, titles, header in table.comments, doubts)
 
     def cell(row: Row, column: int) -> str:
         return row.cells[column] if column < len(row.cells) else ""

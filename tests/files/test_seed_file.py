@@ -269,3 +269,9 @@ def test_two_columns_and_one_row(tmp_path):
 def test_what_is_wrong_or_ambiguous_is_named(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         _read(tmp_path, text)
+
+
+@pytest.mark.parametrize("columns", ["c,b,a", [4, 3, 2]])
+def test_columns_by_name_or_position(tmp_path, columns):
+    (path := tmp_path / "a.csv").write_text("id,a,b,c\n1,2,3,4\n")
+    assert read_seeds(path, columns=columns).tolist() == [[4, 3, 2]]
