@@ -1,11 +1,15 @@
 """Files that a release wrote must always open. Fixtures are named KIND-FORMAT[-WHAT].SUFFIX."""
 
 import json
+import shutil
 
+import numpy as np
 import pytest
 
 from insitu_tune import Settings, Tuner, Workload
+from insitu_tune.advection import Block
 from insitu_tune.core import model_card
+from insitu_tune.hooks import AdvectionHook
 from insitu_tune.reports.report import write_report
 from insitu_tune.runtime import cycle_log, table
 from insitu_tune.runtime.history import cycles_of
@@ -13,6 +17,7 @@ from insitu_tune.runtime.model import load_model
 from insitu_tune.runtime.oracle import Oracle
 from insitu_tune.training import assess, corpus, verdict
 from tests.support.jobs import FIXTURES
+from tests.support.results import listed, read_vtk
 
 FORMATS = {
     "cycles": cycle_log.FORMAT,
@@ -83,3 +88,19 @@ def test_results_are_reported(path, tmp_path):
     names = [row["model"] for row in results.get("scores") or results["contenders"]]
     assert names
     assert all(name in out.read_text() for name in names)
+
+
+def test_a_restarted_hook_continues_a_series_that_a_release_began(tmp_path, caplog):
+    """Its three results are of the speeds 0, 1 and 2, in cycles 0, 10 and 20."""
+    shutil.copytree(FIXTURES / "series-1", tmp_path, dirs_exist_ok=True)
+    earlier = {path: path.read_bytes() for path in tmp_path.glob("ends/*")}
+    options = {"seeds": [[0.1, 0.5, 0.5]], "steps": 1, "step_size": 0.1, "model": None}
+    with AdvectionHook(output=tmp_path / "ends.pvd", strict=True, **options) as hook:
+        for speed in (3, 4):
+            hook(Block(np.full((2, 2, 2, 3), [speed, 0.0, 0.0])), 10 * speed, speed / 4)
+    series = listed(tmp_path / "ends.pvd")
+    assert list(series) == [0, 0.25, 0.5, 0.75, 1]
+    xs = [read_vtk(path).GetPoint(0)[0] for path in series.values()]
+    assert xs == pytest.approx([0.1, 0.2, 0.3, 0.4, 0.5])
+    assert {path: path.read_bytes() for path in list(series.values())[:3]} == earlier
+    assert not caplog.records
