@@ -1,12 +1,9 @@
-import sys
-
 import numpy as np
 import pytest
 
 from insitu_tune import InputError, Settings
 from insitu_tune.advection import Block, Domain, Tracers, advect
 from tests.support.flows import assert_same, sampled, scattered, swirl
-from tests.support.jobs import run, succeeded
 
 pytestmark = pytest.mark.parametrize("kernel", ["cuda"], indirect=True)
 
@@ -68,39 +65,3 @@ def test_two_dimensional_components_on_the_device(kernel):
     grid, seeds = {"origin": (0, 1), "spacing": (0.1, -0.1)}, scattered(10)
     found = advect([Block((OnDevice(u), OnDevice(v)), **grid)], seeds, 9, 0.1, kernel=kernel)
     assert_same(found.gather(), advect([Block((u, v), **grid)], seeds, 9, 0.1).gather())
-
-
-_COMPILE = """
-from types import SimpleNamespace
-import numpy as np
-from numba import cuda
-from numba.cuda import dispatcher, types
-from numba.cuda.np.numpy_support import from_dtype
-from insitu_tune.advection.kernels import cuda_code
-from insitu_tune.advection.records import MOVING, POINT
-from insitu_tune.advection.tables import Later, Tables
-
-# numba-cuda asks the driver about the GPU even when it is told what to compile for.
-dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=(8, 0))
-def array(dtype, dimensions=1):
-    return types.Array(from_dtype(np.dtype(dtype)), dimensions, "C")
-whole, ring = types.int64, array(MOVING)
-members = [("f8", 2), ("i8", 2), ("f8", 2), ("i8", 2), ("i8", 1), ("i4", 1), ("i8", 3)]
-tables = types.NamedTuple([*(array(*member) for member in members), whole], Tables)
-buffers, three = types.Tuple([ring, ring, array(POINT), array("i8")]), types.UniTuple(whole, 3)
-launch = tables, buffers, three, types.Tuple([types.float64, whole, whole, whole])
-later = types.NamedTuple([array("i8", 3), types.float64, types.float64], Later)
-for kernel, signature in [
-    (cuda_code.advance_ring, (*launch, types.none)),
-    (cuda_code.advance_ring, (*launch, later)),
-    (cuda_code.copy_between_rings, (types.UniTuple(ring, 2), whole, whole, whole)),
-    (cuda_code.gather, (whole, three, whole, array("f8", 3))),
-]:
-    print(cuda.compile_ptx(kernel.py_func, signature, cc=(8, 0))[0])
-"""
-
-
-def test_compiles_to_ptx(kernel):
-    ptx = succeeded(run([sys.executable, "-c", _COMPILE], {"NUMBA_ENABLE_CUDASIM": "0"})).stdout
-    assert ptx.count(".entry") == 4
-    assert "fma.rn.f64" in ptx

@@ -10,7 +10,12 @@ import numpy as np
 
 from insitu_tune.advection.device_array import device_address
 from insitu_tune.advection.kernels import Integration, Outcome
-from insitu_tune.advection.kernels.cuda_code import advance_ring, copy_between_rings, cuda
+from insitu_tune.advection.kernels.cuda_code import (
+    advance_ring,
+    advance_ring_in_time,
+    copy_between_rings,
+    cuda,
+)
 from insitu_tune.advection.kernels.cuda_memory import (
     choose_gpu,
     run_on_gpu,
@@ -85,7 +90,11 @@ class CudaKernel:
         places = self._head, count, self._head + self._count
         task = step_size, last_step, batch, every
         self._tallies.copy_to_device(np.zeros(4, np.int64))
-        run_on_gpu(advance_ring, count, self._tables, buffers, places, task, self._later)
+        work = count, self._tables, buffers, places, task
+        if self._later:
+            run_on_gpu(advance_ring_in_time, *work, self._later)
+        else:
+            run_on_gpu(advance_ring, *work)
         _, left, steps, recorded = self._tallies.copy_to_host().tolist()
         self._head = (self._head + count) % len(self._ring)
         self._count -= left

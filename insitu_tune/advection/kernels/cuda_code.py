@@ -13,7 +13,7 @@ with needs_extra("cuda", "the cuda kernel"):
     import numba_cuda  # noqa: F401  (without it, `numba.cuda` is an older stand-in)
     from numba import cuda
 
-__all__ = ["advance_ring", "copy_between_rings", "cuda", "gather"]
+__all__ = ["advance_ring", "advance_ring_in_time", "copy_between_rings", "cuda", "gather"]
 
 _on_gpu: Callable[[Callable[..., None]], Any] = cuda.jit
 
@@ -21,7 +21,12 @@ KEPT, LEFT, STEPS, RECORDED = range(4)  # the tallies of a launch
 
 
 @_on_gpu
-def advance_ring(t: Any, buffers: Any, places: Any, task: Any, later: Any) -> None:
+def advance_ring(t: Any, buffers: Any, places: Any, task: Any) -> None:
+    advance_ring_in_time(t, buffers, places, task, None)  # a launch cannot pass None
+
+
+@_on_gpu
+def advance_ring_in_time(t: Any, buffers: Any, places: Any, task: Any, later: Any) -> None:
     """Advance `count` particles from `head`, and compact those still active at `tail`."""
     ring, leavers, points, tallies = buffers
     head, count, tail = places
