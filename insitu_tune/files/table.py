@@ -1,7 +1,7 @@
 """Tables of text as people save them: any usual encoding, separator and number spelling."""
 
-import codecs
 import csv
+import math
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,12 +11,7 @@ from insitu_tune.core.errors import InputError, describe
 
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _SAMPLE_LINES = 200
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]  # the last fits any bytes
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 # A spreadsheet's error, such as #N/A or #DIV/0!, is a bad value and not a comment.
 _COMMENT = re.compile(r"\s*(?!#N/A|#[A-Z/0]+[!?])(#+|//|%+|```)")
@@ -77,21 +72,28 @@ def split_table(lines: list[Line], merit: Callable[[list[str]], float]) -> Table
 
 
 def read_text(path: Path) -> str:
-    """Read a text file in any usual encoding."""
+    """Read UTF-8, UTF-16 with its byte-order mark, or Windows-1252."""
+    from charset_normalizer import from_bytes
+
     try:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read {path}: {describe(error)}") from error
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and len(content) > 3 and content[:4].count(0) == 2:
-        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    text = text.rstrip("\0\x1a").replace("\ufeff", "").replace("\u200b", "")
+    # The library judges a sample as prose, which a table is not. A sample of one byte leaves
+    # the choice to the byte-order mark, and else to the first encoding that fits all the bytes.
+    matches = from_bytes(
+        content,
+        steps=1,
+        chunk_size=1,
+        threshold=math.inf,
+        cp_isolation=_ENCODINGS,
+        preemptive_behaviour=False,
+    )
+    text = str(matches[0]).rstrip("\0\x1a").replace("\ufeff", "").replace("\u200b", "")
     if "\0" in text:
-        raise InputError(f"{path} is not a table of text; save it as CSV")
+        raise InputError(
+            f"{path} is not a table of text, or is UTF-16 with no byte-order mark; save it as UTF-8"
+        )
     return text
 
 
