@@ -26,6 +26,26 @@ class Digest(NamedTuple):
     windows: Sequence[Window]
 
 
+class TimeUnits(NamedTuple):
+    """What a field's times mean. Each is "" where the file does not say.
+
+    Attributes:
+        unit: Of the times, the velocity and so the step size, such as "second".
+        since: The date at time 0, in `calendar`.
+        converted_from: The units of the times in the file, if those are others.
+        doubt: Why the times may be inexact.
+    """
+
+    unit: str = ""
+    since: str = ""
+    calendar: str = ""
+    converted_from: str = ""
+    doubt: str = ""
+
+
+_NO_TIME_UNITS = TimeUnits()
+
+
 class _Checksum:
     """Text that, unless it was given, is worked out from the digest when first asked for."""
 
@@ -53,6 +73,7 @@ class Field:
         levels: How many time steps the file has. `read` gives the chosen one.
         times: Their times, if the file states them.
         point_bytes: The size of one point's velocity.
+        speed_units: Of the velocity along the first axis, if the file states them.
         caveats: What was assumed for want of a statement in the file, or was left unconverted.
     """
 
@@ -65,6 +86,8 @@ class Field:
     times: tuple[float, ...] | None = None
     _: KW_ONLY
     point_bytes: int = 12
+    time_units: TimeUnits = _NO_TIME_UNITS
+    speed_units: str = ""
     caveats: Sequence[str] = ()
     digest: Digest | None = None
 

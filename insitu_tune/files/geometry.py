@@ -1,5 +1,6 @@
 """Recognise a rectilinear grid in points that are listed one by one."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,18 @@ from insitu_tune.core.errors import InputError
 
 GRIDS = "only uniform and rectilinear grids can be advected through"
 _STRAIGHTNESS = 1e-3  # of a cell: how far a structured grid's point may be off its lines
+
+
+def vtk_mesh_name(kind: str) -> str:
+    """Say in the field's words what a VTK type, such as "PUnstructuredGrid", holds."""
+    words = {
+        "unstructured|polydata": "an unstructured mesh",
+        "amr|hierarchical|hypertree": "a refined mesh (AMR)",
+        "structured": "a structured grid in pieces",
+        "multi|partitioned": "several data sets",
+    }
+    found = (text for part, text in words.items() if re.search(part, kind, re.IGNORECASE))
+    return f"{next(found, 'another kind of data')} ({kind or 'of no stated type'})"
 
 
 def centres(line: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -4,31 +4,17 @@ from __future__ import annotations
 
 import itertools
 import math
-import re
 from collections.abc import Sequence
-from textwrap import shorten
 from typing import TYPE_CHECKING, Any, NamedTuple
-
-import numpy as np
 
 from insitu_tune.advection.course import ROUNDING, Course, checked_time, steps_across
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.field import Field
-from insitu_tune.files.loading import LoadedField, load_field, open_field
+from insitu_tune.files.level_list import ALL_STEPS, Level, list_levels
+from insitu_tune.files.loading import LoadedField, load_field
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
-
-_NUMBER = re.compile(r"\d+(?:\.\d+)?")
-
-
-class Level(NamedTuple):
-    """One time step of a file, and its time if the file states it."""
-
-    source: str
-    step: int | None
-    time: float | None
 
 
 class Leg(NamedTuple):
@@ -49,7 +35,8 @@ class Route:
 
     Args:
         sources: As for `load_field`, in the order of time. Going backward, the last is first.
-        time: A time step's index, or the first and last of a range.
+        time: A time step's index, or the first and last of a range. Of several files, all
+            the time steps are taken unless it is an index.
         reading: The other arguments of `open_field`.
 
     Attributes:
@@ -80,8 +67,8 @@ class Route:
         self._reading, self._cut = reading, {"blocks": blocks, "period": period}
         course = Course.checked(1, step_size, None, direction, self.unsteady)
         self._signed_step = course.step_sizes[0]
-        if len(sources) > 1 and isinstance(time, tuple):
-            raise InputError("give either --until or a range of --time, not both")
+        if len(sources) > 1 and isinstance(time, tuple) and time != ALL_STEPS:
+            raise InputError("with --until, --time must be one index or all, not a range")
         if not self.unsteady and steps is None:
             raise InputError("give --steps")
         if not self.unsteady and interval is not None:
@@ -93,56 +80,42 @@ class Route:
 
     def start(self, comm: Intracomm) -> LoadedField:
         """Check every level, plan the legs, and load the first level. Collective."""
-        if not self.unsteady:
+        if self.unsteady:
+            loaded = self.load(self._first_level(comm), comm)
+        else:
             assert not isinstance(self._time, tuple)
             loaded = self.load(Level(self.sources[0], self._time, None), comm)
             self.start_time = loaded.times[self._time or 0] if loaded.times else None
-            return loaded
-        with together(comm):
-            levels = self._levels() if comm.rank == 0 else None
-        agreed = comm.bcast(levels)
-        self._check_order(agreed)
-        if len(self.sources) > 1 and (names := [v.source for v in agreed]) != list(self.sources):
+        if loaded.time_unit not in ("", "second"):
             self.remarks.append(
-                f"the levels are taken in this order: {shorten(' '.join(names), 200)}"
+                f"the step size and all times are in {loaded.time_unit}s, as the velocity is"
             )
-        first, *_ = agreed = agreed if self._signed_step > 0 else agreed[::-1]
-        self._plan(agreed)
-        self.start_time = first.time if self._interval is None else None
-        return self.load(first, comm)
+        return loaded
+
+    def _first_level(self, comm: Intracomm) -> Level:
+        time, spaced = self._time, self._interval is not None
+        steps = ALL_STEPS if time is None else time if isinstance(time, tuple) else (time, time)
+        with together(comm):
+            found = None if comm.rank else list_levels(self.sources, steps, self._reading, spaced)
+        ordered, self.remarks = comm.bcast(found)
+        levels: list[Level] = ordered if self._signed_step > 0 else ordered[::-1]
+        self._plan(levels)
+        self.start_time = None if spaced else levels[0].time
+        return levels[0]
 
     def load(self, level: Level, comm: Intracomm) -> LoadedField:
         """Collective."""
         how: dict[str, Any] = self._reading | self._cut
         return load_field(level.source, time=level.step, comm=comm, **how)
 
-    def _levels(self) -> list[Level]:
-        """In the order of time."""
-        if isinstance(self._time, tuple):
-            return self._range(self.sources[0], *self._time)
-        levels, first = [], None
-        for source in _in_order(self.sources):
-            field = open_field(source, time=self._time, **self._reading)
-            first = first or field
-            if not _same_grid(field, first):
-                raise InputError(f"{source} is not on the grid of {self.sources[0]}")
-            time = field.times[self._time or 0] if field.times else None
-            levels.append(Level(source, self._time, time))
-        return levels
-
-    def _range(self, source: str, first: int, last: int) -> list[Level]:
-        field, _ = (open_field(source, time=index, **self._reading) for index in (first, last))
-        indices = range(first % field.levels, last % field.levels + 1)
-        if len(indices) < 2:
-            raise InputError(
-                f"{source}: a range of --time needs two time steps or more, the earlier one first; "
-                f"of the file's {field.levels}, this takes {len(indices)}"
-            )
-        return [Level(source, n, field.times[n] if field.times else None) for n in indices]
-
     def _plan(self, levels: Sequence[Level]) -> None:
         step, asked = self._signed_step, (self.steps or math.inf) * abs(self.step_size)
         gaps = self._gaps(levels, asked)
+        if abs(step) > min(gaps) * (1 + 1e-6):
+            self.remarks.append(
+                f"warning: the step size, {abs(step):g}, is longer than the {min(gaps):g} between "
+                "two levels, so such a gap is crossed in one step; are both in one unit of time?"
+            )
         for level, gap, passed in zip(
             levels[1:], gaps, itertools.accumulate([0, *gaps]), strict=False
         ):
@@ -166,34 +139,3 @@ class Route:
                 )
             return [asked / (len(levels) - 1)] * (len(levels) - 1)
         return [abs(b - a) for a, b in itertools.pairwise(times)]
-
-    def _check_order(self, levels: Sequence[Level]) -> None:
-        for a, b in itertools.pairwise(levels):
-            if a.time is None or b.time is None or (a.time == b.time and self._interval):
-                continue
-            if not 0 < b.time - a.time < math.inf:
-                raise InputError(
-                    f"the levels must be in the order of time, but {a.source} at {a.time:g} is "
-                    f"followed by {b.source} at {b.time:g}"
-                    + "; give --interval to set those times aside"
-                    * (a.time == b.time)
-                )
-
-
-def _in_order(sources: Sequence[str]) -> list[str]:
-    """Undo what a shell does to `g0.vti --until g*.vti`: it repeats g0, and puts g10 before g2."""
-    first, *rest = sources
-    if len(rest) < 2 or len({_NUMBER.sub("0", source) for source in sources}) > 1:
-        return list(sources)
-    if rest == sorted(rest) or rest == sorted(rest, key=lambda name: re.sub(r"[\W_]", "", name)):
-        rest.sort(key=lambda name: [float(number) for number in _NUMBER.findall(name)])
-    if first in rest[1:-1]:
-        raise InputError(f"{first} is the first level, but --until also lists it among later ones")
-    return rest if rest[0] == first else [first, *rest]
-
-
-def _same_grid(first: Field, second: Field) -> bool:
-    return first.shape == second.shape and all(
-        np.allclose(a, b, rtol=0, atol=1e-3 * np.abs(np.diff(a)).min() if len(a) > 1 else 0)
-        for a, b in zip(first.coords, second.coords, strict=True)
-    )

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial, reduce
-from operator import xor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection import Block, Domain, Seeds
@@ -23,12 +23,15 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import warn
 from insitu_tune.core.values import as_seeding
 from insitu_tune.files import analytic
-from insitu_tune.files.field import Corner, Field, Window, bounded, lengths, within
+from insitu_tune.files.field import Corner, Field, Window, within
 from insitu_tune.files.formats import open_file
 from insitu_tune.files.request import Request, naming
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
+
+
+_BYTES_AN_OWN_BLOCK, _BYTES_ANY_BLOCK = 6_000, 100  # at the least, while a domain is set up
 
 
 class _Unpacked(NamedTuple):
@@ -43,11 +46,18 @@ class _Unpacked(NamedTuple):
 class LoadedField(_Unpacked):
     """A field that is ready to advect through. `blocks` are this rank's.
 
-    It unpacks to six items; `levels` and `times`, as in `Field`, are attributes only.
+    It unpacks to six items. The others are attributes only.
+
+    Attributes:
+        levels: How many time steps the file has.
+        times: Their times, if the file states them.
+        time_unit: Of those, of the velocity and so of the step size; "" if the file names none.
+        time_origin: The date at time 0, as the file writes it, or "".
     """
 
     levels: int = 1
     times: tuple[float, ...] | None = None
+    time_unit = time_origin = ""
 
     def seeds(self, count: int, seeding: str = "whole", seed: int = 0) -> Seeds:
         """Scatter seeds over the whole field, or over its region. Collective."""
@@ -86,10 +96,11 @@ def load_field(
     with together(comm):
         checked_periods(period)
         field = _open(str(source), Request(array, time, axes, origin, spacing, sharers))
-        windows = own_windows(field.shape, blocks, comm.rank, comm.size)
-        points = sum(math.prod(lengths(bounded(window, field.shape))) for window in windows)
-    check_all_fit(comm, points * field.point_bytes, f"the blocks of {source}")
+        counts = _block_counts(field.shape, blocks, comm.size)
+    needed = _bytes_needed(field, counts, comm.rank, comm.size)
+    check_all_fit(comm, needed, f"the blocks of {source}")
     with together(comm):
+        windows = own_windows(field.shape, counts, comm.rank, comm.size)
         own = [
             Block(
                 field.read(window), coords=[c[w] for c, w in zip(field.coords, window, strict=True)]
@@ -97,13 +108,15 @@ def load_field(
             for window in windows
         ]
         with naming(str(source)):
-            share = reduce(xor, map(partial(_share, field), windows, own), 0)
-    checksum = f"{comm.allreduce(share, xor):08x}" if field.digest else field.checksum
-    for caveat in field.caveats if comm.rank == 0 else ():
+            share = reduce(operator.xor, map(partial(_share, field), windows, own), 0)
+    checksum = f"{comm.allreduce(share, operator.xor):08x}" if field.digest else field.checksum
+    doubts = [field.time_units.doubt] * (field.levels > 1)
+    for caveat in filter(None, [*field.caveats, *doubts]) if comm.rank == 0 else ():
         _warn_once(f"{source}: {caveat}")
     domain = Domain(own, comm=comm, period=period)
     loaded = LoadedField(field.name, field.shape, own, domain, field.region, checksum)
     loaded.levels, loaded.times = field.levels, field.times
+    loaded.time_unit, loaded.time_origin = field.time_units.unit, field.time_units.since
     return loaded
 
 
@@ -132,7 +145,7 @@ def _open(source: str, request: Request) -> Field:
             request.level()
         return analytic.built_in_field(name, int(size) if colon else analytic.DEFAULT_SIZE)
     with naming(source):
-        if not Path(source).is_file():
+        if not Path(source).exists():
             raise InputError(f"no such file, and no built-in field ({', '.join(analytic.NAMES)})")
         field = open_file(Path(source), request)
 
@@ -162,17 +175,38 @@ def own_windows(
     shape: Sequence[int], blocks: Sequence[int] | None, rank: int, ranks: int
 ) -> list[tuple[slice, ...]]:
     """Cut a grid into blocks that share their faces, and return those of `rank`."""
-    cells = [max(points - 1, 1) for points in shape]
-    counts = tile_counts(shape, ranks) if blocks is None else [*blocks, 1][:3]
-    if len(counts) != 3 or any(not 1 <= n <= most for n, most in zip(counts, cells, strict=True)):
+    counts = _block_counts(shape, blocks, ranks)
+    cuts = [
+        [slice(n * cells // count, (n + 1) * cells // count + 1) for n in range(count)]
+        for cells, count in zip(_cells(shape), counts, strict=True)
+    ]
+    places = np.unravel_index(np.array(_own_blocks(counts, rank, ranks), np.int64), counts)
+    return [(cuts[0][i], cuts[1][j], cuts[2][k]) for i, j, k in zip(*places, strict=True)]
+
+
+def _cells(shape: Sequence[int]) -> list[int]:
+    return [max(points - 1, 1) for points in shape]
+
+
+def _block_counts(shape: Sequence[int], blocks: Sequence[int] | None, ranks: int) -> list[int]:
+    counts = [*tile_counts(shape, ranks)] if blocks is None else [*blocks, 1][:3]
+    pairs = zip(counts, _cells(shape), strict=False)
+    if len(counts) != 3 or any(not 1 <= count <= most for count, most in pairs):
         raise InputError(
             f"a grid of {'x'.join(map(str, shape))} points cannot be cut into "
             f"{'x'.join(map(str, counts))} blocks"
         )
-    cuts = [
-        [slice(n * length // count, (n + 1) * length // count + 1) for n in range(count)]
-        for length, count in zip(cells, counts, strict=True)
-    ]
+    return [operator.index(count) for count in counts]
+
+
+def _own_blocks(counts: Sequence[int], rank: int, ranks: int) -> range:
     total = math.prod(counts)
-    first, stop = -(-rank * total // ranks), -(-(rank + 1) * total // ranks)
-    return list(itertools.islice(itertools.product(*cuts), first, stop))
+    return range(-(-rank * total // ranks), -(-(rank + 1) * total // ranks))
+
+
+def _bytes_needed(field: Field, counts: Sequence[int], rank: int, ranks: int) -> int:
+    """Estimate a rank's share without listing its blocks, of which there may be billions."""
+    total, own = math.prod(counts), len(_own_blocks(counts, rank, ranks))
+    points = math.prod(n + count - 1 for n, count in zip(field.shape, counts, strict=True))
+    values = own * points * field.point_bytes // total
+    return values + own * _BYTES_AN_OWN_BLOCK + total * _BYTES_ANY_BLOCK

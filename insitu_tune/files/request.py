@@ -43,8 +43,10 @@ class Request(NamedTuple):
         span = f", at times {times[0]:.10g} to {times[-1]:.10g}" if times else ""
         wrong = "" if self.time is None else f", not {self.time!r}"
         raise InputError(
-            f"it has {levels} time steps{span}; choose one by its index, "
+            f"it has {levels} time steps{span}; for a frozen field, choose one by its index, "
             f"from --time 0 to --time {levels - 1}{wrong}"
+            + " (or, in advect and ftle, --time all to travel through them)"
+            * (self.time is None)
         )
 
 

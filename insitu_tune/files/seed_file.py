@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.core.errors import InputError, describe
+from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import warn
-from insitu_tune.files.arrays.numpy_file import NUMPY_MARKS
 from insitu_tune.files.request import naming
 from insitu_tune.files.seeds.seed_arrays import json_seeds, numpy_seeds
 from insitu_tune.files.seeds.seed_columns import find_columns, header_names
 from insitu_tune.files.seeds.seed_notation import plain_lines
+from insitu_tune.files.signatures import Format, identify
 from insitu_tune.files.table import Numbers, Row, is_number, numbered_lines, read_text, split_table
 
 _MISSING = re.compile(r"n/?a|null|none|missing|[-?*.\u2026\u22ee]+|#.*", re.IGNORECASE)
@@ -35,19 +35,14 @@ def read_seeds(
     if columns is not None and len(wanted) not in (2, 3):
         raise InputError(f"columns must be two or three names or positions, not {columns!r}")
     path = Path(path)
-    try:
-        with path.open("rb") as file:
-            start = file.read(512) if path.is_file() else b""  # a pipe can be read only once
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {describe(error)}") from error
-    if start.startswith(NUMPY_MARKS) and (start[:2] != b"PK" or b".npy" in start):
-        with naming(str(path)):
+    with naming(str(path)):
+        kind = identify(path) if path.is_file() else None
+        if kind in (Format.NPY, Format.NPZ):
             return numpy_seeds(path)
-    if (legacy := start.lower().startswith(b"# vtk datafile")) or b"<VTKFile" in start:
-        from insitu_tune.files.vtk_readers import read_points
+        if kind in (Format.LEGACY_VTK, Format.XML_VTK):
+            from insitu_tune.files.vtk_readers import read_points
 
-        with naming(str(path)):
-            return read_points(path, legacy)
+            return read_points(path, kind == Format.LEGACY_VTK)
     text = read_text(path)
     doubts: list[str] = []
     with naming(str(path)):

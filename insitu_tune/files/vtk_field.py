@@ -1,7 +1,7 @@
 """Uniform and rectilinear fields from VTK files, and from series of them."""
 
 import math
-from codecs import BOM_UTF8
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,9 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 from insitu_tune.files.digests import crc_share, sampled_digest
 from insitu_tune.files.field import Digest, Field, Window, bounded, within
-from insitu_tune.files.geometry import GRIDS, centres
+from insitu_tune.files.geometry import GRIDS, centres, vtk_mesh_name
 from insitu_tune.files.request import Request, naming
-from insitu_tune.files.vectors import choose_arrays
+from insitu_tune.files.vectors import choose_arrays, component_order
 from insitu_tune.files.vtk_outline import extent, numbers, read_outline
 from insitu_tune.files.vtk_readers import (
     XML_GRIDS,
@@ -26,31 +26,29 @@ from insitu_tune.files.vtk_readers import (
     xml_reader,
     xml_time,
 )
-from insitu_tune.files.vtk_sources import GHOSTS, Pieces, Whole, value_shape
+from insitu_tune.files.vtk_sources import GHOSTS, Pieces, Source, Whole, value_shape
 
+_Opener = Callable[[Path, Request], Field]
 _HIDDEN = (2, 32)  # the bits of the ghost array that blank a point, and a cell
 _SLAB_POINTS = 1 << 22  # read at once for a checksum
 
 
-def read_vtk_field(path: Path, array: str | None = None) -> Field:
-    """Open a VTK file. Cell vectors are taken at the cells' centres."""
-    return open_vtk(path, Request(array))
-
-
-def open_vtk(path: Path, request: Request, in_series: bool = False) -> Field:
+def open_legacy(path: Path, request: Request) -> Field:
     request.refuse_grid_flags()
-    with path.open("rb") as file:
-        start = file.read(4096)
-    if start.removeprefix(BOM_UTF8).lstrip().lower().startswith(b"# vtk"):
-        request.level()
-        check_fits(path.stat().st_size, "reading all of a legacy VTK file", request.sharers)
-        data = read_legacy(path)
-        return _Vectors(Whole(data), request).field(path.stem, legacy_time(data))
-    outline = read_outline(path)
-    if outline.tag == "Collection" and not in_series:
-        return _series(path, outline, request)
     request.level()
-    vectors = _Vectors(_xml_source(path, outline, request.sharers), request)
+    check_fits(path.stat().st_size, "reading all of a legacy VTK file", request.sharers)
+    data = read_legacy(path)
+    return Vectors(Whole(data), request).field(path.stem, legacy_time(data))
+
+
+def open_xml(path: Path, request: Request, open_member: _Opener | None) -> Field:
+    """`open_member` opens the files that a series lists; it is None inside a series."""
+    request.refuse_grid_flags()
+    outline = read_outline(path)
+    if outline.tag == "Collection" and open_member:
+        return _series(path, outline, request, open_member)
+    request.level()
+    vectors = Vectors(_xml_source(path, outline, request.sharers), request)
     field = vectors.field(path.stem, xml_time(path, outline))
     if outline.tag.startswith("P"):
         return replace(field, checksum="", digest=sampled_digest(field.coords))
@@ -63,10 +61,10 @@ def open_vtk(path: Path, request: Request, in_series: bool = False) -> Field:
 def _xml_source(path: Path, outline: Element, sharers: int) -> Whole | Pieces:
     if outline.tag in ("PImageData", "PRectilinearGrid"):
         return Pieces(path, outline)
-    if outline.tag in ("PStructuredGrid", "vtkMultiBlockDataSet", "vtkPartitionedDataSet"):
-        raise InputError(f"it holds a VTK {outline.tag}; save its pieces as .pvti or .pvtr")
     if outline.tag not in XML_GRIDS:
-        raise InputError(f"it holds a VTK {outline.tag}; {GRIDS}")
+        raise InputError(
+            f"it holds {vtk_mesh_name(outline.tag)}; {GRIDS}, as one file, .pvti or .pvtr"
+        )
     # Text cannot be entered in the middle, and only all of its points show a grid straight.
     text = any(array.get("format") == "ascii" for array in outline.iterfind("Piece/*/*"))
     if text or outline.tag == "StructuredGrid" or "TimeValues" in outline.attrib:
@@ -88,7 +86,7 @@ def _xml_source(path: Path, outline: Element, sharers: int) -> Whole | Pieces:
     return pieces
 
 
-def _series(path: Path, outline: Element, request: Request) -> Field:
+def _series(path: Path, outline: Element, request: Request, open_member: _Opener) -> Field:
     steps: dict[float, list[str]] = {}
     entries = outline.findall("DataSet")
     for entry in entries:
@@ -102,7 +100,7 @@ def _series(path: Path, outline: Element, request: Request) -> Field:
             f"it has {len(others) + 1} parts at time {time:g}; list one .pvti or .pvtr a time step"
         )
     with naming(name):
-        field = open_vtk(path.parent / name, request._replace(time=None), in_series=True)
+        field = open_member(path.parent / name, request._replace(time=None))
 
     def read(window: Window) -> NDArray[Any]:
         with naming(name):
@@ -115,14 +113,15 @@ def _series(path: Path, outline: Element, request: Request) -> Field:
         levels=len(times),
         times=times if any(entry.get("timestep") for entry in entries) else None,
         point_bytes=field.point_bytes,
+        caveats=field.caveats,
         digest=sampled_digest(field.coords),
     )
 
 
-class _Vectors:
+class Vectors:
     """A grid's velocity, with its axes in the order x, y, z."""
 
-    def __init__(self, source: Whole | Pieces, request: Request) -> None:
+    def __init__(self, source: Source, request: Request) -> None:
         self._source = source
         on_points, on_cells = source.arrays
         arrays = on_cells | on_points
@@ -137,6 +136,8 @@ class _Vectors:
         self._stored = np.result_type(*(arrays[name].dtype for name in self._names))
         self._dtype = np.dtype(np.float32 if self._stored == np.float32 else np.float64)
         self._width = sum(widths[name] for name in self._names)
+        labels = arrays[self._names[0]].labels if len(self._names) == 1 else ()
+        self._order = component_order(labels)
         self._marked = [cells for cells in (False, True) if GHOSTS in source.arrays[cells]]
 
     def field(self, name: str, time: float | None) -> Field:
@@ -162,6 +163,8 @@ class _Vectors:
         values = self._source.values(self._names, self._on_cells, own)
         # A copy of the window lets a whole file's array go.
         values = values.astype(self._dtype, copy=isinstance(self._source, Whole))
+        if self._order:
+            values = values[..., self._order]
         for cells in self._marked if values.size else ():
             values[self._blanked(cells, own)] = np.nan
         return values.transpose(*np.argsort(self._frame), 3)
@@ -197,6 +200,6 @@ class _Vectors:
         """The checksum is the CRC-32 of the array as the file has it."""
         own = tuple(window[axis] for axis in self._frame)
         stored = velocity.transpose(*self._frame, 3)
-        if self._marked or self._stored != self._dtype:
+        if self._marked or self._order or self._stored != self._dtype:
             stored = self._source.values(self._names, self._on_cells, own)
         return crc_share(stored.transpose(2, 1, 0, 3), own[::-1], self._shape[::-1])

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.extras import needs_extra
 from insitu_tune.core.memory import check_fits
-from insitu_tune.files.geometry import GRIDS
+from insitu_tune.files.geometry import GRIDS, vtk_mesh_name
 from insitu_tune.files.request import DAMAGED
 from insitu_tune.files.vtk_grid import as_numpy
 from insitu_tune.files.vtk_outline import numbers, read_outline
@@ -86,7 +86,7 @@ def read_legacy(path: Path) -> Any:
         header = _legacy_header(content)
         word = header[2].decode()
         if not (kind := _LEGACY_GRIDS.get(word.lower())):
-            raise InputError(f"it holds a VTK {word}; {GRIDS}")
+            raise InputError(f"it holds {vtk_mesh_name(word)}; {GRIDS}")
         if not re.search(rb"(?i)(point|cell)_data", content):
             raise InputError(
                 "it has no vectors, nor any other point or cell data; is it truncated?"

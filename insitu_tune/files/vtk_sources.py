@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -28,18 +28,32 @@ _DUPLICATE = 1  # the bit of that array for a point or cell that another piece o
 class Array(NamedTuple):
     width: int
     dtype: np.dtype[Any]
+    labels: Sequence[str] = ()  # of its components
 
 
 def value_shape(shape: Sequence[int], on_cells: bool) -> tuple[int, ...]:
     return tuple(max(points - on_cells, 1) for points in shape)
 
 
-class Whole:
-    """A data set in memory. Windows and values are indexed `[i, j, k]`, as VTK names them.
+class Source(Protocol):
+    """A grid's arrays. Windows and values are indexed `[i, j, k]`, as VTK names them.
 
     Attributes:
         arrays: Those on the points, and those on the cells.
     """
+
+    shape: tuple[int, ...]
+    arrays: list[dict[str, Array]]
+
+    def coordinates(self) -> tuple[list[NDArray[np.float64]], list[int]]:
+        """Return the points along i, j and k, and which of x, y and z each of those runs along."""
+
+    def values(self, names: Sequence[str], on_cells: bool, window: Window) -> NDArray[Any]:
+        """Return the arrays side by side, along a last axis."""
+
+
+class Whole:
+    """A `Source` in memory."""
 
     def __init__(self, data: Any) -> None:
         self.shape = grid_shape(data)
@@ -48,8 +62,7 @@ class Whole:
         self._stored = numeric_arrays(data.GetPointData()), numeric_arrays(data.GetCellData())
         self._data = data
         self.arrays = [
-            {name: Array(a.GetNumberOfComponents(), as_numpy(a).dtype) for name, a in each.items()}
-            for each in self._stored
+            {name: _described(array) for name, array in each.items()} for each in self._stored
         ]
 
     def coordinates(self) -> tuple[list[NDArray[np.float64]], list[int]]:
@@ -57,7 +70,6 @@ class Whole:
         return coordinates(self._data)
 
     def values(self, names: Sequence[str], on_cells: bool, window: Window) -> NDArray[Any]:
-        """Return the arrays side by side, along a last axis."""
         shape, parts = value_shape(self.shape, on_cells), []
         for name in names:
             array = self._stored[on_cells].get(name)
@@ -74,7 +86,7 @@ class _Piece(NamedTuple):
 
 
 class Pieces:
-    """A .vti or .vtr file, or a .pvti or .pvtr and its pieces, with the interface of `Whole`."""
+    """A `Source` in a .vti or .vtr file, or in a .pvti or .pvtr and its pieces."""
 
     def __init__(self, path: Path, outline: Element) -> None:
         self._path, self._outline = path, outline
@@ -91,15 +103,7 @@ class Pieces:
         check_fits(16 * sum(self.shape), "its coordinates")
         if self._kind == "RectilinearGrid":
             return [self._line(axis) for axis in range(3)], [0, 1, 2]
-        from vtkmodules.vtkCommonDataModel import vtkImageData
-
-        image, outline = vtkImageData(), self._outline
-        with complaints_raised():
-            image.SetExtent(self._extent)
-            image.SetOrigin(numbers(outline, "Origin", 3, "0 0 0"))
-            image.SetSpacing(numbers(outline, "Spacing", 3, "1 1 1"))
-            image.SetDirectionMatrix(numbers(outline, "Direction", 9, "1 0 0 0 1 0 0 0 1"))
-        return coordinates(image)
+        return image_coordinates(self._outline)
 
     def values(self, names: Sequence[str], on_cells: bool, window: Window) -> NDArray[Any]:
         """Of the pieces that own a value, the first gives it, however the windows are cut."""
@@ -217,10 +221,30 @@ class Pieces:
         return line
 
 
+def image_coordinates(outline: Element) -> tuple[list[NDArray[np.float64]], list[int]]:
+    """As `Source.coordinates`, from the attributes of image data."""
+    from vtkmodules.vtkCommonDataModel import vtkImageData
+
+    image = vtkImageData()
+    with complaints_raised():
+        image.SetExtent(extent(outline, "WholeExtent"))
+        image.SetOrigin(numbers(outline, "Origin", 3, "0 0 0"))
+        image.SetSpacing(numbers(outline, "Spacing", 3, "1 1 1"))
+        image.SetDirectionMatrix(numbers(outline, "Direction", 9, "1 0 0 0 1 0 0 0 1"))
+    return coordinates(image)
+
+
+def _described(array: Any) -> Array:
+    width = array.GetNumberOfComponents()
+    labels = [str(array.GetComponentName(n) or "") for n in range(min(width, 3))]
+    return Array(width, as_numpy(array).dtype, labels)
+
+
 def _declared(outline: Element, kind: str) -> dict[str, Array]:
     arrays = {}
     for element in outline.findall(f"P{kind}/*") or outline.findall(f"Piece[1]/{kind}/*"):
         if re.fullmatch(r"U?Int(8|16|32|64)|Float(32|64)", stated := element.get("type", "")):
             (width,) = numbers(element, "NumberOfComponents", 1, "1")
-            arrays[element.get("Name", "")] = Array(int(width), np.dtype(stated.lower()))
+            labels = [element.get(f"ComponentName{n}", "") for n in range(min(int(width), 3))]
+            arrays[element.get("Name", "")] = Array(int(width), np.dtype(stated.lower()), labels)
     return arrays

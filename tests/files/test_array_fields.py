@@ -10,7 +10,7 @@ import pytest
 
 from insitu_tune import InputError
 from insitu_tune.advection import advect
-from insitu_tune.files.arrays import array_field
+from insitu_tune.files.arrays import array_reader
 from insitu_tune.files.loading import load_field, open_field
 from tests.files.writers import (
     EVERYTHING,
@@ -49,7 +49,7 @@ def offered(flag, *arguments, **options):
 @pytest.mark.parametrize("order", ["xyzc", "czyx", "zyxc", "cxyz", "ycxz"])
 @pytest.mark.parametrize(("dtype", "layout"), [("<f4", "C"), (">f8", "F"), (">i2", "C")])
 def test_a_bare_array_in_any_order(tmp_path, monkeypatch, order, dtype, layout):
-    monkeypatch.setattr(array_field, "_SLAB_POINTS", 70)
+    monkeypatch.setattr(array_reader, "_SLAB_POINTS", 70)
     values = (100 * VELOCITY).astype(dtype)
     np.save(tmp_path / "a.npy", np.einsum(f"xyzc->{order}", values).copy(layout))
     field = open_field(str(tmp_path / "a.npy"), axes=order, origin=(1, 2, 3), spacing=(2, -1, 0.5))
@@ -62,7 +62,7 @@ def test_a_bare_array_in_any_order(tmp_path, monkeypatch, order, dtype, layout):
 
 def test_what_is_ambiguous_is_offered_as_flags(save):
     path = save(**components(VELOCITY), **{"mean flow": VELOCITY, "p": VELOCITY[..., 0].T})
-    assert offered("--array", path) == ["mean flow", "u,v,w"]
+    assert offered("--array", path) == ["u,v,w", "mean flow"]
     assert offered("--axes", path, "u,v,w") == ["zyx", "xyz", "tyx", "txy"]
     assert offered("--axes", path, "mean flow") == ["zyxc", "xyzc", "tyxc", "txyc"]
     assert_holds(open_field(path, axes="xyzc"), COUNTED, VELOCITY)
@@ -227,7 +227,7 @@ def test_netcdf_time_steps(tmp_path, form):
     field = open_field(path, time=-2)
     assert_holds(field, COORDS, 2 * VELOCITY)
     assert (field.levels, field.times, field.caveats) == (3, (0, 21_600, 43_200), [])
-    assert offered("--time", path) == ["0", "2"]
+    assert offered("--time", path) == ["0", "2", "all"]
 
 
 @pytest.mark.parametrize("form", CLASSIC)
@@ -276,7 +276,7 @@ def test_netcdf_axes_are_known_by_their_attributes_or_asked_for(tmp_path):
     flow = {"ocean/flow": ("a b c n", VELOCITY, {"units": "m s-1"})}
     field = open_field(write_netcdf(tmp_path / "a.nc", lines | flow))
     assert_holds(field, COORDS, VELOCITY)
-    assert re.search("x is in degrees_east but flow in m s-1; z grows downward", field.caveats[0])
+    assert re.search("z grows downward.*x is in degrees_east but flow in m s-1", str(field.caveats))
     path = write_netcdf(tmp_path / "b.nc", lines | flow | {"c": ("c", COORDS[2])})
     assert sorted(offered("--axes", path)) == ["xytc", "xyzc"]
 
@@ -295,9 +295,10 @@ def test_netcdf_grids_that_are_staggered_or_curvilinear(tmp_path):
             "XLAT": ("south_north west_east", lat, {"units": "degree_north"}),
         },
     )
-    with pytest.raises(InputError, match=r"XLONG makes its grid curvilinear.*--spacing"):
+    with pytest.raises(InputError, match=r"XLONG makes its grid curvilinear[^-]*$"):
         open_field(path)
     field = open_field(path, spacing=(30, 30))
+    assert "although XLONG makes its grid curvilinear" in field.caveats[0]
     assert [line[-1] for line in field.coords] == [120, 90, 0]
     np.testing.assert_array_equal(field.read(EVERYTHING)[:, 0, 0, 0], np.arange(5) + 0.5)
 

@@ -1,42 +1,78 @@
 """Which variables of an HDF5, NetCDF or numpy file hold the velocity."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from insitu_tune.core.errors import InputError
+from insitu_tune.files.arrays.other_meshes import refuse_connectivity, refuse_unstructured
 from insitu_tune.files.arrays.roles import role_of_name
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.request import Request, listing, offer
-from insitu_tune.files.vectors import VELOCITY_NAME, component_sets
+from insitu_tune.files.vectors import VELOCITY_NAME, component_sets, refuse_curved_axes
+
+_OF_THE_GRID = r"(?i).*(mask(?!ed)|mapfac).*|(.*_)?x?(lon|lat|long)(gitude|itude)?(_.*)?|[xy]_[uv]"
+_VERTICAL = r"(up|down)ward_.*(velocity|wind)|lagrangian_tendency_of_air_pressure"
 
 
 def choose_variables(variables: Mapping[str, Variable], request: Request) -> list[Variable]:
     """Return one vector, or one scalar a component."""
     grids = [variable for variable in variables.values() if len(variable.shape) >= 2]
-    arrays = f"its arrays: {listing([v.label for v in grids or variables.values()])}"
+    ranked = sorted(grids or variables.values(), key=lambda variable: _doubt([variable]))
+    arrays = f"its arrays: {listing([variable.label for variable in ranked])}"
     if (wanted := request.array) is not None:
         names = [wanted] if wanted.lstrip("/") in variables else wanted.split(",")
         names = [name if name in variables else name.strip().lstrip("/") for name in names]
         if missing := [name for name in names if name not in variables]:
+            refuse_unstructured(ranked[:1], variables.values())
             raise InputError(f"there is no array {missing[0]!r}; {arrays}")
         chosen = [variables[name] for name in names]
+        refuse_unstructured(chosen, variables.values())
         if len(chosen) > 3 or not (len(chosen) > 1 or _may_be_vector(chosen[0])):
             raise InputError(f"{wanted!r} is not a vector of 2 or 3 components; {arrays}")
         return chosen
-    fields = [v for v in grids if role_of_name(_component_name(v)) not in ("x", "y", "z")]
-    sets = _families(fields)
-    # What has the shape of a component is a scalar. But u0, u1 may be a vector's time steps.
-    scalars = {v.shape for each in sets for v in each if not v.leaf[-1].isdigit()}
-    vectors = [[v] for v in fields if _may_be_vector(v) and v.shape not in scalars]
-    choices = vectors + sets
-    if request.axes is not None:
-        choices = (vectors if "c" in request.axes.lower() else sets) or choices
+    choices = sorted(_vectors(grids, request.axes), key=_doubt)
+    refuse_unstructured(choices[0] if choices else [*variables.values()], variables.values())
     if not choices:
+        refuse_connectivity(variables.values())
+        refuse_curved_axes([variable.leaf for variable in variables.values()], "arrays")
         raise InputError(f"it has no vectors (name scalar components as --array u,v,w); {arrays}")
     if len(choices) > 1:
         flags = offer("--array", [",".join(v.name for v in each) for each in choices])
         raise InputError(f"it has several vectors; choose with {flags}")
     return choices[0]
+
+
+def _vectors(grids: Sequence[Variable], axes: str | None) -> list[list[Variable]]:
+    coordinates = {name for v in grids for name in v.text("coordinates").split()}
+    fields = [
+        v
+        for v in grids
+        if role_of_name(_component_name(v)) not in ("x", "y", "z")
+        and v.leaf not in coordinates
+        and not re.fullmatch(_OF_THE_GRID, v.leaf)
+    ]
+    sets = _families(fields)
+    sets += [each for each in _standard_families(fields) if each[:2] not in [s[:2] for s in sets]]
+    # What has the shape of a component is a scalar. But u0, u1 may be a vector's time steps.
+    scalars = {v.shape for each in sets for v in each if not v.leaf[-1].isdigit()}
+    vectors = [[v] for v in fields if _may_be_vector(v) and v.shape not in scalars]
+    if axes is None:
+        return vectors + sets
+    return (vectors if "c" in axes.lower() else sets) or vectors + sets
+
+
+def _doubt(parts: Sequence[Variable]) -> tuple[bool, bool, int]:
+    """Velocities go first: by their name, then by their units, then those with more axes."""
+    first, units = parts[0], parts[0].text("units")
+    named = VELOCITY_NAME.fullmatch(first.leaf) or re.search(
+        "velocity|_wind$", first.text("standard_name")
+    )
+    if units:
+        from insitu_tune.files.arrays import cf
+
+    speed = bool(units) and cf.is_kind(units, "[velocity]")
+    return not named, not speed, -len(first.shape) * bool(named or speed)
 
 
 def _component_name(variable: Variable) -> str:
@@ -60,8 +96,34 @@ def _families(variables: Sequence[Variable]) -> list[list[Variable]]:
     for v in variables:
         twin = v.leaf != v.leaf.lower() and v.group + v.leaf.lower() in names  # U beside u
         groups[v.group, len(v.shape), twin][_component_name(v)] = v
-    return [
+    sets = [
         [members[leaf] for leaf in family]
         for members in groups.values()
         for family in component_sets(list(members), 2)
     ]
+    return [_with_vertical(each, variables) if "ward" in each[0].leaf else each for each in sets]
+
+
+def _standard_families(variables: Sequence[Variable]) -> list[list[Variable]]:
+    """Find components by their CF standard names. Several pairs may have the same ones."""
+    groups: defaultdict[tuple[str, int], defaultdict[str, list[Variable]]]
+    groups = defaultdict(lambda: defaultdict(list))
+    for v in variables:
+        groups[v.group, len(v.shape)][v.text("standard_name")].append(v)
+    return [
+        _with_vertical([*pair], variables)
+        for members in groups.values()
+        for first, second, *_ in component_sets(list(members), 2)
+        for pair in zip(members[first], members[second], strict=False)
+    ]
+
+
+def _with_vertical(parts: list[Variable], variables: Sequence[Variable]) -> list[Variable]:
+    """CF names the third component otherwise: upward_air_velocity goes with eastward_wind."""
+    found = [
+        v
+        for v in variables
+        if (v.group, len(v.shape)) == (parts[0].group, len(parts[0].shape))
+        and re.fullmatch(_VERTICAL, v.text("standard_name") or v.leaf)
+    ]
+    return parts + found if len(parts) == 2 and len(found) == 1 else parts

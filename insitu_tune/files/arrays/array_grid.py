@@ -1,54 +1,33 @@
 """Find the coordinates of a stored array among the other variables of its file."""
 
-import math
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.memory import check_fits
-from insitu_tune.files.arrays.roles import coordinate_letter, role_of, role_of_name
+from insitu_tune.files.arrays.coordinate_line import Line, changing_axes, curvilinear
+from insitu_tune.files.arrays.roles import coordinate_letter, listed_letter, role_of, role_of_name
 from insitu_tune.files.arrays.variables import Variable
-from insitu_tune.files.field import Window
 from insitu_tune.files.geometry import GRIDS
 
-_STRAIGHTNESS = 1e-3  # of a cell
 
-
-class Line(NamedTuple):
-    """The coordinates along one axis of an array.
+class _Mesh(NamedTuple):
+    """Coordinates that are given for every point, and not once for each axis.
 
     Attributes:
-        along: The axis of `source` on which they change.
-        spans: If `source` lists them for every point: the array's axis for each of its own.
+        spans: The array's axis for each of its own; empty if it does not fit the array.
+        changing: The array's axes along which it changes.
     """
 
+    letter: str
     source: Variable
-    along: int
-    spans: tuple[int, ...] = ()
+    spans: tuple[int, ...]
+    changing: list[int]
 
-    def read(self) -> NDArray[np.float64]:
-        shape = self.source.shape
-        check_fits(16 * shape[self.along], f"the coordinates {self.source.name}")
-        edge = tuple(slice(0, n if axis == self.along else 1) for axis, n in enumerate(shape))
-        return self._points(edge).astype(np.float64).ravel()
-
-    def check_straight(self, values: NDArray[np.float64], window: Window) -> None:
-        """Compare the points in a window of the array with `values`, which `read` gave."""
-        own = tuple(window[axis] for axis in self.spans)
-        points = np.moveaxis(self._points(own), self.along, -1)
-        slack = _STRAIGHTNESS * np.abs(np.diff(values)).min()
-        slack += 4 * np.finfo(points.dtype).eps * np.abs(values).max()
-        if not (np.abs(points - values[own[self.along]]) <= slack).all():
-            raise _curvilinear(self.source)
-
-    def _points(self, window: Window) -> NDArray[Any]:
-        """A valid range is often stale, as when longitudes are moved from 0..360 to -180..180."""
-        attrs = {k: v for k, v in self.source.attrs.items() if not k.startswith("valid_")}
-        return replace(self.source, attrs=attrs).read(window)
+    def along(self, axis: int) -> Line:
+        return Line(self.source, self.spans.index(axis), self.spans)
 
 
 class Surroundings:
@@ -58,6 +37,10 @@ class Surroundings:
         shape: The array's, less one along the axis on which it is staggered.
         owners: For each axis, a component that is not staggered along it.
         lenient: Pass over coordinates that cannot be used, since the user places the grid.
+
+    Attributes:
+        hints: For each axis, the letter that the file gives it, or "".
+        caveats: After `lines`, which coordinates were passed over.
     """
 
     def __init__(
@@ -70,18 +53,27 @@ class Surroundings:
         self._shape, self._lenient, self._array = tuple(shape), lenient, owners[0]
         self._dims = [v.dims[axis] if v.dims else "" for axis, v in enumerate(owners)]
         self._loose: dict[str, list[Line]] = {}
-        self._bent: list[Variable] = []
+        self._meshes: list[_Mesh] = []
         self._tied: dict[int, Line] = {}
+        self.caveats: list[str] = []
         for axis, owner in enumerate(owners):
             scale = variables.get(owner.scales[axis]) if owner.scales else None
             if scale and scale.shape in ((shape[axis],), (shape[axis] + 1,)):
                 self._tied[axis] = Line(scale, 0)
         self.hints = [
-            (axis in self._tied and role_of(self._tied[axis].source)) or role_of_name(dim)
-            for axis, dim in enumerate(self._dims)
+            (axis in self._tied and role_of(self._tied[axis].source))
+            or role_of_name(dim)
+            or "c" * bool(owner.labels and owner.labels[axis] and len(set(owners)) == 1)
+            for axis, (dim, owner) in enumerate(zip(self._dims, owners, strict=True))
         ]
-        for letter, variable in self._nearest(variables):
-            self._consider(variable, letter)
+        names = (name for owner in owners for name in owner.text("coordinates").split())
+        found = (variables.get(self._array.group + n, variables.get(n.lstrip("/"))) for n in names)
+        self._listed = [v for v in dict.fromkeys(found) if v and 0 not in v.shape]
+        listed = [(letter, v) for v in self._listed if v.shape and (letter := listed_letter(v))]
+        nearest = [pair for pair in self._nearest(variables) if pair[1] not in self._listed]
+        several = len({letter for letter, v in listed + nearest if v.rank > 1}) > 1
+        for letter, variable in listed + nearest:
+            self._consider(variable, letter, several)
 
     def measured(self, letter: str, size: int) -> bool | None:
         """Whether coordinates that are tied to no axis fit one of this length."""
@@ -89,28 +81,85 @@ class Surroundings:
             return None
         return bool(self._fitting(letter, size)) or (None if self._lenient else False)
 
-    def line(self, axis: int, letter: str) -> Line | None:
+    def lines(self, letters: Sequence[str]) -> dict[str, Line]:
+        """Return the coordinates of the axes that have any, given each axis's letter."""
+        lines = {}
+        for axis, letter in enumerate(letters):
+            if letter not in ("", "c") and (line := self._line(axis, letter)):
+                lines[letter] = line
+        for mesh in self._meshes:
+            if mesh.letter in letters and self._shape[letters.index(mesh.letter)] > 1:
+                self._check_mesh(mesh, letters, lines.get(mesh.letter))
+        if self._lenient and any(len(mesh.changing) > 1 for mesh in self._meshes):
+            lines = {letter: line for letter, line in lines.items() if not line.spans}
+        if unknown := [v.name for v in self._listed if v.rank > 1 and not listed_letter(v)]:
+            self.caveats.append(f"it lists {', '.join(unknown)} as coordinates, which are not used")
+        return lines
+
+    def _line(self, axis: int, letter: str) -> Line | None:
         if tied := self._tied.get(axis):
-            return None if self._lenient and self._bent and tied.spans else tied
+            return tied
         size = self._shape[axis]
         if fitting := self._fitting(letter, size):
-            if any(not np.array_equal(fitting[0].read(), other.read()) for other in fitting[1:]):
-                names = " or ".join(line.source.name for line in fitting)
-                return self._refuse(f"its {letter} coordinates could be {names}")
-            return fitting[0]
-        if letter == "t" or size == 1:
-            return None
-        if bent := [variable for variable in self._bent if coordinate_letter(variable) == letter]:
-            return self._refuse(str(_curvilinear(bent[0])))
-        if letter in self._loose:
+            if all(np.array_equal(fitting[0].read(), other.read()) for other in fitting[1:]):
+                return fitting[0]
+            names = " or ".join(line.source.name for line in fitting)
+            self._refuse(f"its {letter} coordinates could be {names}")
+        elif letter != "t" and size > 1 and letter in self._loose:
             label = self._loose[letter][0].source.label
-            return self._refuse(f"{label} does not fit the {size} points along {letter}")
+            self._refuse(f"{label} does not fit the {size} points along {letter}")
         return None
 
-    def _refuse(self, cause: str) -> Line | None:
-        if self._lenient:
-            return None
-        raise InputError(f"{cause}; with --spacing it is taken as a uniform grid")
+    def _check_mesh(self, mesh: _Mesh, letters: Sequence[str], line: Line | None) -> None:
+        """Refuse a grid that is not where `line`, the axis's own coordinates, would put it."""
+        axis, listed = letters.index(mesh.letter), mesh.source in self._listed
+        in_use = line is not None and line.source is mesh.source
+        if mesh.letter == "t" or (mesh.letter == "z" and axis not in mesh.changing):
+            return  # such as the height of the ground
+        if line and not (listed or in_use or (line.only_counts() and self._is_near(mesh.source))):
+            return  # such as a mass fraction called Y
+        if axis in mesh.spans and "t" in letters:
+            mesh.along(axis).check_still(letters.index("t"))
+        if in_use or (mesh.spans and not mesh.changing):
+            return
+        if mesh.letter == "z" and len(mesh.changing) > 1:
+            raise InputError(
+                f"its levels are not flat, as in a terrain-following grid: {mesh.source.label}; "
+                f"{GRIDS}"
+            )
+        if not mesh.spans:
+            if line is None and self._is_near(mesh.source):
+                self._refuse(
+                    f"{mesh.source.label} does not give one position for each point along "
+                    f"{mesh.letter}, as in a grid that moves or is curvilinear; {GRIDS}"
+                )
+        elif line and self._is_projected(line):
+            if not re.search("(^|_)(x|grid_eastward)_", self._array.text("standard_name")):
+                self.caveats.append(
+                    f"its grid is a map projection, and {self._array.leaf} is taken to point "
+                    "along x, not east"
+                )
+        elif not (line and mesh.changing == [axis] and _are_alike(line, mesh.along(axis))):
+            if line:  # which --spacing cannot replace
+                raise InputError(
+                    f"{mesh.source.name}, and not {line.source.name}, says where its points are, "
+                    f"so its grid is rotated or curvilinear; {GRIDS}"
+                )
+            self._refuse(str(curvilinear(mesh.source)))
+
+    def _is_projected(self, line: Line) -> bool:
+        """On a map, the grid is straight. But components towards east and north are turned."""
+        names = f"{self._array.text('standard_name')} {self._array.text('long_name')}"
+        if re.search("(?i)(?<!grid_)eastward|zonal", f"{names} {self._array.leaf}"):
+            return False
+        stated = line.source.text("standard_name").startswith(("projection_", "grid_l"))
+        return not line.only_counts() and (stated or bool(self._array.text("grid_mapping")))
+
+    def _refuse(self, cause: str) -> None:
+        if not self._lenient:
+            raise InputError(cause)
+        if not self.caveats:
+            self.caveats.append(f"--origin and --spacing place its grid, although {cause}")
 
     def _fitting(self, letter: str, size: int) -> list[Line]:
         """Points are preferred to the edges of cells, and "x" to "x_face"."""
@@ -120,42 +169,50 @@ class Surroundings:
                 return [n for n in lines if n.source.leaf.lower() == letter] or lines
         return []
 
+    def _is_near(self, variable: Variable) -> bool:
+        return self._array.group.startswith(variable.group)
+
     def _nearest(self, variables: Mapping[str, Variable]) -> list[tuple[str, Variable]]:
         """For each letter, those of the array's group, or else of one above, or else of any."""
 
         def closeness(variable: Variable) -> int:
-            return len(variable.group) if self._array.group.startswith(variable.group) else -1
+            return len(variable.group) if self._is_near(variable) else -1
 
-        found = []
+        found, letters = [], {v: coordinate_letter(v) for v in variables.values()}
         for letter in "xyzt":
-            each = [v for v in variables.values() if coordinate_letter(v) == letter]
+            each = [variable for variable, own in letters.items() if own == letter]
             best = max(map(closeness, each), default=0)
             each.sort(key=lambda variable: variable.leaf.lower() != letter)
             found += [(letter, variable) for variable in each if closeness(variable) == best]
-        # Alone, an array called z is a quantity, such as the height of the ground.
-        meshes = {letter for letter, variable in found if variable.rank > 1}
-        return [(letter, v) for letter, v in found if v.rank <= 1 or len(meshes) > 1]
+        return found
 
-    def _consider(self, variable: Variable, letter: str) -> None:
+    def _consider(self, variable: Variable, letter: str, several_meshes: bool) -> None:
         long = [axis for axis, size in enumerate(variable.shape) if size != 1]
+        has_names = any(variable.dims) and all(self._dims)
         if len(long) <= 1:  # perhaps as a row or a column
             line = Line(variable, long[0] if long else 0)
-            dim = variable.dims[line.along] if variable.dims else ""
-            if not dim or not all(self._dims):
+            if not (has_names and variable.dims[line.along]):
                 self._loose.setdefault(letter, []).append(line)
-            elif dim in self._dims:
+            elif (dim := variable.dims[line.along]) in self._dims:
                 self._tie(self._dims.index(dim), letter, line)
-        elif spans := self._spans(variable):
-            changing = [axis for axis in long if _changes_along(variable, axis)]
-            if len(changing) == 1:
-                self._tie(spans[changing[0]], letter, Line(variable, changing[0], spans))
-            elif changing:
-                self._bent.append(variable)
+            return
+        # Without names of axes, one such array cannot be told from a quantity.
+        spans = self._spans(variable) if has_names or several_meshes else ()
+        changing = [spans[axis] for axis in changing_axes(variable)] if spans else []
+        self._meshes.append(mesh := _Mesh(letter, variable, spans, changing))
+        if len(changing) == 1:
+            self._tie(changing[0], letter, mesh.along(changing[0]))
 
     def _tie(self, axis: int, letter: str, line: Line) -> None:
+        """True positions take the place of indices."""
         taken = letter in self.hints and self.hints[axis] != letter
-        if axis not in self._tied and self.hints[axis] in ("", letter) and not taken:
-            self._tied[axis], self.hints[axis] = line, letter
+        if taken or self.hints[axis] not in ("", letter):
+            return
+        if tied := self._tied.get(axis):
+            meant = line.source in self._listed or not role_of_name(tied.source.leaf)
+            if not (meant and tied.only_counts()):
+                return
+        self._tied[axis], self.hints[axis] = line, letter
 
     def _spans(self, mesh: Variable) -> tuple[int, ...]:
         """Return the array's axes over which a variable of coordinates is laid, if it is."""
@@ -168,13 +225,9 @@ class Surroundings:
         return () if start is None else tuple(range(start, start + count))
 
 
-def _changes_along(mesh: Variable, axis: int) -> bool:
-    """Judged by the ends of the edges from one corner; `check_straight` sees the rest."""
-    edges = [Line(mesh, each).read() for each in range(len(mesh.shape))]
-    runs = [abs(edge[-1] - edge[0]) for edge in edges]
-    widest = max(range(len(runs)), key=runs.__getitem__)
-    return math.isnan(runs[axis]) or runs[axis] > _STRAIGHTNESS * runs[widest] / len(edges[widest])
-
-
-def _curvilinear(mesh: Variable) -> InputError:
-    return InputError(f"{mesh.name} makes its grid curvilinear, and {GRIDS}")
+def _are_alike(nominal: Line, true: Line) -> bool:
+    """Whether two straight lines differ only in their origin, or one is in degrees and one not."""
+    first, second = nominal.read(), true.read()
+    if len({"deg" in line.source.text("units").lower() for line in (nominal, true)}) > 1:
+        return True
+    return len(first) == len(second) and nominal.matches(first, second - second[0] + first[0])

@@ -1,6 +1,7 @@
 """The data sets of an HDF5 file, read as hyperslabs."""
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,18 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.extras import needs_extra
-from insitu_tune.files.arrays.variables import Variable, numeric
+from insitu_tune.files.arrays.other_meshes import refuse_other_layouts
+from insitu_tune.files.arrays.variables import (
+    Variable,
+    as_labels,
+    may_label,
+    numeric,
+    plain_key,
+    texts,
+    with_loose_labels,
+)
 from insitu_tune.files.field import Window
+from insitu_tune.files.geometry import GRIDS, vtk_mesh_name
 from insitu_tune.files.request import parsing
 from insitu_tune.files.vectors import component_sets
 
@@ -20,10 +31,23 @@ with needs_extra("files", "reading an HDF5 or NetCDF file"):
 
 _NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
 _EMPTY_SCALE = b"This is a netCDF dimension but not"  # how NetCDF marks an axis with no values
-_ATTRIBUTES = (
-    *("_FillValue", "missing_value", "valid_min", "valid_max", "valid_range", "_Unsigned"),
-    *("scale_factor", "add_offset", "units", "axis", "standard_name", "positive"),
+_ATTRIBUTES = frozenset(
+    plain_key(key)
+    for key in (
+        *("_FillValue", "missing_value", "valid_min", "valid_max", "valid_range", "_Unsigned"),
+        *("scale_factor", "add_offset", "units", "calendar", "axis", "positive", "formula_terms"),
+        *("standard_name", "long_name", "coordinates", "grid_mapping"),
+    )
 )
+
+
+class Layout(Enum):
+    """The conventions by which an HDF5 file says what its arrays mean."""
+
+    PLAIN = auto()
+    NETCDF = auto()
+    VTKHDF = auto()
+    OPENPMD = auto()
 
 
 def open_options(path: Path) -> dict[str, Any]:
@@ -37,19 +61,31 @@ def open_options(path: Path) -> dict[str, Any]:
     return {"locking": False}
 
 
-def _opened(path: Path) -> Any:
+def opened(path: Path) -> Any:
     return h5py.File(path, "r", **open_options(path))
 
 
-def is_netcdf(path: Path) -> bool:
-    with parsing("HDF5"), _opened(path) as file:
-        return "_NCProperties" in file.attrs or path.suffix.lower() in _NETCDF_SUFFIXES
+def layout_of(path: Path) -> Layout:
+    """Refuse, by its name, a kind of mesh that cannot be taken."""
+    with parsing("HDF5"), opened(path) as file:
+        if "_NCProperties" in file.attrs or path.suffix.lower() in _NETCDF_SUFFIXES:
+            return Layout.NETCDF
+        if "VTKHDF" in file:
+            kind = "".join(texts(file["VTKHDF"].attrs.get("Type", "")))
+            if kind == "ImageData" or (not kind and "WholeExtent" in file["VTKHDF"].attrs):
+                return Layout.VTKHDF
+            raise InputError(f"it is a VTKHDF file of {vtk_mesh_name(kind)}; {GRIDS}")
+        refuse_other_layouts(file)
+        has_meshes = file.visititems(lambda _, item: "gridSpacing" in item.attrs or None)
+        return Layout.OPENPMD if has_meshes else Layout.PLAIN
 
 
 def hdf5_variables(path: Path) -> list[Variable]:
-    with parsing("HDF5"), _opened(path) as file:
-        found = (_variable(path, name, data) for name, data in _data_sets(file, "", []))
-        return [part for variable in found for part in numeric(variable)]
+    with parsing("HDF5"), opened(path) as file:
+        sets = dict(_data_sets(file, "", []))
+        found = [part for name in sets for part in numeric(variable_of(path, name, sets[name]))]
+        lists = {n: as_labels(d[()]) for n, d in sets.items() if may_label(d.shape, d.dtype)}
+        return with_loose_labels(found, lists)
 
 
 def _data_sets(group: Any, prefix: str, above: list[Any]) -> Iterator[tuple[str, Any]]:
@@ -69,25 +105,32 @@ def _data_sets(group: Any, prefix: str, above: list[Any]) -> Iterator[tuple[str,
                 yield f"{prefix}{name}", item
 
 
-def _variable(path: Path, name: str, data: Any) -> Variable:
+def variable_of(path: Path, name: str, data: Any) -> Variable:
     scales = [(axis[0].name or "").lstrip("/") if len(axis) else "" for axis in data.dims]
     dims = [a.label or scale.rpartition("/")[2] for a, scale in zip(data.dims, scales, strict=True)]
     plain = data.dtype.kind in "fiu" and not data.dtype.shape
-    return Variable(
+    labels = [
+        as_labels(axis[0][()]) if len(axis) and may_label(axis[0].shape, axis[0].dtype) else []
+        for axis in data.dims
+    ]
+    variable = Variable(
         name,
         data.shape + data.dtype.shape,  # each value may itself be an array
         data.dtype.base,
-        partial(_fetch, path, name),
-        {key: data.attrs[key] for key in _ATTRIBUTES if key in data.attrs},
+        partial(fetch, path, name),
+        {key: data.attrs[key] for key in data.attrs if plain_key(key) in _ATTRIBUTES},
         dims + [""] * len(data.dtype.shape),
         scales + [""] * len(data.dtype.shape),
         data.chunks or (),
         (data.fillvalue or None) if plain else None,  # the default, 0, is a value like any other
+        labels + [[]] * len(data.dtype.shape),
     )
+    lists = {key: texts(data.attrs[key]) for key in data.attrs if "comp" in str(key).lower()}
+    return with_loose_labels([variable], lists)[0]
 
 
-def _fetch(path: Path, name: str, window: Window) -> NDArray[Any]:
-    with parsing("HDF5"), _opened(path) as file:
+def fetch(path: Path, name: str, window: Window) -> NDArray[Any]:
+    with parsing("HDF5"), opened(path) as file:
         data = file[name]
         _check_readable(data)
         return np.asarray(data[window[: data.ndim]][(..., *window[data.ndim :])])

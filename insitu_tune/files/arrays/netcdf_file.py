@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from insitu_tune.core.extras import needs_extra
 from insitu_tune.files.arrays.hdf5_file import open_options
 from insitu_tune.files.arrays.netcdf_length import check_length
-from insitu_tune.files.arrays.variables import Variable, numeric
+from insitu_tune.files.arrays.variables import Variable, as_labels, may_label, numeric, plain_key
 from insitu_tune.files.field import Window
 from insitu_tune.files.request import parsing
 
@@ -61,11 +61,16 @@ def _walk(open_store: Callable[..., Any], group: str = "") -> Iterator[tuple[str
 def _variables(open_store: Callable[..., Any], fetch: Callable[..., Any]) -> list[Variable]:
     stored = {name: (store, values) for name, store, values in _walk(open_store)}
     lines = {name: values.dims[0] for name, (_, values) in stored.items() if values.ndim == 1}
+    labels = {  # of several lists along an axis, the one with its name counts
+        values.dims[0]: as_labels(fetch(store, values, ()))
+        for name, (store, values) in sorted(stored.items(), key=lambda v: v[0] in v[1][1].dims)
+        if may_label(values.shape, values.dtype)
+    }
     found: list[Variable] = []
     for name, (store, values) in stored.items():
         default = _DEFAULT_FILLS.get(values.dtype.str[1:])
         # Packing tools use the whole range of the integers, the default mark included.
-        marked = "_FillValue" in values.attrs or "scale_factor" in values.attrs
+        marked = {"fillvalue", "scalefactor"} & set(map(plain_key, values.attrs))
         variable = Variable(
             name,
             values.shape,
@@ -76,6 +81,7 @@ def _variables(open_store: Callable[..., Any], fetch: Callable[..., Any]) -> lis
             [_scale(name, dim, lines) for dim in values.dims],
             values.encoding.get("chunksizes") or (),
             None if marked else default,
+            [labels.get(dim, ()) for dim in values.dims],
         )
         found += numeric(variable)
     return found

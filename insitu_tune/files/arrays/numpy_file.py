@@ -15,11 +15,17 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
-from insitu_tune.files.arrays.variables import Variable, numeric
+from insitu_tune.files.arrays.variables import (
+    Variable,
+    as_labels,
+    may_label,
+    numeric,
+    with_loose_labels,
+)
 from insitu_tune.files.field import Window
 from insitu_tune.files.request import DAMAGED, parsing
+from insitu_tune.files.signatures import Format, identify
 
-NUMPY_MARKS = (b"\x93NUMPY", b"PK\3\4")
 _ZIP_ENTRY = struct.Struct("<26xHH")  # ends with the lengths of the two parts that follow it
 
 
@@ -33,16 +39,16 @@ class _Header(NamedTuple):
 def numpy_variables(path: Path, sharers: int = 1) -> list[Variable]:
     """The one array of a .npy file is named like the file."""
     with path.open("rb") as file, parsing("numpy"):
-        if file.read(2) == b"PK":
+        if identify(path) == Format.NPZ:
             found = _members(path, file, sharers)
         else:
-            file.seek(0)
             header = _header(file, path.stat().st_size)
             found = [_variable(path.stem, header, partial(_mapped, path, header, 0))]
     usable = [part for variable in found for part in numeric(variable)]
     if not usable and any(variable.dtype.hasobject for variable in found):
         raise InputError("it holds pickled objects, which are never loaded; save plain arrays")
-    return usable
+    lists = (v for v in found if may_label(v.shape, v.dtype) and not v.dtype.hasobject)
+    return with_loose_labels(usable, {v.name: as_labels(v.fetch(())) for v in lists})
 
 
 def _members(path: Path, file: IO[bytes], sharers: int) -> list[Variable]:
@@ -59,8 +65,6 @@ def _members(path: Path, file: IO[bytes], sharers: int) -> list[Variable]:
                 rest = sum(_ZIP_ENTRY.unpack(file.read(_ZIP_ENTRY.size)))
                 load = partial(_mapped, path, header, file.tell() + rest)
             found.append(_variable(entry.filename.removesuffix(".npy"), header, load))
-    if not found:
-        raise InputError("it is a zip file with no numpy arrays in it")
     return found
 
 

@@ -1,8 +1,9 @@
 """An array in an HDF5, NetCDF or numpy file, and the numbers that it stands for."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ class Variable:
         scales: The names of the variables that hold those axes' coordinates, likewise.
         chunks: The shape of what the library must read at once, or empty.
         unwritten: The value of points that were never written, if that is a mark.
+        labels: For each axis, the names of its two or three entries, if it has such; or empty.
     """
 
     name: str
@@ -34,6 +36,7 @@ class Variable:
     scales: Sequence[str] = ()
     chunks: Sequence[int] = ()
     unwritten: Any = None
+    labels: Sequence[Sequence[str]] = ()
 
     @property
     def group(self) -> str:
@@ -62,9 +65,13 @@ class Variable:
         return np.dtype(np.float64 if wide else np.float32)
 
     def text(self, key: str) -> str:
-        """An attribute as text; libraries also give bytes, and arrays of one string."""
-        value = next(iter(np.ravel(self.attrs.get(key, ""))), "")
-        return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
+        """An attribute as text, or "" if there is none."""
+        return next(iter(texts(self._attribute(key, ""))), "")
+
+    @property
+    def since(self) -> str:
+        """The date in units such as "hours since 2000-01-01", or ""."""
+        return "".join(re.split(r"(?i)[\s_]since[\s_]+", self.text("units"), maxsplit=1)[1:])
 
     def read(self, window: Window) -> NDArray[Any]:
         """Unpack a window as the CF conventions say. What is missing becomes NaN."""
@@ -103,8 +110,15 @@ class Variable:
             for limit in (*part, *self._numbers(key)[:1]):
                 yield beyond, limit
 
+    def _attribute(self, key: str, default: Any) -> Any:
+        return self.attrs.get(key, self._loosely_spelt.get(plain_key(key), default))
+
+    @cached_property
+    def _loosely_spelt(self) -> dict[str, Any]:
+        return {plain_key(key): value for key, value in self.attrs.items()}
+
     def _numbers(self, key: str) -> NDArray[Any]:
-        numbers = np.ravel(self.attrs.get(key, ()))
+        numbers = np.ravel(self._attribute(key, ()))
         if numbers.dtype.kind in "fiu":
             return numbers
         try:
@@ -113,6 +127,40 @@ class Variable:
             if key in ("scale_factor", "add_offset"):
                 raise InputError(f"the {key} of {self.name} is not a number") from None
             return np.empty(0)
+
+
+def plain_key(key: str) -> str:
+    """Spell alike the names of an attribute, such as "units", "Unit" and "UNITS"."""
+    return re.sub(r"[\W_]", "", str(key)).lower().removesuffix("s")
+
+
+def texts(value: Any) -> list[str]:
+    """Libraries give a text, or several, as strings, as bytes, or as arrays of either."""
+    items = np.ravel(value).tolist()
+    return [(v.decode(errors="replace") if isinstance(v, bytes) else str(v)).strip() for v in items]
+
+
+def as_labels(values: Any) -> list[str]:
+    """Return the texts in an array of strings, or in a table of characters."""
+    return ["".join(texts(row)) for row in np.asarray(values)]
+
+
+def may_label(shape: Sequence[int], dtype: np.dtype[Any]) -> bool:
+    """Whether an array could hold the names of a vector's components."""
+    short = len(shape) == 1 or (len(shape) == 2 and shape[1] < 1000)
+    return dtype.kind in "OSUT" and short and shape[0] in (2, 3)
+
+
+def with_loose_labels(
+    variables: Sequence[Variable], lists: Mapping[str, list[str]]
+) -> list[Variable]:
+    """Give arrays the texts of a list called "components", for an axis of that length."""
+    named = (n for n in lists if re.fullmatch(r"(?i)(.*/)?comp(onent)?s?(_?(name|label)s)?", n))
+    labels = lists[name] if (name := next(named, None)) else []
+    return [
+        v if any(v.labels) else replace(v, labels=[labels * (n == len(labels)) for n in v.shape])
+        for v in variables
+    ]
 
 
 def numeric(variable: Variable) -> Iterator[Variable]:

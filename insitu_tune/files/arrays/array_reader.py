@@ -1,0 +1,103 @@
+"""Read the velocity from stored arrays, a window at a time."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.core.errors import InputError
+from insitu_tune.files.arrays.coordinate_line import Line
+from insitu_tune.files.arrays.variables import Variable
+from insitu_tune.files.field import Window, bounded, lengths
+from insitu_tune.files.geometry import centres
+
+_SLAB_POINTS = 1 << 21  # unpacked at once, so that reading needs little more than the blocks
+
+
+class ArrayReader:
+    """Brings windows of the stored arrays to the form `[i, j, k, component]`.
+
+    Args:
+        directions: The axis along which each stored component points, as in "zyx".
+        factors: What to multiply the velocity along an axis by.
+    """
+
+    def __init__(
+        self,
+        parts: Sequence[Variable],
+        shape: Sequence[int],
+        letters: Sequence[str],
+        level: int,
+        lines: Mapping[str, Line],
+        directions: str,
+        factors: Mapping[str, float],
+    ) -> None:
+        self._parts, self._letters, self._level = parts, letters, level
+        self._sizes = dict.fromkeys("xyzc", 1) | dict(zip(letters, shape, strict=True))
+        self._meshes = [(line, line.read()) for line in lines.values() if line.spans]
+        # Slowest first, as in the file, so that filling the result is a plain copy.
+        self._order = [c for c in "xyz" if c not in letters] + [
+            c for c in letters if c in set("xyz")
+        ]
+        self.dtype = np.result_type(*(part.real for part in parts))
+        long = "".join(letter for letter in "xyz" if self._sizes[letter] > 1)
+        slots = long if sorted(directions) == sorted(long) else "xyz"
+        self.width = len(slots)
+        self._targets = [(slots.index(c), factors.get(c, 1.0)) for c in directions]
+        self._faces = [np.subtract(part.shape, shape) for part in parts]
+        for more, own in zip(self._faces, directions, strict=False):
+            if any(map(np.any, self._faces)) and more.tolist() != [c == own for c in letters]:
+                raise not_one_grid(parts)
+
+    def read(self, window: Window) -> NDArray[Any]:
+        window = bounded(window, [self._sizes[letter] for letter in "xyz"])
+        wanted = dict(zip("xyz", window, strict=True))
+        shape = lengths(tuple(wanted[letter] for letter in self._order))
+        velocity = np.zeros((*shape, self.width), self.dtype)
+        for slab in self._slabs(wanted) if velocity.size else ():
+            place = tuple(
+                slice(slab[c].start - wanted[c].start, slab[c].stop - wanted[c].start)
+                for c in self._order
+            )
+            self._fill(velocity[place], slab)
+        return velocity.transpose(*map(self._order.index, "xyz"), 3)
+
+    def _slabs(self, wanted: dict[str, slice]) -> Iterator[dict[str, slice]]:
+        """Cut across the slowest axis, between chunks, so that none is unpacked twice."""
+        letter = next(c for c in self._order if self._sizes[c] > 1)
+        axis, whole, chunks = self._letters.index(letter), wanted[letter], self._parts[0].chunks
+        chunk = max(chunks[axis], 1) if axis < len(chunks) else 1
+        layer = math.prod(lengths(tuple(part for c, part in wanted.items() if c != letter)))
+        step = max(_SLAB_POINTS // (layer * chunk), 1) * chunk
+        cuts = range((whole.start // step + 1) * step, whole.stop, step)
+        for start, stop in itertools.pairwise([whole.start, *cuts, whole.stop]):
+            yield wanted | {letter: slice(start, stop)}
+
+    def _fill(self, velocity: NDArray[Any], slab: dict[str, slice]) -> None:
+        count = self._sizes["c"]
+        others = {"t": slice(self._level, self._level + 1), "c": slice(0, count), "": slice(0, 1)}
+        window = tuple((slab | others)[letter] for letter in self._letters)
+        for line, coordinates in self._meshes:
+            line.check_straight(coordinates, window)
+        for first, (part, more) in enumerate(zip(self._parts, self._faces, strict=True)):
+            grown = zip(window, more.tolist(), strict=True)
+            values = part.read(tuple(slice(w.start, w.stop + n) for w, n in grown))
+            with np.errstate(all="ignore"):
+                for axis in np.flatnonzero(more):
+                    values = centres(values.swapaxes(0, axis)).swapaxes(0, axis)
+            if count > 1:
+                values = np.moveaxis(values, self._letters.index("c"), -1)
+            values = values.reshape(*velocity.shape[:3], count)
+            for own, (slot, factor) in enumerate(self._targets[first : first + count]):
+                with np.errstate(all="ignore"):
+                    np.multiply(values[..., own], factor, out=velocity[..., slot])
+
+
+def not_one_grid(parts: Sequence[Variable]) -> InputError:
+    return InputError(
+        f"{' and '.join(part.label for part in parts)} are staggered: not on one grid, nor each "
+        "on all the faces across its own axis; interpolate them to common points first"
+    )

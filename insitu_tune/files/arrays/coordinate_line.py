@@ -1,0 +1,82 @@
+"""The coordinates along one axis of a stored array."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.memory import check_fits
+from insitu_tune.files.arrays.variables import Variable, plain_key
+from insitu_tune.files.field import Window
+from insitu_tune.files.geometry import GRIDS
+
+_STRAIGHTNESS = 1e-3  # of a cell
+
+
+class Line(NamedTuple):
+    """A variable of coordinates, and how it lies on the array.
+
+    Attributes:
+        along: The axis of `source` on which they change.
+        spans: If `source` lists them for every point: the array's axis for each of its own.
+    """
+
+    source: Variable
+    along: int
+    spans: tuple[int, ...] = ()
+
+    def read(self) -> NDArray[np.float64]:
+        return self._edges(self.along).astype(np.float64).ravel()
+
+    def only_counts(self) -> bool:
+        """Whether these are indices, from 0 or 1, and no positions."""
+        values = self.read()
+        plain = self.source.text("units") in ("", "1") and values[:1].tolist() in ([0], [1])
+        return plain and bool((np.diff(values) == 1).all())
+
+    def matches(self, values: NDArray[np.float64], points: NDArray[Any]) -> bool:
+        """Whether `points` lie on `values`, to a small part of a cell."""
+        slack = _STRAIGHTNESS * np.abs(np.diff(self.read())).min(initial=np.inf)
+        slack += 4 * np.finfo(points.dtype).eps * np.abs(values).max()
+        return bool((np.abs(points - values) <= slack).all())
+
+    def check_straight(self, values: NDArray[np.float64], window: Window) -> None:
+        """Compare the points in a window of the array with `values`, which `read` gave."""
+        own = tuple(window[axis] for axis in self.spans)
+        if not self.matches(
+            values[own[self.along]], np.moveaxis(self._points(own), self.along, -1)
+        ):
+            raise curvilinear(self.source)
+
+    def check_still(self, time_axis: int) -> None:
+        """Refuse coordinates that differ between time steps. `time_axis` is the array's."""
+        if time_axis in self.spans and (own := self.spans.index(time_axis)) != self.along:
+            steps = np.moveaxis(self._edges(own, self.along), self.along, -1)
+            if np.isfinite(steps).all() and not self.matches(self.read(), steps):
+                raise InputError(f"its grid moves: {self.source.label} changes with time; {GRIDS}")
+
+    def _edges(self, *axes: int) -> NDArray[Any]:
+        shape = [n if axis in axes else 1 for axis, n in enumerate(self.source.shape)]
+        check_fits(16 * math.prod(shape), f"the coordinates {self.source.name}")
+        return self._points(tuple(slice(0, n) for n in shape))
+
+    def _points(self, window: Window) -> NDArray[Any]:
+        """A valid range is often stale, as when longitudes are moved from 0..360 to -180..180."""
+        attrs = {k: v for k, v in self.source.attrs.items() if not plain_key(k).startswith("valid")}
+        return replace(self.source, attrs=attrs).read(window)
+
+
+def changing_axes(mesh: Variable) -> list[int]:
+    """Judged by the ends of the edges from one corner; `check_straight` sees the rest."""
+    edges = [Line(mesh, axis).read() for axis in range(len(mesh.shape))]
+    runs = [abs(edge[-1] - edge[0]) for edge in edges]
+    widest = max(range(len(runs)), key=runs.__getitem__)
+    least = _STRAIGHTNESS * runs[widest] / len(edges[widest])
+    return [axis for axis, run in enumerate(runs) if mesh.shape[axis] > 1 and not run <= least]
+
+
+def curvilinear(mesh: Variable) -> InputError:
+    return InputError(f"{mesh.name} makes its grid curvilinear, and {GRIDS}")

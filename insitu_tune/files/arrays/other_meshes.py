@@ -1,0 +1,102 @@
+"""Refuse, by their names, the meshes and coordinate systems that look like plain arrays."""
+
+import re
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import Any
+
+from insitu_tune.core.errors import InputError
+from insitu_tune.files.arrays.roles import coordinate_letter
+from insitu_tune.files.arrays.variables import Variable, texts
+from insitu_tune.files.geometry import GRIDS
+from insitu_tune.files.vectors import refuse_curved_axes
+
+# What only these programs put at the top of an HDF5 file.
+_LAYOUTS = {
+    ("meshes/1", "results/1"): "a Fluent file, of an unstructured mesh",
+    ("CGNSLibraryVersion",): "a CGNS file, of a curvilinear or unstructured mesh",
+    ("ENS_MAA",): "a MED file, of an unstructured mesh",
+    ("refine level",): "a FLASH file, of a refined mesh (AMR)",
+    ("Chombo_global", "level_0/boxes"): "a Chombo or AMReX file, of a refined mesh (AMR)",
+    ("LogicalLocations",): "an Athena++ file, of mesh blocks (AMR)",
+    ("Grid00000001",): "an Enzo file, of a refined mesh (AMR)",
+    ("PartType0",): "a GADGET file, of particles",
+}
+# The dimensions that count the points or cells of an unstructured mesh.
+_COUNTS = {
+    "num_(nodes|elem)": "Exodus",
+    "nod[23]d?|elem": "FESOM",
+    "n(Cells|Edges|Vertices)": "MPAS",
+    "nele|nodes?": "FVCOM or ADCIRC",
+    "ncells|ncol": "ICON or CAM",
+    r"n?(SCHISM|[Mm]esh)\w*(node|face|edge|Node|Face|Edge)s?|n_(node|face|edge)": "UGRID",
+}
+_CONNECTIVITY = r"(?i).*connect.*|cells|elements|topology|triangles|tetra.*|faces"
+_MODEL_LEVELS = r"(?i)bottom_top(_stag)?|s_(rho|w)|sig(ma|lay|lev)\w*|hybrid\d*|(z_)?sigma_\w+"
+
+
+def refuse_other_layouts(file: Any) -> None:
+    """Judge an open HDF5 file by its top entries."""
+    for entries, kind in _LAYOUTS.items():
+        if any(entry in file for entry in entries):
+            raise InputError(f"it is {kind}; {GRIDS}")
+    geometry = "".join(texts(file.attrs.get("geometry", file.attrs.get("Coordinates", ""))))
+    if re.match("(?i)cylindrical|spherical|polar", geometry):
+        raise InputError(f"it is in {geometry} coordinates; {GRIDS}")
+
+
+def refuse_unstructured(arrays: Sequence[Variable], variables: Iterable[Variable]) -> None:
+    """Raise if `arrays` lie on a list of points or cells. `variables` are all of the file's."""
+    along = {(v.dims[0], coordinate_letter(v)) for v in variables if len(v.dims) == 1}
+    for array in arrays:
+        for dim in filter(None, array.dims):
+            model = next((name for part, name in _COUNTS.items() if re.fullmatch(part, dim)), "")
+            if model or array.text("mesh") or {(dim, "x"), (dim, "y")} <= along:
+                like = f", as {model} writes it" if model else ""
+                raise InputError(f"it holds an unstructured mesh{like}: {array.label}; {GRIDS}")
+
+
+def refuse_connectivity(variables: Iterable[Variable]) -> None:
+    """For a file in which no vectors were found."""
+    for variable in variables:
+        if variable.dtype.kind in "iu" and re.fullmatch(_CONNECTIVITY, variable.leaf):
+            raise InputError(f"it holds an unstructured mesh: {variable.label}; {GRIDS}")
+
+
+def refuse_other_coordinates(parts: Sequence[Variable], variables: Mapping[str, Variable]) -> None:
+    """Raise if the velocity is on a model's levels, or in cylindrical or spherical axes."""
+    for part in parts:
+        for size, dim, name in zip(part.shape, part.dims, part.scales, strict=False):
+            if size > 1 and (cause := _model_levels(dim, variables.get(name))):
+                raise InputError(
+                    f"its vertical axis, {dim}, is no length but {cause}, "
+                    f"as in a terrain-following grid; {GRIDS}"
+                )
+    dims, shape = parts[0].dims, parts[0].shape
+    if angles := [dim for dim in dims if dim.lower() in ("phi", "azimuth")]:
+        raise InputError(f"its axis {angles[0]} makes it cylindrical or spherical; {GRIDS}")
+    refuse_curved_axes(dims, "axes")
+    refuse_curved_axes([part.leaf for part in parts], "components")
+    own = [v for v in variables.values() if _lies_on(v, dims, {*shape, *(n + 1 for n in shape)})]
+    if not {"x", "y"} <= set(map(coordinate_letter, own)):
+        refuse_curved_axes([variable.leaf for variable in own], "coordinates")
+
+
+def _lies_on(variable: Variable, dims: Sequence[str], sizes: Container[int]) -> bool:
+    if any(variable.dims) and all(dims or [""]):
+        return set(variable.dims) <= set(dims)
+    return bool(variable.rank) and all(size in sizes for size in variable.shape if size > 1)
+
+
+def _model_levels(dim: str, scale: Variable | None) -> str:
+    if scale and scale.text("formula_terms"):
+        return f"a formula of {scale.text('formula_terms')}"
+    if scale and (scale.text("standard_name") or scale.text("units")):
+        from insitu_tune.files.arrays import cf
+
+        if scale.text("standard_name") in cf.MODEL_LEVELS:
+            return scale.text("standard_name")
+        if cf.is_kind(scale.text("units"), "[length]"):
+            return ""
+        if re.fullmatch(r"(?i)(\w+_)?(level|layer)s?", scale.text("units")):
+            return "a model's levels"
+    return "a model's levels" if re.fullmatch(_MODEL_LEVELS, dim) else ""
