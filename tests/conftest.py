@@ -10,6 +10,9 @@ os.environ.pop("INSITU_TUNE", None)
 if not shutil.which("nvidia-smi"):
     os.environ.setdefault("NUMBA_ENABLE_CUDASIM", "1")
 
+# A test that captures standard error must not depend on whether the cache is cold.
+importlib.import_module("insitu_tune.core.notices").note_once = lambda message: None
+
 pytest.register_assert_rewrite("tests.support")
 
 
@@ -33,6 +36,17 @@ def real_fields():
     if not (folder := os.environ.get("INSITU_TUNE_TEST_FIELDS")):
         pytest.skip("INSITU_TUNE_TEST_FIELDS does not name a folder of real fields")
     return Path(folder)
+
+
+@pytest.fixture
+def cpu_cache(tmp_path):
+    """The environment for a private cache, which holds the cpu kernel and no other."""
+    from insitu_tune.advection.kernels import jit
+
+    jit.compile_all()
+    folder, unfinished = jit._cache_folder(), shutil.ignore_patterns("*.tmp.*")
+    shutil.copytree(folder, tmp_path / "cache" / folder.name, ignore=unfinished)
+    return {"INSITU_TUNE_CACHE": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}
 
 
 @pytest.fixture(params=["cpu", "viskores", "cuda"])

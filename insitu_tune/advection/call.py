@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import TYPE_CHECKING
 from zlib import crc32
 
@@ -58,16 +59,15 @@ class Call:
                 "steps, step_size and kernel must be the same on every rank, "
                 "and so must the direction, the recording and the use of a second time level"
             )
-        if until is not None:
-            compile_in_turn(domain, "time levels")
-        elif course.record_every:
-            compile_in_turn(domain, "paths")
         self._domain, self._settings = domain, settings or Settings()
         self._share = own_share(seeds, domain)
+        level = None if until is None else domain.as_level(until)
+        if level is None:
+            prepare(domain, kernel, paths=course.record_every > 0)
+        else:
+            prepare(level, kernel, unsteady=True, earlier=domain)
         domain.refill_seams()
-        self._later = None
-        if until is not None:
-            self._later = Level(domain.as_level(until).fields_on(domain), course.per_step)
+        self._later = None if level is None else Level(level.fields_on(domain), course.per_step)
 
     def run(
         self,
@@ -98,9 +98,48 @@ class Call:
         return ended, loop.counters
 
 
+def prepare(
+    domain: Domain,
+    kernel: str,
+    *,
+    unsteady: bool = False,
+    paths: bool = False,
+    earlier: Domain | None = None,
+) -> None:
+    """Compile on every rank what such a call will run. Collective, with the same arguments.
+
+    A call does this itself. Do it first to keep compiling out of the call's time.
+
+    Args:
+        domain: For two time levels, the later one.
+        unsteady: There are two time levels.
+        paths: Paths are recorded.
+        earlier: The first time level, in case only that one is on a GPU.
+    """
+    if kernel != "cuda":
+        if unsteady or paths:
+            compile_in_turn(domain, "time levels" if unsteady else "paths")
+        return
+
+    def compile_cuda(announce: bool) -> None:
+        from insitu_tune.advection.kernels.cuda import compile_for
+
+        compile_for([domain, earlier] if earlier else [domain], unsteady, announce)
+
+    _in_turn(domain, "cuda, time levels" if unsteady else "cuda", compile_cuda)
+
+
 def compile_in_turn(domain: Domain, group: str) -> None:
-    """Rank 0 goes first, so that the others find its work in the cache. Collective."""
+    """Compile a group of the cpu kernel's functions on every rank. Collective."""
+    _in_turn(domain, group, partial(compile_all, group))
+
+
+def _in_turn(domain: Domain, name: str, compile_code: Callable[[bool], None]) -> None:
+    """Rank 0 goes first, and announces it, so that the others find its work in the cache."""
+    if name in domain.prepared:
+        return
     for first in (True, False):
         with together(domain.channel):
             if first == (domain.channel.rank == 0):
-                compile_all(group)
+                compile_code(first)
+    domain.prepared.add(name)

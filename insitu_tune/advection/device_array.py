@@ -1,7 +1,7 @@
 """Views of arrays in a GPU's memory, so that set-up can treat them like numpy's."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -30,10 +30,14 @@ class DeviceArray:
             return None
         if interface.get("mask") is not None:
             raise InputError("velocity has a mask; fill what it hides with NaN")
-        shape, dtype = tuple(interface["shape"]), np.dtype(interface["typestr"])
-        dense = [dtype.itemsize * int(np.prod(shape[axis + 1 :])) for axis in range(len(shape))]
-        strides = tuple(interface.get("strides") or dense)
-        return cls(interface["data"][0], shape, strides, dtype, array)
+        shape, dtype = tuple(map(int, interface["shape"])), np.dtype(interface["typestr"])
+        strides = tuple(map(int, interface.get("strides") or dense_strides(shape, dtype.itemsize)))
+        address = int(interface["data"][0])
+        steps = [stride for stride, points in zip(strides, shape, strict=True) if points > 1]
+        # One such read would spoil the GPU's context, for the simulation too.
+        if any(offset % dtype.alignment for offset in (address, *steps)):
+            raise InputError(f"velocity on a GPU must be aligned to {dtype.alignment} bytes")
+        return cls(address, shape, strides, dtype, array)
 
     @property
     def ndim(self) -> int:
@@ -51,9 +55,7 @@ class DeviceArray:
         return replace(self, address=address, shape=part.shape, strides=part.strides)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        from insitu_tune.advection.kernels.cuda_memory import copy_to_host
-
-        return np.asarray(copy_to_host(self), dtype)
+        return np.asarray(on_host([self])[0], dtype)
 
 
 def address_of(array: NDArray[Any] | DeviceArray) -> int:
@@ -74,14 +76,36 @@ def stretched(array: Any, shape: list[int]) -> Any:
     return replace(array, shape=tuple(shape), strides=tuple(strides))
 
 
-def copied(array: Any) -> NDArray[Any]:
-    """A copy in host memory of either kind of array, which stays `stretched` if it was."""
-    distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)]
-    return np.broadcast_to(np.array(distinct, array.dtype, order="K"), array.shape)
+def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    """The strides of a C-contiguous array."""
+    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def distinct(array: Any) -> Any:
+    """Undo `stretched`."""
+    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
+
+
+def on_host(arrays: Sequence[Any]) -> list[NDArray[Any]]:
+    """Return the arrays, with copies in place of those on a GPU, which are fetched together."""
+    wanted = [array for array in arrays if isinstance(array, DeviceArray)]
+    if not wanted:
+        return list(arrays)
+    from insitu_tune.advection.kernels.cuda_memory import download
+
+    fetched = iter(download(wanted))
+    return [next(fetched) if isinstance(array, DeviceArray) else array for array in arrays]
+
+
+def copied(arrays: Sequence[Any]) -> list[NDArray[Any]]:
+    """Copies in host memory of either kind of array, which stay `stretched` if they were."""
+    parts = [distinct(array) for array in arrays]
+    parts = on_host([p if isinstance(p, DeviceArray) else np.array(p, order="K") for p in parts])
+    return [np.broadcast_to(part, array.shape) for part, array in zip(parts, arrays, strict=True)]
 
 
 def copy_size(array: Any) -> int:
-    """The bytes that `copied` takes."""
+    """The bytes that `copied` takes for one array."""
     return int(
         math.prod(n for n, s in zip(array.shape, array.strides, strict=True) if s) * array.itemsize
     )

@@ -60,7 +60,7 @@ class Domain:
             interiors = _interiors(blocks)
             periods = checked_periods(period)
             if channel.rank == 0:
-                compile_all()  # first, so that the others find it in the cache
+                compile_all(announce=True)  # first, so that the others find it in the cache
         described = channel.allgather(
             (periods, bool(check_overlap), [block.spans for block in interiors])
         )
@@ -81,6 +81,7 @@ class Domain:
         self.axes = atlas.axes
         self.fields = self._blocks + self._seams.fields
         self.device_address = device_address(self._blocks)
+        self.prepared: set[str] = set()  # what `call.prepare` has compiled on every rank
         with together(channel):
             self.tables = build_tables(self.axes, boxes, channel.rank, self.fields)
 
@@ -101,7 +102,8 @@ class Domain:
         frozen, size = copy.copy(self), sum(copy_size(part) for f in self.fields for part in f)
         check_all_fit(self.comm, size, "a copy of the field")
         with together(self.channel):
-            frozen.fields = [list(map(copied, field)) for field in self.fields]
+            parts = copied([part for field in self.fields for part in field])
+            frozen.fields = [parts[first : first + 3] for first in range(0, len(parts), 3)]
             storage = describe_storage(frozen.fields, self.tables.own_boxes)
         frozen.tables = self.tables._replace(storage=storage)
         frozen._blocks = frozen.fields[: len(self._blocks)]

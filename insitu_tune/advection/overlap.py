@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection.atlas import Atlas
 from insitu_tune.advection.boxes import Box
+from insitu_tune.advection.device_array import on_host
 from insitu_tune.advection.patches import Patch, PatchFetcher
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
@@ -36,12 +37,13 @@ def check_overlap(atlas: Atlas, blocks: Sequence[Sequence[NDArray[Any]]], comm: 
                 wanted.append(Patch(other.rank, other.block, shared.within(other.points, stride)))
     patches = PatchFetcher(comm, wanted).fetch(blocks)
     with together(comm):
-        for (own, other, shared, stride), theirs in zip(pairs, patches, strict=True):
-            ours = _values(blocks[own.block], shared.within(own.points, stride))
+        windows = [(own.block, shared.within(own.points, step)) for own, _, shared, step in pairs]
+        values = _values(blocks, windows)
+        for (own, other, _, _), ours, theirs in zip(pairs, values, patches, strict=True):
             if np.array_equal(ours, theirs):
                 continue
             sample = own.points.within(own.points, _stride(own.points, 4096))
-            speed = max(_largest(ours), _largest(_values(blocks[own.block], sample)))
+            speed = max(_largest(ours), _largest(*_values(blocks, [(own.block, sample)])))
             if not np.allclose(ours, theirs, rtol=0, atol=_TOLERANCE * speed, equal_nan=True):
                 raise InputError(
                     f"the blocks do not fit together: block {own.block} of rank {own.rank} and "
@@ -57,8 +59,12 @@ def _stride(box: Box, most_points: int) -> int:
     return stride
 
 
-def _values(components: Sequence[NDArray[Any]], window: tuple[slice, ...]) -> NDArray[Any]:
-    return np.stack([component[window] for component in components], axis=-1)
+def _values(
+    blocks: Sequence[Sequence[NDArray[Any]]], windows: list[tuple[int, tuple[slice, ...]]]
+) -> Iterator[NDArray[Any]]:
+    """Yield the vectors in each window of a numbered block."""
+    parts = on_host([part[window] for block, window in windows for part in blocks[block]])
+    return (np.stack(parts[first : first + 3], axis=-1) for first in range(0, len(parts), 3))
 
 
 def _largest(values: NDArray[Any]) -> float:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.advection.device_array import on_host
 from insitu_tune.core.collective import together
 
 if TYPE_CHECKING:
@@ -49,11 +50,13 @@ class PatchFetcher:
         values = [np.empty(0)] * self._count
         outgoing, incoming = {}, {}
         with together(comm):
+            owed = [patch for order in self._owed.values() for patch in order]
+            parts = iter(on_host([part[p.window] for p in owed for part in blocks[p.block]]))
             for rank, order in self._owed.items():
                 outgoing[rank], views = _buffer(order)
-                for patch, view in zip(order, views, strict=True):
-                    for index, component in enumerate(blocks[patch.block]):
-                        view[..., index] = component[patch.window]
+                for view in views:
+                    for index in range(3):
+                        view[..., index] = next(parts)
             for rank, patches in self._wanted.items():
                 incoming[rank], views = _buffer(list(patches.values()))
                 for place, view in zip(patches, views, strict=True):

@@ -29,7 +29,7 @@ FINISHED = np.dtype(
     [("id", "i8"), ("position", "f8", 3), ("steps", "i8"), ("status", "u1")], align=True
 )
 # Where a particle was after so many steps.
-POINT = np.dtype([("id", "i8"), ("position", "f8", 3), ("steps", "i8")])
+POINT = np.dtype([("id", "i8"), ("position", "f8", 3), ("steps", "i8")], align=True)
 NO_POINTS = np.empty(0, POINT)
 
 # Particles are kept, launched and sent in pages of at most this many. That bounds

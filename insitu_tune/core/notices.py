@@ -1,6 +1,9 @@
 """Warnings: how the package tells of trouble without ending the run."""
 
 import logging
+import sys
+from contextlib import suppress
+from functools import cache
 
 from insitu_tune.core.errors import InsituTuneError, describe
 
@@ -9,6 +12,14 @@ logger = logging.getLogger("insitu_tune")
 
 def warn(message: str) -> None:
     logger.warning("insitu-tune: warning: %s", message)
+
+
+@cache
+def note_once(message: str) -> None:
+    """Say what is no trouble. It bypasses the logger, which by default shows only warnings."""
+    with suppress(AttributeError, OSError, ValueError):  # a host may have no standard error
+        sys.stderr.write(f"insitu-tune: note: {message}\n")
+        sys.stderr.flush()
 
 
 class Notices:

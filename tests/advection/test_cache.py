@@ -4,7 +4,9 @@ import sys
 
 import pytest
 
-from tests.support.jobs import launcher, run, succeeded
+from insitu_tune.advection import advect
+from tests.support.flows import sampled, scattered, share, swirl
+from tests.support.jobs import launcher, on_ranks, run, succeeded
 
 # One small function stands for the kernel, which would take long to compile so often.
 _PROGRAM = """
@@ -38,3 +40,16 @@ def test_ranks_that_race_to_fill_it_leave_it_usable_and_damage_heals(start, tmp_
 
 def test_a_cache_that_cannot_be_written_is_done_without(start):
     assert start("/proc/insitu-tune") == 0
+
+
+def _advects_twice(comm):
+    for _ in range(2):
+        advect(share(sampled(swirl).cut((2, 1, 1)), comm), scattered(5), 3, 0.1)
+
+
+def test_a_job_says_once_that_it_compiles_and_only_if_it_does(cpu_cache, tmp_path):
+    for name in ("_count_leavers", "_sort_out"):
+        for path in tmp_path.rglob(f"*.{name}-*"):
+            path.unlink()
+    jobs = [on_ranks(2, _advects_twice, env=cpu_cache) for _ in range(2)]
+    assert [(job.compile_notes, job.stderr) for job in jobs] == [(1, ""), (0, "")]

@@ -2,7 +2,7 @@
 
 Its GPUs' memory is host memory that only the driver's calls can touch. A launch runs the LLVM code
 that numba-cuda gave to NVVM, on the processor, one thread after another, with the parameters as
-they were packed. The cubin is built and loaded, but never run.
+they were packed. It traps on an address that is the host's. The cubin is built, but never run.
 """
 
 import ctypes
@@ -15,6 +15,7 @@ import traceback
 from collections import Counter
 from contextlib import contextmanager
 from ctypes import CFUNCTYPE, c_char_p, c_int, c_uint, c_uint64, c_void_p
+from functools import cached_property
 
 import llvmlite.binding as llvm
 
@@ -32,6 +33,7 @@ _DEVICE_ORDINAL = 9
 _FIRST_CONTEXT, _SPACE = 1000, 1 << 32
 _GRID = "ctaid", "tid", "nctaid", "ntid"
 _LIBDEVICE = {"fabs": "fabs", "fmin": "minnum", "fmax": "maxnum"}
+_POINTER_FROM_ADDRESS = r"(?m)^ *%\S+ = inttoptr (i64 %\S+) to"
 _libc = ctypes.CDLL(None)
 
 
@@ -111,13 +113,15 @@ class FakeDriver:
         return ctypes.cast(self._functions[-1], c_void_p).value
 
     def _protect(self, access):
+        self._access = access
         assert _libc.mprotect(c_void_p(self._start), c_uint64(_SPACE), access) == 0
 
     @contextmanager
     def _on_gpu(self):
+        before = self._access  # the garbage collector can free memory in mid-launch
         self._protect(mmap.PROT_READ | mmap.PROT_WRITE)
         yield
-        self._protect(0)
+        self._protect(before)
 
     def _gpu_of(self, address, size=1):
         for start, (length, gpu) in self.allocations.items():
@@ -213,10 +217,10 @@ class FakeDriver:
 
     def cuLibraryLoadData(self, library, code):
         assert ctypes.string_at(code, 4) == b"\x7fELF"
-        _put(library, self.calls["cuLibraryLoadData"])
+        _put(library, len(self.kernels) + 1)
 
     def cuLibraryGetKernel(self, kernel, _library, name):
-        self.kernels.append(Kernel(ctypes.string_at(name).decode()))
+        self.kernels.append(Kernel(ctypes.string_at(name).decode(), self._start))
         _put(kernel, len(self.kernels))
 
     def cuKernelGetAttribute(self, value):
@@ -242,49 +246,78 @@ class Kernel:
         parameters: How many it takes.
     """
 
-    def __init__(self, symbol):
+    def __init__(self, symbol, memory):
         from numba.cuda.codegen import CUDACodeLibrary
 
         libraries = (each for each in gc.get_objects() if type(each) is CUDACodeLibrary)
         library = next(each for each in libraries if each._entry_name == symbol)
         self.name, self.ptx = library.name, library.get_asm_str()
-        self._symbol, self._sources, self._engine = symbol, library.llvm_strs, None
         self.parameters = len(set(re.findall(rf"{symbol}_param_\d+", self.ptx)))
+        self._symbol, self._sources, self._memory = symbol, library.llvm_strs, memory
 
     def run(self, blocks, threads, parameters):
-        self._engine = self._engine or self._compile()
-        thread = CFUNCTYPE(None, c_uint64, *[c_int] * 4)(self._engine.get_function_address("run"))
-        for number in reversed(range(blocks * threads)):  # a GPU promises no order
-            thread(parameters, *divmod(number, threads), blocks, threads)
+        grid = CFUNCTYPE(None, c_uint64, c_int, c_int)(self._engine.get_function_address("run"))
+        grid(parameters, blocks, threads)
 
-    def _compile(self):
+    @cached_property
+    def _engine(self):
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         module = llvm.parse_assembly("")
         for source in self._sources:
             source = re.sub(r"(?m)^(target |!nvvm|@.?llvm\.used).*", "", source)
+            source = re.sub(_POINTER_FROM_ADDRESS, r"call void @check(\1) \g<0>", source)
             source = source.replace("llvm.nvvm.read.ptx.sreg.", "").replace("linkonce_odr", "weak")
             for theirs, ours in _LIBDEVICE.items():
                 source = source.replace(f'"__nv_{theirs}"', f'"llvm.{ours}.f64"')
-            module.link_in(llvm.parse_assembly(source))
+            module.link_in(llvm.parse_assembly(f"{source}\ndeclare void @check(i64)"))
         kinds = [str(argument.type) for argument in module.get_function(self._symbol).arguments]
-        module.link_in(llvm.parse_assembly(_caller(self._symbol, kinds)))
+        module.link_in(llvm.parse_assembly(_grid_code(self._symbol, kinds, self._memory)))
         machine = llvm.Target.from_default_triple().create_target_machine(opt=0)
         engine = llvm.create_mcjit_compiler(module, machine)
         engine.finalize_object()
         return engine
 
 
-def _caller(symbol, kinds):
-    """LLVM code for `run`, which takes a thread's place in the grid and unpacks the parameters."""
-    lines = [f"declare void @{symbol}({', '.join(kinds)})"]
-    for name in _GRID:
-        lines.append(f"@{name} = global i32 0")
-        lines.append(f"define i32 @{name}.x() {{ %v = load i32, ptr @{name} ret i32 %v }}")
-    lines.append(f"define void @run(ptr %all, {', '.join(f'i32 %{name}' for name in _GRID)}) {{")
-    lines += [f"store i32 %{name}, ptr @{name}" for name in _GRID]
-    for n, kind in enumerate(kinds):
-        lines.append(f"%slot{n} = getelementptr ptr, ptr %all, i64 {n}")
-        lines.append(f"%at{n} = load ptr, ptr %slot{n}  %v{n} = load {kind}, ptr %at{n}")
-    values = ", ".join(f"{kind} %v{n}" for n, kind in enumerate(kinds))
-    return "\n".join([*lines, f"call void @{symbol}({values}) ret void }}"])
+def _grid_code(symbol, kinds, memory):
+    """`run` calls the kernel for each thread, last to first, since a GPU promises no order."""
+    registers = "\n".join(
+        f"@{name} = global i32 0"
+        f"  define i32 @{name}.x() {{ %v = load i32, ptr @{name}  ret i32 %v }}"
+        for name in _GRID
+    )
+    unpacking = "\n".join(
+        f"%slot{n} = getelementptr ptr, ptr %parameters, i64 {n}"
+        f"  %at{n} = load ptr, ptr %slot{n}  %v{n} = load {kind}, ptr %at{n}"
+        for n, kind in enumerate(kinds)
+    )
+    return f"""
+    {registers}
+    declare void @{symbol}({", ".join(kinds)})
+    define void @run(ptr %parameters, i32 %nctaid, i32 %ntid) {{
+      start:
+        {unpacking}
+        %all = mul i32 %nctaid, %ntid
+        br label %thread
+      thread:
+        %left = phi i32 [%all, %start], [%number, %thread]
+        %number = sub i32 %left, 1
+        %ctaid = udiv i32 %number, %ntid
+        %tid = urem i32 %number, %ntid
+        {" ".join(f"store i32 %{name}, ptr @{name}" for name in _GRID)}
+        call void @{symbol}({", ".join(f"{kind} %v{n}" for n, kind in enumerate(kinds))})
+        %more = icmp ne i32 %number, 0
+        br i1 %more, label %thread, label %end
+      end:
+        ret void
+    }}
+    define void @check(i64 %address) {{
+        %offset = sub i64 %address, {memory}
+        %inside = icmp ult i64 %offset, {_SPACE}
+        br i1 %inside, label %good, label %bad
+      bad:
+        call void @llvm.trap()
+        unreachable
+      good:
+        ret void
+    }}"""

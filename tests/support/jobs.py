@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,6 +18,7 @@ FIXTURES = ROOT / "tests/fixtures"
 TIME_OUT = 120
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 PROGRAM = [sys.executable, "-m", "insitu_tune"]
+_COMPILING = re.compile(r"(?m)^insitu-tune: note: compiling .*\n")
 
 
 def launcher(ranks):
@@ -67,7 +69,11 @@ def started(command, env=None, **options):
 def run(command, env=None, timeout=TIME_OUT, **options):
     with started(command, env, **options) as process:
         out, err = process.communicate(timeout=timeout)
-    return subprocess.CompletedProcess(command, process.returncode, out, err)
+    # Whichever test meets a cold cache hears of the compiling, so that is counted apart.
+    err, notes = _COMPILING.subn("", err)
+    done = subprocess.CompletedProcess(command, process.returncode, out, err)
+    done.compile_notes = notes
+    return done
 
 
 def cli(*arguments, ranks=None, **options):

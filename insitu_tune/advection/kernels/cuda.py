@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from insitu_tune.advection.device_array import device_address
 from insitu_tune.advection.kernels import Integration, Outcome
 from insitu_tune.advection.kernels.cuda_code import (
+    STEPS,
+    GpuTables,
+    Launch,
     advance_ring,
     advance_ring_in_time,
-    copy_between_rings,
-    cuda,
+    gather,
 )
-from insitu_tune.advection.kernels.cuda_memory import (
-    choose_gpu,
-    run_on_gpu,
-    upload_fields,
-)
+from insitu_tune.advection.kernels.cuda_device import Buffer, Gpu, cuda
+from insitu_tune.advection.kernels.cuda_memory import upload, upload_fields
 from insitu_tune.advection.kernels.pages import take_out
 from insitu_tune.advection.kernels.trail import Trail
-from insitu_tune.advection.records import MOVING, POINT, Records
-from insitu_tune.advection.tables import Later, Tables, describe_storage
+from insitu_tune.advection.records import MOVING, POINT, Records, in_pages
+from insitu_tune.advection.tables import describe_storage
 
 if TYPE_CHECKING:
     from insitu_tune.advection.domain import Domain
@@ -33,33 +32,43 @@ _CHUNK = 1 << 20  # particles in one grid of threads; it fills a GPU and bounds 
 _TRAIL_POINTS = 1 << 23
 
 
+def compile_for(levels: Sequence[Domain], unsteady: bool, announce: bool) -> None:
+    """Load all that a call may launch onto the GPU that it will use."""
+    parts = (part for level in levels for field in level.fields for part in field)
+    with closing(Gpu(parts, levels[0].node_rank)):
+        for function in (advance_ring_in_time if unsteady else advance_ring, gather):
+            function.compile(announce)
+
+
 class CudaKernel:
     """Keeps the set in hand in a ring: a launch takes from its head and appends at its tail."""
 
     def __init__(self, domain: Domain, integration: Integration) -> None:
         self._integration = integration
-        self._head = self._count = 0
-        self._ring: Any = None
-        self._transit: Any = None  # arrivals on their way in, and leavers on their way out
+        self._head = self._count = self._capacity = self._point_capacity = 0
+        self._ring: Buffer
+        self._leavers: Buffer
+        self._points: Buffer
         self._arrivals: list[Records] = []
         self._trail = Trail(integration.record_every, _TRAIL_POINTS)
-        level, boxes = integration.later, domain.tables.own_boxes
-        fields = [*domain.fields, *(level.fields if level else ())]
+        self._totals = np.zeros(STEPS + 1, np.int64)  # the tallies after the last launch
+        level, t = integration.later, domain.tables
+        fields, boxes = [*domain.fields, *(level.fields if level else ())], t.own_boxes
         with ExitStack() as stack:
-            stack.enter_context(choose_gpu(device_address(fields), domain.node_rank))
-            cuda.synchronize()  # the simulation may still be writing the field
-            self._fields = upload_fields(fields)
-            storage = describe_storage(self._fields[: len(boxes)], boxes)
-            *arrays, first_box = domain.tables._replace(storage=storage)
-            self._tables = Tables._make([*map(cuda.to_device, arrays), first_box])
-            self._later = level and Later(
-                cuda.to_device(describe_storage(self._fields[len(boxes) :], boxes)),
-                float(integration.first_step),
-                level.per_step,
-            )
-            self._points = cuda.device_array(1, POINT)
-            self._tallies = cuda.to_device(np.zeros(4, np.int64))
-            self._leave_gpu = stack.pop_all()
+            self._gpu = gpu = stack.enter_context(closing(Gpu(chain(*fields), domain.node_rank)))
+            cuda.synchronize()  # the simulation may still be writing the field, on any stream
+            fields = list(upload_fields(gpu, fields))
+            storage = describe_storage(fields[: len(boxes)], boxes)
+            arrays: list[Any] = [*t._replace(storage=storage)[:-1]]
+            if level:
+                arrays.append(describe_storage(fields[len(boxes) :], boxes))
+            addresses = upload(gpu, arrays)
+            self._later = level and (addresses.pop(), float(integration.first_step), level.per_step)
+            sizes = map(len, (t.coords[0], t.boxes, t.bin_starts, t.bin_members, boxes))
+            self._tables = GpuTables._make([tuple(addresses), *sizes, t.first_box])
+            self._tallies = gpu.allocate(self._totals.nbytes)
+            self._tallies.write(self._totals)
+            stack.pop_all()
 
     @property
     def in_hand(self) -> int:
@@ -77,58 +86,69 @@ class CudaKernel:
             left -= count
 
     def close(self) -> None:
-        del self._ring, self._transit, self._fields, self._tables, self._tallies
-        del self._later, self._points
-        self._leave_gpu.close()
+        self._gpu.close()
 
     def _advance(self, count: int, batch: int) -> Outcome:
         last_step, step_size, every, *_ = self._integration
         batch, most_points = self._trail.plan(count, batch)
-        if most_points > len(self._points):
-            self._points = cuda.device_array(most_points, POINT)
-        buffers = self._ring, self._transit, self._points, self._tallies
-        places = self._head, count, self._head + self._count
-        task = step_size, last_step, batch, every
-        self._tallies.copy_to_device(np.zeros(4, np.int64))
-        work = count, self._tables, buffers, places, task
+        if most_points > self._point_capacity:
+            if self._point_capacity:
+                self._points.free()
+            self._points = self._gpu.allocate(most_points * POINT.itemsize)
+            self._point_capacity = most_points
+        before = self._totals
+        launch = Launch(
+            ring=self._ring.address,
+            leavers=self._leavers.address,
+            points=self._points.address if every else 0,
+            tallies=self._tallies.address,
+            capacity=self._capacity,
+            head=self._head,
+            particles=count,
+            tail=self._head + self._count,
+            before=tuple(before[:STEPS].tolist()),
+        )
+        work = self._tables, launch, (step_size, last_step, batch, every)
         if self._later:
-            run_on_gpu(advance_ring_in_time, *work, self._later)
+            advance_ring_in_time.launch(count, *work, self._later)
         else:
-            run_on_gpu(advance_ring, *work)
-        _, left, steps, recorded = self._tallies.copy_to_host().tolist()
-        self._head = (self._head + count) % len(self._ring)
+            advance_ring.launch(count, *work)
+        self._totals = self._tallies.read(np.empty_like(before))
+        _, left, recorded, steps = (self._totals - before).tolist()
+        self._head = (self._head + count) % self._capacity
         self._count -= left
-        outcome = take_out(_fetch(self._transit, left), steps)[1]
-        return outcome._replace(points=_fetch(self._points, recorded))
+        outcome = take_out(self._leavers.read(np.empty(left, MOVING)), steps)[1]
+        if recorded:
+            return outcome._replace(points=self._points.read(np.empty(recorded, POINT)))
+        return outcome
 
     def _upload_arrivals(self) -> None:
         if self._arrivals:
             self._make_room(self.in_hand)
-        while self._arrivals:
-            page = self._arrivals.pop(0)
-            self._transit[: len(page)].copy_to_device(page)
-            tail = self._head + self._count
-            run_on_gpu(
-                copy_between_rings, len(page), (self._transit, self._ring), 0, len(page), tail
-            )
+        for page in in_pages(self._arrivals):
+            for done, place, count in self._stretches(self._head + self._count, len(page)):
+                self._ring.write(page[done : done + count], place * MOVING.itemsize)
             self._count += len(page)
 
     def _make_room(self, count: int) -> None:
         """The ring must hold the set in hand, and the survivors of one chunk behind it."""
-        if self._ring is not None and count + min(count, _CHUNK) <= len(self._ring):
+        if count + min(count, _CHUNK) <= self._capacity:
             return
         count += count // 2
-        ring = cuda.device_array(count + min(count, _CHUNK), MOVING)
-        if self._count:
-            run_on_gpu(
-                copy_between_rings, self._count, (self._ring, ring), self._head, self._count, 0
-            )
-        self._ring, self._head = ring, 0
-        self._transit = cuda.device_array(min(len(ring), _CHUNK), MOVING)
+        capacity, size = count + min(count, _CHUNK), MOVING.itemsize
+        ring = self._gpu.allocate(capacity * size)
+        if self._capacity:
+            for done, place, moved in self._stretches(self._head, self._count):
+                self._ring.copy_to(ring, moved * size, place * size, done * size)
+            self._ring.free()
+            self._leavers.free()
+        self._ring, self._capacity, self._head = ring, capacity, 0
+        self._leavers = self._gpu.allocate(min(count, _CHUNK) * size)
 
-
-def _fetch(buffer: Any, count: int) -> Records:
-    records = np.empty(count, buffer.dtype)
-    if count:
-        buffer[:count].copy_to_host(records)
-    return records
+    def _stretches(self, first: int, count: int) -> list[tuple[int, int, int]]:
+        """Split a run of the ring where it wraps: the particles before, the place, the length."""
+        place = first % self._capacity
+        unwrapped = min(count, self._capacity - place)
+        return [
+            part for part in [(0, place, unwrapped), (unwrapped, 0, count - unwrapped)] if part[2]
+        ]

@@ -1,87 +1,87 @@
-"""Choose a GPU, start work on it, and move fields to and from it."""
+"""Move many arrays to and from a GPU with one allocation, and few copies."""
 
 import ctypes
-import warnings
+import math
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import closing
+from itertools import accumulate, groupby
 from typing import Any
 
 import numpy as np
-from numba import config
 from numpy.typing import NDArray
 
-from insitu_tune.advection.device_array import DeviceArray
-from insitu_tune.advection.kernels.cuda_code import cuda, gather
-from insitu_tune.core.errors import InputError
+from insitu_tune.advection.device_array import DeviceArray, dense_strides, distinct
+from insitu_tune.advection.kernels.cuda_code import WORD, gather
+from insitu_tune.advection.kernels.cuda_device import Gpu, cuda
 
-_THREADS = 128  # a block
-
-
-def choose_gpu(address: int | None, node_rank: int) -> AbstractContextManager[Any]:
-    """Work on the GPU that holds `address`, or else share out the node's by rank."""
-    if config.ENABLE_CUDASIM:
-        return nullcontext()
-    if not cuda.is_available():
-        raise InputError("the cuda kernel found no usable GPU; check the driver and the job's GPUs")
-    number = node_rank % len(cuda.gpus) if address is None else _gpu_holding(address)
-    context: AbstractContextManager[Any] = cuda.gpus[number]
-    return context
+_ALIGNMENT = 8
+_JOINED_BYTES = 1 << 22  # smaller arrays are joined on the host, about so many bytes at a time
+_GATHERED_WORDS = 1 << 25  # in one launch; it bounds the buffer
 
 
-def _gpu_holding(address: int) -> int:
-    from cuda.bindings import driver
+def upload(gpu: Gpu, arrays: Sequence[NDArray[Any]]) -> list[int]:
+    """Copy arrays to the GPU in C order, and return their addresses."""
+    starts = [0, *accumulate(map(_padded, (array.nbytes for array in arrays)))]
+    buffer = gpu.allocate(starts[-1])
 
-    attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    failure, number = driver.cuPointerGetAttribute(attribute, address)
-    if failure:
-        raise InputError(f"the velocity's memory is not on any GPU of this rank ({failure.name})")
-    return int(number)
+    def batch(n: int) -> int:
+        return starts[n] // _JOINED_BYTES if arrays[n].nbytes < _JOINED_BYTES else -1 - n
 
-
-def run_on_gpu(kernel: Any, items: int, *arguments: Any) -> None:
-    """Start `kernel` with a thread for each item."""
-    if config.ENABLE_CUDASIM:
-        kernel[1, 2](*map(_for_simulator, arguments))  # its threads are Python's, so few
-        return
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "(?s).*Grid size")  # that is for the tuner to judge
-        kernel[-(-items // _THREADS), _THREADS](*arguments)
-
-
-def _for_simulator(argument: Any) -> Any:
-    """The simulator does not unwrap the device arrays inside a tuple."""
-    if not isinstance(argument, tuple):
-        return argument
-    members = [getattr(member, "_ary", member) for member in argument]
-    return getattr(argument, "_make", tuple)(members)
+    for _, group in groupby(range(len(arrays)), batch):
+        first, *rest = members = list(group)
+        if rest:
+            values = np.empty(starts[rest[-1] + 1] - starts[first], np.uint8)
+            for n in members:
+                offset = starts[n] - starts[first]
+                np.ndarray(arrays[n].shape, arrays[n].dtype, values, offset)[...] = arrays[n]
+        else:
+            values = np.ascontiguousarray(arrays[first])
+        buffer.write(values, starts[first])
+    return [buffer.address + start for start in starts[:-1]]
 
 
-def upload_fields(fields: Sequence[Sequence[Any]]) -> list[list[DeviceArray]]:
+def upload_fields(gpu: Gpu, fields: Sequence[Sequence[Any]]) -> list[list[DeviceArray]]:
     """Return each box's components on the GPU. Those that are there already stay in place."""
-    return [_upload_together(field) or [_upload(part) for part in field] for field in fields]
+    pieces: list[NDArray[Any]] = []
+    places: dict[tuple[int, int], tuple[int, int, tuple[int, ...]]] = {}  # piece, offset, strides
+    for box, field in enumerate(fields):
+        if (span := _interleaved_span(field)) is not None:
+            for n, part in enumerate(field):
+                places[box, n] = len(pieces), part.ctypes.data - span.ctypes.data, part.strides
+            pieces.append(span)
+            continue
+        for n, part in enumerate(field):
+            if not isinstance(part, DeviceArray):
+                values, strides = _dense(part)
+                places[box, n] = len(pieces), 0, strides
+                pieces.append(values)
+    addresses, on_gpu = upload(gpu, pieces), [list(field) for field in fields]
+    for (box, n), (piece, offset, strides) in places.items():
+        part, address = fields[box][n], addresses[piece] + offset
+        on_gpu[box][n] = DeviceArray(address, part.shape, strides, part.dtype, gpu)
+    return on_gpu
 
 
-def _upload_together(field: Sequence[Any]) -> list[DeviceArray]:
-    """Send interleaved components as they lie, if little else lies between them."""
+def _dense(part: NDArray[Any]) -> tuple[NDArray[Any], tuple[int, ...]]:
+    """Return what to upload of a component, and the strides that it then has."""
+    values = distinct(part)
+    if values.flags.f_contiguous:
+        values, strides = values.T, values.strides
+    else:
+        strides = dense_strides(values.shape, values.itemsize)
+    return values, tuple(new if old else 0 for new, old in zip(strides, part.strides, strict=True))
+
+
+def _interleaved_span(field: Sequence[Any]) -> NDArray[np.uint8] | None:
+    """The host's bytes that hold interleaved components, if little else lies between them."""
     if any(isinstance(part, DeviceArray) or not part.flags.aligned for part in field):
-        return []
+        return None
     starts, ends = zip(*map(_byte_range, field), strict=True)
-    start, size = min(starts), max(ends) - min(starts)
+    start = min(starts) - min(starts) % _ALIGNMENT  # keeps each value aligned
+    size = max(ends) - start
     if max(starts) >= min(ends) or size > 2 * sum(part.nbytes for part in field):
-        return []
-    skip = start % 8  # keeps each value aligned
-    memory = cuda.device_array(skip + size, np.uint8)
-    memory[skip:].copy_to_device(np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(start)))
-    shift = _address(memory) + skip - start
-    return [DeviceArray(p.ctypes.data + shift, p.shape, p.strides, p.dtype, memory) for p in field]
-
-
-def _upload(part: Any) -> DeviceArray:
-    if isinstance(part, DeviceArray):
-        return part
-    dense = np.asarray(part, order="F" if part.flags.f_contiguous else "C")
-    memory = cuda.to_device(dense.ravel("K"))
-    return DeviceArray(_address(memory), dense.shape, dense.strides, dense.dtype, memory)
+        return None
+    return np.frombuffer((ctypes.c_char * size).from_address(start), np.uint8)
 
 
 def _byte_range(array: NDArray[Any]) -> tuple[int, int]:
@@ -92,14 +92,31 @@ def _byte_range(array: NDArray[Any]) -> tuple[int, int]:
     return start, start + sum(map(abs, reach)) + array.itemsize
 
 
-def _address(memory: Any) -> int:
-    return int(memory.ctypes.data if config.ENABLE_CUDASIM else memory.device_ctypes_pointer.value)
+def _padded(size: int) -> int:
+    return size + -size % _ALIGNMENT
 
 
-def copy_to_host(array: DeviceArray) -> NDArray[np.float64]:
-    """Return the values of a 3-D array, as float64."""
-    with choose_gpu(array.address, 0):
-        cuda.synchronize()
-        values = cuda.device_array(array.shape, np.float64)
-        run_on_gpu(gather, values.size, array.address, array.strides, array.itemsize, values)
-        return np.asarray(values.copy_to_host())
+def download(arrays: Sequence[DeviceArray]) -> list[NDArray[Any]]:
+    """Return copies in host memory of strided 3-D arrays of float32 or float64."""
+    # With the wider values first, each array starts aligned.
+    ordered = sorted(arrays, key=lambda array: -array.itemsize)
+    shapes = [(*array.shape, array.itemsize // WORD.itemsize) for array in ordered]
+    starts = [0, *accumulate(map(math.prod, shapes))]
+    rows = [
+        (start, array.address, *shape, *array.strides, WORD.itemsize)
+        for start, array, shape in zip(starts, ordered, shapes, strict=False)
+    ]
+    table, words = np.array(rows, np.int64), np.empty(starts[-1], WORD)
+    with closing(Gpu(arrays)) as gpu:
+        cuda.synchronize()  # the simulation may still be writing them, on any stream
+        buffer = gpu.allocate(table.nbytes + words[:_GATHERED_WORDS].nbytes)
+        buffer.write(table)
+        for first in range(0, len(words), _GATHERED_WORDS):
+            part, target = words[first : first + _GATHERED_WORDS], buffer.address + table.nbytes
+            gather.launch(len(part), buffer.address, len(table), first, len(part), target)
+            buffer.read(part, table.nbytes)
+    copies = {
+        array: np.ndarray(array.shape, array.dtype, words, start * WORD.itemsize)
+        for array, start in zip(ordered, starts, strict=False)
+    }
+    return [copies[array] for array in arrays]

@@ -4,20 +4,24 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeVar, cast
 
 import llvmlite.binding as llvm
 import numba
 import numpy as np
+from numba.core import event
 from numba.extending import register_jitable
 from numpy.typing import DTypeLike
 
 from insitu_tune.advection.tables import Later, Tables
 from insitu_tune.core.cache import cache_root, fingerprint
+from insitu_tune.core.notices import note_once
 
+Built = TypeVar("Built")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Nothing compiled here allocates, so numba need not count references.
@@ -58,11 +62,7 @@ def called(function: Function) -> Function:
 
 
 class _EntryPoint:
-    """A function that Python calls, compiled on first use for exactly one signature.
-
-    With one signature, and a cache folder for each version of the source and each kind
-    of processor, all processes that race to fill the cache write the same thing.
-    """
+    """A function that Python calls, compiled on first use for exactly one signature."""
 
     def __init__(self, function: Callable[..., Any], signature: tuple[Any, ...]) -> None:
         self._function, self._signature = function, signature
@@ -71,36 +71,17 @@ class _EntryPoint:
     def __call__(self, *arguments: Any) -> Any:
         return (self._compiled or self.compile())(*arguments)
 
-    def compile(self) -> Callable[..., Any]:
+    def compile(self, announce: bool = False) -> Callable[..., Any]:
         if self._compiled is None:
-            try:
-                self._compiled = self._through_cache()
-            except Exception:  # a read-only, full or damaged cache must not end the job
-                self._discard_cache()
-                self._compiled = self._build(cached=False)
+            with announced(event, "numba:compile") if announce else nullcontext():
+                self._compiled = through_cache(self._build, self._function)
         return self._compiled
-
-    def _through_cache(self) -> Callable[..., Any]:
-        folder = _cache_folder()
-        folder.mkdir(parents=True, exist_ok=True)
-        if not os.access(folder, os.W_OK):  # numba would fall back on a folder of its choice
-            raise PermissionError(folder)
-        theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-        try:
-            return self._build(cached=True)
-        finally:
-            numba.config.CACHE_DIR = theirs
 
     def _build(self, cached: bool) -> Callable[..., Any]:
         options = {"cache": cached, "nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
         dispatcher = numba.njit(self._signature, **options)(self._function)
         # Its one overload, called directly, is spared numba's matching of types.
         return cast(Callable[..., Any], dispatcher.get_overload(self._signature))
-
-    def _discard_cache(self) -> None:
-        with suppress(OSError, RuntimeError):
-            for path in _cache_folder().glob(f"*/*.{self._function.__name__}-*.nb[ic]"):
-                path.unlink()
 
 
 _ENTRY_POINTS: dict[str, list[_EntryPoint]] = defaultdict(list)
@@ -121,20 +102,59 @@ def compiled(*argument_types: Any, group: str = "") -> Callable[[Function], Func
     return decorate
 
 
-def compile_all(group: str = "") -> None:
-    """Compile now what would otherwise be compiled inside a timed cycle."""
+def compile_all(group: str = "", announce: bool = False) -> None:
+    """Compile now what would otherwise be compiled inside a timed cycle.
+
+    With `announce`, say so if any of it is not in the cache.
+    """
     import insitu_tune.advection.kernels.cpu  # noqa: F401  (every kernel relies on it)
 
     for entry_point in _ENTRY_POINTS[group]:
-        entry_point.compile()
+        entry_point.compile(announce)
+
+
+def through_cache(build: Callable[[bool], Built], function: Callable[..., Any], *gpu: Any) -> Built:
+    """Return `build(True)`, which caches `function` in our folder, or else `build(False)`.
+
+    With one signature, and a folder for each version of the source and each kind of processor
+    and `gpu`, all processes that race to fill the cache write the same thing.
+    """
+    theirs = numba.config.CACHE_DIR
+    try:
+        folder = _cache_folder(*gpu)
+        folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):  # numba would fall back on a folder of its choice
+            raise PermissionError(folder)
+        numba.config.CACHE_DIR = str(folder)
+        return build(True)
+    except Exception:  # a read-only, full or damaged cache must not end the job
+        with suppress(OSError, RuntimeError):
+            for path in _cache_folder(*gpu).glob(f"*/*.{function.__name__}-*.nb[ic]"):
+                path.unlink()
+        return build(False)
+    finally:
+        numba.config.CACHE_DIR = theirs
+
+
+def announced(events: ModuleType, kind: str) -> AbstractContextManager[Any]:
+    """Say once that this process compiles, if the compiler whose `events` these are starts."""
+
+    class Announcer(events.Listener):  # type: ignore[name-defined,misc]
+        def on_start(self, _event: Any) -> None:
+            note_once("compiling the kernel, which is not in the cache; this takes some seconds")
+
+        def on_end(self, _event: Any) -> None:
+            pass
+
+    return cast(AbstractContextManager[Any], events.install_listener(kind, Announcer()))
 
 
 @cache
-def _cache_folder() -> Path:
+def _cache_folder(*gpu: Any) -> Path:
     # numba would notice a change to a function's own file, but not to those that it calls.
     sources = Path(__file__).parents[1].rglob("*.py")
     target = [numba.config.CPU_NAME, numba.config.CPU_FEATURES, llvm.get_host_cpu_name()]
     with suppress(RuntimeError):
         target.append(llvm.get_host_cpu_features().flatten())
-    version = fingerprint(sources, numba.__version__, sys.version, target)
+    version = fingerprint(sources, numba.__version__, sys.version, target, *gpu)
     return Path(numba.config.CACHE_DIR or cache_root(), f"numba-{version}")
