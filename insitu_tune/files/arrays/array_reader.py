@@ -46,7 +46,9 @@ class ArrayReader:
         long = "".join(letter for letter in "xyz" if self._sizes[letter] > 1)
         slots = long if sorted(directions) == sorted(long) else "xyz"
         self.width = len(slots)
-        self._targets = [(slots.index(c), factors.get(c, 1.0)) for c in directions]
+        # A component that the file lacks comes from the last slot, which stays 0.
+        self._sources = [directions.find(letter) % self.width for letter in slots]
+        self._factors = {slots.index(c): factor for c, factor in factors.items() if factor != 1}
         self._faces = [np.subtract(part.shape, shape) for part in parts]
         for more, own in zip(self._faces, directions, strict=False):
             if any(map(np.any, self._faces)) and more.tolist() != [c == own for c in letters]:
@@ -90,10 +92,12 @@ class ArrayReader:
                     values = centres(values.swapaxes(0, axis)).swapaxes(0, axis)
             if count > 1:
                 values = np.moveaxis(values, self._letters.index("c"), -1)
-            values = values.reshape(*velocity.shape[:3], count)
-            for own, (slot, factor) in enumerate(self._targets[first : first + count]):
-                with np.errstate(all="ignore"):
-                    np.multiply(values[..., own], factor, out=velocity[..., slot])
+            velocity[..., first : first + count] = values.reshape(*velocity.shape[:3], count)
+        if self._sources != sorted(self._sources):
+            velocity[...] = velocity[..., self._sources]
+        for slot, factor in self._factors.items():
+            with np.errstate(all="ignore"):
+                velocity[..., slot] *= factor
 
 
 def not_one_grid(parts: Sequence[Variable]) -> InputError:
