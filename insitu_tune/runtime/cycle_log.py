@@ -12,7 +12,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from insitu_tune.core.errors import LogError, describe
-from insitu_tune.core.notices import warn
+from insitu_tune.core.notices import Notices, warn
 from insitu_tune.runtime.line_file import LineFile
 
 FORMAT = 1
@@ -43,11 +43,12 @@ class CycleLog:
 
     def __init__(self, path: str | os.PathLike[str], constants: Mapping[str, Any]) -> None:
         self._start = members({"format": FORMAT, **constants})
+        self._notices = Notices(strict=False)
         try:
-            self._path = Path(path)
+            self._path = Path(path).absolute()
             if _holds_something_else(self._path):
                 raise LogError(f"{path} is not a cycle log, so it is left as it is")
-            self._file = LineFile(self._path)
+            self._file = LineFile(self._path, None if _is_job_output(self._path) else self._moved)
         except (OSError, TypeError, ValueError) as error:
             raise LogError(f"cannot open the cycle log {path}: {describe(error)}") from error
 
@@ -64,6 +65,12 @@ class CycleLog:
             self._file.close()
         except OSError as error:
             raise self._unwritten(error) from error
+
+    def _moved(self) -> None:
+        if _holds_something_else(self._path):
+            raise OSError(0, "another kind of file has taken its place")
+        told = f"the cycle log {self._path} has been removed or replaced; it is opened anew"
+        self._notices.warn("moved", told)
 
     def _unwritten(self, error: Exception) -> LogError:
         return LogError(f"cannot write the cycle log {self._path}: {describe(error)}")

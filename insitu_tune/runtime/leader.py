@@ -134,7 +134,7 @@ class Leader:
                 try:
                     self._log.append(turn.logged(timing, baseline, overhead))
                 except Exception as error:
-                    self._notices.fail("log", error, "its latest lines wait until there is room")
+                    self._notices.fail("log", error, "its latest lines wait in memory")
 
     def close(self) -> None:
         if self._log:

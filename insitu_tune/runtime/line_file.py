@@ -3,34 +3,76 @@
 import os
 import stat
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from time import perf_counter
 
 _MOST_WAITING = 10_000  # lines; about 6 MB of a cycle log
+_SLOW_STAT = 2e-4  # seconds; one that takes longer gets at most a hundredth of the time
 
 
 class LineFile:
     """Each line takes one unbuffered write, so a kill loses none that came before.
 
     Lines that cannot be written, as on a full disk, wait in memory and go before the next.
+
+    Args:
+        on_moved: If it is given, a file that has been removed, renamed or replaced is opened anew
+            by its name, after a call of this. It may raise `OSError`, to leave the lines waiting.
     """
 
-    def __init__(self, path: Path) -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # Without O_NONBLOCK, a pipe that nobody reads would stop the simulation.
-        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
-        self._descriptor = os.open(path, flags, 0o666)
+    def __init__(self, path: Path, on_moved: Callable[[], None] | None = None) -> None:
+        self._path, self._on_moved = path.absolute(), on_moved
         self._waiting: deque[bytes] = deque(maxlen=_MOST_WAITING)
-        self._torn = _ends_in_mid_line(path)
+        self._unchecked: deque[bytes] = deque(maxlen=_MOST_WAITING)  # maybe to a removed file
+        self._next_check = 0.0
+        self._open()
 
     def append(self, line: str) -> None:
-        self._waiting.append(f"{line}\n".encode())
+        self._waiting.append(encoded := f"{line}\n".encode())
+        if is_due := perf_counter() >= self._next_check:
+            self._follow_name()
         self._flush()
+        if not is_due:
+            self._unchecked.append(encoded)
 
     def close(self) -> None:
-        with suppress(OSError):  # `append` has told of it
-            self._flush()
-        os.close(self._descriptor)  # a network file system may report a lost write only now
+        try:
+            if self._unchecked or self._waiting:
+                self._follow_name()
+        finally:
+            with suppress(OSError):  # `append` has told of it
+                self._flush()
+            os.close(self._descriptor)  # a network file system may report a lost write only now
+
+    def _open(self) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        # Without O_NONBLOCK, a pipe that nobody reads would stop the simulation.
+        flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_NONBLOCK
+        self._descriptor = os.open(self._path, flags, 0o666)
+        self._opened = os.fstat(self._descriptor)
+        self._torn = _ends_in_mid_line(self._path)
+
+    def _follow_name(self) -> None:
+        if not (self._on_moved and stat.S_ISREG(self._opened.st_mode)):
+            return
+        started, moved = perf_counter(), True
+        with suppress(OSError):
+            moved = not os.path.samestat(os.stat(self._path), self._opened)
+        if moved:
+            self._on_moved()
+            old = self._descriptor
+            self._open()
+            with suppress(OSError):  # on NFS, a removed file's descriptor is stale
+                if os.fstat(old).st_nlink:  # it was renamed, with all its lines
+                    self._unchecked.clear()
+            with suppress(OSError):
+                os.close(old)
+            self._waiting.extendleft(reversed(self._unchecked))
+        elif (took := perf_counter() - started) > _SLOW_STAT:
+            self._next_check = started + 100 * took
+        self._unchecked.clear()
 
     def _flush(self) -> None:
         while self._waiting:

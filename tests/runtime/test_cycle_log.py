@@ -1,12 +1,15 @@
 import os
+import shutil
 import signal
 import sys
 import time
 import tracemalloc
+from types import SimpleNamespace
 
 import pytest
 
 from insitu_tune import LogError, Tuner, Workload
+from insitu_tune.runtime import line_file
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.jobs import FIXTURES, run, started, succeeded
 
@@ -133,3 +136,90 @@ def test_only_a_regular_file_in_a_known_format_is_read(tmp_path):
     for name, cause in causes.items():
         with pytest.raises(LogError, match=cause):
             list(read_cycle_log(tmp_path / name))
+
+
+def _rotate(path):
+    path.rename(path.with_name("rotated"))
+    path.touch()
+
+
+_MISHAPS = {
+    "deleted": os.remove,
+    "folder deleted": lambda path: shutil.rmtree(path.parent),
+    "renamed": lambda path: path.rename(path.with_name("rotated")),
+    "rotated": _rotate,
+}
+
+
+def _cycles_in(path):
+    return [record["cycle"] for record in read_cycle_log(path)] if path.exists() else []
+
+
+def _a_cycle(tuner):
+    with tuner.cycle(Workload(1, 1)):
+        pass
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The log's clock, which moves by `tick` at each reading."""
+    clock = SimpleNamespace(now=0.0, tick=0.0)
+
+    def read():
+        clock.now += clock.tick
+        return clock.now
+
+    monkeypatch.setattr(line_file, "perf_counter", read)
+    return clock
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("mishap", _MISHAPS)
+@pytest.mark.usefixtures("clock")
+def test_a_log_that_goes_in_mid_run_is_opened_anew(mishap, strict, tmp_path, caplog):
+    with Tuner(None, log=(path := tmp_path / "out/log"), strict=strict) as tuner:
+        for cycle in range(6):
+            if cycle in (2, 4):
+                _MISHAPS[mishap](path)
+            _a_cycle(tuner)
+        assert _cycles_in(path) == [4, 5]
+    assert _cycles_in(path.with_name("rotated")) == ([] if "deleted" in mishap else [2, 3])
+    assert ["removed or replaced" in message for message in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize("mishap", _MISHAPS)
+def test_a_slow_file_system_is_seldom_asked_and_no_later_line_is_lost(
+    mishap, clock, tmp_path, monkeypatch
+):
+    clock.tick, asked, stat = 0.001, [], os.stat
+    with Tuner(None, log=(path := tmp_path / "out/log")) as tuner:
+        _a_cycle(tuner)
+        _MISHAPS[mishap](path)
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "stat", lambda name, **how: asked.append(name) or stat(name, **how))
+            for _ in range(20):
+                _a_cycle(tuner)
+    assert path not in asked
+    found = _cycles_in(path.with_name("rotated")) + _cycles_in(path)
+    assert found == [*range("deleted" in mishap, 21)]
+
+
+@pytest.mark.usefixtures("clock")
+def test_lines_wait_while_another_file_has_the_logs_name(tmp_path, caplog):
+    with Tuner(None, log=(path := tmp_path / "log")) as tuner:
+        path.unlink()
+        path.write_text("x,y\n")
+        _a_cycle(tuner)
+        assert path.read_text() == "x,y\n"
+        assert "has taken its place" in caplog.text
+        path.unlink()
+    assert _cycles_in(path) == [0]
+
+
+def test_a_log_stays_where_it_is_when_the_program_changes_its_folder(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    with Tuner(None, log="log") as tuner:
+        os.mkdir("inner")
+        os.chdir("inner")
+        _a_cycle(tuner)
+    assert (_cycles_in(tmp_path / "log"), os.listdir(), caplog.messages) == ([0], [], [])
