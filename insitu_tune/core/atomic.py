@@ -5,26 +5,36 @@ import secrets
 import shutil
 import signal
 import threading
+import time
+import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from insitu_tune.core.errors import InputError, describe
 
+_PATIENCE = 5.0  # seconds; a writer that takes longer is taken to have been killed
 _fatal_signals: set[int] = set()
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Raise the system's errors as ours, with the name of the file."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {describe(error)}") from error
 
 
 def check_writable(path: Path) -> None:
     """Refuse now a path that could not be written later, after the work is done."""
-    try:
+    with writing(path):
         if path.exists() and not path.is_file():
             kind = "a folder" if path.is_dir() else "not a regular file"
             raise InputError(f"cannot write {path}: it is {kind}")
         folder = next(parent for parent in path.resolve().parents if parent.exists())
         with _nameless(folder) as nameless, _hidden(folder) as hidden:
             (nameless or hidden).touch()
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {describe(error)}") from error
 
 
 @contextmanager
@@ -35,7 +45,7 @@ def replacing(path: Path) -> Iterator[Path]:
     """
     check_writable(path)
     target = path.resolve()  # write through a link, not over it
-    try:
+    with writing(path):
         target.parent.mkdir(parents=True, exist_ok=True)
         with _nameless(target.parent) as nameless, _hidden(target.parent) as hidden:
             yield nameless or hidden
@@ -44,8 +54,21 @@ def replacing(path: Path) -> Iterator[Path]:
                 if nameless:
                     _give_name(nameless, written.fileno(), hidden)
             hidden.replace(target)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {describe(error)}") from error
+
+
+@contextmanager
+def taking_turns(path: Path) -> Iterator[None]:
+    """Wait briefly for any other process that is in this block for `path`. It needs no locks."""
+    tag, deadline = f"{zlib.crc32(os.fsencode(path.name)):08x}", time.monotonic() + _PATIENCE
+    with suppress(OSError):  # the write that follows will say what is wrong
+        path.parent.mkdir(parents=True, exist_ok=True)
+        while time.monotonic() < deadline:
+            with suppress(FileExistsError):
+                _hidden_path(path.parent, tag).touch(exist_ok=False)
+                break
+            time.sleep(0.002)
+    with _hidden(path.parent, tag):
+        yield
 
 
 def write_text(path: Path, text: str) -> None:
@@ -85,10 +108,14 @@ def _give_name(nameless: Path, descriptor: int, name: Path) -> None:
         shutil.copy(nameless, name)
 
 
+def _hidden_path(folder: Path, tag: str) -> Path:
+    return folder / f".insitu-tune-{tag}.part"
+
+
 @contextmanager
-def _hidden(folder: Path) -> Iterator[Path]:
-    """Yield an unused name in `folder`, and remove whatever has it afterwards."""
-    path = folder / f".insitu-tune-{secrets.token_hex(6)}.part"
+def _hidden(folder: Path, tag: str | None = None) -> Iterator[Path]:
+    """Yield a name in `folder`, by default an unused one, and remove whatever has it afterwards."""
+    path = _hidden_path(folder, tag or secrets.token_hex(6))
 
     def remove() -> None:
         with suppress(OSError):

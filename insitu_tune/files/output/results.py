@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -10,9 +11,9 @@ from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 from insitu_tune.advection import Ftle, FtleGrid, Particles, Paths, Result
-from insitu_tune.core.atomic import check_writable, replacing, write_text
+from insitu_tune.core.atomic import check_writable, replacing, write_text, writing
 from insitu_tune.core.collective import together
-from insitu_tune.core.errors import InputError, describe
+from insitu_tune.core.errors import InputError
 from insitu_tune.files.particle_file import (
     GRID_SUFFIXES,
     PARTICLE_SUFFIXES,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 _SERIES = ".pvd"
 _IN_PIECES = (".pvtp", ".pvti")
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def is_series(path: Path) -> bool:
@@ -34,9 +36,29 @@ def is_series(path: Path) -> bool:
 def check_result_path(path: Path, is_ftle: bool) -> None:
     """Refuse, before the work is done, a path that `write_result` would refuse."""
     suffixes = (*GRID_SUFFIXES, ".pvti") if is_ftle else (*PARTICLE_SUFFIXES, ".pvtp")
+    if lists_files := path.suffix.lower() in (_SERIES, *_IN_PIECES):
+        check_listable(path)
     check_particle_path(path, (*suffixes, _SERIES))
-    if path.suffix.lower() in (_SERIES, *_IN_PIECES):
+    if lists_files:
         check_writable(path.with_suffix("") / path.name)
+
+
+def check_listable(path: Path) -> None:
+    """Refuse an index that could not spell its data files, which are named after it."""
+    if _NOT_IN_XML.search(path.name):
+        raise InputError(
+            f"cannot write {str(path)!r}: it lists its data files in XML, which cannot hold a "
+            "name that has a control character or is not UTF-8; choose another name"
+        )
+
+
+def files_of(path: Path) -> list[Path]:
+    """Return a result's file, after any pieces of it."""
+    folder = path.with_suffix("")
+    if path.suffix.lower() not in _IN_PIECES or not folder.is_dir():
+        return [path]
+    piece = re.compile(rf"{re.escape(path.stem)}_\d+\.{path.suffix.lower()[2:]}")
+    return [*(each for each in folder.iterdir() if piece.fullmatch(each.name)), path]
 
 
 def check_spared(path: Path, inputs: Iterable[Path]) -> None:
@@ -106,10 +128,8 @@ def _write_pieces(path: Path, result: Result | Ftle) -> None:
             from insitu_tune.files.output.vtk_output import piece_index, write_vtk
 
             if part is not None:
-                try:
+                with writing(path):
                     write_vtk(pending.enter_context(replacing(path.parent / name)), part)
-                except OSError as error:
-                    raise InputError(f"cannot write {path}: {describe(error)}") from error
         with together(comm):
             pending.close()
     points = part.points if isinstance(part, FtleGrid) else None

@@ -34,7 +34,7 @@ def write_vtk(path: Path, part: Part) -> None:
     data.GetPointData().SetActiveScalars("ftle")
     _attach_text(data, "status_names", STATUS_NAMES)
     writer.SetInputData(data)
-    writer.SetFileName(str(path))
+    writer.SetFileName(bytes(path))  # its folder may not be UTF-8
     writer.SetHeaderTypeToUInt64()
     writer.SetCompressorTypeToNone()  # it would take longer than the advection, and gain little
     writer.EncodeAppendedDataOff()
