@@ -1,24 +1,36 @@
 // Each rank advects through its own eddy with Viskores' stock filter. The tuner picks how many
 // steps go into one Execute, and whether to use the filter's threaded algorithm.
+// An argument moves the line of seeds to that y.
 #include <insitu_tune.h>
 #include <viskores/cont/DataSetBuilderUniform.h>
 #include <viskores/filter/flow/ParticleAdvection.h>
 
 #include <algorithm>
 #include <cstdio>
+#include <cstdlib>
 #include <vector>
 
 using viskores::Vec3f;
 constexpr int64_t SEEDS = 200, STEPS = 200;
 
 // Returns the sum of the end points' x.
-static double Advect(const viskores::cont::DataSet& mesh, const insitu_tune_settings& settings)
+static double Advect(const viskores::cont::DataSet& mesh, float y,
+                     const insitu_tune_settings& settings)
 {
+  // The filter returns no end point for a seed outside the mesh, so those are set aside.
+  const auto bounds = mesh.GetCoordinateSystem().GetBounds();
   std::vector<viskores::Particle> particles;
+  double sum = 0;
+  const auto keep = [&](const Vec3f& point) {
+    if (bounds.Contains(point))
+      particles.emplace_back(point, particles.size());
+    else
+      sum += point[0];
+  };
   for (int n = 0; n < SEEDS; ++n)
-    particles.emplace_back(Vec3f(0.1f + 0.7f * n / SEEDS, 0, 0), n);
+    keep(Vec3f(0.1f + 0.7f * n / SEEDS, y, 0));
   const int64_t batch = settings.batch_size ? settings.batch_size : STEPS;
-  for (int64_t taken = 0; taken < STEPS; taken += batch)
+  for (int64_t taken = 0; taken < STEPS && !particles.empty(); taken += batch)
   {
     viskores::filter::flow::ParticleAdvection filter;
     filter.SetActiveField("velocity");
@@ -27,10 +39,10 @@ static double Advect(const viskores::cont::DataSet& mesh, const insitu_tune_sett
     filter.SetUseThreadedAlgorithm(settings.extra[0]);
     filter.SetSeeds(particles);
     const auto ends = filter.Execute(mesh).GetCoordinateSystem().GetDataAsMultiplexer();
-    for (int n = 0; n < SEEDS; ++n)
-      particles[n] = viskores::Particle(ends.ReadPortal().Get(n), n);
+    particles.clear();
+    for (viskores::Id n = 0; n < ends.GetNumberOfValues(); ++n)
+      keep(ends.ReadPortal().Get(n));
   }
-  double sum = 0;
   for (const auto& particle : particles)
     sum += particle.GetPosition()[0];
   return sum;
@@ -42,6 +54,7 @@ int main(int argc, char** argv)
   MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &threading);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
+  const float y = argc > 1 ? std::atof(argv[1]) : 0;
   auto mesh = viskores::cont::DataSetBuilderUniform::Create(viskores::Id3(9), Vec3f(-1), Vec3f(0.25));
   std::vector<Vec3f> velocity;
   for (int n = 0; n < 9 * 9 * 9; ++n)
@@ -64,7 +77,7 @@ int main(int argc, char** argv)
   {
     insitu_tune_settings settings;
     insitu_tune_choose(tuner, &workload, &settings);
-    const double started = MPI_Wtime(), sum = Advect(mesh, settings);
+    const double started = MPI_Wtime(), sum = Advect(mesh, y, settings);
     insitu_tune_record(tuner, MPI_Wtime() - started, INSITU_TUNE_NO_WORK);
     if (rank == 0)
       std::printf("batch size %lld, threaded %lld: mean x %.4f\n", (long long)settings.batch_size,
