@@ -3,14 +3,19 @@
 It needs `pip install pylbm`. The lines marked `in situ` are all that insitu-tune adds.
 """
 
+import sys
 from pathlib import Path
 from typing import Any
 
-import pylbm
-import sympy
-
 from insitu_tune.advection import Block  # in situ
 from insitu_tune.hooks import AdvectionHook  # in situ
+
+try:
+    import pylbm  # which loads MPI
+    import sympy
+except (ImportError, RuntimeError) as error:
+    cause = str(error).splitlines()[0]
+    sys.exit(f"{cause}; run: pip install pylbm, and if there is no MPI library: pip install mpich")
 
 CELLS, LID_SPEED, VISCOSITY = 16, 0.1, 0.02  # the last two in lattice units
 X, Y, Z, rho, qx, qy, qz = sympy.symbols("X Y Z rho qx qy qz")

@@ -1,10 +1,16 @@
 """In-situ FTLE of the unsteady double gyre: mpiexec -n 2 python examples/double_gyre.py"""
 
+import sys
+
 import numpy as np
-from mpi4py import MPI
 
 from insitu_tune.advection import Block
 from insitu_tune.hooks import AdvectionHook
+
+try:
+    from mpi4py import MPI
+except (ImportError, RuntimeError):
+    sys.exit("no MPI library was found: load your cluster's MPI module, or run: pip install mpich")
 
 comm = MPI.COMM_WORLD
 

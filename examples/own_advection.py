@@ -1,12 +1,17 @@
 """Tune your own advection function: mpiexec -n 2 python -m mpi4py examples/own_advection.py"""
 
+import sys
 from typing import Any
 
 import numpy as np
-from mpi4py import MPI
 from numpy.typing import NDArray
 
 from insitu_tune import Settings, Tuner, Workload
+
+try:
+    from mpi4py import MPI
+except (ImportError, RuntimeError):
+    sys.exit("no MPI library was found: load your cluster's MPI module, or run: pip install mpich")
 
 STEPS = 100
 seeds = np.random.default_rng(MPI.COMM_WORLD.rank).uniform(-1, 1, (10_000, 2))

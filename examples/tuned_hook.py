@@ -1,10 +1,16 @@
 """Tune a simulation's in-situ advection: mpiexec -n 2 python -m mpi4py examples/tuned_hook.py"""
 
+import sys
+
 import numpy as np
-from mpi4py import MPI
 
 from insitu_tune import ENGINE_KNOBS, Settings, Tuner, Workload
 from insitu_tune.advection import Block, Domain, Seeds, advect
+
+try:
+    from mpi4py import MPI
+except (ImportError, RuntimeError):
+    sys.exit("no MPI library was found: load your cluster's MPI module, or run: pip install mpich")
 
 comm = MPI.COMM_WORLD
 

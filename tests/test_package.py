@@ -3,12 +3,17 @@
 import importlib.util
 import json
 import re
+import shlex
 import sys
 import zipfile
+from importlib import metadata
 
 import numpy as np
 import pytest
+from packaging.requirements import Requirement
 
+from insitu_tune import MissingExtraError
+from insitu_tune.core.extras import needs_extra
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.jobs import ROOT, cli, launcher, run, succeeded
 from tests.support.results import listed, read_vtk, values
@@ -24,6 +29,37 @@ def test_the_wheel_carries_its_model_and_adaptors(tmp_path):
     assert folder == str(tmp_path / "site/insitu_tune/data/adaptors/viskores")
     answer = succeeded(cli("suggest", "--particles", 5000, "--steps", 500, "--json", **outside))
     assert json.loads(answer.stdout)["predicted_speedup"] >= 1
+
+
+@pytest.mark.parametrize("extra", ["advect", "train", "cuda"])
+def test_the_remedy_for_a_missing_extra_names_its_requirements(extra):
+    with pytest.raises(MissingExtraError) as caught, needs_extra(extra, "this"):
+        importlib.import_module("absent")
+    advised = map(Requirement, shlex.split(str(caught.value).partition("pip install")[2]))
+    applying = {(r.name, r.specifier) for r in advised if not r.marker or r.marker.evaluate()}
+    declared = [r for r in map(Requirement, metadata.requires("insitu-tune")) if r.marker]
+    assert applying == {
+        (r.name, r.specifier)
+        for r in declared
+        if r.marker.evaluate({"extra": extra}) and not r.marker.evaluate({"extra": ""})
+    }
+    assert applying
+    assert "insitu-tune" not in dict(applying)
+
+
+def test_the_remedy_names_the_checkout_if_nothing_is_installed(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "path", [])
+        with pytest.raises(MissingExtraError) as caught, needs_extra("files", "this"):
+            raise ImportError
+    assert shlex.split(str(caught.value))[-1] == f"{ROOT}[files]"
+
+
+@pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+def test_without_mpi_an_example_says_what_to_install(example, tmp_path):
+    done = run([sys.executable, example], {"MPI4PY_LIBMPI": str(tmp_path / "absent.so")})
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, line.endswith("pip install mpich")) == (1, True)
 
 
 def _example(name, folder):

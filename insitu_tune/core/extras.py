@@ -1,7 +1,10 @@
-"""Turn a missing optional dependency into one line that names its extra."""
+"""Turn a missing optional dependency into one line that says what to install."""
 
+import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from insitu_tune.core.errors import MissingExtraError
 
@@ -16,5 +19,19 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     except ImportError as error:
         raise MissingExtraError(
             f"{purpose} needs insitu-tune[{extra}] ({error}); "
-            f"in the checkout, run: pip install '.[{extra}]'"
+            f"run: pip install {shlex.join(_requirements(extra))}"
         ) from error
+
+
+def _requirements(extra: str) -> list[str]:
+    """Never this package's own name: on an index, that could be someone else's."""
+    from importlib import metadata  # slow to import
+
+    try:
+        lines = metadata.requires("insitu-tune") or []
+    except metadata.PackageNotFoundError:  # a checkout on the module path
+        return [f"{Path(__file__).parents[2]}[{extra}]"]
+    # A condition on the platform stays, for pip to evaluate.
+    clause = re.compile(f'(;| and) extra == "{extra}"$')
+    edited = (clause.subn("", line.replace("'", '"')) for line in lines)
+    return [requirement for requirement, is_of_extra in edited if is_of_extra]
