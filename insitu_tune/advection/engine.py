@@ -18,6 +18,7 @@ from insitu_tune.advection.paths import spliced
 from insitu_tune.advection.result import Particles, Result
 from insitu_tune.advection.seeds import Seeds
 from insitu_tune.advection.stitching import Recording
+from insitu_tune.advection.walls import warn_of_long_steps
 from insitu_tune.core.collective import interrupt_ends_job, or_world, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import Settings
@@ -83,7 +84,10 @@ def advect(
             result.paths = recording.stitch(ended)
             result.paths.times[:] *= size
         results.append(result)
-    return _both(domain, *results) if len(results) > 1 else results[0]
+    result = _both(domain, *results) if len(results) > 1 else results[0]
+    levels = [domain, until] if isinstance(until, Domain) else [domain]
+    warn_of_long_steps(levels, call.course.step_sizes[0], result.counters.steps)
+    return result
 
 
 def _both(domain: Domain, forward: Result, backward: Result) -> Result:

@@ -15,6 +15,7 @@ from insitu_tune.advection.records import DONE
 from insitu_tune.advection.result import Counters, Particles, Result
 from insitu_tune.advection.seeds import Seeds, imbalance_of
 from insitu_tune.advection.stitching import Recording
+from insitu_tune.advection.walls import warn_of_long_steps
 from insitu_tune.core.collective import interrupt_ends_job, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import Settings
@@ -99,11 +100,13 @@ class Tracers:
         if self._recording.every:
             self._timeline.append((self._steps, self.time))
         del call
+        result = self.result()
+        warn_of_long_steps([self._level, level], course.step_sizes[0], result.counters.steps)
         self._level = level  # the old copy goes first, so that two are never held
         self._level = level.copy()
         arrived = interval is None or math.isclose(course.steps * course.per_step, 1, rel_tol=1e-6)
         self._obstacle = "" if arrived else "they stopped between two time levels"
-        return self.result()
+        return result
 
     def result(self) -> Result:
         """Where all the tracers are, ended ones too, with the counters of the last advance."""
