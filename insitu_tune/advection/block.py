@@ -127,13 +127,20 @@ def _spans(block: Block, shape: tuple[int, ...]) -> list[Span]:
     return [Span.listed(line) for line in lines]
 
 
+def as_floats(values: Any) -> NDArray[np.float64]:
+    """Return float64 in this machine's byte order, with NaN for masked values."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype(np.float64), np.nan)
+    return np.asarray(values, dtype=np.float64)
+
+
 def _numbers(values: Any, name: str) -> NDArray[np.float64]:
     try:
-        numbers = np.asarray(values, dtype=np.float64)
+        numbers = as_floats(values)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must hold numbers: {error}") from error
     if not np.isfinite(numbers).all():
-        raise InputError(f"{name} must be finite, without NaN or infinity")
+        raise InputError(f"{name} must be finite, without NaN, infinity or masked values")
     return numbers
 
 

@@ -10,6 +10,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import ArrayLike
 
+from insitu_tune.advection.block import as_floats
 from insitu_tune.advection.domain import Domain
 from insitu_tune.advection.memory import BYTES_A_SEED, BYTES_UNDER_WAY, check_particles_fit
 from insitu_tune.advection.patterns import Indices, Lattice, Line, Pattern, Points, Scattered
@@ -154,7 +155,7 @@ def own_share(seeds: ArrayLike | Seeds | Particles | None, domain: Domain) -> Sh
 
 def _positions(values: Any, domain: Domain) -> Points:
     try:
-        positions = np.ascontiguousarray(values, dtype=np.float64)
+        positions = np.ascontiguousarray(as_floats(values))
     except (TypeError, ValueError) as error:
         raise InputError(f"seeds must be an (n, 3) array of numbers: {error}") from error
     if len(positions) == 0:
@@ -172,6 +173,8 @@ def _positions(values: Any, domain: Domain) -> Points:
 
 
 def _ids(values: Any, count: int) -> Indices:
+    if np.ma.is_masked(values):
+        raise InputError("ids must be integers, one a seed, but some are masked")
     ids = np.asarray(values)
     if ids.shape != (count,) or (count and ids.dtype.kind not in "iu"):
         raise InputError(f"ids must be {count} integers, one a seed; got {ids.dtype} {ids.shape}")
@@ -181,7 +184,7 @@ def _ids(values: Any, count: int) -> Indices:
 def _point(values: ArrayLike, domain: Domain) -> Points:
     with suppress(InputError):
         points = _positions([values], domain)
-        if len(points) == 1 and np.isfinite(points).all():
+        if len(points) == 1 and np.isfinite(points).all() and not np.ma.is_masked(values):
             return points.ravel()
     raise InputError(
         f"a corner or an end of the seeds must be a finite point (x, y, z), not {values!r}"

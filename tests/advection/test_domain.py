@@ -28,6 +28,7 @@ LINE = [0, 1, 2]
         ([Block(V, origin=(0, 0))], "one number an axis"),
         ([Block(V, origin=1e20)], "too fine"),
         ([Block(V, coords=(LINE, LINE, [0, np.nan, 2]))], "coords must be finite"),
+        ([Block(V, coords=(LINE, LINE, np.ma.masked_equal(LINE, 1)))], "masked"),
         ([Block(V, coords=(LINE, [0, 2, 1], LINE))], "y coordinates"),
         ([Block(V, coords=(LINE, LINE, [0, 1]))], "coords have shapes"),
         ([Block(V, spacing=1, coords=(LINE,) * 3)], "not both"),
@@ -62,6 +63,7 @@ def test_a_period_must_fit(period):
         ({"seeds": [[1, 1]]}, r"\(n, 3\)"),
         ({"seeds": [["a", "b", "c"]]}, "numbers"),
         ({"seeds": Seeds.local([[1, 1, 1]], ids=[1, 2])}, "ids must be"),
+        ({"seeds": Seeds.local([[1, 1, 1]], ids=np.ma.masked_equal([1], 1))}, "masked"),
         ({"settings": 16}, "must be a Settings"),
         ({"kernel": "fpga"}, "unknown kernel"),
     ],
@@ -91,6 +93,21 @@ def test_uneven_ghosts():
     padded = np.pad(grid.velocity, [(2, 0), (1, 1), (0, 3), (0, 0)], constant_values=np.nan)
     block = Block(padded, (-0.2, -0.1, 0), 0.1, ghosts=((2, 0), 1, (0, 3)))
     assert_same(*(advect([b], seeds, 20, 0.1).gather() for b in (block, grid.block())))
+
+
+@pytest.mark.parametrize("dtype", [">f4", ">f8", "f2", ">i2"])
+def test_coordinates_and_seeds_of_any_type(dtype):
+    line = np.array([0, 1, 3], dtype)
+    seeds = Seeds.local(np.array([[1, 2, 0]], dtype), ids=np.array([7], ">i4"))
+    ends = advect([Block(V, coords=[line] * 3)], seeds, 2, 0.25).gather()
+    assert (ends.ids.tolist(), ends.positions.tolist()) == ([7], [[1.5, 2.5, 0.5]])
+
+
+def test_a_masked_seed_is_invalid_and_a_masked_corner_is_refused():
+    seeds = np.ma.masked_equal([[0, 0, 0], [0, 1, 0]], 1)
+    assert advect([Block(V)], seeds, 2, 0.25).gather().status.tolist() == ["done", "invalid"]
+    with pytest.raises(InputError, match="finite point"):
+        Seeds.line(Domain([Block(V)]), 5, *seeds)
 
 
 def test_many_domains_and_communicators_leak_none():
