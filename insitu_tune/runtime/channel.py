@@ -10,6 +10,7 @@ for may have left on that same signal.
 from __future__ import annotations
 
 import os
+import threading
 from array import array
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -25,6 +26,7 @@ _EAGER_POLLS = 200  # enough for a usual wait; a yield can cost a whole time sli
 
 # Operations that a failed rank did not wait for. MPI uses their buffers until they complete.
 _unwatched: list[tuple[list[Request], Any]] = []
+_unwatched_lock = threading.Lock()
 
 
 class Timing(NamedTuple):
@@ -120,10 +122,12 @@ class Channel:
 
 
 def _leave_unwatched(requests: list[Request], buffer: Any) -> None:
-    _unwatched.append((requests, buffer))
+    with _unwatched_lock:
+        _unwatched.append((requests, buffer))
     _reap()
 
 
 def _reap() -> None:
     if _unwatched:
-        _unwatched[:] = [entry for entry in _unwatched if not all(r.Test() for r in entry[0])]
+        with _unwatched_lock:
+            _unwatched[:] = [entry for entry in _unwatched if not all(r.Test() for r in entry[0])]

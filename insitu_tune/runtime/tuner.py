@@ -16,6 +16,7 @@ from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.launched import split_job
 from insitu_tune.core.notices import warn
+from insitu_tune.core.threads import one_thread_at_a_time
 from insitu_tune.core.values import Settings, Workload, as_count
 from insitu_tune.runtime.channel import Channel, Timing
 from insitu_tune.runtime.knobs import Knobs
@@ -74,12 +75,15 @@ class Tuner:
         if comm is None and (cause := split_job(or_world(None))):
             warn(cause)
         comm = or_world(comm)
-        with together(comm):
-            variant = as_variant(oracle)
-            seed = as_count(seed, "seed")
-            agreed = pickle.dumps((Knobs(knobs), bool(strict)))
-        self._knobs, self._strict = pickle.loads(comm.bcast(agreed))
-        self._channel = Channel(comm)
+        arguments: dict[str, object] = {"model": model, "log": log, "oracle": oracle, "seed": seed}
+        arguments |= {"learn": learn, "knobs": knobs, "kernel": kernel, "strict": strict}
+        with one_thread_at_a_time(comm, arguments) as self._threads:
+            with together(comm):
+                variant, learn = as_variant(oracle), bool(learn)
+                seed = as_count(seed, "seed")
+                agreed = pickle.dumps((Knobs(knobs), bool(strict)))
+            self._knobs, self._strict = pickle.loads(comm.bcast(agreed))
+            self._channel = Channel(comm)
         self._leader: Leader | None = None
         self._open: list[_OpenCycle] = []  # the innermost is last
         self._warned = self._raised = self._closed = False
@@ -112,6 +116,7 @@ class Tuner:
 
     def record(self, seconds: SupportsFloat, work: SupportsFloat | None = None) -> None:
         """End the cycle with this rank's time, and optionally its work."""
+        self._threads.check()
         if not self._open:
             raise InputError("record() must follow choose()")
         if (duration := _amount(seconds)) is None:
@@ -162,12 +167,13 @@ class Tuner:
             return
         self._closed = True
         error = None
-        if not self._channel.finalized:
+        can_communicate = self._threads.allowed and not self._channel.finalized
+        if can_communicate:
             self._abandon_cycles(keep=0)
         if self._leader:
             self._leader.close()
             error = self._leader.take_error()
-        if not self._channel.finalized:
+        if can_communicate:
             if self._strict:
                 error = self._channel.last_word(error, wait=not self._raised)
             self._channel.close()
@@ -197,6 +203,7 @@ class Tuner:
             self.record(seconds)
 
     def _choose(self, workload: Workload | Exception, in_block: bool) -> Settings:
+        self._threads.check()
         if self._closed:
             raise InputError("the tuner is closed")
         if self._open and not self._open[-1].in_block:

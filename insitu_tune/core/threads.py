@@ -1,0 +1,123 @@
+"""Let threads make hooks and tuners on one communicator, or refuse them alike on every rank."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from zlib import crc32
+
+from insitu_tune.core.collective import differ, extremes, together
+from insitu_tune.core.errors import InputError
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+
+class _Attachment(Protocol):
+    def release(self) -> None: ...
+
+
+_Attached = TypeVar("_Attached", bound=_Attachment)
+_attaching = threading.Lock()
+
+
+def attached(comm: Intracomm, kind: type[_Attached]) -> _Attached:
+    """Return the one `kind()` of this communicator. It is released when `comm` is freed."""
+    with _attaching:
+        attachments: Any = comm.Get_attr(_key())
+        if attachments is None:
+            comm.Set_attr(_key(), attachments := {})
+        if kind not in attachments:
+            attachments[kind] = kind()
+        found: _Attached = attachments[kind]
+        return found
+
+
+@cache
+def _key() -> int:
+    from mpi4py import MPI
+
+    def release(comm: MPI.Comm, _key: int, attachments: dict[type, _Attachment]) -> None:
+        if comm != MPI.COMM_WORLD:  # whose attributes go, if at all, when MPI has half shut down
+            for attachment in attachments.values():
+                attachment.release()
+
+    return MPI.Comm.Create_keyval(delete_fn=release)
+
+
+class ThreadAccess:
+    """Which threads may use the hooks and tuners of one communicator.
+
+    Below `MPI_THREAD_MULTIPLE` only the thread that made the first one may. The others are refused
+    without communication, which would be the very thing that MPI does not allow.
+    """
+
+    def __init__(self) -> None:
+        from mpi4py import MPI
+
+        self.lock = threading.Lock()
+        self.has_crossed = False  # if so, the threads that are left may be crossed too
+        is_multiple = MPI.Query_thread() == MPI.THREAD_MULTIPLE
+        self._only = None if is_multiple else threading.current_thread()
+
+    @property
+    def allowed(self) -> bool:
+        """Whether the calling thread may."""
+        return self._only is None or self._only is threading.current_thread()
+
+    def check(self) -> None:
+        if not self.allowed:
+            raise InputError(
+                "MPI was started without MPI_THREAD_MULTIPLE, so one thread must make and call "
+                "all the hooks and tuners of a communicator, and this is a second"
+            )
+
+    def release(self) -> None:
+        """It holds nothing of MPI's."""
+
+
+@contextmanager
+def one_thread_at_a_time(
+    comm: Intracomm, arguments: Mapping[str, object]
+) -> Iterator[ThreadAccess]:
+    """Guard the part of a constructor that communicates on the caller's `comm`. Collective.
+
+    MPI pairs calls by their order alone, and the ranks' threads may arrive in different orders.
+    """
+    access = attached(comm, ThreadAccess)
+    access.check()
+    with access.lock:
+        if _are_crossed(comm, arguments, access.has_crossed):
+            access.has_crossed = True
+            raise InputError(
+                "the ranks came to make this hook or tuner in different threads, or in threads "
+                "with different arguments; make them all in one thread, in the same order on every "
+                "rank, and then give each to its own thread"
+            )
+        yield access
+
+
+def _are_crossed(comm: Intracomm, arguments: Mapping[str, object], has_crossed: bool) -> bool:
+    """Whether the ranks' threads seem to be making different things. Collective.
+
+    Worker threads must not give one argument different values. If another worker could have come
+    first, they must also have the same name, and leave out the same arguments.
+    """
+    thread = threading.current_thread()
+    is_worker = thread is not threading.main_thread()
+    with together(comm):
+        given = {n: _digest(v) for n, v in arguments.items() if is_worker and v is not None}
+    identity = _digest((thread.name, sorted(given.items()))) if is_worker else 0
+    other_workers = threading.active_count() - 1 - is_worker
+    identities, rivals = extremes(comm, identity, other_workers or None)
+    if not differ(identities):
+        return False
+    values = {item for theirs in comm.allgather(given) for item in theirs.items()}
+    return bool(rivals or has_crossed or len(values) > len(dict(values)))
+
+
+def _digest(value: object) -> int:
+    return crc32(ascii(value).encode())
