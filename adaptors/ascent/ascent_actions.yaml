@@ -5,3 +5,6 @@
       type: python
       params:
         file: insitu_tune_extract.py
+        # With Ascent's option field_filtering, the extract sees only the fields that the actions
+        # name. Put your velocity, or each of its components, and any ghost field in this list.
+        fields: ["velocity", "vel", "vtkGhostType", "avtGhostZones"]

@@ -3,6 +3,9 @@
 
 Its arguments are --config FILE and --channel NAME. Without them it reads INSITU_TUNE_CONFIG and
 INSITU_TUNE_CHANNEL, and without those it takes insitu-tune.toml and "grid".
+
+After an error ParaView runs the script no more on that rank. So a failure to set up is raised on
+every rank, and a cycle that fails is only a warning. What a rank may lack is imported late.
 """
 
 import argparse
@@ -13,12 +16,8 @@ from typing import Any
 from paraview import catalyst
 from paraview.catalyst.detail import IsInsituInput
 from paraview.simple import TrivialProducer
-from vtkmodules.vtkParallelCore import vtkMultiProcessController
-
-from insitu_tune import InputError
-from insitu_tune.core.collective import extremes
-from insitu_tune.hooks import AdvectionHook
-from insitu_tune.hooks.hosted import default_config, serial_comm
+from vtkmodules.vtkCommonCore import vtkIntArray
+from vtkmodules.vtkParallelCore import vtkCommunicator, vtkMultiProcessController
 
 
 class _Channel:
@@ -38,15 +37,16 @@ class _Channel:
         before, self._stamp = self._stamp, self._producer.GetClientSideObject().GetMTime()
         return bool(before != self._stamp)
 
-    def read(self, info: Any) -> tuple[Any, int, float]:
+    def read(self, info: Any) -> tuple[Any, Any, float]:
         """Return the mesh, the cycle and the time. Collective."""
         self._producer.UpdatePipeline(info.time)
         source = self._producer.GetClientSideObject()
         mesh, self._stamp = source.GetOutputDataObject(0), source.GetMTime()
         # A channel may have its own state, which ParaView gives only as field data.
-        find = mesh.GetFieldData().GetAbstractArray
-        if all(find(name) for name in ("channel", "cycle", "time")):
-            return mesh, int(find("cycle").GetTuple1(0)), find("time").GetTuple1(0)
+        state = mesh.GetFieldData()
+        cycle, time = map(state.GetArray, ("cycle", "time"))
+        if state.HasArray("channel") and cycle is not None and time is not None:
+            return mesh, cycle.GetTuple1(0), time.GetTuple1(0)  # the hook checks them
         return mesh, info.cycle, info.time
 
     def _connect(self) -> None:
@@ -55,16 +55,21 @@ class _Channel:
 
 
 class _Pipeline:
-    def __init__(self, config: str) -> None:
-        self._comm = _communicator()
+    def __init__(self, config: str | None) -> None:
+        self._comm = _import_together()
+        from insitu_tune.hooks import AdvectionHook
+        from insitu_tune.hooks.hosted import default_config
+
         self._has_run = self._has_warned = False
-        self.hook = AdvectionHook(config, comm=self._comm)
+        self.hook = AdvectionHook(config or default_config(), comm=self._comm)
 
     def execute(self, info: Any) -> None:
+        from insitu_tune.core.collective import extremes
+
         (passed,) = extremes(self._comm, int(_channel.was_passed()))
         if passed == (1, 1):
             self._has_run = True
-            self.hook(*_channel.read(info))
+            self.hook.call_or_skip(*_channel.read(info))
         elif passed == (0, 1):  # reading it can be collective inside ParaView
             self._warn(info, "is missing on some ranks; pass an empty mesh there")
         elif not self._has_run:
@@ -77,9 +82,30 @@ class _Pipeline:
             logging.getLogger("insitu_tune").warning(text, info.cycle, _channel.name, trouble)
 
 
-def _communicator() -> Any:
-    """The ranks that the simulation gave to Catalyst, which need not be the world."""
+def _import_together() -> Any:
+    """Return the communicator, or raise on every rank. The ranks agree through ParaView's MPI."""
     controller = vtkMultiProcessController.GetGlobalController()
+    if controller is None or controller.GetNumberOfProcesses() == 1:
+        return _communicator(controller)
+    rank, size = controller.GetLocalProcessId(), controller.GetNumberOfProcesses()
+    comm = failure = None
+    try:
+        comm = _communicator(controller)
+    except Exception as error:
+        failure = error
+    own, lowest = vtkIntArray(), vtkIntArray()
+    own.InsertNextValue(rank if failure else size)
+    controller.AllReduce(own, lowest, vtkCommunicator.MIN_OP)
+    if (first := lowest.GetValue(0)) < size:
+        raise failure or ImportError(f"rank {first} cannot import insitu-tune, and prints why")
+    return comm
+
+
+def _communicator(controller: Any) -> Any:
+    """The ranks that the simulation gave to Catalyst, which need not be the world."""
+    from insitu_tune import InputError
+    from insitu_tune.hooks.hosted import serial_comm
+
     if controller is None or not controller.IsA("vtkMPIController"):
         return serial_comm("ParaView")
     from vtkmodules.vtkParallelMPI4Py import vtkMPI4PyCommunicator
@@ -90,7 +116,7 @@ def _communicator() -> Any:
 
 
 _parser = argparse.ArgumentParser(add_help=False, exit_on_error=False)  # an exit ends the job
-_parser.add_argument("--config", default=default_config())
+_parser.add_argument("--config")
 _parser.add_argument("--channel", default=os.environ.get("INSITU_TUNE_CHANNEL") or "grid")
 _arguments, _ = _parser.parse_known_args(catalyst.get_args())
 _channel = _Channel(_arguments.channel)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.host_memory import byte_at, check_readable
 from insitu_tune.files.geometry import frame_of, straight_lines
 from insitu_tune.files.vectors import choose_arrays
 
@@ -38,11 +39,25 @@ def as_numpy(array: Any) -> NDArray[Any]:
     """A view, unless the components lie apart: to show those to Python, VTK would repack them."""
     from vtkmodules.util.numpy_support import vtk_to_numpy
 
+    name = f"the array {array.GetName()!r}" if array.GetName() else "an array of coordinates"
     if not array.HasStandardMemoryLayout():
+        check_readable(_first_bytes(array), name)
         original, array = array, array.CreateDataArray(array.GetDataType())
         array.DeepCopy(original)
     values: NDArray[Any] = vtk_to_numpy(array)
+    check_readable(values, name)
     return values
+
+
+def _first_bytes(array: Any) -> list[NDArray[np.uint8]]:
+    """Where each component starts, if the array keeps them apart."""
+    if not (hasattr(array, "GetComponentArrayPointer") and array.GetNumberOfTuples()):
+        return []
+    # An array that VTK has repacked, in host memory, has no such pointers and would print an error.
+    observer = array.AddObserver("ErrorEvent", lambda *_: None)
+    pointers = [array.GetComponentArrayPointer(n) for n in range(array.GetNumberOfComponents())]
+    array.RemoveObserver(observer)
+    return [byte_at(int(pointer.split("_")[1], 16)) for pointer in pointers if pointer]
 
 
 def numeric_arrays(attributes: Any) -> dict[str, Any]:

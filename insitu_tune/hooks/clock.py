@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
-from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from insitu_tune.core.collective import extremes, together
+from insitu_tune.core.collective import differ, extremes, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import as_count
-from insitu_tune.hooks.meshes import stated_cycle, stated_time
+from insitu_tune.hooks.meshes import as_time, stated_cycle, stated_time
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
+
+_TIME_TOLERANCE = 1e-4  # relative; ranks may have summed their steps in single precision
 
 
 class Moment(NamedTuple):
@@ -25,22 +26,33 @@ class Moment(NamedTuple):
 
 
 class Clock:
-    """Some hosts say 0 for every cycle. Until they say otherwise, the calls are counted."""
+    """Some hosts say 0 for every cycle. Until they say otherwise, the calls are counted.
+
+    The ranks must agree on the cycle and the time, apart from those that say 0 or nothing.
+
+    Attributes:
+        cycle: That of the latest call; None if it was refused.
+    """
 
     def __init__(self, comm: Intracomm, every: int, needs_time: bool) -> None:
         self._comm, self._every, self._needs_time = comm, every, needs_time
+        self.cycle: int | None = None
         self._last_cycle: int | None = None
         self._host_counts = False
 
     def due(self, mesh: Any, cycle: object, time: object) -> Moment | None:
         """Agree on the moment, if its cycle reaches or passes a multiple of `every`. Collective."""
+        self.cycle = None
         with together(self._comm):
             own = stated_cycle(mesh) if cycle is None else as_count(cycle, "cycle")
-        (stated,) = extremes(self._comm, own)
+        stated, nonzero = extremes(self._comm, own, own or None)
+        if nonzero and differ(nonzero):
+            raise InputError("the ranks disagree on the cycle: from {} to {}".format(*nonzero))
         last, every = self._last_cycle, self._every
         counted = 0 if last is None else last + 1
-        self._host_counts |= bool(stated and stated[1])
-        self._last_cycle = now = stated[1] if stated and self._host_counts else counted
+        self._host_counts |= bool(nonzero)
+        now = stated[1] if stated and self._host_counts else counted
+        self.cycle = self._last_cycle = now
         before = now - 1 if last is None or last > now else last
         if now // every <= before // every:
             return None
@@ -51,9 +63,12 @@ class Clock:
         from mpi4py import MPI
 
         with together(self._comm):
-            own = stated_time(mesh) if time is None else time
-            if own is not None and not (isinstance(own, Real) and math.isfinite(own)):
-                raise InputError(f"the simulation's time must be a finite number, not {own!r}")
-        latest = np.array([-math.inf if own is None else own], np.float64)
-        self._comm.Allreduce(MPI.IN_PLACE, latest, MPI.MAX)
-        return None if latest[0] == -math.inf else float(latest[0])
+            own = stated_time(mesh) if time is None else as_time(time, "the simulation's time")
+        found = np.array([own is not None, *((-own, own) if own else (-math.inf, -math.inf))])
+        self._comm.Allreduce(MPI.IN_PLACE, found, MPI.MAX)
+        is_stated, earliest, latest = bool(found[0]), -float(found[1]), float(found[2])
+        if latest == -math.inf:
+            return 0.0 if is_stated else None
+        if not math.isclose(earliest, latest, rel_tol=_TIME_TOLERANCE):
+            raise InputError(f"the ranks disagree on the time: from {earliest} to {latest}")
+        return latest

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import mpi4py
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.launched import launched
+from insitu_tune.core.threads import attached
 from insitu_tune.hooks.hook import AdvectionHook
 
 if TYPE_CHECKING:
@@ -46,26 +46,15 @@ def lasting_hook(config: str, comm: Intracomm) -> AdvectionHook:
 
     It is closed when the host frees `comm`, but need not be: each cycle is on disk when it is over.
     """
-    kept: Any = comm.Get_attr(_key())
-    if kept is None:
-        # On a copy, since MPI deletes the engine's attributes of `comm` in no set order with ours.
-        comm.Set_attr(_key(), kept := (comm.Dup(), {}))
-    own, hooks = kept
+    hooks = attached(comm, _Hooks)
     if config not in hooks:
-        hooks[config] = AdvectionHook(config, comm=own)
-    hook: AdvectionHook = hooks[config]
-    return hook
+        hooks[config] = AdvectionHook(config, comm=comm)
+    return hooks[config]
 
 
-@cache
-def _key() -> int:
-    from mpi4py import MPI
+class _Hooks(dict[str, AdvectionHook]):
+    """The lasting hooks of a communicator, by their files."""
 
-    def release(comm: MPI.Comm, _key: int, kept: tuple[MPI.Comm, dict[str, AdvectionHook]]) -> None:
-        own, hooks = kept
-        if comm != MPI.COMM_WORLD:  # whose attributes go, if at all, when MPI has half shut down
-            for hook in hooks.values():
-                hook.close()
-            own.Free()
-
-    return MPI.Comm.Create_keyval(delete_fn=release)
+    def release(self) -> None:
+        for hook in self.values():
+            hook.close()

@@ -1,67 +1,139 @@
 """From whatever mesh a host has to `Block`s."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+import math
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from numbers import Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from insitu_tune.advection import Block
 from insitu_tune.core.errors import InputError, describe
-from insitu_tune.hooks.blueprint import blueprint_patch
+from insitu_tune.core.host_memory import check_readable
+from insitu_tune.core.notices import warn
+from insitu_tune.core.values import as_count
+from insitu_tune.files.geometry import GRIDS
+from insitu_tune.hooks.blueprint import blueprint_level, blueprint_patch, particles_only
 from insitu_tune.hooks.patch import GHOST_FIELDS
 from insitu_tune.hooks.tree import as_tree, fetch, is_node
-from insitu_tune.hooks.vtk_mesh import vtk_leaves, vtk_patch
+from insitu_tune.hooks.vtk_mesh import dimensions_if_left_out, vtk_kind, vtk_leaves, vtk_patch
 
-_Number = TypeVar("_Number", int, float)
+
+class OtherPart(NamedTuple):
+    """A part of a mesh that is passed over. The cells of particles have 0 dimensions."""
+
+    dimensions: int
+    description: str
+
+    def refusal(self) -> InputError:
+        """For when there is nothing else."""
+        return InputError(f"the mesh has no grid: {self.description}; {GRIDS}")
+
+    def warning(self) -> str:
+        """For when the flow may well go through it."""
+        return f"{self.description} and lacks the field; it is left out, so particles end there"
 
 
 def to_blocks(mesh: Any, field: str | None = None, ghost_field: str | None = None) -> list[Block]:
     """Return views of this rank's velocities, without ghosts. It does no communication.
+
+    Particles beside the grid are passed over.
 
     Args:
         mesh: A `Block`, a Blueprint node or dict, a VTK data set, a list of those, or None.
         field: The vector's name, or its components as "u,v,w". Default: the only vector.
         ghost_field: Default: ascent_ghosts, vtkGhostType or avtGhostZones.
     """
-    ghost_fields = (ghost_field,) if ghost_field else GHOST_FIELDS
-    domains, blocks = list(_domains(mesh, field)), []
-    for number, domain in enumerate(domains):
-        if isinstance(domain, Block):
-            blocks.append(domain)
-            continue
-        read = blueprint_patch if isinstance(domain, dict) else vtk_patch
+    blocks, other = read_mesh(mesh, field, ghost_field)
+    if other and other.dimensions and not blocks:
+        raise other.refusal()
+    if other and other.dimensions == 3:
+        warn(other.warning())
+    return blocks
+
+
+def read_mesh(
+    mesh: Any, field: str | None, ghost_field: str | None
+) -> tuple[list[Block], OtherPart | None]:
+    """Return the blocks and, of the parts that are passed over, one with the most dimensions."""
+    parts = [part for each in _domains(mesh) for part in _leaves(each)]
+    blocks, others = [], []
+    for number, part in enumerate(parts):
         try:
-            patch = read(domain, field, ghost_fields)
-            if ghost_field and not patch.marks:
-                raise InputError(f"there is no ghost field {ghost_field!r}")
-            blocks += filter(None, [patch.block()])
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            if isinstance(part, Block):
+                for name, values in vars(part).items():
+                    check_readable(values, f"the block's {name}")
+                blocks.append(part)
+            elif other := _passed_over(part, field):
+                others.append(other)
+            else:
+                read = blueprint_patch if isinstance(part, dict) else vtk_patch
+                patch = read(part, field, (ghost_field,) if ghost_field else GHOST_FIELDS)
+                if ghost_field and not patch.marks:
+                    raise InputError(f"there is no ghost field {ghost_field!r}")
+                blocks += filter(None, [patch.block()])
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             cause = (
                 str(error)
                 if isinstance(error, InputError)
                 else f"it is malformed ({describe(error)})"
             )
-            which = f"domain {number} of the mesh" if len(domains) > 1 else "the mesh"
+            which = f"domain {number} of the mesh" if len(parts) > 1 else "the mesh"
             raise InputError(f"cannot take {which}: {cause}") from error
-    return blocks
+    return blocks, max(others, default=None)
+
+
+def _passed_over(part: Any, field: str | None) -> OtherPart | None:
+    if isinstance(part, dict):
+        description = particles_only(part)
+        return OtherPart(0, description) if description else None
+    if (dimensions := dimensions_if_left_out(part, field)) is None:
+        return None
+    return OtherPart(dimensions, f"a part of the mesh is a {vtk_kind(part)}")
+
+
+def refinement_levels(mesh: Any) -> set[int]:
+    """The AMR levels that this rank's mesh says it has."""
+    levels: set[int] = set()
+    for domain in _domains(mesh):
+        if isinstance(domain, dict) and not particles_only(domain):
+            levels.add(blueprint_level(domain))
+        elif hasattr(domain, "GetNumberOfLevels"):
+            levels.update(range(domain.GetNumberOfLevels()))
+    return levels
 
 
 def stated_cycle(mesh: Any) -> int | None:
     """The cycle that a Blueprint mesh, or one of its domains, says that it is of."""
-    return _stated(mesh, "cycle", int)
+    cycle = _stated(mesh, "cycle")
+    return None if cycle is None else as_count(cycle, "the mesh's state/cycle")
 
 
 def stated_time(mesh: Any) -> float | None:
     """The simulation's time, by a Blueprint mesh or one of its domains."""
-    return _stated(mesh, "time", float)
+    time = _stated(mesh, "time")
+    return None if time is None else as_time(time, "the mesh's state/time")
 
 
-def _stated(mesh: Any, name: str, kind: Callable[[Any], _Number]) -> _Number | None:
+def as_time(value: Any, name: str) -> float:
+    if not isinstance(value, Real):
+        raise InputError(f"{name} must be a finite number, not {value!r:.40}")
+    number: Any = value
+    time = math.inf if isinstance(value, int) and abs(value) > sys.float_info.max else float(number)
+    if not math.isfinite(time):
+        raise InputError(f"{name} must be a finite number, not {time}")
+    return time
+
+
+def _stated(mesh: Any, name: str) -> Any:
     for value in _states(mesh, name):
         if value is not None:
+            check_readable(value, f"the mesh's state/{name}")
             try:
-                return kind(np.asarray(value).item())
-            except (OverflowError, TypeError, ValueError) as error:
+                number = np.asarray(value).item()
+                return float(number) if isinstance(number, str) else number
+            except (TypeError, ValueError) as error:
                 raise InputError(
                     f"the mesh's state/{name} is {value!r:.40}, not a number"
                 ) from error
@@ -74,7 +146,7 @@ def _states(mesh: Any, name: str) -> Iterator[Any]:
     children: Iterable[Any] = mesh if isinstance(mesh, list | tuple) else ()
     if is_node(mesh):
         if mesh.has_path(path):
-            yield mesh[path]
+            yield as_tree(mesh.fetch(path))
         if not mesh.has_path("coordsets"):
             children = map(mesh.child, range(mesh.number_of_children()))
     elif isinstance(mesh, Mapping):
@@ -85,12 +157,15 @@ def _states(mesh: Any, name: str) -> Iterator[Any]:
         yield from _states(child, name)
 
 
-def _domains(mesh: Any, field: str | None) -> Iterator[Any]:
+def _leaves(domain: Any) -> Iterable[Any]:
+    return [domain] if isinstance(domain, Block | dict) else vtk_leaves(domain)
+
+
+def _domains(mesh: Any) -> Iterator[Any]:
+    """Yield Blocks, Blueprint domains as dicts, and VTK data objects."""
     mesh = getattr(mesh, "VTKObject", mesh)  # VTK's numpy wrapper
-    if isinstance(mesh, Block):
+    if isinstance(mesh, Block) or (hasattr(mesh, "IsA") and mesh.IsA("vtkDataObject")):
         yield mesh
-    elif hasattr(mesh, "IsA") and mesh.IsA("vtkDataObject"):
-        yield from vtk_leaves(mesh, field)
     elif is_node(mesh) or isinstance(mesh, Mapping):
         tree = as_tree(mesh)
         if not isinstance(tree, dict):
@@ -98,10 +173,10 @@ def _domains(mesh: Any, field: str | None) -> Iterator[Any]:
         if tree.keys() & {"coordsets", "topologies", "fields"}:
             yield tree
         else:
-            yield from _domains([child for name, child in tree.items() if name != "state"], field)
+            yield from _domains([child for name, child in tree.items() if name != "state"])
     elif isinstance(mesh, list | tuple):
         for part in mesh:
-            yield from _domains(part, field)
+            yield from _domains(part)
     elif mesh is not None:
         raise InputError(
             "a mesh must be an insitu_tune.advection.Block, a Conduit Blueprint node or dict, "

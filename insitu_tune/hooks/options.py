@@ -16,7 +16,7 @@ from insitu_tune.advection.course import Course, checked_step_size
 from insitu_tune.advection.domain import checked_periods
 from insitu_tune.advection.seeds import lattice_counts
 from insitu_tune.core.errors import InputError, describe
-from insitu_tune.core.values import as_count, as_seeding
+from insitu_tune.core.values import ENGINE_KNOBS, Settings, as_count, as_seeding
 from insitu_tune.files.output.results import check_result_path, is_series
 from insitu_tune.files.output.series import read_series
 from insitu_tune.files.seed_file import read_seeds
@@ -50,6 +50,7 @@ class Options:
     seeding: str | None = None
     region: ArrayLike | None = None
     seeds: ArrayLike | _Path | None = None
+    columns: str | Sequence[str | int] | None = None
     every: int = 1
     output: _Path | None = None
     plot: _Path | None = None
@@ -62,6 +63,9 @@ class Options:
     check_overlap: bool = True
     learn: bool = True
     strict: bool = False
+    batch_size: int | str | None = None
+    delay_send: bool | None = None
+    launch_size: int | str | None = None
 
     @classmethod
     def checked(cls, given: Mapping[str, Any]) -> Self:
@@ -79,6 +83,7 @@ class Options:
         if isinstance(self.period, list | tuple):  # TOML has no null
             self.period = [length or None for length in self.period]
         checked_periods(self.period)
+        self._check_settings()
         self._check_seeds()
         return self
 
@@ -86,6 +91,13 @@ class Options:
     def unsteady(self) -> bool:
         """Whether particles live on from cycle to cycle."""
         return self.compute == "pathlines" or self.window is not None
+
+    @property
+    def knobs(self) -> Mapping[str, Any]:
+        """For the tuner. If any setting is fixed, the others stay at their defaults."""
+        given = {name: value for name in ENGINE_KNOBS if (value := getattr(self, name)) is not None}
+        fixed = {name: [None if value == "all" else value] for name, value in given.items()}
+        return fixed or ENGINE_KNOBS
 
     def output_path(self, cycle: int) -> Path | None:
         return _numbered(self.output, cycle)
@@ -142,6 +154,19 @@ class Options:
             if not isinstance(value := getattr(self, name), kind):
                 raise InputError(f"{name} must be {words}, not {value!r}")
 
+    def _check_settings(self) -> None:
+        for name in ("batch_size", "launch_size"):
+            if isinstance(size := getattr(self, name), str):
+                if size.lower() != "all":
+                    raise InputError(f'{name} must be a whole number or "all", not {size!r}')
+                setattr(self, name, "all")
+            elif size is not None:
+                setattr(self, name, as_count(size, name, 1))
+        if self.delay_send is not None:
+            self.delay_send = Settings(delay_send=self.delay_send).delay_send
+        if self.knobs is not ENGINE_KNOBS and self.model not in (None, "default"):
+            raise InputError(f"give either a model or a fixed {' and '.join(self.knobs)}, not both")
+
     def _check_seeds(self) -> None:
         if isinstance(self.seeds, int | float) and self.particles is None:
             self.particles, self.seeds = self.seeds, None
@@ -153,7 +178,10 @@ class Options:
             if len(self.region) != 2 or self.seeds is not None or self.seeding == "whole":
                 raise InputError("region must be two corners, between which to scatter particles")
         if isinstance(self.seeds, str | os.PathLike):
-            self.seeds = read_seeds(Path(self.seeds))
+            self._check_types(["columns"], str | list | tuple | None, "names or positions")
+            self.seeds = read_seeds(Path(self.seeds), columns=self.columns)
+        elif self.columns is not None:
+            raise InputError("columns is for seeds that are in a file")
         elif self.seeds is not None:
             self.seeds = _points(self.seeds, "seeds")
         else:

@@ -10,6 +10,7 @@ from insitu_tune.advection.course import steps_across
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import Workload
 from insitu_tune.hooks.clock import Moment
+from insitu_tune.hooks.leaps import TimeLeaps
 from insitu_tune.hooks.options import Options
 from insitu_tune.hooks.seeding import Seeding, seed
 from insitu_tune.runtime.tuner import Tuner
@@ -23,11 +24,16 @@ class Made(NamedTuple):
 
 
 class Task:
-    """End points, streamlines or FTLE, in the frozen field of one cycle."""
+    """End points, streamlines or FTLE, in the frozen field of one cycle.
+
+    Attributes:
+        dues: The cycles that have been due, those that failed included. The hook counts them.
+    """
 
     def __init__(self, options: Options, tuner: Tuner, warn: Callable[[str, str], None]) -> None:
         self._options, self._tuner, self._warn = options, tuner, warn
         self.has_advected = False
+        self.dues = 0
 
     def run(self, domain: Domain, now: Moment) -> Made | None:
         options, (seeds, workload, lattice) = self._options, seed(self._options, domain)
@@ -37,6 +43,9 @@ class Task:
         if workload.particles and workload.steps and not result.counters.steps:
             self._warn_of_no_move(domain, now)
         return Made(lattice.ftle(result) if lattice else result, now)
+
+    def start_again(self) -> None:
+        """Drop any tracers."""
 
     def close(self) -> None:
         """Say if anything has been left unfinished."""
@@ -70,16 +79,20 @@ class TracerTask(Task):
         super().__init__(options, tuner, warn)
         self._batch: _Batch | None = None
         self._last = Moment(0, None)
-        self._standstills = self._results = 0
+        self._standstills = self._results = self._last_due = 0
+        self._leaps = TimeLeaps(options.steps, options.step_size, warn)
 
     def run(self, domain: Domain, now: Moment) -> Made | None:
         # If this fails, the next cycle releases new tracers.
         batch, self._batch, last, self._last = self._batch, None, self._last, now
+        intervals, self._last_due = self.dues - self._last_due, self.dues
         if batch is None or self._is_broken(batch.tracers, domain, last, now):
             del batch
             self._release(domain, now, 0.0)
             return None
-        made = self._advance(batch, domain, last, now) if self._time_has_passed(last, now) else None
+        made = None
+        if self._time_has_passed(last, now):
+            made = self._advance(batch, domain, now, *self._stride(last, now, intervals))
         if made and self._options.window:
             time = batch.tracers.time
             del batch  # its copy of the field goes before the next is made
@@ -88,6 +101,9 @@ class TracerTask(Task):
             self._batch = batch
         self._results += made is not None
         return made
+
+    def start_again(self) -> None:
+        self._batch = None
 
     def close(self) -> None:
         if self._batch and not self._results:
@@ -103,9 +119,10 @@ class TracerTask(Task):
         if seeding.workload.particles and not tracers.moving:
             self._warn_of_no_move(domain, now)
 
-    def _advance(self, batch: _Batch, domain: Domain, last: Moment, now: Moment) -> Made | None:
+    def _advance(
+        self, batch: _Batch, domain: Domain, now: Moment, steps: int, step_size: float
+    ) -> Made | None:
         (tracers, (_, workload, lattice), released), window = batch, self._options.window
-        steps, step_size = self._stride(last, now)
         workload = replace(
             workload, particles=tracers.moving, steps=steps, imbalance=tracers.imbalance
         )
@@ -126,7 +143,7 @@ class TracerTask(Task):
         elif not tracers.fits(domain):
             cause = "the grid changed"
         else:
-            return False
+            return self._leaps.is_leap(last, now)
         self._warn(cause, f"{cause} in cycle {now.cycle}, so the tracers start again")
         return True
 
@@ -141,9 +158,9 @@ class TracerTask(Task):
             )
         return not self._standstills
 
-    def _stride(self, last: Moment, now: Moment) -> tuple[int, float]:
-        """Return the steps since the last level, and their size."""
-        steps, step_size = self._options.steps, self._options.step_size
+    def _stride(self, last: Moment, now: Moment, intervals: int) -> tuple[int, float]:
+        """Return the steps since the last level, so many due cycles ago, and their size."""
+        steps, step_size = (self._options.steps or 0) * intervals, self._options.step_size
         if now.time is not None and last.time is not None:
             interval = now.time - last.time
             steps = max(steps or 1, steps_across(interval, step_size) if step_size else 1)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.host_memory import byte_at, is_readable
 
 
 def is_node(value: object) -> bool:
@@ -18,11 +19,7 @@ def as_tree(value: Any) -> Any:
     if is_node(value):
         children = [value.child(n) for n in range(value.number_of_children())]
         if not children:
-            leaf = value.value()
-            if isinstance(leaf, np.ndarray):
-                # Conduit flags a strided array as contiguous, and reshape would believe it.
-                return np.lib.stride_tricks.as_strided(leaf, leaf.shape, leaf.strides)
-            return {} if leaf is None or is_node(leaf) else leaf
+            return _leaf(value)
         names = value.child_names() or map(str, range(len(children)))  # a list has none
         return {name: as_tree(child) for name, child in zip(names, children, strict=True)}
     if not isinstance(value, Mapping):
@@ -37,6 +34,20 @@ def as_tree(value: Any) -> Any:
         merging = isinstance(child, dict) and isinstance(branch.get(name), dict)
         branch[name] = branch[name] | child if merging else child
     return tree
+
+
+def _leaf(node: Any) -> Any:
+    # Conduit would read a lone number, such as one particle's mass, wherever that lies.
+    if hasattr(node, "info") and (layout := node.dtype()).number_of_elements() == 1:
+        info = node.info()
+        for address in info["mem_spaces"].child_names() if info.has_child("mem_spaces") else ():
+            if not is_readable(view := byte_at(int(address, 16) + layout.offset())):
+                return view
+    leaf = node.value()
+    if isinstance(leaf, np.ndarray):
+        # Conduit flags a strided array as contiguous, and reshape would believe it.
+        return np.lib.stride_tricks.as_strided(leaf, leaf.shape, leaf.strides)
+    return {} if leaf is None or is_node(leaf) else leaf
 
 
 def fetch(tree: Any, path: str, default: Any = ...) -> Any:

@@ -11,25 +11,53 @@ from insitu_tune.files.vtk_grid import GRID_CLASSES, as_numpy, coordinates, find
 from insitu_tune.hooks.patch import Marks, Patch, as_grid, value_shape
 
 
-def vtk_leaves(data: Any, wanted: str | None = None) -> list[Any]:
-    """Return the data sets that have points, from a composite or from a plain one.
-
-    Catalyst makes one of each topology, so those that can take no part in the wanted field, such as
-    a boundary or particles, are left out.
-    """
-    leaves = list(_leaves(data))
-    return [leaf for leaf in leaves if _is_grid(leaf) or _holds(leaf, wanted)] or leaves
-
-
-def _leaves(data: Any) -> Iterator[Any]:
+def vtk_leaves(data: Any) -> Iterator[Any]:
+    """Yield the data sets that have points, from a composite or from a plain one."""
     if data.IsA("vtkCompositeDataSet"):
         walk = data.NewIterator()
         walk.InitTraversal()
         while not walk.IsDoneWithTraversal():
-            yield from _leaves(walk.GetCurrentDataObject())
+            yield from vtk_leaves(walk.GetCurrentDataObject())
             walk.GoToNextItem()
     elif not data.IsA("vtkDataSet") or data.GetNumberOfPoints():
         yield data
+
+
+def dimensions_if_left_out(data: Any, wanted: str | None) -> int | None:
+    """Return the dimensions of a leaf's cells if it takes no part in the flow, and else None.
+
+    Catalyst makes a leaf of each topology. Particles take no part, whatever their arrays. Nor does
+    any other leaf, such as a boundary, that is no grid and lacks the wanted field.
+    """
+    if _is_grid(data):
+        return None
+    dimensions = _cell_dimensions(data)
+    return None if dimensions and _holds(data, wanted) else dimensions
+
+
+def vtk_kind(data: Any) -> str:
+    """The class, and the usual word for such a mesh."""
+    word = " (AMR)" * data.IsA("vtkHyperTreeGrid")
+    if data.IsA("vtkPointSet"):
+        word = " (unstructured)" if _cell_dimensions(data) else " (particles)"
+    return f"{data.GetClassName()}{word}"
+
+
+def _cell_dimensions(data: Any) -> int:
+    from vtkmodules.vtkCommonDataModel import vtkGenericCell
+
+    if not data.GetNumberOfElements(data.CELL):
+        return 0
+    if data.IsA("vtkPolyData"):
+        surfaces = data.GetNumberOfPolys() + data.GetNumberOfStrips()
+        return 2 if surfaces else 1 if data.GetNumberOfLines() else 0
+    if not data.IsA("vtkUnstructuredGrid"):
+        return 3
+    cell, most = vtkGenericCell(), 0
+    for kind in as_numpy(data.GetDistinctCellTypesArray()).tolist():
+        cell.SetCellType(kind)
+        most = max(most, cell.GetCellDimension())
+    return most
 
 
 def _is_grid(data: Any) -> bool:
@@ -46,8 +74,7 @@ def _holds(data: Any, wanted: str | None) -> bool:
 
 def vtk_patch(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> Patch:
     if not _is_grid(data):
-        kind = " (unstructured)" * bool(data.IsA("vtkPointSet"))
-        raise InputError(f"the mesh is a {data.GetClassName()}{kind}; {GRIDS}")
+        raise InputError(f"the mesh is a {vtk_kind(data)}; {GRIDS}")
     lines, frame = coordinates(data)
     names, arrays, on_cells = find_vectors(data, wanted, "field")
     shape = value_shape(lines, on_cells)

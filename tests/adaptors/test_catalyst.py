@@ -22,7 +22,8 @@ def paraview(tmp_path):
     if not shutil.which("pvbatch"):
         pytest.skip("there is no pvbatch with MPI and Python, such as Debian's python3-paraview")
     (site := tmp_path / "site").mkdir()
-    for name in ("numba", "llvmlite", "onnxruntime"):  # numpy, VTK and mpi4py are ParaView's
+    # numpy, VTK and mpi4py are ParaView's.
+    for name in ("numba", "llvmlite", "onnxruntime", "charset_normalizer"):
         package = Path(importlib.util.find_spec(name).origin).parent
         for path in package.parent.glob(f"{name}*"):
             if not path.name.startswith("numba_"):
@@ -37,10 +38,25 @@ def test_catalyst_2_with_arguments_some_ranks_and_a_channel_that_comes_and_goes(
     done = succeeded(run([*system_launcher(3), *simulation, *arguments], paraview, cwd=tmp_path))
     output = done.stdout + done.stderr
     assert "Traceback" not in output
-    assert output.count("insitu-tune: warning") == 1
+    assert output.count("insitu-tune: warning") == 3
     assert "cycle 0 is skipped, as the channel 'fluid' is missing on some ranks" in output
-    assert_written(tmp_path, [10, 50])
-    assert [record["ranks"] for record in read_cycle_log(tmp_path / "cycles.jsonl")] == [2, 2]
+    assert re.search("cycle 60 is skipped.* rank 1: .*no array 'velocity'", output)
+    assert re.search("a cycle is skipped.* rank 1: cycle must be a whole number", output)
+    assert_written(tmp_path, [10, 50, 80])
+    assert [record["ranks"] for record in read_cycle_log(tmp_path / "cycles.jsonl")] == [2] * 3
+
+
+@pytest.mark.parametrize("lacking", ["insitu_tune", "numba"])
+def test_an_import_that_fails_on_one_rank_leaves_the_simulation_running(
+    paraview, tmp_path, lacking
+):
+    write_config(tmp_path)
+    simulation = ["python3", "-m", "mpi4py", PROGRAMS / "catalyst_lacking.py", SCRIPT, lacking]
+    done = succeeded(run([*system_launcher(2), *simulation], paraview, cwd=tmp_path))
+    output = done.stdout + done.stderr
+    assert "rank 1 cannot import insitu-tune" in output
+    assert re.search(f"Error: .*{lacking}", output)
+    assert output.count("the simulation ended") == 2
 
 
 def test_the_older_bridge_on_two_ranks(paraview, tmp_path):

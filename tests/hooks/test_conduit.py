@@ -2,7 +2,6 @@
 
 import os
 import sys
-import types
 from pathlib import Path
 from unittest import mock
 
@@ -10,11 +9,13 @@ import numpy as np
 import pytest
 
 from insitu_tune import InputError
-from insitu_tune.core.adaptors import source_folder
 from insitu_tune.hooks import AdvectionHook, to_blocks
 from insitu_tune.hooks.meshes import stated_time
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from tests.support.jobs import ROOT, on_ranks
+from tests.hooks.test_device_memory import unreadable
+from tests.hooks.test_mesh_parts import particles
+from tests.support.ascent import Ascent
+from tests.support.jobs import ROOT, launcher, on_ranks, run
 from tests.support.meshes import OPTIONS, assert_ends, assert_written, blueprint, write_config
 
 
@@ -113,6 +114,24 @@ def _our_flow_in_nodes(comm):
             for tree in trees * comm.rank:
                 _node(tree, listed.append())
             assert_ends(hook(listed))
+        _leaves_on_a_gpu(hook, comm)
+
+
+def _leaves_on_a_gpu(hook, comm):
+    """Only rank 1 has them. Conduit itself would read a leaf that holds one number."""
+    for path, count in (
+        ("fields/velocity/values/v", 729),
+        ("coordsets/coords/values/x", 9),
+        ("coordsets/coords/values/z", 1),
+        ("state/cycle", 1),
+    ):
+        node = _node(tree := blueprint(comm.rank, uneven=True))
+        if comm.rank:
+            node.fetch(path).set_external(unreadable(np.ones(count)))
+        with pytest.raises(InputError, match=f"rank 1: .*{path} points to memory that the CPU"):
+            hook(node)
+    tile = _node(particles(unreadable(np.ones(1))))
+    assert_ends(hook([_node(tree), tile]))
 
 
 def test_one_domain_several_or_none(with_conduit):
@@ -120,27 +139,19 @@ def test_one_domain_several_or_none(with_conduit):
 
 
 def _as_ascent_would(world, folder, parallel):
-    """Ascent runs the script afresh each cycle, with a module that hands it the mesh."""
-    import conduit
-
     os.chdir(folder)
-    actions = conduit.Node()
-    actions.parse((source_folder("ascent") / "ascent_actions.yaml").read_text(), "yaml")
-    script = source_folder("ascent") / actions.child(0)["extracts"].child(0)["params/file"]
-    host = sys.modules["ascent_extract"] = types.ModuleType("ascent_extract")
     comm = world.Split(0, -world.rank)
-    if parallel:
-        host.ascent_mpi_comm_id = comm.py2f
-    main = {"comm": "the simulation's own"}
-    for cycle in range(5):
+    ascent = Ascent(comm if parallel else None, field_filtering=True)
+    for cycle in range(9):
         halves = [comm.rank] if parallel else [0, 1]
         state = {"state": {"cycle": 100 + cycle, "time": cycle / 4}}
-        tree = {f"domain_{half}": blueprint(half) | state for half in halves}
+        tree = {f"domain_{half}": blueprint(half, ghosts="vtkGhostType") | state for half in halves}
+        if cycle in (2, 6) and 1 in halves:
+            del tree["domain_1"]["fields"]["velocity"]
         mesh = _node(tree)  # which only points at the arrays
         assert stated_time(mesh) == cycle / 4
-        host.ascent_data = lambda mesh=mesh: mesh
-        exec(script.read_text(), main)
-    assert {k: v for k, v in main.items() if k[0] != "_"} == {"comm": "the simulation's own"}
+        ascent.execute(mesh)
+    assert {k: v for k, v in ascent.main.items() if k[0] != "_"} == {"comm": "the simulation's own"}
     spy = {"autospec": True, "side_effect": AdvectionHook.close}
     with mock.patch.object(AdvectionHook, "close", **spy) as close:
         comm.Free()
@@ -148,11 +159,56 @@ def _as_ascent_would(world, folder, parallel):
 
 
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_the_ascent_extract(with_conduit, tmp_path, ranks):
-    write_config(tmp_path)
-    on_ranks(ranks, _as_ascent_would, tmp_path, ranks > 1, env=with_conduit)
-    assert_written(tmp_path, [100, 102, 104])
+def test_the_ascent_extract_with_field_filtering_and_bad_cycles(with_conduit, tmp_path, ranks):
+    write_config(tmp_path, 'model = "none"')
+    done = on_ranks(ranks, _as_ascent_would, tmp_path, ranks > 1, env=with_conduit)
+    (warning,) = done.stderr.splitlines()
+    assert "warning: cycle 102 is skipped" in warning
+    assert "no vectors" in warning
+    assert_written(tmp_path, [100, 104, 108])
     records = list(read_cycle_log(tmp_path / "cycles.jsonl"))
     assert [(record["cycle"], record["ranks"]) for record in records] == [
         (n, ranks) for n in range(3)
     ]
+
+
+def _strictly(comm, folder):
+    os.chdir(folder)
+    ascent, tree = Ascent(comm, forward=True), blueprint(comm.rank)
+    ascent.execute(_node({"domain": tree}))
+    bare = tree | {"fields": {}, "state": {"cycle": 2}}
+    with pytest.raises(InputError, match=r"rank 1: .*no vectors"):
+        ascent.execute(_node({"domain": bare if comm.rank else tree}))
+
+
+def test_strict_makes_a_bad_cycle_an_error_under_ascent(with_conduit, tmp_path):
+    write_config(tmp_path, 'model = "none"\nstrict = true')
+    on_ranks(2, _strictly, tmp_path, env=with_conduit)
+
+
+_IMPORTS_FAIL = """
+import sys
+from mpi4py import MPI
+from tests.support.ascent import Ascent
+for lacking in sys.argv[1:]:
+    ascent = Ascent(MPI.COMM_WORLD)
+    if MPI.COMM_WORLD.rank == 1:
+        had, sys.modules[lacking] = sys.modules.get(lacking), None
+    ascent.execute(None)
+    ascent.execute(None)
+    assert ascent.has_failed
+    if MPI.COMM_WORLD.rank == 1:
+        del sys.modules[lacking]
+        sys.modules.update({lacking: had} if had else {})
+"""
+
+
+def test_an_import_that_fails_on_one_rank_under_ascent_is_told(with_conduit):
+    """Without mpi4py the rank cannot tell the others, so it ends the job."""
+    lacking = "insitu_tune", "numpy", "numba", "mpi4py"
+    done = run([*launcher(2), sys.executable, "-c", _IMPORTS_FAIL, *lacking], with_conduit)
+    told = [line for line in done.stderr.splitlines() if "cannot import" in line]
+    assert len(told) == len(lacking), done.stderr
+    assert all("rank 1 cannot import insitu-tune" in line for line in told[:-1])
+    assert all(name in line for name, line in zip(lacking, told, strict=True))
+    assert done.returncode

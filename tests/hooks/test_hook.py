@@ -1,6 +1,10 @@
 import ctypes
 import platform
+import re
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -8,7 +12,7 @@ import pytest
 from insitu_tune import InputError
 from insitu_tune.hooks import AdvectionHook
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from tests.support.jobs import on_ranks, run, succeeded
+from tests.support.jobs import ROOT, on_ranks, run, succeeded
 from tests.support.meshes import (
     OPTIONS,
     SEEDS,
@@ -18,6 +22,7 @@ from tests.support.meshes import (
     vtk_grid,
     write_config,
 )
+from tests.support.pages import code_blocks, page
 
 
 def _on_part_of_the_job(world, folder):
@@ -79,6 +84,73 @@ def test_particles_are_scattered_in_a_region_and_launch_size_is_tuned_too(tmp_pa
     assert any(record["launch_size"] for record in read_cycle_log(tmp_path / "log"))
 
 
+@pytest.mark.parametrize(
+    ("text", "arguments", "settings"),
+    [
+        ("", {"batch_size": 10}, (10, True, None)),
+        ("", {"delay_send": False}, (None, False, None)),
+        ('batch-size = "ALL"', {}, (None, True, None)),
+        ("batch_size = 1e1\ndelay_send = false\nlaunch_size = 2", {}, (10, False, 2)),
+        ("batch_size = 5\nlaunch_size = 2", {"batch_size": "all"}, (None, True, 2)),
+    ],
+)
+def test_a_setting_that_is_given_is_fixed(tmp_path, text, arguments, settings):
+    with AdvectionHook(write_config(tmp_path, text), every=1, output=None, **arguments) as hook:
+        for _ in range(12):
+            assert_ends(result := hook([blueprint(0), blueprint(1)]))
+    names = "batch_size", "delay_send", "launch_size", "reason"
+    logged = [tuple(map(r.get, names)) for r in read_cycle_log(tmp_path / "cycles.jsonl")]
+    assert logged == [(*settings, "fixed")] * 12
+    assert (result.counters.launches >= 10) == (settings[0] == 10)
+
+
+@pytest.mark.parametrize("columns", ['"c,b,a"', '["c", "b", "a"]', "[3, 2, 1]"])
+def test_columns_pick_the_seeds_from_a_file(tmp_path, columns):
+    np.savetxt(tmp_path / "s.csv", np.fliplr(SEEDS), delimiter=",", header="a,b,c", comments="")
+    (path := tmp_path / "a.toml").write_text(f'seeds = "s.csv"\ncolumns = {columns}')
+    for seeds in ({}, {"seeds": SEEDS}):  # other seeds drop the file's columns
+        with AdvectionHook(path, steps=100, step_size=0.03, model=None, **seeds) as hook:
+            assert_ends(hook([blueprint(0), blueprint(1)]))
+
+
+def _modules_beyond(extras):
+    """The top-level modules of what only the project's other extras install."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    optional = project["optional-dependencies"]
+
+    def names(*lists):
+        return {re.match(r"[\w-]+", line)[0].lower().replace("_", "-") for line in chain(*lists)}
+
+    had = names(project["dependencies"], ["insitu-tune"], *(optional[name] for name in extras))
+    absent = names(*optional.values()) - had
+    return [
+        module for module, owners in packages_distributions().items() if names(owners) <= absent
+    ]
+
+
+_SIMULATION = """
+import sys
+from tests.support.meshes import blueprint
+sys.modules.update(dict.fromkeys(sys.argv[1:]))
+comm, time, simulation, mesh = None, 0.0, range(11), [blueprint(0), blueprint(1)]
+"""
+
+
+@pytest.mark.parametrize(("mention", "suffix"), [(0, ".vtp"), (1, ".csv")])
+def test_the_pages_first_example_needs_only_the_extras_that_it_names(tmp_path, mention, suffix):
+    extras = re.findall(r"insitu-tune\[(.*?)\]", page("hook.md"))[mention].split(",")
+    absent = _modules_beyond(extras)
+    assert "matplotlib" in absent
+    assert ("vtkmodules" in absent) == (suffix == ".csv")
+    options = code_blocks("hook.md", "toml")[0].replace("100_000", "100").replace(".vtp", suffix)
+    (tmp_path / "insitu-tune.toml").write_text(options)
+    program = _SIMULATION + code_blocks("hook.md", "python")[0]
+    done = succeeded(run([sys.executable, "-c", program, *absent], cwd=tmp_path))
+    assert "insitu-tune[" not in done.stderr
+    written = sorted(path.name for path in tmp_path.glob("ends_*"))
+    assert written == [f"ends_000000{suffix}", f"ends_000010{suffix}"]
+
+
 def test_output_that_fails_in_mid_run_gives_one_warning(tmp_path, caplog):
     with AdvectionHook(**OPTIONS, output=tmp_path / "out/ends.csv") as hook:
         (tmp_path / "out").touch()
@@ -99,6 +171,12 @@ def test_output_that_fails_in_mid_run_gives_one_warning(tmp_path, caplog):
         ({"kernel": "abacus"}, "kernel"),
         ({"period": 1.0}, "period must"),
         ({"learn": "no"}, "true or false"),
+        ({"batch_size": 0}, "batch_size must be a whole number, 1 or more"),
+        ({"launch_size": "auto"}, 'launch_size must be a whole number or "all"'),
+        ({"delay_send": "off"}, "delay_send must be True or False"),
+        ({"batch_size": 10, "model": "nn-c"}, "either a model or a fixed batch_size"),
+        ({"columns": "a,b,c"}, "columns is for seeds that are in a file"),
+        ({"seeds": "seeds.csv", "columns": 3}, "columns must be names or positions"),
     ],
 )
 def test_bad_options_are_refused_at_once(options, cause):

@@ -102,23 +102,6 @@ def test_vtk_data_sets_are_read_in_place(hook, ghosts):
         )
 
 
-def test_only_a_part_that_lacks_the_named_field_is_left_out():
-    composite, particles = (
-        vtkCommonDataModel.vtkMultiBlockDataSet(),
-        vtkCommonDataModel.vtkPolyData(),
-    )
-    particles.SetPoints(vtkCommonCore.vtkPoints())
-    particles.GetPoints().InsertNextPoint(0, 0, 0)
-    for place, part in enumerate([particles, vtk_grid(0)]):
-        composite.SetBlock(place, part)
-    assert len(to_blocks(composite, "velocity")) == 1
-    with pytest.raises(InputError, match="vtkPolyData"):
-        to_blocks(particles, "velocity")
-    particles.GetPointData().AddArray(vtk_grid(1).GetPointData().GetArray("velocity"))
-    with pytest.raises(InputError, match="vtkPolyData"):
-        to_blocks(composite, "velocity")
-
-
 def test_a_vtk_array_with_separate_components(hook):
     grids = [vtk_grid(half) for half in (0, 1)]
     for grid in grids:
@@ -185,6 +168,7 @@ def _curved():
         (_changed(coordsets__coords__origin=(1, 0, 0)), "children x, y, z"),
         (_changed(blank=True), "AMR"),
         (_changed(coordsets__coords__dims={"i": 8}), "729 values"),
+        (_changed(coordsets__coords__dims={"i": 2**33}), "dims are .* 729 values"),
         (_changed(fields__velocity__offsets=[0, 0, 1]), "reach outside"),
         (_changed(fields__wind=blueprint(0)["fields"]["velocity"]), "choose with field"),
         (_changed(fields__velocity__topology="other"), "lacks topologies/other"),

@@ -21,11 +21,13 @@ def channel_data(half, cycle):
     data, boundary = vtkCommonDataModel.vtkPartitionedDataSet(), vtkCommonDataModel.vtkPolyData()
     boundary.SetPoints(vtkCommonCore.vtkPoints())
     boundary.GetPoints().InsertNextPoint(0, 0, 0)
-    data.SetPartition(0, vtk_grid(half))
+    data.SetPartition(0, grid := vtk_grid(half))
+    if cycle == 60 and half:
+        grid.GetPointData().RemoveArray("velocity")
     data.SetPartition(1, boundary)
     for name, array, value in (
         ("channel", vtkCommonCore.vtkStringArray(), CHANNEL),
-        ("cycle", vtkCommonCore.vtkIntArray(), cycle),
+        ("cycle", vtkCommonCore.vtkIntArray(), -1 if cycle == 70 and half else cycle),
         ("time", vtkCommonCore.vtkDoubleArray(), cycle / 4),
     ):
         array.SetName(name)
@@ -56,12 +58,12 @@ def simulate(comm):
     AdvectionHook.close = noting(AdvectionHook.close, calls)
     engine.Initialize(comm.py2f())
     engine.AddPipeline(sys.argv[1]).SetArguments(sys.argv[2:])
-    for step, ranks in enumerate([[0], [0, 1], [], [1], [0], [0, 1]]):
+    for step, ranks in enumerate([[0], [0, 1], [], [1], [0], *[[0, 1]] * 4]):
         if comm.rank in ranks:
             publish(channel_data(comm.rank, 10 * step))
         engine.ExecutePipelines(step, 0.0)
     engine.Finalize()
-    assert calls == [(10, 2.5), (50, 12.5), ()], calls
+    assert calls[:3] + calls[4:] == [(10, 2.5), (50, 12.5), (60, 15), (80, 20), ()], calls
 
 
 comm = MPI.COMM_WORLD.Split(0 if MPI.COMM_WORLD.rank else MPI.UNDEFINED)
