@@ -6,6 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from insitu_tune.advection import Domain, Ftle, Result, Tracers, advect
+from insitu_tune.advection.call import prepare
 from insitu_tune.advection.course import steps_across
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import Workload
@@ -39,7 +40,7 @@ class Task:
         options, (seeds, workload, lattice) = self._options, seed(self._options, domain)
         lines = partial(advect, direction=options.direction, record_every=options.record_every)
         call = partial(lines, domain, seeds, workload.steps, options.step_size or 0.0)
-        result = self._tuned(call, workload)
+        result = self._tuned(call, workload, domain)
         if workload.particles and workload.steps and not result.counters.steps:
             self._warn_of_no_move(domain, now)
         return Made(lattice.ftle(result) if lattice else result, now)
@@ -50,9 +51,12 @@ class Task:
     def close(self) -> None:
         """Say if anything has been left unfinished."""
 
-    def _tuned(self, call: Callable[..., Result], workload: Workload) -> Result:
+    def _tuned(self, call: Callable[..., Result], workload: Workload, domain: Domain) -> Result:
+        options = self._options
+        # Compiling is no part of the cycle's time.
+        prepare(domain, options.kernel, unsteady=options.unsteady, paths=bool(options.record_every))
         with self._tuner.cycle(workload) as settings:
-            result = call(settings=settings, kernel=self._options.kernel)
+            result = call(settings=settings, kernel=options.kernel)
             self._tuner.add_work(result.local_counters.steps)
         self.has_advected = True
         return result
@@ -126,7 +130,7 @@ class TracerTask(Task):
         workload = replace(
             workload, particles=tracers.moving, steps=steps, imbalance=tracers.imbalance
         )
-        result = self._tuned(partial(tracers.advance, domain, steps, step_size), workload)
+        result = self._tuned(partial(tracers.advance, domain, steps, step_size), workload, domain)
         if workload.particles and not tracers.moving:
             self._warn("gone", f"by cycle {now.cycle} every tracer has left the mesh or met NaN")
         if window and now.cycle < released.cycle + window:

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from insitu_tune import InputError
-from insitu_tune.advection import Block, Result
+from insitu_tune.advection import Block, Result, call
 from insitu_tune.hooks import AdvectionHook
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.flows import along_x, sampled, share
@@ -161,6 +161,25 @@ def test_accumulated_ftle_is_filed_at_the_start_of_its_window(tmp_path):
         for t, f in listed(tmp_path / "f.pvd").items()
     }
     assert said == {0: 0, 0.5: 0.5}
+
+
+@pytest.mark.parametrize("compute", ["ends", "streamlines", "pathlines"])
+def test_compiling_is_left_out_of_the_timed_cycle(compute, kernel, monkeypatch):
+    if (compute, kernel) == ("pathlines", "viskores"):
+        kernel = "cpu"
+    in_turn, inside_a_cycle = call._in_turn, []
+
+    def noted(domain, name, compile_code):
+        if name not in domain.prepared:
+            inside_a_cycle.append(bool(hook.tuner._open))
+        in_turn(domain, name, compile_code)
+
+    monkeypatch.setattr(call, "_in_turn", noted)
+    options = {"seeds": SEED, "steps": 1, "step_size": 0.1, "model": None, "kernel": kernel}
+    with AdvectionHook(compute=compute, **options) as hook:
+        assert [hook(_drift(1).block()) for _ in range(2)][-1].counters.steps == 1
+    assert not any(inside_a_cycle)
+    assert bool(inside_a_cycle) == (compute != "ends" or kernel == "cuda")
 
 
 def test_streamlines_and_their_picture(tmp_path, kernel):
