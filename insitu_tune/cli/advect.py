@@ -23,6 +23,13 @@ def advect(
     particles: Annotated[int | None, options.count_option("Scatter this many seeds.")] = None,
     seeding: Annotated[str, typer.Option(help="whole or region.")] = "whole",
     seeds: Annotated[Path | None, typer.Option(help="A table of x, y, z.")] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(
+            help="Which columns of --seeds are x, y and z: names (a,b,c) or positions from 1 "
+            "(2,3,4; or @2,@3,@4 if the names are numbers)."
+        ),
+    ] = None,
     array: options.Array = None,
     blocks: flags.Blocks = None,
     kernel: options.Kernel = "cpu",
@@ -55,6 +62,8 @@ def advect(
     """
     if (particles is None) == (seeds is None):
         raise InputError("give either --particles or --seeds")
+    if columns is not None and seeds is None:
+        raise InputError("--columns chooses among the columns of --seeds; give that too")
     seeding = as_seeding(seeding)
     field_flags = flags.field_arguments(time, array, axes, origin, spacing, period, blocks)
     knobs = flags.fixed_knobs(batch_size=batch_size, delay_send=delay_send, launch_size=launch_size)
@@ -64,7 +73,7 @@ def advect(
     from insitu_tune.files.levels import Route
 
     with together(comm):
-        given = read_seeds(seeds) if seeds and comm.rank == 0 else None
+        given = read_seeds(seeds, columns=columns) if seeds and comm.rank == 0 else None
     route = Route([field, *(until or ())], steps, step_size, direction, interval, **field_flags)
     tuning = Tuning(kernel, cycles, log, model, knobs, learn)
     carry = Carry(

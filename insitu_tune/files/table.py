@@ -14,7 +14,7 @@ _SAMPLE_LINES = 200
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]  # the last fits any bytes
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "'")
 # A spreadsheet's error, such as #N/A or #DIV/0!, is a bad value and not a comment.
-_COMMENT = re.compile(r"\s*(?!#N/A|#[A-Z/0]+[!?])(#+|//|%+|```)")
+COMMENT = re.compile(r"\s*(?!#N/A|#[A-Z/0]+[!?])(#+|//|%+|```)")
 _SPACED_DIGITS = re.compile(r"[+-]?\d{1,3}([ '\u2019\u202f]\d{3})+([.,]\d+)?")
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d+$)")
 _GROUPED = {
@@ -42,33 +42,25 @@ class Table(NamedTuple):
     rows: list[Row]
     comments: list[Row]
     open_ended: bool
+    separator: str
 
 
 def read_table(path: Path, merit: Callable[[list[str]], float]) -> Table:
     """Read with the separator under which the first rows have the most `merit`."""
     lines = numbered_lines(read_text(path))
+
+    def total(separator: str) -> float:
+        sample = split_table(lines[:_SAMPLE_LINES], separator)
+        return sum(merit(row.cells) for row in sample.rows + sample.comments)
+
     try:
-        return split_table(lines, merit)
+        return split_table(lines, max(_SEPARATORS, key=total))
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
 
 
 def numbered_lines(text: str) -> list[Line]:
     return list(enumerate(re.split(r"\r*\n|\r", text), start=1))
-
-
-def split_table(lines: list[Line], merit: Callable[[list[str]], float]) -> Table:
-    try:
-        separator = max(
-            _SEPARATORS,
-            key=lambda s: sum(
-                merit(r.cells) for part in _split(lines[:_SAMPLE_LINES], s) for r in part
-            ),
-        )
-        open_ended = any(text.strip() for _, text in lines[-1:])
-        return Table(*_split(lines, separator), open_ended)
-    except csv.Error as error:
-        raise InputError(f"it is not a table of text: {error}") from error
 
 
 def read_text(path: Path) -> str:
@@ -97,22 +89,24 @@ def read_text(path: Path) -> str:
     return text
 
 
-def _split(lines: list[Line], separator: str) -> tuple[list[Row], list[Row]]:
-    rows: list[Row] = []
-    comments: list[Row] = []
+def split_table(lines: list[Line], separator: str) -> Table:
+    table = Table([], [], any(text.strip() for _, text in lines[-1:]), separator)
     numbered = iter(lines)
-    for number, line in numbered:
-        if comment := _COMMENT.match(line):
-            line = line[comment.end() :]
-        elif '"' in line:
-            while _ends_inside_quotes(line, separator) and (more := next(numbered, None)):
-                line += "\n" + more[1]
-        if separator == " ":
-            line = " ".join(line.split())
-        fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-        if any(cells := [cell.replace("\u00a0", " ").strip() for cell in fields]):
-            (comments if comment else rows).append(Row(number, cells))
-    return rows, comments
+    try:
+        for number, line in numbered:
+            if comment := COMMENT.match(line):
+                line = line[comment.end() :]
+            elif '"' in line:
+                while _ends_inside_quotes(line, separator) and (more := next(numbered, None)):
+                    line += "\n" + more[1]
+            if separator == " ":
+                line = " ".join(line.split())
+            fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            if any(cells := [cell.replace("\u00a0", " ").strip() for cell in fields]):
+                (table.comments if comment else table.rows).append(Row(number, cells))
+    except csv.Error as error:
+        raise InputError(f"it is not a table of text: {error}") from error
+    return table
 
 
 def _ends_inside_quotes(line: str, separator: str) -> bool:

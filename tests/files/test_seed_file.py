@@ -32,7 +32,7 @@ def _read(tmp_path, text, encoding="utf-8"):
         "2\n0,5 1,25 \u22123\n2 0,001 1500,5\n",
         'id,z [m],label,x [m],y [m]\n7,-3,"a, b",0.5,1.25\n8,"1,500.5",c,2,0.001\n',
         '"Points:0","Points:1","Points:2"\n0.5,1.25,-3\n2,0.001,1500.5\n',
-        "inlet\t0.5\t1.25\t-3\t9\nwall\t2\t0.001\t1500.5\t9\n",
+        "inlet\t0.5\t1.25\t-3\nwall\t2\t0.001\t1\u00a0500.5\n",
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -42,7 +42,7 @@ def test_ordinary_files_read_like_clean_ones(tmp_path, text, encoding):
 
 NOTATIONS = [
     "[0.5, 1.25, -3]\n[2, 0.001, 1500.5]\n",
-    "Seeds near (0, 0, 0)\n(0.5 1.25 -3)  // inlet 1\n(2 0.001 1500.5)\n",
+    "Seeds\n(0.5 1.25 -3)  // inlet 1\n(2 0.001 1500.5)\n",
     "(0.5, 1.25, -3), (2, 0.001, 1500.5)",
     "(0,5; 1,25; -3)\n(2; 0,001; 1500,5)\n",
     "seeds = [\n    (0.5, 1.25, -3),  # 1st\n    (2, 0.001, 1500.5),\n]\n",
@@ -54,15 +54,24 @@ NOTATIONS = [
     'id,position\n0,"[0.5, 1.25, -3]"\n1,"[2, 0.001, 1500.5]"\n',
     "x=0.5, y=1.25, z=-3\nz = 1500.5 x = 2 y = 1e-3\n",
     "1) 0.5, 1.25, -3\n2) 2, 0.001, 1500.5\n",
-    "origin = (9, 9, 9)\n0.5 1.25 -3\n2 0.001 1500.5\n",
-    "0.5, 1.25, -3\n2 0.001 1500.5\n",
+    "t = 0.5\n0.5 1.25 -3\n2 0.001 1500.5\n",
+    "Exported,2024-05-03,\nBy,Ann,\n\n0.5,1.25,-3\n2,0.001,1500.5\n",
+    "# 1 2 3\n# origin: 4, 5, 6\n0.5 1.25 -3\n2 0.001 1500.5\n",
+    "# z y x\ninlet -3 1.25 0.5\nwall 1500.5 0.001 2\n",
+    "# my inlet seeds\n0.5 1.25 -3\n2 0.001 1500.5\n",
+    "# z y x\na: (-3, 1.25, 0.5)\nb: (1500.5, 0.001, 2)\n",
+    "# lat lon depth\n1.25 0.5 -3\n0.001 2 1500.5\n",
+    "z,y,x\nm,m,m\n-3,1.25,0.5\n1500.5,0.001,2\n",
+    "name,x,y,z\nrake 1 #2,0.5,1.25,-3\n50 % line,2,0.001,1500.5\n",
+    "z = np.array([-3, 1500.5])\ny = np.array([1.25, 0.001])\nx = np.array([0.5, 2])\n",
+    '{"a": {"x": 0.5, "y": 1.25, "z": -3}, "b": {"x": 2, "y": 0.001, "z": 1500.5}}',
     "2024-05-03\nInlet\n0.5,1.25,-3 % the 1st\n\nWall seeds:\n2,0.001,1500.5\nEND\n",
-    "Run 3 5 2024\nx y z\n0.5 1.25 -3\nx y z\n2 0.001 1500.5\n",
+    "Run 3\nx y z\n0.5 1.25 -3\nx y z\n2 0.001 1500.5\n",
     "# columns: z (m) y (m) x (m)\n-3 1.25 0.5\n1500.5 0.001 2\n",
     "# the seeds are x y z in metres\n0.5 1.25 -3\n2 0.001 1500.5\n",
     "Seeds along y and x\n0.5,1.25,-3\n2,0.001,1500.5\n",
     "# z y x\n# a rake along y at fixed x\n-3 1.25 0.5\n1500.5 0.001 2\n",
-    "# each line has x y z u v w\n0.5 1.25 -3 9 9 9\n2 0.001 1500.5 9 9 9\n",
+    "# each line: x y z u v w\n0.5 1.25 -3 9 9 9\n2 0.001 1500.5 9 9 9\n",
     "no,x,y,z,note\n1,0.5,1.25,-3\n2,2,0.001,1500.5\n",
     "z/L,y/L,x/L\n-3,1.25,0.5\n1500.5,0.001,2\n",
     "x = [0.5, 2]\ny = [1.25, 0.001]  # m\nz = [-3, 1500.5]\n",
@@ -70,7 +79,6 @@ NOTATIONS = [
     "| x | y | z |\n|---|---|---|\n| 0.5 | 1.25 | -3 |\n| 2 | 0.001 | 1500.5 |\n",
     "name,lat,lon,depth\na,1.25,0.5,-3\nb,0.001,2,1500.5\n",
     "px,py,pz,x,y,z\n9,9,9,0.5,1.25,-3\n9,9,9,2,0.001,1500.5\n",
-    "name,x,y,z\na,0.5,1.25,-3\nb,2,0.001,1500.5\nTotal,2.5,1.251,1497.5\n",
     "x y z\n0.5 1.25 -3 inlet\n2 0.001 1500.5 wall\n",
     "0.5,1.25,-3,x=4 y=5\n2,0.001,1500.5,x=4 y=5\n",
     "x,y,z,note\n0.5,1.25,-3\n2,0.001,1500.5,near (1, 2)\n",
@@ -114,11 +122,14 @@ def test_a_title_of_two_words_leaves_a_counting_x_alone(tmp_path):
 @pytest.mark.parametrize(
     ("text", "seeds", "doubt"),
     [
-        ("0 0.2 0.3 1 0 0\n", [[0, 0.2, 0.3]], "only the first three"),
-        (2 * "0.1 2 3 4 5 6 7 8 9\n", 2 * [[0.1, 2, 3]], "only the first three"),
+        ("name,x,y,z\na,1,2,3\nmean,4,5,6\n", [[1, 2, 3], [4, 5, 6]], "labelled mean"),
+        ("1 2 3 a\n4 5 6 Total\n", [[1, 2, 3], [4, 5, 6]], "labelled Total"),
+        ("origin = (9, 9, 9)\n1 2 3\n", [[1, 2, 3]], "it has a row of numbers"),
+        ("Run 3 5 2024\nx y z\n1 2 3\n", [[1, 2, 3]], "it has a row of numbers"),
+        ("east north up\n1 2 3\n", [[1, 2, 3]], "line 1 is taken as a title"),
         ("0,1,2\n0.5,1.0,3.0\n1.5,1.0,3.0\n", [[0, 1, 2], [0.5, 1, 3], [1.5, 1, 3]], "as a seed"),
         (f"0,1,2\n{1 / 3},1.0,3.0\n", [[1 / 3, 1, 3]], "as the numbers of the columns"),
-        ("# at fixed z, varying x and y\n1 2 3\n", [[1, 2, 3]], "is no header"),
+        ("# at fixed z, varying x and y\n1 2 3\n", [[1, 2, 3]], "taken as a title"),
     ],
 )
 def test_a_doubtful_file_gets_its_plain_reading_and_a_warning(tmp_path, caplog, text, seeds, doubt):
@@ -142,7 +153,8 @@ def _python_files(folder):
     named, bare = pd.DataFrame(array, [7, 3], list("xyz")), pd.DataFrame(array)
     texts = [str(array), repr(array), str([tuple(row) for row in array])]
     texts += [json.dumps(SEEDS, indent=2), json.dumps({"steps": 5, "seeds": SEEDS})]
-    texts += [named.to_json(orient=orient) for orient in ("columns", "records", "split")]
+    texts += [named.to_json(orient=orient) for orient in ("columns", "records", "split", "index")]
+    texts += [named[list("zyx")].to_json(orient="split"), bare.to_json(orient="records")]
     texts += [named.to_json(orient="records", lines=True), named.reset_index().to_csv()]
     texts += [named.to_csv(index=False)]
     for frame in (named, bare):
@@ -204,9 +216,11 @@ def test_damaged_text_in_a_vtk_file_is_left_unread(tmp_path):
     assert read_seeds(path).tolist() == SEEDS
 
 
-def test_arrays_of_other_shapes(tmp_path):
-    np.save(tmp_path / "a.npy", np.arange(12).reshape(3, 4))
-    assert read_seeds(tmp_path / "a.npy")[1].tolist() == [1, 5, 9]
+def test_arrays_of_other_shapes(tmp_path, caplog):
+    for width, second, doubt in [(10, [1, 11, 21], "as the axes"), (3, [3, 4, 5], "square")]:
+        np.save(tmp_path / "a.npy", np.arange(3 * width).reshape(3, width))
+        assert read_seeds(tmp_path / "a.npy")[1].tolist() == second
+        assert doubt in caplog.messages[-1]
     np.save(tmp_path / "a.npy", np.ones((5, 4)))
     np.savez(tmp_path / "a.npz", start=SEEDS, end=SEEDS)
     for name, cause in [("a.npy", r"shape \(5, 4\)"), ("a.npz", r"start \(2, 3\), end")]:
@@ -232,6 +246,8 @@ def test_random_damage_gives_seeds_or_one_line(tmp_path, capfd):
 
 def test_two_columns_and_one_row(tmp_path):
     assert _read(tmp_path, "1 2\n") == [[1, 2]]
+    assert _read(tmp_path, "0,5 100,25\n") == [[0.5, 100.25]]
+    assert _read(tmp_path, "name,kind,y,x\na,b,2,1\n") == [[1, 2]]
 
 
 @pytest.mark.parametrize(
@@ -244,9 +260,16 @@ def test_two_columns_and_one_row(tmp_path):
         ("x,y,z\n#N/A,2,3\n4,5,6\n", "line 2, x: '#N/A'"),
         ("x,y,z\n0.1,O.2,O.3\n4,5,6\n", "line 2"),
         ("0.1,,\n4,5,6\n", "line 1"),
-        ("t,a,b,c\n0.5,4,5,6\n", "which of the columns"),
-        ("1,2\n4,5,6\n", "line 2: it has more numbers"),
-        ("0,0.1,0.2,0.3\n1,0.4,0.5,0.6\n", "x or an id"),
+        ("0.5, 1.25, -3\n2 0.001 1500.5\n", "line 2, x"),
+        ("0.1 O.2 O.3 inlet\n4 5 6 wall\n", "line 1"),
+        ("x,y,z\nNA,NA,NA\n4,5,6\n", "line 2"),
+        ("id x y z t\n1 2 3 4 5\n2 3 4 5\n", "line 3: it has more or fewer"),
+        ("# x y z\n1 2 3\n# z y x\n4 5 6\n", "line 3 is a second header"),
+        ("x,1,2\ny,3,4\nz,5,six\n", "line 3"),
+        ("x y z\na 1$ 2 3\nb 4 5 6\n", "line 2"),
+        ("x = [1, 2, 3]\ny = [4, 5]\n", "not as many numbers"),
+        ('{"x": [1, 2], "y": [3, 4], "z": [5, null]}', "z has a value that is missing"),
+        ("1,2\n4,5,6\n", "line 2: it has more or fewer"),
         ("1,250;2;3\n", "decimals or thousands"),
         ("0,5;0.5;1\n", "decimal mark"),
         ("[[1, 2, 3], [4, 5, 6", "never closed"),
@@ -256,11 +279,11 @@ def test_two_columns_and_one_row(tmp_path):
         ("(1 2 3) (0 0 1)\n(4 5 6) (0 0 1)\n", "several points"),
         ("a (1, 2, 3)\nb (4, 5, 6\n", "no seeds|line"),
         ("(1.5),2,3\n4,5,6\n", "line 1"),
-        (20 * "0.1 0.2 0.3 ", "several seeds"),
+        (20 * "0.1 0.2 0.3 ", "60 unnamed columns"),
         ("1.0 2.0 3.0\n******** 2.0 3.0\n", "line 2, x"),
         (",2,3\n4,5,6\n", "line 1, x: the value is missing"),
         ("1,2,\n4,5,6\n", "line 1, z: the value is missing"),
-        ("0.5,,3,9\n4.5,5,6,9\n", "line 1, y: the value is missing"),
+        ("0.5,,3,a\n4.5,5,6,b\n", "line 1, y: the value is missing"),
         ("1 2 3\nNA\n", "line 2"),
         ("3 2 12\nx\ny\nz\n0 1 10\n0 1 10\n0 1 10\n0 0 0\n", "1 of its 2 rows"),
         ("PK\3\4\0\0\0\0 a zip file", "not a table"),
@@ -269,9 +292,3 @@ def test_two_columns_and_one_row(tmp_path):
 def test_what_is_wrong_or_ambiguous_is_named(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         _read(tmp_path, text)
-
-
-@pytest.mark.parametrize("columns", ["c,b,a", [4, 3, 2]])
-def test_columns_by_name_or_position(tmp_path, columns):
-    (path := tmp_path / "a.csv").write_text("id,a,b,c\n1,2,3,4\n")
-    assert read_seeds(path, columns=columns).tolist() == [[4, 3, 2]]

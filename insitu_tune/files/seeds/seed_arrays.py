@@ -1,9 +1,9 @@
-"""Seeds from files that are no tables: .npy, .npz, JSON, and VTK's points."""
+"""Seeds from .npy, .npz and JSON: one array with a seed a row, or an array for each axis."""
 
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,63 +11,74 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
-from insitu_tune.files.arrays.numpy_file import numpy_variables
+from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.request import listing
-from insitu_tune.files.seeds.seed_columns import named_columns
+from insitu_tune.files.seeds.seed_columns import REMEDY, bare, choose, has_names
 
-_USUAL_NAMES = ("positions", "seeds", "points")
-
-
-def numpy_seeds(path: Path) -> NDArray[np.float64]:
-    variables = {variable.leaf: variable for variable in numpy_variables(path)}
-    chosen = [variables[name] for name in _choose({n: v.shape for n, v in variables.items()})]
-    check_fits(16 * sum(int(np.prod(variable.shape)) for variable in chosen), "its seeds")
-    return _as_rows([variable.read((slice(None),) * len(variable.shape)) for variable in chosen])
+_MOST_COLUMNS = 8  # beyond which two or three rows are the axes
 
 
-def json_seeds(text: str) -> NDArray[np.float64] | None:
-    """Return None unless the text is JSON, with lists of numbers in it."""
-    try:
-        content = json.loads(text) if text.lstrip().startswith(("[", "{")) else None
-    except (ValueError, RecursionError):
-        return None
-    arrays = _json_arrays("seeds", content, depth=2)
-    if not arrays:
-        return None
-    return _as_rows([arrays[name] for name in _choose({n: a.shape for n, a in arrays.items()})])
+def array_seeds(
+    arrays: list[Variable], wanted: list[str], doubts: list[str]
+) -> NDArray[np.float64]:
+    names = [array.leaf for array in arrays]
+    shapes = listing([f"{array.leaf} {array.shape}" for array in arrays])
+    tables = [array for array in arrays if len(array.shape) > 1 or len(arrays) == 1]
+    tables = [array for array in tables if array.leaf in ("positions", "seeds", "points")] or tables
+    if has_names(names, wanted) or not tables:
+        apart = [arrays[column] for column in choose(names, wanted)]
+        if len({array.shape for array in apart}) > 1:
+            raise InputError(f"its x, y and z differ in shape: it has {shapes}")
+        return np.column_stack([_values(array).ravel() for array in apart])
+    if len(tables) > 1:
+        raise InputError(f"it has {shapes}; save one array of positions, or {REMEDY}")
+    table = np.atleast_2d(_values(tables[0]))
+    width = table.shape[-1]
+    if not wanted and table.shape[:-1] in ((2,), (3,)) and width > _MOST_COLUMNS:
+        doubts.append(f"the rows of its array of shape {table.shape} are taken as the axes")
+        return table.T.copy()
+    if not wanted and width not in (2, 3):
+        raise InputError(
+            f"its array of shape {tables[0].shape} is not rows of x, y, z; if a row is an axis, "
+            f"save it transposed; if a row is a seed, {REMEDY}"
+        )
+    if not wanted and len(arrays) == 1 and names[0] and len(table) == width:
+        doubts.append("each row of its square array is taken as a seed; --columns confirms that")
+    columns = choose([""] * width, wanted) if wanted else range(width)
+    return np.take(table, columns, axis=-1).reshape(-1, len(columns))
 
 
-def _json_arrays(name: str, content: Any, depth: int) -> dict[str, NDArray[Any]]:
+def json_arrays(text: str) -> list[Variable]:
+    """Return none unless the text is JSON."""
+    with suppress(ValueError, RecursionError):
+        if text.lstrip().startswith(("[", "{")):
+            return list(_json_arrays("", json.loads(text)))
+    return []
+
+
+def _json_arrays(name: str, content: Any) -> Iterator[Variable]:
+    """Records, and each of the ways in which pandas writes a table, become an array a column."""
+    if isinstance(content, dict):
+        values = list(content.values())
+        if isinstance(content.get("columns"), list) and isinstance(content.get("data"), list):
+            columns = np.array(content["data"], object, ndmin=2).T.tolist()
+            content = dict(zip(map(str, content["columns"]), columns, strict=True))
+        elif len(values) > 1 and all(isinstance(value, dict) for value in values):
+            by_column = all(map(str.isdigit, values[0])) or {"x", "y"} <= set(map(bare, content))
+            content = {key: list(v.values()) for key, v in content.items()} if by_column else values
     if isinstance(content, list) and content and all(isinstance(row, dict) for row in content):
-        content = {key: [row.get(key) for row in content] for key in content[0]}
-    if isinstance(content, dict) and depth:
-        if content and all(map(str.isdigit, content)):  # how pandas writes a column
-            return _json_arrays(name, list(content.values()), depth - 1)
-        inner = (_json_arrays(key, value, depth - 1) for key, value in content.items())
-        return {key: array for arrays in inner for key, array in arrays.items()}
-    with suppress(ValueError):  # rows of unequal lengths
-        if (array := np.array(content)).dtype.kind in "fiu":
-            return {name: array}
-    return {}
+        keys = dict.fromkeys(key for row in content for key in row)
+        content = {key: [row.get(key) for row in content] for key in keys}
+    if isinstance(content, dict):
+        for key, value in content.items():
+            yield from _json_arrays(key, value)
+    else:
+        array = np.array(content)
+        yield Variable(name, array.shape, array.dtype, array.__getitem__)
 
 
-def _choose(shapes: Mapping[str, tuple[int, ...]]) -> list[str]:
-    names = list(shapes)
-    apart = [names[column] for column in named_columns(names)]
-    if apart and len({shapes[name] for name in apart}) == 1:
-        return apart
-    tables = [name for name, shape in shapes.items() if len(shape) == 2 and {2, 3} & set(shape)]
-    found = [name for name in tables if name in _USUAL_NAMES] or tables or names
-    if len(found) != 1 or apart:
-        arrays = listing([f"{name} {shape}" for name, shape in shapes.items()])
-        raise InputError(f"expected one array of positions, or x, y and z; it has {arrays}")
-    return found
-
-
-def _as_rows(arrays: list[NDArray[Any]]) -> NDArray[np.float64]:
-    table = np.column_stack([a.ravel() for a in arrays]) if len(arrays) > 1 else arrays[0]
-    if table.ndim == 2 and table.shape[1] > 3 and len(table) in (2, 3):
-        table = table.T  # a row for each axis
-    if table.shape[-1:] not in ((2,), (3,)):
-        raise InputError(f"its array of shape {table.shape} does not hold rows of x, y, z")
-    return np.array(table, np.float64, order="C").reshape(-1, table.shape[-1])
+def _values(array: Variable) -> NDArray[np.float64]:
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"{array.leaf or 'it'} has a value that is missing or is not a number")
+    check_fits(48 * math.prod(array.shape), "its seeds")
+    return np.array(array.read((slice(None),) * len(array.shape)), np.float64)

@@ -1,0 +1,130 @@
+"""What the seed reader does not guess, and how `columns` settles it."""
+
+import json
+
+import numpy as np
+import pytest
+
+from insitu_tune import InputError
+from insitu_tune.files import read_seeds
+from tests.support.jobs import cli, succeeded
+
+SEEDS = [[0.5, 1.25, -3.0], [2.0, 0.25, 8.5]]
+THREE = "0.5 1.25 -3\n2 0.25 8.5\n"
+FOUR = "7 0.5 1.25 -3\n7 2 0.25 8.5\n"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def saved(content):
+        with (path := tmp_path / "seeds").open("wb") as file:
+            if isinstance(content, str):
+                file.write(content.encode())
+            elif isinstance(content, dict):
+                np.savez(file, **content)
+            else:
+                np.save(file, content)
+        return path
+
+    return saved
+
+
+WIDE = np.column_stack([[7, 7], SEEDS])
+APART = dict(zip("iabc", WIDE.T.tolist(), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        *(
+            (lead + f"{names}\n{THREE}".replace(" ", separator), names.split())
+            for names in ("u v w", "a b c", "px py pz", "nx ny nz", "u1 u2 u3", "B_x B_y B_z")
+            for lead in ("", "# ")
+            for separator in ", \t"
+        ),
+        (f"east north up\n{THREE}".replace(" ", ";"), "East, north, up"),
+        (f"u[m] v[m] w[m]\nm m m\n{THREE}".replace(" ", ","), "u,v,w"),
+        (f"# x y z\nu v w\n{THREE}", "1,2,3"),
+        (f"# initial z y x\n{THREE}", "1,2,3"),
+        (f"x y y\n{THREE}", "1,2,3"),
+        (f"x y\n{THREE}", "1,2,3"),
+        (f"a b c\n{THREE}", (1, 2, 3)),
+        ("u = [0.5, 2]\nv = [1.25, 0.25]\nw = [-3, 8.5]\n", "u,v,w"),
+        ("x0,y0,z0,x,y,z\n9,9,9,0.5,1.25,-3\n9,9,9,2,0.25,8.5\n", "x,y,z"),
+        ("0.5 1.25 -3 9 9 9\n2 0.25 8.5 9 9 9\n", "1,2,3"),
+        (FOUR, "2,3,4"),
+        (FOUR.replace("7", "7.000e+00"), np.arange(2, 5)),
+        (f"# columns x y z\n{FOUR}", "2,3,4"),
+        (f"# seeds x y z\n{FOUR}", "2,3,4"),
+        (f"# x y z in metres\n{FOUR}", "2,3,4"),
+        (f"x y z\n{FOUR}", "2,3,4"),
+        (f"t a b c\n{FOUR}", "a,3,c"),
+        (f"V1 V2 V3 V4\n{FOUR}", "V2,V3,V4"),
+        (",0,1,2,3\n0,7,0.5,1.25,-3\n1,7,2,0.25,8.5\n", "@3,@4,@5"),
+        (WIDE, "2,3,4"),
+        ({"table": WIDE, "ids": [1, 2]}, "2,3,4"),
+        (np.rec.fromarrays(WIDE.T, names="i,a,b,c"), "a,b,c"),
+        (APART, "a,b,c"),
+        (json.dumps(APART), "a,b,c"),
+        (json.dumps(WIDE.tolist()), "2,3,4"),
+    ],
+)
+def test_a_refusal_is_resolved_by_columns(saved, caplog, content, columns):
+    with pytest.raises(InputError, match="--columns"):
+        read_seeds(saved(content))
+    assert read_seeds(saved(content), columns=columns).tolist() == SEEDS
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        f"R Z phi\n{THREE}".replace(" ", ","),
+        f"# r [m] theta [rad] z [m]\n{THREE}",
+        f"# seeds in (R, Z, phi)\n{THREE}",
+        f"id rho θ φ\n{FOUR}",
+        "R,Z\n1,2\n",
+        "R = [1, 2, 3]\nZ = [4, 5, 6]\nphi = [7, 8, 9]\n",
+        {"R": [1], "Z": [2], "phi": [3]},
+    ],
+)
+def test_cylindrical_seeds_are_refused_by_name(saved, content):
+    with pytest.raises(InputError, match="cylindrical or spherical seeds are not taken"):
+        read_seeds(saved(content))
+
+
+def test_columns_may_be_two_and_overrule_a_header(saved):
+    assert read_seeds(saved(f"x y z\n{THREE}"), columns="z,x").tolist() == [[-3, 0.5], [8.5, 2]]
+    assert read_seeds(saved("R,Z,phi\n1,2,3\n"), columns="R,Z").tolist() == [[1, 2]]
+    assert read_seeds(saved(np.array(SEEDS)), columns=[3, 1]).tolist() == [[-3, 0.5], [8.5, 2]]
+
+
+def test_numbers_that_include_0_are_the_names_that_pandas_gives(saved, caplog):
+    seeds = read_seeds(saved("0,1,2,3\n4,5,6,7\n0,1,2,3\n"), columns="0,1,3")
+    assert seeds.tolist() == [[4, 5, 7], [0, 1, 3]]
+    assert "line 1 is taken as the numbers of the columns" in caplog.messages[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "cause"),
+    [
+        (FOUR, "0,1,2", "Positions count from 1"),
+        (FOUR, "3,4,5", "'5' in --columns could be none"),
+        (f"a b c\n{THREE}", "a,b,d", "none of its columns, @1 a, @2 b, @3 c"),
+        (f"# columns x y z\n{FOUR}", "x,y,z", "'x' in --columns could be none"),
+        (",0,1,2,3\n0,4,5,6,7\n", "1,2,3", "'1' in --columns could be 2"),
+        (f"a b c\n{THREE}", "a,1,c", "a column twice"),
+        *((THREE, wrong, "two or three") for wrong in ("", "1", "1,,2", "1,2,3,4", 3, [])),
+        ("# vtk DataFile Version 3.0\n", "1,2,3", "leave out --columns"),
+    ],
+)
+def test_wrong_columns_are_named(saved, text, columns, cause):
+    with pytest.raises(InputError, match=cause):
+        read_seeds(saved(text), columns=columns)
+
+
+def test_the_flag_reaches_the_reader(saved, tmp_path):
+    seeds, out = saved("c,b,a\n0.25,0.5,0.75\n"), tmp_path / "ends.csv"
+    flags = ["--seeds", seeds, "--columns", "a,b,c", "--steps", "1", "--step-size", "1e-9"]
+    succeeded(cli("advect", "tokamak:8", *flags, "--out", out))
+    assert read_seeds(out)[0] == pytest.approx([0.75, 0.5, 0.25], abs=1e-6)
