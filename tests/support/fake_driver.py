@@ -271,7 +271,8 @@ class Kernel:
             for theirs, ours in _LIBDEVICE.items():
                 source = source.replace(f'"__nv_{theirs}"', f'"llvm.{ours}.f64"')
             module.link_in(llvm.parse_assembly(f"{source}\ndeclare void @check(i64)"))
-        kinds = [str(argument.type) for argument in module.get_function(self._symbol).arguments]
+        arguments = module.get_function(self._symbol).arguments
+        kinds = [re.sub(r"^ptr$", "i8*", str(argument.type)) for argument in arguments]
         module.link_in(llvm.parse_assembly(_grid_code(self._symbol, kinds, self._memory)))
         machine = llvm.Target.from_default_triple().create_target_machine(opt=0)
         engine = llvm.create_mcjit_compiler(module, machine)
@@ -283,18 +284,19 @@ def _grid_code(symbol, kinds, memory):
     """`run` calls the kernel for each thread, last to first, since a GPU promises no order."""
     registers = "\n".join(
         f"@{name} = global i32 0"
-        f"  define i32 @{name}.x() {{ %v = load i32, ptr @{name}  ret i32 %v }}"
+        f"  define i32 @{name}.x() {{ %v = load i32, i32* @{name}  ret i32 %v }}"
         for name in _GRID
     )
     unpacking = "\n".join(
-        f"%slot{n} = getelementptr ptr, ptr %parameters, i64 {n}"
-        f"  %at{n} = load ptr, ptr %slot{n}  %v{n} = load {kind}, ptr %at{n}"
+        f"%slot{n} = getelementptr i64, i64* %parameters, i64 {n}"
+        f"  %address{n} = load i64, i64* %slot{n}  %at{n} = inttoptr i64 %address{n} to {kind}*"
+        f"  %v{n} = load {kind}, {kind}* %at{n}"
         for n, kind in enumerate(kinds)
     )
     return f"""
     {registers}
     declare void @{symbol}({", ".join(kinds)})
-    define void @run(ptr %parameters, i32 %nctaid, i32 %ntid) {{
+    define void @run(i64* %parameters, i32 %nctaid, i32 %ntid) {{
       start:
         {unpacking}
         %all = mul i32 %nctaid, %ntid
@@ -304,13 +306,14 @@ def _grid_code(symbol, kinds, memory):
         %number = sub i32 %left, 1
         %ctaid = udiv i32 %number, %ntid
         %tid = urem i32 %number, %ntid
-        {" ".join(f"store i32 %{name}, ptr @{name}" for name in _GRID)}
+        {" ".join(f"store i32 %{name}, i32* @{name}" for name in _GRID)}
         call void @{symbol}({", ".join(f"{kind} %v{n}" for n, kind in enumerate(kinds))})
         %more = icmp ne i32 %number, 0
         br i1 %more, label %thread, label %end
       end:
         ret void
     }}
+    declare void @llvm.trap()
     define void @check(i64 %address) {{
         %offset = sub i64 %address, {memory}
         %inside = icmp ult i64 %offset, {_SPACE}
