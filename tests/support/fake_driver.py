@@ -19,7 +19,7 @@ from functools import cached_property
 
 import llvmlite.binding as llvm
 
-from tests.support.jobs import on_ranks, run, succeeded
+from tests.support.jobs import TIME_OUT, job_command, run, succeeded
 
 # cuda-python finds every function through this one.
 _LIBRARY = """
@@ -48,7 +48,8 @@ def build(folder):
 def on_fake_gpus(library, function, *arguments, ranks=1, gpus=2, env=None):
     """Call `function(comm, driver, *arguments)` on every rank of a new job, which must succeed."""
     env = {"NUMBA_ENABLE_CUDASIM": "0", "CUDA_VISIBLE_DEVICES": "", **(env or {})}
-    return on_ranks(ranks, _rank, library, gpus, function, arguments, env=env)
+    command = job_command(ranks, _rank, library, gpus, function, arguments)
+    return succeeded(run(command, env, 2 * TIME_OUT))  # it may have both kernels to compile
 
 
 def _rank(comm, library, gpus, function, arguments):
