@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 # Costs, in the points that a scan reads in the same time.
-_STEP, _CALL, _SCAN, _SCAN_OF_WALLS = 1.5, 15_000, 3_000, 15_000
+_STEP, _CALL, _SCAN, _SCAN_OF_WALLS = 1.2, 8_000, 3_000, 15_000
 _SHARE = 0.01  # of the calls' cost, which later scans may add
 _ALLOWANCE = 120_000  # for a small field, whose first calls are all scanned
 _MOST_GRIDS = 64  # with a schedule each, so that one that always changes is not always scanned

@@ -2,6 +2,7 @@
 
 import math
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -132,6 +133,14 @@ def test_a_small_wall_anywhere_among_the_tiles_of_a_scan(monkeypatch, wall):
     np.testing.assert_array_equal(tiled, whole)
 
 
+def test_arrays_on_a_gpu_are_not_read(comm, caplog):
+    nowhere = {"shape": (41, 3, 3, 3), "typestr": "<f4", "data": (4096, False), "version": 3}
+    domain = Domain([Block(SimpleNamespace(__cuda_array_interface__=nowhere))], comm=comm)
+    for _ in range(2):
+        walls.warn_of_long_steps([domain], 6.0, 3)
+    assert not caplog.text
+
+
 def test_a_scan_takes_little_memory(comm):
     domain = Domain([Block(channel(shape=(100, 100, 100)))], comm=comm)
     tracemalloc.start()
@@ -221,7 +230,7 @@ def test_a_large_field_is_scanned_once_in_many_calls_and_then_seen_anew(comm, ca
         advect([Block(velocity)], SEED, 3, 6.0, comm=comm)
     assert (len(scans), caplog.text) == (1, "")
     velocity[10] = np.nan
-    advect([Block(velocity)], np.tile([12.0, 1, 1], (4_000, 1)), 4_000, 0.01, comm=comm)
+    advect([Block(velocity)], np.tile([12.0, 1, 1], (5_000, 1)), 4_000, 0.01, comm=comm)
     assert (len(scans), caplog.text) == (2, "")
     advect([Block(velocity)], SEED, 3, 6.0, comm=comm)
     assert (len(scans), advice(caplog.text)) == (3, 0.9)
