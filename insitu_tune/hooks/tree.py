@@ -8,20 +8,29 @@ import numpy as np
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import byte_at, is_readable
 
+_ON_HOST = ("dims", "origin", "spacing")  # Conduit's own mesh functions read these on the CPU
+
 
 def is_node(value: object) -> bool:
     """Catalyst has its own copy of Conduit's class, so there is no one type to test for."""
     return hasattr(value, "number_of_children") and hasattr(value, "child")
 
 
-def as_tree(value: Any) -> Any:
-    """Dicts may have paths for keys, as in `{"coordsets/coords/type": "uniform"}`."""
+def as_tree(value: Any, on_host: bool = False) -> Any:
+    """Dicts may have paths for keys, as in `{"coordsets/coords/type": "uniform"}`.
+
+    Args:
+        on_host: The leaves of this node cannot be on a GPU.
+    """
     if is_node(value):
         children = [value.child(n) for n in range(value.number_of_children())]
         if not children:
-            return _leaf(value)
+            return _leaf(value, on_host)
         names = value.child_names() or map(str, range(len(children)))  # a list has none
-        return {name: as_tree(child) for name, child in zip(names, children, strict=True)}
+        return {
+            name: as_tree(child, name in _ON_HOST or (on_host and name != "values"))
+            for name, child in zip(names, children, strict=True)
+        }
     if not isinstance(value, Mapping):
         return value
     tree: dict[str, Any] = {}
@@ -36,9 +45,9 @@ def as_tree(value: Any) -> Any:
     return tree
 
 
-def _leaf(node: Any) -> Any:
+def _leaf(node: Any, on_host: bool) -> Any:
     # Conduit would read a lone number, such as one particle's mass, wherever that lies.
-    if hasattr(node, "info") and (layout := node.dtype()).number_of_elements() == 1:
+    if not on_host and hasattr(node, "info") and (layout := node.dtype()).number_of_elements() == 1:
         info = node.info()
         for address in info["mem_spaces"].child_names() if info.has_child("mem_spaces") else ():
             if not is_readable(view := byte_at(int(address, 16) + layout.offset())):
