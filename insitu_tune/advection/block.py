@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from insitu_tune.advection.conversion import Conversion, is_readable
 from insitu_tune.advection.device_array import DeviceArray
 from insitu_tune.advection.grid import AXES, Span
 from insitu_tune.core.errors import InputError
@@ -21,8 +22,9 @@ class Block:
     rank's mistake can be raised on every rank.
 
     Attributes:
-        velocity: float32 or float64 values indexed `[i, j, k, component]`, with `i`
-            along x, or a tuple of one array a component. 2-D fields leave out `k`.
+        velocity: Values indexed `[i, j, k, component]`, with `i` along x, or a tuple of
+            one array a component. 2-D fields leave out `k`. Any but plain float32 and
+            float64 are converted in each call, and masked values count as NaN.
             For the cuda kernel they may be on the GPU (`__cuda_array_interface__`).
         origin: The first point of a uniform block, ghosts included. Default 0.
         spacing: The distance between points of a uniform block. Default 1.
@@ -40,17 +42,22 @@ class Block:
 
 
 class Interior(NamedTuple):
-    """A block without its ghosts: 3-D views of the caller's memory, all axes ascending."""
+    """A block without its ghosts: 3-D views, all axes ascending.
+
+    The views are of the caller's memory, or of `conversions`, which their user must refresh.
+    """
 
     components: list[NDArray[Any]]
     spans: list[Span]
+    conversions: list[Conversion]
 
 
 def interior(block: Block) -> Interior:
-    """Check a block and bring it to one form, without copying its values."""
+    """Check a block and bring it to one form, copying only values that need converting."""
     if not isinstance(block, Block):
         raise InputError(f"expected a Block, not {type(block).__name__}")
-    components = _components(block.velocity)
+    conversions: list[Conversion] = []
+    components = _components(block.velocity, conversions)
     shape = components[0].shape
     ghosts = _ghosts(block.ghosts, shape)
     spans, window = [], []
@@ -67,15 +74,15 @@ def interior(block: Block) -> Interior:
         else:
             spans.append(span)
             window.append(slice(low, shape[axis] - high))
-    return Interior([component[tuple(window)] for component in components], spans)
+    return Interior([component[tuple(window)] for component in components], spans, conversions)
 
 
-def _components(velocity: Any) -> list[NDArray[Any]]:
+def _components(velocity: Any, conversions: list[Conversion]) -> list[NDArray[Any]]:
     if isinstance(velocity, tuple | list):
-        components = [_array(component) for component in velocity]
+        components = [_array(component, conversions) for component in velocity]
         found = f"components of shapes {[component.shape for component in components]}"
     else:
-        array = _array(velocity)
+        array = _array(velocity, conversions)
         found = f"shape {array.shape}"
         count = array.shape[-1] if array.ndim in (3, 4) and array.shape[-1] <= 3 else 0
         components = [array[..., index] for index in range(count)]
@@ -92,15 +99,18 @@ def _components(velocity: Any) -> list[NDArray[Any]]:
     return [c if c.ndim == 3 else c[:, :, None] for c in components]
 
 
-def _array(values: Any) -> Any:
-    if np.ma.is_masked(values):
-        raise InputError("velocity has masked values; pass velocity.filled(numpy.nan)")
-    array = DeviceArray.of(values) or np.asarray(values)
-    if array.dtype not in (np.float32, np.float64):
-        raise InputError(
-            f"velocity must be float32 or float64 in native byte order, not {array.dtype}"
-        )
-    return array
+def _array(values: Any, conversions: list[Conversion]) -> Any:
+    if on_gpu := DeviceArray.of(values):
+        if on_gpu.dtype not in (np.float32, np.float64):
+            raise InputError(
+                "velocity on a GPU must be float32 or float64 in native byte order, "
+                f"not {on_gpu.dtype}"
+            )
+        return on_gpu
+    if not np.ma.isMaskedArray(values) and is_readable(values := np.asarray(values)):
+        return values
+    conversions.append(Conversion(values))
+    return conversions[-1].values
 
 
 def _spans(block: Block, shape: tuple[int, ...]) -> list[Span]:

@@ -64,6 +64,8 @@ class Domain:
         described = channel.allgather(
             (periods, bool(check_overlap), [block.spans for block in interiors])
         )
+        self._conversions = [each for block in interiors for each in block.conversions]
+        self._has_conversions = channel.allreduce(len(self._conversions)) > 0
         with together(channel):
             compile_all()
             if any(theirs != periods for theirs, _, _ in described):
@@ -92,9 +94,16 @@ class Domain:
         return low, high
 
     def refill_seams(self) -> None:
-        """Bring the seams up to date with the blocks, as `advect` does. Collective."""
+        """Bring seams and converted blocks up to date, as `advect` does. Collective."""
+        self._convert()
         if self._has_seams:
             self._seams.refill(self._blocks)
+
+    def _convert(self) -> None:
+        if self._has_conversions:
+            with together(self.channel):
+                for conversion in self._conversions:
+                    conversion.refresh()
 
     def copy(self) -> Self:
         """Return a domain that keeps the present values, in host memory. Collective."""
@@ -108,6 +117,7 @@ class Domain:
         frozen.tables = self.tables._replace(storage=storage)
         frozen._blocks = frozen.fields[: len(self._blocks)]
         frozen._has_seams, frozen.device_address = False, None
+        frozen._has_conversions, frozen._conversions = False, []
         return frozen
 
     def has_grid_of(self, other: Domain) -> bool:
@@ -133,6 +143,7 @@ class Domain:
         boxes = map(Box.from_row, other.tables.own_boxes.tolist())
         wanted = ((box, list(self._atlas.around(box.grown(0, 1)).values())) for box in boxes)
         copies = Copies(wanted, self.channel)
+        self._convert()
         copies.refill(self._blocks)
         return copies.fields
 
@@ -151,7 +162,7 @@ def _interiors(blocks: Iterable[Block]) -> list[Interior]:
         try:
             interiors.append(interior(block))
         except InputError as error:
-            raise InputError(f"block {number}: {error}") from error
+            raise type(error)(f"block {number}: {error}") from error
     return interiors
 
 
