@@ -66,6 +66,7 @@ class Call:
             prepare(domain, kernel, paths=course.record_every > 0)
         else:
             prepare(level, kernel, unsteady=True, earlier=domain)
+        self.levels = [domain] if level is None else [domain, level]
         domain.refill_seams()
         self._later = None if level is None else Level(level.fields_on(domain), course.per_step)
 

@@ -85,8 +85,7 @@ def advect(
             result.paths.times[:] *= size
         results.append(result)
     result = _both(domain, *results) if len(results) > 1 else results[0]
-    levels = [domain, until] if isinstance(until, Domain) else [domain]
-    warn_of_long_steps(levels, call.course.step_sizes[0], result.counters.steps)
+    warn_of_long_steps(call.levels, call.course.step_sizes[0], result.counters.steps)
     return result
 
 

@@ -70,7 +70,9 @@ class Carry:
         domain, seeds = loaded.domain, loaded.seeds(64 * self.comm.size)
         until = domain if route.unsteady else None
         how: dict[str, Any] = {"until": until, "record_every": self.record_every}
-        advect(domain, seeds, 1, route.step_size, kernel=self.tuning.kernel, **how)
+        # Real steps are shortened to fit between levels, so this one must not be warned of as long.
+        step_size = route.step_size * (1e-9 if route.unsteady else 1)
+        advect(domain, seeds, 1, step_size, kernel=self.tuning.kernel, **how)
         return loaded
 
     def run(

@@ -271,6 +271,11 @@ def test_the_second_level_counts_however_it_is_cut(comm, caplog):
     assert advice(caplog.text) == 0.45
 
 
+def test_a_second_level_that_is_given_as_blocks_counts(comm, caplog):
+    advect([Block(channel(speed=0.1))], [[12, 1, 1]], 3, 6.0, until=[Block(channel())], comm=comm)
+    assert advice(caplog.text) == 0.9
+
+
 def test_ftle(comm, caplog):
     ftle([Block(channel()[:, :, 0, :2])], (9, 3), 3, -6.0, comm=comm)
     assert advice(caplog.text) == -0.9
@@ -311,3 +316,12 @@ def test_the_command_warns_once(tmp_path):
     flags = "advect u.npy --axes xyzc --spacing 1 --seeds seeds.csv --steps 3 --step-size 6"
     done = succeeded(cli(*flags.split(), "--cycles", 2, "--out", "a.csv", ranks=2, cwd=tmp_path))
     assert advice(done.stderr) == 0.9
+
+
+@pytest.mark.parametrize(("interval", "advised"), [(0.5, []), (6, [0.45])])
+def test_the_command_goes_by_the_steps_that_pathlines_take(tmp_path, interval, advised):
+    for speed in (1, 2):
+        np.save(tmp_path / f"{speed}.npy", channel(speed=speed, shape=(41, 4, 5)))
+    flags = "advect 1.npy --until 2.npy --axes xyzc --spacing 1 --particles 50 --step-size 6"
+    done = succeeded(cli(*flags.split(), "--interval", interval, "--out", "a.csv", cwd=tmp_path))
+    assert [advice(line) for line in done.stderr.splitlines() if "wall" in line] == advised
