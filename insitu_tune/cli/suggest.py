@@ -33,7 +33,7 @@ def suggest(
     knobs = Knobs(ENGINE_KNOBS if launch_size else None)
     chooser = Oracle(load_model(model), oracle, knobs, ranks=ranks)
     settings, reason, speedup, caveat = chooser.decide(workload)
-    if caveat:
+    if caveat and (chooser.ranks_caveat or chooser.merits_warning(workload)):
         note(f"warning: {caveat}")
     if as_json:
         sizes = {key: getattr(settings, key) for key in ("batch_size", "delay_send", "launch_size")}

@@ -116,7 +116,7 @@ class Leader:
             self._notices.fail("model" if given else "workload", error, _AT_BASELINE)
         number = self.turn.number + 1
         self.turn = Turn(number, given, decision, perf_counter() - started, pending)
-        if decision.caveat:
+        if decision.caveat and given and self._oracle and self._oracle.merits_warning(given):
             self._notices.warn("caveat", decision.caveat)
         logger.info("cycle %d: %s (%s)", number, decision.settings, decision.reason)
         return decision.settings

@@ -16,6 +16,7 @@ from insitu_tune.runtime.scorers import make_scorer
 from insitu_tune.runtime.table import LookupTable
 
 _REACH = 10  # a count within this factor of the model's range is scored at the range's edge
+_SLIGHT_WORK = 10**6  # particles times steps; fewer take some 20 ms, whatever the settings
 
 
 class Decision(NamedTuple):
@@ -23,7 +24,7 @@ class Decision(NamedTuple):
 
     Attributes:
         predicted_speedup: Over the baseline. 1 if the baseline won, None if nothing was scored.
-        caveat: A sentence for the user, if the workload is not one that the model saw.
+        caveat: A sentence for the user, if the model did not see the workload or the ranks.
     """
 
     settings: Settings
@@ -45,6 +46,9 @@ class Oracle:
     Args:
         ranks: The job's, for a model that reads them. Default: as in its training.
         batch_sizes: How many to score. Default: few enough for every cycle.
+
+    Attributes:
+        ranks_caveat: What the model saw, if that was not this number of ranks.
     """
 
     def __init__(
@@ -62,8 +66,28 @@ class Oracle:
         self._baseline = knobs.baseline
         self._scorer = make_scorer(model, knobs, ranks, batch_sizes)
         self._any_distance = isinstance(model, LookupTable)
+        self.ranks_caveat, self._far_ranks = None, False
+        if ranks and (seen := self.card.machine.get("ranks")) and ranks not in seen:
+            self.ranks_caveat = _other_ranks(seen, ranks)
+            self._far_ranks = not any(_near(ranks, count) for count in seen)
 
     def decide(self, workload: Workload) -> Decision:
+        decision = self._choose(workload)
+        if self.ranks_caveat is None:
+            return decision
+        caveats = filter(None, (decision.caveat, self.ranks_caveat))
+        return decision._replace(caveat="; ".join(caveats))
+
+    def merits_warning(self, workload: Workload) -> bool:
+        """Whether the caveat is worth more than a place in the log."""
+        if _unknown(self.card, workload):
+            return True
+        if workload.particles * workload.steps < _SLIGHT_WORK:
+            return False
+        place = self._locate(workload)
+        return self._far_ranks or isinstance(place, Decision) or place[2] is not None
+
+    def _choose(self, workload: Workload) -> Decision:
         place = self._locate(workload)
         if isinstance(place, Decision):
             return place
@@ -118,6 +142,14 @@ def _clamped(count: int, seen: tuple[int, int]) -> int:
 
 def _near(first: int, second: int) -> bool:
     return first <= _REACH * second and second <= _REACH * first
+
+
+def _other_ranks(seen: Sequence[int], ranks: int) -> str:
+    counts = " and ".join(f"{count:,}" for count in sorted(seen))
+    return (
+        f"the model saw only runs on {counts} rank{'s' * (max(seen) > 1)}, not on {ranks:,}, "
+        "so its predictions may not hold"
+    )
 
 
 def _outside(seen: Ranges, workload: Workload, scale: float) -> str:

@@ -46,6 +46,29 @@ def test_suggest(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("flags", "note"),
+    [
+        ("--particles 1e8 --ranks 6400", "only runs on 2 ranks, not on 6,400"),
+        ("--particles 1e4 --ranks 4 --json", "only runs on 2 ranks, not on 4"),
+        ("--particles 1e4 --ranks 2", ""),
+        ("--particles 3", ""),
+    ],
+)
+def test_suggest_says_what_ranks_the_model_saw(capsys, flags, note):
+    assert not app(["suggest", "--steps", "1000", *flags.split()], standalone_mode=False)
+    out, err = capsys.readouterr()
+    assert (note in err, len(err.splitlines()), len(out.splitlines())) == (True, bool(note), 1)
+
+
+def test_three_particles_get_no_warning(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    command = "advect tank:8 --particles 3 --steps 100 --step-size 0.01 --out a.csv --log a.jsonl"
+    assert not app(command.split(), standalone_mode=False)
+    (record,) = read_cycle_log("a.jsonl")
+    assert ("outside the range" in record["caveat"], caplog.messages) == (True, [])
+
+
+@pytest.mark.parametrize(
     ("command", "cause"),
     [
         ("suggest --particles -1 --steps 5", "--particles"),

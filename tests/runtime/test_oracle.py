@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from insitu_tune import InputError, ModelError, Settings, Workload
+from insitu_tune.core.shipped import shipped
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.model import load_model
 from insitu_tune.runtime.oracle import Oracle
@@ -63,6 +64,20 @@ def test_near_the_range_it_says_so_and_far_from_it_does_not_score(oracle):
     assert "outside the range" in near.caveat
     assert far[:3] == (Settings(), "out_of_range", None)
     assert oracle().decide(Workload(0, 0)).settings == Settings()
+
+
+@pytest.mark.parametrize("name", ["default", "nn-c", shipped("models") / "table.json"])
+def test_every_kind_of_model_says_what_ranks_it_saw(name):
+    model, usual = load_model(name), Workload(100_000, 1_000)
+    for ranks in (None, 2):
+        assert Oracle(model, ranks=ranks).decide(usual).caveat is None
+    for ranks, warns in ((1, False), (3, False), (20, False), (21, True), (6400, True)):
+        oracle = Oracle(model, ranks=ranks)
+        assert f"only runs on 2 ranks, not on {ranks:,}," in oracle.decide(usual).caveat
+        assert (oracle.merits_warning(usual), oracle.merits_warning(Workload(3, 10))) == (
+            warns,
+            False,
+        )
 
 
 def test_unknown_fields_and_seedings_are_not_scored(oracle):

@@ -232,6 +232,20 @@ def test_the_logger_hears_of_the_choice_first_and_of_caveats_once(model, caplog)
     assert "outside the range" in warnings[1]
 
 
+@pytest.mark.parametrize("learn", [True, False])
+def test_slight_work_and_a_near_rank_count_are_logged_without_a_warning(tmp_path, caplog, learn):
+    with Tuner(log=tmp_path / "log", learn=learn) as tuner:
+        for workload in (Workload(3, 100), USUAL, Workload(3, 10**8)):
+            assert not caplog.messages
+            with tuner.cycle(workload):
+                pass
+    (warning,) = caplog.messages
+    slight, usual, long = (record["caveat"] for record in read_cycle_log(tmp_path / "log"))
+    assert usual.startswith("the model saw only runs on 2 ranks, not on 1,")
+    assert ("outside the range" in slight, "outside the range" in long) == (True, True)
+    assert warning.endswith(long)
+
+
 def test_calls_out_of_order_are_refused():
     tuner = Tuner(None)
     with pytest.raises(InputError, match="must follow choose"):
