@@ -11,6 +11,7 @@ import numpy as np
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import warn
+from insitu_tune.files.arrays import cf
 from insitu_tune.files.field import Field, TimeUnits
 from insitu_tune.files.loading import open_field
 
@@ -64,7 +65,7 @@ def list_levels(
                     "if the levels are evenly spaced, give --interval"
                 )
         own = [Level(source, index, times[index]) for index in indices]
-        if levels and len(own) > 1 and _is_repeat(levels[-1].time, own[0].time, own[1].time):
+        if levels and _is_repeat(levels, own):
             del own[0]  # as where a restarted run writes its first state again
         levels += own
     _check_order(levels, spaced)
@@ -112,8 +113,6 @@ def _shift(first: TimeUnits, own: TimeUnits) -> float | None:
         return 0.0
     if not (own.unit and first.unit):
         return None
-    from insitu_tune.files.arrays import cf
-
     return cf.time_between((first.since, first.calendar), (own.since, own.calendar), first.unit)
 
 
@@ -123,10 +122,13 @@ def _words(units: TimeUnits) -> str:
     return f"{unit} since {units.since or 'no stated date'}{calendar}"
 
 
-def _is_repeat(last: float | None, time: float | None, following: float | None) -> bool:
-    if last is None or time is None or following is None:
+def _is_repeat(earlier: Sequence[Level], own: Sequence[Level]) -> bool:
+    """Whether a file begins at the time at which the last ended, and one has other times too."""
+    times = [level.time for level in (*earlier[-2:], *own[:2]) if level.time is not None]
+    last, first = earlier[-1].time, own[0].time
+    if last is None or first is None or max(times) == min(times):
         return False
-    return abs(time - last) <= 1e-6 * (following - time)
+    return abs(first - last) <= 1e-6 * (max(times) - min(times))
 
 
 def _check_order(levels: Sequence[Level], spaced: bool) -> None:

@@ -11,7 +11,9 @@ _AXIS_LETTERS = ("xyz", "uvw", "012", "123", *_COMPASS)
 _LABELS = (
     [rf"(.*[\W_]|vel(ocity)?|[a-w])?{letter}([\W_].*)?" for letter in "xyz"],
     [rf"{letter}(vel.*|[\W_].*)?" for letter in "uvw"],
-    ["i|e|(east|zonal|lon).*", "j|n|(north|meridional|lat).*", "k|u|(up|vertical).*"],
+    ["i|e|(east|zonal|lon).*", "j|n|(north|meridional|lat).*", "k|u|(up|down|vertical).*"],
+    [rf"\D*{digit}" for digit in "123"],
+    [rf"\D*{digit}" for digit in "012"],
 )
 VELOCITY_NAME = re.compile(r"u|v|vel.*|vec(tors?)?", re.IGNORECASE)
 
@@ -72,7 +74,7 @@ def component_sets(scalars: list[str], dimensions: int) -> list[list[str]]:
 def component_axes(labels: Sequence[str]) -> str:
     """Return "zyx" for components that are labelled so, or "" if the labels name no axes."""
     refuse_curved_axes(labels, "components")
-    for patterns in _LABELS:
+    for patterns in _LABELS if labels else ():
         found = [
             next((c for c, p in zip("xyz", patterns, strict=True) if re.fullmatch(p, label)), "")
             for label in map(str.lower, labels)

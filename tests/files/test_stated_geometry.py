@@ -78,6 +78,37 @@ def test_a_map_projection_is_taken_unless_its_components_point_east():
     assert "rotated" in refusal(plane(globe, standard_name="eastward_wind", **on_map))
 
 
+def test_a_local_grid_in_metres_may_list_its_longitudes_and_latitudes():
+    def turned(degrees):
+        turn = np.exp(1j * np.radians(degrees)) * (X + 1j * Y) * 1e-4
+        globe = {"lon": ("y x", 8 + turn.real), "lat": ("y x", 50 + turn.imag)}
+        return plane(METRES | globe, coordinates="lon lat", standard_name="eastward_wind")
+
+    assert not open_field(turned(0.3)).caveats
+    assert "along x, not east" in open_field(turned(3)).caveats[0]
+    for degrees in (30, 90, 180):
+        assert "rotated" in refusal(turned(degrees))
+    assert open_field(turned(30), spacing=[2]).coords[0][-1] == 8
+
+
+def test_listed_coordinates_are_checked_inside_the_grid_too():
+    kilometres = {"xt": ("y x", X / 100, {"units": "km"}), "yt": ("y x", Y / 100, {"units": "km"})}
+    assert load_field(plane(METRES | kilometres, coordinates="xt yt")).shape == (5, 4, 1)
+    kilometres["xt"][1][2, 2] += 0.003
+    assert "xt makes its grid curvilinear" in refusal(
+        plane(METRES | kilometres, coordinates="xt yt")
+    )
+    heights = COORDS[2][:, None, None] + np.zeros((6, 9))
+    heights[0, 3, 4] += 0.01  # a hill
+    flow = {c: ("z y x", v, {"coordinates": "zh"}) for c, v in components(VELOCITY).items()}
+    assert "terrain" in refusal(write_netcdf("a.nc", LINES | flow | {"zh": ("z y x", heights)}))
+
+
+def test_a_moving_grid_of_two_time_steps_is_not_taken_for_a_vector():
+    grid = {"x": ("time i", X[:2] + Y[:2]), "y": ("j", Y[:, 0])}
+    assert "its grid moves" in refusal(plane(grid, "time j i", np.ones((2, 4, 5))), time=0)
+
+
 def test_quantities_beside_stated_axes_are_no_coordinates():
     beside = METRES | {"X": TURNED["xt"], "Y": TURNED["yt"], "rho": ("y x", X), "theta": ("y x", Y)}
     field = open_field(plane(beside | {"depth": ("y x", X * Y)}, coordinates="depth"))
@@ -153,6 +184,7 @@ def test_roms_offers_its_currents_first_and_is_refused_by_name():
         ("vel_east vel_north vel_up", ""),
         ("b c a", "eastward_wind northward_wind upward_air_velocity"),
         ("b c a", "sea_water_x_velocity sea_water_y_velocity upward_sea_water_velocity"),
+        ("ua va wap", "eastward_wind northward_wind lagrangian_tendency_of_air_pressure"),
         ("uo vo wo", " ".join(f"{w}ward_sea_water_velocity" for w in ("east", "north", "up"))),
     ],
 )
@@ -185,6 +217,7 @@ def labelled(labels, values=VELOCITY, form="NETCDF4", name="dir"):
         ("u_z u_x u_y", [2, 0, 1]),
         ("northward eastward upward", [1, 0, 2]),
         ("c0 c1 c2", [0, 1, 2]),
+        ("u3 u2 u1", [2, 1, 0]),
     ],
 )
 def test_the_labels_of_components_are_followed(labels, order, form, name):
@@ -198,6 +231,8 @@ def test_labels_that_are_few_or_strange():
     assert_holds(field, COORDS, VELOCITY * [1, 0, 1])
     assert "along y is taken as 0" in field.caveats[0]
     assert "a, b, c are taken as x, y, z" in open_field(labelled(["a", "b", "c"])).caveats[0]
+    down = open_field(labelled(["north", "east", "down"], VELOCITY[..., [1, 0, 2]]))
+    assert_holds(down, COORDS, VELOCITY * [1, 1, -1])
     assert "cylindrical" in refusal(labelled(["r", "phi", "z"]))
 
 
@@ -205,7 +240,8 @@ def test_labels_in_hdf5_numpy_and_vtk():
     lines, backward = dict(zip("xyz", COORDS, strict=True)), VELOCITY[..., ::-1]
     np.savez("a.npz", v=backward, components=["z", "y", "x"], **lines)
     write_hdf5("a.h5", {"v": backward, **lines}, {"v": {"component_names": ["z", "y", "x"]}})
-    for path in ("a.npz", "a.h5"):
+    write_netcdf("b.nc", LINES | {"v": ("x y z n", backward, {"components": "z, y, x"})})
+    for path in ("a.npz", "a.h5", "b.nc"):
         assert_holds(open_field(path), COORDS, VELOCITY)
     write(Path("a.vti"), data := image(), v=GRID.velocity[..., ::-1].copy())
     for number, label in enumerate("ZYX"):

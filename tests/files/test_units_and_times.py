@@ -55,6 +55,8 @@ def travel(sources, step_size=1e9, **how):
         ("hours since 2000-02-28", "hours since 2000-03-01", "noleap", 25),
         ("hours since 0000-02-30", "hours since 0000-03-01", "360_day", 25),
         ("hours since 1582-10-04", "hours since 1582-10-15", "standard", 25),
+        ("hours since 2000-01-01T00Z", "hours after 2000-01-01  12", "standard", 13),
+        ("hours since 2000-01-01_00:00:00", "hours since 2000-01-01  6:00:00", "standard", 7),
         ("seconds since the start", "hours since the start", "standard", 1),
     ],
 )
@@ -67,7 +69,13 @@ def test_each_file_counts_from_its_own_date(first, second, calendar, hours, shap
 
 @pytest.mark.parametrize(
     ("units", "calendar"),
-    [("hours since 2000-01-02", "noleap"), ("hours since noon", "standard"), ("hours", "standard")],
+    [
+        ("hours since 02-01-2000", "standard"),
+        ("hours since 2000-01-01 6 pm", "standard"),
+        ("hours since 2000-01-02", "noleap"),
+        ("hours since noon", "standard"),
+        ("hours", "standard"),
+    ],
 )
 def test_dates_that_cannot_be_compared_need_an_interval(units, calendar):
     files = [flow("a.nc", [0], [1], "hours since 2000-01-01")]
@@ -79,7 +87,8 @@ def test_dates_that_cannot_be_compared_need_an_interval(units, calendar):
 
 @pytest.mark.parametrize("time", [None, (0, -1)])
 @pytest.mark.parametrize(
-    ("times", "speeds", "end"), [([3, 4, 5], [0, 1, 0], 3), ([2, 3, 4], [0, 3, 0], 5)]
+    ("times", "speeds", "end"),
+    [([3, 4, 5], [0, 1, 0], 3), ([2, 3, 4], [0, 3, 0], 5), ([2], [0], 2)],
 )
 def test_all_the_steps_of_several_files_are_travelled(times, speeds, end, time):
     files = [flow("a.nc", [0, 1, 2], [0, 1, 0], "s"), flow("b.nc", times, speeds, "s")]
@@ -104,6 +113,8 @@ def test_one_step_of_each_file_is_taken_with_a_warning(caplog):
         ("m s**-1", "100 m", "s", 1e3, 10, "second"),
         ("km.h-1", "m", "s", 36, 10, "hour"),
         ("knots", "km", "h", 2, 3.704, "second"),
+        ("knots", "NM", "h", 2, 2, "second"),
+        ("m/y", "m AGL", "years", 2, 2, "year"),
         ("mm/yr", "m", "kyr", 5, 5, "year"),
         ("degrees/day", "degrees_east", "hours since 2000-01-01", 12, 0.5, "day"),
     ],
@@ -131,8 +142,15 @@ def test_what_is_assumed_of_units_is_said(caplog):
     end, remarks = travel([flow("a.nc", [0, 1], [0.01, 0.01], "hours", "")], time=(0, -1))
     assert end == pytest.approx(37)
     assert "converted to seconds, since the velocity states no units" in remarks
-    assert travel([flow("b.nc", [0, 5], [1, 1], "cycles of ours")], time=(0, -1))[0] == 6
+    assert travel([flow("b.nc", [0, 5], [1, 1], "frames", "m/frame")], time=(0, -1))[0] == 6
     assert "no known length" in caplog.text
+    travel([flow("e.nc", [0, 1], [1e-3, 1e-3], "days", "m/frame")], time=(0, -1))
+    assert "m/frame, which is not understood" in caplog.text
+    with pytest.raises(InputError, match="no times"):
+        travel([flow("f.nc", [20000131, 20000201], [1, 1], "day as %Y%m%d")], time=(0, -1))
+    pixels = open_field(flow("g.nc", [0], [1], "s", "m/s", "px"))
+    assert pixels.read(EVERYTHING)[0, 0, 0, 0] == 1
+    assert "x is in px but u in m/s" in pixels.caveats[0]
     with pytest.raises(InputError, match=r"in meter / day, but that of c\.nc in meter / second"):
         travel([flow("c.nc", [0], [1], "s"), flow("d.nc", [1], [1], "s", "m/day")])
 
@@ -154,6 +172,8 @@ def test_other_attributes_may_be_spelt_otherwise_too():
     expected = np.full((5, 4, 1, 2), 0.02)
     expected[2, 1] = np.nan
     np.testing.assert_allclose(open_field(path).read(EVERYTHING), expected)
+    floats = write_hdf5("b.h5", arrays | {"u": ONES, "v": ONES}, {"u": {"ScaleFactor": 0.5}})
+    assert (open_field(floats).read(EVERYTHING) == 1).all()
 
 
 def test_the_command_travels_by_the_dates_and_says_when_a_step_is_too_long(tmp_path):
@@ -181,6 +201,8 @@ def column(axis, part, z=Z, name="z"):
         ({"Positive": "DOWN"}, {"positive": "up", "units": "dm s-1"}, "z", 49),
         ({"standard_name": "depth"}, {"long_name": "Upward velocity"}, "k", 40),
         ({}, {"long_name": "vertical velocity, positive up"}, "depth", 40),
+        ({"long_name": "Depth below the surface"}, {"positive": "up"}, "lev", 40),
+        ({"positive": "up"}, {"long_name": "w (negative downward), down-sampled"}, "z", 60),
         ({"positive": "down"}, {"positive": "down"}, "z", 60),
         ({"positive": "up"}, {"standard_name": "downward_air_velocity"}, "z", 40),
         ({"positive": "up"}, {"standard_name": "upward_air_velocity"}, "z", 60),
@@ -205,6 +227,8 @@ def test_depths_that_are_written_as_negative_heights_grow_upward():
         ({"standard_name": "ocean_s_coordinate_g2", "units": ""}, "z", "ocean_s_coordinate_g2"),
         ({"units": "sigma_level"}, "lev", "a model's levels"),
         ({"units": "1"}, "s_rho", "a model's levels"),
+        ({"units": "", "long_name": "model_level_number"}, "level", "a model's levels"),
+        ({"units": "kg m-3", "axis": "Z"}, "density", "which is no length"),
         ({"units": "hPa"}, "lev", "in hPa, which is no length"),
         ({"units": "K", "axis": "Z"}, "k", "in K, which is no length"),
     ],

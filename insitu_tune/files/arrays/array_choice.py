@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from insitu_tune.core.errors import InputError
+from insitu_tune.files.arrays import cf
 from insitu_tune.files.arrays.other_meshes import refuse_connectivity, refuse_unstructured
 from insitu_tune.files.arrays.roles import role_of_name
 from insitu_tune.files.arrays.variables import Variable
@@ -57,22 +58,29 @@ def _vectors(grids: Sequence[Variable], axes: str | None) -> list[list[Variable]
     # What has the shape of a component is a scalar. But u0, u1 may be a vector's time steps.
     scalars = {v.shape for each in sets for v in each if not v.leaf[-1].isdigit()}
     vectors = [[v] for v in fields if _may_be_vector(v) and v.shape not in scalars]
+    if any(_is_speed(each[0]) for each in vectors + sets):  # then a stress is no rival
+        vectors, sets = (
+            [each for each in found if _may_be_speed(each[0])] for found in (vectors, sets)
+        )
     if axes is None:
         return vectors + sets
     return (vectors if "c" in axes.lower() else sets) or vectors + sets
 
 
+def _is_speed(variable: Variable) -> bool:
+    return cf.is_kind(variable.text("units"), "[velocity]")
+
+
+def _may_be_speed(variable: Variable) -> bool:
+    return _is_speed(variable) or not variable.text("units")
+
+
 def _doubt(parts: Sequence[Variable]) -> tuple[bool, bool, int]:
     """Velocities go first: by their name, then by their units, then those with more axes."""
-    first, units = parts[0], parts[0].text("units")
-    named = VELOCITY_NAME.fullmatch(first.leaf) or re.search(
-        "velocity|_wind$", first.text("standard_name")
-    )
-    if units:
-        from insitu_tune.files.arrays import cf
-
-    speed = bool(units) and cf.is_kind(units, "[velocity]")
-    return not named, not speed, -len(first.shape) * bool(named or speed)
+    first, speed = parts[0], _is_speed(parts[0])
+    standard = re.search("velocity|_wind$", first.text("standard_name"))
+    named = VELOCITY_NAME.fullmatch(first.leaf) or standard
+    return not named, not speed, -len(first.shape) if named or speed else 0
 
 
 def _component_name(variable: Variable) -> str:
@@ -101,7 +109,7 @@ def _families(variables: Sequence[Variable]) -> list[list[Variable]]:
         for members in groups.values()
         for family in component_sets(list(members), 2)
     ]
-    return [_with_vertical(each, variables) if "ward" in each[0].leaf else each for each in sets]
+    return [_with_vertical(each, variables) for each in sets]
 
 
 def _standard_families(variables: Sequence[Variable]) -> list[list[Variable]]:
@@ -123,7 +131,8 @@ def _with_vertical(parts: list[Variable], variables: Sequence[Variable]) -> list
     found = [
         v
         for v in variables
-        if (v.group, len(v.shape)) == (parts[0].group, len(parts[0].shape))
+        if (v.group, v.shape, v.dims) == (parts[0].group, parts[0].shape, parts[0].dims)
         and re.fullmatch(_VERTICAL, v.text("standard_name") or v.leaf)
     ]
-    return parts + found if len(parts) == 2 and len(found) == 1 else parts
+    is_flow = re.search("ward|wind|velocity", parts[0].text("standard_name") or parts[0].leaf)
+    return parts + found if is_flow and len(parts) == 2 and len(found) == 1 else parts

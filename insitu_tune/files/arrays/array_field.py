@@ -14,6 +14,7 @@ from insitu_tune.files.arrays.array_grid import Surroundings
 from insitu_tune.files.arrays.array_reader import ArrayReader, not_one_grid
 from insitu_tune.files.arrays.axis_order import axis_order
 from insitu_tune.files.arrays.coordinate_line import Line
+from insitu_tune.files.arrays.directions import find_directions
 from insitu_tune.files.arrays.other_meshes import refuse_other_coordinates
 from insitu_tune.files.arrays.roles import role_of
 from insitu_tune.files.arrays.units import convert_times, convert_velocity
@@ -22,7 +23,6 @@ from insitu_tune.files.digests import sampled_digest
 from insitu_tune.files.field import Field
 from insitu_tune.files.geometry import centres
 from insitu_tune.files.request import Request
-from insitu_tune.files.vectors import component_axes, component_sets
 
 
 def array_field(name: str, found: Sequence[Variable], request: Request) -> Field:
@@ -35,19 +35,26 @@ def array_field(name: str, found: Sequence[Variable], request: Request) -> Field
     vector = len(parts) == 1
     letters = axis_order(parts[0].label, shape, around.hints, vector, request.axes, around.measured)
     sizes = dict(zip(letters, shape, strict=True))
-    levels, lines = sizes.get("t", 1), around.lines(letters)
+    levels, grid = sizes.get("t", 1), around.grid(letters)
+    lines, sources = grid.lines, {letter: line.source for letter, line in grid.lines.items()}
 
-    directions, direction_caveats = _directions(parts, letters, sizes)
-    components = dict(zip(directions, parts * sizes.get("c", 1), strict=True))
-    moving = {c: components[c] for c in "xyz" if c in components and sizes.get(c, 1) > 1}
-    conversion = convert_velocity({c: line.source for c, line in lines.items()}, moving)
+    directions = find_directions(parts, letters, sizes, others, sources.get("z"))
+    components = {
+        letter: parts[0 if vector else directions.axes.index(letter)]
+        for letter in sorted(directions.axes)
+        if sizes.get(letter, 1) > 1
+    }
+    conversion = convert_velocity(sources, components)
+    factors = conversion.factors
+    if directions.z_sign < 0:
+        factors["z"] = -factors.get("z", 1.0)
     clock = lines.get("t") or _single_time(others, parts[0])
     times, time_units = convert_times(*_times(clock, levels), conversion.speed_units)
     level = request.level(levels, times)
     if 0 in shape:
         raise InputError(f"{parts[0].label} holds no points")
     coords, grid_caveats = _coordinates(lines, sizes, request)
-    reader = ArrayReader(parts, shape, letters, level, lines, directions, conversion.factors)
+    reader = ArrayReader(parts, shape, letters, level, grid.to_check, directions.axes, factors)
     return Field(
         name,
         coords,
@@ -57,29 +64,9 @@ def array_field(name: str, found: Sequence[Variable], request: Request) -> Field
         time_units=time_units,
         speed_units=conversion.speed_units,
         point_bytes=reader.width * reader.dtype.itemsize,
-        caveats=[*around.caveats, *grid_caveats, *direction_caveats, *conversion.caveats],
+        caveats=[*grid.caveats, *grid_caveats, *directions.caveats, *conversion.caveats],
         digest=sampled_digest(coords),
     )
-
-
-def _directions(
-    parts: Sequence[Variable], letters: Sequence[str], sizes: Mapping[str, int]
-) -> tuple[str, list[str]]:
-    """Return the axis along which each stored component points, and any caveats."""
-    count, long = len(parts) * sizes.get("c", 1), [c for c in "xyz" if sizes.get(c, 1) > 1]
-    labels = parts[0].labels[letters.index("c")] if parts[0].labels and "c" in letters else ()
-    caveats, directions = [], component_axes(labels) if labels else ""
-    if not directions:
-        named_x_and_y = component_sets([part.leaf for part in parts], 2)
-        in_plane = count == len(long) == 2 and not named_x_and_y
-        directions = "".join(long) if in_plane else "xyz"[:count]
-        if labels and not all(label[-1:].isdigit() for label in labels):
-            caveats.append(
-                f"its components {', '.join(labels)} are taken as {', '.join(directions)}"
-            )
-    for letter in sorted(set(long) - set(directions)):
-        caveats.append(f"it has two components, so the velocity along {letter} is taken as 0")
-    return directions, caveats
 
 
 def _common_grid(parts: Sequence[Variable]) -> tuple[list[int], list[Variable]]:

@@ -21,6 +21,7 @@ class ArrayReader:
     """Brings windows of the stored arrays to the form `[i, j, k, component]`.
 
     Args:
+        meshes: Coordinates of every point, which must be straight in each window.
         directions: The axis along which each stored component points, as in "zyx".
         factors: What to multiply the velocity along an axis by.
     """
@@ -31,13 +32,13 @@ class ArrayReader:
         shape: Sequence[int],
         letters: Sequence[str],
         level: int,
-        lines: Mapping[str, Line],
+        meshes: Sequence[Line],
         directions: str,
         factors: Mapping[str, float],
     ) -> None:
         self._parts, self._letters, self._level = parts, letters, level
         self._sizes = dict.fromkeys("xyzc", 1) | dict(zip(letters, shape, strict=True))
-        self._meshes = [(line, line.read()) for line in lines.values() if line.spans]
+        self._meshes = [(line, line.read()) for line in meshes]
         # Slowest first, as in the file, so that filling the result is a plain copy.
         self._order = [c for c in "xyz" if c not in letters] + [
             c for c in letters if c in set("xyz")
@@ -47,7 +48,7 @@ class ArrayReader:
         slots = long if sorted(directions) == sorted(long) else "xyz"
         self.width = len(slots)
         # A component that the file lacks comes from the last slot, which stays 0.
-        self._sources = [directions.find(letter) % self.width for letter in slots]
+        self._sources = [directions.index(c) if c in directions else 2 for c in slots]
         self._factors = {slots.index(c): factor for c, factor in factors.items() if factor != 1}
         self._faces = [np.subtract(part.shape, shape) for part in parts]
         for more, own in zip(self._faces, directions, strict=False):
@@ -83,7 +84,7 @@ class ArrayReader:
         others = {"t": slice(self._level, self._level + 1), "c": slice(0, count), "": slice(0, 1)}
         window = tuple((slab | others)[letter] for letter in self._letters)
         for line, coordinates in self._meshes:
-            line.check_straight(coordinates, window)
+            line.check_straight(coordinates, window, self._letters)
         for first, (part, more) in enumerate(zip(self._parts, self._faces, strict=True)):
             grown = zip(window, more.tolist(), strict=True)
             values = part.read(tuple(slice(w.start, w.stop + n) for w, n in grown))

@@ -1,60 +1,80 @@
-"""The CF conventions: units through pint, dates through cftime, and axes through cf_xarray."""
+"""The CF conventions: units through pint, dates through cftime, and axes through cf_xarray.
+
+The libraries are loaded only when there is an attribute to read, so numpy's files need none.
+"""
 
 import datetime
 import re
 import warnings
 from contextlib import suppress
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from insitu_tune.core.extras import needs_extra
 
-with needs_extra("files", "reading a file's units and dates"):
-    import cftime
-    import pint
-    from cf_xarray.criteria import coordinate_criteria
-
 _LETTERS = {"X": "x", "longitude": "x", "Y": "y", "latitude": "y", "Z": "z", "vertical": "z"}
-_KINDS = ("", "[length]", "[pressure]", "[time]", "[temperature]")
 _REAL_CALENDARS = ("standard", "proleptic_gregorian", "julian")
 # What CF and people write, and how pint spells it.
 _SPELLINGS = {
-    r"(?i)^[\[(](.*)[\])]$|^(.*?)[\s_]+since\b.*": r"\1\2",
+    r"^[\[(](.*)[\])]$": r"\1",
+    r"(?i)[\s_]+(since|after|from|above|below|agl|msl|asl)\b.*": "",
     r"(?i)\bdeg(ree)?s?[ _]?(e(ast)?|n(orth)?)\b": "degree",
     r"(?i)_per_": " per ",
     r"(?i)\b([kcm]?m)s(?=[ ^*]*-1|⁻¹)": r"\1 s",
     r"(?i)\bmb\b": "mbar",
+    r"\bgpm\b": "m",
+    r"\bNM\b": "nautical_mile",
+    r"\by\b": "year",
     r"(?<=[a-zA-Z])\.(?=[a-zA-Z])": " ",
     r"(?<=[a-zA-Z])(?<!\d[eE]) ?(?=-\d)": "**",
 }
+# pint knows many more, and would take M for molar, and px for a 96th of an inch.
+_UNITS = re.compile(
+    r".*(meter|micron|inch|foot|mile|knot|parsec|astronomical_unit|degree|radian|pascal|bar|kelvin"
+    r"|gram|second|minute|hour|day|week|month|year)"
+)
+# cftime would silently pass over the end of any other text.
+_DATE = re.compile(
+    r"-?\d+-\d\d?-\d\d?([T ]\d\d?:\d\d?(:\d\d?(\.\d*)?)?)? ?(Z|UTC|GMT|[-+]\d\d?(:?\d\d)?)?"
+)
 
-# The vertical coordinates that CF calls dimensionless, and the numbers of a model's levels.
-MODEL_LEVELS = frozenset(coordinate_criteria["Z"]["standard_name"])
+
+def _library(name: str) -> Any:
+    with needs_extra("files", "reading a file's units and dates"):
+        return import_module(name)
 
 
 def axis_letter(key: str, value: str) -> str:
     """Return x, y, z or t if an attribute marks a coordinate as that, or else ""."""
+    criteria = _library("cf_xarray.criteria").coordinate_criteria
     for name, letter in (_LETTERS | {"T": "t"}).items():
-        if value.lower() in map(str.lower, coordinate_criteria[name].get(key, ())):
+        if value.lower() in map(str.lower, criteria[name].get(key, ())):
             return letter
     return ""
+
+
+def is_model_level(standard_name: str) -> bool:
+    """Whether it is a vertical coordinate that CF calls dimensionless, or a level's number."""
+    return standard_name in _library("cf_xarray.criteria").coordinate_criteria["Z"]["standard_name"]
 
 
 @cache
 def _registry() -> Any:
     """A private one: cf_xarray's would replace that of the user's own program."""
-    return pint.UnitRegistry()
+    return _library("pint").UnitRegistry()
 
 
 @cache
 def quantity(units: str) -> Any:
-    """Return what one of these units is, or None unless they suit a coordinate or a velocity."""
+    """Return what one of these units is, or None if there are none or they are not understood."""
     for pattern, spelling in _SPELLINGS.items():
         units = re.sub(pattern, spelling, units)
-    for text in (units, units.lower()) if units and len(units) < 80 else ():  # M/S is not molar
+    for text in (units, units.lower()) if 0 < len(units) < 80 else ():
+        registry = _registry()
         with suppress(Exception):  # pint's parser raises errors of many classes
-            found = _registry().Quantity(text)
-            if any(found.check(k) or (found * _registry().second).check(k) for k in _KINDS):
+            found = registry.Quantity(text)
+            if all(_UNITS.fullmatch(name) for name, _ in found.unit_items()):
                 return found
     return None
 
@@ -64,8 +84,12 @@ def is_kind(units: str, kind: str) -> bool:
     return (found := quantity(units)) is not None and bool(found.check(kind))
 
 
+def is_angle(units: str) -> bool:
+    return bool(units) and ratio(quantity(units), quantity("degree")) is not None
+
+
 def ratio(first: Any, second: Any) -> float | None:
-    """Return how many of one quantity make another, or None if they are of different kinds."""
+    """Return one quantity over another, or None if they are unknown or of different kinds."""
     if first is None or second is None or not second.magnitude:
         return None
     number = (first / second).to_root_units()
@@ -79,7 +103,7 @@ def per_time(units: str) -> str:
 
 
 def is_calendar_unit(units: str) -> bool:
-    """Whether they are months or years, whose length varies."""
+    """Whether a unit of time is months or years, whose length varies."""
     return bool(re.fullmatch(r"(?!common)[a-z]*(month|year)", str(quantity(units).units)))
 
 
@@ -88,8 +112,9 @@ def duration(units: str, calendar: str = "") -> Any:
     if not is_kind(units, "[time]"):
         return None
     if is_calendar_unit(units):
+        date = _library("cftime").datetime
         with suppress(ValueError):
-            first, last = (cftime.datetime(n, 1, 1, calendar=calendar or "julian") for n in (1, 5))
+            first, last = (date(year, 1, 1, calendar=calendar or "julian") for year in (1, 5))
             return quantity(units) * (last - first).days / (4 * 365.25)
     return quantity(units)
 
@@ -100,15 +125,20 @@ def time_between(first: tuple[str, str], second: tuple[str, str], unit: str) -> 
         (kind, start), (other_kind, end) = _instant(*first), _instant(*second)
     except (OverflowError, TypeError, ValueError):
         return None
-    elapsed = (end - start).total_seconds() * _registry().second
+    elapsed = (end - start).total_seconds() * quantity("second")
     return ratio(elapsed, duration(unit, first[1])) if kind == other_kind else None
 
 
 def _instant(date: str, calendar: str) -> tuple[str, datetime.timedelta]:
     """Return the kind of calendar, and the time since a start that all of that kind share."""
+    date = re.sub(
+        r"(?<=\d)([T ]\d\d?)(?![:\d])", r"\1:00", " ".join(date.replace("_", " ").split()), count=1
+    )
+    if not _DATE.fullmatch(date):
+        raise ValueError(date)
     with warnings.catch_warnings(action="ignore"):  # about the year 0
         has_zero = bool(re.match(r"0+-", date)) or None
-        found = cftime.num2date(
+        found = _library("cftime").num2date(
             0, f"days since {date}", calendar or "standard", has_year_zero=has_zero
         )
         since_midnight = found - found.replace(hour=0, minute=0, second=0, microsecond=0)

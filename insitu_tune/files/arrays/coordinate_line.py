@@ -1,6 +1,7 @@
 """The coordinates along one axis of a stored array."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -43,13 +44,15 @@ class Line(NamedTuple):
         slack += 4 * np.finfo(points.dtype).eps * np.abs(values).max()
         return bool((np.abs(points - values) <= slack).all())
 
-    def check_straight(self, values: NDArray[np.float64], window: Window) -> None:
+    def check_straight(
+        self, values: NDArray[np.float64], window: Window, letters: Sequence[str]
+    ) -> None:
         """Compare the points in a window of the array with `values`, which `read` gave."""
         own = tuple(window[axis] for axis in self.spans)
         if not self.matches(
             values[own[self.along]], np.moveaxis(self._points(own), self.along, -1)
         ):
-            raise curvilinear(self.source)
+            raise curvilinear(self.source, letters[self.spans[self.along]] == "z")
 
     def check_still(self, time_axis: int) -> None:
         """Refuse coordinates that differ between time steps. `time_axis` is the array's."""
@@ -78,5 +81,6 @@ def changing_axes(mesh: Variable) -> list[int]:
     return [axis for axis, run in enumerate(runs) if mesh.shape[axis] > 1 and not run <= least]
 
 
-def curvilinear(mesh: Variable) -> InputError:
-    return InputError(f"{mesh.name} makes its grid curvilinear, and {GRIDS}")
+def curvilinear(mesh: Variable, vertical: bool = False) -> InputError:
+    kind = "curvilinear (terrain-following)" if vertical else "curvilinear"
+    return InputError(f"{mesh.name} makes its grid {kind}, and {GRIDS}")

@@ -1,6 +1,7 @@
 """The data sets of an HDF5 file, read as hyperslabs."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import Enum, auto
 from functools import partial
 from pathlib import Path
@@ -17,7 +18,6 @@ from insitu_tune.files.arrays.variables import (
     as_labels,
     may_label,
     numeric,
-    plain_key,
     texts,
     with_loose_labels,
 )
@@ -31,14 +31,6 @@ with needs_extra("files", "reading an HDF5 or NetCDF file"):
 
 _NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
 _EMPTY_SCALE = b"This is a netCDF dimension but not"  # how NetCDF marks an axis with no values
-_ATTRIBUTES = frozenset(
-    plain_key(key)
-    for key in (
-        *("_FillValue", "missing_value", "valid_min", "valid_max", "valid_range", "_Unsigned"),
-        *("scale_factor", "add_offset", "units", "calendar", "axis", "positive", "formula_terms"),
-        *("standard_name", "long_name", "coordinates", "grid_mapping"),
-    )
-)
 
 
 class Layout(Enum):
@@ -74,10 +66,16 @@ def layout_of(path: Path) -> Layout:
             kind = "".join(texts(file["VTKHDF"].attrs.get("Type", "")))
             if kind == "ImageData" or (not kind and "WholeExtent" in file["VTKHDF"].attrs):
                 return Layout.VTKHDF
+            if kind == "RectilinearGrid":
+                raise InputError("of VTKHDF files only image data is read; save this one as .vtr")
             raise InputError(f"it is a VTKHDF file of {vtk_mesh_name(kind)}; {GRIDS}")
         refuse_other_layouts(file)
-        has_meshes = file.visititems(lambda _, item: "gridSpacing" in item.attrs or None)
+        has_meshes = file.visititems(lambda _, item: is_openpmd_mesh(item) or None)
         return Layout.OPENPMD if has_meshes else Layout.PLAIN
+
+
+def is_openpmd_mesh(item: Any) -> bool:
+    return "gridSpacing" in item.attrs and "axisLabels" in item.attrs
 
 
 def hdf5_variables(path: Path) -> list[Variable]:
@@ -113,20 +111,26 @@ def variable_of(path: Path, name: str, data: Any) -> Variable:
         as_labels(axis[0][()]) if len(axis) and may_label(axis[0].shape, axis[0].dtype) else []
         for axis in data.dims
     ]
-    variable = Variable(
+    return Variable(
         name,
         data.shape + data.dtype.shape,  # each value may itself be an array
         data.dtype.base,
         partial(fetch, path, name),
-        {key: data.attrs[key] for key in data.attrs if plain_key(key) in _ATTRIBUTES},
+        _attributes(data),
         dims + [""] * len(data.dtype.shape),
         scales + [""] * len(data.dtype.shape),
         data.chunks or (),
         (data.fillvalue or None) if plain else None,  # the default, 0, is a value like any other
         labels + [[]] * len(data.dtype.shape),
     )
-    lists = {key: texts(data.attrs[key]) for key in data.attrs if "comp" in str(key).lower()}
-    return with_loose_labels([variable], lists)[0]
+
+
+def _attributes(data: Any) -> dict[str, Any]:
+    found = {}
+    for key in data.attrs:
+        with suppress(OSError, TypeError):  # a type that numpy lacks
+            found[key] = data.attrs[key]
+    return found
 
 
 def fetch(path: Path, name: str, window: Window) -> NDArray[Any]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays.array_field import array_field
-from insitu_tune.files.arrays.hdf5_file import opened, variable_of
+from insitu_tune.files.arrays.hdf5_file import is_openpmd_mesh, opened, variable_of
 from insitu_tune.files.arrays.variables import Variable, texts
 from insitu_tune.files.field import Field, Window, bounded, lengths
 from insitu_tune.files.geometry import GRIDS
@@ -54,7 +54,7 @@ def open_openpmd(path: Path, request: Request) -> Field:
 def _iterations(file: Any) -> dict[str, list[Any]]:
     """Return the mesh records by the path of their iteration, in the order of their numbers."""
     records: list[Any] = []
-    file.visititems(lambda _, item: records.append(item) if "gridSpacing" in item.attrs else None)
+    file.visititems(lambda _, item: records.append(item) if is_openpmd_mesh(item) else None)
     found: dict[tuple[int, str], list[Any]] = {}
     for record in records:
         match = _ITERATION.fullmatch(record.name)

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from insitu_tune.core.errors import InputError
+from insitu_tune.files.arrays import cf
 from insitu_tune.files.arrays.roles import coordinate_letter
 from insitu_tune.files.arrays.variables import Variable, texts
 from insitu_tune.files.geometry import GRIDS
@@ -31,7 +32,7 @@ _COUNTS = {
     r"n?(SCHISM|[Mm]esh)\w*(node|face|edge|Node|Face|Edge)s?|n_(node|face|edge)": "UGRID",
 }
 _CONNECTIVITY = r"(?i).*connect.*|cells|elements|topology|triangles|tetra.*|faces"
-_MODEL_LEVELS = r"(?i)bottom_top(_stag)?|s_(rho|w)|sig(ma|lay|lev)\w*|hybrid\d*|(z_)?sigma_\w+"
+_MODEL_LEVELS = r"(?i)bottom_top(_stag)?|s_(rho|w)|(sig(ma|lay|lev)|hybrid|model.level).*"
 
 
 def refuse_other_layouts(file: Any) -> None:
@@ -50,7 +51,8 @@ def refuse_unstructured(arrays: Sequence[Variable], variables: Iterable[Variable
     for array in arrays:
         for dim in filter(None, array.dims):
             model = next((name for part, name in _COUNTS.items() if re.fullmatch(part, dim)), "")
-            if model or array.text("mesh") or {(dim, "x"), (dim, "y")} <= along:
+            is_ugrid = array.text("mesh") and array.text("location")
+            if model or is_ugrid or {(dim, "x"), (dim, "y")} <= along:
                 like = f", as {model} writes it" if model else ""
                 raise InputError(f"it holds an unstructured mesh{like}: {array.label}; {GRIDS}")
 
@@ -88,15 +90,18 @@ def _lies_on(variable: Variable, dims: Sequence[str], sizes: Container[int]) -> 
 
 
 def _model_levels(dim: str, scale: Variable | None) -> str:
-    if scale and scale.text("formula_terms"):
-        return f"a formula of {scale.text('formula_terms')}"
-    if scale and (scale.text("standard_name") or scale.text("units")):
-        from insitu_tune.files.arrays import cf
-
-        if scale.text("standard_name") in cf.MODEL_LEVELS:
-            return scale.text("standard_name")
-        if cf.is_kind(scale.text("units"), "[length]"):
+    """Return what an axis is in place of a length, or ""."""
+    names = [dim]
+    if scale:
+        if terms := scale.text("formula_terms"):
+            return f"a formula of {terms}"
+        if (standard := scale.text("standard_name")) and cf.is_model_level(standard):
+            return standard
+        if cf.is_kind(scale.text("units"), "[length]") or cf.is_kind(
+            scale.text("units"), "[pressure]"
+        ):
             return ""
         if re.fullmatch(r"(?i)(\w+_)?(level|layer)s?", scale.text("units")):
             return "a model's levels"
-    return "a model's levels" if re.fullmatch(_MODEL_LEVELS, dim) else ""
+        names.append(scale.text("long_name"))
+    return "a model's levels" if any(re.fullmatch(_MODEL_LEVELS, name) for name in names) else ""

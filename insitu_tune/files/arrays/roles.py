@@ -2,6 +2,7 @@
 
 import re
 
+from insitu_tune.files.arrays import cf
 from insitu_tune.files.arrays.variables import Variable
 
 _ROMS = "(rho|u|v|psi)"
@@ -31,11 +32,9 @@ def role_of_name(name: str) -> str:
 def role_of(line: Variable) -> str:
     """The same for a variable of coordinates, whose CF attributes count for more."""
     if stated := {key: value for key in _CF_KEYS if (value := line.text(key))}:
-        from insitu_tune.files.arrays import cf
-
         if letter := next(filter(None, map(cf.axis_letter, stated, stated.values())), ""):
             return letter
-        if line.since:
+        if line.since or line.text("standard_name") == "forecast_period":
             return "t"
         if line.rank <= 1 and cf.is_kind(line.text("units"), "[pressure]"):
             return "z"

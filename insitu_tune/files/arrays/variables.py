@@ -66,12 +66,16 @@ class Variable:
 
     def text(self, key: str) -> str:
         """An attribute as text, or "" if there is none."""
-        return next(iter(texts(self._attribute(key, ""))), "")
+        return next(iter(self.texts(key)), "")
+
+    def texts(self, key: str) -> list[str]:
+        return texts(self._attribute(key, ()))
 
     @property
     def since(self) -> str:
         """The date in units such as "hours since 2000-01-01", or ""."""
-        return "".join(re.split(r"(?i)[\s_]since[\s_]+", self.text("units"), maxsplit=1)[1:])
+        _, *date = re.split(r"(?i)[\s_](?:since|after|from)[\s_]+", self.text("units"), maxsplit=1)
+        return date[0] if date else self.text("time_origin")  # as Ferret writes it
 
     def read(self, window: Window) -> NDArray[Any]:
         """Unpack a window as the CF conventions say. What is missing becomes NaN."""
@@ -111,6 +115,8 @@ class Variable:
                 yield beyond, limit
 
     def _attribute(self, key: str, default: Any) -> Any:
+        if key in ("scale_factor", "add_offset") and self.dtype.kind == "f":
+            return self.attrs.get(key, default)  # cosmology has a ScaleFactor of its own
         return self.attrs.get(key, self._loosely_spelt.get(plain_key(key), default))
 
     @cached_property

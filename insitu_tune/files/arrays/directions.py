@@ -1,0 +1,94 @@
+"""Which way each stored component of the velocity points."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from insitu_tune.files.arrays import cf
+from insitu_tune.files.arrays.variables import Variable
+from insitu_tune.files.vectors import component_axes, component_sets
+
+# Only whole phrases count: a long name may also say "negative downward", or "down-sampled".
+_STATED_WAY = re.compile(
+    r"^(?:.*_)?(up|down)(?:ward\b|ward_|$)|positive[ :=]+(up|down)|(up|down)(?:wards?)? positive"
+    r"|\((up|down)wards?\)"
+)
+
+
+class Directions(NamedTuple):
+    """How the stored components become those along x, y and z.
+
+    Attributes:
+        axes: The axis of each stored component, as in "zyx".
+        z_sign: -1 if the vertical component is stated to point against its axis, and else 1.
+    """
+
+    axes: str
+    z_sign: float
+    caveats: list[str]
+
+
+def find_directions(
+    parts: Sequence[Variable],
+    letters: Sequence[str],
+    sizes: Mapping[str, int],
+    others: Mapping[str, Variable],
+    z_line: Variable | None,
+) -> Directions:
+    """`parts` are one vector, whose axes have the `letters`, or one scalar a component."""
+    is_vector = "c" in letters
+    stored = [parts[0]] * sizes["c"] if is_vector else list(parts)
+    labels = _labels(parts[0], letters.index("c"), others) if is_vector else []
+    long = [letter for letter in "xyz" if sizes.get(letter, 1) > 1]
+    caveats = []
+    if not (axes := component_axes(labels)):
+        named_x_and_y = component_sets([part.leaf for part in parts], 2)
+        in_plane = len(stored) == len(long) == 2 and not named_x_and_y
+        axes = "".join(long) if in_plane else "xyz"[: len(stored)]
+        if labels:
+            caveats.append(f"its components {', '.join(labels)} are taken as {', '.join(axes)}")
+    for letter in sorted(set(long) - set(axes)):
+        caveats.append(f"two components are read, so the velocity along {letter} is taken as 0")
+
+    if "z" not in axes or "z" not in long:
+        return Directions(axes, 1.0, caveats)
+    w = stored[axes.index("z")]
+    if cf.is_kind(w.text("units"), "[pressure] / [time]"):  # that has its axis's direction
+        return Directions(axes, 1.0, caveats)
+    axis_way = "down" if z_line and _grows_downward(z_line) else "up"
+    texts = [w.text("positive"), w.text("standard_name"), w.text("long_name"), w.leaf]
+    way = _stated_way([labels[axes.index("z")], *texts] if labels else texts)
+    if not way and axis_way == "down":
+        caveats.append(
+            f"z grows downward and {w.leaf} states no direction, so a positive {w.leaf} sinks"
+        )
+    return Directions(axes, 1.0 if way in ("", axis_way) else -1.0, caveats)
+
+
+def _labels(vector: Variable, axis: int, others: Mapping[str, Variable]) -> list[str]:
+    """They are along the axis, as texts or as numbers, or in an attribute."""
+    count = vector.shape[axis]
+    found = [list(vector.labels[axis])] if vector.labels else []
+    for key in ("components", "component_names", "component_labels"):
+        found.append(re.findall(r"[^\s,;\[\]()'\"]+", " ".join(vector.texts(key))))
+    if vector.scales and (scale := others.get(vector.scales[axis])) and scale.shape == (count,):
+        found.append([f"{number:g}" for number in scale.read((slice(0, count),))])
+    return next((labels for labels in found if len(labels) == count), [])
+
+
+def _stated_way(texts: Sequence[str]) -> str:
+    """Return "up", "down" or "", by the first text that says."""
+    matches = (_STATED_WAY.search(text.lower()) for text in texts)
+    return next((next(filter(None, match.groups())) for match in matches if match), "")
+
+
+def _grows_downward(line: Variable) -> bool:
+    if positive := line.text("positive").lower():
+        return positive == "down"
+    names = line.text("standard_name"), line.text("long_name"), line.leaf
+    if not any(re.match(r"(?i)(\w*|\w+ )depth", name) for name in names):
+        return False
+    first_two = line.read(tuple(slice(0, 2) for _ in line.shape))
+    return bool(np.nansum(first_two) >= 0)  # some write depths as negative heights
