@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from insitu_tune.advection.conversion import Conversion, is_readable
+from insitu_tune.advection.conversion import Conversion, is_plain_float
 from insitu_tune.advection.device_array import DeviceArray
 from insitu_tune.advection.grid import AXES, Span
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.host_memory import check_readable
 from insitu_tune.core.values import as_count
 
 
@@ -56,6 +57,8 @@ def interior(block: Block) -> Interior:
     """Check a block and bring it to one form, copying only values that need converting."""
     if not isinstance(block, Block):
         raise InputError(f"expected a Block, not {type(block).__name__}")
+    for name, values in vars(block).items():
+        check_readable(values, f"its {name}")
     conversions: list[Conversion] = []
     components = _components(block.velocity, conversions)
     shape = components[0].shape
@@ -107,7 +110,7 @@ def _array(values: Any, conversions: list[Conversion]) -> Any:
                 f"not {on_gpu.dtype}"
             )
         return on_gpu
-    if not np.ma.isMaskedArray(values) and is_readable(values := np.asarray(values)):
+    if not np.ma.isMaskedArray(values) and is_plain_float(values := np.asarray(values)):
         return values
     conversions.append(Conversion(values))
     return conversions[-1].values

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import threading
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
+
+_making_key = threading.Lock()
 
 
 class Channel(NamedTuple):
@@ -22,11 +25,13 @@ def private_channel(comm: Intracomm) -> Channel:
     """
     from mpi4py import MPI
 
-    channel = comm.Get_attr(_key())
+    with _making_key:  # two threads could each make one
+        key = _key()
+    channel = comm.Get_attr(key)
     if not isinstance(channel, Channel):
         node: Any = comm.Split_type(MPI.COMM_TYPE_SHARED)
         channel = Channel(comm.Dup(), node)
-        comm.Set_attr(_key(), channel)
+        comm.Set_attr(key, channel)
     return channel
 
 

@@ -10,7 +10,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 
 
-def is_readable(array: NDArray[Any]) -> bool:
+def is_plain_float(array: NDArray[Any]) -> bool:
     """Whether the kernels can read the values where they are, whatever any mask says."""
     return array.dtype in (np.float32, np.float64) and array.flags.aligned
 
@@ -27,7 +27,7 @@ class Conversion:
             raise InputError(f"velocity must be real numbers, not {source.dtype}")
         self._source, self.values = source, np.asarray(source)
         self._copy: NDArray[Any] | None = None
-        if not is_readable(source) or np.ma.is_masked(source):
+        if not is_plain_float(source) or np.ma.is_masked(source):
             dtype = np.dtype("f4" if source.dtype.kind == "f" and source.itemsize <= 4 else "f8")
             # An axis that is broadcast stays so, unless a mask could vary along it.
             self._given = self.values if np.ma.isMaskedArray(source) else distinct(self.values)

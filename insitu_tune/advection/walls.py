@@ -10,8 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,9 +21,7 @@ from insitu_tune.advection.grid import AXES, Axis
 from insitu_tune.advection.wall_scan import AT_REST, FIRST, ROWS, SPEED, sampled_speed, scan
 from insitu_tune.core.collective import together
 from insitu_tune.core.notices import warn
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
+from insitu_tune.core.threads import attached
 
 # Costs, in the points that a scan reads in the same time.
 _STEP, _CALL, _SCAN, _SCAN_OF_WALLS = 1.2, 8_000, 3_000, 15_000
@@ -62,6 +59,9 @@ class _State:
     schedules: dict[tuple[bytes, int], _Schedule] = field(default_factory=dict)
     of_other_grids: _Schedule = field(default_factory=_Schedule)
 
+    def release(self) -> None:
+        """It holds nothing of MPI's."""
+
 
 def warn_of_long_steps(levels: Sequence[Domain], step_size: float, steps_taken: int) -> None:
     """Call this after advecting through one or two time levels. Collective.
@@ -70,7 +70,7 @@ def warn_of_long_steps(levels: Sequence[Domain], step_size: float, steps_taken: 
         steps_taken: By the whole job.
     """
     comm, tables, length = levels[0].channel, levels[0].tables, abs(step_size)
-    state = _state(comm)
+    state = attached(comm, _State)
     if state.warned or not steps_taken:
         return
     grid = tables.counts.tobytes(), len(tables.boxes)
@@ -179,16 +179,3 @@ def _rounded_down(length: float) -> float:
     """To two digits."""
     digits, _, exponent = f"{length:.9e}".partition("e")
     return float(f"{digits[:3]}e{exponent}")
-
-
-def _state(comm: Intracomm) -> _State:
-    if not isinstance(state := comm.Get_attr(_key()), _State):
-        comm.Set_attr(_key(), state := _State())
-    return state
-
-
-@cache
-def _key() -> int:
-    from mpi4py import MPI
-
-    return MPI.Comm.Create_keyval()

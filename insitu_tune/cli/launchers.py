@@ -156,5 +156,5 @@ def _not_found(what: str) -> MissingExtraError:
         return MissingExtraError(f"{what} was not found on PATH")
     return MissingExtraError(
         f"no {what} was found to start the ranks: use your cluster's launcher, "
-        "or install insitu-tune[mpich] (in the checkout: pip install '.[mpich]')"
+        "or on a workstation run: pip install mpich"
     )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import byte_at, check_readable
 from insitu_tune.files.geometry import frame_of, straight_lines
-from insitu_tune.files.vectors import choose_arrays
+from insitu_tune.files.vectors import choose_arrays, component_order
 
 GRID_CLASSES = ("vtkImageData", "vtkRectilinearGrid", "vtkStructuredGrid")
 
@@ -32,7 +32,14 @@ def find_vectors(data: Any, wanted: str | None, option: str = "--array") -> Vect
     widths = {name: array.GetNumberOfComponents() for name, array in arrays.items()}
     names = choose_arrays(widths, wanted, 3 if min(grid_shape(data)) > 1 else 2, option)
     values = [as_numpy(arrays[name]).reshape(-1, widths[name]) for name in names]
+    if len(names) == 1 and (order := component_order(component_labels(arrays[names[0]]))):
+        values = [values[0][:, column : column + 1] for column in order]
     return Vectors(names, values, not any(name in on_points for name in names))
+
+
+def component_labels(array: Any) -> list[str]:
+    count = min(array.GetNumberOfComponents(), 3)
+    return [str(array.GetComponentName(number) or "") for number in range(count)]
 
 
 def as_numpy(array: Any) -> NDArray[Any]:

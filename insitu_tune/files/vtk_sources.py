@@ -17,7 +17,13 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 from insitu_tune.files.field import Window, common, lengths, within
 from insitu_tune.files.request import DAMAGED, naming
-from insitu_tune.files.vtk_grid import as_numpy, coordinates, grid_shape, numeric_arrays
+from insitu_tune.files.vtk_grid import (
+    as_numpy,
+    component_labels,
+    coordinates,
+    grid_shape,
+    numeric_arrays,
+)
 from insitu_tune.files.vtk_outline import extent, numbers, read_outline
 from insitu_tune.files.vtk_readers import complaints_raised, read_xml, xml_reader
 
@@ -235,9 +241,7 @@ def image_coordinates(outline: Element) -> tuple[list[NDArray[np.float64]], list
 
 
 def _described(array: Any) -> Array:
-    width = array.GetNumberOfComponents()
-    labels = [str(array.GetComponentName(n) or "") for n in range(min(width, 3))]
-    return Array(width, as_numpy(array).dtype, labels)
+    return Array(array.GetNumberOfComponents(), as_numpy(array).dtype, component_labels(array))
 
 
 def _declared(outline: Element, kind: str) -> dict[str, Array]:

@@ -62,8 +62,6 @@ def read_mesh(
     for number, part in enumerate(parts):
         try:
             if isinstance(part, Block):
-                for name, values in vars(part).items():
-                    check_readable(values, f"the block's {name}")
                 blocks.append(part)
             elif other := _passed_over(part, field):
                 others.append(other)

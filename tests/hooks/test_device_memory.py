@@ -9,7 +9,7 @@ from vtkmodules import vtkCommonCore
 from vtkmodules.util.numpy_support import numpy_to_vtk
 
 from insitu_tune import InputError
-from insitu_tune.advection import Block
+from insitu_tune.advection import Block, advect
 from insitu_tune.hooks import AdvectionHook
 from tests.support.jobs import on_ranks
 from tests.support.meshes import EVEN, OPTIONS, assert_ends, blueprint, vtk_grid
@@ -78,9 +78,9 @@ def _meshes():
         parts = tuple(on_gpu(np.ones(points)) for _ in "uvw")
         yield _blueprint(1, fields__velocity__values=parts), "fields/velocity/values"
     values = np.ones((9, 9, 9, 3))
-    yield Block(unreadable(values)[::-1], (1, 0, 0), 0.125), "the block's velocity"
-    yield Block((values[..., 0], unreadable(values)[..., 1])), "the block's velocity"
-    yield Block(values, coords=[EVEN, unreadable(EVEN), EVEN]), "the block's coords"
+    yield Block(unreadable(values)[::-1], (1, 0, 0), 0.125), "its velocity"
+    yield Block((values[..., 0], unreadable(values)[..., 1])), "its velocity"
+    yield Block(values, coords=[EVEN, unreadable(EVEN), EVEN]), "its coords"
     yield from _vtk_meshes()
 
 
@@ -100,3 +100,9 @@ def _on_rank_1(comm):
 @pytest.mark.mpi
 def test_what_must_be_read_is_refused_on_every_rank_and_the_rest_is_not_touched():
     assert on_ranks(2, _on_rank_1).stderr == ""
+
+
+def test_the_engine_alone_refuses_them_too():
+    velocity = unreadable(np.ones((4, 4, 4, 3)))
+    with pytest.raises(InputError, match="its velocity points to memory that the CPU cannot read"):
+        advect([Block(velocity)], [[1, 1, 1]], 1, 0.1)

@@ -180,3 +180,14 @@ def _curved():
 def test_a_mesh_that_we_cannot_take_is_named(hook, mesh, cause):
     with pytest.raises(InputError, match=cause):
         hook(mesh)
+
+
+def test_the_labels_of_a_vtk_vectors_components_are_followed():
+    (data := vtkCommonDataModel.vtkImageData()).SetDimensions(2, 2, 2)
+    (array := vtkCommonCore.vtkDoubleArray()).SetNumberOfComponents(3)
+    array.SetNumberOfTuples(8)
+    vtk_to_numpy(array)[:] = 3, 1, 2
+    for number, label in enumerate("ZXY"):
+        array.SetComponentName(number, label)
+    data.GetPointData().AddArray(array)
+    assert [part[1, 1, 1] for part in to_blocks(data)[0].velocity] == [1, 2, 3]
