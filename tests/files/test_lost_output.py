@@ -1,6 +1,7 @@
 """No result is lost to odd times, restarts, second writers, or removed or damaged files."""
 
 import errno
+import fcntl
 import itertools
 import logging
 import os
@@ -122,10 +123,64 @@ def test_a_restart_keeps_the_series_as_it_was(caplog):
     _run(PVD, [1, 2, 3])
     _run(PVD, [4, 5])
     _said(caplog, "a.older-1.pvd")
+    assert (_shown(Path("a.older-1.pvd")), _shown(PVD)) == ({0: 1, 1: 2, 2: 3}, {0: 4, 1: 5})
+
+
+def _write_series(marks):
+    series = Series(PVD)
+    for cycle, mark in enumerate(marks):
+        series.add(_result(mark), cycle)
+    return series
+
+
+def test_a_rerun_replaces_a_series_and_nothing_else(caplog):
+    _write_series([1, 2, 3])
+    Path("a/notes.txt").touch()
+    _write_series([4, 5])
+    assert _shown(PVD) == {0: 4, 1: 5}
     write_result(PVD, _result(6))
-    _said(caplog, "a.older-2.pvd")
-    shown = [_shown(Path(name)) for name in ("a.older-1.pvd", "a.older-2.pvd", "a.pvd")]
-    assert shown == [{0: 1, 1: 2, 2: 3}, {0: 4, 1: 5}, {0: 6}]
+    assert _shown(PVD) == {0: 6}
+    assert sorted(map(str, Path().rglob("*"))) == ["a", "a.pvd", "a/a_000000.vtp", "a/notes.txt"]
+    _said(caplog)
+
+
+def test_a_rerun_that_cannot_write_leaves_the_series(monkeypatch, caplog):
+    _write_series([1, 2])
+    series = Series(PVD)
+    with monkeypatch.context() as full:
+        full.setattr("insitu_tune.files.output.vtk_output.write_vtk", _unsupported)
+        with pytest.raises(InputError, match="cannot write"):
+            series.add(_result(3))
+    assert _shown(PVD) == {0: 1, 1: 2}
+    series.add(_result(4))
+    assert (_shown(PVD), os.listdir("a")) == ({0: 4}, ["a_000000.vtp"])
+    _said(caplog)
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        lambda: _run(PVD, [1, 2]),
+        lambda: (_write_series([1]).close(), Series(PVD, resume=True).add(_result(2), 1)),
+        lambda: (_write_series([1]).close(), write_result("a/a_000007.vtp", _result(2))),
+        lambda: (_write_series([1, 2]).close(), PVD.unlink()),
+        lambda: _write_series([1, 2]),
+    ],
+    ids=["a hook's", "resumed", "with an unlisted file", "with no index", "still open"],
+)
+def test_any_other_series_is_set_aside_and_not_replaced(earlier, caplog):
+    _alive = earlier()
+    write_result(PVD, _result(3))
+    assert (_shown(PVD), os.listdir("a")) == ({0: 3}, ["a_000000.vtp"])
+    assert sorted(map(_mark, Path("older-1/a").iterdir())) == [1, 2]
+    _said(caplog, "moved into older-1")
+
+
+def test_a_hook_that_was_dropped_without_closing_hinders_no_restart(caplog):
+    for mark in (1, 2):
+        _hook(PVD)(_mesh(mark), mark)
+    assert _shown(PVD) == {1: 1, 2: 2}
+    _said(caplog)
 
 
 def test_series_that_are_made_in_turn_need_no_closing(caplog):
@@ -169,27 +224,49 @@ def test_two_hooks_with_one_numbered_output(caplog):
 
 @pytest.mark.parametrize("order", ["ababab", "aabbab", "abbaab", "aaabab"])
 @pytest.mark.parametrize("offset", [0, 10])
-def test_the_second_of_two_hooks_gets_an_index_of_its_own(order, offset, caplog):
+def test_the_second_of_two_hooks_gets_a_series_of_its_own(order, offset, caplog):
     wanted = {"a": {}, "b": {}}
     with _hook(PVD) as first, _hook(PVD) as second:
         for mark, who in enumerate(order, start=1):
             time = 1 + len(wanted[who]) + offset * (who == "b")
             (first if who == "a" else second)(_mesh(mark), time=time)
             wanted[who][time] = mark
-    assert _shown(PVD) == wanted["a"]
-    assert _shown(Path("a.other-2.pvd")).items() >= wanted["b"].items()
-    assert "listed in " + str(Path("a.other-2.pvd").absolute()) in caplog.messages[-1]
+    assert {path.name: _shown(path) for path in Path().glob("*.pvd")} == {
+        "a.pvd": wanted["a"],
+        "a.other-1.pvd": wanted["b"],
+    }
+    _said(caplog, f"has another writer, so from here on this one writes {Path.cwd()}/a.other-1.pvd")
 
 
-def _no_locks(*_):
-    raise OSError(errno.ENOSYS, "no locks")
+def test_two_writers_series_are_rebuilt_and_continued_apart(caplog):
+    with _hook(PVD) as first, _hook(PVD) as second:
+        for mark, hook in enumerate([first, second, first, second], start=1):
+            hook(_mesh(mark))
+    caplog.clear()
+    for path, marks in ((PVD, [1, 3, 5]), (Path("a.other-1.pvd"), [2, 4, 6])):
+        path.write_text("")
+        Series(path, resume=True).add(_result(marks[-1]), 2)
+        assert _shown(path) == dict(enumerate(marks))
+    _said(caplog, "rebuilt with 2 of its 2", "one went on in a.other-1.pvd", "with 2 of its 2")
+
+
+def test_a_writer_whose_series_was_taken_over_goes_on_in_another(caplog):
+    first = _write_series([1])
+    Series(PVD, resume=True).add(_result(2), 1)
+    first.add(_result(3), 1)
+    assert (_shown(PVD), _shown(Path("a.other-1.pvd"))) == ({0: 1, 1: 2}, {1: 3})
+    _said(caplog, "has another writer")
+
+
+def _unsupported(*_):
+    raise OSError(errno.ENOSYS, "not on this file system")
 
 
 def _write_beside_the_other_rank(comm):
     """Each rank is a job, and they write at the same moments."""
     from mpi4py import MPI
 
-    os.lockf = _no_locks
+    fcntl.flock = _unsupported
     with _hook(PVD, comm=MPI.COMM_SELF) as one, _hook("b.csv", comm=MPI.COMM_SELF) as other:
         for cycle, hook in itertools.product(range(20), (one, other)):
             comm.Barrier()
@@ -198,11 +275,11 @@ def _write_beside_the_other_rank(comm):
 
 @pytest.mark.mpi
 def test_two_jobs_in_step_on_a_file_system_without_locks():
-    assert "another writer" in on_ranks(2, _write_beside_the_other_rank).stderr
+    said = on_ranks(2, _write_beside_the_other_rank).stderr
+    assert (said.count("has another writer"), said.count("has had two writers")) == (1, 1)
     assert sorted(map(_mark, Path().rglob("b_*.csv"))) == [*range(1, 41)]
-    shown = [list(_shown(path).values()) for path in Path().glob("*.pvd")]
-    assert [*range(1, 21)] in shown
-    assert [*range(21, 41)] in shown
+    one, *parts = ([*_shown(Path(f"a{n}.pvd")).values()] for n in ("", ".older-1", ".other-1"))
+    assert sorted([one, parts[0] + parts[1]]) == [[*range(1, 21)], [*range(21, 41)]]
 
 
 _WAITS = """
@@ -217,13 +294,15 @@ time.sleep(100)
 def test_a_second_job_is_warned_at_once_but_a_killed_one_hinders_no_restart(caplog):
     with started([sys.executable, "-c", _WAITS]) as job:
         job.stdout.readline()
-        Series(PVD, resume=True).add(_result(2), 2)
-        _said(caplog, "has another writer")
-        assert (_shown(PVD), _shown(Path("a.other-1.pvd"))) == ({1: 1}, {1: 1, 2: 2})
+        Series(PVD, resume=True).add(_result(2), 1)
+        write_result(PVD, _result(4))
+        _said(caplog, "has another writer", "has another writer")
+        shown = [_shown(Path(f"a{name}.pvd")) for name in ("", ".other-1", ".other-2")]
+        assert shown == [{1: 1}, {1: 2}, {0: 4}]
         job.kill()
     Series(PVD, resume=True).add(_result(3), 3)
     assert _shown(PVD) == {1: 1, 3: 3}
-    _said(caplog)
+    _said(caplog, "has had two writers")
 
 
 def test_a_turn_that_was_never_ended_is_taken_over(monkeypatch):
@@ -256,6 +335,41 @@ def test_a_series_lists_only_what_is_left(victim, shown, strict, caplog):
     _said(caplog, "been removed")
 
 
+def test_the_index_and_the_data_are_each_missed(caplog):
+    with _hook(PVD) as hook:
+        for mark, remove in enumerate([PVD.unlink, lambda: shutil.rmtree("a"), list], start=1):
+            hook(_mesh(mark))
+            remove()
+    assert _shown(PVD) == {2: 3}
+    _said(caplog, "a.pvd has been removed", "2 of the results")
+
+
+def test_an_index_that_is_removed_between_runs_is_rebuilt(caplog):
+    _run(PVD, [1, 2])
+    PVD.unlink()
+    Series(PVD, resume=True).add(_result(3), 2)
+    assert _shown(PVD) == {0: 1, 1: 2, 2: 3}
+    _said(caplog, "has been removed, and is rebuilt with 2 of its 2")
+
+
+@pytest.mark.parametrize(
+    ("edit", "is_kept"),
+    [
+        (lambda text: text + b"\n", False),
+        (lambda text: text.replace(b"\n", b"\r\n  "), False),
+        (lambda text: text[:150], True),
+        (lambda text: text.replace(b"a_000000", b"u"), True),
+    ],
+)
+def test_an_index_that_is_edited_in_mid_run_goes_on_growing(edit, is_kept, caplog):
+    series = _write_series([1, 2])
+    PVD.write_bytes(edited := edit(PVD.read_bytes()))
+    series.add(_result(3), 2)
+    assert _shown(PVD) == {0: 1, 1: 2, 2: 3}
+    assert [path.read_bytes() for path in Path().glob("a.*-*")] == [edited] * is_kept
+    _said(caplog, *["is damaged or edited"] * is_kept)
+
+
 @pytest.mark.parametrize("name", ["a.csv", "a.pvtp", "a.pvd"])
 def test_writing_resumes_even_if_the_working_folder_is_removed(name, tmp_path, caplog):
     (folder := tmp_path / "out").mkdir()
@@ -280,6 +394,9 @@ def test_writing_resumes_even_if_the_working_folder_is_removed(name, tmp_path, c
         lambda text: text.replace(b'"0.5"', b'"0.x"'),
         lambda text: text.replace(b'1.0"?', b'1.0" encoding="none"?'),
         lambda text: b"<html/>",
+        lambda text: text.replace(b"a_000002", b"a_0000x2"),
+        lambda text: text.replace(b"a_000002", b"a_000001"),
+        lambda text: text.replace(b'"a/', b'"?/'),
     ],
 )
 def test_a_damaged_index_is_kept_and_rebuilt(damage, caplog):
@@ -291,7 +408,7 @@ def test_a_damaged_index_is_kept_and_rebuilt(damage, caplog):
         hook(_mesh(5), 0, 3)
     assert _shown(PVD) == {0: 1, 0.5: 2, 1: 4, 3: 5}
     assert Path("a.damaged-1").read_bytes() == damaged
-    _said(caplog, "is damaged, and is rebuilt with 3 of its 4 data files")
+    _said(caplog, "is damaged or edited, and is rebuilt with 3 of its 4 data files")
 
 
 def test_a_truncated_index_of_a_release_gives_the_lines_that_it_has(caplog):
@@ -310,6 +427,14 @@ def test_another_programs_index_is_refused_even_if_it_is_unfinished():
         _hook(PVD)
 
 
+def test_an_index_to_which_other_data_has_been_added_is_refused():
+    _run(PVD, [1, 2])
+    os.rename("a/a_000001.vtp", "u.vtp")
+    PVD.write_text(PVD.read_text().replace("a/a_000001", "u"))
+    with pytest.raises(InputError, match=r"u\.vtp, which is not ours"):
+        _hook(PVD)
+
+
 def _pieces_through_a_restart(comm):
     series_module._MOST_GATHERED = 0
     for marks in ([1, 2], [3]):
@@ -321,8 +446,11 @@ def _pieces_through_a_restart(comm):
         if comm.rank == 0 and len(marks) > 1:
             shutil.rmtree("a/a_000000")
             PVD.write_text("")
+    result = advect(Domain([mesh] if mesh else []), SEED, 1, STEP)
     with pytest.raises(InputError, match="cannot write"):
-        Series("b_000000.pvtp/a.pvd").add(advect(Domain([mesh] if mesh else []), SEED, 1, STEP))
+        Series("b_000000.pvtp/a.pvd").add(result)
+    for cycle in (1, 0):
+        Series("c.pvd").add(result, cycle)
 
 
 @pytest.mark.mpi
@@ -330,6 +458,10 @@ def test_pieces_of_two_ranks():
     assert on_ranks(2, _pieces_through_a_restart).stderr.count("warning") == 3
     assert _shown(PVD) == {2: 2, 3: 3}
     assert [_mark(Path(each, "b_000000.pvtp")) for each in ("older-1", "")] == [1, 3]
+    assert (_shown(Path("c.pvd")), sorted(os.listdir("c"))) == (
+        {0: 3},
+        ["c_000000", "c_000000.pvtp"],
+    )
 
 
 @pytest.mark.parametrize(
@@ -368,10 +500,10 @@ def test_only_the_name_must_suit_xml_and_paraview(caplog, monkeypatch):
     _said(caplog, "ParaView cannot open")
 
 
-def test_a_command_refuses_such_a_name_and_keeps_an_older_series():
+def test_a_command_refuses_such_a_name_and_replaces_its_series():
     words = ["advect", "tank:8", "--particles", 1, "--steps", 1, "--step-size", 0.1, "--out"]
     assert_one_line_error(done := cli(*words, os.fsdecode(b"\xe9.pvd")), "not UTF-8")
     assert done.stdout == ""
-    _run(PVD, [1, 2])
-    assert "a.older-1.pvd" in succeeded(cli(*words, PVD)).stderr
-    assert _shown(Path("a.older-1.pvd")) == {0: 1, 1: 2}
+    _write_series([1, 2]).close()
+    assert "warning" not in succeeded(cli(*words, PVD)).stderr
+    assert [*listed(PVD).values()] == [*Path("a").iterdir()] == [Path("a/a_000000.vtp")]

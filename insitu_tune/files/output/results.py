@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 from xml.etree import ElementTree
@@ -59,6 +60,19 @@ def files_of(path: Path) -> list[Path]:
         return [path]
     piece = re.compile(rf"{re.escape(path.stem)}_\d+\.{path.suffix.lower()[2:]}")
     return [*(each for each in folder.iterdir() if piece.fullmatch(each.name)), path]
+
+
+def set_aside(path: Path, files: list[Path], why: str, warn: Callable[[str, str], None]) -> None:
+    """Warn, then move an older result's files into a folder, where they can keep their names."""
+    folders = (path.parent / f"older-{n}" for n in count(1))
+    names = [file.relative_to(path.parent) for file in files]
+    folder = next(f for f in folders if not any(os.path.lexists(f / name) for name in names))
+    told = f"files like it are not overwritten, but moved into {folder.name} or the like"
+    warn("exists", f"{path} {why}; {told}")
+    for file, name in zip(files, names, strict=True):
+        if os.path.lexists(file):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            file.rename(folder / name)
 
 
 def check_spared(path: Path, inputs: Iterable[Path]) -> None:

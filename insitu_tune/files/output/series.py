@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-import errno
+import fcntl
+import gc
+import glob
 import math
 import os
+import secrets
+import shutil
 import weakref
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
 from itertools import count
@@ -17,35 +20,30 @@ from insitu_tune.core.atomic import check_writable, replacing, taking_turns, wri
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import Notices
-from insitu_tune.files.output import series_index
-from insitu_tune.files.output.results import check_listable, own_part, write_result
-from insitu_tune.files.output.series_index import Arrival, Entry, Extend
+from insitu_tune.files.output import series_index as index
+from insitu_tune.files.output.results import check_listable, own_part, set_aside, write_result
 
 _MOST_GATHERED = 1_000_000  # points; a larger result is written in pieces
+_unclosed: weakref.WeakValueDictionary[Path, _Files] = weakref.WeakValueDictionary()
 
 
 class Series:
     """A .pvd file, and a folder of its name for the data. It is whole after every result.
 
-    No data file is ever overwritten. Of two writers at once, the later gets an index of its own.
+    If another writer has the series, this one writes a series of its own beside it, and warns.
 
     Args:
-        resume: Keep what the file already lists from earlier on, as after a restart.
+        resume: Keep what the file already lists, as after a restart. Otherwise replace it.
+        exclusive: Until `close`, keep out later writers in this process too, as the hook does.
     """
 
-    def __init__(self, path: str | os.PathLike[str], resume: bool = False) -> None:
+    def __init__(
+        self, path: str | os.PathLike[str], resume: bool = False, *, exclusive: bool = False
+    ) -> None:
         check_listable(Path(path))
-        self._path, self._resume = Path(path), resume
-        self._notices = Notices(strict=False)
-        # The rest is used on rank 0 alone.
-        self._index = self._path  # unless this writer gives way to another
-        self._writer = 0  # see `writer_of`; 0 until the first result
-        self._entries: list[Entry] = []
-        self._text: bytes | None = None  # of the index, when it was last read or written
-        self._names: set[str] = set()  # in the folder, as last seen
-        self._highest = -1  # of the data files' numbers
-        self._has_written = False
-        self._unlock: Callable[[], object] = lambda: None
+        self._path, self._notices = Path(path), Notices(strict=False)
+        self._open = partial(_Files, resume=resume, exclusive=exclusive, notices=self._notices)
+        self._files: _Files | None = None  # on rank 0, from the first result on
 
     def add(self, result: Result | Ftle, cycle: int = 0, time: float | None = None) -> None:
         """Write one result, and list it in place of any from its time on. Collective.
@@ -56,7 +54,7 @@ class Series:
         comm = result.channel
         moved = result.advection if isinstance(result, Ftle) else result
         backward = moved.duration < 0 and not moved.frozen
-        extend = partial(series_index.extended, frozen=moved.frozen, backward=backward)
+        extend = partial(index.extended, frozen=moved.frozen, backward=backward)
         if isinstance(result, Ftle):
             suffix, points = "vti", math.prod(result.shape)
         else:
@@ -69,122 +67,140 @@ class Series:
                 if time is not None and not math.isfinite(time := float(time)):
                     raise InputError(f"a result's time must be a finite number, not {time}")
                 if comm.rank == 0:
-                    self._path, self._index = self._path.absolute(), self._index.absolute()
-                    check_writable(self._index)
+                    self._path = self._path.absolute()
+                    check_writable(self._path)
                     turn.enter_context(taking_turns(self._path))
-                    self._catch_up(extend)
-                    stem, number = self._path.stem, max(cycle, self._highest + 1)
-                    name = f"{stem}/{stem}_{number:06d}.{suffix}"
+                    self._files = self._own_files(extend)
+                    name = self._files.next_file(cycle, suffix)
             write_result(self._path.parent / name, result)
             with together(comm), writing(self._path):
-                if comm.rank == 0:
-                    self._highest, self._names = number, self._names | _names_of(name)
-                    (new := Arrival(name, cycle, time)).note_in(self._path.parent)
-                    self._list(extend(self._entries, new))
+                if comm.rank == 0 and self._files:
+                    self._files.add(index.Stamp(name, cycle, time), extend)
 
     def close(self) -> None:
-        """Let another job continue the series while this object lives. It does no communication."""
-        self._unlock()
+        """Let another writer continue the series. It does no communication."""
+        if self._files:
+            self._files.close()
 
-    def _catch_up(self, extend: Extend) -> None:
-        """Take in what has happened on disk since the last result, or before the first."""
-        stem, names = self._path.stem, set()
-        with suppress(FileNotFoundError):
-            names = set(os.listdir(self._path.with_suffix("")))
-        added = (f"{stem}/{name}" for name in names - self._names)
-        files = list(filter(series_index.data_name(self._path).fullmatch, added))
-        self._highest = max([self._highest, *map(series_index.number, files)])
-        index, text = self._index, _content(self._index)
-        if is_first := not self._writer:
-            self._take_over(text, files, extend)
-        elif text != self._text:
-            self._meet_change(text)
-        self._text = text if self._index == index else None
-        if is_first or not self._names <= names:
-            self._drop_missing(names)
-        self._names = names
-
-    def _drop_missing(self, names: set[str]) -> None:
-        present = [entry for entry in self._entries if _names_of(entry.file) <= names]
-        if gone := len(self._entries) - len(present):
-            told = f"{gone} of the results in {self._index} have been removed; it lists the rest"
-            self._notices.warn("removed", told)
-        self._entries = present
-
-    def _take_over(self, text: bytes | None, files: list[str], extend: Extend) -> None:
-        """Begin, with the index that is there, if any."""
-        if "\\" in self._path.name or self._path.name.startswith("~"):
-            told = f"ParaView cannot open {self._path}: its name has a backslash or starts with ~"
+    def _own_files(self, extend: index.Extend) -> _Files:
+        path = self._path
+        if self._files.are_taken_over() if self._files else _is_held(path):
+            self.close()
+            self._path, self._files = _unused(path, "other", path.suffix), None
+            told = f"{path} has another writer, so from here on this one writes {self._path}"
+            self._notices.warn(f"left {path}", told)
+        if "\\" in path.name or path.name.startswith("~"):
+            told = f"ParaView cannot open {path}: its name has a backslash or starts with ~"
             self._notices.warn("name", told)
-        if text is None:
-            self._writer = 1
-            return
-        entries, whole = series_index.entries_of(text, self._path) if self._resume else ([], True)
-        if _is_locked(self._index):
-            self._give_way()
-        elif not self._resume:
-            self._keep(text, "older", "is begun anew")
-        elif not whole:
-            entries = series_index.rebuilt(entries, files, self._path.parent, extend)
-            told = f"is damaged, and is rebuilt with {len(entries)} of its {len(files)} data files"
-            self._keep(text, "damaged", told)
-        self._entries, self._writer = entries, series_index.writer_of(text) + 1
+        return self._files or self._open(self._path, extend=extend)
 
-    def _meet_change(self, text: bytes | None) -> None:
-        """The earlier of two writers keeps the name. This needs no locks."""
+
+class _Files:
+    """One writer's index and data folder. Making it takes them over, and signs and locks the index.
+
+    No writer adds to a folder after another has, so its files are one history in number order.
+    """
+
+    def __init__(
+        self, path: Path, resume: bool, exclusive: bool, extend: index.Extend, notices: Notices
+    ) -> None:
+        self._path, self.exclusive, self._notices = path, exclusive, notices
+        self._writer = secrets.token_hex(6) + ("" if resume else index.REPLACEABLE)
+        self._text, self._has_written = b"", False  # the index, as it was last seen
+        self._lock, self._is_locked = ExitStack(), False
+        weakref.finalize(self, self._lock.close)
+        if earlier := _unclosed.get(path.resolve()):
+            earlier.close()
+        text, files = _content(path), index.data_files(path, self._names())
+        entries, is_whole = index.entries_of(text, path, refuse_foreign=resume)
+        self._replaced: set[str] = set()  # to be removed, once a result takes their place
+        if resume and not is_whole and (files or text is not None):
+            entries = index.rebuilt(entries, files, path.parent, extend)
+            self._report(text, f"is rebuilt with {len(entries)} of its {len(files)} data files")
+        elif not resume and (files or text):
+            self._replaced = {name for file in files for name in index.names_of(file)}
+            is_replaceable = index.writer_of(text).endswith(index.REPLACEABLE) and not earlier
+            if not is_replaceable or not {entry.file for entry in entries}.issuperset(files):
+                old = [path, *(path.parent / name for name in self._replaced)]
+                set_aside(path, old, "is begun anew, but may be a simulation's", notices.warn)
+                entries, self._replaced = [], set()
+        self._write_index(entries)
+        self._entries = entries if resume else []
+
+    def are_taken_over(self) -> bool:
+        """Whether another writer has signed the index, as one can where there are no locks."""
+        return index.writer_of(_content(self._path)) not in ("", self._writer)
+
+    def next_file(self, cycle: int, suffix: str) -> str:
+        """Take in what has happened on disk since the last result, and name the next one."""
+        path, names, text = self._path, self._names() - self._replaced, _content(self._path)
+        present = [entry for entry in self._entries if index.names_of(entry.file) <= names]
+        if gone := len(self._entries) - len(present):
+            told = f"{gone} of the results in {path} have been removed; it lists the rest"
+            self._notices.warn("data removed", told)
+        if (text or not gone) and (text or b"").split() != self._text.split():
+            self._report(text, "is written anew")
+        self._entries, self._text = present, text or b""
+        if not (self._has_written and self._is_locked):
+            for other in sorted(path.parent.glob(f"{glob.escape(path.stem)}.other-*{path.suffix}")):
+                told = f"{path} has had two writers, and one went on in {other.name}"
+                self._notices.warn("other", f"{told}; if that was this job, give it that name")
+        number = max([cycle, *(index.number(file) + 1 for file in index.data_files(path, names))])
+        return f"{path.stem}/{path.stem}_{number:06d}.{suffix}"
+
+    def add(self, new: index.Stamp, extend: index.Extend) -> None:
+        """List a data file that has been written."""
+        new.append_to_file(self._path.parent)
+        entries = extend(self._entries, new)
+        unlisted = len(self._entries) + 1 - len(entries)
+        told = f"goes on from time {entries[-1].time:g} without {unlisted} of its results"
+        if unlisted == 1 and self._has_written:  # if a host repeats its times, copies would pile up
+            self._notices.warn("repeated", f"{self._path} {told}; their files stay")
+        elif unlisted:
+            self._keep(index.text_of(self._entries, "none"), "older", self._path.suffix, told)
+        self._write_index(entries)
+        stale, self._replaced = self._replaced - index.names_of(new.file), set()
+        self._entries, self._has_written = entries, True
+        for old in filter(os.path.exists, map(self._path.parent.joinpath, stale)):
+            (shutil.rmtree if old.is_dir() else os.remove)(old)
+
+    def close(self) -> None:
+        self._lock.close()
+
+    def _names(self) -> set[str]:
+        with suppress(FileNotFoundError):
+            return {f"{self._path.stem}/{name}" for name in os.listdir(self._path.with_suffix(""))}
+        return set()
+
+    def _report(self, text: bytes | None, remedy: str) -> None:
         if text is None:
-            self._notices.warn("removed", f"{self._index} has been removed; it is written anew")
-        elif 0 < series_index.writer_of(text) <= self._writer:
-            self._give_way()
+            self._notices.warn("index removed", f"{self._path} has been removed, and {remedy}")
         else:
-            self._keep(text, "other", "was changed by another writer, and is written anew")
+            self._keep(text, "damaged", "", f"is damaged or edited, and {remedy}")
 
-    def _give_way(self) -> None:
-        taken, self._index = self._index, self._unused("other")
-        told = f"{taken} has another writer, so this one's results are listed in {self._index}"
-        self._notices.warn("gave way", told)
-
-    def _list(self, entries: list[Entry]) -> None:
-        unlisted, time = len(self._entries) + 1 - len(entries), entries[-1].time
-        told = f"goes on from time {time:g} without {unlisted} of the results that it listed"
-        is_repeat = unlisted == 1 and self._has_written
-        if unlisted and self._text and not is_repeat:
-            self._keep(series_index.text_of(self._entries, self._writer), "older", told)
-        elif unlisted:  # if a host repeats its times, copies of the index would pile up
-            self._notices.warn("repeated", f"{self._index} {told}; their files stay")
-        text = series_index.text_of(entries, self._writer)
-        self._unlock()
-        with replacing(self._index) as scratch:
+    def _keep(self, text: bytes, kind: str, suffix: str, why: str) -> None:
+        with replacing(copy := _unused(self._path, kind, suffix)) as scratch:
             scratch.write_bytes(text)
-        self._entries, self._text, self._has_written = entries, text, True
-        with suppress(OSError):  # many cluster file systems have no locks
-            descriptor = os.open(self._index, os.O_WRONLY)
-            self._unlock = weakref.finalize(self, os.close, descriptor)
-            os.lockf(descriptor, os.F_TLOCK, 0)
-
-    def _keep(self, text: bytes, kind: str, why: str) -> None:
-        with replacing(copy := self._unused(kind)) as scratch:
-            scratch.write_bytes(text)
-        told = f"{self._index} {why}; the data files stay, and the old index is kept as {copy.name}"
+        told = f"{self._path} {why}; the data files stay, and the old index is kept as {copy.name}"
         self._notices.warn(kind, told)
 
-    def _unused(self, kind: str) -> Path:
-        suffix = "" if kind == "damaged" else self._path.suffix
-        paths = (self._path.with_name(f"{self._path.stem}.{kind}-{n}{suffix}") for n in count(1))
-        return next(path for path in paths if not os.path.lexists(path))
+    def _write_index(self, entries: list[index.Entry]) -> None:
+        self.close()
+        with replacing(self._path) as scratch:
+            scratch.write_bytes(text := index.text_of(entries, self._writer))
+        self._text, self._is_locked = text, False
+        _unclosed[key := self._path.resolve()] = self
+        self._lock.callback(_unclosed.pop, key, None)
+        with suppress(OSError):  # many cluster file systems have no locks
+            file = self._lock.enter_context(self._path.open("r+b"))
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            self._is_locked = True
 
 
-def read_series(path: Path) -> list[Entry]:
+def read_series(path: Path) -> list[index.Entry]:
     """Return what a series of ours lists, if there is one. Refuse another program's."""
     with writing(path):
-        return series_index.entries_of(_content(path) or b"", path)[0]
-
-
-def _names_of(file: str) -> set[str]:
-    """Return a data file's name, and that of the folder of its pieces if it has any."""
-    name = file.partition("/")[2]
-    base, _, suffix = name.rpartition(".")
-    return {name, base} if suffix.startswith("p") else {name}
+        return index.entries_of(_content(path), path, refuse_foreign=True)[0]
 
 
 def _content(path: Path) -> bytes | None:
@@ -193,11 +209,21 @@ def _content(path: Path) -> bytes | None:
     return None
 
 
-def _is_locked(path: Path) -> bool:
-    """Whether another process, which is still alive, wrote this index and has not closed it."""
-    with suppress(OSError), path.open("rb") as file:
-        try:
-            os.lockf(file.fileno(), os.F_TEST, 0)
-        except OSError as error:
-            return error.errno in (errno.EACCES, errno.EAGAIN)
+def _is_held(path: Path) -> bool:
+    """Whether a live writer has the series: another process, or an exclusive one in this."""
+    if path.resolve() in _unclosed:
+        gc.collect()  # it may be a hook that was dropped without being closed
+    if earlier := _unclosed.get(path.resolve()):
+        return earlier.exclusive
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
     return False
+
+
+def _unused(path: Path, kind: str, suffix: str) -> Path:
+    """Return a name beside `path`, such as ends.other-1.pvd, that no index or folder has."""
+    stems = (f"{path.parent / path.stem}.{kind}-{n}" for n in count(1))
+    return next(Path(s + suffix) for s in stems if not any(map(os.path.lexists, (s, s + suffix))))

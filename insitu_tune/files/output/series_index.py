@@ -22,6 +22,7 @@ _INDEX = """<?xml version="1.0"?>
 {}</Collection>
 </VTKFile>
 """
+REPLACEABLE = " replaceable"  # after the id of a writer that did not resume
 _NOT_XML = (ElementTree.ParseError, LookupError, ValueError)  # the last two: a damaged encoding
 
 
@@ -45,24 +46,24 @@ class Entry:
             data.set("cycle", str(self.cycle))
         return ElementTree.tostring(data, "unicode") + "\n"
 
-    def at_its_cycle(self) -> Entry:
-        return self if self.cycle in (None, self.time) else replace(self, time=self.cycle or 0)
+    def with_cycle_as_time(self) -> Entry:
+        return self if self.cycle is None else replace(self, time=self.cycle)
 
 
-class Arrival(NamedTuple):
-    """A result, with the cycle and the time that its host gave."""
+class Stamp(NamedTuple):
+    """A data file, with the cycle and the time that its host gave."""
 
     file: str
     cycle: int
     time: float | None
 
-    def note_in(self, folder: Path) -> None:
+    def append_to_file(self, folder: Path) -> None:
         """End the data file with a comment, from which a damaged index can be rebuilt."""
         with (folder / self.file).open("a") as data:
             data.write(f"<!-- cycle {self.cycle} time {self.time} -->\n")
 
     @classmethod
-    def noted_in(cls, folder: Path, file: str) -> Arrival | None:
+    def read(cls, folder: Path, file: str) -> Stamp | None:
         with suppress(OSError, ValueError), (folder / file).open("rb") as data:
             data.seek(-100, os.SEEK_END)
             if note := re.search(rb"<!-- cycle (\S+) time (\S+) -->", data.read()):
@@ -70,32 +71,33 @@ class Arrival(NamedTuple):
         return None
 
 
-Extend = Callable[[list[Entry], Arrival], list[Entry]]  # `extended`, for one kind of result
+Extend = Callable[[list[Entry], Stamp], list[Entry]]  # `extended`, for one kind of result
 
 
-def extended(entries: list[Entry], new: Arrival, frozen: bool, backward: bool) -> list[Entry]:
+def extended(entries: list[Entry], new: Stamp, frozen: bool, backward: bool) -> list[Entry]:
     """List a result last, in place of any from its time on.
 
     Some hosts always say 0. So for frozen fields, a second 0 in a row puts the results at their
     cycles, and the first of them returns to 0 if another time follows.
     """
 
-    def then(earlier: list[Entry], last: Entry) -> list[Entry]:
+    def appended(earlier: list[Entry], last: Entry) -> list[Entry]:
         way = -1 if backward else 1
         return [*(each for each in earlier if way * each.time < way * last.time), last]
 
     if new.time is None:
-        return then(entries, Entry(new.file, new.cycle))
+        return appended(entries, Entry(new.file, new.cycle))
     if new.time == 0 and frozen:
         entry = Entry(new.file, 0.0, new.cycle)
         last = entries[-1] if entries else None
         # In a series of release 0.1.0, a cycle that stands for a time shows only in its number.
         if last and (last.cycle is not None or last.time == number(last.file)):
-            return then([each.at_its_cycle() for each in entries], entry.at_its_cycle())
-        return then(entries, entry)
+            *entries, entry = (each.with_cycle_as_time() for each in (*entries, entry))
+        return appended(entries, entry)
     if first := next((each for each in entries if each.cycle is not None), None):
-        entries = then([each for each in entries if each.cycle is None], Entry(first.file, 0.0))
-    return then(entries, Entry(new.file, new.time))
+        timed = [each for each in entries if each.cycle is None]
+        entries = appended(timed, Entry(first.file, 0.0))
+    return appended(entries, Entry(new.file, new.time))
 
 
 def rebuilt(readable: list[Entry], files: list[str], folder: Path, extend: Extend) -> list[Entry]:
@@ -103,10 +105,10 @@ def rebuilt(readable: list[Entry], files: list[str], folder: Path, extend: Exten
     times = {entry.file: entry.time for entry in readable}
     entries: list[Entry] = []
     for file in sorted(files, key=number):
-        if noted := Arrival.noted_in(folder, file):
-            entries = extend(entries, noted)
+        if stamp := Stamp.read(folder, file):
+            entries = extend(entries, stamp)
         elif file in times:
-            entries = extend(entries, Arrival(file, number(file), times[file]))
+            entries = extend(entries, Stamp(file, number(file), times[file]))
     return entries
 
 
@@ -114,40 +116,45 @@ def number(file: str) -> int:
     return int(file.rpartition("_")[2].partition(".")[0])
 
 
-def data_name(path: Path) -> re.Pattern[str]:
-    """Match the data files of the series `path`, as its index spells them."""
-    return re.compile(rf"({re.escape(path.stem)})/\1_\d+\.p?vt[pi]")
+def names_of(file: str) -> set[str]:
+    """Return a data file's name, and that of the folder of its pieces if it has any."""
+    base, _, suffix = file.rpartition(".")
+    return {file, base} if suffix.startswith("p") else {file}
 
 
-def text_of(entries: Iterable[Entry], writer: int) -> bytes:
+def data_files(path: Path, names: Iterable[str]) -> list[str]:
+    """Pick out the data files of the series `path`, spelt as in its index."""
+    return list(filter(re.compile(rf"({re.escape(path.stem)})/\1_\d+\.p?vt[pi]").fullmatch, names))
+
+
+def text_of(entries: Iterable[Entry], writer: str) -> bytes:
     return _INDEX.format(writer, "".join(entry.line for entry in entries)).encode()
 
 
-def writer_of(text: bytes) -> int:
-    """Each writer takes the number after the one whose index it found. 0 is unknown."""
-    found = re.search(rb"<!-- writer (\d{1,9}) -->.*</VTKFile>", text, re.DOTALL)
-    return int(found[1]) if found else 0
+def writer_of(text: bytes | None) -> str:
+    found = re.search(rb"<!-- writer ([0-9a-f]{12}[ a-z]*) -->", text or b"")
+    return found[1].decode() if found else ""
 
 
-def entries_of(text: bytes, path: Path) -> tuple[list[Entry], bool]:
-    """Return the entries that can be read, and whether the text is whole. Refuse another's."""
+def entries_of(text: bytes | None, path: Path, refuse_foreign: bool) -> tuple[list[Entry], bool]:
+    """Return the entries that can be read, and whether the text is whole."""
     try:
-        root = ElementTree.fromstring(text)
+        root = ElementTree.fromstring(text or b"")
         listed, whole = list(root.iter("DataSet")), root.tag == "VTKFile"
     except _NOT_XML:
         listed, whole = [], False
-        for element in re.findall(rb"<DataSet\b[^<>]*/>", text):
+        for element in re.findall(rb"<DataSet\b[^<>]*/>", text or b""):
             with suppress(*_NOT_XML):
                 listed.append(ElementTree.fromstring(element))
-    pattern = data_name(path)
-    ours = [data for data in listed if pattern.fullmatch(data.get("file", ""))]
-    if len(ours) < len(listed) and (whole or not ours):
-        name = next(data for data in listed if data not in ours).get("file", "")
-        raise InputError(f"{path} lists {name}, which is not ours; choose another name")
-    entries = []
-    for data in ours:
+    by_file = {data.get("file", ""): data.attrib for data in listed}
+    ours, entries = data_files(path, by_file), []
+    for name in sorted(by_file.keys() - ours) if refuse_foreign else ():
+        # In an index of ours, a name that leads to no file is only garbled.
+        if os.path.isfile(path.parent / name) or not (ours or writer_of(text)):
+            raise InputError(f"{path} lists {name}, which is not ours; choose another name")
+    for name in ours:
         with suppress(KeyError, ValueError):
-            cycle = int(data.attrib["cycle"]) if "cycle" in data.attrib else None
-            if math.isfinite(time := float(data.attrib["timestep"])):
-                entries.append(Entry(data.attrib["file"], time, cycle))
+            cycle = int(by_file[name]["cycle"]) if "cycle" in by_file[name] else None
+            if math.isfinite(time := float(by_file[name]["timestep"])):
+                entries.append(Entry(name, time, cycle))
     return entries, whole and len(entries) == len(listed)
