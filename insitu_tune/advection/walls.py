@@ -1,8 +1,9 @@
-"""Warn, once a communicator, of steps that are long enough to pass through a wall.
+"""Warn, once a grid, of steps that are long enough to pass through a wall.
 
 A step sees the field only at its stages. Reading the whole field takes far longer than a small
 call does, so it is scanned in a grid's first call, and after that only when the steps have grown
-or the calls since the last scan have cost a hundred times as much as a scan.
+or the calls since the last scan have cost a hundred times as much as a scan. Steps of over a cell
+also bring a scan in calls 2, 4, 8 and so on.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,9 @@ from insitu_tune.advection.wall_scan import AT_REST, FIRST, ROWS, SPEED, sampled
 from insitu_tune.core.collective import together
 from insitu_tune.core.notices import warn
 from insitu_tune.core.threads import attached
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
 
 # Costs, in the points that a scan reads in the same time.
 _STEP, _CALL, _SCAN, _SCAN_OF_WALLS = 1.2, 8_000, 3_000, 15_000
@@ -51,11 +55,12 @@ class _Schedule:
     credit: float = _ALLOWANCE
     longest: float = math.inf
     samples_speed: bool = False
+    calls: int = 0
+    warned: bool = False
 
 
 @dataclass
 class _State:
-    warned: bool = False
     schedules: dict[tuple[bytes, int], _Schedule] = field(default_factory=dict)
     of_other_grids: _Schedule = field(default_factory=_Schedule)
 
@@ -71,28 +76,27 @@ def warn_of_long_steps(levels: Sequence[Domain], step_size: float, steps_taken: 
     """
     comm, tables, length = levels[0].channel, levels[0].tables, abs(step_size)
     state = attached(comm, _State)
-    if state.warned or not steps_taken:
-        return
     grid = tables.counts.tobytes(), len(tables.boxes)
     if grid not in state.schedules and len(state.schedules) < _MOST_GRIDS:
         state.schedules[grid] = _Schedule()
     schedule = state.schedules.get(grid, state.of_other_grids)
+    if schedule.warned or not steps_taken:
+        return
+    schedule.calls += 1
     schedule.credit += _SHARE * (_CALL + _STEP * steps_taken / comm.size)
-    if schedule.credit < 0:
-        speed = _sampled_speed(levels) if schedule.samples_speed else 1.0
-        if length * speed <= schedule.longest:
-            return
+    if not _is_due(schedule, levels, length):
+        return
 
     profile, cost = _profile(levels)
     walls = list(_walls(levels[0].axes, profile))
     limit, _, place = min(walls, default=_Wall(math.inf, math.inf, ""))
     limit *= 1 + ROUNDING
     if length > limit:
-        state.warned = True
+        schedule.warned = True
         if comm.rank == 0:
-            advice = math.copysign(_rounded_down(0.9 * min(wall.safe for wall in walls)), step_size)
+            advice = _rounded_down(0.9 * min(wall.safe for wall in walls))
             warn(
-                f"steps of {step_size:g} can carry particles through a wall (NaN, a hole between "
+                f"steps of {length:g} can carry particles through a wall (NaN, a hole between "
                 f"blocks, or a solid at rest) near {place}; at these speeds, take more steps, "
                 f"with a step size no longer than {advice:g}"
             )
@@ -102,6 +106,24 @@ def warn_of_long_steps(levels: Sequence[Domain], step_size: float, steps_taken: 
     schedule.samples_speed = bool(walls) or not profile[:, SPEED].any()
     speed = _sampled_speed(levels) if schedule.samples_speed else 1.0
     schedule.longest = (limit if limit < math.inf else 2 * length) * speed
+
+
+def forget_walls(channel: Intracomm) -> None:
+    """Begin anew, as for another simulation. Every rank must call it."""
+    state = attached(channel, _State)
+    state.schedules, state.of_other_grids = {}, _Schedule()
+
+
+def _is_due(schedule: _Schedule, levels: Sequence[Domain], length: float) -> bool:
+    if schedule.credit >= 0:
+        return True
+    if schedule.calls.bit_count() == 1:
+        narrowest = min(
+            np.diff(axis.coords).min(initial=math.inf) for axis in levels[0].axes if not axis.flat
+        )
+        if length * _sampled_speed(levels) > narrowest:
+            return True
+    return length * (_sampled_speed(levels) if schedule.samples_speed else 1.0) > schedule.longest
 
 
 def _profile(levels: Sequence[Domain]) -> tuple[NDArray[np.float64], float]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from weakref import WeakSet
 from zlib import crc32
 
 from insitu_tune.core.collective import differ, extremes, together
@@ -51,8 +52,11 @@ def _key() -> int:
 class ThreadAccess:
     """Which threads may use the hooks and tuners of one communicator.
 
-    Below `MPI_THREAD_MULTIPLE` only the thread that made the first one may. The others are refused
-    without communication, which would be the very thing that MPI does not allow.
+    Below `MPI_THREAD_MULTIPLE` one thread makes them all, and if several are open it also calls
+    them. Other threads are refused without communication, which is what MPI does not allow.
+
+    Attributes:
+        users: The hooks and tuners that are open.
     """
 
     def __init__(self) -> None:
@@ -60,19 +64,26 @@ class ThreadAccess:
 
         self.lock = threading.Lock()
         self.has_crossed = False  # if so, the threads that are left may be crossed too
+        self.users: WeakSet[object] = WeakSet()
+        self._has_refused = False  # then one user's end must not let another go on, on some ranks
         is_multiple = MPI.Query_thread() == MPI.THREAD_MULTIPLE
-        self._only = None if is_multiple else threading.current_thread()
+        self._maker = None if is_multiple else threading.current_thread()
+
+    @property
+    def is_maker(self) -> bool:
+        return self._maker is None or self._maker is threading.current_thread()
 
     @property
     def allowed(self) -> bool:
-        """Whether the calling thread may."""
-        return self._only is None or self._only is threading.current_thread()
+        """Whether the calling thread may use what is open."""
+        return self.is_maker or (len(self.users) <= 1 and not self._has_refused)
 
-    def check(self) -> None:
-        if not self.allowed:
+    def check(self, making: bool = False) -> None:
+        if not (self.is_maker if making else self.allowed):
+            self._has_refused = True
             raise InputError(
-                "MPI was started without MPI_THREAD_MULTIPLE, so one thread must make and call "
-                "all the hooks and tuners of a communicator, and this is a second"
+                "MPI was started without MPI_THREAD_MULTIPLE, so one thread must make all the "
+                "hooks and tuners of a communicator, and call them if there are several"
             )
 
     def release(self) -> None:
@@ -88,7 +99,7 @@ def one_thread_at_a_time(
     MPI pairs calls by their order alone, and the ranks' threads may arrive in different orders.
     """
     access = attached(comm, ThreadAccess)
-    access.check()
+    access.check(making=True)
     with access.lock:
         if _are_crossed(comm, arguments, access.has_crossed):
             access.has_crossed = True
@@ -111,7 +122,11 @@ def _are_crossed(comm: Intracomm, arguments: Mapping[str, object], has_crossed: 
     with together(comm):
         given = {n: _digest(v) for n, v in arguments.items() if is_worker and v is not None}
     identity = _digest((thread.name, sorted(given.items()))) if is_worker else 0
-    other_workers = threading.active_count() - 1 - is_worker
+    # The daemons of progress bars and loggers are no rivals of a worker that is not one.
+    others = (
+        each for each in threading.enumerate() if each not in (thread, threading.main_thread())
+    )
+    other_workers = sum(each.daemon == thread.daemon for each in others)
     identities, rivals = extremes(comm, identity, other_workers or None)
     if not differ(identities):
         return False

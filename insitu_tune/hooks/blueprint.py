@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.advection.block import as_floats
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import check_readable, not_on_host
 from insitu_tune.core.values import as_count
@@ -116,7 +117,7 @@ def _on_cells(field: _Tree, name: str) -> bool:
 
 def _shaped(part: Any, shape: tuple[int, ...], layout: _Tree, name: str) -> NDArray[Any]:
     """`layout` may have offsets and strides, which skip padding."""
-    values = np.asarray(part)
+    values = as_floats(part) if np.ma.is_masked(part) else np.asarray(part)
     if "offsets" not in layout and "strides" not in layout:
         return as_grid(values, shape, name)
     offsets = np.append(np.asarray(layout.get("offsets", 0), np.int64), [0, 0])[:3]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ from insitu_tune.hooks.meshes import as_time, stated_cycle, stated_time
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-_TIME_TOLERANCE = 1e-4  # relative; ranks may have summed their steps in single precision
+_TIME_TOLERANCE = 1e-3  # relative; ranks may have summed their steps in single precision
+_GARBAGE_CYCLES, _GARBAGE_TIME = 2**30, 1e30  # ranks so far apart have not merely drifted
 
 
 class Moment(NamedTuple):
@@ -28,13 +30,17 @@ class Moment(NamedTuple):
 class Clock:
     """Some hosts say 0 for every cycle. Until they say otherwise, the calls are counted.
 
-    The ranks must agree on the cycle and the time, apart from those that say 0 or nothing.
+    Where the ranks disagree, the latest cycle and time count. Ranks may say 0 or nothing.
 
     Attributes:
         cycle: That of the latest call; None if it was refused.
     """
 
-    def __init__(self, comm: Intracomm, every: int, needs_time: bool) -> None:
+    def __init__(
+        self, comm: Intracomm, every: int, needs_time: bool, warn: Callable[[str, str], None]
+    ) -> None:
+        self._warn = warn
+        self._last_time = 0.0
         self._comm, self._every, self._needs_time = comm, every, needs_time
         self.cycle: int | None = None
         self._last_cycle: int | None = None
@@ -47,7 +53,7 @@ class Clock:
             own = stated_cycle(mesh) if cycle is None else as_count(cycle, "cycle")
         stated, nonzero = extremes(self._comm, own, own or None)
         if nonzero and differ(nonzero):
-            raise InputError("the ranks disagree on the cycle: from {} to {}".format(*nonzero))
+            self._disagree("cycle", *nonzero, _GARBAGE_CYCLES)
         last, every = self._last_cycle, self._every
         counted = 0 if last is None else last + 1
         self._host_counts |= bool(nonzero)
@@ -69,6 +75,13 @@ class Clock:
         is_stated, earliest, latest = bool(found[0]), -float(found[1]), float(found[2])
         if latest == -math.inf:
             return 0.0 if is_stated else None
-        if not math.isclose(earliest, latest, rel_tol=_TIME_TOLERANCE):
-            raise InputError(f"the ranks disagree on the time: from {earliest} to {latest}")
+        if latest - earliest > _TIME_TOLERANCE * max(abs(latest), abs(self._last_time)):
+            self._disagree("time", earliest, latest, _GARBAGE_TIME)
+        self._last_time = latest
         return latest
+
+    def _disagree(self, name: str, low: float, high: float, garbage: float) -> None:
+        told = f"the ranks disagree on the {name}: from {low} to {high}"
+        if high - low > garbage:
+            raise InputError(told)
+        self._warn(f"ranks' {name}", f"{told}; the latest counts")

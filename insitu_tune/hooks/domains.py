@@ -20,7 +20,7 @@ class DomainReader:
     ) -> None:
         self._options, self._warn = options, warn
         self._comm, self._channel = duplicate.comm, duplicate.channel
-        self._checks_overlap = options.check_overlap
+        self._has_read = False
         self._changes = GridChanges(warn, options.unsteady)
 
     def read(self, mesh: Any, cycle: int) -> tuple[Domain, bool]:
@@ -31,14 +31,18 @@ class DomainReader:
         counts, others = extremes(channel, len(blocks) or None, other and other.dimensions)
         if others and not counts:
             raise self._largest(other).refusal()
+        # A set-up can be wrong; later, a blip should not end the run.
+        checks_overlap = options.check_overlap and not self._has_read
         try:
             domain = Domain(
-                blocks, comm=self._comm, period=options.period, check_overlap=self._checks_overlap
+                blocks, comm=self._comm, period=options.period, check_overlap=checks_overlap
             )
         except InputError as error:
             self._refuse_refined(mesh, error)
+            if self._has_read and counts:
+                raise type(error)(f"the mesh changed in cycle {cycle}: {error}") from error
             raise
-        self._checks_overlap = False  # a set-up can be wrong; later, a blip should not end the run
+        self._has_read = True
         if others and others[1] >= sum(not axis.flat for axis in domain.axes):
             self._warn("left out", self._largest(other).warning())
         return domain, self._changes.check(domain, len(blocks), cycle)

@@ -37,14 +37,14 @@ class GridChanges:
         self._warn = warn
         self._consequence = ", so the tracers start again" * has_tracers
         self._last: _Cells | None = None
-        self._is_changing = False
+        self._is_changing = self._lacks_block = False
         self._runs = self._gaps = 0
 
     def check(self, domain: Domain, own_blocks: int, cycle: int) -> bool:
         """Return whether the grid has changed. Collective."""
         now = _Cells(domain.axes, domain.tables.boxes, domain.tables.own_boxes)
         last, self._last = self._last, now
-        change = last and _change(last, now, domain)
+        change = last and self._change(last, now, domain)
         gap = _gap(domain, own_blocks) if change or last is None else None
         changed = f"the grid changed in cycle {cycle}{self._consequence}"
         if gap:
@@ -61,18 +61,20 @@ class GridChanges:
         self._is_changing = bool(change or gap)
         return bool(change)
 
-
-def _change(last: _Cells, now: _Cells, domain: Domain) -> str | None:
-    for name, before, axis in zip(AXES, last.axes, now.axes, strict=True):
-        if not before.matches(axis):
-            return f"along {name} it has {_extent(axis)}, after {_extent(before)}"
-    if np.array_equal(last.boxes, now.boxes):
+    def _change(self, last: _Cells, now: _Cells, domain: Domain) -> str | None:
+        """A new block is no change, unless tracers may have been released while it was missing."""
+        for name, before, axis in zip(AXES, last.axes, now.axes, strict=True):
+            if not before.matches(axis):
+                return f"along {name} it has {_extent(axis)}, after {_extent(before)}"
+        if np.array_equal(last.boxes, now.boxes):
+            return None
+        if domain.channel.allreduce(not last.lie_within(now)):
+            self._lacks_block = True
+            return "a block is missing, and particles end where it was"
+        if self._lacks_block and domain.channel.allreduce(not now.lie_within(last)):
+            self._lacks_block = False
+            return "it has a block that was missing before"
         return None
-    if domain.channel.allreduce(not last.lie_within(now)):
-        return "a block is missing, and particles end where it was"
-    if domain.channel.allreduce(not now.lie_within(last)):
-        return "it has a block that was missing before"
-    return None
 
 
 def _extent(axis: Axis) -> str:

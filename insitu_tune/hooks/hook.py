@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import re
 from contextlib import ExitStack
 from dataclasses import replace
 from importlib import import_module
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from insitu_tune.advection import Ftle
 from insitu_tune.advection.kernels import find_kernel
+from insitu_tune.advection.walls import forget_walls
 from insitu_tune.core.collective import abort_at_exit, interrupt_ends_job, or_world, together
 from insitu_tune.core.errors import InputError, InsituTuneError, TooLargeError, describe
 from insitu_tune.core.launched import split_job
@@ -61,10 +63,12 @@ class AdvectionHook:
             raise InputError(cause)
         with one_thread_at_a_time(comm, {"config": config, **options}) as self._threads:
             self._duplicate = duplicate_for(self, comm)
+            self._threads.users.add(self)
         channel = self._duplicate.channel
         self._notices = Notices(strict=False) if channel.rank == 0 else None
         with ExitStack() as undo:
             undo.callback(self._duplicate.hooks.discard, self)
+            undo.callback(self._threads.users.discard, self)
             with together(channel):
                 checked = _checked(config, options) if channel.rank == 0 else None
                 shared = pickle.dumps(checked and replace(checked, seeds=None))
@@ -86,7 +90,9 @@ class AdvectionHook:
             )
             self._release = undo.pop_all()
         self._options = checked or chosen  # rank 0 alone holds any listed seeds
-        self._clock = Clock(channel, chosen.every, chosen.unsteady or self._writer.needs_time)
+        needs_time = chosen.unsteady or self._writer.needs_time
+        self._clock = Clock(channel, chosen.every, needs_time, self._warn)
+        forget_walls(channel)
         self._domains = DomainReader(chosen, self._duplicate, self._warn)
         task = TracerTask if chosen.unsteady else Task
         self._task = task(self._options, self.tuner, self._warn)
@@ -139,7 +145,8 @@ class AdvectionHook:
             if self._options.strict:
                 raise
             which = "a cycle" if self._clock.cycle is None else f"cycle {self._clock.cycle}"
-            self._warn(str(error), f"{which} is skipped, as is any other with this fault: {error}")
+            fault = re.sub(r"[-+.\d]+(e[-+]?\d+)?", "", str(error))  # its numbers may change
+            self._warn(fault, f"{which} is skipped, as is any other with this fault: {error}")
             return None
         except Exception as error:  # perhaps this rank's alone, which the host may not print
             warn(f"rank {self._duplicate.channel.rank} failed: {describe(error)}")

@@ -9,6 +9,7 @@ _FEW_STEPS = 10_000  # so many are always taken
 _MANY_STEPS = 1_000_000  # more are taken only if such intervals are the rule
 _MOST_STEPS = 10_000_000
 _STEADY, _SUDDEN = 2, 1_000  # times the usual interval
+_SUDDEN_AT_FIRST = 100_000  # where a leap costs no steps; many codes begin with a tiny time step
 
 
 class TimeLeaps:
@@ -19,6 +20,7 @@ class TimeLeaps:
     ) -> None:
         self._steps, self._step_size, self._warn = steps or 0, step_size, warn
         self._longest = self._last = 0.0
+        self._count = 0  # of the intervals so far
 
     def is_leap(self, last: Moment, now: Moment) -> bool:
         """Whether the tracers must start again. If so, it warns."""
@@ -26,7 +28,9 @@ class TimeLeaps:
             return False
         interval, usual = now.time - last.time, max(self._longest, self._last)
         self._last, is_steady = interval, interval <= _STEADY * usual
-        is_leap = 0 < _SUDDEN * usual < interval or math.isinf(interval)
+        self._count += 1
+        sudden = _SUDDEN if self._step_size or self._count > 3 else _SUDDEN_AT_FIRST
+        is_leap = 0 < sudden * usual < interval or math.isinf(interval)
         cost = ""
         if self._step_size:
             steps = interval / self._step_size

@@ -84,6 +84,7 @@ class Tuner:
                 agreed = pickle.dumps((Knobs(knobs), bool(strict)))
             self._knobs, self._strict = pickle.loads(comm.bcast(agreed))
             self._channel = Channel(comm)
+            self._threads.users.add(self)
         self._leader: Leader | None = None
         self._open: list[_OpenCycle] = []  # the innermost is last
         self._warned = self._raised = self._closed = False
@@ -168,6 +169,7 @@ class Tuner:
         self._closed = True
         error = None
         can_communicate = self._threads.allowed and not self._channel.finalized
+        self._threads.users.discard(self)
         if can_communicate:
             self._abandon_cycles(keep=0)
         if self._leader:

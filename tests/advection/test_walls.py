@@ -52,7 +52,7 @@ def follow(domain, seeds, step_size, caplog, duration=18):
     steps = math.ceil(abs(duration / step_size))
     for _ in range(2):
         before = advect(domain, seeds, steps, step_size).gather()
-    advised = advice(caplog.text)
+    advised = math.copysign(advice(caplog.text), step_size)
     after = advect(domain, seeds, math.ceil(abs(duration / advised)), advised).gather()
     return before.positions, after.positions
 
@@ -227,13 +227,26 @@ def test_the_built_in_fields_have_no_walls(comm, caplog, scans, name):
 def test_a_large_field_is_scanned_once_in_many_calls_and_then_seen_anew(comm, caplog, scans):
     velocity = channel(None, shape=(61, 61, 61))
     for _ in range(20):
-        advect([Block(velocity)], SEED, 3, 6.0, comm=comm)
+        advect([Block(velocity)], SEED, 3, 0.5, comm=comm)
     assert (len(scans), caplog.text) == (1, "")
     velocity[10] = np.nan
     advect([Block(velocity)], np.tile([12.0, 1, 1], (5_000, 1)), 4_000, 0.01, comm=comm)
     assert (len(scans), caplog.text) == (2, "")
     advect([Block(velocity)], SEED, 3, 6.0, comm=comm)
     assert (len(scans), advice(caplog.text)) == (3, 0.9)
+
+
+def test_a_second_case_on_the_same_grid_is_scanned_if_its_steps_are_long(comm, caplog):
+    for wall in (None, np.nan):
+        advect([Block(channel(wall, shape=(100, 64, 64)))], SEED, 3, 6.0, comm=comm)
+    assert advice(caplog.text) == 0.9
+
+
+def test_each_hook_is_warned(comm, caplog):
+    for _ in range(2):
+        with AdvectionHook(seeds=SEED, steps=3, step_size=6.0, comm=comm) as hook:
+            hook(Block(channel()))
+    assert caplog.text.count("through a wall") == 2
 
 
 def test_a_new_wall_in_a_small_field_is_seen_at_once(comm, caplog):
@@ -278,7 +291,7 @@ def test_a_second_level_that_is_given_as_blocks_counts(comm, caplog):
 
 def test_ftle(comm, caplog):
     ftle([Block(channel()[:, :, 0, :2])], (9, 3), 3, -6.0, comm=comm)
-    assert advice(caplog.text) == -0.9
+    assert advice(caplog.text) == 0.9
 
 
 @pytest.mark.parametrize("compute", ["ends", "pathlines"])

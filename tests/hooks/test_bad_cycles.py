@@ -56,6 +56,13 @@ def test_each_time_that_a_block_is_missing_gets_one_warning(
         assert xs == [None, 0.2, None, None, 0.2, None]
 
 
+def test_a_new_block_on_the_same_grid_does_not_restart_the_tracers(caplog):
+    blocks = EVEN.cut((3, 3, 1))
+    results = _run([blocks[:-1], blocks[:-1], blocks], "pathlines")
+    assert results[-1].local.positions[0, 0] == pytest.approx(0.3)
+    assert not caplog.messages
+
+
 def test_a_gap_in_the_first_cycle_gets_a_warning(caplog):
     _run([_without(UNEVEN.cut((3, 1, 1)), 1)] * 3)
     assert ["seems to be missing in cycle 0" in message for message in caplog.messages] == [True]
@@ -104,6 +111,7 @@ def _tracer(times, speed=1e-9, **options):
         ([0, 1, 2e3, 2001, 4e3, 4001], {}, [None, 1, None, 1, None, 1], ["cycle 2", "cycle 4"]),
         ([0, 1, 1e6, 1e6 + 1], {"step_size": None, "steps": 4}, [None, 1, None, 1], ["leaps"]),
         ([0, 1e-9, 1, 50], {}, [None, 0, 1, 50], []),  # a time step that starts small
+        ([0, 1e-5, 0.1, 1], {"step_size": None, "steps": 4}, [None, 0, 0, 1], []),
         ([0, 1, 2e3, 4e3], {}, [None, 1, None, 2e3], ["leaps"]),  # longer from then on
         ([0, 1.1e4, 2.2e4], {}, [None, None, 1.1e4], ["1.1e+06 steps"]),
         ([0, 1.1e4], {"steps": 1_100_000}, [None, 1.1e4], []),
@@ -129,7 +137,7 @@ def test_tracers_cross_a_skipped_cycle(times, caplog):
 
 _NO_NUMBERS = np.nan, np.inf, "noon", b"7", np.arange(3), [], {"a": 1}, 1j, 10**400, object()
 _CYCLES = *_NO_NUMBERS, np.uint64(2**64 - 1), 2**63, 2**62, -(2**63), -1, 2.5, 1e300
-_TIMES = *_NO_NUMBERS, -np.inf, 1e300, -5.0
+_TIMES = *_NO_NUMBERS, -np.inf, 1e300
 
 
 def _one_rank_goes_wrong(comm, folder):
@@ -156,6 +164,7 @@ def _one_rank_goes_wrong(comm, folder):
                 same_error(hook, mesh | wrong)
         times = [np.float32(0.7), 0.7, 0]  # a rank with no mesh may know neither
         assert_ends(hook(mesh, [500, 500, 0][comm.rank], times[comm.rank]))
+        assert_ends(hook(mesh, 501 + comm.rank % 2, 0.8 + comm.rank))
 
     blocks = UNEVEN.cut((3, 1, 1))
     _run([blocks[comm.rank], None if comm.rank == 1 else blocks[comm.rank]], comm=comm)
@@ -166,7 +175,9 @@ def _one_rank_goes_wrong(comm, folder):
 @pytest.mark.mpi
 def test_garbage_on_one_rank_is_raised_on_all_and_a_missing_block_is_told_once(tmp_path):
     told = on_ranks(3, _one_rank_goes_wrong, tmp_path).stderr
-    assert told.count("\n") == 2, told
-    gap, hole = told.splitlines()
+    assert told.count("\n") == 4, told
+    cycles, times, gap, hole = told.splitlines()
+    assert "disagree on the cycle: from 501 to 502; the latest counts" in cycles
+    assert "disagree on the time: from 0.8 to 2.8; the latest counts" in times
     assert "the grid changed in cycle 1: no rank has points between x" in gap
     assert "the grid changed in cycle 2: a block is missing" in hole

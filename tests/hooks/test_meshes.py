@@ -182,6 +182,13 @@ def test_a_mesh_that_we_cannot_take_is_named(hook, mesh, cause):
         hook(mesh)
 
 
+def test_masked_blueprint_values_count_as_nan():
+    mesh = blueprint(0)
+    values = mesh["fields"]["velocity"]["values"]
+    values["u"] = np.ma.masked_array(values["u"], np.arange(len(values["u"])) == 0)
+    assert np.isnan(to_blocks(mesh)[0].velocity[0]).sum() == 1
+
+
 def test_the_labels_of_a_vtk_vectors_components_are_followed():
     (data := vtkCommonDataModel.vtkImageData()).SetDimensions(2, 2, 2)
     (array := vtkCommonCore.vtkDoubleArray()).SetNumberOfComponents(3)

@@ -68,6 +68,7 @@ def _in_threads(work, first, names=None):
 
 def _two_threads(world):
     is_multiple = MPI.Query_thread() == MPI.THREAD_MULTIPLE
+    threading.Thread(target=threading.Event().wait, daemon=True).start()  # as a logger has
     crossed = list(SPEEDS)[world.rank]
     for make, use in ((_hook, _advect), (_tuner, _tune)):
 
@@ -85,6 +86,10 @@ def _two_threads(world):
                 assert outcomes == [None, None]
             else:
                 assert all("without MPI_THREAD_MULTIPLE" in each for each in outcomes)
+
+        alone = make(comm := world.Dup(), "slow")
+        with ThreadPoolExecutor(1) as worker:  # one may be handed over at any level
+            worker.submit(use, comm, "slow", alone).result()
 
         slow, fast = _in_threads(partial(made_inside, world.Dup()), "slow")
         if slow is None:  # unless a loaded machine has crossed them
