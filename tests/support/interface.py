@@ -9,7 +9,7 @@ import json
 import re
 import runpy
 import sys
-from contextlib import suppress
+from contextlib import chdir, redirect_stdout, suppress
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -23,6 +23,60 @@ _PROTOCOLS = {"__add__", "__call__", "__enter__", "__exit__", "__getitem__", "__
 _CORPUS = Path(__file__).parents[1] / "fixtures/corpus-1.csv"
 _TEMPLATE = "true {field} {seeding} {particles} {steps} {batch_size} {delay_send}"
 
+# Values to try. The record has those that its release took.
+_SEEDINGS, _DIRECTIONS = ["whole", "region", "sparse", "dense"], ["forward", "backward", "both"]
+_MODELS = ["default", "wide", "nn-c"]
+_OUTPUTS = [f"a.{suffix}" for suffix in ("csv", "npz", "vtp", "pvtp", "vti", "pvti", "pvd")]
+_TECHNIQUES = ["nn-a", "nn-b", "nn-c", "linear", "rf", "svm", "knn"]
+_RECIPES = [name + kind for name in _TECHNIQUES for kind in ("", "-agnostic", "-sensitive")]
+_ENDS = {"particles": 1, "steps": 1, "step_size": 0.01}
+_FTLE = {"compute": "ftle", "lattice": [2, 2, 2], "steps": 1, "step_size": 0.01}
+_HOOK_VALUES = {
+    "compute": ["ends", "streamlines", "pathlines", "ftle"],
+    "steps": [2],
+    "step_size": [-0.01],
+    "record_every": [1],
+    "direction": _DIRECTIONS,
+    "lattice": [[3, 2, 2]],
+    "window": [1],
+    "field": ["v", "u,v,w", ["u", "v", "w"]],
+    "particles": [2],
+    "seeding": _SEEDINGS,
+    "region": [[[0.4, 0.4, 0.4], [0.6, 0.6, 0.6]]],
+    "seeds": [[[0.5, 0.5, 0.5]]],
+    "every": [2],
+    "output": [*_OUTPUTS, "b{cycle}.csv", "b{cycle:04d}.csv"],
+    "plot": ["a.png"],
+    "model": [*_MODELS, None],
+    "log": ["log"],
+    "name": ["mine"],
+    "kernel": ["cpu", "cuda", "viskores", "viskores:serial"],
+    "period": [[1, 0, None]],
+    "ghost_field": ["ghosts"],
+    "check_overlap": [True, False],
+    "learn": [True, False],
+    "strict": [True, False],
+}
+_FLAG_VALUES = {
+    "advect tank:4 --particles 1 --steps 1 --step-size 0.01 --out a.npz": {
+        "--seeding": _SEEDINGS,
+        "--direction": _DIRECTIONS,
+        "--kernel": ["cpu"],
+        "--model": _MODELS,
+        "--out": _OUTPUTS,
+    },
+    "ftle tank:4 --lattice 2x2x2 --steps 1 --step-size 0.01 --out a.npz": {
+        "--direction": _DIRECTIONS,
+        "--out": _OUTPUTS,
+    },
+    "suggest --particles 1000 --steps 100": {
+        "--seeding": _SEEDINGS,
+        "--model": _MODELS,
+        "--oracle": ["I", "II"],
+    },
+    "table default --particles 1000 --steps 100": {"--out": ["a.json", "a.h"]},
+}
+
 
 def facts(page):
     """Return a list of facts for each name, member, `name(argument)` and `command(flag)`."""
@@ -35,8 +89,9 @@ def facts(page):
                 found |= _value(f"{module}.{name}", value, samples.get(name))
     for label, sample in unnamed.items():  # they are returned, but their classes are not exported
         found |= _members(label, type(sample), sample)
-    found |= _hook_options(samples["AdvectionHook"])
     app, _ = _started("--help")
+    with TemporaryDirectory() as folder, chdir(folder), redirect_stdout(sys.stderr):
+        found |= dict(_hook_options()) | dict(_flag_values(app)) | dict(_other_values())
     return found | dict(_command(typer.main.get_command(app), []))
 
 
@@ -119,10 +174,84 @@ def _arguments(name, function):
     return found
 
 
-def _hook_options(hook):
-    """The values that a hook runs with when it is given only the three that it needs."""
-    options = next(each for each in vars(hook).values() if hasattr(each, "ghost_field"))
-    return {f"hook option {name}": [f"is {value!r}"] for name, value in vars(options).items()}
+def _error(call, *arguments, **options):
+    try:
+        call(*arguments, **options)
+    except Exception as error:
+        return str(error)
+    return None
+
+
+def _hook_options():
+    """The values that the constructor takes, and what a hook does with its default ones."""
+    from insitu_tune import Tuner
+    from insitu_tune.advection import Block
+    from insitu_tune.hooks import AdvectionHook
+
+    def error(name, value, task=_ENDS):
+        return _error(
+            lambda: AdvectionHook(**{"model": None, "strict": True, **task, name: value}).close()
+        )
+
+    def takes(name, value):
+        if name == "kernel":  # one that cannot run here must still not be taken for an unknown one
+            return error(name, value) != error(name, "nonsense").replace("nonsense", value)
+        tasks = _ENDS, _FTLE, {"steps": 1, "step_size": 0.01}
+        return any(error(name, value, task) is None for task in tasks)
+
+    for name, values in _HOOK_VALUES.items():
+        yield f"hook option {name}", [f"takes {value!r}" for value in values if takes(name, value)]
+    mesh = Block(np.ones((2, 2, 2, 3)))
+    with mock.patch.object(Tuner, "__init__", autospec=True, side_effect=Tuner.__init__) as made:
+        hook = AdvectionHook(**_ENDS, log="defaults")
+    given = inspect.signature(Tuner).bind(*made.call_args.args[1:], **made.call_args.kwargs)
+    given.apply_defaults()
+    with hook:
+        results = [hook(mesh) for _ in range(2)]
+    logged = json.loads(Path("defaults").read_text().splitlines()[0])
+    with AdvectionHook(**_ENDS, model=None) as hook:
+        clash = _error(hook, [mesh, Block(np.zeros((2, 2, 2, 3)), (1, 0, 0))])
+    defaults = {name: given.arguments[name] for name in ("model", "kernel", "learn", "strict")}
+    defaults |= {
+        "name": logged["name"],
+        "seeding": logged["seeding"],
+        "every": 2 // sum(map(bool, results)),
+    }
+    defaults |= {"record_every": results[0].paths, "check_overlap": clash is not None}
+    yield "the hook by default", [f"{name} is {value!r}" for name, value in defaults.items()]
+
+
+def _flag_values(app):
+    """The words with which a small run of a command succeeds."""
+    for command, flags in _FLAG_VALUES.items():
+        for flag, values in flags.items():
+            words = [*command.split(), flag]
+            taken = [v for v in values if _error(app, [*words, v], standalone_mode=False) is None]
+            yield f"values of insitu-tune {words[0]} {flag}", [f"takes {v}" for v in taken]
+
+
+def _other_values():
+    from insitu_tune.advection import Particles
+    from insitu_tune.files import load_field
+    from insitu_tune.training import Assessment
+
+    def assess(name, value):
+        options = {"names": ["rf-agnostic"], name: [value] if name == "names" else value}
+        error = _error(Assessment, [_CORPUS], **options)
+        return error and error.replace(value, "nonsense")
+
+    targets = ["speedup", "seconds", "comm_seconds", "messages", "messages_per_launch"]
+    choices = {"names": [*_RECIPES, "wide", "all"], "folds": ["random", "workload", "field"]}
+    for name, values in (choices | {"target": targets}).items():
+        # The corpus is too small for some, but that is another error than for an unknown name.
+        unknown = assess(name, "nonsense")
+        known = [v for v in values if assess(name, v) != unknown.replace(v, "nonsense")]
+        yield f"values of Assessment {name}", [f"takes {value}" for value in known]
+    fields = ["tank", "tokamak", "turbulence"]
+    yield "built-in fields", [name for name in fields if _error(load_field, f"{name}:4") is None]
+    codes = np.arange(5)
+    names = Particles(codes, np.zeros((5, 3)), codes, codes).status
+    yield "status codes", [f"{code} is {name}" for code, name in enumerate(names)]
 
 
 class _Started(BaseException):
