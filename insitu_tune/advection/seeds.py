@@ -164,7 +164,7 @@ def _positions(values: Any, domain: Domain) -> Points:
     if positions.shape[1:] == (2,) and plane is not None:
         return np.column_stack([positions, np.full(len(positions), plane)])
     if positions.shape[1:] != (3,):
-        hint = ": this field needs x, y and z, so in a file name three columns so"
+        hint = ": this field needs x, y and z. In a seed file, choose all three with --columns"
         raise InputError(
             f"seeds must be an (n, 3) array, not of shape {positions.shape}"
             + hint * (positions.shape[1:] == (2,))

@@ -27,7 +27,7 @@ def advect(
         str | None,
         typer.Option(
             help="Which columns of --seeds are x, y and z: names (a,b,c) or positions from 1 "
-            "(2,3,4; or @2,@3,@4 if the names are numbers)."
+            "(2,3,4), which include labels."
         ),
     ] = None,
     array: options.Array = None,

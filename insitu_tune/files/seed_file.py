@@ -41,7 +41,9 @@ def read_seeds(
     text = "" if is_numpy else read_text(path)
     with naming(str(path)):
         if is_numpy or (arrays := json_arrays(text)):
-            seeds = array_seeds(numpy_variables(path) if is_numpy else arrays, wanted, doubts)
+            seeds = array_seeds(
+                numpy_variables(path) if is_numpy else arrays, path.stem, wanted, doubts
+            )
         else:
             seeds = table_seeds(text, wanted, doubts)
     for doubt in doubts:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from insitu_tune import InputError
+from insitu_tune.advection import Block, advect
 from insitu_tune.files import read_seeds
 from tests.support.jobs import cli, succeeded
 
@@ -45,11 +46,11 @@ APART = dict(zip("iabc", WIDE.T.tolist(), strict=True))
         (f"east north up\n{THREE}".replace(" ", ";"), "East, north, up"),
         (f"u[m] v[m] w[m]\nm m m\n{THREE}".replace(" ", ","), "u,v,w"),
         (f"# x y z\nu v w\n{THREE}", "1,2,3"),
-        (f"# initial z y x\n{THREE}", "1,2,3"),
         (f"x y y\n{THREE}", "1,2,3"),
-        (f"x y\n{THREE}", "1,2,3"),
         (f"a b c\n{THREE}", (1, 2, 3)),
         ("u = [0.5, 2]\nv = [1.25, 0.25]\nw = [-3, 8.5]\n", "u,v,w"),
+        ("vx,0.5,2\nvy,1.25,0.25\nvz,-3,8.5\n", "vx,vy,vz"),
+        ("x y z\n10 0.5 1.25 -3\n10 2 0.25 8.5\n", "2,3,4"),
         ("x0,y0,z0,x,y,z\n9,9,9,0.5,1.25,-3\n9,9,9,2,0.25,8.5\n", "x,y,z"),
         ("0.5 1.25 -3 9 9 9\n2 0.25 8.5 9 9 9\n", "1,2,3"),
         (FOUR, "2,3,4"),
@@ -82,6 +83,9 @@ def test_a_refusal_is_resolved_by_columns(saved, caplog, content, columns):
         f"R Z phi\n{THREE}".replace(" ", ","),
         f"# r [m] theta [rad] z [m]\n{THREE}",
         f"# seeds in (R, Z, phi)\n{THREE}",
+        f"# Column 1: R [m]\n# Column 2: Z [m]\n# Column 3: phi [rad]\n{THREE}",
+        f"# Rstart Zstart phistart\n{THREE}",
+        "R [m] 1 2 3\nZ [m] 4 5 6\nphi [rad] 7 8 9\n",
         f"id rho θ φ\n{FOUR}",
         "R,Z\n1,2\n",
         "R = [1, 2, 3]\nZ = [4, 5, 6]\nphi = [7, 8, 9]\n",
@@ -99,20 +103,28 @@ def test_columns_may_be_two_and_overrule_a_header(saved):
     assert read_seeds(saved(np.array(SEEDS)), columns=[3, 1]).tolist() == [[-3, 0.5], [8.5, 2]]
 
 
-def test_numbers_that_include_0_are_the_names_that_pandas_gives(saved, caplog):
-    seeds = read_seeds(saved("0,1,2,3\n4,5,6,7\n0,1,2,3\n"), columns="0,1,3")
-    assert seeds.tolist() == [[4, 5, 7], [0, 1, 3]]
-    assert "line 1 is taken as the numbers of the columns" in caplog.messages[0]
+@pytest.mark.parametrize("row", ["[1,] {}", "1: {}", "inlet: [{}]", "inlet {}"])
+def test_positions_are_those_that_the_refusal_shows(saved, row):
+    path = saved(row.format("0.5 1.25 -3 9"))
+    with pytest.raises(InputError, match=r"@2=0\.5 @3=1\.25 @4=-3 @5=9"):
+        read_seeds(path)
+    assert read_seeds(path, columns="2,3,4").tolist() == SEEDS[:1]
+
+
+def test_a_line_of_column_numbers_is_warned_of_despite_columns(saved, caplog):
+    seeds = read_seeds(saved("0,1,2,3\n7,0.5,1.25,-3\n"), columns="2,3,4")
+    assert seeds.tolist() == [[1, 2, 3], SEEDS[0]]
+    assert "line 1 is taken as a seed" in caplog.messages[0]
 
 
 @pytest.mark.parametrize(
     ("text", "columns", "cause"),
     [
-        (FOUR, "0,1,2", "Positions count from 1"),
-        (FOUR, "3,4,5", "'5' in --columns could be none"),
-        (f"a b c\n{THREE}", "a,b,d", "none of its columns, @1 a, @2 b, @3 c"),
-        (f"# columns x y z\n{FOUR}", "x,y,z", "'x' in --columns could be none"),
-        (",0,1,2,3\n0,4,5,6,7\n", "1,2,3", "'1' in --columns could be 2"),
+        (FOUR, "0,1,2", "'0' in --columns .* @1=7 @2=0.5"),
+        (FOUR, "3,4,5", "'5' in --columns"),
+        (f"a b c\n{THREE}", "a,b,d", "one of its columns, @1=a @2=b @3=c"),
+        (f"# columns x y z\n{FOUR}", "x,y,z", "'x' in --columns"),
+        ('{"0": [4], "1": [5], "2": [6], "3": [7]}', "1,2,3", "'1' in --columns is not just one"),
         (f"a b c\n{THREE}", "a,1,c", "a column twice"),
         *((THREE, wrong, "two or three") for wrong in ("", "1", "1,,2", "1,2,3,4", 3, [])),
         ("# vtk DataFile Version 3.0\n", "1,2,3", "leave out --columns"),
@@ -121,6 +133,11 @@ def test_numbers_that_include_0_are_the_names_that_pandas_gives(saved, caplog):
 def test_wrong_columns_are_named(saved, text, columns, cause):
     with pytest.raises(InputError, match=cause):
         read_seeds(saved(text), columns=columns)
+
+
+def test_a_field_in_three_dimensions_says_how_to_find_z():
+    with pytest.raises(InputError, match=r"needs x, y and z.*--columns"):
+        advect([Block(np.ones((2, 2, 2, 3)))], [[0.5, 0.5]], 1, 0.1)
 
 
 def test_the_flag_reaches_the_reader(saved, tmp_path):

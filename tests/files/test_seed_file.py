@@ -53,7 +53,21 @@ NOTATIONS = [
     "inlet: (0.5, 1.25, -3)\np2 = (2, 0.001, 1500.5)\n",
     'id,position\n0,"[0.5, 1.25, -3]"\n1,"[2, 0.001, 1500.5]"\n',
     "x=0.5, y=1.25, z=-3\nz = 1500.5 x = 2 y = 1e-3\n",
-    "1) 0.5, 1.25, -3\n2) 2, 0.001, 1500.5\n",
+    "name,x,y,z\ninlet (top,0.5,1.25,-3\nwall,2,0.001,1500.5\n",
+    "x y z\n0.5 1.25 -3\n-----\n2 0.001 1500.5\n",
+    "2\n(\n(0.5 1.25 -3) 0\n(2 0.001 1500.5) 7\n)\n",
+    "1) 0.5 1.25 -3\n2) 2 0.001 1500.5\n",
+    "id=7 x=0.5 y=1.25 z=-3  # first\nwall: x=2 y=1e-3 z=1500.5\n",
+    "A rake from x=0.5, y=1.25\n0.5 1.25 -3\n2 0.001 1500.5\n",
+    "x [m] 0.5 2\ny [m] 1.25 0.001\nz [m] -3 1500.5\n",
+    "Run 3\nz (m): -3, 1500.5\ny (m): 1.25, 0.001\nx (m): 0.5, 2\n",
+    "lat,1.25,0.001\nlon,0.5,2\ndepth (m),-3,1500.5\n",
+    "x <- c(0.5, 2)\ny <- c(1.25, 0.001)\nz <- c(-3, 1500.5)\n",
+    "# Column 1: z [m]\n# Column 2: y [m]\n# Column 3: x [m]\n-3 1.25 0.5\n1500.5 0.001 2\n",
+    "# Columns are z, y, x\n-3 1.25 0.5\n1500.5 0.001 2\n",
+    "# latitude longitude depth\n1.25 0.5 -3\n0.001 2 1500.5\n",
+    ",,z,y,x,\n,,-3,1.25,0.5,\n,,1500.5,0.001,2,\n",
+    '{"columns": ["z", "y", "x"], "points": [[-3, 1.25, 0.5], [1500.5, 0.001, 2]]}',
     "t = 0.5\n0.5 1.25 -3\n2 0.001 1500.5\n",
     "Exported,2024-05-03,\nBy,Ann,\n\n0.5,1.25,-3\n2,0.001,1500.5\n",
     "# 1 2 3\n# origin: 4, 5, 6\n0.5 1.25 -3\n2 0.001 1500.5\n",
@@ -115,6 +129,35 @@ def test_notations_of_people_and_programs(tmp_path, text, caplog):
     assert not caplog.messages
 
 
+@pytest.mark.parametrize("separator", ", ")
+@pytest.mark.parametrize(
+    "top",
+    [
+        "# x, y and z",
+        "# Seeds: x, y and z",
+        "Seeds: x, y, z",
+        "x, y, z in m",
+        "\u201cx\u201d,\u201cy\u201d,\u201cz\u201d",
+        "# ring of radius 0.5, angle step 10",
+        "# Seeds for the R-Z plane study",
+        "# Written by R. Z. Smith",
+        "# seeds on a circle, r = 0.5, z = 0.3",
+        "Initial particle positions",
+    ],
+)
+def test_an_ordinary_first_line_changes_nothing(tmp_path, caplog, top, separator):
+    rows = "0.5,1.25,-3\n2,0.001,1500.5\n".replace(",", separator)
+    assert _read(tmp_path, f"{top}\n{rows}") == SEEDS
+    assert not caplog.messages
+
+
+@pytest.mark.parametrize("name", ["elevation", "Height", "z coordinates", "depth_below_surface"])
+@pytest.mark.parametrize("plane", ["y,x", "lat,lon"])
+def test_a_vertical_name_is_z(tmp_path, caplog, plane, name):
+    assert _read(tmp_path, f"{name},{plane}\n3,2,1\n") == [[1, 2, 3]]
+    assert not caplog.messages
+
+
 def test_a_title_of_two_words_leaves_a_counting_x_alone(tmp_path):
     assert _read(tmp_path, "inlet seeds\n1 0.5 7\n2 0.5 7\n") == [[1, 0.5, 7], [2, 0.5, 7]]
 
@@ -124,8 +167,16 @@ def test_a_title_of_two_words_leaves_a_counting_x_alone(tmp_path):
     [
         ("name,x,y,z\na,1,2,3\nmean,4,5,6\n", [[1, 2, 3], [4, 5, 6]], "labelled mean"),
         ("1 2 3 a\n4 5 6 Total\n", [[1, 2, 3], [4, 5, 6]], "labelled Total"),
-        ("origin = (9, 9, 9)\n1 2 3\n", [[1, 2, 3]], "it has a row of numbers"),
-        ("Run 3 5 2024\nx y z\n1 2 3\n", [[1, 2, 3]], "it has a row of numbers"),
+        ("origin = (9, 9, 9)\n1 2 3\n4 5 6\n", [[1, 2, 3], [4, 5, 6]], "put # before it"),
+        ("Run 3 5 2024\nx y z\n1 2 3\n", [[1, 2, 3]], "put # before it"),
+        ("# range azimuth elevation\n1 2 3\n", [[1, 2, 3]], "to end this, name the columns"),
+        ("# Major radius, height, toroidal angle\n1 2 3\n", [[1, 2, 3]], "taken as a title"),
+        ("# initial z y x\n1 2 3\n", [[1, 2, 3]], "taken as a title"),
+        ("x y\n0.5 2 3\n", [[0.5, 2, 3]], "taken as a title"),
+        ("x,y,h\n1,2,3\n", [[1, 2]], "taken as 2-D"),
+        ('{"x": [1], "y": [2], "h": [3]}', [[1, 2]], "taken as 2-D"),
+        ('{"velocity": [[1, 2, 3]]}', [[1, 2, 3]], "velocity is taken as x, y, z"),
+        ("0,1,2\n10,20,30\n", [[0, 1, 2], [10, 20, 30]], "as a seed"),
         ("east north up\n1 2 3\n", [[1, 2, 3]], "line 1 is taken as a title"),
         ("0,1,2\n0.5,1.0,3.0\n1.5,1.0,3.0\n", [[0, 1, 2], [0.5, 1, 3], [1.5, 1, 3]], "as a seed"),
         (f"0,1,2\n{1 / 3},1.0,3.0\n", [[1 / 3, 1, 3]], "as the numbers of the columns"),
@@ -217,10 +268,15 @@ def test_damaged_text_in_a_vtk_file_is_left_unread(tmp_path):
 
 
 def test_arrays_of_other_shapes(tmp_path, caplog):
-    for width, second, doubt in [(10, [1, 11, 21], "as the axes"), (3, [3, 4, 5], "square")]:
-        np.save(tmp_path / "a.npy", np.arange(3 * width).reshape(3, width))
-        assert read_seeds(tmp_path / "a.npy")[1].tolist() == second
-        assert doubt in caplog.messages[-1]
+    np.save(tmp_path / "a.npy", np.arange(9).reshape(3, 3))
+    assert read_seeds(tmp_path / "a.npy")[1].tolist() == [3, 4, 5]
+    assert not caplog.messages
+    np.save(tmp_path / "a.npy", np.arange(30).reshape(3, 10))
+    assert read_seeds(tmp_path / "a.npy")[1].tolist() == [1, 11, 21]
+    assert "as the axes" in caplog.messages[-1]
+    np.savez(tmp_path / "a.npz", rzphi=SEEDS)
+    assert read_seeds(tmp_path / "a.npz").tolist() == SEEDS
+    assert "rzphi is taken as x, y, z" in caplog.messages[-1]
     np.save(tmp_path / "a.npy", np.ones((5, 4)))
     np.savez(tmp_path / "a.npz", start=SEEDS, end=SEEDS)
     for name, cause in [("a.npy", r"shape \(5, 4\)"), ("a.npz", r"start \(2, 3\), end")]:
@@ -244,10 +300,13 @@ def test_random_damage_gives_seeds_or_one_line(tmp_path, capfd):
     assert capfd.readouterr().err == ""
 
 
-def test_two_columns_and_one_row(tmp_path):
+def test_two_columns_and_one_row(tmp_path, caplog):
+    assert _read(tmp_path, "inlet: (1, 2)\n") == [[1, 2]]
+    assert _read(tmp_path, "id,x,y\n7,1,2\n") == [[1, 2]]
     assert _read(tmp_path, "1 2\n") == [[1, 2]]
     assert _read(tmp_path, "0,5 100,25\n") == [[0.5, 100.25]]
     assert _read(tmp_path, "name,kind,y,x\na,b,2,1\n") == [[1, 2]]
+    assert not caplog.messages
 
 
 @pytest.mark.parametrize(
@@ -260,7 +319,9 @@ def test_two_columns_and_one_row(tmp_path):
         ("x,y,z\n#N/A,2,3\n4,5,6\n", "line 2, x: '#N/A'"),
         ("x,y,z\n0.1,O.2,O.3\n4,5,6\n", "line 2"),
         ("0.1,,\n4,5,6\n", "line 1"),
-        ("0.5, 1.25, -3\n2 0.001 1500.5\n", "line 2, x"),
+        ("0.5, 1.25, -3\n2 0.001 1500.5\n", "line 1, x"),
+        ("1) 0.5, 1.25, -3\n2) 2, 0.001, 1500.5\n", r"@1=1\) 0.5 @2=1.25"),
+        ("0,5;;\n4;5;6\n", "line 1, y"),
         ("0.1 O.2 O.3 inlet\n4 5 6 wall\n", "line 1"),
         ("x,y,z\nNA,NA,NA\n4,5,6\n", "line 2"),
         ("id x y z t\n1 2 3 4 5\n2 3 4 5\n", "line 3: it has more or fewer"),
@@ -277,9 +338,9 @@ def test_two_columns_and_one_row(tmp_path):
         ("[1, two, 3]\n[4, 5, 6]\n", "line 1, y: 'two'"),
         ("[[1 2 3]\n ...\n [4 5 6]]\n", "line 2"),
         ("(1 2 3) (0 0 1)\n(4 5 6) (0 0 1)\n", "several points"),
-        ("a (1, 2, 3)\nb (4, 5, 6\n", "no seeds|line"),
+        ("a (1, 2, 3)\nb (4, 5, 6\n", "line 2"),
         ("(1.5),2,3\n4,5,6\n", "line 1"),
-        (20 * "0.1 0.2 0.3 ", "60 unnamed columns"),
+        (20 * "0.1 0.2 0.3 ", "@1=0.1 @2=0.2 .* 48 more"),
         ("1.0 2.0 3.0\n******** 2.0 3.0\n", "line 2, x"),
         (",2,3\n4,5,6\n", "line 1, x: the value is missing"),
         ("1,2,\n4,5,6\n", "line 1, z: the value is missing"),
