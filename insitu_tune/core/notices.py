@@ -11,7 +11,8 @@ logger = logging.getLogger("insitu_tune")
 
 
 def warn(message: str) -> None:
-    logger.warning("insitu-tune: warning: %s", message)
+    text = message.encode(errors="backslashreplace").decode()  # a file's name may not be UTF-8
+    logger.warning("insitu-tune: warning: %s", text)
 
 
 @cache
