@@ -102,6 +102,7 @@ def _mark_holes(domain: Domain, own: Sequence[Box], profile: Profile) -> int:
     layers = [
         (a, row, layer % axis.cells, box)
         for box in own
+        if not box.empty  # as that of a block which is one point thick
         for a, axis in enumerate(domain.axes)
         for row, layer in ((FIRST, box.high[a]), (LAST, box.low[a] - 1))
         if box.shape[a] < axis.cells and (axis.period or 0 <= layer < axis.cells)

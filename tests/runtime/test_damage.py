@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("error")  # numpy's would be a second me
 CASES = int(os.environ.get("INSITU_TUNE_TEST_DAMAGE_CASES", "40"))
 USUAL = Workload(100_000, 10, "region", "tank", imbalance=1.5)
 # They say that a sound model does not suit the job, which damage may well bring about.
-_CAVEATS = ("; it is not used", "is scored instead")
+_CAVEATS = ("; it is not used", "is scored instead", "may not hold")
 
 
 def _damaged(content, harm, path):

@@ -124,7 +124,9 @@ def test_wide_chooses_a_launch_size_only_where_it_is_a_knob_and_only_when_sure(t
     assert oracle.decide(Workload(10_000, 100))[:3] == (Settings(), "unsure", 1.0)
     assert Oracle(model).decide(region).settings.launch_size is None
     many = Oracle(model, knobs=Knobs(ENGINE_KNOBS), ranks=64)
-    assert many.decide(Workload(320_000, 100, "region")) == decision  # as many particles a rank
+    scaled = many.decide(Workload(320_000, 100, "region"))  # as many particles a rank
+    assert scaled._replace(caveat=None) == decision
+    assert "on 2 ranks, not on 64" in scaled.caveat
 
 
 def test_a_cycle_log_serves_as_a_corpus(tmp_path):
