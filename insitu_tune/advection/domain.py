@@ -61,18 +61,20 @@ class Domain:
             periods = checked_periods(period)
             if channel.rank == 0:
                 compile_all(announce=True)  # first, so that the others find it in the cache
-        described = channel.allgather(
-            (periods, bool(check_overlap), [block.spans for block in interiors])
-        )
         self._conversions = [each for block in interiors for each in block.conversions]
-        self._has_conversions = channel.allreduce(len(self._conversions)) > 0
+        spans = [block.spans for block in interiors]
+        described = channel.allgather(
+            (periods, bool(check_overlap), spans, bool(self._conversions))
+        )
+        all_periods, checks, all_spans, conversions = zip(*described, strict=True)
+        self._has_conversions = any(conversions)
         with together(channel):
             compile_all()
-            if any(theirs != periods for theirs, _, _ in described):
+            if any(theirs != periods for theirs in all_periods):
                 raise InputError("period differs between ranks")
-            atlas = Atlas([spans for _, _, spans in described], periods)
+            atlas = Atlas(list(all_spans), periods)
             self._blocks = [_three_components(block, atlas.axes) for block in interiors]
-        if all(check for _, check, _ in described) and (atlas.block_count > 1 or any(periods)):
+        if all(checks) and (atlas.block_count > 1 or any(periods)):
             check_shared_points(atlas, self._blocks, channel)
         self._atlas, self._seams = atlas, Copies(find_seams(atlas, channel.rank), channel)
         self._has_seams = channel.allreduce(len(self._seams.cells)) > 0

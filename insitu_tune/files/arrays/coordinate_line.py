@@ -38,27 +38,20 @@ class Line(NamedTuple):
         plain = self.source.text("units") in ("", "1") and values[:1].tolist() in ([0], [1])
         return plain and bool((np.diff(values) == 1).all())
 
-    def matches(self, values: NDArray[np.float64], points: NDArray[Any]) -> bool:
-        """Whether `points` lie on `values`, to a small part of a cell."""
-        slack = _STRAIGHTNESS * np.abs(np.diff(self.read())).min(initial=np.inf)
-        slack += 4 * np.finfo(points.dtype).eps * np.abs(values).max()
-        return bool((np.abs(points - values) <= slack).all())
-
     def check_straight(
         self, values: NDArray[np.float64], window: Window, letters: Sequence[str]
     ) -> None:
         """Compare the points in a window of the array with `values`, which `read` gave."""
         own = tuple(window[axis] for axis in self.spans)
-        if not self.matches(
-            values[own[self.along]], np.moveaxis(self._points(own), self.along, -1)
-        ):
+        points = np.moveaxis(self._points(own), self.along, -1)
+        if not lie_on(points, values, own[self.along]):
             raise curvilinear(self.source, letters[self.spans[self.along]] == "z")
 
     def check_still(self, time_axis: int) -> None:
         """Refuse coordinates that differ between time steps. `time_axis` is the array's."""
         if time_axis in self.spans and (own := self.spans.index(time_axis)) != self.along:
             steps = np.moveaxis(self._edges(own, self.along), self.along, -1)
-            if np.isfinite(steps).all() and not self.matches(self.read(), steps):
+            if np.isfinite(steps).all() and not lie_on(steps, self.read()):
                 raise InputError(f"its grid moves: {self.source.label} changes with time; {GRIDS}")
 
     def _edges(self, *axes: int) -> NDArray[Any]:
@@ -70,6 +63,13 @@ class Line(NamedTuple):
         """A valid range is often stale, as when longitudes are moved from 0..360 to -180..180."""
         attrs = {k: v for k, v in self.source.attrs.items() if not plain_key(k).startswith("valid")}
         return replace(self.source, attrs=attrs).read(window)
+
+
+def lie_on(points: NDArray[Any], line: NDArray[np.float64], part: slice = slice(None)) -> bool:
+    """Whether `points` are at a part of `line`, to a small share of its narrowest cell."""
+    slack = _STRAIGHTNESS * np.abs(np.diff(line)).min(initial=np.inf)
+    slack += 4 * np.finfo(points.dtype).eps * np.abs(line[part]).max()
+    return bool((np.abs(points - line[part]) <= slack).all())
 
 
 def changing_axes(mesh: Variable) -> list[int]:

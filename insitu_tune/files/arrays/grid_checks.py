@@ -9,7 +9,7 @@ import numpy as np
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays import cf
-from insitu_tune.files.arrays.coordinate_line import Line, curvilinear
+from insitu_tune.files.arrays.coordinate_line import Line, curvilinear, lie_on
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.geometry import GRIDS
 
@@ -96,7 +96,7 @@ def _agree(line: Line, other: Line) -> bool:
     if cf.is_angle(units[0]) != cf.is_angle(units[1]):
         return True
     scale = cf.ratio(cf.quantity(units[1]), cf.quantity(units[0])) or 1.0
-    return line.matches(first, first[0] + scale * (second - second[0]))
+    return lie_on(first[0] + scale * (second - second[0]), first)
 
 
 def _judge_bent(
