@@ -22,7 +22,7 @@ from insitu_tune.advection.memory import check_all_fit
 from insitu_tune.advection.overlap import check_overlap as check_shared_points
 from insitu_tune.advection.seams import Copies, find_seams
 from insitu_tune.advection.tables import RANK, build_tables, describe_storage
-from insitu_tune.core.collective import or_world, together
+from insitu_tune.core.collective import or_world, together, total
 from insitu_tune.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Domain:
         if all(checks) and (atlas.block_count > 1 or any(periods)):
             check_shared_points(atlas, self._blocks, channel)
         self._atlas, self._seams = atlas, Copies(find_seams(atlas, channel.rank), channel)
-        self._has_seams = channel.allreduce(len(self._seams.cells)) > 0
+        self._has_seams = total(channel, len(self._seams.cells)) > 0
 
         cells = [atlas.holding(n).points.grown(0, -1) for n in atlas.numbers_on(channel.rank)]
         own = [(*box.low, *box.high, channel.rank) for box in cells + self._seams.cells]

@@ -21,7 +21,7 @@ from insitu_tune.advection.result import Particles, Result
 from insitu_tune.advection.seeds import Seeds, corners, lattice_shape
 from insitu_tune.advection.stretching import log_stretch
 from insitu_tune.advection.tiling import Tiling
-from insitu_tune.core.collective import together
+from insitu_tune.core.collective import together, total
 from insitu_tune.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -150,9 +150,9 @@ class FtleLattice:
         """Compute the exponent from what `advect` or `Tracers` made of the seeds."""
         comm, rim = result.channel, self._tiling.rim
         points = self._tiling.points(comm.rank)
-        total, ids = comm.allreduce(len(result.local)), result.local.ids
+        count, ids = total(comm, len(result.local)), result.local.ids
         with together(comm):
-            if total != math.prod(self.shape) or ((ids < 0) | (ids >= total)).any():
+            if count != math.prod(self.shape) or ((ids < 0) | (ids >= count)).any():
                 raise InputError("the result is not that of this lattice's seeds")
             if not result.duration:
                 raise InputError("FTLE needs at least one step")

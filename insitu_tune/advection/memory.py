@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from insitu_tune.advection.channel import private_channel
-from insitu_tune.core.collective import together
+from insitu_tune.core.collective import together, total
 from insitu_tune.core.memory import check_fits
 
 if TYPE_CHECKING:
@@ -18,9 +18,9 @@ BYTES_A_SEED = BYTES_A_POINT = 32  # the latter of a finished path
 def check_all_fit(comm: Intracomm, own_bytes: int, what: str) -> None:
     """Refuse what a node's ranks cannot have together. Collective, so none has yet begun."""
     channel = private_channel(comm)
-    total = channel.node.allreduce(int(own_bytes))
+    node_bytes = total(channel.node, own_bytes)
     with together(channel.comm):
-        check_fits(total // channel.node.size, what, channel.node.size)
+        check_fits(node_bytes // channel.node.size, what, channel.node.size)
 
 
 def check_particles_fit(

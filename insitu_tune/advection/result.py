@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from insitu_tune.advection.delivery import PARCEL, gather_columns
 from insitu_tune.advection.paths import Paths, offsets_of
 from insitu_tune.advection.records import FINISHED, Records, status_names
-from insitu_tune.core.collective import together
+from insitu_tune.core.collective import together, total
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import as_count
 
@@ -152,10 +152,10 @@ class Result:
         comm, paths = self.channel, self.paths
         if paths is None:
             raise InputError("no paths were recorded; give advect record_every=")
-        total = comm.allreduce(len(paths))
+        in_all = total(comm, len(paths))
         with together(comm):
-            if most is not None and total > as_count(most, "most", 1):
-                count = -(-len(paths) * most // total)
+            if most is not None and in_all > as_count(most, "most", 1):
+                count = -(-len(paths) * most // in_all)
                 paths = paths.take(np.arange(count) * len(paths) // max(count, 1))
         columns: list[Any] = [paths.ids, paths.sizes, paths.status_codes]
         columns.append(paths.backward_status_codes)

@@ -18,7 +18,7 @@ from insitu_tune.advection.records import PAGE
 from insitu_tune.advection.release import Share, owners
 from insitu_tune.advection.result import Particles
 from insitu_tune.advection.tables import HIGH, LOW, NOWHERE
-from insitu_tune.core.collective import differ, extremes, together
+from insitu_tune.core.collective import differ, extremes, together, total, total_before
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 from insitu_tune.core.values import as_count
@@ -135,14 +135,14 @@ def own_share(seeds: ArrayLike | Seeds | Particles | None, domain: Domain) -> Sh
         len(positions),
     )
     if held and held[1] > PAGE:  # fewer are not worth a reduction
-        total = comm.allreduce(len(positions)) if any_own else held[1]
-        check_particles_fit(domain.comm, total, BYTES_UNDER_WAY)
+        count = total(comm, len(positions)) if any_own else held[1]
+        check_particles_fit(domain.comm, count, BYTES_UNDER_WAY)
     if any_own:
         if any_array:
             raise InputError("some ranks passed their own Seeds and others an array of all seeds")
         if differ(with_ids):
             raise InputError("some ranks gave their seeds ids and others did not")
-        return Share(positions, ids, first_id=comm.exscan(len(positions)) or 0)
+        return Share(positions, ids, first_id=total_before(comm, len(positions)))
     if root_array == (0, 0):
         raise InputError("rank 0 passed no seeds")
     if differ(other_arrays) or differ(contents):
@@ -226,11 +226,11 @@ def _own_part(pattern: Pattern, domain: Domain) -> tuple[Indices, Points]:
     groups = np.flatnonzero(keeper | _near(pattern, domain))
     sizes = pattern.sizes[groups]
     ends = sizes.cumsum()
-    total = int(sizes.sum())
-    check_fits(total * BYTES_A_SEED, f"{total:,} seeds")
-    ids, positions, kept = np.empty(total, np.int64), np.empty((total, 3)), 0
-    for first in range(0, total, PAGE):
-        serial = np.arange(first, min(first + PAGE, total))
+    count = int(sizes.sum())
+    check_fits(count * BYTES_A_SEED, f"{count:,} seeds")
+    ids, positions, kept = np.empty(count, np.int64), np.empty((count, 3)), 0
+    for first in range(0, count, PAGE):
+        serial = np.arange(first, min(first + PAGE, count))
         place = np.searchsorted(ends, serial, side="right")
         new_ids, points = pattern.make(groups[place], serial - (ends[place] - sizes[place]))
         owner = owners(tables, points)

@@ -15,7 +15,7 @@ from insitu_tune.advection import Ftle, FtleLattice, Result, Seeds, Tracers, adv
 from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.advection.records import STATUS_NAMES
 from insitu_tune.cli.console import note
-from insitu_tune.core.collective import together
+from insitu_tune.core.collective import together, total
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.values import ENGINE_KNOBS, Workload
 from insitu_tune.files.levels import Route
@@ -80,7 +80,7 @@ class Carry:
     ) -> None:
         """Advect `cycles` times, and write the last one's result."""
         own = isinstance(seeds, Seeds)
-        count = self.comm.allreduce(len(seeds.positions if own else () if seeds is None else seeds))
+        count = total(self.comm, len(seeds.positions if own else () if seeds is None else seeds))
         imbalance = seeds.imbalance(loaded.domain) if own else None
         kind = "pathlines" if self.route.unsteady else self.record_every and "streamlines"
         name = "ftle" if lattice else kind or None
@@ -178,13 +178,13 @@ class Carry:
 def _summary(made: Result | Ftle) -> str:
     result = made.advection if isinstance(made, Ftle) else made
     comm = result.channel
-    counts = comm.allreduce(np.bincount(result.local.status_codes, minlength=len(STATUS_NAMES)))
+    counts = total(comm, np.bincount(result.local.status_codes, minlength=len(STATUS_NAMES)))
     named = sorted(zip(STATUS_NAMES, counts.tolist(), strict=True))
     parts = [f"{counts.sum():,} particles", *(f"{n:,} {name}" for name, n in named if n)]
     if result.backward is not None:
         parts.append(f"and backward {_summary(result.backward).partition(', ')[2]}")
     if result.paths is not None:
-        parts.append(f"{comm.allreduce(len(result.paths.positions)):,} points of paths")
+        parts.append(f"{total(comm, len(result.paths.positions)):,} points of paths")
     if isinstance(made, Ftle) and made.local:
         return f"{made.local.description}; {', '.join(parts)}"
     return ", ".join(parts)

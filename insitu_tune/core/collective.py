@@ -1,11 +1,15 @@
-"""Make one rank's failure every rank's, so that no rank is left waiting."""
+"""Collective helpers: reductions, and errors that are raised on every rank so that none waits.
+
+Use these reductions, not mpi4py's lower-case ones. The first of those on a communicator waits for
+the other ranks while it holds the GIL, so two threads that make theirs at once can deadlock.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -36,6 +40,19 @@ def or_world(comm: Intracomm | None) -> Intracomm:
     if not isinstance(comm, MPI.Intracomm) or comm == MPI.COMM_NULL:
         raise InputError(f"comm must be an mpi4py communicator that holds this rank, not {comm!r}")
     return comm
+
+
+def total(comm: Intracomm, counts: Any) -> Any:
+    """Return the sum over the ranks of a count, or of an array of counts. Collective."""
+    own = np.array(counts, np.int64)
+    comm.Allreduce(own, sums := np.empty_like(own))
+    return sums if sums.ndim else int(sums)
+
+
+def total_before(comm: Intracomm, count: int) -> int:
+    """Return the sum of a count over the lower ranks. Collective."""
+    comm.Scan(np.array(count, np.int64), inclusive := np.empty((), np.int64))
+    return int(inclusive) - count
 
 
 def extremes(comm: Intracomm, *values: int | None) -> list[tuple[int, int] | None]:

@@ -109,7 +109,9 @@ def load_field(
         ]
         with naming(str(source)):
             share = reduce(operator.xor, map(partial(_share, field), windows, own), 0)
-    checksum = f"{comm.allreduce(share, operator.xor):08x}" if field.digest else field.checksum
+    checksum = field.checksum
+    if field.digest:
+        checksum = f"{reduce(operator.xor, comm.allgather(share)):08x}"
     doubts = [field.time_units.doubt] * (field.levels > 1)
     for caveat in filter(None, [*field.caveats, *doubts]) if comm.rank == 0 else ():
         _warn_once(f"{source}: {caveat}")

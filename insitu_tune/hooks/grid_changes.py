@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from insitu_tune.advection import Domain
 from insitu_tune.advection.boxes import Box, BoxIndex, subtract
 from insitu_tune.advection.grid import AXES, Axis
+from insitu_tune.core.collective import total
 
 _MOST_WARNINGS = 10
 
@@ -68,10 +69,10 @@ class GridChanges:
                 return f"along {name} it has {_extent(axis)}, after {_extent(before)}"
         if np.array_equal(last.boxes, now.boxes):
             return None
-        if domain.channel.allreduce(not last.lie_within(now)):
+        if total(domain.channel, not last.lie_within(now)):
             self._lacks_block = True
             return "a block is missing, and particles end where it was"
-        if self._lacks_block and domain.channel.allreduce(not now.lie_within(last)):
+        if self._lacks_block and total(domain.channel, not now.lie_within(last)):
             self._lacks_block = False
             return "it has a block that was missing before"
         return None
@@ -95,7 +96,7 @@ def _gap(domain: Domain, own_blocks: int) -> str | None:
         wide = np.flatnonzero(widths > 1.001 * (padded[:-2] + padded[2:]))
         if len(wide):
             held = (blocks[:, number, None] <= wide) & (wide < blocks[:, number + 3, None])
-            for cell in wide[domain.channel.allreduce(held.sum(axis=0)) == 0]:
+            for cell in wide[total(domain.channel, held.sum(axis=0)) == 0]:
                 low, high = axis.coords[cell : cell + 2]
                 return f"between {AXES[number]} = {low:g} and {high:g}"
     return None

@@ -1,5 +1,6 @@
 """Hooks and tuners in threads, and the communicators that keep them apart."""
 
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -11,7 +12,7 @@ from insitu_tune import InputError, Tuner, Workload
 from insitu_tune.advection import Block
 from insitu_tune.hooks import AdvectionHook
 from tests.support.flows import sampled, share
-from tests.support.jobs import on_ranks
+from tests.support.jobs import ROOT, on_ranks
 
 SPEEDS = {"slow": 1.0, "fast": 1.5}
 
@@ -109,6 +110,14 @@ def _two_threads(world):
 @pytest.mark.parametrize("level", ["multiple", "serialized", "funneled"])
 def test_two_threads_work_or_are_refused_on_every_rank(level):
     assert on_ranks(2, _two_threads, env={"MPI4PY_RC_THREAD_LEVEL": level}).stderr == ""
+
+
+def test_no_reduction_holds_the_gil_while_it_waits():
+    """mpi4py's lower-case ones do. The test above hangs on them, but only now and then."""
+    sources = {path: path.read_text() for path in (ROOT / "insitu_tune").rglob("*.py")}
+    reduction = re.compile(r"(comm|channel|node|world)\.(allreduce|reduce|exscan|scan)\(")
+    assert ROOT / "insitu_tune/core/collective.py" in sources
+    assert [path for path, text in sources.items() if reduction.search(text)] == []
 
 
 class _Counted(MPI.Intracomm):

@@ -17,7 +17,7 @@ from pathlib import Path
 
 from insitu_tune.advection import Ftle, Result
 from insitu_tune.core.atomic import check_writable, replacing, taking_turns, writing
-from insitu_tune.core.collective import together
+from insitu_tune.core.collective import together, total
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import Notices
 from insitu_tune.files.output import series_index as index
@@ -58,7 +58,7 @@ class Series:
         if isinstance(result, Ftle):
             suffix, points = "vti", math.prod(result.shape)
         else:
-            suffix, points = "vtp", comm.allreduce(len(own_part(result).positions))
+            suffix, points = "vtp", total(comm, len(own_part(result).positions))
         if comm.size > 1 and points > _MOST_GATHERED:
             suffix = f"p{suffix}"
         name = ""
