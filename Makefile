@@ -1,14 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile
 
-.PHONY: demo test lint models clean
+.PHONY: demo test test-all lint models clean
 
 demo: .venv/demo.installed
 	$(BIN)/insitu-tune demo
 
 test: .venv/test.installed
-	$(BIN)/python -m pytest -n 2 --dist loadfile $(PYTEST_FLAGS)
+	$(PYTEST) -m 'not slow' $(PYTEST_FLAGS)
+
+test-all: .venv/test.installed
+	$(PYTEST) $(PYTEST_FLAGS)
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .

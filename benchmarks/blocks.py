@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import cellular
 from insitu_tune.advection import Block, Domain
-from insitu_tune.advection.release import owners
+from insitu_tune.advection.parallel.injection import owners
 
 POINTS = 129
 

@@ -13,9 +13,9 @@ from insitu_tune.core.features import Features
 from insitu_tune.core.model_card import ModelCard, Ranges
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.learning import Learner
-from insitu_tune.runtime.model import Model
-from insitu_tune.runtime.oracle import Oracle
-from insitu_tune.runtime.table import LookupTable
+from insitu_tune.runtime.surrogate.lookup_table import LookupTable
+from insitu_tune.runtime.surrogate.model import Model
+from insitu_tune.runtime.surrogate.oracle import Oracle
 
 
 class Ours:

@@ -13,7 +13,7 @@ from benchmarks.choosers import RIVALS, ConfidentModel, Ours
 from benchmarks.surfaces import CHANGING, FAMILIES, FLAT, STEADY, Chooser, Tally, total
 from insitu_tune import ENGINE_KNOBS, Settings, Workload
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.model import load_model
+from insitu_tune.runtime.surrogate.model import load_model
 
 
 class Clocked:

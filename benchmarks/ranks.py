@@ -18,7 +18,7 @@ from mpi4py import MPI
 from benchmarks.cellular import print_table
 from insitu_tune import Settings
 from insitu_tune.advection import Block, Domain, Seeds, advect
-from insitu_tune.advection.pod import PodLoop
+from insitu_tune.advection.parallel.pod import PodLoop
 
 POINTS, PARTICLES_A_RANK, STEPS, STEP_SIZE = 12, 4_096, 40, 0.02
 

@@ -14,17 +14,19 @@ from insitu_tune.core.errors import (
     TimeLimitError,
     TooLargeError,
 )
-from insitu_tune.core.late_names import late_names
+from insitu_tune.core.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
-    from insitu_tune.core.values import ENGINE_KNOBS, Settings, Workload
+    from insitu_tune.core.settings import ENGINE_KNOBS, Settings
+    from insitu_tune.core.workload import Workload
     from insitu_tune.runtime.savings import Summary
     from insitu_tune.runtime.tuner import Tuner
 else:  # these need numpy, and the command must set up Ctrl-C before it loads anything so slow
-    __getattr__, __dir__ = late_names(
+    __getattr__, __dir__ = lazy_imports(
         globals(),
-        dict.fromkeys(("ENGINE_KNOBS", "Settings", "Workload"), ".core.values")
-        | {"Summary": ".runtime.savings", "Tuner": ".runtime.tuner", "runtime": ".runtime.tuner"},
+        {"ENGINE_KNOBS": ".core.settings", "Settings": ".core.settings"}
+        | {"Workload": ".core.workload", "Summary": ".runtime.savings"}
+        | {"Tuner": ".runtime.tuner", "runtime": ".runtime.tuner"},
     )
 
 __version__ = "0.1.0"

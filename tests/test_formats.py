@@ -11,10 +11,11 @@ from insitu_tune.advection import Block
 from insitu_tune.core import model_card
 from insitu_tune.hooks import AdvectionHook
 from insitu_tune.reports.report import write_report
-from insitu_tune.runtime import cycle_log, table
+from insitu_tune.runtime import cycle_log
 from insitu_tune.runtime.history import cycles_of
-from insitu_tune.runtime.model import load_model
-from insitu_tune.runtime.oracle import Oracle
+from insitu_tune.runtime.surrogate import lookup_table as table
+from insitu_tune.runtime.surrogate.model import load_model
+from insitu_tune.runtime.surrogate.oracle import Oracle
 from insitu_tune.training import assess, corpus, verdict
 from tests.support.jobs import FIXTURES
 from tests.support.results import listed, read_vtk

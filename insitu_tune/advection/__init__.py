@@ -5,12 +5,12 @@ from insitu_tune.core.extras import needs_extra
 with needs_extra("advect", "the advection engine"):
     import numba  # noqa: F401
 
-from insitu_tune.advection.block import Block
-from insitu_tune.advection.domain import Domain
-from insitu_tune.advection.engine import advect
-from insitu_tune.advection.lyapunov import Ftle, FtleGrid, FtleLattice, ftle
+from insitu_tune.advection.advect import advect
+from insitu_tune.advection.analysis.ftle import Ftle, FtleGrid, FtleLattice, ftle
+from insitu_tune.advection.mesh.block import Block
+from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.paths import Paths
-from insitu_tune.advection.result import Counters, Particles, Result
+from insitu_tune.advection.results import Counters, Particles, Result
 from insitu_tune.advection.seeds import Seeds
 from insitu_tune.advection.tracers import Tracers
 

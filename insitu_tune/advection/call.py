@@ -11,39 +11,39 @@ from zlib import crc32
 
 from numpy.typing import ArrayLike
 
-from insitu_tune.advection.block import Block
-from insitu_tune.advection.course import Course
-from insitu_tune.advection.domain import Domain
-from insitu_tune.advection.exchange import Exchange
+from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.kernels import Integration, Level, find_kernel
 from insitu_tune.advection.kernels.jit import compile_all
-from insitu_tune.advection.memory import BYTES_UNDER_WAY
-from insitu_tune.advection.pod import PodLoop
-from insitu_tune.advection.release import Release
-from insitu_tune.advection.result import Counters, Particles
+from insitu_tune.advection.mesh.block import Block
+from insitu_tune.advection.mesh.domain import Domain
+from insitu_tune.advection.mesh.rectilinear import RANK
+from insitu_tune.advection.parallel.exchange import Exchange
+from insitu_tune.advection.parallel.injection import Release
+from insitu_tune.advection.parallel.pod import PodLoop
+from insitu_tune.advection.particles import BYTES_UNDER_WAY
+from insitu_tune.advection.results import Counters, Particles
 from insitu_tune.advection.seeds import Seeds, own_share
-from insitu_tune.advection.tables import RANK
 from insitu_tune.core.collective import differ, extremes, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
-from insitu_tune.core.values import Settings
+from insitu_tune.core.settings import Settings
 
 if TYPE_CHECKING:
-    from insitu_tune.advection.stitching import Recording
+    from insitu_tune.advection.analysis.path_recorder import Recording
 
 
 class Call:
     """See `advect`. All of it is collective.
 
     Args:
-        check: Returns the `Course`, or raises what this rank has found wrong.
+        check: Returns the `IntegrationParameters`, or raises what this rank has found wrong.
     """
 
     def __init__(
         self,
         domain: Domain,
         seeds: ArrayLike | Seeds | Particles | None,
-        check: Callable[[], Course],
+        check: Callable[[], IntegrationParameters],
         settings: Settings | None,
         kernel: str,
         until: Domain | Iterable[Block] | None,

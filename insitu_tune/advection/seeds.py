@@ -10,18 +10,17 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import ArrayLike
 
-from insitu_tune.advection.block import as_floats
-from insitu_tune.advection.domain import Domain
-from insitu_tune.advection.memory import BYTES_A_SEED, BYTES_UNDER_WAY, check_particles_fit
-from insitu_tune.advection.patterns import Indices, Lattice, Line, Pattern, Points, Scattered
+from insitu_tune.advection.mesh.domain import Domain
+from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, NOWHERE
+from insitu_tune.advection.parallel.injection import Share, owners
+from insitu_tune.advection.particles import BYTES_A_SEED, BYTES_UNDER_WAY, check_particles_fit
 from insitu_tune.advection.records import PAGE
-from insitu_tune.advection.release import Share, owners
-from insitu_tune.advection.result import Particles
-from insitu_tune.advection.tables import HIGH, LOW, NOWHERE
+from insitu_tune.advection.results import Particles
+from insitu_tune.advection.seed_patterns import Indices, Lattice, Line, Pattern, Points, Scattered
+from insitu_tune.core.checks import as_count, as_floats
 from insitu_tune.core.collective import differ, extremes, together, total, total_before
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
-from insitu_tune.core.values import as_count
 
 _REGION_WIDTH = 0.2  # of the domain, along each axis
 

@@ -7,18 +7,18 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from insitu_tune.advection.block import Block
+from insitu_tune.advection.analysis.path_recorder import Recording
+from insitu_tune.advection.analysis.walls import warn_of_long_steps
 from insitu_tune.advection.call import Call, compile_in_turn
-from insitu_tune.advection.course import Course
-from insitu_tune.advection.domain import Domain, as_domain
+from insitu_tune.advection.integrate.parameters import IntegrationParameters
+from insitu_tune.advection.mesh.block import Block
+from insitu_tune.advection.mesh.domain import Domain, as_domain
 from insitu_tune.advection.records import DONE
-from insitu_tune.advection.result import Counters, Particles, Result
+from insitu_tune.advection.results import Counters, Particles, Result
 from insitu_tune.advection.seeds import Seeds, imbalance_of
-from insitu_tune.advection.stitching import Recording
-from insitu_tune.advection.walls import warn_of_long_steps
 from insitu_tune.core.collective import interrupt_ends_job, together
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.values import Settings
+from insitu_tune.core.settings import Settings
 
 
 class Tracers:
@@ -47,10 +47,10 @@ class Tracers:
         *,
         record_every: int | None = None,
     ) -> None:
-        def check() -> Course:
+        def check() -> IntegrationParameters:
             if not (isinstance(time, Real) and math.isfinite(time)):
                 raise InputError(f"time must be a finite number, not {time!r}")
-            return Course.checked(0, 1.0, record_every)
+            return IntegrationParameters.checked(0, 1.0, record_every)
 
         domain = as_domain(level)
         compile_in_turn(domain, "time levels")  # now, and not in a timed cycle
@@ -85,8 +85,8 @@ class Tracers:
         that fails; the results are then those from before it.
         """
 
-        def check() -> Course:
-            return Course.checked(steps, step_size, unsteady=True, interval=interval)
+        def check() -> IntegrationParameters:
+            return IntegrationParameters.checked(steps, step_size, unsteady=True, interval=interval)
 
         if self._obstacle:
             raise InputError(f"these tracers cannot go on: {self._obstacle}")

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from insitu_tune.cli.console import note
 from insitu_tune.core import adaptors
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.notices import note
 
 app = typer.Typer(help="Build or find code that other programs link with or load.")
 

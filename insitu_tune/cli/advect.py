@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from insitu_tune.cli import carry_flags as flags
+from insitu_tune.cli import advection_flags as flags
 from insitu_tune.cli import job, options
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.values import as_seeding
-from insitu_tune.files.seed_file import read_seeds
+from insitu_tune.core.workload import as_seeding
+from insitu_tune.files.seeds.seed_file import read_seeds
 
 
 def advect(
@@ -69,12 +69,14 @@ def advect(
     knobs = flags.fixed_knobs(batch_size=batch_size, delay_send=delay_send, launch_size=launch_size)
 
     comm = job.join(ranks)
-    from insitu_tune.cli.carry import Carry, Tuning
-    from insitu_tune.files.levels import Route
+    from insitu_tune.workflows.advection_job import Carry, Tuning
+    from insitu_tune.workflows.time_schedule import TimeSchedule
 
     with together(comm):
         given = read_seeds(seeds, columns=columns) if seeds and comm.rank == 0 else None
-    route = Route([field, *(until or ())], steps, step_size, direction, interval, **field_flags)
+    route = TimeSchedule(
+        [field, *(until or ())], steps, step_size, direction, interval, **field_flags
+    )
     tuning = Tuning(kernel, cycles, log, model, knobs, learn)
     carry = Carry(
         comm, route, tuning, out, plot, record_every or (1 if direction == "both" else None), seeds

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from insitu_tune.cli import options
-from insitu_tune.cli.console import note, progress
+from insitu_tune.cli.console import progress
 from insitu_tune.core.atomic import check_writable
+from insitu_tune.core.notices import note
 from insitu_tune.reports.tables import assessment_table
 from insitu_tune.training.assess import FOLDS, TARGETS, Assessment
 

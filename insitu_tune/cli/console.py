@@ -7,12 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from insitu_tune.core.notices import note
+
 _TERMINAL_WIDTH = "INSITU_TUNE_TERMINAL_WIDTH"
 _SECONDS_BETWEEN_LINES = 10.0
-
-
-def note(message: str) -> None:
-    print(f"insitu-tune: {message}", file=sys.stderr, flush=True)
 
 
 def pass_terminal_on() -> None:

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from insitu_tune.cli import job, options
-from insitu_tune.cli.console import note
 from insitu_tune.core.atomic import check_writable
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import MissingExtraError
-from insitu_tune.core.values import Settings
+from insitu_tune.core.notices import note
+from insitu_tune.core.settings import Settings
 
 if TYPE_CHECKING:
-    from insitu_tune.demo import DemoCycle
+    from insitu_tune.workflows.demo import DemoCycle
 
 _HEADINGS = ("cycle", "particles", "steps", "seeding", "batch", "delay", "launch", "reason")
 _ROW = "{:>5} {:>9} {:>6} {:>7} {:>5} {:>5} {:>6} {:>11} {:>8} {:>10}"
@@ -28,7 +28,7 @@ def demo(
 ) -> None:
     """Run a small simulation with tuned advection, and measure the speedup."""
     comm = job.join(ranks, default=2)
-    from insitu_tune.demo import run_demo
+    from insitu_tune.workflows.demo import run_demo
 
     log, report, leads = out / "cycles.jsonl", out / "report.html", comm.rank == 0
     with together(comm):

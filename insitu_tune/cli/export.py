@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from insitu_tune.cli import options
-from insitu_tune.cli.console import note
+from insitu_tune.core.notices import note
 from insitu_tune.training.catalogue import describe_names
 from insitu_tune.training.export import MODEL_NAMES, export_models
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from insitu_tune.cli import carry_flags as flags
+from insitu_tune.cli import advection_flags as flags
 from insitu_tune.cli import job, options
 from insitu_tune.core.errors import InputError
 
@@ -56,10 +56,12 @@ def ftle(
 
     comm = job.join(ranks)
     from insitu_tune.advection import FtleLattice
-    from insitu_tune.cli.carry import Carry, Tuning
-    from insitu_tune.files.levels import Route
+    from insitu_tune.workflows.advection_job import Carry, Tuning
+    from insitu_tune.workflows.time_schedule import TimeSchedule
 
-    route = Route([field, *(until or ())], steps, step_size, direction, interval, **field_flags)
+    route = TimeSchedule(
+        [field, *(until or ())], steps, step_size, direction, interval, **field_flags
+    )
     tuning = Tuning(kernel, cycles, log, model, knobs, learn)
     carry = Carry(comm, route, tuning, out, plot, is_ftle=True)
     loaded = carry.load()

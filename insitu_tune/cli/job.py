@@ -15,7 +15,7 @@ from insitu_tune.cli import launchers, signals
 from insitu_tune.cli.console import pass_terminal_on
 from insitu_tune.core.collective import or_world
 from insitu_tune.core.errors import InputError, InsituTuneError
-from insitu_tune.core.launched import launched, split_job
+from insitu_tune.core.launcher_env import launched, split_job
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

@@ -12,8 +12,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, NoReturn
 
-from insitu_tune.cli.console import note
 from insitu_tune.core.errors import InputError, MissingExtraError
+from insitu_tune.core.notices import note
 
 
 class Job(NamedTuple):

@@ -6,11 +6,12 @@ from typing import Annotated
 import typer
 
 from insitu_tune.cli import options
-from insitu_tune.cli.console import note
-from insitu_tune.core.values import ENGINE_KNOBS, Workload
+from insitu_tune.core.notices import note
+from insitu_tune.core.settings import ENGINE_KNOBS
+from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.model import load_model
-from insitu_tune.runtime.oracle import Oracle
+from insitu_tune.runtime.surrogate.model import load_model
+from insitu_tune.runtime.surrogate.oracle import Oracle
 
 
 def suggest(

@@ -8,7 +8,7 @@ import typer
 from insitu_tune.cli.console import progress
 from insitu_tune.cli.options import count_option
 from insitu_tune.core.errors import InputError
-from insitu_tune.runtime.model import Model, load_model
+from insitu_tune.runtime.surrogate.model import Model, load_model
 from insitu_tune.training.lookup import check_table_path, make_table, plan_table, write_table
 
 _Counts = Annotated[

@@ -7,9 +7,10 @@ from typing import Annotated
 import typer
 
 from insitu_tune.cli import options
-from insitu_tune.cli.console import note, progress
+from insitu_tune.cli.console import progress
 from insitu_tune.cli.options import count_option
 from insitu_tune.cli.timing import Timing, raise_failures, with_timing
+from insitu_tune.core.notices import note
 from insitu_tune.reports.tables import validation_summary, validation_tables
 from insitu_tune.training.bench import CUT_OFF
 from insitu_tune.training.validation import Validation

@@ -13,7 +13,7 @@ from pathlib import Path
 from insitu_tune.core.atomic import check_writable, replacing
 from insitu_tune.core.cache import cache_root, fingerprint
 from insitu_tune.core.errors import InputError, InsituTuneError
-from insitu_tune.core.shipped import shipped
+from insitu_tune.core.package_data import shipped
 
 NAMES = ("viskores", "c", "catalyst", "ascent")
 

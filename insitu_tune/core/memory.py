@@ -1,13 +1,21 @@
 """Refuse what cannot fit in memory, before the system kills the job for it."""
 
+from __future__ import annotations
+
 import math
 import re
 import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from insitu_tune.core.collective import together, total
+from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import TooLargeError
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
 
 _NEGLIGIBLE = 1 << 24  # bytes; asking the system would cost a small call more than its work
 _PROC, _GROUPS = Path("/proc"), Path("/sys/fs/cgroup")
@@ -26,6 +34,14 @@ def check_fits(needed_bytes: int, what: str, sharers: int = 1) -> None:
                 f"{what} would need about {_size(needed)} of memory {where}, "
                 f"and {_size(max(free, 0))} is free"
             )
+
+
+def check_all_fit(comm: Intracomm, own_bytes: int, what: str) -> None:
+    """Refuse what a node's ranks cannot have together. Collective, so none has yet begun."""
+    private = private_comms(comm)
+    node_bytes, sharers = total(private.node, own_bytes), private.node.size
+    with together(private.comm):
+        check_fits(node_bytes // sharers, what, sharers)
 
 
 def _size(count: float) -> str:

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import ModelError, describe
 from insitu_tune.core.features import Features, WideFeatures
-from insitu_tune.core.values import as_count
 
 FORMAT = 1
 INPUT, OUTPUT, UNCERTAINTY = "features", "speedup", "uncertainty"

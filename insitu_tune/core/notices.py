@@ -15,6 +15,10 @@ def warn(message: str) -> None:
     logger.warning("insitu-tune: warning: %s", text)
 
 
+def note(message: str) -> None:
+    print(f"insitu-tune: {message}", file=sys.stderr, flush=True)
+
+
 @cache
 def note_once(message: str) -> None:
     """Say what is no trouble. It bypasses the logger, which by default shows only warnings."""

@@ -5,48 +5,16 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 from zlib import crc32
 
 from insitu_tune.core.collective import differ, extremes, together
+from insitu_tune.core.communicators import attached
 from insitu_tune.core.errors import InputError
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
-
-
-class _Attachment(Protocol):
-    def release(self) -> None: ...
-
-
-_Attached = TypeVar("_Attached", bound=_Attachment)
-_attaching = threading.Lock()
-
-
-def attached(comm: Intracomm, kind: type[_Attached]) -> _Attached:
-    """Return the one `kind()` of this communicator. It is released when `comm` is freed."""
-    with _attaching:
-        attachments: Any = comm.Get_attr(_key())
-        if attachments is None:
-            comm.Set_attr(_key(), attachments := {})
-        if kind not in attachments:
-            attachments[kind] = kind()
-        found: _Attached = attachments[kind]
-        return found
-
-
-@cache
-def _key() -> int:
-    from mpi4py import MPI
-
-    def release(comm: MPI.Comm, _key: int, attachments: dict[type, _Attachment]) -> None:
-        if comm != MPI.COMM_WORLD:  # whose attributes go, if at all, when MPI has half shut down
-            for attachment in attachments.values():
-                attachment.release()
-
-    return MPI.Comm.Create_keyval(delete_fn=release)
 
 
 class ThreadAccess:
@@ -59,7 +27,7 @@ class ThreadAccess:
         users: The hooks and tuners that are open.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, _comm: Intracomm) -> None:
         from mpi4py import MPI
 
         self.lock = threading.Lock()
@@ -85,9 +53,6 @@ class ThreadAccess:
                 "MPI was started without MPI_THREAD_MULTIPLE, so one thread must make all the "
                 "hooks and tuners of a communicator, and call them if there are several"
             )
-
-    def release(self) -> None:
-        """It holds nothing of MPI's."""
 
 
 @contextmanager

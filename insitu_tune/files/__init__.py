@@ -2,19 +2,24 @@
 
 from typing import TYPE_CHECKING
 
-from insitu_tune.core.late_names import late_names
+from insitu_tune.core.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from insitu_tune.files.loading import load_field
     from insitu_tune.files.output.pictures import draw_result
     from insitu_tune.files.output.results import write_result
     from insitu_tune.files.output.series import Series
-    from insitu_tune.files.seed_file import read_seeds
+    from insitu_tune.files.seeds.seed_file import read_seeds
 else:
-    __getattr__, __dir__ = late_names(
+    __getattr__, __dir__ = lazy_imports(
         globals(),
-        {"load_field": ".loading", "read_seeds": ".seed_file", "draw_result": ".output.pictures"}
-        | {"write_result": ".output.results", "Series": ".output.series"},
+        {
+            "load_field": ".loading",
+            "read_seeds": ".seeds.seed_file",
+            "draw_result": ".output.pictures",
+            "write_result": ".output.results",
+            "Series": ".output.series",
+        },
     )
 
 __all__ = ["Series", "draw_result", "load_field", "read_seeds", "write_result"]

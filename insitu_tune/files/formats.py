@@ -22,7 +22,7 @@ def open_file(path: Path, request: Request, in_series: bool = False) -> Field:
         case Format.HDF5:
             return _open_hdf5(path, request)
         case Format.LEGACY_VTK | Format.XML_VTK:
-            from insitu_tune.files import vtk_field
+            from insitu_tune.files.vtk import field as vtk_field
 
             if kind == Format.LEGACY_VTK:
                 return vtk_field.open_legacy(path, request)
@@ -46,7 +46,7 @@ def _open_hdf5(path: Path, request: Request) -> Field:
         return array_field(path.stem, netcdf4_variables(path), request)
     placed_by_user = request.axes is not None and request.spacing is not None
     if layout == Layout.VTKHDF and not placed_by_user:
-        from insitu_tune.files.vtk_hdf import open_vtkhdf
+        from insitu_tune.files.vtk.hdf import open_vtkhdf
 
         return open_vtkhdf(path, request)
     if layout == Layout.OPENPMD and not placed_by_user:

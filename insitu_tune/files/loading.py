@@ -14,14 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection import Block, Domain, Seeds
-from insitu_tune.advection.channel import private_channel
-from insitu_tune.advection.domain import checked_periods
-from insitu_tune.advection.memory import check_all_fit
-from insitu_tune.advection.tiling import tile_counts
+from insitu_tune.advection.analysis.tiling import tile_counts
+from insitu_tune.advection.mesh.domain import checked_periods
 from insitu_tune.core.collective import or_world, together
+from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.memory import check_all_fit
 from insitu_tune.core.notices import warn
-from insitu_tune.core.values import as_seeding
+from insitu_tune.core.workload import as_seeding
 from insitu_tune.files import analytic
 from insitu_tune.files.field import Corner, Field, Window, within
 from insitu_tune.files.formats import open_file
@@ -92,7 +92,7 @@ def load_field(
         period: As for `Domain`.
     """
     comm = or_world(comm)
-    sharers = private_channel(comm).node.size
+    sharers = private_comms(comm).node.size
     with together(comm):
         checked_periods(period)
         field = _open(str(source), Request(array, time, axes, origin, spacing, sharers))

@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 from pathlib import Path
 
-from insitu_tune.files.geometry import GRIDS
+from insitu_tune.meshes.geometry import GRIDS
 
 
 class Format(Enum):

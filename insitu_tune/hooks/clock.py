@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import differ, extremes, together
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.values import as_count
-from insitu_tune.hooks.meshes import as_time, stated_cycle, stated_time
+from insitu_tune.meshes.convert import as_time, stated_cycle, stated_time
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

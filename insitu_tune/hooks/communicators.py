@@ -9,9 +9,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
-from insitu_tune.advection.channel import private_channel
 from insitu_tune.core.collective import extremes
-from insitu_tune.core.threads import attached
+from insitu_tune.core.communicators import attached, private_comms
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -25,7 +24,7 @@ class Duplicate:
 
     def __init__(self, original: Intracomm) -> None:
         self.comm = original.Dup()
-        self.channel = private_channel(self.comm).comm
+        self.channel = private_comms(self.comm).comm
         self.hooks: WeakSet[object] = WeakSet()
         self.results: WeakSet[object] = WeakSet()
 
@@ -37,7 +36,10 @@ class Duplicate:
 class _Pool(list[Duplicate]):
     """The same on every rank, with the latest to be given out last."""
 
-    def release(self) -> None:
+    def __init__(self, _comm: Intracomm) -> None:
+        super().__init__()
+
+    def free(self) -> None:
         for duplicate in self:
             duplicate.comm.Free()
 

@@ -8,8 +8,8 @@ from insitu_tune.core.collective import extremes, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.hooks.communicators import Duplicate
 from insitu_tune.hooks.grid_changes import GridChanges
-from insitu_tune.hooks.meshes import OtherPart, read_mesh, refinement_levels
 from insitu_tune.hooks.options import Options
+from insitu_tune.meshes.convert import OtherPart, read_mesh, refinement_levels
 
 
 class DomainReader:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection import Domain
-from insitu_tune.advection.boxes import Box, BoxIndex, subtract
-from insitu_tune.advection.grid import AXES, Axis
+from insitu_tune.advection.mesh.axes import AXES, Axis
+from insitu_tune.core.boxes import Box, BoxIndex
 from insitu_tune.core.collective import total
 
 _MOST_WARNINGS = 10
@@ -24,11 +24,8 @@ class _Cells(NamedTuple):
     def lie_within(self, other: "_Cells") -> bool:
         """Whether `other`, on the same axes, has every cell of this rank's."""
         index = BoxIndex(other.boxes, [axis.cells for axis in self.axes])
-        return not any(
-            subtract([box], map(Box.from_row, other.boxes[index.meeting(box)].tolist()))
-            for box in map(Box.from_row, self.own_boxes.tolist())
-            if not box.empty
-        )
+        own = map(Box.from_row, self.own_boxes.tolist())
+        return all(box.empty or index.covers(box) for box in own)
 
 
 class GridChanges:
@@ -43,7 +40,7 @@ class GridChanges:
 
     def check(self, domain: Domain, own_blocks: int, cycle: int) -> bool:
         """Return whether the grid has changed. Collective."""
-        now = _Cells(domain.axes, domain.tables.boxes, domain.tables.own_boxes)
+        now = _Cells(domain.axes, domain.mesh.boxes, domain.mesh.own_boxes)
         last, self._last = self._last, now
         change = last and self._change(last, now, domain)
         gap = _gap(domain, own_blocks) if change or last is None else None
@@ -89,7 +86,7 @@ def _gap(domain: Domain, own_blocks: int) -> str | None:
     Listed coordinates do not say that points are missing, so the engine joins the blocks on either
     side. The step between the cell centres of two blocks that touch is never so wide.
     """
-    blocks = domain.tables.own_boxes[:own_blocks]  # the seams follow
+    blocks = domain.mesh.own_boxes[:own_blocks]  # the seams follow
     for number, axis in enumerate(domain.axes):
         widths = np.diff(axis.coords)
         padded = np.pad(widths, 1, "wrap" if axis.period else "reflect")

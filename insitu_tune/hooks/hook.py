@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from insitu_tune.advection import Ftle
+from insitu_tune.advection.analysis.walls import forget_walls
 from insitu_tune.advection.kernels import find_kernel
-from insitu_tune.advection.walls import forget_walls
 from insitu_tune.core.collective import abort_at_exit, interrupt_ends_job, or_world, together
 from insitu_tune.core.errors import InputError, InsituTuneError, TooLargeError, describe
-from insitu_tune.core.launched import split_job
+from insitu_tune.core.float_traps import traps_masked
+from insitu_tune.core.launcher_env import split_job
 from insitu_tune.core.notices import Notices, warn
 from insitu_tune.core.threads import one_thread_at_a_time
-from insitu_tune.core.traps import traps_masked
 from insitu_tune.hooks.clock import Clock
 from insitu_tune.hooks.communicators import duplicate_for
 from insitu_tune.hooks.domains import DomainReader

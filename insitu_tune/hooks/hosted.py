@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import mpi4py
 
+from insitu_tune.core.communicators import attached
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.launched import launched
-from insitu_tune.core.threads import attached
+from insitu_tune.core.launcher_env import launched
 from insitu_tune.hooks.hook import AdvectionHook
 
 if TYPE_CHECKING:
@@ -55,6 +55,9 @@ def lasting_hook(config: str, comm: Intracomm) -> AdvectionHook:
 class _Hooks(dict[str, AdvectionHook]):
     """The lasting hooks of a communicator, by their files."""
 
-    def release(self) -> None:
+    def __init__(self, _comm: Intracomm) -> None:
+        super().__init__()
+
+    def free(self) -> None:
         for hook in self.values():
             hook.close()

@@ -12,16 +12,18 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from insitu_tune.advection.course import Course, checked_step_size
-from insitu_tune.advection.domain import checked_periods
+from insitu_tune.advection.integrate.parameters import IntegrationParameters, checked_step_size
+from insitu_tune.advection.mesh.domain import checked_periods
 from insitu_tune.advection.seeds import lattice_counts
+from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError, describe
-from insitu_tune.core.values import ENGINE_KNOBS, Settings, as_count, as_seeding
+from insitu_tune.core.settings import ENGINE_KNOBS, Settings
+from insitu_tune.core.workload import as_seeding
 from insitu_tune.files.output.results import check_result_path, is_series
 from insitu_tune.files.output.series import read_series
-from insitu_tune.files.seed_file import read_seeds
-from insitu_tune.files.table import read_text
-from insitu_tune.runtime.model import SHIPPED
+from insitu_tune.files.seeds.seed_file import read_seeds
+from insitu_tune.files.text_table import read_text
+from insitu_tune.runtime.surrogate.model import SHIPPED
 
 _Path = str | os.PathLike[str]
 _CYCLE = re.compile(r"\{cycle(?::(0?\d{0,2}d?))?\}")
@@ -145,8 +147,10 @@ class Options:
             self.steps = as_count(self.steps, "steps", int(self.unsteady or self.compute == "ftle"))
         if self.step_size is not None:
             self.step_size = checked_step_size(self.step_size)
-        course = Course.checked(1, self.step_size or 1.0, self.record_every, self.direction)
-        if self.unsteady and course.step_sizes[0] < 0:
+        parameters = IntegrationParameters.checked(
+            1, self.step_size or 1.0, self.record_every, self.direction
+        )
+        if self.unsteady and parameters.step_size < 0:
             raise InputError("from cycle to cycle, particles can only go forward in time")
 
     def _check_types(self, names: Sequence[str], kind: Any, words: str) -> None:

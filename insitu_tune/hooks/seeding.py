@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from insitu_tune.advection import Domain, FtleLattice, Seeds
-from insitu_tune.core.values import Workload
+from insitu_tune.core.workload import Workload
 from insitu_tune.hooks.options import Options
 
 

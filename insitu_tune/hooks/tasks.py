@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from insitu_tune.advection import Domain, Ftle, Result, Tracers, advect
 from insitu_tune.advection.call import prepare
-from insitu_tune.advection.course import steps_across
+from insitu_tune.advection.integrate.parameters import steps_across
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.values import Workload
+from insitu_tune.core.workload import Workload
 from insitu_tune.hooks.clock import Moment
 from insitu_tune.hooks.leaps import TimeLeaps
 from insitu_tune.hooks.options import Options

@@ -7,12 +7,13 @@ from collections.abc import Hashable
 from typing import Any
 
 from insitu_tune.core.errors import InputError, InsituTuneError, LogError, ModelError, describe
-from insitu_tune.core.launched import launched
-from insitu_tune.core.values import Settings, Workload
+from insitu_tune.core.launcher_env import launched
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.channel import Timing
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.leader import Leader, logger
-from insitu_tune.runtime.oracle import as_variant
+from insitu_tune.runtime.surrogate.oracle import as_variant
 
 # These are spelt out in adaptors/c/insitu_tune.h, reply.h and decider.c.
 _VERSION = 1

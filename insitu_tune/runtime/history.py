@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import LogError, describe
-from insitu_tune.core.values import Settings, Workload, as_count
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.cycle_log import refuse
 from insitu_tune.runtime.similar import hook_of
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.values import Settings
+from insitu_tune.core.settings import Settings
 from insitu_tune.runtime.cycle_log import as_logged
 
 _BUILT_IN = ("batch_size", "delay_send", "launch_size")

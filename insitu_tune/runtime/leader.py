@@ -10,16 +10,17 @@ from insitu_tune.core.errors import InputError, InsituTuneError, LogError, descr
 from insitu_tune.core.machine import machine, new_run_id
 from insitu_tune.core.notices import Notices
 from insitu_tune.core.notices import logger as logger
-from insitu_tune.core.values import ENGINE_KNOBS, Settings, Workload
+from insitu_tune.core.settings import ENGINE_KNOBS, Settings
+from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.channel import Timing
 from insitu_tune.runtime.cycle_log import CycleLog
 from insitu_tune.runtime.history import Cycle
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.learning import Learner, Origin
-from insitu_tune.runtime.model import load_model
-from insitu_tune.runtime.oracle import Decision, Oracle
 from insitu_tune.runtime.resume import earlier_cycles
 from insitu_tune.runtime.savings import Savings
+from insitu_tune.runtime.surrogate.model import load_model
+from insitu_tune.runtime.surrogate.oracle import Decision, Oracle
 from insitu_tune.runtime.turn import Turn
 
 _AT_BASELINE, _WITHOUT_MODEL = "running with the baseline settings", "learning without it"

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from insitu_tune.core.values import Settings
+from insitu_tune.core.settings import Settings
 
 _SPIKE = 1.3  # times the cycle before, or more where timings are noisy
 _STALE = 120  # cycles after the baseline's last, beyond which it says nothing

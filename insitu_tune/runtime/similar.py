@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from insitu_tune.core.values import Workload
+from insitu_tune.core.workload import Workload
 
 Kept = TypeVar("Kept")
 Hook = tuple[str | None, str | None, str]

@@ -12,17 +12,19 @@ from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self, SupportsFloat, TypeVar
 
+from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.launched import split_job
+from insitu_tune.core.launcher_env import split_job
 from insitu_tune.core.notices import warn
+from insitu_tune.core.settings import Settings
 from insitu_tune.core.threads import one_thread_at_a_time
-from insitu_tune.core.values import Settings, Workload, as_count
+from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.channel import Channel, Timing
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.leader import Leader
-from insitu_tune.runtime.oracle import Decision, as_variant
 from insitu_tune.runtime.savings import Summary
+from insitu_tune.runtime.surrogate.oracle import Decision, as_variant
 from insitu_tune.runtime.turn import Turn
 
 if TYPE_CHECKING:

@@ -5,10 +5,10 @@ from functools import lru_cache
 from time import gmtime, strftime, time_ns
 from typing import Any, NamedTuple
 
-from insitu_tune.core.values import Workload
+from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.channel import Timing
 from insitu_tune.runtime.cycle_log import as_logged, members
-from insitu_tune.runtime.oracle import Decision
+from insitu_tune.runtime.surrogate.oracle import Decision
 
 
 class Turn(NamedTuple):

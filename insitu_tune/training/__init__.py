@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from insitu_tune.core.late_names import late_names
+from insitu_tune.core.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
     from insitu_tune.training.assess import Assessment
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from insitu_tune.training.sweep import Sweep
     from insitu_tune.training.validation import Validation
 else:  # each needs other extras
-    __getattr__, __dir__ = late_names(
+    __getattr__, __dir__ = lazy_imports(
         globals(),
         {"Assessment": ".assess", "read_corpus": ".corpus", "export_models": ".export"}
         | {"make_table": ".lookup", "open_runner": ".runner", "Sweep": ".sweep"}

@@ -7,7 +7,8 @@ from statistics import mean
 from time import perf_counter
 
 from insitu_tune.core.errors import InputError, ProgramError, TimeLimitError
-from insitu_tune.core.values import Settings, Workload
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import Workload
 from insitu_tune.training.corpus_writer import CorpusWriter
 from insitu_tune.training.runner import Runner, Timed
 from insitu_tune.training.runs import Run

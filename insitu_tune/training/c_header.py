@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterable
 from string import Template
 
-from insitu_tune.runtime.table import FORMAT, LookupTable, borders, table_keys
+from insitu_tune.runtime.surrogate.lookup_table import FORMAT, LookupTable, borders, table_keys
 
 _HEADER = Template("""\
 /* A lookup table written by `insitu-tune table`, format $format. C99 or C++; it needs no library.

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.features import Features, WideFeatures
-from insitu_tune.core.values import as_count
 from insitu_tune.training.runs import Run
 from insitu_tune.training.samples import Samples, select_samples
 from insitu_tune.training.surrogate import Scaling, Surrogate

@@ -17,8 +17,9 @@ from zlib import crc32
 
 from insitu_tune.core.errors import InputError, ProgramError, describe
 from insitu_tune.core.machine import machine
-from insitu_tune.core.values import Settings, Workload
-from insitu_tune.files.table import Numbers
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import Workload
+from insitu_tune.files.text_table import Numbers
 from insitu_tune.training.runner import Shared, Timed
 from insitu_tune.training.runs import MEASURES, Setup, is_credible
 from insitu_tune.training.template import Template

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from insitu_tune.core.errors import CorpusError, InputError
-from insitu_tune.files.table import Numbers, Row, is_number, read_table
+from insitu_tune.files.text_table import Numbers, Row, is_number, read_table
 from insitu_tune.runtime.cycle_log import is_cycle_log
 from insitu_tune.training.corpus_row import FORMAT, NUMERIC, CorpusRow
 from insitu_tune.training.logged_runs import logged_runs

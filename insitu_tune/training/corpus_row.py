@@ -5,9 +5,11 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import CorpusError
-from insitu_tune.core.values import SEEDING_WORDS, Settings, Workload, as_count, as_seeding
-from insitu_tune.files.table import Numbers, from_cell, is_number
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import SEEDING_WORDS, Workload, as_seeding
+from insitu_tune.files.text_table import Numbers, from_cell, is_number
 from insitu_tune.training.runs import MEASURES, Run, Setup, is_credible
 
 FORMAT = 1

@@ -10,13 +10,14 @@ from zlib import crc32
 import numpy as np
 
 from insitu_tune.advection import advect
-from insitu_tune.advection.course import checked_step_size
+from insitu_tune.advection.integrate.parameters import checked_step_size
 from insitu_tune.advection.kernels import find_kernel
-from insitu_tune.advection.memory import check_particles_fit
+from insitu_tune.advection.particles import check_particles_fit
 from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError, TimeLimitError
 from insitu_tune.core.machine import machine
-from insitu_tune.core.values import Settings, Workload
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import Workload
 from insitu_tune.files import analytic
 from insitu_tune.files.loading import LoadedField, load_field
 from insitu_tune.training.runner import Shared, Timed

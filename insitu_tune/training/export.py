@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from insitu_tune.core.atomic import check_writable, replacing
 from insitu_tune.core.errors import ModelError
 from insitu_tune.core.model_card import ModelCard
-from insitu_tune.runtime.model import Model
+from insitu_tune.runtime.surrogate.model import Model
 from insitu_tune.training.catalogue import Recipe, as_seed, find_recipes
 from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.samples import Samples, rank_seconds

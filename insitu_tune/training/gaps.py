@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.core.values import Settings, Workload
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import Workload
 
 Trial = tuple[Workload, Settings]
 _Points = NDArray[np.float64]

@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from insitu_tune.core.errors import CorpusError, LogError
-from insitu_tune.core.values import Settings, Workload
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from insitu_tune.runtime.history import Cycle, cycles_of
 from insitu_tune.runtime.similar import hook_of

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from insitu_tune.core.atomic import check_writable, write_text
+from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.values import Workload, as_count
-from insitu_tune.runtime.model import Model
-from insitu_tune.runtime.oracle import Oracle
-from insitu_tune.runtime.table import Entry, Key, LookupTable, table_keys
+from insitu_tune.core.workload import Workload
+from insitu_tune.runtime.surrogate.lookup_table import Entry, Key, LookupTable, table_keys
+from insitu_tune.runtime.surrogate.model import Model
+from insitu_tune.runtime.surrogate.oracle import Oracle
 from insitu_tune.training.c_header import c_header
 
 _BATCH_SIZES = 12_500  # each with and without delay send

@@ -6,8 +6,10 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 from zlib import crc32
 
+from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.values import SEEDINGS, Settings, Workload, as_count, as_seeding
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import SEEDINGS, Workload, as_seeding
 from insitu_tune.training.gaps import fill_gaps
 from insitu_tune.training.runner import Runner
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.values import Settings, Workload
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import Workload
 from insitu_tune.training.runs import Setup
 
 if TYPE_CHECKING:

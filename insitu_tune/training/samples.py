@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from insitu_tune.core.errors import CorpusError
 from insitu_tune.core.features import Features, WideFeatures, crowding, field_key
 from insitu_tune.core.model_card import Ranges
-from insitu_tune.core.values import Settings, Workload
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import Workload
 from insitu_tune.training.runs import Run
 
 

@@ -10,9 +10,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError, ProgramError, TimeLimitError
 from insitu_tune.core.machine import new_run_id
-from insitu_tune.core.values import Settings, Workload, as_count
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import Workload
 from insitu_tune.training.bench import CUT_OFF, Bench, TooLongError
 from insitu_tune.training.plan import MAX_WORK, Visit, plan_visits, runner_workloads, shard_of
 from insitu_tune.training.runner import Runner, check_fit, open_runner

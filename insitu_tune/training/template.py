@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.values import Settings, Workload
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import Workload
 
 _PLACEHOLDER = re.compile(r"\{(\{\w+(?::[^{}]*)?\})\}|\{([A-Za-z][\w-]*)(?::([^{}]*))?\}")
 _NAMES = (

@@ -12,11 +12,13 @@ from typing import Any
 from zlib import crc32
 
 from insitu_tune.core.atomic import check_writable, write_text
+from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError, ProgramError, TimeLimitError
-from insitu_tune.core.values import ENGINE_KNOBS, Settings, Workload, as_count
+from insitu_tune.core.settings import ENGINE_KNOBS, Settings
+from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.model import Model, load_model
-from insitu_tune.runtime.oracle import Decision, Oracle
+from insitu_tune.runtime.surrogate.model import Model, load_model
+from insitu_tune.runtime.surrogate.oracle import Decision, Oracle
 from insitu_tune.training.bench import CUT_OFF, Bench, TooLongError, undisturbed
 from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.plan import exhaustive_grid, honoured, runner_workloads

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.core.values import Settings, Workload
-from insitu_tune.runtime.oracle import Decision
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import Workload
+from insitu_tune.runtime.surrogate.oracle import Decision
 from insitu_tune.training.runs import Setup
 from insitu_tune.training.samples import workload_key
 

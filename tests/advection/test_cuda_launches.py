@@ -15,7 +15,7 @@ import pytest
 from insitu_tune import InputError, Settings
 from insitu_tune.advection import Block, Domain, Tracers, advect
 from insitu_tune.advection.kernels import Integration
-from insitu_tune.advection.release import Release, Share
+from insitu_tune.advection.parallel.injection import Release, Share
 from insitu_tune.core.errors import TimeLimitError, TooLargeError
 from tests.support import fake_driver
 from tests.support.fake_driver import on_fake_gpus

@@ -5,7 +5,9 @@ import pytest
 from mpi4py import MPI
 
 from insitu_tune import Settings
-from insitu_tune.advection import Domain, Tracers, advect, ftle, lyapunov, stitching
+from insitu_tune.advection import Domain, Tracers, advect, ftle
+from insitu_tune.advection.analysis import ftle as lyapunov
+from insitu_tune.advection.analysis import path_recorder as stitching
 from tests.support.flows import assert_same, assert_same_paths, rotation, sampled, scattered, swirl
 from tests.support.jobs import on_ranks
 

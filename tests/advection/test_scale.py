@@ -8,9 +8,9 @@ import pytest
 
 from insitu_tune import Settings
 from insitu_tune.advection import Block, Domain, Seeds, advect
-from insitu_tune.advection.boxes import BoxIndex
-from insitu_tune.advection.pod import PodLoop
+from insitu_tune.advection.parallel.pod import PodLoop
 from insitu_tune.advection.records import MOVING, PAGE, in_pages
+from insitu_tune.core.boxes import BoxIndex
 from tests.support.jobs import launcher, on_ranks, run, succeeded
 
 NON_BLOCKING = {"Isend", "Improbe", "Iallreduce"}

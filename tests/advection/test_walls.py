@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from mpi4py import MPI
 
-from insitu_tune.advection import Block, Domain, Seeds, Tracers, advect, ftle, wall_scan, walls
+from insitu_tune.advection import Block, Domain, Seeds, Tracers, advect, ftle
+from insitu_tune.advection.analysis import wall_scan, walls
 from insitu_tune.files import load_field
 from insitu_tune.hooks import AdvectionHook
 from tests.support.flows import Grid, rotation, sampled, share

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from insitu_tune.cli.launchers import Job, command_line
-from insitu_tune.core.launched import launched
+from insitu_tune.core.launcher_env import launched
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.jobs import (
     PROGRAM,

@@ -11,9 +11,9 @@ from vtkmodules.vtkIOLegacy import vtkDataSetWriter
 from vtkmodules.vtkIOXML import vtkXMLImageDataWriter
 
 from insitu_tune import InputError
-from insitu_tune.files.levels import Route
 from insitu_tune.files.output.results import check_spared
 from insitu_tune.runtime.cycle_log import read_cycle_log
+from insitu_tune.workflows.time_schedule import TimeSchedule
 from tests.support.flows import sampled
 from tests.support.jobs import cli, succeeded
 from tests.support.results import listed, read_vtk, values
@@ -90,7 +90,7 @@ def test_ftle_of_one_file_or_through_several(levels, words, exponent, said):
     ],
 )
 def test_steps_are_fitted_between_the_levels(levels, steps, step_size, interval, legs):
-    route = Route(["flow.pvd"], steps, step_size, interval=interval, time=(0, -1))
+    route = TimeSchedule(["flow.pvd"], steps, step_size, interval=interval, time=(0, -1))
     route.start(MPI.COMM_SELF)
     assert [(leg.level.step, *leg[1:]) for leg in route.legs] == legs
     assert bool(route.remarks) == bool(steps)
@@ -111,23 +111,23 @@ def test_steps_are_fitted_between_the_levels(levels, steps, step_size, interval,
 )
 def test_a_route_that_cannot_be_travelled_is_refused_before_the_work(levels, sources, how, cause):
     with pytest.raises(InputError, match=cause):
-        Route(sources, None, 0.1, **how).start(MPI.COMM_SELF)
+        TimeSchedule(sources, None, 0.1, **how).start(MPI.COMM_SELF)
 
 
 def test_files_that_state_their_times_need_no_interval(levels):
-    route = Route(["at-0.vti", "at-1.vtk", "at-2.vti"], None, 1.0)
+    route = TimeSchedule(["at-0.vti", "at-1.vtk", "at-2.vti"], None, 1.0)
     route.start(MPI.COMM_SELF)
     assert (route.start_time, [leg.interval for leg in route.legs]) == (1.0, [0.5, 1.0])
 
 
 def test_files_as_a_shell_lists_them_are_travelled_in_order_and_backward_from_the_last(levels):
     shutil.copy("2.vti", "10.vti")
-    route = Route(["0.vti", "0.vti", "1.vti", "10.vti", "2.vti"], None, -1.0, interval=1)
+    route = TimeSchedule(["0.vti", "0.vti", "1.vti", "10.vti", "2.vti"], None, -1.0, interval=1)
     assert route.start(MPI.COMM_SELF).name == "10"
     assert [leg.level.source for leg in route.legs] == ["2.vti", "1.vti", "0.vti"]
     assert route.remarks == ["the levels are taken in this order: 0.vti 1.vti 2.vti 10.vti"]
     names = [shutil.copy("0.vti", f"u_{time}.vti") for time in (0.0, 0.25, 0.5, 1.0)]
-    (route := Route(names, None, 1.0, interval=1)).start(MPI.COMM_SELF)
+    (route := TimeSchedule(names, None, 1.0, interval=1)).start(MPI.COMM_SELF)
     assert [leg.level.source for leg in route.legs] == names[1:]
 
 

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from insitu_tune import InputError
-from insitu_tune.files.table import read_text
+from insitu_tune.files.text_table import read_text
 
 WESTERN = ["µm", "°", "Düse", "é", "€", "²", "“a”", "Größe", "\u00a0", "\x1b[1m", "coding: cp1252"]
 OTHERS = ["\u2212", "入口", "Δx", "вход", "🙂", "\u202f"]

@@ -6,8 +6,8 @@ from mpi4py import MPI
 
 from insitu_tune import InputError
 from insitu_tune.advection import Tracers, advect
-from insitu_tune.files.levels import Route
 from insitu_tune.files.loading import load_field, open_field
+from insitu_tune.workflows.time_schedule import TimeSchedule
 from tests.files.writers import EVERYTHING, write_hdf5, write_netcdf
 from tests.support.jobs import cli, succeeded
 
@@ -38,7 +38,7 @@ def flow(name, times, speeds, time_units, speed="m s-1", length="m", key="units"
 
 def travel(sources, step_size=1e9, **how):
     """Return where the seed x = 1 ends, and the remarks."""
-    route = Route(sources, None, step_size, **how)
+    route = TimeSchedule(sources, None, step_size, **how)
     tracers = Tracers(route.start(MPI.COMM_SELF).domain, [[1.0, 1.0]])
     for leg in route.legs:
         level = route.load(leg.level, MPI.COMM_SELF).domain

@@ -10,7 +10,7 @@ import pytest
 
 from insitu_tune import InputError
 from insitu_tune.hooks import AdvectionHook, to_blocks
-from insitu_tune.hooks.meshes import stated_time
+from insitu_tune.meshes.convert import stated_time
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.hooks.test_device_memory import unreadable
 from tests.hooks.test_mesh_parts import particles

@@ -11,7 +11,7 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 from insitu_tune import InputError
 from insitu_tune.advection import Block
 from insitu_tune.hooks import AdvectionHook, to_blocks
-from insitu_tune.hooks.meshes import stated_cycle, stated_time
+from insitu_tune.meshes.convert import stated_cycle, stated_time
 from tests.support.meshes import (
     EVEN,
     OPTIONS,

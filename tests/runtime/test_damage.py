@@ -10,12 +10,12 @@ import pytest
 
 from insitu_tune import ENGINE_KNOBS, LogError, ModelError, Tuner, Workload
 from insitu_tune.cli.suggest import suggest
-from insitu_tune.core.seal import seal
+from insitu_tune.core.checksum import seal
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from insitu_tune.runtime.history import cycles_of
-from insitu_tune.runtime.model import load_model
 from insitu_tune.runtime.savings import summarise
 from insitu_tune.runtime.speedups import measured_speedups
+from insitu_tune.runtime.surrogate.model import load_model
 from tests.runtime import damage
 from tests.support.jobs import FIXTURES
 

@@ -17,8 +17,8 @@ from insitu_tune import ENGINE_KNOBS, Settings, Workload
 from insitu_tune.runtime.history import Cycle
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.learning import Learner, Origin
-from insitu_tune.runtime.oracle import Oracle
 from insitu_tune.runtime.savings import Savings, summarise
+from insitu_tune.runtime.surrogate.oracle import Oracle
 
 USUAL = Workload(10_000, 1_000, "region")
 HERE = Origin("here", 2, "cpu")

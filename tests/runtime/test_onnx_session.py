@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from insitu_tune import ModelError
-from insitu_tune.runtime.model import load_model
+from insitu_tune.runtime.surrogate.model import load_model
 from tests.support.jobs import run, succeeded
 from tests.support.models import peaked_model
 

@@ -3,10 +3,10 @@ from dataclasses import replace
 import pytest
 
 from insitu_tune import InputError, ModelError, Settings, Workload
-from insitu_tune.core.shipped import shipped
+from insitu_tune.core.package_data import shipped
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.model import load_model
-from insitu_tune.runtime.oracle import Oracle
+from insitu_tune.runtime.surrogate.model import load_model
+from insitu_tune.runtime.surrogate.oracle import Oracle
 from tests.support.models import SEEN, broken_models, peaked_model
 
 USUAL = Workload(10_000, 1_000)

@@ -52,7 +52,7 @@ def _after(owner, name, action):
 
 def _plant(fault):
     from insitu_tune import Tuner
-    from insitu_tune.advection.exchange import Exchange
+    from insitu_tune.advection.parallel.exchange import Exchange
     from insitu_tune.training.bench import Bench
 
     records, faults = [], [_IN_MID_ADVECTION.get(fault)]
@@ -69,7 +69,7 @@ def _plant(fault):
 
 if __name__ == "__main__":
     from insitu_tune.__main__ import main
-    from insitu_tune.core.launched import launched
+    from insitu_tune.core.launcher_env import launched
 
     fault, rank = sys.argv.pop(1), int(sys.argv.pop(1))
     if (launched().rank if launched() else 0) == rank:

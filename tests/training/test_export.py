@@ -8,10 +8,10 @@ import onnx
 import pytest
 
 from insitu_tune import ENGINE_KNOBS, ModelError, Settings, Tuner, Workload
-from insitu_tune.core.shipped import shipped
+from insitu_tune.core.package_data import shipped
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.model import load_model
-from insitu_tune.runtime.oracle import Oracle
+from insitu_tune.runtime.surrogate.model import load_model
+from insitu_tune.runtime.surrogate.oracle import Oracle
 from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.export import export_models
 from tests.support.corpora import HEADER

@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from insitu_tune.cli.main import app
-from insitu_tune.runtime.model import load_model
+from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.training import catalogue, classical
 from insitu_tune.training.corpus import read_corpus
 from tests.support.jobs import ROOT, cli, run, succeeded

@@ -8,11 +8,11 @@ from dataclasses import replace
 import pytest
 
 from insitu_tune import ModelError, Settings, Workload
-from insitu_tune.core.shipped import shipped
+from insitu_tune.core.package_data import shipped
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.model import load_model
-from insitu_tune.runtime.oracle import Oracle
-from insitu_tune.runtime.table import Entry, LookupTable, table_keys
+from insitu_tune.runtime.surrogate.lookup_table import Entry, LookupTable, table_keys
+from insitu_tune.runtime.surrogate.model import load_model
+from insitu_tune.runtime.surrogate.oracle import Oracle
 from insitu_tune.training.lookup import make_table, plan_table, write_table
 from tests.support.jobs import cli, run, succeeded
 from tests.support.models import SEEN, peaked_model

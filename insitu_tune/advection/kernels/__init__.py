@@ -11,7 +11,7 @@ from insitu_tune.advection.records import NO_POINTS, Records
 from insitu_tune.core.errors import InputError
 
 if TYPE_CHECKING:
-    from insitu_tune.advection.domain import Domain
+    from insitu_tune.advection.mesh.domain import Domain
 
 _CLASSES = {"cpu": "CpuKernel", "cuda": "CudaKernel", "viskores": "ViskoresKernel"}
 

@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from insitu_tune.advection.device_array import device_address
+from insitu_tune.advection.backend.device_array import device_address
 from insitu_tune.advection.kernels import Integration, Outcome
 from insitu_tune.advection.kernels.lanes import LANES
 from insitu_tune.advection.kernels.lockstep import advance_page, trace_page, trace_page_in_time
 from insitu_tune.advection.kernels.pages import PageQueue, take_out
 from insitu_tune.advection.kernels.trail import Trail
+from insitu_tune.advection.mesh.rectilinear import Later, describe_storage
 from insitu_tune.advection.records import PAGE, Records
-from insitu_tune.advection.tables import Later, describe_storage
 from insitu_tune.core.errors import InputError
 
 if TYPE_CHECKING:
-    from insitu_tune.advection.domain import Domain
+    from insitu_tune.advection.mesh.domain import Domain
 
 _CACHE_LINE = 64
 _TRAIL_POINTS = 1 << 18

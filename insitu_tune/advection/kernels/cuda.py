@@ -22,11 +22,11 @@ from insitu_tune.advection.kernels.cuda_device import Buffer, Gpu, cuda
 from insitu_tune.advection.kernels.cuda_memory import upload, upload_fields
 from insitu_tune.advection.kernels.pages import take_out
 from insitu_tune.advection.kernels.trail import Trail
+from insitu_tune.advection.mesh.rectilinear import describe_storage
 from insitu_tune.advection.records import MOVING, POINT, Records, in_pages
-from insitu_tune.advection.tables import describe_storage
 
 if TYPE_CHECKING:
-    from insitu_tune.advection.domain import Domain
+    from insitu_tune.advection.mesh.domain import Domain
 
 _CHUNK = 1 << 20  # particles in one grid of threads; it fills a GPU and bounds the buffers
 _TRAIL_POINTS = 1 << 23

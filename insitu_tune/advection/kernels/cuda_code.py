@@ -12,8 +12,8 @@ from insitu_tune.advection.kernels.cuda_jit import gpu_array, on_gpu
 from insitu_tune.advection.kernels.jit import inlined
 from insitu_tune.advection.kernels.stepping import advance
 from insitu_tune.advection.kernels.trail import put_point
+from insitu_tune.advection.mesh.rectilinear import BINS, PACKED, RANK, SLACK, Later, Tables
 from insitu_tune.advection.records import ACTIVE, MOVING, POINT
-from insitu_tune.advection.tables import BINS, PACKED, RANK, SLACK, Later, Tables
 
 KEPT, LEFT, RECORDED, STEPS = range(4)  # the tallies, which count on through a call
 # Columns of the windows that `gather` reads. The last of the four axes is a value's words.

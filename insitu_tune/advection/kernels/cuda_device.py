@@ -9,7 +9,7 @@ import numpy as np
 from numba import config
 from numpy.typing import NDArray
 
-from insitu_tune.advection.device_array import DeviceArray
+from insitu_tune.advection.backend.device_array import DeviceArray
 from insitu_tune.core.errors import InputError, TooLargeError, describe
 from insitu_tune.core.extras import needs_extra
 

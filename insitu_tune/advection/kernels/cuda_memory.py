@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.device_array import DeviceArray, dense_strides, distinct
+from insitu_tune.advection.backend.device_array import DeviceArray, dense_strides, distinct
 from insitu_tune.advection.kernels.cuda_code import WORD, gather
 from insitu_tune.advection.kernels.cuda_device import Gpu, cuda
 

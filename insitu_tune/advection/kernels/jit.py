@@ -17,7 +17,7 @@ from numba.core import event
 from numba.extending import register_jitable
 from numpy.typing import DTypeLike
 
-from insitu_tune.advection.tables import Later, Tables
+from insitu_tune.advection.mesh.rectilinear import Later, Tables
 from insitu_tune.core.cache import cache_root, fingerprint
 from insitu_tune.core.notices import note_once
 

@@ -13,7 +13,7 @@ from insitu_tune.advection.kernels import vectors as v
 from insitu_tune.advection.kernels.jit import inlined
 from insitu_tune.advection.kernels.locating import find_cell
 from insitu_tune.advection.kernels.stepping import corner_address, read_edge, stage_time
-from insitu_tune.advection.tables import (
+from insitu_tune.advection.mesh.rectilinear import (
     CELLS,
     CELLS_PER_UNIT,
     HIGH,

@@ -4,7 +4,7 @@ from typing import Any
 
 from insitu_tune.advection.kernels.jit import called, inlined
 from insitu_tune.advection.kernels.scalars import floor, fma
-from insitu_tune.advection.tables import (
+from insitu_tune.advection.mesh.rectilinear import (
     BIN_WIDTH,
     BINS,
     CELLS,

@@ -24,8 +24,8 @@ from insitu_tune.advection.kernels.lanes import (
 from insitu_tune.advection.kernels.locating import wrapped
 from insitu_tune.advection.kernels.stepping import advance
 from insitu_tune.advection.kernels.trail import put_point
+from insitu_tune.advection.mesh.rectilinear import Later, Tables
 from insitu_tune.advection.records import ACTIVE, DONE, MOVING, POINT, Records
-from insitu_tune.advection.tables import Later, Tables
 
 _PAGE = TABLES, array_of(MOVING), array_of(LANES), numba.typeof((0.0, 0, 0))
 _MARKS = numba.types.Tuple([array_of(POINT), numba.int64])

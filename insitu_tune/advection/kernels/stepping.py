@@ -9,8 +9,15 @@ from typing import Any
 from insitu_tune.advection.kernels.jit import called, inlined
 from insitu_tune.advection.kernels.locating import Cell, Point, is_finite, is_own, locate
 from insitu_tune.advection.kernels.scalars import fma, read_float32, read_float64
+from insitu_tune.advection.mesh.rectilinear import (
+    ADDRESS,
+    ITEM_SIZE,
+    NOWHERE,
+    STRIDES,
+    Later,
+    Tables,
+)
 from insitu_tune.advection.records import ACTIVE, DEPARTED, DONE, INVALID, LEFT_DOMAIN, STALLED
-from insitu_tune.advection.tables import ADDRESS, ITEM_SIZE, NOWHERE, STRIDES, Later, Tables
 
 _END_POINT = 4  # after stages 0 to 3: the step is taken if its end point is in the domain
 

@@ -9,11 +9,11 @@ import numpy as np
 from insitu_tune.advection.kernels import Integration
 from insitu_tune.advection.kernels.cpu import CpuKernel
 from insitu_tune.advection.kernels.viskores_library import ViskoresBlock, select_device
+from insitu_tune.advection.mesh.rectilinear import HIGH, LOW
 from insitu_tune.advection.records import ACTIVE, DONE, Records, grouped
-from insitu_tune.advection.tables import HIGH, LOW
 
 if TYPE_CHECKING:
-    from insitu_tune.advection.domain import Domain
+    from insitu_tune.advection.mesh.domain import Domain
 
 _JOINED_SIZE = 1 << 19  # enough particles to fill a GPU
 

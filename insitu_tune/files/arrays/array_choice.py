@@ -10,7 +10,7 @@ from insitu_tune.files.arrays.other_meshes import refuse_connectivity, refuse_un
 from insitu_tune.files.arrays.roles import role_of_name
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.request import Request, listing, offer
-from insitu_tune.files.vectors import VELOCITY_NAME, component_sets, refuse_curved_axes
+from insitu_tune.meshes.velocity_arrays import VELOCITY_NAME, component_sets, refuse_curved_axes
 
 _OF_THE_GRID = r"(?i).*(mask(?!ed)|mapfac).*|(.*_)?x?(lon|lat|long)(gitude|itude)?(_.*)?|[xy]_[uv]"
 _VERTICAL = r"(up|down)ward_.*(velocity|wind)|lagrangian_tendency_of_air_pressure"

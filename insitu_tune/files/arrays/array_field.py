@@ -21,8 +21,8 @@ from insitu_tune.files.arrays.units import convert_times, convert_velocity
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.digests import sampled_digest
 from insitu_tune.files.field import Field
-from insitu_tune.files.geometry import centres
 from insitu_tune.files.request import Request
+from insitu_tune.meshes.geometry import centres
 
 
 def array_field(name: str, found: Sequence[Variable], request: Request) -> Field:

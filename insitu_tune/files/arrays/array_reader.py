@@ -12,7 +12,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays.coordinate_line import Line
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.field import Window, bounded, lengths
-from insitu_tune.files.geometry import centres
+from insitu_tune.meshes.geometry import centres
 
 _SLAB_POINTS = 1 << 21  # unpacked at once, so that reading needs little more than the blocks
 

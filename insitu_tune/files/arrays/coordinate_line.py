@@ -12,7 +12,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 from insitu_tune.files.arrays.variables import Variable, plain_key
 from insitu_tune.files.field import Window
-from insitu_tune.files.geometry import GRIDS
+from insitu_tune.meshes.geometry import GRIDS
 
 _STRAIGHTNESS = 1e-3  # of a cell
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from insitu_tune.files.arrays import cf
 from insitu_tune.files.arrays.variables import Variable
-from insitu_tune.files.vectors import component_axes, component_sets
+from insitu_tune.meshes.velocity_arrays import component_axes, component_sets
 
 # Only whole phrases count: a long name may also say "negative downward", or "down-sampled".
 _STATED_WAY = re.compile(

@@ -11,7 +11,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays import cf
 from insitu_tune.files.arrays.coordinate_line import Line, curvilinear, lie_on
 from insitu_tune.files.arrays.variables import Variable
-from insitu_tune.files.geometry import GRIDS
+from insitu_tune.meshes.geometry import GRIDS
 
 # In degrees: how far from north a grid in metres may point, with no warning and with one.
 _HARMLESS_TURN, _GREATEST_TURN = 1.0, 5.0

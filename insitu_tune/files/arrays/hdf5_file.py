@@ -22,9 +22,9 @@ from insitu_tune.files.arrays.variables import (
     with_loose_labels,
 )
 from insitu_tune.files.field import Window
-from insitu_tune.files.geometry import GRIDS, vtk_mesh_name
 from insitu_tune.files.request import parsing
-from insitu_tune.files.vectors import component_sets
+from insitu_tune.meshes.geometry import GRIDS, vtk_mesh_name
+from insitu_tune.meshes.velocity_arrays import component_sets
 
 with needs_extra("files", "reading an HDF5 or NetCDF file"):
     import h5py

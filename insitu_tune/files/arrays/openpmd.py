@@ -15,8 +15,8 @@ from insitu_tune.files.arrays.array_field import array_field
 from insitu_tune.files.arrays.hdf5_file import is_openpmd_mesh, opened, variable_of
 from insitu_tune.files.arrays.variables import Variable, texts
 from insitu_tune.files.field import Field, Window, bounded, lengths
-from insitu_tune.files.geometry import GRIDS
 from insitu_tune.files.request import Request, parsing
+from insitu_tune.meshes.geometry import GRIDS
 
 _ITERATION = re.compile(r"(/data/(\d+))/.*")
 

@@ -8,8 +8,8 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays import cf
 from insitu_tune.files.arrays.roles import coordinate_letter
 from insitu_tune.files.arrays.variables import Variable, texts
-from insitu_tune.files.geometry import GRIDS
-from insitu_tune.files.vectors import refuse_curved_axes
+from insitu_tune.meshes.geometry import GRIDS
+from insitu_tune.meshes.velocity_arrays import refuse_curved_axes
 
 # What only these programs put at the top of an HDF5 file.
 _LAYOUTS = {

@@ -15,7 +15,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays import cf
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.field import TimeUnits
-from insitu_tune.files.geometry import GRIDS
+from insitu_tune.meshes.geometry import GRIDS
 
 
 class Conversion(NamedTuple):

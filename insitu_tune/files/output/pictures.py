@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection import Ftle, FtleGrid, Particles, Paths, Result
-from insitu_tune.advection.grid import AXES
+from insitu_tune.advection.mesh.axes import AXES
 from insitu_tune.core.atomic import check_writable, replacing
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError

@@ -15,7 +15,7 @@ from insitu_tune.advection import Ftle, FtleGrid, Particles, Paths, Result
 from insitu_tune.core.atomic import check_writable, replacing, write_text, writing
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.particle_file import (
+from insitu_tune.files.output.particle_file import (
     GRID_SUFFIXES,
     PARTICLE_SUFFIXES,
     check_particle_path,

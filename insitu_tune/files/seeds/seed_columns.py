@@ -4,7 +4,7 @@ import re
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.request import listing
-from insitu_tune.files.table import is_number
+from insitu_tune.files.text_table import is_number
 
 REMEDY = "choose x, y and z with --columns"
 POSITION = "seeds?|pos|positions?|coords?|coordinates?|points?"

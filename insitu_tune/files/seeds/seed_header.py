@@ -3,7 +3,7 @@
 import re
 
 from insitu_tune.files.seeds import seed_columns as columns
-from insitu_tune.files.table import Row, Table, is_number
+from insitu_tune.files.text_table import Row, Table, is_number
 
 _LEAD = r"^[^:=]*(=|:\s)|^columns( are)?\b|^[^(]*\((?=\w+,)"  # "seeds: x y z", "seeds (x, y, z)"
 _ONE_COLUMN = re.compile(r"(?i)(?:column )?\d+: (\w+).*")  # "Column 1: x [m]"

@@ -5,7 +5,7 @@ from itertools import dropwhile
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.seeds.seed_columns import are_symbols, axes_of, bare, is_curvilinear
-from insitu_tune.files.table import COMMENT, Line
+from insitu_tune.files.text_table import COMMENT, Line
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eEdD][-+]?\d+)?"
 _NUMBERS = r"([-+.\d][-+.\deEdD,;|\s]*)"

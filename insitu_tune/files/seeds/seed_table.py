@@ -9,7 +9,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.files.seeds.seed_columns import axes_of, choose, has_names
 from insitu_tune.files.seeds.seed_header import find_header, words_of
 from insitu_tune.files.seeds.seed_notation import plain_lines
-from insitu_tune.files.table import Line, Numbers, Row, is_number, numbered_lines, split_table
+from insitu_tune.files.text_table import Line, Numbers, Row, is_number, numbered_lines, split_table
 
 # A cell that starts like a decimal and is no date, or that stands for a missing value.
 _VALUE = re.compile(r"(?i)[-+(]*\d*[.,]\d(?!\d?\.\d{4}).*|#?n/?a|null|none|#.*[!?]|[*.\u2026]+")

@@ -9,14 +9,15 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.core.values import Settings, Workload
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.history import Cycle
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.learning.search import Choice, Search
 from insitu_tune.runtime.learning.space import Point, Space
 from insitu_tune.runtime.learning.trials import Trials
-from insitu_tune.runtime.oracle import Decision, Oracle
 from insitu_tune.runtime.similar import Similar, hook_of
+from insitu_tune.runtime.surrogate.oracle import Decision, Oracle
 
 _SAME, _AKIN, _RELATED = math.log(2), math.log(5), math.log(30)  # distances between workloads
 _LONGEST_LEAP = 32  # times the baseline's launches, on the word of a model that is fully trusted

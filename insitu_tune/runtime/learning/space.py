@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.features import crowding, on_fullest_rank
-from insitu_tune.core.values import Workload
+from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.knobs import Knobs
 
 Point = tuple[int, ...]  # as `Knobs.encode` gives

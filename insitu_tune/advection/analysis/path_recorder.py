@@ -1,0 +1,119 @@
+"""From points that were recorded on many ranks to whole paths, each on one rank."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from insitu_tune.advection.kernels.jit import array_of, compiled
+from insitu_tune.advection.parallel.delivery import PARCEL, Parcel, deliver
+from insitu_tune.advection.particles import BYTES_A_POINT
+from insitu_tune.advection.paths import Paths, offsets_of
+from insitu_tune.advection.records import FINISHED, POINT, Records, in_pages, join
+from insitu_tune.core.collective import together
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.memory import check_all_fit, check_fits
+
+if TYPE_CHECKING:
+    from insitu_tune.advection.mesh.domain import Domain
+    from insitu_tune.advection.results import Particles
+
+_POINTS_BETWEEN_CHECKS = 1 << 21
+_INDICES = array_of(np.int64)
+
+
+class Recording:
+    """The points that one rank records, in one call or in several that follow each other.
+
+    Attributes:
+        every: 0 if nothing is recorded.
+        first_step: The count of steps at which the paths start.
+    """
+
+    def __init__(self, domain: Domain, every: int) -> None:
+        self.every, self.first_step = every, 0
+        self._comm, self._channel, self._sharers = domain.comm, domain.channel, domain.node_size
+        self._pages: list[Records] = []
+        self._count = self._checked = 0
+
+    def add(self, points: Records) -> None:
+        """Keep `points`. How many will come is not known, so memory is checked as they do."""
+        self._pages.append(points)
+        self._count += len(points)
+        if self._count >= self._checked + _POINTS_BETWEEN_CHECKS:
+            self._checked = self._count
+            check_fits(
+                (self._count + _POINTS_BETWEEN_CHECKS) * POINT.itemsize,
+                f"going on with paths of {self._count:,} points a rank (record fewer steps)",
+                self._sharers,
+            )
+
+    @contextmanager
+    def undone_by_failure(self) -> Iterator[None]:
+        """Points past the ends of their paths would have no rows to go to."""
+        pages, count = len(self._pages), self._count
+        try:
+            yield
+        except BaseException:
+            del self._pages[pages:]
+            self._count = self._checked = count
+            raise
+
+    def stitch(self, ended: Particles, keep: bool = False) -> Paths:
+        """Return the paths whose id, modulo the ranks, is this rank, with steps for times.
+
+        The ends go first. They say how long each path is, so a point goes straight to its row.
+        Collective. The points are let go, unless `keep` is set.
+        """
+        comm, every, first = self._channel, self.every, self.first_step
+        arrived = [np.empty(0, FINISHED)]
+        deliver(comm, FINISHED, self._homeward(ended.pages()), arrived.append)
+        with together(comm):
+            ends = join(arrived)
+            ends = ends.take(np.argsort(ends["id"]))
+            ids, steps = ends["id"].copy(), ends["steps"]
+            if len(twins := ids[1:][np.diff(ids) == 0]):
+                raise InputError(f"several seeds have the id {twins[0]}; paths need distinct ids")
+            offsets = offsets_of(
+                np.where(steps > first, -(-steps // every) - first // every, 0) + 1
+            )
+        check_all_fit(self._comm, offsets[-1] * BYTES_A_POINT, "stitching the paths")
+        with together(comm):
+            positions, times = np.empty((offsets[-1], 3)), np.empty(offsets[-1])
+            positions[offsets[1:] - 1], times[offsets[1:] - 1] = ends["position"], steps
+            starts = offsets[:-1] - first // every
+
+        def place(points: Records) -> None:
+            _place(points, ids, starts, every, positions, times)
+
+        pages = list(self._pages)
+        if not keep:
+            self._pages, self._count, self._checked = [], 0, 0
+        deliver(comm, POINT, self._homeward(in_pages(pages, PARCEL)), place)
+        return Paths(ids, offsets, positions, times, ends["status"].copy())
+
+    def _homeward(self, pages: Iterable[Records]) -> Iterator[Parcel]:
+        for page in pages:
+            yield page["id"] % self._channel.size, page
+
+
+@compiled(array_of(POINT), _INDICES, _INDICES, int, array_of(np.float64, 2), array_of(np.float64))
+def _place(points: Records, ids: Any, starts: Any, every: int, positions: Any, times: Any) -> None:
+    """Put each point in its row. Ids are mostly evenly spaced, so a guess spares the search."""
+    last = len(ids) - 1
+    density = last / max(float(ids[last]) - float(ids[0]), 1.0) if len(points) else 0.0
+    for n in range(len(points)):
+        point = points[n]
+        low = high = min(int((float(point["id"]) - float(ids[0])) * density + 0.5), last)
+        if ids[low] != point["id"]:
+            low, high = 0, last
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if ids[middle] < point["id"] else (low, middle)
+        row = starts[low] + (point["steps"] if every == 1 else point["steps"] // every)
+        times[row] = point["steps"]
+        for axis in range(3):
+            positions[row, axis] = point["position"][axis]

@@ -1,0 +1,207 @@
+"""Warn, once a grid, of steps that are long enough to pass through a wall.
+
+A step sees the field only at its stages. Reading the whole field takes far longer than a small
+call does, so it is scanned in a grid's first call, and after that only when the steps have grown
+or the calls since the last scan have cost a hundred times as much as a scan. Steps of over a cell
+also bring a scan in calls 2, 4, 8 and so on.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.advection.analysis.wall_scan import (
+    AT_REST,
+    FIRST,
+    ROWS,
+    SPEED,
+    sampled_speed,
+    scan,
+)
+from insitu_tune.advection.integrate.parameters import ROUNDING
+from insitu_tune.advection.mesh.axes import AXES, Axis
+from insitu_tune.advection.mesh.domain import Domain
+from insitu_tune.core.collective import together
+from insitu_tune.core.communicators import attached
+from insitu_tune.core.notices import warn
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+# Costs, in the points that a scan reads in the same time.
+_STEP, _CALL, _SCAN, _SCAN_OF_WALLS = 1.2, 8_000, 3_000, 15_000
+_SHARE = 0.01  # of the calls' cost, which later scans may add
+_ALLOWANCE = 120_000  # for a small field, whose first calls are all scanned
+_MOST_GRIDS = 64  # with a schedule each, so that one that always changes is not always scanned
+
+
+class _Wall(NamedTuple):
+    """Steps longer than `limit` can pass it. Steps up to `safe` end before its first point."""
+
+    limit: float
+    safe: float
+    place: str
+
+
+@dataclass
+class _Schedule:
+    """When a grid is next scanned. It follows from agreed values, so all ranks hold the same.
+
+    Attributes:
+        credit: A scan is due when this is not negative.
+        longest: It is also due when the step size, times any sampled speed, is over this.
+        samples_speed: For a field that has walls, or is at rest and so hides its solids.
+    """
+
+    credit: float = _ALLOWANCE
+    longest: float = math.inf
+    samples_speed: bool = False
+    calls: int = 0
+    warned: bool = False
+
+
+class _State:
+    def __init__(self, _comm: Intracomm) -> None:
+        self.schedules: dict[tuple[bytes, int], _Schedule] = {}
+        self.of_other_grids = _Schedule()
+
+
+def warn_of_long_steps(levels: Sequence[Domain], step_size: float, steps_taken: int) -> None:
+    """Call this after advecting through one or two time levels. Collective.
+
+    Args:
+        steps_taken: By the whole job.
+    """
+    comm, tables, length = levels[0].channel, levels[0].tables, abs(step_size)
+    state = attached(comm, _State)
+    grid = tables.counts.tobytes(), len(tables.boxes)
+    if grid not in state.schedules and len(state.schedules) < _MOST_GRIDS:
+        state.schedules[grid] = _Schedule()
+    schedule = state.schedules.get(grid, state.of_other_grids)
+    if schedule.warned or not steps_taken:
+        return
+    schedule.calls += 1
+    schedule.credit += _SHARE * (_CALL + _STEP * steps_taken / comm.size)
+    if not _is_due(schedule, levels, length):
+        return
+
+    profile, cost = _profile(levels)
+    walls = list(_walls(levels[0].axes, profile))
+    limit, _, place = min(walls, default=_Wall(math.inf, math.inf, ""))
+    limit *= 1 + ROUNDING
+    if length > limit:
+        schedule.warned = True
+        if comm.rank == 0:
+            advice = _rounded_down(0.9 * min(wall.safe for wall in walls))
+            warn(
+                f"steps of {length:g} can carry particles through a wall (NaN, a hole between "
+                f"blocks, or a solid at rest) near {place}; at these speeds, take more steps, "
+                f"with a step size no longer than {advice:g}"
+            )
+        return
+    # A scan that was not yet paid for does not put off the next one.
+    schedule.credit = min(max(schedule.credit, 0), _ALLOWANCE) - cost - _SCAN_OF_WALLS * bool(walls)
+    schedule.samples_speed = bool(walls) or not profile[:, SPEED].any()
+    speed = _sampled_speed(levels) if schedule.samples_speed else 1.0
+    schedule.longest = (limit if limit < math.inf else 2 * length) * speed
+
+
+def forget_walls(channel: Intracomm) -> None:
+    """Begin anew, as for another simulation. Every rank must call it."""
+    state = attached(channel, _State)
+    state.schedules, state.of_other_grids = {}, _Schedule()
+
+
+def _is_due(schedule: _Schedule, levels: Sequence[Domain], length: float) -> bool:
+    if schedule.credit >= 0:
+        return True
+    if schedule.calls.bit_count() == 1:
+        narrowest = min(
+            np.diff(axis.coords).min(initial=math.inf) for axis in levels[0].axes if not axis.flat
+        )
+        if length * _sampled_speed(levels) > narrowest:
+            return True
+    return length * (_sampled_speed(levels) if schedule.samples_speed else 1.0) > schedule.longest
+
+
+def _profile(levels: Sequence[Domain]) -> tuple[NDArray[np.float64], float]:
+    """Return the job's profile, and its cost on the slowest rank. Collective."""
+    from mpi4py import MPI
+
+    comm, planes = levels[0].channel, levels[0].tables.coords.shape[1]
+    for level in levels[1:]:
+        level.refill_seams()  # the call has not, if this level is cut otherwise
+    with together(comm):
+        message = np.zeros(3 * len(ROWS) * planes + 1)
+        profile = message[:-1].reshape(3, len(ROWS), planes)
+        message[-1] = sum(scan(level, profile) for level in _on_host(levels))
+    comm.Allreduce(MPI.IN_PLACE, message, MPI.MAX)
+    return profile, float(message[-1]) + message.size + _SCAN
+
+
+def _sampled_speed(levels: Sequence[Domain]) -> float:
+    from mpi4py import MPI
+
+    top = np.array([max([0.0, *(sampled_speed(level.tables) for level in _on_host(levels))])])
+    levels[0].channel.Allreduce(MPI.IN_PLACE, top, MPI.MAX)
+    return float(top[0])
+
+
+def _on_host(levels: Sequence[Domain]) -> list[Domain]:
+    return [level for level in levels if level.device_address is None]
+
+
+def _walls(axes: Sequence[Axis], profile: NDArray[np.float64]) -> Iterator[_Wall]:
+    """Yield the most easily passed wall of each axis and direction that has any."""
+    for name, axis, rows in zip(AXES, axes, profile, strict=True):
+        if not rows[FIRST].any():
+            continue
+        coords, rows = axis.coords, rows[:, : axis.cells + 1]
+        planes = coords
+        if axis.period:  # two turns, so that a wall at the wrap has both its sides
+            wrap = np.maximum(rows[:, :1], rows[:, -1:])
+            rows = np.hstack([wrap, rows[:, 1:-1]] * 2 + [wrap])
+            planes = np.concatenate([coords[:-1], coords])
+            coords = np.concatenate([coords[:-1], coords + axis.period])
+        speeds, firsts, lasts = rows
+        if found := _ahead(coords, speeds, firsts, lasts):
+            yield _Wall(*found[:2], f"{name} = {planes[found[2]]:g}")
+        if found := _ahead(-coords[::-1], speeds[::-1], lasts[::-1], firsts[::-1]):
+            yield _Wall(*found[:2], f"{name} = {planes[::-1][found[2]]:g}")
+
+
+@np.errstate(all="ignore")
+def _ahead(
+    x: NDArray[np.float64],
+    speeds: NDArray[np.float64],
+    firsts: NDArray[np.float64],
+    lasts: NDArray[np.float64],
+) -> tuple[float, float, int] | None:
+    """Return a `_Wall`'s limit, safe step and plane, for particles that move towards higher `x`.
+
+    Each plane is taken to have its top speed everywhere, and each wall to end in the nearest
+    plane in which any does. One with no flow behind it cannot be passed.
+    """
+    ends = np.flatnonzero(lasts[:-1])
+    starts = np.flatnonzero(firsts[: ends.max(initial=0) + 1])
+    before = np.flatnonzero(speeds[: starts.max(initial=0)])
+    if not len(before):
+        return None
+    start = starts[np.searchsorted(starts, before, side="right")]
+    end = ends[np.searchsorted(ends, start)]
+    # NaN spoils the cells on both its sides. A solid only slows a step, from a cell before it.
+    behind = np.where(lasts[end] == AT_REST, 1.5 * x[end] - 0.5 * x[end - 1], x[end + 1])
+    limits, safe = (np.array([behind, x[start]]) - x[before]) / speeds[before]
+    return float(limits.min()), float(safe.min()), int(start[limits.argmin()])
+
+
+def _rounded_down(length: float) -> float:
+    """To two digits."""
+    digits, _, exponent = f"{length:.9e}".partition("e")
+    return float(f"{digits[:3]}e{exponent}")

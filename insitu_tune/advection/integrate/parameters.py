@@ -1,0 +1,89 @@
+"""What a call is asked to integrate, checked."""
+
+import math
+from numbers import Real
+from typing import NamedTuple, Self
+
+from insitu_tune.core.checks import as_count
+from insitu_tune.core.errors import InputError
+
+ROUNDING = 1e-9  # relative; 3 steps of 0.1 must fit in 0.3
+
+
+class IntegrationParameters(NamedTuple):
+    """See `advect`.
+
+    Attributes:
+        step_sizes: One for each direction; of two, the forward one is first.
+        record_every: 0 if no paths are recorded.
+        per_step: How much of the way to the second time level a step goes; 0 without one.
+    """
+
+    steps: int
+    step_sizes: tuple[float, ...]
+    record_every: int
+    per_step: float
+
+    @property
+    def step_size(self) -> float:
+        return self.step_sizes[0]
+
+    @classmethod
+    def checked(
+        cls,
+        steps: object,
+        step_size: object,
+        record_every: object = None,
+        direction: object = None,
+        unsteady: bool = False,
+        interval: object = None,
+    ) -> Self:
+        count, sizes = as_count(steps, "steps"), _directed(checked_step_size(step_size), direction)
+        every = 0 if record_every is None else as_count(record_every, "record_every", 1)
+        every = min(every, 2**61)  # compiled code adds it to counts of steps
+        if len(sizes) > 1 and unsteady:
+            raise InputError("pathlines run one way, from the first time level to the next")
+        if not unsteady:
+            if interval is not None:
+                raise InputError("interval is the time to a second level; give that as until=")
+            return cls(count, sizes, every, 0.0)
+        if interval is None:
+            return cls(count, sizes, every, 1 / max(count, 1))
+        per_step = abs(sizes[0]) / checked_time(interval, "interval")
+        if count * per_step > 1 + ROUNDING:
+            raise InputError(
+                f"{count} steps of {abs(sizes[0]):g} pass the second time level, "
+                f"which is {interval:g} after the first"
+            )
+        return cls(count, sizes, every, per_step)
+
+
+def checked_step_size(step_size: object) -> float:
+    """Return the step size as a float, if it is one that moves particles."""
+    if not isinstance(step_size, Real) or not 0 < abs(float(step_size)) < math.inf:
+        raise InputError(f"the step size must be a finite number other than zero, not {step_size}")
+    return float(step_size)
+
+
+def checked_time(length: object, name: str) -> float:
+    if not isinstance(length, Real) or not 0 < float(length) < math.inf:
+        raise InputError(f"{name} must be a positive length of time, not {length!r}")
+    return float(length)
+
+
+def steps_across(length: float, step_size: float) -> int:
+    """The fewest equal steps, none longer than `step_size`, that make up a length of time."""
+    steps = abs(length / step_size) * (1 - ROUNDING)
+    if not steps < 2**62:
+        raise InputError(f"a time of {length:g} is too many steps of {abs(step_size):g}")
+    return max(math.ceil(steps), 1)
+
+
+def _directed(step_size: float, direction: object) -> tuple[float, ...]:
+    size = abs(step_size)
+    choices = {None: (step_size,), "forward": (size,), "backward": (-size,), "both": (size, -size)}
+    if not isinstance(direction, str | None) or direction not in choices:
+        raise InputError(f"direction must be forward, backward or both, not {direction!r}")
+    if direction == "forward" and step_size < 0:
+        raise InputError("the direction is forward, but a negative step size runs backward")
+    return choices[direction]

@@ -1,0 +1,197 @@
+"""The blocks of all ranks, joined into one field."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Iterable, Sequence
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.advection.backend.device_array import copied, copy_size, device_address, stretched
+from insitu_tune.advection.kernels.jit import compile_all
+from insitu_tune.advection.mesh.axes import Axis
+from insitu_tune.advection.mesh.block import Block, Interior, interior
+from insitu_tune.advection.mesh.block_map import Atlas
+from insitu_tune.advection.mesh.halo import Copies, find_seams
+from insitu_tune.advection.mesh.overlap import check_overlap as check_shared_points
+from insitu_tune.advection.mesh.rectilinear import RANK, build_tables, describe_storage
+from insitu_tune.core.boxes import Box
+from insitu_tune.core.collective import or_world, together, total
+from insitu_tune.core.communicators import private_comms
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.memory import check_all_fit
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+_ZERO = np.zeros(1)
+
+
+class Domain:
+    """Every cell whose corners are all held, by one block or by several.
+
+    Make one to advect through the same arrays many times: it keeps views of them, and
+    so sees their new values. Making one is collective; it needs no closing.
+
+    Args:
+        blocks: This rank's blocks, of which there may be none.
+        comm: The ranks that take part. Default: the world.
+        period: The length after which each axis wraps, or None where it does not.
+        check_overlap: Compare the points that blocks share. Turn this off if the
+            arrays are not filled yet; one rank is enough.
+    """
+
+    def __init__(
+        self,
+        blocks: Iterable[Block],
+        *,
+        comm: Intracomm | None = None,
+        period: Sequence[float | None] | None = None,
+        check_overlap: bool = True,
+    ) -> None:
+        self.comm = or_world(comm)
+        private = private_comms(self.comm)
+        self.channel = channel = private.comm
+        node = private.node
+        self.node_rank, self.node_size = node.rank, node.size
+        with together(channel):
+            interiors = _interiors(blocks)
+            periods = checked_periods(period)
+            if channel.rank == 0:
+                compile_all(announce=True)  # first, so that the others find it in the cache
+        self._conversions = [each for block in interiors for each in block.conversions]
+        spans = [block.spans for block in interiors]
+        described = channel.allgather(
+            (periods, bool(check_overlap), spans, bool(self._conversions))
+        )
+        all_periods, checks, all_spans, conversions = zip(*described, strict=True)
+        self._has_conversions = any(conversions)
+        with together(channel):
+            compile_all()
+            if any(theirs != periods for theirs in all_periods):
+                raise InputError("period differs between ranks")
+            atlas = Atlas(list(all_spans), periods)
+            self._blocks = [_three_components(block, atlas.axes) for block in interiors]
+        if all(checks) and (atlas.block_count > 1 or any(periods)):
+            check_shared_points(atlas, self._blocks, channel)
+        self._atlas, self._seams = atlas, Copies(find_seams(atlas, channel.rank), channel)
+        self._has_seams = total(channel, len(self._seams.cells)) > 0
+
+        cells = [atlas.holding(n).points.grown(0, -1) for n in atlas.numbers_on(channel.rank)]
+        own = [(*box.low, *box.high, channel.rank) for box in cells + self._seams.cells]
+        boxes = np.vstack(channel.allgather(np.array(own, np.int64).reshape(-1, RANK + 1)))
+        self.axes = atlas.axes
+        self.fields = self._blocks + self._seams.fields
+        self.device_address = device_address(self._blocks)
+        self.prepared: set[str] = set()  # what `call.prepare` has compiled on every rank
+        with together(channel):
+            self.tables = build_tables(self.axes, boxes, channel.rank, self.fields)
+
+    @property
+    def mesh(self) -> Any:
+        return self.tables
+
+    @property
+    def bounds(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The lowest and the highest corner of the domain's box."""
+        low, high = np.transpose([axis.bounds for axis in self.axes])
+        return low, high
+
+    def refill_seams(self) -> None:
+        """Bring seams and converted blocks up to date, as `advect` does. Collective."""
+        self._convert()
+        if self._has_seams:
+            self._seams.refill(self._blocks)
+
+    def _convert(self) -> None:
+        if self._has_conversions:
+            with together(self.channel):
+                for conversion in self._conversions:
+                    conversion.refresh()
+
+    def copy(self) -> Self:
+        """Return a domain that keeps the present values, in host memory. Collective."""
+        self.refill_seams()
+        frozen, size = copy.copy(self), sum(copy_size(part) for f in self.fields for part in f)
+        check_all_fit(self.comm, size, "a copy of the field")
+        with together(self.channel):
+            parts = copied([part for field in self.fields for part in field])
+            frozen.fields = [parts[first : first + 3] for first in range(0, len(parts), 3)]
+            storage = describe_storage(frozen.fields, self.tables.own_boxes)
+        frozen.tables = self.tables._replace(storage=storage)
+        frozen._blocks = frozen.fields[: len(self._blocks)]
+        frozen._has_seams, frozen.device_address = False, None
+        frozen._has_conversions, frozen._conversions = False, []
+        return frozen
+
+    def has_grid_of(self, other: Domain) -> bool:
+        """Whether the two lie on one grid, however each is cut."""
+        return all(map(Axis.matches, self.axes, other.axes))
+
+    def as_level(self, blocks: Domain | Iterable[Block]) -> Domain:
+        """Return the domain of another time level of this one. Collective."""
+        if not isinstance(blocks, Domain):
+            period = [axis.period or None for axis in self.axes]
+            blocks = Domain(blocks, comm=self.comm, period=period)
+        if blocks.channel != self.channel:
+            raise InputError("the two time levels were set up on different communicators")
+        if not self.has_grid_of(blocks):
+            raise InputError("the two time levels must have the same grid and periods")
+        return blocks
+
+    def fields_on(self, other: Domain) -> Sequence[Sequence[Any]]:
+        """Return the present values on the boxes of another cut of the grid. Collective."""
+        if np.array_equal(self.tables.boxes, other.tables.boxes):
+            self.refill_seams()
+            return self.fields
+        boxes = map(Box.from_row, other.tables.own_boxes.tolist())
+        wanted = ((box, list(self._atlas.around(box.grown(0, 1)).values())) for box in boxes)
+        copies = Copies(wanted, self.channel)
+        self._convert()
+        copies.refill(self._blocks)
+        return copies.fields
+
+
+def as_domain(blocks: Domain | Iterable[Block], comm: Intracomm | None = None) -> Domain:
+    return blocks if isinstance(blocks, Domain) else Domain(blocks, comm=comm)
+
+
+def _interiors(blocks: Iterable[Block]) -> list[Interior]:
+    if isinstance(blocks, Block):
+        blocks = [blocks]
+    if isinstance(blocks, np.ndarray) or not isinstance(blocks, Iterable):
+        raise InputError(f"blocks must be a list of Block, not {type(blocks).__name__}")
+    interiors = []
+    for number, block in enumerate(blocks):
+        try:
+            interiors.append(interior(block))
+        except InputError as error:
+            raise type(error)(f"block {number}: {error}") from error
+    return interiors
+
+
+def checked_periods(period: Any) -> list[float | None]:
+    """Return a length, or None, for each of the three axes."""
+    lengths = [None] * 3 if period is None else list(period) if np.iterable(period) else []
+    usable = [p is None or (isinstance(p, Real) and 0 < float(p) < math.inf) for p in lengths]
+    if len(lengths) not in (2, 3) or not all(usable):
+        raise InputError(f"period must have a positive length or None for each axis, not {period}")
+    return [None if p is None else float(p) for p in (*lengths, None)[:3]]
+
+
+def _three_components(block: Interior, axes: Sequence[Axis]) -> list[NDArray[Any]]:
+    """Stretch a 2-D field over the one cell of its flat axis, with no flow along it."""
+    along = [index for index, axis in enumerate(axes) if not axis.flat]
+    if len(block.components) < len(along):
+        raise InputError("a 3-D field needs three velocity components, but a block has two")
+    if len(along) == 3:
+        return block.components
+    # Two components are x and y, unless the field extends along z.
+    places = along if len(block.components) == 2 and not axes[2].flat else range(3)
+    given = dict(zip(places, block.components, strict=False))
+    shape = [2 if axis.flat else span.points for axis, span in zip(axes, block.spans, strict=True)]
+    return [stretched(given[index] if index in along else _ZERO, shape) for index in range(3)]

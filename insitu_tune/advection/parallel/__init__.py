@@ -1,0 +1,1 @@
+"""How ranks cooperate: seed injection, the POD loop, particle exchange and completion."""

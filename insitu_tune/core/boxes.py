@@ -1,0 +1,124 @@
+"""Boxes of grid indices, and an index that finds them by position."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class Box(NamedTuple):
+    """The points, or the cells, from `low` up to but not including `high`."""
+
+    low: tuple[int, ...]
+    high: tuple[int, ...]
+
+    @classmethod
+    def from_row(cls, row: Sequence[int]) -> Self:
+        return cls(tuple(row[:3]), tuple(row[3:6]))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(high - low for low, high in zip(self.low, self.high, strict=True))
+
+    @property
+    def empty(self) -> bool:
+        low, high = self
+        return low[0] >= high[0] or low[1] >= high[1] or low[2] >= high[2]
+
+    def grown(self, below: int, above: int) -> "Box":
+        return Box(tuple(i - below for i in self.low), tuple(i + above for i in self.high))
+
+    def meets(self, other: "Box") -> bool:
+        (a, b, c), (d, e, f) = self
+        (p, q, r), (s, t, u) = other
+        return a < s and p < d and b < t and q < e and c < u and r < f
+
+    def common(self, other: "Box") -> "Box":
+        return Box(tuple(map(max, self.low, other.low)), tuple(map(min, self.high, other.high)))
+
+    def along(self, axis: int, start: int, stop: int) -> "Box":
+        """Return this box with another range on one axis."""
+        low, high = self
+        return Box((*low[:axis], start, *low[axis + 1 :]), (*high[:axis], stop, *high[axis + 1 :]))
+
+    def within(self, outer: "Box", stride: int = 1) -> tuple[slice, ...]:
+        """Index this box in an array that covers `outer`."""
+        return tuple(
+            slice(low - first, high - first, stride)
+            for low, high, first in zip(self.low, self.high, outer.low, strict=True)
+        )
+
+
+def subtract(boxes: list[Box], holes: Iterable[Box]) -> list[Box]:
+    """Return disjoint boxes that cover what is in `boxes` and in none of `holes`."""
+    for hole in holes:
+        if not hole.empty and any(box.meets(hole) for box in boxes):
+            boxes = [part for box in boxes for part in _without(box, hole)]
+    return boxes
+
+
+def _without(box: Box, hole: Box) -> list[Box]:
+    if not box.meets(hole):
+        return [box]
+    parts = []
+    low, high = list(box.low), list(box.high)
+    for axis in range(3):
+        if low[axis] < hole.low[axis]:
+            parts.append(Box(tuple(low), (*high[:axis], hole.low[axis], *high[axis + 1 :])))
+            low[axis] = hole.low[axis]
+        if high[axis] > hole.high[axis]:
+            parts.append(Box((*low[:axis], hole.high[axis], *low[axis + 1 :]), tuple(high)))
+            high[axis] = hole.high[axis]
+    return parts
+
+
+class BoxIndex:
+    """Equal bins over the grid, each listing the boxes that reach into it.
+
+    Bins are about the size of a box, so a look-up reads a few entries however many
+    boxes there are. Bin `b` lists `members[starts[b]:starts[b + 1]]`. They are ordered by
+    position and not by number, so that which of two overlapping boxes is found first does
+    not depend on the ranks that hold them.
+    """
+
+    def __init__(self, rows: NDArray[np.int64], extent: Sequence[int]) -> None:
+        self._rows = rows
+        low, high = rows[:, :3], rows[:, 3:6]
+        self.width = np.maximum(np.ceil((high - low).mean(axis=0)), 1).astype(np.int64)
+        while np.ceil(np.divide(extent, self.width)).prod() > 8 * len(rows) + 64:
+            self.width *= 2
+        self.bins = -(-np.asarray(extent, np.int64) // self.width)
+
+        first = low // self.width
+        reach = (high - 1) // self.width - first + 1
+        counts = np.where((high > low).all(axis=1), reach.prod(axis=1), 0)
+        box = np.repeat(np.arange(len(rows)), counts)
+        nth = np.arange(len(box)) - np.repeat(counts.cumsum() - counts, counts)
+        rest, k = np.divmod(nth, reach[box, 2])
+        i, j = np.divmod(rest, reach[box, 1])
+        bins = np.ravel_multi_index((first[box] + np.stack([i, j, k], 1)).T, self.bins)
+
+        order = np.lexsort((*rows[box, :6].T, bins))
+        self.members = box[order].astype(np.int32)
+        self.starts = np.searchsorted(bins[order], np.arange(self.bins.prod() + 1)).astype(np.int64)
+
+    def meeting(self, box: Box) -> list[int]:
+        """Return the numbers of the boxes that share something with `box`, ascending."""
+        first = (np.maximum(box.low, 0) // self.width).tolist()
+        stop = np.minimum(np.subtract(box.high, 1) // self.width + 1, self.bins).tolist()
+        _, across, deep = self.bins.tolist()
+        lines = [
+            (i * across + j) * deep
+            for i in range(first[0], stop[0])
+            for j in range(first[1], stop[1])
+        ]
+        runs = [self.members[self.starts[n + first[2]] : self.starts[n + stop[2]]] for n in lines]
+        near = np.unique(np.concatenate(runs))
+        rows = self._rows[near]
+        meets = ((rows[:, :3] < box.high) & (rows[:, 3:6] > box.low)).all(axis=1)
+        return list(near[meets].tolist())
+
+    def covers(self, box: Box) -> bool:
+        """Whether the indexed boxes, together, hold all of `box`."""
+        return not subtract([box], map(Box.from_row, self._rows[self.meeting(box)].tolist()))

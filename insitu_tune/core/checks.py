@@ -1,0 +1,33 @@
+"""Bring a caller's numbers to one form, or refuse them by name."""
+
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.core.errors import InputError
+
+_LARGEST_COUNT = 2**63 - 1
+
+
+def as_count(value: object, name: str, minimum: int = 0) -> int:
+    """Return `value` as an int. Whole floats, such as 1e6, count too."""
+    if type(value) is int and minimum <= value <= _LARGEST_COUNT:  # the usual case, each cycle
+        return value
+    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
+    if whole and not isinstance(value, bool):
+        count: int = int(value)  # type: ignore[call-overload]
+        if count > _LARGEST_COUNT:
+            raise InputError(f"{name} is too large: {value}")
+        if count >= minimum:
+            return count
+    shown = value if isinstance(value, Real) else repr(value)
+    raise InputError(f"{name} must be a whole number, {minimum} or more, not {shown}")
+
+
+def as_floats(values: Any) -> NDArray[np.float64]:
+    """Return float64 in this machine's byte order, with NaN for masked values."""
+    if isinstance(values, np.ma.MaskedArray):
+        values = np.ma.filled(values.astype(np.float64), np.nan)
+    return np.asarray(values, dtype=np.float64)

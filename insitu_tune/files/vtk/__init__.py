@@ -1,0 +1,1 @@
+"""Fields from VTK's file formats."""

@@ -1,0 +1,180 @@
+"""A domain of a Conduit Blueprint mesh."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.core.checks import as_count, as_floats
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.host_memory import check_readable, not_on_host
+from insitu_tune.meshes.conduit_tree import fetch
+from insitu_tune.meshes.geometry import GRIDS, straight_lines
+from insitu_tune.meshes.structured import Marks, Patch, as_grid, value_shape
+from insitu_tune.meshes.velocity_arrays import choose_arrays
+
+_Tree = Mapping[str, Any]
+_Lines = list[NDArray[np.float64]]
+_GRIDS = ("uniform", "rectilinear", "structured")
+
+
+def particles_only(domain: _Tree) -> str | None:
+    """If every topology of the domain is a set of points, name the first."""
+    topologies = fetch(domain, "topologies")
+    if topologies and all(_is_particles(domain, name) for name in topologies):
+        return f"the topology {next(iter(topologies))!r} is particles (point elements)"
+    return None
+
+
+def blueprint_level(domain: _Tree) -> int:
+    """The domain's level of refinement. A nest set tells only whether it has a parent."""
+    for level in (fetch(domain, f"state/{name}", None) for name in ("level", "level_id")):
+        if isinstance(level, Integral):
+            return int(level)
+    nestsets = fetch(domain, "nestsets", {}).values()
+    windows = (window for each in nestsets for window in fetch(each, "windows", {}).values())
+    return int(any(fetch(window, "domain_type", None) == "parent" for window in windows))
+
+
+def blueprint_patch(domain: _Tree, wanted: str | None, ghost_fields: Sequence[str]) -> Patch:
+    meshes = [name for name in fetch(domain, "topologies") if not _is_particles(domain, name)]
+    if meshes and not any(fetch(domain, f"topologies/{name}/type") in _GRIDS for name in meshes):
+        _checked_type(domain, meshes[0])  # a mesh that we cannot take is named before its fields
+    fields = {
+        name: field
+        for name, field in fetch(domain, "fields", {}).items()
+        if fetch(field, "values", None) is not None
+        and (wanted or not _is_particles(domain, fetch(field, "topology", None)))
+    }
+    names = choose_arrays({n: _width(f["values"]) for n, f in fields.items()}, wanted, 2, "field")
+    homes = {(fetch(fields[n], "topology"), _on_cells(fields[n], n)) for n in names}
+    if len(homes) > 1:
+        raise InputError(f"{', '.join(names)} are not all on one topology's vertices or elements")
+    ((topology, on_cells),) = homes
+    _checked_type(domain, topology)
+    ghosts = [n for n in ghost_fields if fetch(fields.get(n), "topology", None) == topology]
+    fields = {name: _on_host(fields[name], f"fields/{name}") for name in [*names, *ghosts]}
+    lines, spacing, frame = _grid(domain, topology, np.size(_components(fields[names[0]])[0]))
+
+    def values(name: str) -> list[NDArray[Any]]:
+        shape = value_shape(lines, _on_cells(fields[name], name))
+        return [_shaped(part, shape, fields[name], name) for part in _components(fields[name])]
+
+    marks = [Marks(name, values(name)[0], _on_cells(fields[name], name)) for name in ghosts]
+    components = [part for name in names for part in values(name)]
+    return Patch(lines, components, on_cells, marks, spacing, frame)
+
+
+def _is_particles(domain: _Tree, topology: object) -> bool:
+    kind = fetch(domain, f"topologies/{topology}/type", None)
+    shape = fetch(domain, f"topologies/{topology}/elements/shape", None)
+    return bool(kind == "points" or (kind == "unstructured" and shape == "point"))
+
+
+def _on_host(tree: Any, path: str) -> Any:
+    """Return `tree` with every array readable. A GPU array that can copy itself is copied."""
+    if isinstance(tree, dict):
+        return {name: _on_host(child, f"{path}/{name}") for name, child in tree.items()}
+    if isinstance(tree, tuple):
+        return tuple(_on_host(part, path) for part in tree)
+    if hasattr(tree, "__cuda_array_interface__"):
+        try:
+            tree = tree.__array__()
+        except Exception as error:
+            raise not_on_host(f"{path} is on a GPU") from error
+    check_readable(tree, path)
+    return tree
+
+
+def _width(values: Any) -> int:
+    """The number of components. It reads none of them."""
+    if interface := getattr(values, "__cuda_array_interface__", None):
+        shape = interface["shape"]
+        return int(shape[1]) if len(shape) == 2 and shape[1] in (2, 3) else 1
+    return len(_components({"values": values}))
+
+
+def _components(field: _Tree) -> list[Any]:
+    """In the order of the children, whatever their names, as Ascent takes them."""
+    values = field["values"]
+    if isinstance(values, Mapping):
+        return list(values.values())
+    if isinstance(values, tuple) and not any(map(np.isscalar, values)):
+        return list(values)
+    interleaved = isinstance(values, np.ndarray) and values.ndim == 2 and values.shape[1] in (2, 3)
+    return list(values.T) if interleaved else [values]
+
+
+def _on_cells(field: _Tree, name: str) -> bool:
+    if (association := field.get("association")) not in ("vertex", "element"):
+        raise InputError(f"{name} must have the association vertex or element, not {association}")
+    return bool(association == "element")
+
+
+def _shaped(part: Any, shape: tuple[int, ...], layout: _Tree, name: str) -> NDArray[Any]:
+    """`layout` may have offsets and strides, which skip padding."""
+    values = as_floats(part) if np.ma.is_masked(part) else np.asarray(part)
+    if "offsets" not in layout and "strides" not in layout:
+        return as_grid(values, shape, name)
+    offsets = np.append(np.asarray(layout.get("offsets", 0), np.int64), [0, 0])[:3]
+    packed = np.cumprod([1, *(offsets + shape)[:2]])
+    strides = np.append(np.asarray(layout.get("strides", packed), np.int64), [0, 0])[:3]
+    first, last = offsets @ strides, (offsets + shape - 1) @ strides
+    if values.ndim != 1 or min(*offsets, *strides) < 0 or last >= len(values):
+        raise InputError(f"the offsets and strides of {name} reach outside its values")
+    return np.lib.stride_tricks.as_strided(values[first:], shape, strides * values.strides[0])
+
+
+def _checked_type(domain: _Tree, topology: str) -> str:
+    kind = str(fetch(domain, f"topologies/{topology}/type"))
+    if kind not in _GRIDS:
+        shape = fetch(domain, f"topologies/{topology}/elements/shape", None)
+        what = f"{kind} ({shape} elements)" if shape else kind
+        raise InputError(f"the topology {topology!r} is {what}; {GRIDS}")
+    return kind
+
+
+def _by_axis(coordset: _Tree, key: str, names: Sequence[str], default: float) -> list[float]:
+    given = coordset.get(key, {})
+    if not isinstance(given, Mapping) or not given.keys() <= set(names):
+        raise InputError(f"a coordset's {key} must have the children {', '.join(names)}")
+    numbers = [float(given.get(name, default)) for name in names]
+    if not all(map(math.isfinite, numbers)):
+        raise InputError(f"a coordset's {key} must be finite, not {numbers}")
+    return numbers
+
+
+def _grid(
+    domain: _Tree, topology: str, value_count: int
+) -> tuple[_Lines, list[float] | None, Sequence[int]]:
+    """Return the points along i, j and k, their spacing if it is even, and their frame."""
+    kind = fetch(domain, f"topologies/{topology}/type")
+    path = f"coordsets/{fetch(domain, f'topologies/{topology}/coordset')}"
+    coordset = _on_host(fetch(domain, path), path)
+    parts = (coordset.get(key) for key in ("values", "origin", "spacing"))
+    axes = {name for part in parts if isinstance(part, Mapping) for name in part}
+    if axes & {"r", "dr", "theta", "phi"}:
+        raise InputError(f"the mesh is curvilinear, in cylindrical or spherical axes; {GRIDS}")
+    if fetch(domain, f"{path}/type") == "uniform":
+        fetch(domain, f"{path}/dims/j")
+        counts = [as_count(fetch(coordset, f"dims/{n}", 1), f"dims/{n}", 1) for n in "ijk"]
+        if max(counts) > value_count + 1:  # before so many points fill the memory
+            raise InputError(f"{path}/dims are {counts}, but the field has {value_count} values")
+        origin = _by_axis(coordset, "origin", ("x", "y", "z"), 0.0)
+        spacing = _by_axis(coordset, "spacing", ("dx", "dy", "dz"), 1.0)
+        lines = [o + d * np.arange(n) for o, d, n in zip(origin, spacing, counts, strict=True)]
+        return lines, spacing, (0, 1, 2)
+    for axis in "xy":
+        fetch(domain, f"{path}/values/{axis}")
+    given = [coordset["values"][axis] for axis in "xyz" if axis in coordset["values"]]
+    if kind != "structured":
+        return [np.array(line, np.float64, ndmin=1) for line in [*given, 0][:3]], None, (0, 1, 2)
+    dims_path = f"topologies/{topology}/elements/dims"
+    dims = _on_host(fetch(domain, dims_path), dims_path)
+    shape = tuple(as_count(dims.get(n, 0), f"elements/dims/{n}") + 1 for n in "ijk")
+    points = [_shaped(part, shape, dims, path) for part in given]
+    lines, frame = straight_lines(np.stack([*points, np.zeros_like(points[0])][:3], axis=-1))
+    return lines, None, frame

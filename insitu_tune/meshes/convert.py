@@ -1,0 +1,182 @@
+"""From whatever mesh a host has to `Block`s."""
+
+import math
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from insitu_tune.advection import Block
+from insitu_tune.core.checks import as_count
+from insitu_tune.core.errors import InputError, describe
+from insitu_tune.core.host_memory import check_readable
+from insitu_tune.core.notices import warn
+from insitu_tune.meshes.blueprint import blueprint_level, blueprint_patch, particles_only
+from insitu_tune.meshes.conduit_tree import as_tree, fetch, is_node
+from insitu_tune.meshes.geometry import GRIDS
+from insitu_tune.meshes.structured import GHOST_FIELDS
+from insitu_tune.meshes.vtk_mesh import dimensions_if_left_out, vtk_kind, vtk_leaves, vtk_patch
+
+
+class OtherPart(NamedTuple):
+    """A part of a mesh that is passed over. The cells of particles have 0 dimensions."""
+
+    dimensions: int
+    description: str
+
+    def refusal(self) -> InputError:
+        """For when there is nothing else."""
+        return InputError(f"the mesh has no grid: {self.description}; {GRIDS}")
+
+    def warning(self) -> str:
+        """For when the flow may well go through it."""
+        return f"{self.description} and lacks the field; it is left out, so particles end there"
+
+
+def to_blocks(mesh: Any, field: str | None = None, ghost_field: str | None = None) -> list[Block]:
+    """Return views of this rank's velocities, without ghosts. It does no communication.
+
+    Particles beside the grid are passed over.
+
+    Args:
+        mesh: A `Block`, a Blueprint node or dict, a VTK data set, a list of those, or None.
+        field: The vector's name, or its components as "u,v,w". Default: the only vector.
+        ghost_field: Default: ascent_ghosts, vtkGhostType or avtGhostZones.
+    """
+    blocks, other = read_mesh(mesh, field, ghost_field)
+    if other and other.dimensions and not blocks:
+        raise other.refusal()
+    if other and other.dimensions == 3:
+        warn(other.warning())
+    return blocks
+
+
+def read_mesh(
+    mesh: Any, field: str | None, ghost_field: str | None
+) -> tuple[list[Block], OtherPart | None]:
+    """Return the blocks and, of the parts that are passed over, one with the most dimensions."""
+    parts = [part for each in _domains(mesh) for part in _leaves(each)]
+    blocks, others = [], []
+    for number, part in enumerate(parts):
+        try:
+            if isinstance(part, Block):
+                blocks.append(part)
+            elif other := _passed_over(part, field):
+                others.append(other)
+            else:
+                read = blueprint_patch if isinstance(part, dict) else vtk_patch
+                patch = read(part, field, (ghost_field,) if ghost_field else GHOST_FIELDS)
+                if ghost_field and not patch.marks:
+                    raise InputError(f"there is no ghost field {ghost_field!r}")
+                blocks += filter(None, [patch.block()])
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+            cause = (
+                str(error)
+                if isinstance(error, InputError)
+                else f"it is malformed ({describe(error)})"
+            )
+            which = f"domain {number} of the mesh" if len(parts) > 1 else "the mesh"
+            raise InputError(f"cannot take {which}: {cause}") from error
+    return blocks, max(others, default=None)
+
+
+def _passed_over(part: Any, field: str | None) -> OtherPart | None:
+    if isinstance(part, dict):
+        description = particles_only(part)
+        return OtherPart(0, description) if description else None
+    if (dimensions := dimensions_if_left_out(part, field)) is None:
+        return None
+    return OtherPart(dimensions, f"a part of the mesh is a {vtk_kind(part)}")
+
+
+def refinement_levels(mesh: Any) -> set[int]:
+    """The AMR levels that this rank's mesh says it has."""
+    levels: set[int] = set()
+    for domain in _domains(mesh):
+        if isinstance(domain, dict) and not particles_only(domain):
+            levels.add(blueprint_level(domain))
+        elif hasattr(domain, "GetNumberOfLevels"):
+            levels.update(range(domain.GetNumberOfLevels()))
+    return levels
+
+
+def stated_cycle(mesh: Any) -> int | None:
+    """The cycle that a Blueprint mesh, or one of its domains, says that it is of."""
+    cycle = _stated(mesh, "cycle")
+    return None if cycle is None else as_count(cycle, "the mesh's state/cycle")
+
+
+def stated_time(mesh: Any) -> float | None:
+    """The simulation's time, by a Blueprint mesh or one of its domains."""
+    time = _stated(mesh, "time")
+    return None if time is None else as_time(time, "the mesh's state/time")
+
+
+def as_time(value: Any, name: str) -> float:
+    if not isinstance(value, Real):
+        raise InputError(f"{name} must be a finite number, not {value!r:.40}")
+    number: Any = value
+    time = math.inf if isinstance(value, int) and abs(value) > sys.float_info.max else float(number)
+    if not math.isfinite(time):
+        raise InputError(f"{name} must be a finite number, not {time}")
+    return time
+
+
+def _stated(mesh: Any, name: str) -> Any:
+    for value in _states(mesh, name):
+        if value is not None:
+            check_readable(value, f"the mesh's state/{name}")
+            try:
+                number = np.asarray(value).item()
+                return float(number) if isinstance(number, str) else number
+            except (TypeError, ValueError) as error:
+                raise InputError(
+                    f"the mesh's state/{name} is {value!r:.40}, not a number"
+                ) from error
+    return None
+
+
+def _states(mesh: Any, name: str) -> Iterator[Any]:
+    """It runs in cycles that are not due too, so it does not read the whole tree."""
+    path = f"state/{name}"
+    children: Iterable[Any] = mesh if isinstance(mesh, list | tuple) else ()
+    if is_node(mesh):
+        if mesh.has_path(path):
+            yield as_tree(mesh.fetch(path))
+        if not mesh.has_path("coordsets"):
+            children = map(mesh.child, range(mesh.number_of_children()))
+    elif isinstance(mesh, Mapping):
+        yield mesh.get(path, fetch(mesh.get("state"), name, None))
+        if "coordsets" not in mesh:
+            children = mesh.values()
+    for child in children:
+        yield from _states(child, name)
+
+
+def _leaves(domain: Any) -> Iterable[Any]:
+    return [domain] if isinstance(domain, Block | dict) else vtk_leaves(domain)
+
+
+def _domains(mesh: Any) -> Iterator[Any]:
+    """Yield Blocks, Blueprint domains as dicts, and VTK data objects."""
+    mesh = getattr(mesh, "VTKObject", mesh)  # VTK's numpy wrapper
+    if isinstance(mesh, Block) or (hasattr(mesh, "IsA") and mesh.IsA("vtkDataObject")):
+        yield mesh
+    elif is_node(mesh) or isinstance(mesh, Mapping):
+        tree = as_tree(mesh)
+        if not isinstance(tree, dict):
+            raise InputError("the node holds a value, not a Blueprint mesh")
+        if tree.keys() & {"coordsets", "topologies", "fields"}:
+            yield tree
+        else:
+            yield from _domains([child for name, child in tree.items() if name != "state"])
+    elif isinstance(mesh, list | tuple):
+        for part in mesh:
+            yield from _domains(part)
+    elif mesh is not None:
+        raise InputError(
+            "a mesh must be an insitu_tune.advection.Block, a Conduit Blueprint node or dict, "
+            f"or a VTK data set, not {type(mesh).__name__}"
+        )

@@ -1,0 +1,96 @@
+"""A lookup table (section 3.3.1): a model's best settings for a grid of workloads."""
+
+import itertools
+import json
+import math
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from insitu_tune.core.checks import as_count
+from insitu_tune.core.errors import ModelError, describe
+from insitu_tune.core.model_card import MALFORMED, ModelCard
+from insitu_tune.core.settings import Settings
+
+FORMAT = 1
+_KIND = "insitu-tune lookup table"
+
+
+class Key(NamedTuple):
+    """A workload of the table. `flow_field` is empty if the model is agnostic."""
+
+    flow_field: str
+    seeding: str
+    particles: int
+    steps: int
+
+
+class Entry(NamedTuple):
+    """Oracle I's answer: the default, with a speedup of 1, where nothing beats it."""
+
+    settings: Settings
+    speedup: float
+
+
+class LookupTable:
+    """It has an entry for every combination of its fields, seedings and counts."""
+
+    def __init__(self, card: ModelCard, entries: Mapping[Key, Entry]) -> None:
+        self.card, self.entries = card, entries
+        self.particles = sorted({key.particles for key in entries})
+        self.steps = sorted({key.steps for key in entries})
+        self._borders = borders(self.particles), borders(self.steps)
+        # Counted first, since scattered counts span a grid that may not fit in memory.
+        spanned = len(self.particles) * len(self.steps)
+        if not 0 < spanned <= len(entries) or entries.keys() != set(
+            table_keys(card, self.particles, self.steps)
+        ):
+            raise ModelError("its entries do not cover a whole grid of workloads")
+
+    def nearest(self, key: Key) -> Entry:
+        """Return the entry of the nearest workload in log space."""
+        particles = self.particles[bisect_left(self._borders[0], key.particles)]
+        steps = self.steps[bisect_left(self._borders[1], key.steps)]
+        return self.entries[Key(key.flow_field, key.seeding, particles, steps)]
+
+    def to_json(self) -> str:
+        head = {"kind": _KIND, "format": FORMAT, "model": self.card.to_json()}
+        lines = (
+            json.dumps(
+                key._asdict()
+                | {"batch_size": settings.batch_size, "delay_send": settings.delay_send}
+                | {"predicted_speedup": speedup}
+            )
+            for key, (settings, speedup) in self.entries.items()
+        )
+        return json.dumps(head)[:-1] + ', "entries": [\n' + ",\n".join(lines) + "\n]}\n"
+
+    @classmethod
+    def from_json(cls, content: bytes) -> Self:
+        try:
+            values = json.loads(content)
+            if values.get("kind") != _KIND:
+                raise ModelError("it was not written by `insitu-tune table`")
+            if values["format"] != FORMAT:
+                raise ModelError(f"it has format {values['format']!r}; this release reads {FORMAT}")
+            return cls(ModelCard.from_json(values["model"]), dict(map(_entry, values["entries"])))
+        except MALFORMED as error:
+            raise ModelError(f"it is not a whole lookup table ({describe(error)})") from error
+
+
+def table_keys(card: ModelCard, particles: Sequence[int], steps: Sequence[int]) -> list[Key]:
+    fields = card.features.flow_fields or ("",)
+    return [Key(*each) for each in itertools.product(fields, card.ranges.seeding, particles, steps)]
+
+
+def borders(counts: Sequence[int]) -> list[int]:
+    """The greatest count that is nearest to each but the last. Whole numbers, so C agrees."""
+    return [math.isqrt(low * high) for low, high in itertools.pairwise(counts)]
+
+
+def _entry(values: Mapping[str, Any]) -> tuple[Key, Entry]:
+    counts = (as_count(values[name], name, minimum=1) for name in ("particles", "steps"))
+    if not 0 < (speedup := float(values["predicted_speedup"])) < math.inf:
+        raise ValueError(f"{speedup} is not a speedup")
+    settings = Settings(values["batch_size"], values["delay_send"])
+    return Key(values["flow_field"], values["seeding"], *counts), Entry(settings, speedup)

@@ -1,0 +1,1 @@
+"""A tuned run, written once for the hook, the commands, the demo and Python users."""
