@@ -20,10 +20,10 @@ from benchmarks.cellular import print_table
 from benchmarks.choosers import RIVALS
 from benchmarks.surfaces import Chooser, Tally, total
 from insitu_tune import ENGINE_KNOBS, Settings, Tuner, Workload
-from insitu_tune.training.bench import undisturbed
-from insitu_tune.training.engine_runner import EngineRunner
-from insitu_tune.training.plan import exhaustive_grid
-from insitu_tune.training.runner import Runner
+from insitu_tune.training.timing.budgeted_runner import undisturbed
+from insitu_tune.training.timing.engine_runner import EngineRunner
+from insitu_tune.training.timing.plan import exhaustive_grid
+from insitu_tune.training.timing.runner import Runner
 
 COMM = MPI.COMM_WORLD
 SIZES = (("region", 2_000, 1_000), ("region", 10_000, 200), ("whole", 2_000, 1_000))

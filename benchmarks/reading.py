@@ -12,10 +12,10 @@ from benchmarks.cellular import print_table
 from insitu_tune import Settings, Tuner, Workload
 from insitu_tune.reports.report import write_report
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from insitu_tune.training.corpus import read_corpus
-from insitu_tune.training.corpus_writer import CorpusWriter
-from insitu_tune.training.plan import plan_workloads, trial_settings
-from insitu_tune.training.runs import Run, Setup
+from insitu_tune.training.corpus.reader import read_corpus
+from insitu_tune.training.corpus.runs import Run, Setup
+from insitu_tune.training.corpus.writer import CorpusWriter
+from insitu_tune.training.timing.plan import plan_workloads, trial_settings
 
 FACTOR = 10
 

@@ -16,7 +16,8 @@ from insitu_tune.runtime.history import cycles_of
 from insitu_tune.runtime.surrogate import lookup_table as table
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import Oracle
-from insitu_tune.training import assess, corpus, verdict
+from insitu_tune.training.corpus import reader as corpus
+from insitu_tune.training.evaluation import assessment, validation_result
 from tests.support.jobs import FIXTURES
 from tests.support.results import listed, read_vtk
 
@@ -25,8 +26,8 @@ FORMATS = {
     "corpus": corpus.FORMAT,
     "model": model_card.FORMAT,
     "table": table.FORMAT,
-    "assessment": assess.FORMAT,
-    "validation": verdict.FORMAT,
+    "assessment": assessment.FORMAT,
+    "validation": validation_result.FORMAT,
 }
 # What the release that wrote each one predicted with it, for the two SETTINGS.
 SETTINGS = Settings(60, delay_send=False), Settings(4)

@@ -11,7 +11,7 @@ from insitu_tune.cli.console import progress
 from insitu_tune.core.atomic import check_writable
 from insitu_tune.core.notices import note
 from insitu_tune.reports.tables import assessment_table
-from insitu_tune.training.assess import FOLDS, TARGETS, Assessment
+from insitu_tune.training.evaluation.assessment import FOLDS, TARGETS, Assessment
 
 
 def assess(

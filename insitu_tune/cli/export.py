@@ -7,8 +7,8 @@ import typer
 
 from insitu_tune.cli import options
 from insitu_tune.core.notices import note
-from insitu_tune.training.catalogue import describe_names
-from insitu_tune.training.export import MODEL_NAMES, export_models
+from insitu_tune.training.models.catalogue import describe_names
+from insitu_tune.training.models.export import MODEL_NAMES, export_models
 
 
 def export(

@@ -11,9 +11,9 @@ from insitu_tune.cli.console import progress
 from insitu_tune.cli.options import count_option
 from insitu_tune.cli.timing import Timing, raise_failures, with_timing
 from insitu_tune.core.errors import InputError
-from insitu_tune.training.bench import CUT_OFF
-from insitu_tune.training.plan import MAX_WORK
-from insitu_tune.training.sweep import Sweep
+from insitu_tune.training.timing.budgeted_runner import CUT_OFF
+from insitu_tune.training.timing.plan import MAX_WORK
+from insitu_tune.training.timing.sweep import Sweep
 
 
 @with_timing

@@ -9,7 +9,12 @@ from insitu_tune.cli.console import progress
 from insitu_tune.cli.options import count_option
 from insitu_tune.core.errors import InputError
 from insitu_tune.runtime.surrogate.model import Model, load_model
-from insitu_tune.training.lookup import check_table_path, make_table, plan_table, write_table
+from insitu_tune.training.models.table_export import (
+    check_table_path,
+    make_table,
+    plan_table,
+    write_table,
+)
 
 _Counts = Annotated[
     list[int] | None, count_option("Default: 1, 2, 5, ... in the model's range.", 1)

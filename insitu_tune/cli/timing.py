@@ -9,7 +9,7 @@ import typer
 
 from insitu_tune.cli import job, options
 from insitu_tune.core.errors import ProgramError
-from insitu_tune.training.runner import Runner, open_runner
+from insitu_tune.training.timing.runner import Runner, open_runner
 
 
 class Timing(NamedTuple):

@@ -12,8 +12,8 @@ from insitu_tune.cli.options import count_option
 from insitu_tune.cli.timing import Timing, raise_failures, with_timing
 from insitu_tune.core.notices import note
 from insitu_tune.reports.tables import validation_summary, validation_tables
-from insitu_tune.training.bench import CUT_OFF
-from insitu_tune.training.validation import Validation
+from insitu_tune.training.evaluation.validation import Validation
+from insitu_tune.training.timing.budgeted_runner import CUT_OFF
 
 _Counts = Annotated[list[int] | None, count_option("Default: scaled to the ranks.", 1)]
 

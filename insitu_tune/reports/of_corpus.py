@@ -9,9 +9,9 @@ import numpy as np
 from insitu_tune.core.errors import CorpusError
 from insitu_tune.reports.page import COLOURS, GREY, Section, drawing, log_scale
 from insitu_tune.reports.tables import Table
-from insitu_tune.training.corpus import Corpus
-from insitu_tune.training.runs import Run
-from insitu_tune.training.samples import select_samples
+from insitu_tune.training.corpus.reader import Corpus
+from insitu_tune.training.corpus.runs import Run
+from insitu_tune.training.corpus.samples import select_samples
 
 
 def corpus_sections(corpus: Corpus) -> list[Section]:

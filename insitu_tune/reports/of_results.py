@@ -16,7 +16,7 @@ from insitu_tune.reports.tables import (
     validation_tables,
     workload_name,
 )
-from insitu_tune.training.runs import Run
+from insitu_tune.training.corpus.runs import Run
 
 _MARKERS = "osD^vP*X"
 _GO_ON = "Run the same `validate` command to go on."

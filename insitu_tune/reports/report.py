@@ -16,14 +16,14 @@ from insitu_tune.reports.of_log import log_sections
 from insitu_tune.reports.of_results import assessment_section, unjudged_section, validation_section
 from insitu_tune.reports.page import Section, render
 from insitu_tune.runtime.cycle_log import is_cycle_log
-from insitu_tune.training import assess, verdict
-from insitu_tune.training.corpus import read_corpus
-from insitu_tune.training.logged_runs import logged_cycles
-from insitu_tune.training.validation import RUNS, made_by_validation
+from insitu_tune.training.corpus.logged_runs import logged_cycles
+from insitu_tune.training.corpus.reader import read_corpus
+from insitu_tune.training.evaluation import assessment, validation_result
+from insitu_tune.training.evaluation.validation import RUNS, made_by_validation
 
 _RESULTS = {
-    "assessment": (assess.FORMAT, assessment_section),
-    "validation": (verdict.FORMAT, validation_section),
+    "assessment": (assessment.FORMAT, assessment_section),
+    "validation": (validation_result.FORMAT, validation_section),
 }
 # What to take from a folder: the first of these that it has any of.
 _CONTENTS = (("assessment*.json", "validation*.json"), ("*.jsonl",), ("*.csv",))

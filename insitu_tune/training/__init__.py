@@ -5,19 +5,27 @@ from typing import TYPE_CHECKING
 from insitu_tune.core.lazy_imports import lazy_imports
 
 if TYPE_CHECKING:
-    from insitu_tune.training.assess import Assessment
-    from insitu_tune.training.corpus import read_corpus
-    from insitu_tune.training.export import export_models
-    from insitu_tune.training.lookup import make_table
-    from insitu_tune.training.runner import open_runner
-    from insitu_tune.training.sweep import Sweep
-    from insitu_tune.training.validation import Validation
+    from insitu_tune.training.corpus.reader import read_corpus
+    from insitu_tune.training.evaluation.assessment import Assessment
+    from insitu_tune.training.evaluation.validation import Validation
+    from insitu_tune.training.models.export import export_models
+    from insitu_tune.training.models.table_export import make_table
+    from insitu_tune.training.timing.runner import open_runner
+    from insitu_tune.training.timing.sweep import Sweep
 else:  # each needs other extras
     __getattr__, __dir__ = lazy_imports(
         globals(),
-        {"Assessment": ".assess", "read_corpus": ".corpus", "export_models": ".export"}
-        | {"make_table": ".lookup", "open_runner": ".runner", "Sweep": ".sweep"}
-        | {"Validation": ".validation"},
+        {
+            "Assessment": ".evaluation.assessment",
+            "read_corpus": ".corpus",
+            "export_models": ".models.export",
+        }
+        | {
+            "make_table": ".models.table_export",
+            "open_runner": ".timing.runner",
+            "Sweep": ".timing.sweep",
+        }
+        | {"Validation": ".evaluation.validation"},
     )
 
 __all__ = [

@@ -4,8 +4,8 @@ import itertools
 import math
 import random
 
-from insitu_tune.training.runner import Timed
-from insitu_tune.training.runs import Setup
+from insitu_tune.training.corpus.runs import Setup
+from insitu_tune.training.timing.runner import Timed
 
 HEADER = "flow_field,seeding,particles,steps,batch_size,delay_send,speedup,ranks,kernel\n"
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from insitu_tune import CorpusError
-from insitu_tune.training.assess import Assessment
-from insitu_tune.training.catalogue import TECHNIQUES
-from insitu_tune.training.surrogate import Scaling
+from insitu_tune.training.evaluation.assessment import Assessment
+from insitu_tune.training.models.catalogue import TECHNIQUES
+from insitu_tune.training.models.surrogate import Scaling
 from tests.support.corpora import HEADER
 from tests.support.jobs import cli, succeeded
 

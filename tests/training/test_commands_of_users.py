@@ -10,10 +10,10 @@ import time
 import pytest
 
 from insitu_tune import InputError, Settings, Workload
-from insitu_tune.training.corpus import read_corpus
-from insitu_tune.training.plan import trial_settings
-from insitu_tune.training.runner import open_runner
-from insitu_tune.training.template import Template
+from insitu_tune.training.corpus.reader import read_corpus
+from insitu_tune.training.timing.plan import trial_settings
+from insitu_tune.training.timing.runner import open_runner
+from insitu_tune.training.timing.template import Template
 from tests.support.jobs import (
     PROGRAM,
     ROOT,

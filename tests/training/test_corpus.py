@@ -1,9 +1,9 @@
 import pytest
 
 from insitu_tune import CorpusError, Settings, Workload
-from insitu_tune.training.corpus import Run, Setup, read_corpus
-from insitu_tune.training.corpus_writer import CorpusWriter
-from insitu_tune.training.samples import paper_samples
+from insitu_tune.training.corpus.reader import Run, Setup, read_corpus
+from insitu_tune.training.corpus.samples import paper_samples
+from insitu_tune.training.corpus.writer import CorpusWriter
 from tests.support.jobs import FIXTURES
 
 HEADER = "flow_field,seeding,particles,steps,batch_size,delay_send,seconds"

@@ -15,11 +15,11 @@ from insitu_tune import InsituTuneError, Tuner, Workload
 from insitu_tune.core.features import WideFeatures
 from insitu_tune.reports.report import write_report
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from insitu_tune.training.assess import Assessment
-from insitu_tune.training.corpus import read_corpus
-from insitu_tune.training.samples import select_samples
-from insitu_tune.training.sweep import Sweep
-from insitu_tune.training.validation import Validation
+from insitu_tune.training.corpus.reader import read_corpus
+from insitu_tune.training.corpus.samples import select_samples
+from insitu_tune.training.evaluation.assessment import Assessment
+from insitu_tune.training.evaluation.validation import Validation
+from insitu_tune.training.timing.sweep import Sweep
 from tests.support.corpora import NoisyRunner
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -12,8 +12,8 @@ from insitu_tune.core.package_data import shipped
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import Oracle
-from insitu_tune.training.corpus import read_corpus
-from insitu_tune.training.export import export_models
+from insitu_tune.training.corpus.reader import read_corpus
+from insitu_tune.training.models.export import export_models
 from tests.support.corpora import HEADER
 from tests.support.jobs import FIXTURES, cli, run, succeeded
 
@@ -68,7 +68,7 @@ def test_features_that_never_vary_are_fine(tmp_path):
 
 
 def test_an_export_that_differs_is_not_written(corpus, tmp_path, monkeypatch):
-    from insitu_tune.training.forest import Forest
+    from insitu_tune.training.models.forest import Forest
 
     predict = Forest.predict
     monkeypatch.setattr(Forest, "predict", lambda self, rows: predict(self, rows) + 2e-4)

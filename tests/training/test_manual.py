@@ -11,8 +11,8 @@ import pytest
 
 from insitu_tune.cli.main import app
 from insitu_tune.runtime.surrogate.model import load_model
-from insitu_tune.training import catalogue, classical
-from insitu_tune.training.corpus import read_corpus
+from insitu_tune.training.corpus.reader import read_corpus
+from insitu_tune.training.models import catalogue, classical
 from tests.support.jobs import ROOT, cli, run, succeeded
 
 PAGE = (ROOT / "docs/training.md").read_text()
@@ -64,7 +64,7 @@ def test_the_examples_run(tmp_path, monkeypatch):
     if not shutil.which("cc"):
         pytest.skip("there is no compiler")
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("insitu_tune.training.wide._MEMBERS", 1)
+    monkeypatch.setattr("insitu_tune.training.models.wide._MEMBERS", 1)
     for language, code in re.findall(r"```(\w*)\n(.*?)```", PAGE, re.DOTALL):
         if language == "sh":
             for line in code.replace("\\\n", "").splitlines():

@@ -6,11 +6,12 @@ import pytest
 
 from insitu_tune import InputError, Settings, Workload
 from insitu_tune.cli.main import app
-from insitu_tune.training import bench, engine_runner, sweep
-from insitu_tune.training.corpus import read_corpus
-from insitu_tune.training.plan import plan_visits, plan_workloads, shard_of, trial_settings
-from insitu_tune.training.runner import open_runner
-from insitu_tune.training.samples import paper_samples
+from insitu_tune.training.corpus.reader import read_corpus
+from insitu_tune.training.corpus.samples import paper_samples
+from insitu_tune.training.timing import budgeted_runner as bench
+from insitu_tune.training.timing import engine_runner, sweep
+from insitu_tune.training.timing.plan import plan_visits, plan_workloads, shard_of, trial_settings
+from insitu_tune.training.timing.runner import open_runner
 from tests.support.corpora import NoisyRunner
 from tests.support.jobs import on_ranks
 

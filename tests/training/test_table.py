@@ -13,7 +13,7 @@ from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.lookup_table import Entry, LookupTable, table_keys
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import Oracle
-from insitu_tune.training.lookup import make_table, plan_table, write_table
+from insitu_tune.training.models.table_export import make_table, plan_table, write_table
 from tests.support.jobs import cli, run, succeeded
 from tests.support.models import SEEN, peaked_model
 

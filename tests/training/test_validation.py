@@ -3,10 +3,10 @@ import re
 import pytest
 
 from insitu_tune.reports.report import write_report
-from insitu_tune.training import bench
-from insitu_tune.training.runner import Timed
-from insitu_tune.training.sweep import Sweep
-from insitu_tune.training.validation import Validation
+from insitu_tune.training.evaluation.validation import Validation
+from insitu_tune.training.timing import budgeted_runner as bench
+from insitu_tune.training.timing.runner import Timed
+from insitu_tune.training.timing.sweep import Sweep
 from tests.support.corpora import NoisyRunner
 from tests.support.models import peaked_model
 

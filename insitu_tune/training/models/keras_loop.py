@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.extras import needs_extra
-from insitu_tune.training.surrogate import OPSETS
+from insitu_tune.training.models.surrogate import OPSETS
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")  # they announce themselves, and reorder sums

@@ -20,8 +20,8 @@ from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.files import analytic
 from insitu_tune.files.loading import LoadedField, load_field
-from insitu_tune.training.runner import Shared, Timed
-from insitu_tune.training.runs import Setup
+from insitu_tune.training.corpus.runs import Setup
+from insitu_tune.training.timing.runner import Shared, Timed
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

@@ -15,9 +15,15 @@ from insitu_tune.core.errors import InputError, ProgramError, TimeLimitError
 from insitu_tune.core.machine import new_run_id
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
-from insitu_tune.training.bench import CUT_OFF, Bench, TooLongError
-from insitu_tune.training.plan import MAX_WORK, Visit, plan_visits, runner_workloads, shard_of
-from insitu_tune.training.runner import Runner, check_fit, open_runner
+from insitu_tune.training.timing.budgeted_runner import CUT_OFF, Bench, TooLongError
+from insitu_tune.training.timing.plan import (
+    MAX_WORK,
+    Visit,
+    plan_visits,
+    runner_workloads,
+    shard_of,
+)
+from insitu_tune.training.timing.runner import Runner, check_fit, open_runner
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm

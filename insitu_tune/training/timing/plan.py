@@ -10,8 +10,8 @@ from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import SEEDINGS, Workload, as_seeding
-from insitu_tune.training.gaps import fill_gaps
-from insitu_tune.training.runner import Runner
+from insitu_tune.training.timing.gaps import fill_gaps
+from insitu_tune.training.timing.runner import Runner
 
 MAX_WORK = 10**8  # particle steps, unless the user chose both counts
 _PARTICLES = (100, 1_000, 10_000, 100_000, 1_000_000)

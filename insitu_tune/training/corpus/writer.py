@@ -10,8 +10,8 @@ from pathlib import Path
 from insitu_tune.core.atomic import check_writable, replacing
 from insitu_tune.core.errors import CorpusError, describe
 from insitu_tune.files.text_table import as_cell
-from insitu_tune.training.corpus import FORMAT, TORN, read_corpus
-from insitu_tune.training.runs import Run
+from insitu_tune.training.corpus.reader import FORMAT, TORN, read_corpus
+from insitu_tune.training.corpus.runs import Run
 
 # `format` comes last because a row that has it is known to be whole.
 _COLUMNS = (

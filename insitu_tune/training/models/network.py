@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.features import Features
-from insitu_tune.training.keras_loop import build, evaluate, fit, keras, to_onnx
+from insitu_tune.training.models.keras_loop import build, evaluate, fit, keras, to_onnx
 
 
 class _Network(ABC):

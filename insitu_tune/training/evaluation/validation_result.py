@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.surrogate.oracle import Decision
-from insitu_tune.training.runs import Setup
-from insitu_tune.training.samples import workload_key
+from insitu_tune.training.corpus.runs import Setup
+from insitu_tune.training.corpus.samples import workload_key
 
 FORMAT = 1
 _PAPER_THRESHOLDS = (5.0, 10.0, 60.0)

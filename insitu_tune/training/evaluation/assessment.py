@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.atomic import write_text
 from insitu_tune.core.errors import CorpusError, InputError
-from insitu_tune.training.catalogue import Recipe, as_seed, find_recipes
-from insitu_tune.training.corpus import read_corpus
-from insitu_tune.training.runs import Run
-from insitu_tune.training.samples import Samples, workload_key
+from insitu_tune.training.corpus.reader import read_corpus
+from insitu_tune.training.corpus.runs import Run
+from insitu_tune.training.corpus.samples import Samples, workload_key
+from insitu_tune.training.models.catalogue import Recipe, as_seed, find_recipes
 
 FORMAT = 1
 FOLDS = {

@@ -12,9 +12,9 @@ from insitu_tune.core.atomic import check_writable, replacing
 from insitu_tune.core.errors import ModelError
 from insitu_tune.core.model_card import ModelCard
 from insitu_tune.runtime.surrogate.model import Model
-from insitu_tune.training.catalogue import Recipe, as_seed, find_recipes
-from insitu_tune.training.corpus import read_corpus
-from insitu_tune.training.samples import Samples, rank_seconds
+from insitu_tune.training.corpus.reader import read_corpus
+from insitu_tune.training.corpus.samples import Samples, rank_seconds
+from insitu_tune.training.models.catalogue import Recipe, as_seed, find_recipes
 
 TOLERANCE = 1e-4
 MODEL_NAMES = ("nn-c", "rf")  # the paper's best two
@@ -70,7 +70,7 @@ def export_models(
 def _train(
     name: str, recipe: Recipe, samples: Samples, digest: str, cost: float | None, seed: int
 ) -> tuple[bytes, ModelCard, float]:
-    from insitu_tune.training.onnx_file import serialise
+    from insitu_tune.training.models.onnx_file import serialise
 
     trained = recipe.train(samples, samples.speedups, seed)
     rows = samples.encode(features := trained.features)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from insitu_tune.core.extras import needs_extra
-from insitu_tune.training.classical import Classical
+from insitu_tune.training.models.classical import Classical
 
 with needs_extra("train", "training the random forest"):
     from sklearn.ensemble import RandomForestRegressor

@@ -19,13 +19,13 @@ from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.model import Model, load_model
 from insitu_tune.runtime.surrogate.oracle import Decision, Oracle
-from insitu_tune.training.bench import CUT_OFF, Bench, TooLongError, undisturbed
-from insitu_tune.training.corpus import read_corpus
-from insitu_tune.training.plan import exhaustive_grid, honoured, runner_workloads
-from insitu_tune.training.runner import Runner, check_fit
-from insitu_tune.training.runs import Run, Setup
-from insitu_tune.training.samples import paper_samples, rank_seconds, workload_key
-from insitu_tune.training.verdict import Contender, Outcome, Training, judge
+from insitu_tune.training.corpus.reader import read_corpus
+from insitu_tune.training.corpus.runs import Run, Setup
+from insitu_tune.training.corpus.samples import paper_samples, rank_seconds, workload_key
+from insitu_tune.training.evaluation.validation_result import Contender, Outcome, Training, judge
+from insitu_tune.training.timing.budgeted_runner import CUT_OFF, Bench, TooLongError, undisturbed
+from insitu_tune.training.timing.plan import exhaustive_grid, honoured, runner_workloads
+from insitu_tune.training.timing.runner import Runner, check_fit
 
 RUNS = "runs.csv"
 _PAPER_PARTICLES = tuple(10**power for power in range(3, 9))

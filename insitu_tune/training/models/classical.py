@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.extras import needs_extra
-from insitu_tune.training.surrogate import OPSETS
+from insitu_tune.training.models.surrogate import OPSETS
 
 with needs_extra("train", "training a classical model"):
     from onnx import TensorProto, helper, numpy_helper

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from insitu_tune.core.errors import CorpusError, InputError
 from insitu_tune.files.text_table import Numbers, Row, is_number, read_table
 from insitu_tune.runtime.cycle_log import is_cycle_log
-from insitu_tune.training.corpus_row import FORMAT, NUMERIC, CorpusRow
-from insitu_tune.training.logged_runs import logged_runs
-from insitu_tune.training.runs import Run, Setup
+from insitu_tune.training.corpus.logged_runs import logged_runs
+from insitu_tune.training.corpus.row import FORMAT, NUMERIC, CorpusRow
+from insitu_tune.training.corpus.runs import Run, Setup
 
 __all__ = ["FORMAT", "TORN", "Corpus", "Run", "Setup", "read_corpus"]
 

@@ -10,7 +10,7 @@ from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.surrogate.lookup_table import Entry, Key, LookupTable, table_keys
 from insitu_tune.runtime.surrogate.model import Model
 from insitu_tune.runtime.surrogate.oracle import Oracle
-from insitu_tune.training.c_header import c_header
+from insitu_tune.training.models.c_header import c_header
 
 _BATCH_SIZES = 12_500  # each with and without delay send
 _WRITERS: dict[str, Callable[[LookupTable], str]] = {".json": LookupTable.to_json, ".h": c_header}

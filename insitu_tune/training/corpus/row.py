@@ -10,7 +10,7 @@ from insitu_tune.core.errors import CorpusError
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import SEEDING_WORDS, Workload, as_seeding
 from insitu_tune.files.text_table import Numbers, from_cell, is_number
-from insitu_tune.training.runs import MEASURES, Run, Setup, is_credible
+from insitu_tune.training.corpus.runs import MEASURES, Run, Setup, is_credible
 
 FORMAT = 1
 NUMERIC = (

@@ -14,7 +14,7 @@ from insitu_tune.core.features import Features, WideFeatures, crowding, field_ke
 from insitu_tune.core.model_card import Ranges
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
-from insitu_tune.training.runs import Run
+from insitu_tune.training.corpus.runs import Run
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.training.keras_loop import build, evaluate, fit, keras, tf, to_onnx
+from insitu_tune.training.models.keras_loop import build, evaluate, fit, keras, tf, to_onnx
 
 _MEMBERS = 5
 _HIDDEN = (32, 24)

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.features import Features, WideFeatures
-from insitu_tune.training.runs import Run
-from insitu_tune.training.samples import Samples, select_samples
-from insitu_tune.training.surrogate import Scaling, Surrogate
+from insitu_tune.training.corpus.runs import Run
+from insitu_tune.training.corpus.samples import Samples, select_samples
+from insitu_tune.training.models.surrogate import Scaling, Surrogate
 
 # Imported when used, since the classical models need no TensorFlow.
 _TRAINERS = {

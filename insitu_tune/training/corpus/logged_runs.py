@@ -13,7 +13,7 @@ from insitu_tune.runtime.cycle_log import read_cycle_log
 from insitu_tune.runtime.history import Cycle, cycles_of
 from insitu_tune.runtime.similar import hook_of
 from insitu_tune.runtime.speedups import measured_speedups
-from insitu_tune.training.runs import Run, Setup, is_credible
+from insitu_tune.training.corpus.runs import Run, Setup, is_credible
 
 _CYCLES_A_RUN = 100
 _UNCOMPARED = (

@@ -7,7 +7,7 @@ import numpy as np
 from insitu_tune.core.checksum import seal
 from insitu_tune.core.extras import needs_extra
 from insitu_tune.core.model_card import INPUT, OUTPUT, UNCERTAINTY, ModelCard
-from insitu_tune.training.surrogate import IR_VERSION, OPSETS, Scaling
+from insitu_tune.training.models.surrogate import IR_VERSION, OPSETS, Scaling
 
 with needs_extra("train", "exporting a model"):
     import onnx

@@ -20,9 +20,9 @@ from insitu_tune.core.machine import machine
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.files.text_table import Numbers
-from insitu_tune.training.runner import Shared, Timed
-from insitu_tune.training.runs import MEASURES, Setup, is_credible
-from insitu_tune.training.template import Template
+from insitu_tune.training.corpus.runs import MEASURES, Setup, is_credible
+from insitu_tune.training.timing.runner import Shared, Timed
+from insitu_tune.training.timing.template import Template
 
 _REPORT = re.compile(
     rf"(?<![\w-])({'|'.join(('seconds', *MEASURES))})[\"']?\s*[=:]\s*"

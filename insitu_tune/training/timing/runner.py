@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
-from insitu_tune.training.runs import Setup
+from insitu_tune.training.corpus.runs import Setup
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -85,11 +85,11 @@ def open_runner(
     given = {"time": time, "axes": axes, "origin": origin, "spacing": spacing}
     layout = {name: value for name, value in given.items() if value is not None}
     if command is None:
-        from insitu_tune.training.engine_runner import EngineRunner
+        from insitu_tune.training.timing.engine_runner import EngineRunner
 
         return EngineRunner(fields, step_size, array, kernel, comm, layout)
     if ours := [*["kernel"] * (kernel != "cpu"), *["array"] * (array is not None), *layout]:
         raise InputError(f"--{ours[0]} is for our engine; a command chooses its own")
-    from insitu_tune.training.command_runner import CommandRunner
+    from insitu_tune.training.timing.command_runner import CommandRunner
 
     return CommandRunner(command, fields, step_size, ranks)

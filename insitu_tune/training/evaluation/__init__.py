@@ -1,0 +1,1 @@
+"""Judge models: by cross-validation on a corpus (`assess`), and by real runs (`validate`)."""
