@@ -10,7 +10,7 @@ from insitu_tune.cli import job, options
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.workload import as_seeding
-from insitu_tune.files.seeds.seed_file import read_seeds
+from insitu_tune.files import read_seeds
 
 
 def advect(

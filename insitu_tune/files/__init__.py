@@ -9,13 +9,13 @@ if TYPE_CHECKING:
     from insitu_tune.files.output.pictures import draw_result
     from insitu_tune.files.output.results import write_result
     from insitu_tune.files.output.series import Series
-    from insitu_tune.files.seeds.seed_file import read_seeds
+    from insitu_tune.files.seeds.reading import read_seeds
 else:
     __getattr__, __dir__ = lazy_imports(
         globals(),
         {
             "load_field": ".loading",
-            "read_seeds": ".seeds.seed_file",
+            "read_seeds": ".seeds.reading",
             "draw_result": ".output.pictures",
             "write_result": ".output.results",
             "Series": ".output.series",

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.arrays.array_field import array_field
+from insitu_tune.files.arrays.field import array_field
 from insitu_tune.files.arrays.numpy_file import numpy_variables
 from insitu_tune.files.field import Field
 from insitu_tune.files.request import Request

@@ -23,7 +23,7 @@ _GROUPED = {
 }
 _OTHER_MARK = {",": ".", ".": ","}
 
-Line = tuple[int, str]  # its number, and its text
+NumberedLine = tuple[int, str]  # its number, and its text
 
 
 class Row(NamedTuple):
@@ -31,7 +31,7 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """The rows that are neither blank nor comments.
 
     Attributes:
@@ -45,7 +45,7 @@ class Table(NamedTuple):
     separator: str
 
 
-def read_table(path: Path, merit: Callable[[list[str]], float]) -> Table:
+def read_table(path: Path, merit: Callable[[list[str]], float]) -> TextTable:
     """Read with the separator under which the first rows have the most `merit`."""
     lines = numbered_lines(read_text(path))
 
@@ -59,7 +59,7 @@ def read_table(path: Path, merit: Callable[[list[str]], float]) -> Table:
         raise InputError(f"{path}: {error}") from error
 
 
-def numbered_lines(text: str) -> list[Line]:
+def numbered_lines(text: str) -> list[NumberedLine]:
     return list(enumerate(re.split(r"\r*\n|\r", text), start=1))
 
 
@@ -89,8 +89,8 @@ def read_text(path: Path) -> str:
     return text
 
 
-def split_table(lines: list[Line], separator: str) -> Table:
-    table = Table([], [], any(text.strip() for _, text in lines[-1:]), separator)
+def split_table(lines: list[NumberedLine], separator: str) -> TextTable:
+    table = TextTable([], [], any(text.strip() for _, text in lines[-1:]), separator)
     numbered = iter(lines)
     try:
         for number, line in numbered:

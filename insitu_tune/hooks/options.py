@@ -19,9 +19,9 @@ from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.settings import ENGINE_KNOBS, Settings
 from insitu_tune.core.workload import as_seeding
+from insitu_tune.files import read_seeds
 from insitu_tune.files.output.results import check_result_path, is_series
 from insitu_tune.files.output.series import read_series
-from insitu_tune.files.seeds.seed_file import read_seeds
 from insitu_tune.files.text_table import read_text
 from insitu_tune.runtime.surrogate.model import SHIPPED
 

@@ -10,7 +10,7 @@ import pytest
 
 from insitu_tune import InputError
 from insitu_tune.advection import advect
-from insitu_tune.files.arrays import array_reader
+from insitu_tune.files.arrays import reader
 from insitu_tune.files.loading import load_field, open_field
 from tests.files.writers import (
     EVERYTHING,
@@ -49,7 +49,7 @@ def offered(flag, *arguments, **options):
 @pytest.mark.parametrize("order", ["xyzc", "czyx", "zyxc", "cxyz", "ycxz"])
 @pytest.mark.parametrize(("dtype", "layout"), [("<f4", "C"), (">f8", "F"), (">i2", "C")])
 def test_a_bare_array_in_any_order(tmp_path, monkeypatch, order, dtype, layout):
-    monkeypatch.setattr(array_reader, "_SLAB_POINTS", 70)
+    monkeypatch.setattr(reader, "_SLAB_POINTS", 70)
     values = (100 * VELOCITY).astype(dtype)
     np.save(tmp_path / "a.npy", np.einsum(f"xyzc->{order}", values).copy(layout))
     field = open_field(str(tmp_path / "a.npy"), axes=order, origin=(1, 2, 3), spacing=(2, -1, 0.5))

@@ -9,8 +9,8 @@ from vtkmodules.vtkFiltersCore import vtkAppendFilter
 
 from insitu_tune import InputError
 from insitu_tune.advection import Block, advect
+from insitu_tune.files import read_seeds
 from insitu_tune.files.output.particle_file import write_particles
-from insitu_tune.files.seeds.seed_file import read_seeds
 from tests.files.damage import damaged
 
 SEEDS = [[0.5, 1.25, -3.0], [2.0, 1e-3, 1500.5]]

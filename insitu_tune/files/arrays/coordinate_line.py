@@ -17,7 +17,7 @@ from insitu_tune.meshes.geometry import GRIDS
 _STRAIGHTNESS = 1e-3  # of a cell
 
 
-class Line(NamedTuple):
+class CoordinateLine(NamedTuple):
     """A variable of coordinates, and how it lies on the array.
 
     Attributes:
@@ -74,7 +74,7 @@ def lie_on(points: NDArray[Any], line: NDArray[np.float64], part: slice = slice(
 
 def changing_axes(mesh: Variable) -> list[int]:
     """Judged by the ends of the edges from one corner; `check_straight` sees the rest."""
-    edges = [Line(mesh, axis).read() for axis in range(len(mesh.shape))]
+    edges = [CoordinateLine(mesh, axis).read() for axis in range(len(mesh.shape))]
     runs = [abs(edge[-1] - edge[0]) for edge in edges]
     widest = max(range(len(runs)), key=runs.__getitem__)
     least = _STRAIGHTNESS * runs[widest] / len(edges[widest])

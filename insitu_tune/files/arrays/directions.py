@@ -17,7 +17,7 @@ _STATED_WAY = re.compile(
 )
 
 
-class Directions(NamedTuple):
+class ComponentDirections(NamedTuple):
     """How the stored components become those along x, y and z.
 
     Attributes:
@@ -36,7 +36,7 @@ def find_directions(
     sizes: Mapping[str, int],
     others: Mapping[str, Variable],
     z_line: Variable | None,
-) -> Directions:
+) -> ComponentDirections:
     """`parts` are one vector, whose axes have the `letters`, or one scalar a component."""
     is_vector = "c" in letters
     stored = [parts[0]] * sizes["c"] if is_vector else list(parts)
@@ -53,10 +53,10 @@ def find_directions(
         caveats.append(f"two components are read, so the velocity along {letter} is taken as 0")
 
     if "z" not in axes or "z" not in long:
-        return Directions(axes, 1.0, caveats)
+        return ComponentDirections(axes, 1.0, caveats)
     w = stored[axes.index("z")]
     if cf.is_kind(w.text("units"), "[pressure] / [time]"):  # that has its axis's direction
-        return Directions(axes, 1.0, caveats)
+        return ComponentDirections(axes, 1.0, caveats)
     axis_way = "down" if z_line and _grows_downward(z_line) else "up"
     texts = [w.text("positive"), w.text("standard_name"), w.text("long_name"), w.leaf]
     way = _stated_way([labels[axes.index("z")], *texts] if labels else texts)
@@ -64,7 +64,7 @@ def find_directions(
         caveats.append(
             f"z grows downward and {w.leaf} states no direction, so a positive {w.leaf} sinks"
         )
-    return Directions(axes, 1.0 if way in ("", axis_way) else -1.0, caveats)
+    return ComponentDirections(axes, 1.0 if way in ("", axis_way) else -1.0, caveats)
 
 
 def _labels(vector: Variable, axis: int, others: Mapping[str, Variable]) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays import cf
-from insitu_tune.files.arrays.coordinate_line import Line, curvilinear, lie_on
+from insitu_tune.files.arrays.coordinate_line import CoordinateLine, curvilinear, lie_on
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.meshes.geometry import GRIDS
 
@@ -17,7 +17,7 @@ from insitu_tune.meshes.geometry import GRIDS
 _HARMLESS_TURN, _GREATEST_TURN = 1.0, 5.0
 
 
-class Mesh(NamedTuple):
+class Meshgrid(NamedTuple):
     """A variable that may say where the array's points are along one axis.
 
     Attributes:
@@ -32,11 +32,11 @@ class Mesh(NamedTuple):
     changing: list[int]
     listed: bool
 
-    def along(self, axis: int) -> Line:
-        return Line(self.source, self.spans.index(axis), self.spans)
+    def along(self, axis: int) -> CoordinateLine:
+        return CoordinateLine(self.source, self.spans.index(axis), self.spans)
 
 
-class Grid(NamedTuple):
+class CheckedGrid(NamedTuple):
     """The outcome of `check_grid`.
 
     Attributes:
@@ -44,8 +44,8 @@ class Grid(NamedTuple):
         to_check: Meshes that look straight by their edges. Their insides are checked when read.
     """
 
-    lines: dict[str, Line]
-    to_check: list[Line]
+    lines: dict[str, CoordinateLine]
+    to_check: list[CoordinateLine]
     caveats: list[str]
 
 
@@ -56,12 +56,12 @@ class _NotStraight(InputError):
 def check_grid(
     array: Variable,
     letters: Sequence[str],
-    lines: Mapping[str, Line],
-    meshes: Sequence[Mesh],
+    lines: Mapping[str, CoordinateLine],
+    meshes: Sequence[Meshgrid],
     placed_by_user: bool,
-) -> Grid:
+) -> CheckedGrid:
     """Refuse a grid that moves, is turned or curved, or follows the ground."""
-    grid = Grid(dict(lines), [], [])
+    grid = CheckedGrid(dict(lines), [], [])
     for mesh in meshes:
         axis, line = letters.index(mesh.letter), lines.get(mesh.letter)
         if line and line.source is not mesh.source and not (mesh.listed or line.only_counts()):
@@ -81,11 +81,13 @@ def check_grid(
             if not placed_by_user:
                 raise InputError(str(error)) from None
             kept = {letter: line for letter, line in lines.items() if letter in "zt"}
-            return Grid(kept, [], [f"--origin and --spacing place its grid, although {error}"])
+            return CheckedGrid(
+                kept, [], [f"--origin and --spacing place its grid, although {error}"]
+            )
     return grid
 
 
-def _agree(line: Line, other: Line) -> bool:
+def _agree(line: CoordinateLine, other: CoordinateLine) -> bool:
     """Whether two straight lines differ only in their origin, their units or their projection."""
     if line.source is other.source:
         return True
@@ -101,11 +103,11 @@ def _agree(line: Line, other: Line) -> bool:
 
 def _judge_bent(
     array: Variable,
-    mesh: Mesh,
+    mesh: Meshgrid,
     axis: int,
-    line: Line | None,
+    line: CoordinateLine | None,
     letters: Sequence[str],
-    lines: Mapping[str, Line],
+    lines: Mapping[str, CoordinateLine],
 ) -> str:
     """Raise, unless the axes are a map of the mesh. Then return a caveat, or ""."""
     if not mesh.spans and line is None:
@@ -133,7 +135,9 @@ def _judge_bent(
     )
 
 
-def _turn(mesh: Mesh, axis: int, letters: Sequence[str], lines: Mapping[str, Line]) -> float:
+def _turn(
+    mesh: Meshgrid, axis: int, letters: Sequence[str], lines: Mapping[str, CoordinateLine]
+) -> float:
     """Return the angle between an axis in metres and that of its longitudes or latitudes."""
     across = "y" if mesh.letter == "x" else "x"
     is_globe = cf.is_angle(mesh.source.text("units")) or re.search("(?i)lon|lat", mesh.source.leaf)

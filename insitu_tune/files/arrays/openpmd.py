@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.arrays.array_field import array_field
+from insitu_tune.files.arrays.field import array_field
 from insitu_tune.files.arrays.hdf5_file import is_openpmd_mesh, opened, variable_of
 from insitu_tune.files.arrays.variables import Variable, texts
 from insitu_tune.files.field import Field, Window, bounded, lengths

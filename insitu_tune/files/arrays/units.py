@@ -18,7 +18,7 @@ from insitu_tune.files.field import TimeUnits
 from insitu_tune.meshes.geometry import GRIDS
 
 
-class Conversion(NamedTuple):
+class UnitConversion(NamedTuple):
     """How to bring the stored velocity to the coordinates' units.
 
     Attributes:
@@ -33,7 +33,7 @@ class Conversion(NamedTuple):
 
 def convert_velocity(
     lines: Mapping[str, Variable], components: Mapping[str, Variable]
-) -> Conversion:
+) -> UnitConversion:
     """Both arguments are by axis. `lines` has the coordinates, where the file has any."""
     speeds = {letter: part.text("units") for letter, part in components.items()}
     lengths = {letter: lines[letter].text("units") if letter in lines else "" for letter in speeds}
@@ -60,7 +60,7 @@ def convert_velocity(
     if clashes and cf.is_angle(lengths.get("x", "")):
         clashes.append("geographic coordinates are taken as flat, so paths are no trajectories")
     caveat = f"no units are converted where they differ in kind: {'; '.join(clashes)}"
-    return Conversion(factors, speed_units, [caveat] if clashes else [])
+    return UnitConversion(factors, speed_units, [caveat] if clashes else [])
 
 
 def _length_in(speed: str) -> Any:

@@ -14,7 +14,7 @@ from insitu_tune.core.atomic import check_writable, replacing
 from insitu_tune.core.errors import InputError
 
 if TYPE_CHECKING:
-    from insitu_tune.files.output.vtk_output import Part
+    from insitu_tune.files.output.vtk_output import ResultData
 
 PARTICLE_SUFFIXES, GRID_SUFFIXES = (".csv", ".npz", ".vtp"), (".npz", ".vti")
 _ROWS_AT_ONCE = 65_536
@@ -29,7 +29,7 @@ def check_particle_path(path: Path, suffixes: Sequence[str] = PARTICLE_SUFFIXES)
     check_writable(path)
 
 
-def write_particles(path: Path, particles: Part) -> None:
+def write_particles(path: Path, particles: ResultData) -> None:
     """Write the file whole or not at all, in the format that its suffix names."""
     is_grid = isinstance(particles, FtleGrid)
     check_particle_path(path, GRID_SUFFIXES if is_grid else PARTICLE_SUFFIXES)

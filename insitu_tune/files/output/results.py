@@ -23,7 +23,7 @@ from insitu_tune.files.output.particle_file import (
 )
 
 if TYPE_CHECKING:
-    from insitu_tune.files.output.vtk_output import Part
+    from insitu_tune.files.output.vtk_output import ResultData
 
 _SERIES = ".pvd"
 _IN_PIECES = (".pvtp", ".pvti")
@@ -119,7 +119,7 @@ def write_result(path: str | os.PathLike[str], result: Result | Ftle) -> None:
                 write_particles(target, whole)
 
 
-def gathered(result: Result | Ftle, most_paths: int | None = None) -> Part | None:
+def gathered(result: Result | Ftle, most_paths: int | None = None) -> ResultData | None:
     """Return, on rank 0, what `write_result` would write. Collective."""
     if isinstance(result, Result) and result.paths is not None:
         return result.gather_paths(most_paths)

@@ -24,7 +24,7 @@ from insitu_tune.files.output import series_index as index
 from insitu_tune.files.output.results import check_listable, own_part, set_aside, write_result
 
 _MOST_GATHERED = 1_000_000  # points; a larger result is written in pieces
-_unclosed: weakref.WeakValueDictionary[Path, _Files] = weakref.WeakValueDictionary()
+_unclosed: weakref.WeakValueDictionary[Path, _SeriesWriter] = weakref.WeakValueDictionary()
 
 
 class Series:
@@ -42,8 +42,10 @@ class Series:
     ) -> None:
         check_listable(Path(path))
         self._path, self._notices = Path(path), Notices(strict=False)
-        self._open = partial(_Files, resume=resume, exclusive=exclusive, notices=self._notices)
-        self._files: _Files | None = None  # on rank 0, from the first result on
+        self._open = partial(
+            _SeriesWriter, resume=resume, exclusive=exclusive, notices=self._notices
+        )
+        self._files: _SeriesWriter | None = None  # on rank 0, from the first result on
 
     def add(self, result: Result | Ftle, cycle: int = 0, time: float | None = None) -> None:
         """Write one result, and list it in place of any from its time on. Collective.
@@ -75,14 +77,14 @@ class Series:
             write_result(self._path.parent / name, result)
             with together(comm), writing(self._path):
                 if comm.rank == 0 and self._files:
-                    self._files.add(index.Stamp(name, cycle, time), extend)
+                    self._files.add(index.DataFile(name, cycle, time), extend)
 
     def close(self) -> None:
         """Let another writer continue the series. It does no communication."""
         if self._files:
             self._files.close()
 
-    def _own_files(self, extend: index.Extend) -> _Files:
+    def _own_files(self, extend: index.Extend) -> _SeriesWriter:
         path = self._path
         if self._files.are_taken_over() if self._files else _is_held(path):
             self.close()
@@ -95,7 +97,7 @@ class Series:
         return self._files or self._open(self._path, extend=extend)
 
 
-class _Files:
+class _SeriesWriter:
     """One writer's index and data folder. Making it takes them over, and signs and locks the index.
 
     No writer adds to a folder after another has, so its files are one history in number order.
@@ -148,7 +150,7 @@ class _Files:
         number = max([cycle, *(index.number(file) + 1 for file in index.data_files(path, names))])
         return f"{path.stem}/{path.stem}_{number:06d}.{suffix}"
 
-    def add(self, new: index.Stamp, extend: index.Extend) -> None:
+    def add(self, new: index.DataFile, extend: index.Extend) -> None:
         """List a data file that has been written."""
         new.append_to_file(self._path.parent)
         entries = extend(self._entries, new)
@@ -184,7 +186,7 @@ class _Files:
         told = f"{self._path} {why}; the data files stay, and the old index is kept as {copy.name}"
         self._notices.warn(kind, told)
 
-    def _write_index(self, entries: list[index.Entry]) -> None:
+    def _write_index(self, entries: list[index.SeriesEntry]) -> None:
         self.close()
         with replacing(self._path) as scratch:
             scratch.write_bytes(text := index.text_of(entries, self._writer))
@@ -197,7 +199,7 @@ class _Files:
             self._is_locked = True
 
 
-def read_series(path: Path) -> list[index.Entry]:
+def read_series(path: Path) -> list[index.SeriesEntry]:
     """Return what a series of ours lists, if there is one. Refuse another program's."""
     with writing(path):
         return index.entries_of(_content(path), path, refuse_foreign=True)[0]

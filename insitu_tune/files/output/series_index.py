@@ -27,7 +27,7 @@ _NOT_XML = (ElementTree.ParseError, LookupError, ValueError)  # the last two: a 
 
 
 @dataclass(frozen=True)
-class Entry:
+class SeriesEntry:
     """One result.
 
     Attributes:
@@ -46,11 +46,11 @@ class Entry:
             data.set("cycle", str(self.cycle))
         return ElementTree.tostring(data, "unicode") + "\n"
 
-    def with_cycle_as_time(self) -> Entry:
+    def with_cycle_as_time(self) -> SeriesEntry:
         return self if self.cycle is None else replace(self, time=self.cycle)
 
 
-class Stamp(NamedTuple):
+class DataFile(NamedTuple):
     """A data file, with the cycle and the time that its host gave."""
 
     file: str
@@ -63,7 +63,7 @@ class Stamp(NamedTuple):
             data.write(f"<!-- cycle {self.cycle} time {self.time} -->\n")
 
     @classmethod
-    def read(cls, folder: Path, file: str) -> Stamp | None:
+    def read(cls, folder: Path, file: str) -> DataFile | None:
         with suppress(OSError, ValueError), (folder / file).open("rb") as data:
             data.seek(-100, os.SEEK_END)
             if note := re.search(rb"<!-- cycle (\S+) time (\S+) -->", data.read()):
@@ -71,24 +71,28 @@ class Stamp(NamedTuple):
         return None
 
 
-Extend = Callable[[list[Entry], Stamp], list[Entry]]  # `extended`, for one kind of result
+Extend = Callable[
+    [list[SeriesEntry], DataFile], list[SeriesEntry]
+]  # `extended`, for one kind of result
 
 
-def extended(entries: list[Entry], new: Stamp, frozen: bool, backward: bool) -> list[Entry]:
+def extended(
+    entries: list[SeriesEntry], new: DataFile, frozen: bool, backward: bool
+) -> list[SeriesEntry]:
     """List a result last, in place of any from its time on.
 
     Some hosts always say 0. So for frozen fields, a second 0 in a row puts the results at their
     cycles, and the first of them returns to 0 if another time follows.
     """
 
-    def appended(earlier: list[Entry], last: Entry) -> list[Entry]:
+    def appended(earlier: list[SeriesEntry], last: SeriesEntry) -> list[SeriesEntry]:
         way = -1 if backward else 1
         return [*(each for each in earlier if way * each.time < way * last.time), last]
 
     if new.time is None:
-        return appended(entries, Entry(new.file, new.cycle))
+        return appended(entries, SeriesEntry(new.file, new.cycle))
     if new.time == 0 and frozen:
-        entry = Entry(new.file, 0.0, new.cycle)
+        entry = SeriesEntry(new.file, 0.0, new.cycle)
         last = entries[-1] if entries else None
         # In a series of release 0.1.0, a cycle that stands for a time shows only in its number.
         if last and (last.cycle is not None or last.time == number(last.file)):
@@ -96,19 +100,21 @@ def extended(entries: list[Entry], new: Stamp, frozen: bool, backward: bool) -> 
         return appended(entries, entry)
     if first := next((each for each in entries if each.cycle is not None), None):
         timed = [each for each in entries if each.cycle is None]
-        entries = appended(timed, Entry(first.file, 0.0))
-    return appended(entries, Entry(new.file, new.time))
+        entries = appended(timed, SeriesEntry(first.file, 0.0))
+    return appended(entries, SeriesEntry(new.file, new.time))
 
 
-def rebuilt(readable: list[Entry], files: list[str], folder: Path, extend: Extend) -> list[Entry]:
+def rebuilt(
+    readable: list[SeriesEntry], files: list[str], folder: Path, extend: Extend
+) -> list[SeriesEntry]:
     """List data files in the order of their writing, at the times that they or `readable` give."""
     times = {entry.file: entry.time for entry in readable}
-    entries: list[Entry] = []
+    entries: list[SeriesEntry] = []
     for file in sorted(files, key=number):
-        if stamp := Stamp.read(folder, file):
+        if stamp := DataFile.read(folder, file):
             entries = extend(entries, stamp)
         elif file in times:
-            entries = extend(entries, Stamp(file, number(file), times[file]))
+            entries = extend(entries, DataFile(file, number(file), times[file]))
     return entries
 
 
@@ -127,7 +133,7 @@ def data_files(path: Path, names: Iterable[str]) -> list[str]:
     return list(filter(re.compile(rf"({re.escape(path.stem)})/\1_\d+\.p?vt[pi]").fullmatch, names))
 
 
-def text_of(entries: Iterable[Entry], writer: str) -> bytes:
+def text_of(entries: Iterable[SeriesEntry], writer: str) -> bytes:
     return _INDEX.format(writer, "".join(entry.line for entry in entries)).encode()
 
 
@@ -136,7 +142,9 @@ def writer_of(text: bytes | None) -> str:
     return found[1].decode() if found else ""
 
 
-def entries_of(text: bytes | None, path: Path, refuse_foreign: bool) -> tuple[list[Entry], bool]:
+def entries_of(
+    text: bytes | None, path: Path, refuse_foreign: bool
+) -> tuple[list[SeriesEntry], bool]:
     """Return the entries that can be read, and whether the text is whole."""
     try:
         root = ElementTree.fromstring(text or b"")
@@ -156,5 +164,5 @@ def entries_of(text: bytes | None, path: Path, refuse_foreign: bool) -> tuple[li
         with suppress(KeyError, ValueError):
             cycle = int(by_file[name]["cycle"]) if "cycle" in by_file[name] else None
             if math.isfinite(time := float(by_file[name]["timestep"])):
-                entries.append(Entry(name, time, cycle))
+                entries.append(SeriesEntry(name, time, cycle))
     return entries, whole and len(entries) == len(listed)

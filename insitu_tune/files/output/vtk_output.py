@@ -18,11 +18,11 @@ with needs_extra("files", "writing a VTK file"):
     from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOXML
     from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
 
-Part = Particles | Paths | FtleGrid
+ResultData = Particles | Paths | FtleGrid
 _Arrays = dict[str, NDArray[Any]]
 
 
-def write_vtk(path: Path, part: Part) -> None:
+def write_vtk(path: Path, part: ResultData) -> None:
     """Write a grid as ImageData (.vti), and anything else as PolyData (.vtp)."""
     if isinstance(part, FtleGrid):
         data, writer = _image(part), vtkIOXML.vtkXMLImageDataWriter()
@@ -44,7 +44,7 @@ def write_vtk(path: Path, part: Part) -> None:
         raise OSError(0, "VTK could not finish the file; is the disk full?")
 
 
-def piece_index(part: Part, pieces: Mapping[str, Box | None]) -> Element:
+def piece_index(part: ResultData, pieces: Mapping[str, Box | None]) -> Element:
     """Return the .pvtp or .pvti file of pieces that are like `part`, with their points."""
     kind = "PImageData" if isinstance(part, FtleGrid) else "PPolyData"
     root = Element("VTKFile", type=kind, version="1.0")
@@ -64,7 +64,7 @@ def piece_index(part: Part, pieces: Mapping[str, Box | None]) -> Element:
     return root
 
 
-def _arrays(part: Part) -> tuple[_Arrays, _Arrays]:
+def _arrays(part: ResultData) -> tuple[_Arrays, _Arrays]:
     """Those of the points, and those of the cells."""
     if isinstance(part, Particles):
         return {"id": part.ids, "steps": part.steps, "status": part.status_codes}, {}

@@ -1,1 +1,1 @@
-"""The notations and formats that `seed_file` reads."""
+"""Seed files. `reading.read_seeds` hands a file to `arrays` or to `table`."""

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.arrays.coordinate_line import Line
+from insitu_tune.files.arrays.coordinate_line import CoordinateLine
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.field import Window, bounded, lengths
 from insitu_tune.meshes.geometry import centres
@@ -32,7 +32,7 @@ class ArrayReader:
         shape: Sequence[int],
         letters: Sequence[str],
         level: int,
-        meshes: Sequence[Line],
+        meshes: Sequence[CoordinateLine],
         directions: str,
         factors: Mapping[str, float],
     ) -> None:

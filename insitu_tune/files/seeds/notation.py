@@ -4,8 +4,8 @@ import re
 from itertools import dropwhile
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.seeds.seed_columns import are_symbols, axes_of, bare, is_curvilinear
-from insitu_tune.files.text_table import COMMENT, Line
+from insitu_tune.files.seeds.columns import are_symbols, axes_of, bare, is_curvilinear
+from insitu_tune.files.text_table import COMMENT, NumberedLine
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eEdD][-+]?\d+)?"
 _NUMBERS = r"([-+.\d][-+.\deEdD,;|\s]*)"
@@ -30,7 +30,7 @@ _OUTSIDE = re.compile(rf"{_CLOSE}[,;\s]*[^\[\](){{}},;\s#%]")  # text after a br
 _MATLAB_ROWS = re.compile(r"[^;(]*\d\.?[, ]+[-+.\d][^;]*;")  # [1 2 3; 4 5 6]
 
 
-def plain_lines(lines: list[Line]) -> list[Line]:
+def plain_lines(lines: list[NumberedLine]) -> list[NumberedLine]:
     """Each line keeps its number, for messages."""
     lines = [(number, _plain(text)) for number, text in _without_xmdv_header(lines)]
     for place, (_, text) in enumerate(lines[:10]):
@@ -55,7 +55,7 @@ def _plain(text: str) -> str:
     return re.sub(r"(?<=\d)-(?=\d*\.\d)", " -", text)  # in fields of fixed width
 
 
-def _without_xmdv_header(lines: list[Line]) -> list[Line]:
+def _without_xmdv_header(lines: list[NumberedLine]) -> list[NumberedLine]:
     """VisIt's .okc has two counts, then a line for each column's name and for each one's range."""
     counts = re.fullmatch(r"\s*(\d{1,4})\s+(\d{1,18})(\s+\d+)?\s*", lines[0][1])
     names = ["_".join(text.split()) for _, text in lines[1 : 1 + int(counts[1])]] if counts else []
@@ -67,7 +67,7 @@ def _without_xmdv_header(lines: list[Line]) -> list[Line]:
     return [(2, ",".join(names)), *rows]
 
 
-def _upright(lines: list[Line]) -> list[Line]:
+def _upright(lines: list[NumberedLine]) -> list[NumberedLine]:
     """Turn a table that has a row for each component, so that its labels become a header."""
     found = ((n, match) for n, text in lines[:50] if (match := _AXIS_ROW.fullmatch(text)))
     rows = dict(dropwhile(lambda row: not are_symbols([row[1][1]]), found))
@@ -83,8 +83,8 @@ def _upright(lines: list[Line]) -> list[Line]:
     return [(min(rows) - 1, ";".join(names)), *turned, *rest]
 
 
-def _without_brackets(lines: list[Line]) -> list[Line]:
-    plain: list[Line] = []
+def _without_brackets(lines: list[NumberedLine]) -> list[NumberedLine]:
+    plain: list[NumberedLine] = []
     depth, crowded = 0, []
     for number, text in lines:
         rows = [text]

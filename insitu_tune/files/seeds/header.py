@@ -2,15 +2,17 @@
 
 import re
 
-from insitu_tune.files.seeds import seed_columns as columns
-from insitu_tune.files.text_table import Row, Table, is_number
+from insitu_tune.files.seeds import columns
+from insitu_tune.files.text_table import Row, TextTable, is_number
 
 _LEAD = r"^[^:=]*(=|:\s)|^columns( are)?\b|^[^(]*\((?=\w+,)"  # "seeds: x y z", "seeds (x, y, z)"
 _ONE_COLUMN = re.compile(r"(?i)(?:column )?\d+: (\w+).*")  # "Column 1: x [m]"
 _TITLE_WORDS = {"seed", "seeds", "points", "positions", "the", "of", "for", "by"}
 
 
-def find_header(table: Table, rows: list[Row], wanted: list[str], doubts: list[str]) -> list[str]:
+def find_header(
+    table: TextTable, rows: list[Row], wanted: list[str], caveats: list[str]
+) -> list[str]:
     """Return the nearest line with a name for each column, or none. Comments come last."""
     above, notes = ([row for row in part if row.line < rows[0].line] for part in table[:2])
     if each := [m[1] for row in notes if (m := _ONE_COLUMN.fullmatch(" ".join(row.cells)))]:
@@ -39,7 +41,7 @@ def find_header(table: Table, rows: list[Row], wanted: list[str], doubts: list[s
         if others:
             return others[0]
     if titles and not wanted:
-        doubts.append(f"line {titles[0]} is taken as a title; to end this, name the columns")
+        caveats.append(f"line {titles[0]} is taken as a title; to end this, name the columns")
     return []
 
 

@@ -21,7 +21,7 @@ _ANGLE = rf"(phi|theta|zeta|angle|[\u03b8\u03c6\u03d5])(_\w+|{_TAIL})"
 _SYMBOL = r"|\w[\dxyz]?|\w+[_:.]\w+|var\d|id|index|time|step|name|label|particle"  # u, px, B_x
 
 
-def choose(names: list[str], first: list[str], wanted: list[str], doubts: list[str]) -> list[int]:
+def choose(names: list[str], first: list[str], wanted: list[str], caveats: list[str]) -> list[int]:
     """Return the columns of x, y and perhaps z. `first` is the first row; a name may be ""."""
     cells = list(zip(names, first + [""] * len(names), strict=False))
     shown = listing([f"@{n}={name or cell}" for n, (name, cell) in enumerate(cells, 1)], " ")
@@ -39,7 +39,7 @@ def choose(names: list[str], first: list[str], wanted: list[str], doubts: list[s
         raise InputError(f"its columns are {shown}; if a row holds one position, {REMEDY}")
     others = {bare(name) for name, cell in cells if is_number(cell)} - {"", "id"}
     if "z" not in axes and len(others) > 2:
-        doubts.append(f"the seeds are taken as 2-D, as no z is in {shown}; to end this, {REMEDY}")
+        caveats.append(f"the seeds are taken as 2-D, as no z is in {shown}; to end this, {REMEDY}")
     return [axes.index(axis) for axis in "xyz" if axis in axes]
 
 

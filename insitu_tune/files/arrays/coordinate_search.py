@@ -6,13 +6,13 @@ import numpy as np
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays import cf
-from insitu_tune.files.arrays.coordinate_line import Line, changing_axes
-from insitu_tune.files.arrays.grid_checks import Grid, Mesh, check_grid
+from insitu_tune.files.arrays.coordinate_line import CoordinateLine, changing_axes
+from insitu_tune.files.arrays.grid_checks import CheckedGrid, Meshgrid, check_grid
 from insitu_tune.files.arrays.roles import coordinate_letter, listed_letter, role_of, role_of_name
 from insitu_tune.files.arrays.variables import Variable
 
 
-class Surroundings:
+class CoordinateSearch:
     """What a file says about the axes of one array.
 
     Coordinates are tied to an axis by a dimension that they share with the array. Loose ones have
@@ -36,13 +36,13 @@ class Surroundings:
     ) -> None:
         self._shape, self._lenient, self._array = tuple(shape), lenient, owners[0]
         self._dims = [v.dims[axis] if v.dims else "" for axis, v in enumerate(owners)]
-        self._loose: dict[str, list[Line]] = {}
-        self._meshes: list[Mesh] = []
-        self._tied: dict[int, Line] = {}
+        self._loose: dict[str, list[CoordinateLine]] = {}
+        self._meshes: list[Meshgrid] = []
+        self._tied: dict[int, CoordinateLine] = {}
         for axis, owner in enumerate(owners):
             scale = variables.get(owner.scales[axis]) if owner.scales else None
             if scale and scale.shape in ((shape[axis],), (shape[axis] + 1,)):
-                self._tied[axis] = Line(scale, 0)
+                self._tied[axis] = CoordinateLine(scale, 0)
         self.hints = [self._hint(axis, owners) for axis in range(len(shape))]
         names = (name for owner in owners for name in owner.text("coordinates").split())
         found = (variables.get(self._array.group + n, variables.get(n.lstrip("/"))) for n in names)
@@ -59,7 +59,7 @@ class Surroundings:
             return None
         return bool(self._fitting(letter, size)) or (None if self._lenient else False)
 
-    def grid(self, letters: Sequence[str]) -> Grid:
+    def grid(self, letters: Sequence[str]) -> CheckedGrid:
         """Return the array's coordinates, given each axis's letter."""
         lines = {}
         for axis, letter in enumerate(letters):
@@ -79,7 +79,7 @@ class Surroundings:
         is_labelled = len(set(owners)) == 1 and self._array.labels and self._array.labels[axis]
         return "c" if is_labelled else ""
 
-    def _line(self, axis: int, letter: str) -> Line | None:
+    def _line(self, axis: int, letter: str) -> CoordinateLine | None:
         if tied := self._tied.get(axis):
             return tied
         size = self._shape[axis]
@@ -97,7 +97,7 @@ class Surroundings:
         if not self._lenient:
             raise InputError(cause)
 
-    def _fitting(self, letter: str, size: int) -> list[Line]:
+    def _fitting(self, letter: str, size: int) -> list[CoordinateLine]:
         """Points are preferred to the edges of cells, and "x" to "x_face"."""
         for length in (size,) if letter == "t" else (size, size + 1):
             lines = [n for n in self._loose.get(letter, ()) if n.source.shape[n.along] == length]
@@ -126,33 +126,33 @@ class Surroundings:
         long = [axis for axis, size in enumerate(variable.shape) if size != 1]
         has_names, listed = any(variable.dims) and all(self._dims), variable in self._listed
         if len(long) <= 1:  # perhaps as a row or a column
-            line = Line(variable, long[0] if long else 0)
+            line = CoordinateLine(variable, long[0] if long else 0)
             if not (has_names and variable.dims[line.along]):
                 self._loose.setdefault(letter, []).append(line)
             elif (dim := variable.dims[line.along]) in self._dims:
                 axis = self._dims.index(dim)
                 self._tie(axis, letter, line)
                 if listed and len(variable.shape) == 1 and letter in "xy":
-                    self._meshes.append(Mesh(letter, variable, (axis,), [axis], listed))
+                    self._meshes.append(Meshgrid(letter, variable, (axis,), [axis], listed))
             return
         # Without names of axes, one such array cannot be told from a quantity.
         spans = self._spans(variable) if has_names or several_meshes else ()
         changing = [spans[axis] for axis in changing_axes(variable)] if spans else []
-        mesh = Mesh(letter, variable, spans, changing, listed)
+        mesh = Meshgrid(letter, variable, spans, changing, listed)
         in_space = [axis for axis in changing if self.hints[axis] != "t"]
         if len(in_space) == 1:
             self._tie(in_space[0], letter, mesh.along(in_space[0]))
         if listed or spans or self._is_near(variable):
             self._meshes.append(mesh)
 
-    def _tie(self, axis: int, letter: str, line: Line) -> None:
+    def _tie(self, axis: int, letter: str, line: CoordinateLine) -> None:
         taken = letter in self.hints and self.hints[axis] != letter
         if taken or self.hints[axis] not in ("", letter):
             return
         if axis not in self._tied or self._is_truer(line, self._tied[axis]):
             self._tied[axis], self.hints[axis] = line, letter
 
-    def _is_truer(self, line: Line, nominal: Line) -> bool:
+    def _is_truer(self, line: CoordinateLine, nominal: CoordinateLine) -> bool:
         """Positions take the place of indices, and listed lengths that of bare numbers."""
         if line.source not in self._listed:
             return not role_of_name(nominal.source.leaf) and nominal.only_counts()

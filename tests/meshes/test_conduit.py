@@ -12,8 +12,8 @@ from insitu_tune import InputError
 from insitu_tune.hooks import AdvectionHook, to_blocks
 from insitu_tune.meshes.convert import stated_time
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from tests.hooks.test_device_memory import unreadable
-from tests.hooks.test_mesh_parts import particles
+from tests.meshes.test_device_memory import unreadable
+from tests.meshes.test_mesh_parts import particles
 from tests.support.ascent import Ascent
 from tests.support.jobs import ROOT, launcher, on_ranks, run
 from tests.support.meshes import OPTIONS, assert_ends, assert_written, blueprint, write_config

@@ -6,10 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.seeds.seed_columns import axes_of, choose, has_names
-from insitu_tune.files.seeds.seed_header import find_header, words_of
-from insitu_tune.files.seeds.seed_notation import plain_lines
-from insitu_tune.files.text_table import Line, Numbers, Row, is_number, numbered_lines, split_table
+from insitu_tune.files.seeds.columns import axes_of, choose, has_names
+from insitu_tune.files.seeds.header import find_header, words_of
+from insitu_tune.files.seeds.notation import plain_lines
+from insitu_tune.files.text_table import (
+    NumberedLine,
+    Numbers,
+    Row,
+    is_number,
+    numbered_lines,
+    split_table,
+)
 
 # A cell that starts like a decimal and is no date, or that stands for a missing value.
 _VALUE = re.compile(r"(?i)[-+(]*\d*[.,]\d(?!\d?\.\d{4}).*|#?n/?a|null|none|#.*[!?]|[*.\u2026]+")
@@ -17,13 +24,13 @@ _THREE_NUMBERS = re.compile(r"\d\.?([ ,;|]+[-+]?\.?\d[-+.\deE]*){2}")
 _SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|mean|average|avg|median|min|max|std):?")
 
 
-def table_seeds(text: str, wanted: list[str], doubts: list[str]) -> NDArray[np.float64]:
+def table_seeds(text: str, wanted: list[str], caveats: list[str]) -> NDArray[np.float64]:
     lines = plain_lines(numbered_lines(text))
     sample = lines[:100] + lines[-100:]
     table = split_table(lines, max(";\t|, ", key=lambda separator: _digits(sample, separator)))
-    rows = _seed_rows(table.rows, wanted, doubts)
-    names = find_header(table, rows, wanted, doubts) or _unnamed(rows, table.rows[0], doubts)
-    columns = choose(names, rows[0].cells, wanted, doubts)
+    rows = _seed_rows(table.rows, wanted, caveats)
+    names = find_header(table, rows, wanted, caveats) or _unnamed(rows, table.rows[0], caveats)
+    columns = choose(names, rows[0].cells, wanted, caveats)
     axes = axes_of(names)
     for row in table.comments:
         again = axes_of(words_of(row))
@@ -42,18 +49,18 @@ def table_seeds(text: str, wanted: list[str], doubts: list[str]) -> NDArray[np.f
         if len(cells) < least or any(map(is_number, cells[len(names) :])):
             raise InputError(f"line {line}: it has more or fewer numbers than there are columns")
     for label in filter(_SUMMARY.fullmatch, rows[-1].cells):
-        doubts.append(f"line {rows[-1].line} is taken as a seed, though it is labelled {label}")
+        caveats.append(f"line {rows[-1].line} is taken as a seed, though it is labelled {label}")
     return seeds
 
 
-def _digits(lines: list[Line], separator: str) -> int:
+def _digits(lines: list[NumberedLine], separator: str) -> int:
     """Return how much of the text this separator makes rows of numbers."""
     rows = split_table(lines, separator).rows
     numbers = ([c for c in row.cells if is_number(c) and c == c.strip(",")] for row in rows)
     return sum(len("".join(cells)) for cells in numbers if len(cells) > 1)
 
 
-def _seed_rows(rows: list[Row], wanted: list[str], doubts: list[str]) -> list[Row]:
+def _seed_rows(rows: list[Row], wanted: list[str], caveats: list[str]) -> list[Row]:
     """Leave out titles, headings between the seeds, and repeats of the header."""
     texts = (row for row in rows[:50] if not any(map(is_number, row.cells)))
     header = next((row.line for row in texts if has_names(words_of(row), wanted)), -1)
@@ -64,7 +71,7 @@ def _seed_rows(rows: list[Row], wanted: list[str], doubts: list[str]) -> list[Ro
         if is_seed and line > header:
             return [row for row in rows[place:] if not _is_heading(row.cells, above, len(cells))]
         if _THREE_NUMBERS.search(" ".join(cells)):
-            doubts.append(f"line {line} is taken as a title; if it is one, put # before it")
+            caveats.append(f"line {line} is taken as a title; if it is one, put # before it")
         above.append(cells)
     raise InputError("it holds no seeds: expected rows of x, y, z, or valid JSON")
 
@@ -75,7 +82,7 @@ def _is_heading(cells: list[str], above: list[list[str]], width: int) -> bool:
     return "n" not in _kinds(cells) and "-" not in cells and not re.search(r"\d", "".join(cells))
 
 
-def _unnamed(rows: list[Row], top: Row, doubts: list[str]) -> list[str]:
+def _unnamed(rows: list[Row], top: Row, caveats: list[str]) -> list[str]:
     """Name the columns if just two or three hold numbers. Take out pandas' line 0,1,2."""
     line, first = rows[0]
     numbers = list(filter(None, first))
@@ -87,7 +94,7 @@ def _unnamed(rows: list[Row], top: Row, doubts: list[str]) -> list[str]:
             del rows[0]
         if not has_index:
             taken = "a seed" if rows[0].line == line else "the numbers of the columns"
-            doubts.append(f"line {line} is taken as {taken}; a header of names ends this warning")
+            caveats.append(f"line {line} is taken as {taken}; a header of names ends this warning")
     sample = [_kinds(row.cells).ljust(len(rows[0].cells)) for row in rows[:200]]
     kinds = "".join("n" if "n" in column else max(column) for column in zip(*sample, strict=False))
     if has_index or first[0].endswith(":"):

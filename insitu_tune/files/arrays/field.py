@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
-from insitu_tune.files.arrays.array_choice import choose_variables
-from insitu_tune.files.arrays.array_grid import Surroundings
-from insitu_tune.files.arrays.array_reader import ArrayReader, not_one_grid
 from insitu_tune.files.arrays.axis_order import axis_order
-from insitu_tune.files.arrays.coordinate_line import Line
+from insitu_tune.files.arrays.coordinate_line import CoordinateLine
+from insitu_tune.files.arrays.coordinate_search import CoordinateSearch
 from insitu_tune.files.arrays.directions import find_directions
 from insitu_tune.files.arrays.other_meshes import refuse_other_coordinates
+from insitu_tune.files.arrays.reader import ArrayReader, not_one_grid
 from insitu_tune.files.arrays.roles import role_of
 from insitu_tune.files.arrays.units import convert_times, convert_velocity
 from insitu_tune.files.arrays.variables import Variable
+from insitu_tune.files.arrays.velocity_choice import choose_variables
 from insitu_tune.files.digests import sampled_digest
 from insitu_tune.files.field import Field
 from insitu_tune.files.request import Request
@@ -31,7 +31,7 @@ def array_field(name: str, found: Sequence[Variable], request: Request) -> Field
     others = {key: variable for key, variable in variables.items() if variable not in parts}
     refuse_other_coordinates(parts, others)
     shape, owners = _common_grid(parts)
-    around = Surroundings(others, shape, owners, request.places_grid)
+    around = CoordinateSearch(others, shape, owners, request.places_grid)
     vector = len(parts) == 1
     letters = axis_order(parts[0].label, shape, around.hints, vector, request.axes, around.measured)
     sizes = dict(zip(letters, shape, strict=True))
@@ -84,23 +84,25 @@ def _common_grid(parts: Sequence[Variable]) -> tuple[list[int], list[Variable]]:
     return shape, owners
 
 
-def _single_time(variables: Mapping[str, Variable], array: Variable) -> Line | None:
+def _single_time(variables: Mapping[str, Variable], array: Variable) -> CoordinateLine | None:
     """A file of one time step often has its time beside the arrays, and not as their axis."""
     near = (v for v in variables.values() if array.group.startswith(v.group))
     found = [v for v in near if math.prod(v.shape) == 1 and role_of(v) == "t"]
     found = [v for v in found if v.since or v.leaf.lower() in ("t", "time")]
     valid = [v for v in found if v.text("standard_name") == "time"]  # not a forecast's start
-    return Line(chosen[0], 0) if len(chosen := valid or found) == 1 else None
+    return CoordinateLine(chosen[0], 0) if len(chosen := valid or found) == 1 else None
 
 
-def _times(line: Line | None, levels: int) -> tuple[Variable | None, NDArray[np.float64] | None]:
+def _times(
+    line: CoordinateLine | None, levels: int
+) -> tuple[Variable | None, NDArray[np.float64] | None]:
     if line is None or len(times := line.read()) != levels or not np.isfinite(times).all():
         return None, None
     return line.source, times
 
 
 def _coordinates(
-    lines: Mapping[str, Line], sizes: Mapping[str, int], request: Request
+    lines: Mapping[str, CoordinateLine], sizes: Mapping[str, int], request: Request
 ) -> tuple[list[NDArray[np.float64]], list[str]]:
     bare = [c for c in "xyz" if sizes.get(c, 1) > 1 and c not in lines]
     if request.places_grid and not bare:

@@ -10,8 +10,8 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import warn
 from insitu_tune.files.arrays.numpy_file import numpy_variables
 from insitu_tune.files.request import naming
-from insitu_tune.files.seeds.seed_arrays import array_seeds, json_arrays
-from insitu_tune.files.seeds.seed_table import table_seeds
+from insitu_tune.files.seeds.arrays import array_seeds, json_arrays
+from insitu_tune.files.seeds.table import table_seeds
 from insitu_tune.files.signatures import Format, identify
 from insitu_tune.files.text_table import read_text
 
@@ -28,7 +28,7 @@ def read_seeds(
     wanted = [] if columns is None else [str(name).strip() for name in given]
     if columns is not None and (len(wanted) not in (2, 3) or not all(wanted)):
         raise InputError(f"--columns takes two or three names or positions, not {columns!r}")
-    path, doubts = Path(path), list[str]()
+    path, caveats = Path(path), list[str]()
     with naming(str(path)):
         kind = identify(path) if path.is_file() else None
         if kind in (Format.LEGACY_VTK, Format.XML_VTK):
@@ -42,10 +42,10 @@ def read_seeds(
     with naming(str(path)):
         if is_numpy or (arrays := json_arrays(text)):
             seeds = array_seeds(
-                numpy_variables(path) if is_numpy else arrays, path.stem, wanted, doubts
+                numpy_variables(path) if is_numpy else arrays, path.stem, wanted, caveats
             )
         else:
-            seeds = table_seeds(text, wanted, doubts)
-    for doubt in doubts:
+            seeds = table_seeds(text, wanted, caveats)
+    for doubt in caveats:
         warn(f"{path}: {doubt}")
     return seeds
