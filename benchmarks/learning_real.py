@@ -33,7 +33,7 @@ class OffCentre(EngineRunner):
     """A file's region for seeding is moved onto one rank, where the built-in fields have theirs."""
 
     def __init__(self, sources: Sequence[str]) -> None:
-        super().__init__(sources, None, None, "cpu", COMM)
+        super().__init__(sources, None, {}, "cpu", COMM)
         for name, (field, step_size) in self._fields.items():
             low, high = field.domain.bounds
             first, last = (tuple(low + share * (high - low)) for share in (0.2, 0.4))

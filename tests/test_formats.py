@@ -1,6 +1,7 @@
 """Files that a release wrote must always open. Fixtures are named KIND-FORMAT[-WHAT].SUFFIX."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -16,14 +17,14 @@ from insitu_tune.runtime.history import cycles_of
 from insitu_tune.runtime.surrogate import lookup_table as table
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import Oracle
-from insitu_tune.training.corpus import reader as corpus
+from insitu_tune.training.corpus import read_corpus, runs
 from insitu_tune.training.evaluation import assessment, validation_result
 from tests.support.jobs import FIXTURES
 from tests.support.results import listed, read_vtk
 
 FORMATS = {
     "cycles": cycle_log.FORMAT,
-    "corpus": corpus.FORMAT,
+    "corpus": runs.FORMAT,
     "model": model_card.FORMAT,
     "table": table.FORMAT,
     "assessment": assessment.FORMAT,
@@ -66,9 +67,9 @@ def test_a_log_gives_every_whole_line_and_can_be_continued(path, tmp_path, caplo
 
 @each("corpus")
 def test_a_corpus_gives_every_row(path):
-    runs, notes = corpus.read_corpus([path])
+    read, notes = read_corpus([path])
     seconds = [float(line.split(",")[7]) for line in path.read_text().splitlines()[1:]]
-    assert ([run.seconds for run in runs], notes) == (seconds, [])
+    assert ([run.seconds for run in read], notes) == (seconds, [])
 
 
 @each("model", "table")
@@ -88,8 +89,8 @@ def test_results_are_reported(path, tmp_path):
     write_report([path], out := tmp_path / "report.html")
     results = json.loads(path.read_text())
     names = [row["model"] for row in results.get("scores") or results["contenders"]]
-    assert names
-    assert all(name in out.read_text() for name in names)
+    cells = re.findall(r"<tr><td>(.*?)(?: / I+)?</td>", out.read_text())
+    assert cells[: max(len(names), 1)] == names
 
 
 def test_a_restarted_hook_continues_a_series_that_a_release_began(tmp_path, caplog):

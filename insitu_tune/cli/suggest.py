@@ -37,8 +37,7 @@ def suggest(
     if caveat and (chooser.ranks_caveat or chooser.merits_warning(workload)):
         note(f"warning: {caveat}")
     if as_json:
-        sizes = {key: getattr(settings, key) for key in ("batch_size", "delay_send", "launch_size")}
-        print(json.dumps({**sizes, "predicted_speedup": speedup, "reason": reason}))
+        print(json.dumps({**settings.by_name(), "predicted_speedup": speedup, "reason": reason}))
     elif reason == "model":
         print(f"{settings}: predicted speedup {speedup:.2f}")
     else:

@@ -9,16 +9,18 @@ import typer
 from insitu_tune.cli import options
 from insitu_tune.cli.console import progress
 from insitu_tune.cli.options import count_option
-from insitu_tune.cli.timing import Timing, raise_failures, with_timing
+from insitu_tune.cli.timing import raise_failures, with_runner
 from insitu_tune.core.errors import InputError
 from insitu_tune.training.timing.budgeted_runner import CUT_OFF
 from insitu_tune.training.timing.plan import MAX_WORK
+from insitu_tune.training.timing.runner import Runner
 from insitu_tune.training.timing.sweep import Sweep
 
 
-@with_timing
+@with_runner
 def sweep(
-    timing: Timing,
+    runner: Runner,
+    prints: bool,
     out: Annotated[Path, typer.Option(help="The corpus to write, or to go on with.")],
     budget: options.Budget = None,
     particles: Annotated[list[int] | None, count_option("Default: 100 to 1e6.", 1)] = None,
@@ -42,7 +44,7 @@ def sweep(
     """Time workloads with the default and other settings, into a corpus."""
     planned = Sweep(
         out,
-        runner=timing.runner,
+        runner=runner,
         particles=particles or (),
         steps=steps or (),
         seedings=seeding or (),
@@ -54,19 +56,13 @@ def sweep(
         shard=options.parse_shard(shard),
     )
     done_before = planned.progress.done
-    with progress("trials", planned.progress.planned, shown=timing.leads) as show:
+    with progress("trials", planned.progress.planned, shown=prints) as show:
         state = planned.run(budget or math.inf, lambda now: show(now.done))
     if done_before == state.done < state.planned and not state.failures:
         raise InputError(
             f"no trial fitted in the budget ({state.done} of {state.planned} trials are done); "
             "raise --budget, or sweep smaller workloads"
         )
-    if timing.leads:
-        added = f"{state.rows_written} runs added"
-        if state.cut_off:
-            added += f", {state.cut_off} of them cut off"
-        ending = "" if state.done == state.planned else "; run the same command to go on"
-        if state.passed_over:
-            ending += f" ({state.passed_over} workloads did not fit in the time left)"
-        print(f"{out}: {added}; {state.done} of {state.planned} trials done{ending}")
+    if prints:
+        print(f"{out}: {state.describe()}")
     raise_failures(state.failures)

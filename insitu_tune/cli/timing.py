@@ -3,18 +3,14 @@
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 import typer
 
 from insitu_tune.cli import job, options
 from insitu_tune.core.errors import ProgramError
-from insitu_tune.training.timing.runner import Runner, open_runner
-
-
-class Timing(NamedTuple):
-    runner: Runner
-    leads: bool  # whether this is the process that prints
+from insitu_tune.training.timing import open_runner
+from insitu_tune.training.timing.runner import Runner
 
 
 def _open(
@@ -30,7 +26,7 @@ def _open(
     kernel: options.Kernel = "cpu",
     ranks: options.Ranks = None,
     command: options.Command = None,
-) -> Timing:
+) -> tuple[Runner, bool]:
     comm = job.join_or_stay_alone(ranks, command)
     runner = open_runner(
         field or (),
@@ -45,26 +41,26 @@ def _open(
         command=command,
         ranks=ranks,
     )
-    return Timing(runner, leads=comm is None or comm.rank == 0)
+    return runner, comm is None or comm.rank == 0
 
 
-def with_timing(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the flags above in place of its first parameter, a `Timing`.
+def with_runner(command: Callable[..., None]) -> Callable[..., None]:
+    """Put the flags above in place of a command's first two parameters, `runner` and `prints`.
 
     typer has no groups of options; it reads a function's signature and annotations.
     """
     shared = inspect.signature(_open).parameters
-    _, *own = inspect.signature(command).parameters.values()
+    _, _, *own = inspect.signature(command).parameters.values()
     flags = [*own, *shared.values()]
 
     @functools.wraps(command)
-    def whole(**values: Any) -> None:
-        timing = _open(**{name: values.pop(name) for name in shared if name in values})
-        command(timing, **values)
+    def wrapper(**values: Any) -> None:
+        opened = _open(**{name: values.pop(name) for name in shared if name in values})
+        command(*opened, **values)
 
-    whole.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
-    whole.__annotations__ = {flag.name: flag.annotation for flag in flags}
-    return whole
+    wrapper.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    return wrapper
 
 
 def raise_failures(failures: Sequence[str]) -> None:

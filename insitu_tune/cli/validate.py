@@ -9,18 +9,20 @@ import typer
 from insitu_tune.cli import options
 from insitu_tune.cli.console import progress
 from insitu_tune.cli.options import count_option
-from insitu_tune.cli.timing import Timing, raise_failures, with_timing
+from insitu_tune.cli.timing import raise_failures, with_runner
 from insitu_tune.core.notices import note
 from insitu_tune.reports.tables import validation_summary, validation_tables
 from insitu_tune.training.evaluation.validation import Validation
 from insitu_tune.training.timing.budgeted_runner import CUT_OFF
+from insitu_tune.training.timing.runner import Runner
 
 _Counts = Annotated[list[int] | None, count_option("Default: scaled to the ranks.", 1)]
 
 
-@with_timing
+@with_runner
 def validate(
-    timing: Timing,
+    runner: Runner,
+    prints: bool,
     model: Annotated[list[str], typer.Option(help="Exported models or tables, or default.")],
     out: Annotated[Path, typer.Option(help="The folder to write, or to go on with.")],
     corpus: Annotated[list[Path] | None, typer.Option(help="What they were trained on.")] = None,
@@ -37,7 +39,7 @@ def validate(
 ) -> None:
     """Run workloads with the default and with each oracle's choice, and say whether it pays."""
     planned = Validation(
-        timing.runner,
+        runner,
         out,
         model,
         corpora=corpus or (),
@@ -49,12 +51,12 @@ def validate(
         grid=grid,
         cut_off=cut_off,
     )
-    with progress("workloads", planned.progress.planned, shown=timing.leads) as show:
-        verdict = planned.run(budget or math.inf, show)
+    with progress("workloads", planned.progress.planned, shown=prints) as show:
+        result = planned.run(budget or math.inf, show)
     state = planned.progress
-    if timing.leads:
-        print(validation_summary(verdict), *validation_tables(verdict), sep="\n\n")
-        for sentence in verdict["notes"]:
+    if prints:
+        print(validation_summary(result), *validation_tables(result), sep="\n\n")
+        for sentence in result["notes"]:
             note(sentence)
         if state.done < state.planned:
             note(f"{state.planned - state.done} workloads are left; run the same command to go on")

@@ -43,8 +43,8 @@ def install_c(
     folder: Path | None = None, prefix: Path | None = None, cmake_arguments: Sequence[str] = ()
 ) -> Path:
     """Build the C interface, for this Python and the MPI that CMake finds. Return its prefix."""
-    circumstances = sys.executable, shutil.which("mpicc"), prefix, list(cmake_arguments)
-    own = library_path("c").parent / fingerprint([], *circumstances)
+    toolchain = sys.executable, shutil.which("mpicc"), prefix, list(cmake_arguments)
+    own = library_path("c").parent / fingerprint([], *toolchain)
     folder = (folder or own).resolve()
     definitions = [f"-DPython_EXECUTABLE={sys.executable}", f"-DCMAKE_INSTALL_PREFIX={folder}"]
     with _built("c", folder, prefix, [*definitions, *cmake_arguments], target="install"):

@@ -24,7 +24,7 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
 
 
 def _requirements(extra: str) -> list[str]:
-    """Never this package's own name: on an index, that could be someone else's."""
+    """List an extra's packages. Our own name is never one: on an index it may be another's."""
     from importlib import metadata  # slow to import
 
     try:

@@ -8,24 +8,23 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-LOGARITHMS = ("ln_particles", "ln_steps", "ln_batch_size")
-
 
 @dataclass(frozen=True)
 class Features:
-    """The columns that a model reads. The model itself normalises the logarithms.
+    """The columns that the paper's models read. A model itself normalises the logarithms.
 
     Attributes:
-        flow_fields: The fields that it tells apart; none if it is flow-field agnostic.
+        flow_fields: The fields that the model tells apart; none if it is agnostic.
     """
 
     flow_fields: tuple[str, ...] = ()
-    logarithms: ClassVar = LOGARITHMS
+    settings: ClassVar = ("batch_size", "delay_send")  # those that the model has an input for
+    logarithms: ClassVar = ("ln_particles", "ln_steps", "ln_batch_size")
 
     @property
     def names(self) -> list[str]:
         fields = [f"flow_field={name}" for name in self.flow_fields]
-        return [*fields, "seeding=region", "seeding=whole", "delay_send", *LOGARITHMS]
+        return [*fields, "seeding=region", "seeding=whole", "delay_send", *self.logarithms]
 
     def encode(
         self,
@@ -53,7 +52,7 @@ class Features:
 
 
 class CandidateRows:
-    """Fixed settings, encoded for one workload after another at little cost."""
+    """The rows of fixed candidate settings, cached so that a new workload costs little."""
 
     def __init__(
         self, features: Features, delay_send: NDArray[np.bool_], batch_size: NDArray[np.float64]
@@ -77,9 +76,10 @@ class CandidateRows:
 
 @dataclass(frozen=True)
 class WideFeatures:
-    """The columns of `wide`: all three settings, each also relative to the workload."""
+    """The columns of `wide`: three settings, with each size also relative to the workload."""
 
     flow_fields: ClassVar[tuple[str, ...]] = ()
+    settings: ClassVar = (*Features.settings, "launch_size")
     logarithms: ClassVar = (
         *("ln_ranks", "ln_particles_a_rank", "ln_steps", "ln_batch_size", "ln_launch_size"),
         *("ln_batch_over_steps", "ln_launch_over_fullest_rank"),
@@ -124,7 +124,7 @@ def crowding(seeding: str, imbalance: float | None, ranks: int) -> float:
 
 
 def on_fullest_rank(particles: int, ranks: int, crowded: float) -> float:
-    """How many particles start there, given their `crowding`."""
+    """Return how many particles start on the fullest rank, given their `crowding`."""
     return particles / math.pow(ranks, 1 - crowded)
 
 

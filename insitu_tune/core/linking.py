@@ -14,16 +14,16 @@ _KEYS_LENT = 12
 
 
 def load_library(path: str) -> ctypes.CDLL:
-    """Load as usual if that works, and else apart. Raise `OSError` if neither does."""
+    """Load as usual, or else in a new link namespace. Raise `OSError` if neither works."""
     try:
         return ctypes.CDLL(path)
     except OSError as error:
-        if "version `" in str(error) and (library := _load_apart(path)):
+        if "version `" in str(error) and (library := _load_in_new_namespace(path)):
             return library
         raise
 
 
-def _load_apart(path: str) -> ctypes.CDLL | None:
+def _load_in_new_namespace(path: str) -> ctypes.CDLL | None:
     process = ctypes.CDLL(None)
     if not hasattr(process, "dlmopen"):
         return None
@@ -38,7 +38,7 @@ def _load_apart(path: str) -> ctypes.CDLL | None:
 
 
 def _lend_thread_keys(ours: ctypes.CDLL, theirs: ctypes.CDLL) -> None:
-    """Leave the second libc only keys that ours will never hand out.
+    """Let the namespace's libc use only the pthread keys that we reserve in our libc.
 
     Each libc numbers thread-specific keys from 0, but a thread has one set of slots, so
     the library would otherwise overwrite Python's and MPI's values.

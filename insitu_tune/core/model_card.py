@@ -1,4 +1,4 @@
-"""What a model file says about itself, in its ONNX metadata."""
+"""The model card: a model's inputs, training ranges and origin, kept in its ONNX metadata."""
 
 import json
 import math
@@ -60,7 +60,7 @@ class ModelCard:
         machine: The corpus's distinct `ranks`, `kernel` and `processor` values, as lists.
         corpus_sha256: The hash of the corpus files' bytes, in order.
         scores: Measures of its error, by name.
-        corpus_rank_seconds: What the corpus's runs cost, if it says.
+        corpus_rank_seconds: The corpus's seconds times ranks, if it has times.
     """
 
     name: str

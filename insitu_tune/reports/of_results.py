@@ -54,7 +54,7 @@ def validation_section(validation: Json) -> Section:
     return Section("Validation", [*parts, *validation_tables(validation), _choices(validation)])
 
 
-def unjudged_section(runs: Sequence[Run]) -> Section:
+def stopped_validation_section(runs: Sequence[Run]) -> Section:
     count = len({run.workload for run in runs})
     state = f"it was stopped after {len(runs):,} run(s) of {count:,} workload(s)"
     return Section(
@@ -76,8 +76,8 @@ def _predicted_against_actual(parts: list[Any], validation: Json) -> None:
                 axes.remove()
                 continue
             choices = [workload["choices"][number] for workload in validation["workloads"]]
-            bold = [choice for choice in choices if not choice["default"]]
-            points = [c["predicted"] for c in bold], [c["speedup"][0] for c in bold]
+            tuned = [choice for choice in choices if not choice["default"]]
+            points = [c["predicted"] for c in tuned], [c["speedup"][0] for c in tuned]
             axes.scatter(*points, s=12, color=COLOURS[0], alpha=0.7)
             axes.axline((1, 1), slope=1, color=COLOURS[1], linewidth=1)
             axes.axhline(1, color=GREY, linewidth=0.8)
@@ -101,8 +101,8 @@ def _by_workload(parts: list[Any], validation: Json) -> None:
             if contender["oracle"] == "I":
                 colour, marker = next(styles)
                 choices = [(w["choices"][number], row) for row, w in enumerate(workloads, 1)]
-                bold = [(c["speedup"][0], row) for c, row in choices if not c["default"]]
-                points = [speedup for speedup, _ in bold], [row for _, row in bold]
+                tuned = [(c["speedup"][0], row) for c, row in choices if not c["default"]]
+                points = [speedup for speedup, _ in tuned], [row for _, row in tuned]
                 name = short(contender_name(contender))
                 axes.scatter(*points, s=14, color=colour, marker=marker, label=name)
         if validation["attainable"]:

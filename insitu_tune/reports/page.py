@@ -62,7 +62,7 @@ def drawing(
 
 
 def log_scale(axes: Any, which: str) -> None:
-    """Use plain numbers, since matplotlib's own labels need the math parser."""
+    """Make axes "x", "y" or "xy" logarithmic, with labels that need no math parser."""
     for name in which:
         getattr(axes, f"set_{name}scale")("log")
         axis, (low, high) = getattr(axes, f"{name}axis"), getattr(axes, f"get_{name}lim")()

@@ -1,4 +1,4 @@
-"""Tell what a file or folder holds, and write its report."""
+"""Find out what each file or folder holds, and write one report of them."""
 
 import json
 import os
@@ -11,13 +11,18 @@ import numpy as np
 
 from insitu_tune.core.atomic import check_writable, write_text
 from insitu_tune.core.errors import CorpusError, InputError, describe
+from insitu_tune.core.model_card import MALFORMED
 from insitu_tune.reports.of_corpus import corpus_sections
 from insitu_tune.reports.of_log import log_sections
-from insitu_tune.reports.of_results import assessment_section, unjudged_section, validation_section
+from insitu_tune.reports.of_results import (
+    assessment_section,
+    stopped_validation_section,
+    validation_section,
+)
 from insitu_tune.reports.page import Section, render
 from insitu_tune.runtime.cycle_log import is_cycle_log
+from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.corpus.logged_runs import logged_cycles
-from insitu_tune.training.corpus.reader import read_corpus
 from insitu_tune.training.evaluation import assessment, validation_result
 from insitu_tune.training.evaluation.validation import RUNS, made_by_validation
 
@@ -35,7 +40,7 @@ def write_report(sources: Sequence[Path], out: Path) -> None:
     check_writable(out)
     if out.exists() and any(path.exists() and out.samefile(path) for path in paths):
         raise InputError(f"{out} is what the report is about; write it to another file")
-    sections = [section for source in sources for section in _unjudged(source)]
+    sections = [section for source in sources for section in _stopped_validation(source)]
     logs, corpora = [], []
     for path in paths:
         if not is_cycle_log(path):
@@ -56,26 +61,23 @@ def _files(source: Path) -> list[Path]:
     if not source.is_dir():
         return [source]
     for patterns in _CONTENTS:
-        if found := [p for pattern in patterns for p in sorted(source.glob(pattern), key=_stem)]:
+        by_pattern = (sorted(source.glob(each), key=lambda p: p.stem) for each in patterns)
+        if found := [path for paths in by_pattern for path in paths]:
             return found
     raise InputError(f"{source} holds no assessment, validation, cycle log or corpus")
 
 
-def _unjudged(source: Path) -> list[Section]:
-    """A validation that was stopped has left its runs, but no verdict."""
+def _stopped_validation(source: Path) -> list[Section]:
+    """Describe a validation that was killed: its folder has runs, but no result."""
     if source.is_dir() and not any(source.glob("validation*.json")):
         with suppress(CorpusError):  # absent, or some other file of that name
             if runs := list(filter(made_by_validation, read_corpus([source / RUNS]).runs)):
-                return [unjudged_section(runs)]
+                return [stopped_validation_section(runs)]
     return []
 
 
-def _stem(path: Path) -> str:
-    return path.stem
-
-
 def _results(path: Path) -> dict[str, Any] | None:
-    """A log starts as these do, but its first line is a whole record."""
+    """Read an assessment or a validation; or return None if the JSON is a cycle log's."""
     with path.open("rb") as file:
         first = file.readline()
         if b'"kind"' not in first and first.strip(b"\xef\xbb\xbf \r\n") != b"{":
@@ -97,5 +99,5 @@ def _section(results: dict[str, Any], path: Path) -> Section:
     try:
         with np.errstate(over="raise"):
             return make_section(results)
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except MALFORMED as error:
         raise InputError(f"{path} is damaged ({describe(error)})") from error

@@ -13,7 +13,7 @@ class Table(NamedTuple):
     note: str = ""
 
     def __str__(self) -> str:
-        """Aligned for a terminal, and valid Markdown."""
+        """Return the table as Markdown, aligned for a terminal."""
         widths = [max(map(len, column)) for column in zip(self.header, *self.rows, strict=True)]
         lines = [self.header, ["-" * width for width in widths], *self.rows]
         body = "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
@@ -42,7 +42,7 @@ def contender_name(contender: Json) -> str:
 
 
 def validation_tables(validation: Json) -> list[Table]:
-    contenders = validation["contenders"]
+    contenders, workloads = validation["contenders"], validation["workloads"]
 
     def table(title: str, columns: Mapping[str, Callable[[Json], str]], note: str = "") -> Table:
         rows = [[contender_name(c), *(cell(c) for cell in columns.values())] for c in contenders]
@@ -60,9 +60,7 @@ def validation_tables(validation: Json) -> list[Table]:
 
     def worst(contender: Json) -> str:
         number = contender["worst_workload"]
-        return (
-            "none is slower" if number is None else workload_name(validation["workloads"][number])
-        )
+        return "none is slower" if number is None else workload_name(workloads[number])
 
     errors = {word: key(f"{word}_error") for word in ("least", "mean", "greatest")}
     rates = {"acceleratable": key("acceleratable", ".0%")}
@@ -118,9 +116,8 @@ def validation_summary(validation: Json) -> str:
 
 
 def workload_name(workload: Json) -> str:
-    return "{flow_field}, {seeding}, {particles:,} x {steps:,}".format(**workload).removeprefix(
-        ", "
-    )
+    name = "{flow_field}, {seeding}, {particles:,} x {steps:,}".format(**workload)
+    return name.removeprefix(", ")
 
 
 def estimate(values: Sequence[float | None] | None, form: str = ".3f") -> str:
@@ -150,9 +147,8 @@ def _speedups(name: str, figures: Json) -> list[str]:
 def _against_the_corpus(validation: Json) -> Table:
     title, header = "Table 6: against the corpus", ["", "aggregated speedup", "mean speedup"]
     if not (corpus := validation["corpus"]):
-        return Table(
-            title, header, [], "No workload here has 10 trials in a corpus given by --corpus."
-        )
+        note = "No workload here has 10 trials in a corpus given by --corpus."
+        return Table(title, header, [], note)
     contenders = validation["contenders"]
     rows = [_speedups(contender_name(c), c["where_corpus_covers"]) for c in contenders]
     rows += [_speedups(f"{word} of corpus", corpus[word]) for word in ("best", "all")]

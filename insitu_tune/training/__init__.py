@@ -1,32 +1,16 @@
-"""Offline work: time workloads, and turn the timings into models."""
+"""Offline tuning, by the method of Schwartz, Childs and Pugmire (EGPGV 2021).
 
-from typing import TYPE_CHECKING
+`timing` runs workloads into a `corpus`, `models` are trained on the corpus, and `evaluation`
+judges the models. Section numbers in this package are that paper's.
+"""
 
-from insitu_tune.core.lazy_imports import lazy_imports
-
-if TYPE_CHECKING:
-    from insitu_tune.training.corpus.reader import read_corpus
-    from insitu_tune.training.evaluation.assessment import Assessment
-    from insitu_tune.training.evaluation.validation import Validation
-    from insitu_tune.training.models.export import export_models
-    from insitu_tune.training.models.table_export import make_table
-    from insitu_tune.training.timing.runner import open_runner
-    from insitu_tune.training.timing.sweep import Sweep
-else:  # each needs other extras
-    __getattr__, __dir__ = lazy_imports(
-        globals(),
-        {
-            "Assessment": ".evaluation.assessment",
-            "read_corpus": ".corpus",
-            "export_models": ".models.export",
-        }
-        | {
-            "make_table": ".models.table_export",
-            "open_runner": ".timing.runner",
-            "Sweep": ".timing.sweep",
-        }
-        | {"Validation": ".evaluation.validation"},
-    )
+from insitu_tune.training.corpus import read_corpus
+from insitu_tune.training.evaluation.assessment import Assessment
+from insitu_tune.training.evaluation.validation import Validation
+from insitu_tune.training.models.export import export_models
+from insitu_tune.training.models.table_export import make_table
+from insitu_tune.training.timing import open_runner
+from insitu_tune.training.timing.sweep import Sweep
 
 __all__ = [
     "Assessment",

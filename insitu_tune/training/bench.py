@@ -1,5 +1,5 @@
 """The name under which tests/support/faulty.py imports the budgeted runner."""
 
-from insitu_tune.training.timing.budgeted_runner import Bench
+from insitu_tune.training.timing.budgeted_runner import BudgetedRunner
 
-__all__ = ["Bench"]
+Bench = BudgetedRunner

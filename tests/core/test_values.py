@@ -58,7 +58,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 
 
 def test_importing_starts_and_loads_nothing_heavy():
-    code = "import sys, insitu_tune, insitu_tune.cli.main; print(*sys.modules)"
+    code = "import sys, insitu_tune.training, insitu_tune.cli.main; print(*sys.modules)"
     loaded = set(succeeded(run([sys.executable, "-c", code])).stdout.split())
     assert not loaded & {
         "mpi4py.MPI",

@@ -59,6 +59,7 @@ def test_a_log_without_baseline_cycles_says_that_it_cannot_tell(tmp_path):
 def test_files_of_format_1_have_reports(tmp_path, name, word):
     page = _report(FIXTURES / name, tmp_path)
     assert word in page.text
+    assert page.text.count("Speedup over the default by batch size") == name.endswith(".csv")
     assert "img" in page.tags
 
 

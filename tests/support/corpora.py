@@ -5,7 +5,7 @@ import math
 import random
 
 from insitu_tune.training.corpus.runs import Setup
-from insitu_tune.training.timing.runner import Timed
+from insitu_tune.training.timing.runner import Measurement
 
 HEADER = "flow_field,seeding,particles,steps,batch_size,delay_send,speedup,ranks,kernel\n"
 
@@ -42,4 +42,4 @@ class NoisyRunner:
 
     def time(self, settings, limit):
         seconds = self._random.lognormvariate(0, 0.1)
-        return Timed(seconds, seconds, {})
+        return Measurement(seconds, seconds, {})

@@ -1,8 +1,9 @@
 import pytest
 
 from insitu_tune import CorpusError, Settings, Workload
-from insitu_tune.training.corpus.reader import Run, Setup, read_corpus
-from insitu_tune.training.corpus.samples import paper_samples
+from insitu_tune.training.corpus.reader import read_corpus
+from insitu_tune.training.corpus.runs import Run, Setup
+from insitu_tune.training.corpus.samples import select_samples
 from insitu_tune.training.corpus.writer import CorpusWriter
 from tests.support.jobs import FIXTURES
 
@@ -62,7 +63,7 @@ def test_ordinary_files_read_like_the_clean_one(read, text):
 )
 def test_an_unusable_corpus_names_the_cause(read, text, cause):
     with pytest.raises(CorpusError, match=cause):
-        paper_samples(read(text).runs)
+        select_samples(read(text).runs)
 
 
 def test_a_speedup_is_against_the_median_default_of_the_same_setup(read):
@@ -70,9 +71,12 @@ def test_a_speedup_is_against_the_median_default_of_the_same_setup(read):
     rows += ["8,true,4,a,2,", "8,true,4,b,2,", "8,true,4,a,4,", "8,true,4,a,2,64"]
     timed = f"{HEADER},run_id,ranks,launch_size\n" + "".join(f"f,whole,9,9,{r}\n" for r in rows)
     given = HEADER.replace("seconds", "speedup") + "\ng,whole,9,9,all,false,1.5\n"
-    samples = paper_samples(read(timed, given).runs)
+    samples = select_samples(read(timed, given).runs)
     assert samples.speedups.tolist() == [0.5, 12.5, 1.5]
-    assert [note[:1] for note in samples.notes] == ["1", "1"]
+    assert [note.partition(" (")[0] for note in samples.notes] == [
+        "1 of the runs left out: they set launch_size, which the paper's models do not have",
+        "1 of the runs left out: no default run",
+    ]
 
 
 def test_a_corpus_cut_off_anywhere_is_resumed_whole(tmp_path):
@@ -81,9 +85,9 @@ def test_a_corpus_cut_off_anywhere_is_resumed_whole(tmp_path):
     run = Run(Workload(5, 7, "whole", '=cmd|"x"'), Settings(3, False), setup, "id", 0.125)
     run = run._replace(cut_off=True, measures={"messages": 3})
     writer = CorpusWriter(path)
-    writer.append(run, {})
+    writer.append(run)
     first = path.stat().st_size
-    writer.append(run, {"messages": 3})
+    writer.append(run)
     whole = path.read_bytes()
     assert b"\n\"'=cmd" in whole
     for length in range(len(whole) + 1):
@@ -91,7 +95,7 @@ def test_a_corpus_cut_off_anywhere_is_resumed_whole(tmp_path):
         kept = (length >= first - 1) + (length >= len(whole) - 1)
         writer = CorpusWriter(path)
         assert writer.earlier == [run] * kept
-        writer.append(run, {})
+        writer.append(run)
         assert read_corpus([path]) == ([run] * (kept + 1), [])
 
 
@@ -114,15 +118,16 @@ def test_rows_round_the_table_are_left_out_with_a_note(read):
 def test_a_run_that_was_cut_off_is_a_sample_but_no_baseline(read):
     rows = ["all,true,2,no", "all,true,50,yes", "8,true,20,yes", "4,true,,yes"]
     corpus = read(f"{HEADER},cut_off\n" + "".join(f"f,whole,9,9,{row}\n" for row in rows))
-    samples = paper_samples(corpus.runs)
+    samples = select_samples(corpus.runs)
     assert samples.speedups.tolist() == [0.1]
     assert "cut off" in samples.notes[0]
     assert "line 5" in corpus.notes[0]
 
 
-def test_a_sweeps_corpus_without_the_cut_off_column_is_extended(tmp_path):
+@pytest.mark.parametrize("parts", [["1"], ["1", "1"], ["1", "1-cut-off"], ["1-cut-off", "1"]])
+def test_sweeps_corpora_without_the_cut_off_column_are_extended_even_if_joined(tmp_path, parts):
     path = tmp_path / "corpus.csv"
-    path.write_bytes((FIXTURES / "corpus-1.csv").read_bytes())
+    path.write_bytes(b"".join((FIXTURES / f"corpus-{part}.csv").read_bytes() for part in parts))
     before = read_corpus([path]).runs
     CorpusWriter(path).append(new := before[0]._replace(cut_off=True))
     assert read_corpus([path]) == ([*before, new], [])

@@ -57,7 +57,7 @@ def _validate(folder):
 
 
 def _read(path):
-    samples = select_samples(read_corpus([path]).runs, launch_size=True)
+    samples = select_samples(read_corpus([path]).runs, WideFeatures.settings)
     samples.encode(WideFeatures())
     samples.encode(samples.features(sensitive=True))
     samples.ranges()

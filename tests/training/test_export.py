@@ -18,14 +18,26 @@ from tests.support.corpora import HEADER
 from tests.support.jobs import FIXTURES, cli, run, succeeded
 
 
+def _export(corpus, *names):
+    return {each.card.name: each.path for each in export_models([corpus], corpus.parent, names)}
+
+
 @pytest.fixture(scope="module")
 def exported(corpus):
-    exports = export_models([corpus], corpus.parent, ["nn-c", "rf", "all", "wide"])
-    return {export.card.name: export.path for export in exports}
+    """One network, and each classical technique."""
+    return _export(corpus, "nn-c", "rf", "svm-agnostic", "linear-sensitive", "knn-sensitive")
 
 
-@pytest.mark.parametrize("name", ["nn-c", "rf", "svm-agnostic", "wide"])
-def test_a_model_learns_where_the_gain_is(exported, name):
+@pytest.fixture(scope="module")
+def all_exported(corpus):
+    return _export(corpus, "all", "wide")
+
+
+@pytest.mark.parametrize(
+    "name", ["nn-c", "rf", "svm-agnostic", pytest.param("wide", marks=pytest.mark.slow)]
+)
+def test_a_model_learns_where_the_gain_is(request, name):
+    exported = request.getfixturevalue("all_exported" if name == "wide" else "exported")
     oracle = Oracle(load_model(exported[name]))
     settings, _, speedup, _ = oracle.decide(Workload(20_000, 2_000, "region", "a"))
     assert 16 <= settings.batch_size <= 64
@@ -34,13 +46,24 @@ def test_a_model_learns_where_the_gain_is(exported, name):
     assert oracle.decide(Workload(20_000, 2_000, "whole", "b")).settings == Settings()
 
 
+def _shapes(path):
+    return {tuple(each.dims) for each in onnx.load(path).graph.initializer}
+
+
+@pytest.mark.slow
+def test_all_is_the_papers_14_with_their_layers(all_exported):
+    assert {(6, 4), (4, 1)} <= _shapes(all_exported["nn-a-agnostic"])
+    assert {(6, 5), (5, 3), (3, 1)} <= _shapes(all_exported["nn-b-agnostic"])
+    assert {(8, 25), (25, 1)} <= _shapes(all_exported["nn-c-sensitive"])
+    assert len(all_exported) == 14 + 1
+
+
 def test_the_models_are_the_papers(exported, corpus):
+    from insitu_tune.training.models.network import NetworkA, NetworkB
+
     network, forest = (onnx.load(exported[name]) for name in ("nn-c", "rf"))
-    layers = {"nn-a-agnostic": {(6, 4), (4, 1)}, "nn-b-agnostic": {(6, 5), (5, 3), (3, 1)}}
-    layers |= {"nn-c": {(6, 16), (16, 1)}, "nn-c-sensitive": {(8, 25), (25, 1)}}
-    for name, shapes in layers.items():
-        assert shapes <= {tuple(each.dims) for each in onnx.load(exported[name]).graph.initializer}
-    assert len(exported) == 2 + 14 + 1
+    assert {(6, 16), (16, 1)} <= _shapes(exported["nn-c"])
+    assert (NetworkA.hidden(7), NetworkB.hidden(7)) == ([4], [5, 3])
     trees = next(a for n in forest.graph.node for a in n.attribute if a.name == "nodes_treeids")
     assert len(set(trees.ints)) == 100
     assert (network.ir_version, [o.version for o in network.opset_import]) == (8, [15])
@@ -51,7 +74,16 @@ def test_the_models_are_the_papers(exported, corpus):
     assert card.corpus_sha256 == hashlib.sha256(corpus.read_bytes()).hexdigest()
 
 
-def test_the_command_gives_the_same_bytes_for_the_same_seed(exported, corpus, tmp_path):
+def test_a_forest_has_the_same_bytes_for_the_same_seed_only(command, exported, corpus, tmp_path):
+    for seed in (0, 1):
+        assert "rf.onnx: 432 samples" in command(
+            "export", corpus, "--model=rf", "--out=.", f"--seed={seed}"
+        )
+        assert ((tmp_path / "rf.onnx").read_bytes() == exported["rf"].read_bytes()) == (seed == 0)
+
+
+@pytest.mark.slow
+def test_another_process_gives_the_same_bytes_for_the_same_seed(exported, corpus, tmp_path):
     assert succeeded(cli("export", corpus, "--out", tmp_path)).stderr == ""
     for name in ("nn-c", "rf"):
         assert (tmp_path / f"{name}.onnx").read_bytes() == exported[name].read_bytes()
@@ -68,7 +100,7 @@ def test_features_that_never_vary_are_fine(tmp_path):
 
 
 def test_an_export_that_differs_is_not_written(corpus, tmp_path, monkeypatch):
-    from insitu_tune.training.models.forest import Forest
+    from insitu_tune.training.models.classical import Forest
 
     predict = Forest.predict
     monkeypatch.setattr(Forest, "predict", lambda self, rows: predict(self, rows) + 2e-4)
@@ -87,17 +119,20 @@ print(onnxruntime.__version__)
 """
 
 
-def test_an_onnxruntime_two_years_older_loads_them(exported):
+@pytest.mark.parametrize(
+    "which", ["exported", pytest.param("all_exported", marks=pytest.mark.slow)]
+)
+def test_an_onnxruntime_two_years_older_loads_them(request, which):
     if not (folder := os.environ.get("INSITU_TUNE_TEST_OLD_ONNXRUNTIME")):
         pytest.skip("INSITU_TUNE_TEST_OLD_ONNXRUNTIME does not name a folder that holds one")
-    models = [*(exported[name] for name in exported if "agnostic" not in name), "default"]
+    models = [*request.getfixturevalue(which).values(), "default"]
     old, new = (
         succeeded(run([sys.executable, "-c", _SUGGEST, *models], env)).stdout.splitlines()
         for env in ({"PYTHONPATH": folder}, None)
     )
     assert old.pop().startswith("1.20.")
     assert old == new[:-1]
-    assert len(old) >= len(models)
+    assert len(old) == len(models)
 
 
 def test_the_shipped_model_comes_from_the_shipped_corpus():
@@ -107,8 +142,12 @@ def test_the_shipped_model_comes_from_the_shipped_corpus():
     assert load_model(shipped("models") / "table.json").card == load_model("default").card
 
 
-def test_wide_chooses_a_launch_size_only_where_it_is_a_knob_and_only_when_sure(tmp_path):
+@pytest.mark.parametrize("brief", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_wide_chooses_a_launch_size_only_as_a_knob_and_when_sure(tmp_path, monkeypatch, brief):
     """Small launches double the speed of region seeding; with whole, it depends on the field."""
+    if brief:
+        monkeypatch.setattr("insitu_tune.training.models.wide._MEMBERS", 2)
+        monkeypatch.setattr("insitu_tune.training.models.wide._UPDATES", 1_500)
     rows = []
     for field, seeding, power, _ in itertools.product(
         "ab", ("whole", "region"), range(3, 13), range(4)

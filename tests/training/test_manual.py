@@ -65,6 +65,7 @@ def test_the_examples_run(tmp_path, monkeypatch):
         pytest.skip("there is no compiler")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("insitu_tune.training.models.wide._MEMBERS", 1)
+    monkeypatch.setattr("insitu_tune.training.models.wide._UPDATES", 100)
     for language, code in re.findall(r"```(\w*)\n(.*?)```", PAGE, re.DOTALL):
         if language == "sh":
             for line in code.replace("\\\n", "").splitlines():
@@ -76,11 +77,14 @@ def test_the_examples_run(tmp_path, monkeypatch):
 
     runs = read_corpus([tmp_path / "corpus.csv"]).runs
     assert {run.setup[1:3] for run in runs} == {(2, "cpu"), (64, "command")}
-    verdict = json.loads((tmp_path / "results/validation.json").read_text())
-    assert (verdict["setup"]["ranks"], len(verdict["contenders"])) == (2, 7)
+    result = json.loads((tmp_path / "results/validation.json").read_text())
+    assert (result["setup"]["ranks"], len(result["contenders"])) == (2, 7)
     page = (tmp_path / "report.html").read_text()
     assert all(text in page for text in ("Figure 2", "2 of 2 workloads", "Break-even", "Coverage"))
     assert "unfinished" not in page
     assert load_model("models/boosting.onnx").card.name == "boosting"
-    assert len(catalogue.find_recipes(["all"])) == 14
-    assert (tmp_path / "tank/validation.json").exists()
+    assert len(catalogue.find_models(["all"])) == 14
+    workloads = json.loads((tmp_path / "tank/validation.json").read_text())["workloads"]
+    assert [(w["flow_field"], w["particles"], w["steps"]) for w in workloads] == [
+        ("tank", 20, 10)
+    ] * 2

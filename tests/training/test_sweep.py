@@ -1,5 +1,6 @@
 import itertools
 from collections import Counter
+from zlib import crc32
 
 import numpy as np
 import pytest
@@ -7,11 +8,9 @@ import pytest
 from insitu_tune import InputError, Settings, Workload
 from insitu_tune.cli.main import app
 from insitu_tune.training.corpus.reader import read_corpus
-from insitu_tune.training.corpus.samples import paper_samples
-from insitu_tune.training.timing import budgeted_runner as bench
-from insitu_tune.training.timing import engine_runner, sweep
-from insitu_tune.training.timing.plan import plan_visits, plan_workloads, shard_of, trial_settings
-from insitu_tune.training.timing.runner import open_runner
+from insitu_tune.training.corpus.samples import select_samples
+from insitu_tune.training.timing import budgeted_runner, engine_runner, open_runner, sweep
+from insitu_tune.training.timing.plan import plan_groups, plan_workloads, shard_of, trial_settings
 from tests.support.corpora import NoisyRunner
 from tests.support.jobs import on_ranks
 
@@ -36,6 +35,12 @@ def test_every_count_that_the_user_gives_is_planned():
     assert {w.steps for w in plan_workloads("f", steps=[10**8])} == {10**8}
 
 
+def test_the_plan_is_the_one_that_released_sweeps_began():
+    groups = plan_groups(plan_workloads("tank", [100, 10_000], [10, 1_000]), ALL, 12)
+    trials = [(w.particles, w.steps, w.seeding, str(t)) for w, own in groups for t in own]
+    assert (len(groups), len(trials), crc32(repr(trials).encode())) == (28, 156, 278238872)
+
+
 def _command(line):
     app(line.split(), standalone_mode=False)
 
@@ -48,7 +53,7 @@ def test_trials_are_interleaved_with_default_runs(tmp_path, monkeypatch, capsys)
     runs = read_corpus([tmp_path / "c.csv"]).runs
     assert "".join("D" if run.settings == Settings() else "t" for run in runs) == "DtttDtttD" * 8
     assert {run.setup[1:4] for run in runs} == {(1, "cpu", "12x12x12")}
-    assert len(paper_samples(runs).runs) == 48
+    assert len(select_samples(runs).runs) == 48
 
 
 @pytest.mark.parametrize("command", ["sweep --out runs.csv", "validate --model nn-c --out ."])
@@ -94,7 +99,7 @@ def test_a_sweep_that_was_cut_short_goes_on_where_it_was(tmp_path):
     assert run().done == planned
     assert out.read_bytes().startswith(before[: before.rfind(b"\n")])
     assert _trials(out) == unbroken
-    assert not any("no default" in note for note in paper_samples(read_corpus([out]).runs).notes)
+    assert not any("no default" in note for note in select_samples(read_corpus([out]).runs).notes)
     assert run().rows_written == 0
 
 
@@ -106,7 +111,7 @@ def test_it_keeps_to_its_budget(tmp_path, monkeypatch):
         return advect(domain, seeds, 1, *arguments, **options)
 
     monkeypatch.setattr(engine_runner, "advect", a_second_for_100_steps)
-    for module in (bench, engine_runner):
+    for module in (budgeted_runner, engine_runner):
         monkeypatch.setattr(module, "perf_counter", lambda: clock[0])
     out = tmp_path / "corpus.csv"
     planned = sweep.Sweep(out, fields=["tank:8"], particles=[9], steps=[100, 10**4], gaps=0)
@@ -117,14 +122,14 @@ def test_it_keeps_to_its_budget(tmp_path, monkeypatch):
     assert {run.workload.steps for run in read_corpus([out]).runs} == {100}
 
 
-def _logarithms(visits):
-    return np.log([(w.particles, w.steps, t.batch_size) for w, trials in visits for t in trials])
+def _logarithms(groups):
+    return np.log([(w.particles, w.steps, t.batch_size) for w, trials in groups for t in trials])
 
 
 def test_gaps_are_filled_largest_first_and_within_the_grid():
     workloads = [w for field in "ab" for w in plan_workloads(field, [10, 10**4], [10, 10**3])]
-    grid = plan_visits(workloads, ALL, 6, launch_trials=0, gaps=0)
-    filled = plan_visits(workloads, ALL, 6, launch_trials=0, gaps=40)
+    grid = plan_groups(workloads, ALL, 6, launch_trials=0, gaps=0)
+    filled = plan_groups(workloads, ALL, 6, launch_trials=0, gaps=40)
     assert filled[: len(grid)] == grid
     gaps, old = filled[len(grid) :], _logarithms(grid)
     new = _logarithms(gaps)
@@ -143,10 +148,10 @@ def test_gaps_are_filled_largest_first_and_within_the_grid():
 
 
 @pytest.mark.parametrize("first", [0, 1])
-def test_shards_make_each_visit_once_and_take_about_as_long(first):
-    visits = plan_visits(plan_workloads("f"), ALL, 12, gaps=10)
-    shards = [shard_of(visits, index, 3) for index in range(first, first + 3)]
-    assert sorted(id(visit) for shard in shards for visit in shard) == sorted(map(id, visits))
+def test_shards_make_each_group_once_and_take_about_as_long(first):
+    groups = plan_groups(plan_workloads("f"), ALL, 12, gaps=10)
+    shards = [shard_of(groups, index, 3) for index in range(first, first + 3)]
+    assert sorted(id(group) for shard in shards for group in shard) == sorted(map(id, groups))
     work = [sum(w.particles * w.steps * len(trials) for w, trials in shard) for shard in shards]
     assert max(work) < 1.5 * min(work)
 
@@ -161,7 +166,6 @@ def test_a_terrible_setting_is_cut_off_and_recorded(tmp_path):
 
 
 def _cut_off(comm, out):
-    runs = bench.Bench(open_runner(["tokamak:12"], comm=comm), out, cut_off=2)
-    assert runs.prepare(Workload(5_000, 500, "region", "tokamak"))
+    runs = budgeted_runner.BudgetedRunner(open_runner(["tokamak:12"], comm=comm), out, cut_off=2)
     for settings in (Settings(), Settings(1, False, 1), Settings()):
-        runs.run(settings, "id")
+        runs.run(Workload(5_000, 500, "region", "tokamak"), settings, "id")

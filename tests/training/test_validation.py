@@ -4,27 +4,27 @@ import pytest
 
 from insitu_tune.reports.report import write_report
 from insitu_tune.training.evaluation.validation import Validation
-from insitu_tune.training.timing import budgeted_runner as bench
-from insitu_tune.training.timing.runner import Timed
+from insitu_tune.training.timing import budgeted_runner
+from insitu_tune.training.timing.runner import Measurement
 from insitu_tune.training.timing.sweep import Sweep
 from tests.support.corpora import NoisyRunner
 from tests.support.models import peaked_model
 
 
 def test_luck_in_the_grid_does_not_pass_for_an_attainable_speedup(tmp_path):
-    verdict = Validation(NoisyRunner(), tmp_path, [str(peaked_model(tmp_path / "m.onnx"))]).run()
-    assert len(verdict["workloads"]) == 108
-    value, low, high = verdict["attainable"]["all_settings"]["aggregated_speedup"]
+    result = Validation(NoisyRunner(), tmp_path, [str(peaked_model(tmp_path / "m.onnx"))]).run()
+    assert len(result["workloads"]) == 108
+    value, low, high = result["attainable"]["all_settings"]["aggregated_speedup"]
     assert 0.97 < low < value < high < 1.03
-    assert verdict["contenders"][0]["cycles"] is None  # there is no corpus to repay
+    assert result["contenders"][0]["cycles"] is None  # there is no corpus to repay
 
 
 @pytest.mark.parametrize(("ranks", "paper", "most"), [(64, False, 3e6), (2, True, 1e8)])
 def test_the_workloads_are_scaled_to_the_ranks_or_are_the_papers(tmp_path, ranks, paper, most):
     options = {"paper_sizes": paper, "grid": False, "repeats": 1}
-    verdict = Validation(NoisyRunner(ranks), tmp_path, ["nn-c"], **options).run()
-    assert max(workload["particles"] for workload in verdict["workloads"]) == most
-    assert (verdict["thresholds"] == [5, 10, 60]) == paper
+    result = Validation(NoisyRunner(ranks), tmp_path, ["nn-c"], **options).run()
+    assert max(workload["particles"] for workload in result["workloads"]) == most
+    assert (result["thresholds"] == [5, 10, 60]) == paper
 
 
 class _Slow(NoisyRunner):
@@ -38,14 +38,14 @@ class _Slow(NoisyRunner):
 
     def time(self, settings, limit):
         self.clock += (seconds := min(self._seconds, limit))
-        return Timed(seconds, seconds, {}, cut_off=seconds == limit)
+        return Measurement(seconds, seconds, {}, cut_off=seconds == limit)
 
 
 def test_a_programs_workload_that_outlasts_the_budget_is_passed_over(tmp_path, monkeypatch):
     runner, what = _Slow(), {"particles": [10], "steps": [1, 10**4]}
-    monkeypatch.setattr(bench, "perf_counter", lambda: runner.clock)
-    verdict = Validation(runner, tmp_path, ["nn-c"], grid=False, **what).run(budget=1_000)
-    assert [workload["steps"] for workload in verdict["workloads"]] == [1] * 6
+    monkeypatch.setattr(budgeted_runner, "perf_counter", lambda: runner.clock)
+    result = Validation(runner, tmp_path, ["nn-c"], grid=False, **what).run(budget=1_000)
+    assert [workload["steps"] for workload in result["workloads"]] == [1] * 6
     progress = Sweep(tmp_path / "c.csv", runner=runner, trials=2, gaps=0, **what).run(1_000)
     assert (progress.done, progress.planned, progress.passed_over) == (12, 24, 6)
     assert runner.clock < 2_000
@@ -57,7 +57,7 @@ def test_the_report_says_that_a_validation_is_unfinished(tmp_path, monkeypatch):
         return (tmp_path / "report.html").read_text()
 
     runner, what = _Slow(fields="a"), {"particles": [10], "steps": [1, 10**4], "repeats": 1}
-    monkeypatch.setattr(bench, "perf_counter", lambda: runner.clock)
+    monkeypatch.setattr(budgeted_runner, "perf_counter", lambda: runner.clock)
     Validation(runner, tmp_path, ["nn-c"], grid=False, **what).run(budget=100)
     assert "is unfinished: the figures leave out" in report()
     (tmp_path / "validation.json").unlink()  # as after a kill

@@ -1,17 +1,24 @@
-"""A timed run, and what makes it comparable with another."""
+"""A timed run, and its columns in a corpus."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from insitu_tune.core.settings import Settings
+from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 
+FORMAT = 1
+WORKLOAD_COLUMNS = ("flow_field", "seeding", "particles", "steps")
 MEASURES = ("imbalance", "comm_seconds", "messages", "messages_per_launch")
 
 
 def is_credible(value: float) -> bool:
-    """Whether it could be a time, a speedup or an amount of work. Others overflow the sums."""
+    """Whether a time, speedup or amount of work is in the range where sums cannot overflow."""
     return 1e-30 <= value <= 1e30
+
+
+def changed_settings(settings: Settings) -> list[str]:
+    """Return the names of the settings that differ from their defaults."""
+    return [name for name, value in settings.by_name().items() if value != SETTINGS[name].default]
 
 
 class Setup(NamedTuple):
@@ -24,12 +31,19 @@ class Setup(NamedTuple):
     step_size: float | None = None
 
 
+# A sweep's columns. `format` comes last, so a row that has it is known to be whole.
+COLUMNS = (
+    *(*WORKLOAD_COLUMNS, *SETTINGS, "seconds", *MEASURES),
+    *("run_id", *Setup._fields, "cut_off", "format"),
+)
+
+
 class Run(NamedTuple):
     """One row of a corpus. It has `seconds`, or a `speedup`, or both.
 
     Attributes:
-        cut_off: It was stopped, so it would have taken longer than `seconds`.
-        measures: Those of `MEASURES` that it has.
+        cut_off: The run was stopped, and would have taken longer than `seconds`.
+        measures: Values by name, for any of `MEASURES`.
     """
 
     workload: Workload

@@ -1,10 +1,9 @@
-"""From a corpus's runs to what a model learns from: settings, and their speedup."""
+"""Training samples: the runs that a model can learn from, each with its speedup."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Sequence
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,11 +13,15 @@ from insitu_tune.core.features import Features, WideFeatures, crowding, field_ke
 from insitu_tune.core.model_card import Ranges
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
-from insitu_tune.training.corpus.runs import Run
+from insitu_tune.training.corpus.runs import Run, changed_settings
+
+_NO_BASELINE = (
+    "no default run (batch_size all, delay_send true) has their workload, run_id, machine, "
+    "ranks, kernel, grid and step_size"
+)
 
 
-@dataclass(frozen=True)
-class Samples:
+class Samples(NamedTuple):
     """Runs with other settings than the default, each with its `speedup`.
 
     Attributes:
@@ -79,33 +82,33 @@ class Samples:
         }
 
 
-def paper_samples(runs: Sequence[Run]) -> Samples:
-    """Select what the paper's models train on, and work out the speedups."""
-    return select_samples(runs, launch_size=False)
+def select_samples(runs: Sequence[Run], inputs: Collection[str] = Features.settings) -> Samples:
+    """Work out the speedups, for a model that has the settings `inputs`. Default: the paper's.
 
-
-def select_samples(runs: Sequence[Run], launch_size: bool) -> Samples:
-    """As `paper_samples`, but with or without the runs that set a launch size."""
+    A run that changes any other setting is left out: the model could not explain its time.
+    """
     default_seconds = defaultdict(list)
     for run in runs:
         if run.settings == Settings() and run.seconds is not None and not run.cut_off:
             default_seconds[_group(run)].append(run.seconds)
     baselines = {group: median(seconds) for group, seconds in default_seconds.items()}
 
-    others = [run for run in runs if run.settings != Settings()]
-    eligible = [run for run in others if launch_size or run.settings.launch_size is None]
     kept = []
-    for run in eligible:
-        if run.speedup is not None:
+    left_out: Counter[str] = Counter()
+    for run in runs:
+        if run.settings == Settings():
+            continue
+        if unknown := [name for name in changed_settings(run.settings) if name not in inputs]:
+            models = "the paper's models" if unknown[0] in WideFeatures.settings else "the models"
+            left_out[f"they set {unknown[0]}, which {models} do not have"] += 1
+        elif run.speedup is not None:
             kept.append(run)
         elif run.seconds is not None and _group(run) in baselines:
             kept.append(run._replace(speedup=baselines[_group(run)] / run.seconds))
-    left_out = {
-        "they set launch_size, which the paper's models do not have": len(others) - len(eligible),
-        "no default run (batch_size all, delay_send true) has their workload, run_id, machine, "
-        "ranks, kernel, grid and step_size": len(eligible) - len(kept),
-    }
-    notes = [f"{count} of the runs left out: {why}" for why, count in left_out.items() if count]
+        else:
+            left_out[_NO_BASELINE] += 1
+    reasons = sorted(left_out, reverse=True)
+    notes = [f"{left_out[why]} of the runs left out: {why}" for why in reasons]
     if not kept:
         cause = "it has no runs" if not runs else "it has only default runs"
         raise CorpusError(f"the corpus has nothing to train on: {'; '.join(notes) or cause}")
@@ -115,7 +118,7 @@ def select_samples(runs: Sequence[Run], launch_size: bool) -> Samples:
 
 
 def rank_seconds(runs: Sequence[Run]) -> float | None:
-    """What the runs cost, or None if they have only speedups."""
+    """Return the runs' seconds times their ranks, or None if they have only speedups."""
     return sum(run.seconds * (run.setup.ranks or 1) for run in runs if run.seconds) or None
 
 

@@ -1,33 +1,29 @@
-"""Append a sweep's runs to a corpus, so that a kill loses none that finished."""
+"""Append runs to a corpus, one write a row, so that a kill loses no finished run."""
 
 import csv
 import io
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from insitu_tune.core.atomic import check_writable, replacing
 from insitu_tune.core.errors import CorpusError, describe
+from insitu_tune.core.settings import SETTINGS
 from insitu_tune.files.text_table import as_cell
-from insitu_tune.training.corpus.reader import FORMAT, TORN, read_corpus
-from insitu_tune.training.corpus.runs import Run
+from insitu_tune.training.corpus.reader import TORN, read_corpus
+from insitu_tune.training.corpus.runs import COLUMNS, FORMAT, WORKLOAD_COLUMNS, Run
 
-# `format` comes last because a row that has it is known to be whole.
-_COLUMNS = (
-    *("flow_field", "seeding", "particles", "steps", "batch_size", "delay_send", "launch_size"),
-    *("seconds", "imbalance", "comm_seconds", "messages", "messages_per_launch"),
-    *("run_id", "machine", "ranks", "kernel", "grid", "step_size", "cut_off", "format"),
-)
-_HEADER = ",".join(_COLUMNS).encode()
-_HEADER_WITHOUT_CUT_OFF = _HEADER.replace(b"cut_off,", b"")
+_HEADER = ",".join(COLUMNS).encode()
+# The columns that an older sweep's corpus may lack, and what its rows mean there.
+_DEFAULTS = {"cut_off": False} | {s.name: s.default for s in SETTINGS.values() if not s.in_paper}
 
 
 class CorpusWriter:
-    """A corpus that is open for more runs.
+    """Opens a corpus for more runs: drops a torn last row, and adds any missing columns.
 
     Attributes:
-        earlier: The runs that it already held.
+        earlier: The runs that the corpus already held.
     """
 
     def __init__(self, path: Path) -> None:
@@ -35,83 +31,81 @@ class CorpusWriter:
         check_writable(path)
         with self._explained():
             content = path.read_bytes() if path.exists() else b""
-        self._started = not _HEADER.startswith(content)
-        header = b"".join(content.removeprefix(b"\xef\xbb\xbf").splitlines()[:1])
-        if self._started and header not in (_HEADER, _HEADER_WITHOUT_CUT_OFF):
+        self._has_header = not _HEADER.startswith(content)
+        first, *rest = content.decode("utf-8-sig", "replace").splitlines() or [""]
+        # Files that were joined have several headers.
+        later = (line for line in rest if line.startswith("flow_field,seeding,"))
+        headers = [line.split(",") for line in (first, *later) if self._has_header]
+        if not all(map(_is_sweep_header, headers)):
             raise CorpusError(
                 f"{path} exists, and its columns are not a sweep's; write to another file "
                 "(`export` takes several)"
             )
-        corpus = read_corpus([path]) if self._started else None
-        self.earlier: list[Run] = corpus.runs if corpus else []
+        self.earlier, notes = read_corpus([path]) if self._has_header else ([], [TORN])
         if content and not content.endswith((b"\n", b"\r")):
             whole_lines = content.rfind(b"\n") + 1
-            torn = corpus is None or any(note.endswith(TORN) for note in corpus.notes)
-            with self._explained():
-                if torn or content[whole_lines:] == b'"':  # a lone quote reads as a blank row
+            lone_quote = content[whole_lines:] == b'"'  # which reads as a blank row
+            if lone_quote or any(note.endswith(TORN) for note in notes):
+                with self._explained():
                     os.truncate(path, whole_lines)
-                else:
-                    self._write(b"\n")
-        if header == _HEADER_WITHOUT_CUT_OFF:
-            self._add_cut_off_column()
+            else:
+                self._write(b"\n")
+        if any(len(header) < len(COLUMNS) for header in headers):
+            self._add_missing_columns()
 
-    def append(self, run: Run, measures: Mapping[str, float] | None = None) -> None:
-        """Write one run, with any further `measures` by column name."""
-        measures = {**run.measures, **(measures or {})}
-        workload, settings = run.workload, run.settings
+    def append(self, run: Run) -> None:
+        measures = run.measures.items()
         values = {
-            "flow_field": workload.flow_field,
-            "seeding": workload.seeding,
-            "particles": workload.particles,
-            "steps": workload.steps,
-            "batch_size": settings.batch_size or "all",
-            "delay_send": str(settings.delay_send).lower(),
-            "launch_size": settings.launch_size or "all",
-            **{k: float(f"{v:.6g}") if isinstance(v, float) else v for k, v in measures.items()},
+            **{name: getattr(run.workload, name) for name in WORKLOAD_COLUMNS},
+            **{name: _spelt(value) for name, value in run.settings.by_name().items()},
+            **{k: float(f"{v:.6g}") if isinstance(v, float) else v for k, v in measures},
             "seconds": float(f"{run.seconds:.6g}"),
-            "run_id": run.run_id,
             **run.setup._asdict(),
-            "cut_off": str(run.cut_off).lower(),
+            "run_id": run.run_id,
+            "cut_off": _spelt(run.cut_off),
             "format": FORMAT,
         }
         line = io.StringIO()
-        cells = (values.get(column) for column in _COLUMNS)
         csv.writer(line, lineterminator="\n").writerow(
-            as_cell(cell) if isinstance(cell, str) else cell for cell in cells
+            as_cell(cell) if isinstance(cell, str) else cell for cell in map(values.get, COLUMNS)
         )
         self.ensure_header()
-        with self._explained():
-            self._write(line.getvalue().encode(errors="replace"))
+        self._write(line.getvalue().encode(errors="replace"))
 
     def ensure_header(self) -> None:
-        """Leave a corpus, though an empty one."""
-        if not self._started:
-            with self._explained():
-                self._write(_HEADER + b"\n")
-            self._started = True
+        if not self._has_header:
+            self._write(_HEADER + b"\n")
+            self._has_header = True
 
-    def _add_cut_off_column(self) -> None:
+    def _add_missing_columns(self) -> None:
         text = self._path.read_text(encoding="utf-8-sig", errors="surrogateescape")
-        _, *rows = csv.reader(io.StringIO(text))
-        last = len(_COLUMNS) - 2
-        widened = [[*row[:last], "false", *row[last:]] if any(row[last:]) else row for row in rows]
+        rows = list(csv.reader(io.StringIO(text)))
+        for row in rows:
+            if _is_sweep_header(row):
+                missing = [(place, name) for place, name in enumerate(COLUMNS) if name not in row]
+                row[:] = COLUMNS
+                continue
+            for place, name in missing:
+                if any(row[place:]):
+                    row.insert(place, _spelt(_DEFAULTS[name]))
         with (
             replacing(self._path) as scratch,
             scratch.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
         ):
-            csv.writer(file, lineterminator="\n").writerows([_COLUMNS, *widened])
+            csv.writer(file, lineterminator="\n").writerows(rows)
 
     def _write(self, content: bytes) -> None:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        with self._path.open("ab", buffering=0) as file:
-            size = file.tell()
-            try:
-                while content:
-                    content = content[file.write(content) :]
-            except OSError:
-                with suppress(OSError):
-                    file.truncate(size)  # a full disk may have taken half a row
-                raise
+        with self._explained():
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab", buffering=0) as file:
+                size = file.tell()
+                try:
+                    while content:
+                        content = content[file.write(content) :]
+                except OSError:
+                    with suppress(OSError):
+                        file.truncate(size)  # a full disk may have taken half a row
+                    raise
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -119,3 +113,11 @@ class CorpusWriter:
             yield
         except OSError as error:
             raise CorpusError(f"cannot write {self._path}: {describe(error)}") from error
+
+
+def _is_sweep_header(cells: list[str]) -> bool:
+    return cells == [name for name in COLUMNS if name in cells or name not in _DEFAULTS]
+
+
+def _spelt(value: int | None) -> str:
+    return "all" if value is None else str(value).lower()

@@ -3,7 +3,6 @@
 import json
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +11,10 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.atomic import write_text
 from insitu_tune.core.errors import CorpusError, InputError
-from insitu_tune.training.corpus.reader import read_corpus
+from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.corpus.runs import Run
 from insitu_tune.training.corpus.samples import Samples, workload_key
-from insitu_tune.training.models.catalogue import Recipe, as_seed, find_recipes
+from insitu_tune.training.models.catalogue import ModelSpec, as_seed, find_models
 
 FORMAT = 1
 FOLDS = {
@@ -40,7 +39,7 @@ class Score(NamedTuple):
 
     Attributes:
         flow_field: "sensitive" or "agnostic".
-        best: No model of that kind has a lower sum of `mae` and `unexplained_variance`,
+        best: No model of the same `flow_field` has a lower sum of `mae` and `unexplained_variance`,
             each relative to the least.
     """
 
@@ -54,10 +53,10 @@ class Score(NamedTuple):
 
 
 class Assessment:
-    """An assessment that is ready to run.
+    """A cross-validation that is ready to run.
 
     Args:
-        names: As for `export`. Default: the paper's 14.
+        names: As for `export_models`. Default: the paper's 14.
         folds: One of `FOLDS`.
         target: One of `TARGETS`.
 
@@ -79,12 +78,12 @@ class Assessment:
             if value not in known:
                 raise InputError(f"{name} must be one of {', '.join(known)}, not {value!r}")
         self._folds, self._target, self._seed = folds, target, as_seed(seed)
-        recipes = dict.fromkeys(find_recipes(names).values())
-        if target != "speedup" and any(recipe.technique == "wide" for recipe in recipes):
+        specs = dict.fromkeys(find_models(names).values())
+        if target != "speedup" and any(spec.technique == "wide" for spec in specs):
             raise InputError("wide predicts only the speedup")
         corpus = read_corpus(corpora)
-        self._samples = {r: _with_target(r.samples(corpus.runs), target) for r in recipes}
-        self._fold_of = {r: self._deal(samples.runs) for r, samples in self._samples.items()}
+        self._samples = {s: _with_target(s.samples(corpus.runs), target) for s in specs}
+        self._fold_of = {s: self._split(samples.runs) for s, samples in self._samples.items()}
         notes = (note for samples in self._samples.values() for note in samples.notes)
         self.notes = list(dict.fromkeys([*corpus.notes, *notes]))
         self.fits = sum(int(fold_of.max()) + 1 for fold_of in self._fold_of.values())
@@ -92,11 +91,11 @@ class Assessment:
 
     def run(self, report: Callable[[int], None] = lambda _: None) -> list[Score]:
         """Return the scores. `report` is told how many models have been trained."""
-        scores = [self._score(recipe, report) for recipe in self._samples]
+        scores = [self._score(spec, report) for spec in self._samples]
         best = set()
         for kind in {score.flow_field for score in scores}:
             rivals = [score for score in scores if score.flow_field == kind]
-            rivals = [s for s in rivals if s.model != "wide"] or rivals  # it has other samples
+            rivals = [s for s in rivals if s.model != "wide"] or rivals  # wide has more samples
             errors = np.array([score[2:4] for score in rivals]) + 1e-12
             best.add(rivals[int((errors / errors.min(axis=0)).sum(axis=1).argmin())])
         return [score._replace(best=score in best) for score in scores]
@@ -114,35 +113,34 @@ class Assessment:
         }
 
     def path(self, folder: Path) -> Path:
-        """Each choice of folds and target has a file of its own."""
+        """Return the file that `write` saves: one for each choice of folds and target."""
         words = [word for word in (self._folds, self._target) if word not in ("random", "speedup")]
         return folder / f"{'-'.join(['assessment', *words])}.json"
 
     def write(self, scores: Sequence[Score], folder: Path) -> None:
         write_text(self.path(folder), json.dumps(self.describe(scores), indent=1) + "\n")
 
-    def _score(self, recipe: Recipe, report: Callable[[int], None]) -> Score:
-        samples, fold_of = self._samples[recipe], self._fold_of[recipe]
+    def _score(self, spec: ModelSpec, report: Callable[[int], None]) -> Score:
+        samples, fold_of = self._samples[spec], self._fold_of[spec]
         truth = np.array([_target(run, self._target) for run in samples.runs], np.float64)
         predicted = np.empty_like(truth)
         for fold in range(fold_of.max() + 1):
             held = fold_of == fold
-            seen = replace(samples, runs=[samples.runs[n] for n in np.flatnonzero(~held)])
-            trained = recipe.train(seen, truth[~held], self._seed)
+            seen = samples._replace(runs=[samples.runs[n] for n in np.flatnonzero(~held)])
+            trained = spec.train(seen, truth[~held], self._seed)
             predicted[held] = trained.predict(samples.encode(trained.features)[held])
             self._fitted += 1
             report(self._fitted)
         errors, variance = truth - predicted, truth.var()
         unexplained, r2 = errors.var() / variance, 1 - (errors**2).mean() / variance
-        return Score(*recipe, float(abs(errors).mean()), float(unexplained), float(r2), len(truth))
+        return Score(*spec, float(abs(errors).mean()), float(unexplained), float(r2), len(truth))
 
-    def _deal(self, runs: Sequence[Run]) -> NDArray[np.int64]:
+    def _split(self, runs: Sequence[Run]) -> NDArray[np.int64]:
         """Return each run's fold."""
         keys: Sequence[Hashable] = range(len(runs))
         if self._folds != "random":
-            keys = [
-                workload_key(run.workload)[: 1 if self._folds == "field" else 4] for run in runs
-            ]
+            width = 1 if self._folds == "field" else None
+            keys = [workload_key(run.workload)[:width] for run in runs]
         groups = list(dict.fromkeys(keys))
         if len(runs) < _FOLD_COUNT:
             raise CorpusError(f"cross-validation needs {_FOLD_COUNT} samples, not {len(runs)}")

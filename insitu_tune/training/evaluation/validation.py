@@ -1,4 +1,4 @@
-"""Really run workloads with the default, with each oracle's choice, and on a grid (4.2.2)."""
+"""Time workloads with the default, with each oracle's choice, and on a grid (4.2.2)."""
 
 import json
 import math
@@ -14,17 +14,22 @@ from zlib import crc32
 from insitu_tune.core.atomic import check_writable, write_text
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError, ProgramError, TimeLimitError
-from insitu_tune.core.settings import ENGINE_KNOBS, Settings
+from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.model import Model, load_model
 from insitu_tune.runtime.surrogate.oracle import Decision, Oracle
-from insitu_tune.training.corpus.reader import read_corpus
-from insitu_tune.training.corpus.runs import Run, Setup
-from insitu_tune.training.corpus.samples import paper_samples, rank_seconds, workload_key
-from insitu_tune.training.evaluation.validation_result import Contender, Outcome, Training, judge
-from insitu_tune.training.timing.budgeted_runner import CUT_OFF, Bench, TooLongError, undisturbed
-from insitu_tune.training.timing.plan import exhaustive_grid, honoured, runner_workloads
+from insitu_tune.training.corpus import read_corpus
+from insitu_tune.training.corpus.runs import Run, Setup, changed_settings
+from insitu_tune.training.corpus.samples import rank_seconds, select_samples, workload_key
+from insitu_tune.training.evaluation.validation_result import (
+    CorpusSummary,
+    Policy,
+    ValidationResult,
+    WorkloadResult,
+)
+from insitu_tune.training.timing.budgeted_runner import CUT_OFF, BudgetedRunner, undisturbed
+from insitu_tune.training.timing.plan import exhaustive_grid, restricted_to, runner_workloads
 from insitu_tune.training.timing.runner import Runner, check_fit
 
 RUNS = "runs.csv"
@@ -32,7 +37,8 @@ _PAPER_PARTICLES = tuple(10**power for power in range(3, 9))
 _PAPER_STEPS = (100, 1_000, 10_000)
 _PARTICLES = (100, 300, 1_000, 3_000, 10_000, 30_000)  # on two ranks of CPUs
 _STEPS = (10, 100, 1_000)
-_HEATS, _FINALS, _FINALISTS = 2, 3, 3
+_SCREENING_ROUNDS, _FINAL_ROUNDS, _FINALISTS = 2, 3, 3
+_PAPER_SETTINGS = {name for name, setting in SETTINGS.items() if setting.in_paper}
 
 
 @dataclass
@@ -49,9 +55,9 @@ class Validation:
 
     Args:
         runner: From `open_runner`.
-        out: A folder. `runs.csv` there gets every run, and those in it are not made again.
+        out: A folder. `runs.csv` there gets every run, and its runs are not repeated.
         models: Exported models or tables.
-        corpora: What they were trained on, to compare with and to repay.
+        corpora: What the models were trained on, for Table 6 and the break-even.
         particles: With `steps` and `seedings`, the workloads. Default: scaled to the ranks.
         paper_sizes: Default to the paper's counts, and keep its thresholds of time.
         repeats: How often each choice is timed.
@@ -77,111 +83,105 @@ class Validation:
         self._paper_sizes, self._grid = paper_sizes, grid
         self._setup = next(iter(runner.setups.values()))
         own = (_PAPER_PARTICLES, _PAPER_STEPS) if paper_sizes else _scaled_counts(self._setup)
+        self._oracles: dict[Policy, Oracle] = {}  # on rank 0 only
 
-        def plan() -> list[Workload]:
+        def load() -> CorpusSummary:
+            as_count(repeats, "repeats", minimum=1)
             check_writable(self._path)
-            self._oracles = _oracles(models, runner, self._setup.ranks)
-            self._corpus = _read_training(corpora)
-            return runner_workloads(runner, particles or own[0], steps or own[1], seedings)
+            self._oracles.update(_oracles(models, runner, self._setup.ranks))
+            return _summarise(corpora)
 
-        self._workloads = runner.on_leader(plan)
-        self._repeats = runner.on_leader(lambda: as_count(repeats, "repeats", minimum=1))
+        self._corpus, self._repeats = runner.on_leader(load), int(repeats)
+        self._workloads = runner.on_leader(
+            lambda: runner_workloads(runner, particles or own[0], steps or own[1], seedings)
+        )
         check_fit(runner, self._workloads)
-        self._bench = Bench(runner, out / RUNS, cut_off)
+        self._budgeted = BudgetedRunner(runner, out / RUNS, cut_off)
         self._runs: dict[Workload, dict[tuple[str, Settings], Run]] = defaultdict(dict)
-        for run in self._bench.earlier:
+        for run in self._budgeted.earlier:
             self._runs[run.workload][run.run_id, run.settings] = run
-        self.progress = ValidationProgress(len(self._workloads))
+        self.progress = ValidationProgress(len(self._workloads), failures=self._budgeted.failures)
 
     def run(
         self, budget: float = math.inf, report: Callable[[int], None] = lambda _: None
     ) -> dict[str, Any]:
-        """Go on for at most `budget` seconds; then write and return the verdict so far."""
-        self._bench.start(budget)
-        outcomes = []
-        self.progress = ValidationProgress(len(self._workloads), failures=self._bench.failures)
+        """Go on for at most `budget` seconds; then write and return the result so far."""
+        self._budgeted.set_budget(budget)
+        results, self.progress.done = [], 0
         for workload in self._workloads:
-            self._prepared = False
             try:
-                outcomes.append(self._validate(workload))
+                results.append(self._validate(workload))
             except TimeLimitError:
                 continue  # later workloads may be shorter, or done already
             except ProgramError:
-                if self._bench.hopeless:
+                if self._budgeted.should_give_up:
                     break
-                continue
-            self.progress.done += 1
-            report(self.progress.done)
-        if not outcomes and self.progress.failures:
+            else:
+                self.progress.done += 1
+                report(self.progress.done)
+        if not results and self.progress.failures:
             raise ProgramError(self.progress.failures[0])
-        if not outcomes:
+        if not results:
             raise InputError("no workload was finished; run again, or raise --budget")
-        return self._runner.on_leader(lambda: self._write(outcomes))
+        return self._runner.on_leader(lambda: self._write(results))
 
-    def _validate(self, workload: Workload) -> Outcome:
+    def _validate(self, workload: Workload) -> WorkloadResult:
         default = Settings()
-        probe = self._rounds(workload, "first", [default], 1)[default][0]
-        known = replace(workload, imbalance=probe.measures.get("imbalance") or None)
+        first = self._rounds(workload, "first", [default], 1)[default][0]
+        known = replace(workload, imbalance=first.measures.get("imbalance") or None)
         decisions: list[Decision] = self._runner.on_leader(
             lambda: [oracle.decide(known) for oracle in self._oracles.values()]
         )
-        winners, hope = self._search(workload) if self._grid else ([], 1.0)
-        # Fresh runs score the winners, since those that picked them were partly lucky.
-        entrants = [default, *(decision.settings for decision in decisions), *winners]
-        scored = self._rounds(workload, "score", entrants, self._repeats)
-        return Outcome(workload, decisions, winners, hope, _seconds(scored))
+        best, selection_speedup = self._search(workload) if self._grid else ([], 1.0)
+        # Fresh runs score the grid's best, since the runs that selected it were partly lucky.
+        candidates = [default, *(decision.settings for decision in decisions), *best]
+        scored = self._rounds(workload, "score", candidates, self._repeats)
+        return WorkloadResult(workload, decisions, best, selection_speedup, _seconds(scored))
 
     def _search(self, workload: Workload) -> tuple[list[Settings], float]:
-        """Return the best of the paper's settings and of all, and the latter's seeming speedup."""
-        grid = [Settings(), *honoured(exhaustive_grid(workload), self._runner.variables)]
-        times = _seconds(self._rounds(workload, "heat", grid, _HEATS))
+        """Search the grid in two stages. Return `best` and `selection_speedup` of the result."""
+        grid = [Settings(), *restricted_to(exhaustive_grid(workload), self._runner.variables)]
+        times = _seconds(self._rounds(workload, "heat", grid, _SCREENING_ROUNDS))
 
-        def leaders(count: int) -> list[Settings]:
+        def fastest(count: int) -> list[Settings]:
             ranked = sorted(times, key=lambda settings: undisturbed(times[settings]))
-            return [s for s in ranked if s.launch_size is None][:count] + ranked[:count]
+            papers = [s for s in ranked if _PAPER_SETTINGS.issuperset(changed_settings(s))]
+            return papers[:count] + ranked[:count]
 
-        finals = self._rounds(workload, "final", [Settings(), *leaders(_FINALISTS)], _FINALS)
+        finals = self._rounds(workload, "final", [Settings(), *fastest(_FINALISTS)], _FINAL_ROUNDS)
         times = {settings: times[settings] + more for settings, more in _seconds(finals).items()}
-        winners = leaders(1)
-        return winners, undisturbed(times[Settings()]) / undisturbed(times[winners[-1]])
+        best = fastest(1)
+        return best, undisturbed(times[Settings()]) / undisturbed(times[best[-1]])
 
     def _rounds(
-        self, workload: Workload, stage: str, entrants: Sequence[Settings], count: int
+        self, workload: Workload, stage: str, candidates: Sequence[Settings], count: int
     ) -> dict[Settings, list[Run]]:
-        """Time all the entrants `count` times, in a new order each time."""
-        entrants = sorted(set(entrants), key=str)
-        stamp = crc32("".join(map(str, entrants)).encode())  # other entrants, other rounds
+        """Time all the candidates `count` times, in a new order each time."""
+        candidates = sorted(set(candidates), key=str)
+        stamp = crc32("".join(map(str, candidates)).encode())  # other candidates need new runs
         run_ids = [f"{stage}-{stamp:08x}-{number}" for number in range(count)]
         runs = self._runs[workload]
         for run_id in run_ids:
-            for settings in random.Random(run_id).sample(entrants, len(entrants)):
+            for settings in random.Random(run_id).sample(candidates, len(candidates)):
                 if (run_id, settings) not in runs:
-                    if not self._prepared and not self._bench.prepare(workload):
-                        raise TooLongError
-                    self._prepared = True
                     runs[run_id, settings] = self._run(workload, settings, run_id, stage)
-        return {settings: [runs[run_id, settings] for run_id in run_ids] for settings in entrants}
+        return {settings: [runs[run_id, settings] for run_id in run_ids] for settings in candidates}
 
     def _run(self, workload: Workload, settings: Settings, run_id: str, stage: str) -> Run:
-        """Only what is picked from may be cut off or fail; what is scored needs its true time."""
-        if stage == "score" or settings == Settings():
-            return self._bench.run(settings, run_id, patient=True)
+        """A run of the search may be cut off or fail. A scored run needs its true time."""
+        in_search = stage != "score" and settings != Settings()
         try:
-            return self._bench.run(settings, run_id)
+            return self._budgeted.run(workload, settings, run_id, cut=in_search)
         except ProgramError:
+            if not in_search:
+                raise
             return Run(workload, settings, self._setup, run_id, None)
 
-    def _write(self, outcomes: list[Outcome]) -> dict[str, Any]:
-        verdict = judge(
-            outcomes,
-            list(self._oracles),
-            self._corpus,
-            self._setup,
-            planned=len(self._workloads),
-            paper_sizes=self._paper_sizes,
-        )
-        write_text(self._path, json.dumps(verdict, indent=1, allow_nan=False) + "\n")
-        return verdict
+    def _write(self, results: list[WorkloadResult]) -> dict[str, Any]:
+        figures = ValidationResult(results, self._corpus, self._setup, self._paper_sizes)
+        result = figures.to_json(list(self._oracles), planned=len(self._workloads))
+        write_text(self._path, json.dumps(result, indent=1, allow_nan=False) + "\n")
+        return result
 
 
 def made_by_validation(run: Run) -> bool:
@@ -189,26 +189,26 @@ def made_by_validation(run: Run) -> bool:
     return re.fullmatch(r"[a-z]+-[0-9a-f]{8}-\d+", run.run_id) is not None
 
 
-def _oracles(models: Sequence[str], runner: Runner, ranks: int | None) -> dict[Contender, Oracle]:
+def _oracles(models: Sequence[str], runner: Runner, ranks: int | None) -> dict[Policy, Oracle]:
     if not models:
         raise InputError("give at least one model")
-    knobs = {name: value for name, value in ENGINE_KNOBS.items() if name in runner.variables}
+    knobs = {name: "auto" for name in SETTINGS if name in runner.variables}
     stems = [Path(source).stem for source in dict.fromkeys(models)]
     oracles = {}
     for source, stem in zip(dict.fromkeys(models), stems, strict=True):
         model, label = load_model(source), stem if stems.count(stem) == 1 else source
         entries = [(label, "I", knobs), (label, "II", knobs)]
         if isinstance(model, Model) and model.card.ranges.launch_size and "launch_size" in knobs:
-            two = {name: value for name, value in knobs.items() if name != "launch_size"}
+            two = {name: "auto" for name in knobs if name in _PAPER_SETTINGS}
             entries.append((f"{label}, two settings", "II", two))
         for name, variant, allowed in entries:
-            contender = Contender(name, variant, model.card.corpus_rank_seconds)
-            oracles[contender] = Oracle(model, variant, Knobs(allowed), ranks=ranks)
+            policy = Policy(name, variant, model.card.corpus_rank_seconds)
+            oracles[policy] = Oracle(model, variant, Knobs(allowed), ranks=ranks)
     return oracles
 
 
 def _scaled_counts(setup: Setup) -> tuple[Sequence[int], Sequence[int]]:
-    """In powers of ten, so that they meet a sweep's grid on any machine."""
+    """Scale the particles in powers of ten, so that they meet a sweep's grid on any machine."""
     power = max(round(math.log10((setup.ranks or 1) / 2)), 0) + ("cuda" in setup.kernel.lower())
     return [count * 10**power for count in _PARTICLES], _STEPS
 
@@ -219,11 +219,11 @@ def _seconds(rounds: dict[Settings, list[Run]]) -> dict[Settings, list[float]]:
     }
 
 
-def _read_training(corpora: Sequence[Path]) -> Training:
+def _summarise(corpora: Sequence[Path]) -> CorpusSummary:
     corpus = read_corpus(corpora)
     trials = defaultdict(list)
     if corpora:
-        samples = paper_samples(corpus.runs)
+        samples = select_samples(corpus.runs)
         for run, speedup in zip(samples.runs, samples.speedups.tolist(), strict=True):
             trials[workload_key(run.workload)].append(speedup)
-    return Training(trials, rank_seconds(corpus.runs), corpus.notes)
+    return CorpusSummary(trials, rank_seconds(corpus.runs), corpus.notes)

@@ -1,4 +1,4 @@
-"""From a validation's timings to the figures of the paper's sections 5 and 6."""
+"""The validation result: the figures of sections 5 and 6, with bootstrap intervals."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.surrogate.oracle import Decision
-from insitu_tune.training.corpus.runs import Setup
+from insitu_tune.training.corpus.runs import WORKLOAD_COLUMNS, Setup
 from insitu_tune.training.corpus.samples import workload_key
 
 FORMAT = 1
@@ -26,104 +26,98 @@ _Mask = NDArray[np.bool_]
 Estimate = list[float | None] | None  # the value, and the ends of its 95% interval
 
 
-class Contender(NamedTuple):
+class Policy(NamedTuple):
+    """A model under an oracle. The file lists these as `contenders`."""
+
     model: str
     oracle: str
     training_rank_seconds: float | None
 
 
-class Training(NamedTuple):
-    """The corpus: each workload's speedups, and what it cost."""
+class CorpusSummary(NamedTuple):
+    """The training corpus's speedups for each workload, and its cost."""
 
     trials: Mapping[tuple[str, str, int, int], list[float]]
     rank_seconds: float | None
     notes: list[str]
 
 
-class Outcome(NamedTuple):
+class WorkloadResult(NamedTuple):
     """One workload, validated.
 
     Attributes:
-        decisions: Each contender's.
-        winners: The grid's best of the paper's settings, and of all; none without a grid.
-        hope: The last winner's speedup in the runs that picked it.
-        seconds: Later runs of all those, and of the default.
+        decisions: One for each policy.
+        best: The grid's best among the paper's settings, and among all; empty with no grid.
+        selection_speedup: The speedup of `best[-1]` in the runs that selected it.
+        seconds: Fresh timings of all those settings, and of the default.
     """
 
     workload: Workload
     decisions: list[Decision]
-    winners: list[Settings]
-    hope: float
+    best: list[Settings]
+    selection_speedup: float
     seconds: dict[Settings, list[float]]
 
 
-def judge(
-    outcomes: Sequence[Outcome],
-    contenders: Sequence[Contender],
-    corpus: Training,
-    setup: Setup,
-    *,
-    planned: int,
-    paper_sizes: bool,
-) -> dict[str, Any]:
-    """Return everything that `validation.json` holds."""
-    outcomes = sorted(outcomes, key=lambda outcome: median(outcome.seconds[Settings()]))
-    figures = _Figures(outcomes, corpus, paper_sizes, setup.ranks or 1)
-    caveats = {d.caveat for outcome in outcomes for d in outcome.decisions if d.caveat}
-    return {
-        "kind": "validation",
-        "format": FORMAT,
-        "setup": {name: getattr(setup, name) for name in ("machine", "ranks", "kernel")},
-        "planned": planned,
-        "repeats": len(outcomes[0].seconds[Settings()]),
-        "thresholds": figures.thresholds,
-        "notes": corpus.notes + sorted(caveats)[:3],
-        "contenders": [figures.contender(n, each) for n, each in enumerate(contenders)],
-        "attainable": figures.attainable(),
-        "corpus": figures.corpus(),
-        "workloads": [figures.workload(number) for number in range(len(outcomes))],
-    }
+class ValidationResult:
+    """The figures of a validation's finished workloads."""
 
-
-class _Figures:
     def __init__(
-        self, outcomes: Sequence[Outcome], corpus: Training, paper_sizes: bool, ranks: int
+        self,
+        results: Sequence[WorkloadResult],
+        corpus: CorpusSummary,
+        setup: Setup,
+        paper_sizes: bool,
     ) -> None:
-        self._outcomes, self._ranks = outcomes, ranks
+        self._results = results = sorted(results, key=lambda r: median(r.seconds[Settings()]))
+        self._corpus, self._setup = corpus, setup
         random = np.random.default_rng(0)
-        self._medians = [_resampled(outcome.seconds, random) for outcome in outcomes]
-        self._default = self._times([Settings()] * len(outcomes))
-        self._best = [
-            self._times(each) for each in zip(*(o.winners for o in outcomes), strict=True)
-        ]
-        self._everywhere = np.ones(len(outcomes), bool)
-        self._worthwhile = np.array([outcome.hope >= _WORTHWHILE for outcome in outcomes])
-        self._cost = corpus.rank_seconds
-        self._trials = [corpus.trials.get(workload_key(o.workload), []) for o in outcomes]
+        self._medians = [_resampled(result.seconds, random) for result in results]
+        self._default = self._times([Settings()] * len(results))
+        self._best = list(map(self._times, zip(*(r.best for r in results), strict=True)))
+        self._everywhere = np.ones(len(results), bool)
+        self._worthwhile = np.array([result.selection_speedup >= _WORTHWHILE for result in results])
+        self._trials = [corpus.trials.get(workload_key(r.workload), []) for r in results]
         self._covered = np.array([len(each) >= _CORPUS_RUNS for each in self._trials])
         # The highest threshold becomes a quarter of the longest default time.
         scale = 1 if paper_sizes else self._default[0].max() / 4 / _PAPER_THRESHOLDS[-1]
-        self.thresholds = [float(f"{scale * each:.2g}") for each in _PAPER_THRESHOLDS]
+        self._thresholds = [float(f"{scale * each:.2g}") for each in _PAPER_THRESHOLDS]
 
-    def contender(self, number: int, contender: Contender) -> dict[str, Any]:
-        decisions = [outcome.decisions[number] for outcome in self._outcomes]
+    def to_json(self, policies: Sequence[Policy], planned: int) -> dict[str, Any]:
+        """Return everything that `validation.json` holds."""
+        caveats = {d.caveat for result in self._results for d in result.decisions if d.caveat}
+        return {
+            "kind": "validation",
+            "format": FORMAT,
+            "setup": {name: getattr(self._setup, name) for name in ("machine", "ranks", "kernel")},
+            "planned": planned,
+            "repeats": len(self._results[0].seconds[Settings()]),
+            "thresholds": self._thresholds,
+            "notes": self._corpus.notes + sorted(caveats)[:3],
+            "contenders": [self._policy(number, each) for number, each in enumerate(policies)],
+            "attainable": self._attainable(),
+            "corpus": self._corpus_rows(),
+            "workloads": [self._workload(number) for number in range(len(self._results))],
+        }
+
+    def _policy(self, number: int, policy: Policy) -> dict[str, Any]:
+        decisions = [result.decisions[number] for result in self._results]
         times = self._times([decision.settings for decision in decisions])
         speedups = self._default / times
-        bold = np.array([decision.settings != Settings() for decision in decisions])
-        errors = abs(speedups - [decision.predicted_speedup or 1 for decision in decisions])[
-            :, bold
-        ]
-        longer = [bold & (self._default[0] > seconds) for seconds in (0, *self.thresholds)]
+        tuned = np.array([decision.settings != Settings() for decision in decisions])
+        predicted = [decision.predicted_speedup or 1 for decision in decisions]
+        errors = abs(speedups - predicted)[:, tuned]
+        longer = [tuned & (self._default[0] > seconds) for seconds in (0, *self._thresholds)]
         worst = int(speedups[0].argmin())
         return {
-            "model": contender.model,
-            "oracle": contender.oracle,
-            "least_error": [errors[0].min(), None, None] if bold.any() else None,
-            "mean_error": _estimate(errors.mean(axis=1)) if bold.any() else None,
-            "greatest_error": [errors[0].max(), None, None] if bold.any() else None,
+            "model": policy.model,
+            "oracle": policy.oracle,
+            "least_error": [errors[0].min(), None, None] if tuned.any() else None,
+            "mean_error": _estimate(errors.mean(axis=1)) if tuned.any() else None,
+            "greatest_error": [errors[0].max(), None, None] if tuned.any() else None,
             **self._speedups(times, self._everywhere),
-            "acceleratable": [bold.mean(), None, None],
-            "really_faster": _proportion(speedups[0, bold] > 1),
+            "acceleratable": [tuned.mean(), None, None],
+            "really_faster": _proportion(speedups[0, tuned] > 1),
             "over_thresholds": [self._speedups(times, mask) for mask in longer],
             "where_corpus_covers": self._speedups(times, self._covered),
             "worst_slowdown": _estimate(1 / speedups[:, worst]),
@@ -132,20 +126,16 @@ class _Figures:
             "worthwhile_shares": [self._share(times, b, self._worthwhile) for b in self._best],
             "uncovered_shares": [self._share(times, b, ~self._covered) for b in self._best],
             "speedup_elsewhere": self._speedups(times, ~self._worthwhile)["aggregated_speedup"],
-            **self._break_even(times, self._cost or contender.training_rank_seconds),
+            **self._break_even(times, self._corpus.rank_seconds or policy.training_rank_seconds),
         }
 
-    def attainable(self) -> dict[str, Any] | None:
+    def _attainable(self) -> dict[str, Any] | None:
         if not self._best:
             return None
-        two, three = (self._speedups(best, self._everywhere) for best in self._best)
-        return {
-            "two_settings": two,
-            "all_settings": three,
-            "worthwhile": int(sum(self._worthwhile)),
-        }
+        two, full = (self._speedups(best, self._everywhere) for best in self._best)
+        return {"two_settings": two, "all_settings": full, "worthwhile": int(sum(self._worthwhile))}
 
-    def corpus(self) -> dict[str, Any] | None:
+    def _corpus_rows(self) -> dict[str, Any] | None:
         """Table 6's last rows. The corpus's speedups are weighed by the default times here."""
         if not self._covered.any():
             return None
@@ -161,26 +151,22 @@ class _Figures:
             }
         return rows
 
-    def workload(self, number: int) -> dict[str, Any]:
-        outcome, medians = self._outcomes[number], self._medians[number]
+    def _workload(self, number: int) -> dict[str, Any]:
+        result, medians = self._results[number], self._medians[number]
 
         def measured(settings: Settings) -> dict[str, Any]:
             speedup = _estimate(self._default[:, number] / medians[settings])
-            return {
-                "settings": str(settings),
-                "default": settings == Settings(),
-                "speedup": speedup,
-            }
+            default = settings == Settings()
+            return {"settings": str(settings), "default": default, "speedup": speedup}
 
-        names = ("flow_field", "seeding", "particles", "steps")
         return {
-            **{name: getattr(outcome.workload, name) for name in names},
+            **{name: getattr(result.workload, name) for name in WORKLOAD_COLUMNS},
             "default_seconds": self._default[0, number],
             "choices": [
                 measured(decision.settings) | {"predicted": decision.predicted_speedup}
-                for decision in outcome.decisions
+                for decision in result.decisions
             ],
-            "best": measured(outcome.winners[-1]) if outcome.winners else None,
+            "best": measured(result.best[-1]) if result.best else None,
             "corpus_speedups": [round(speedup, 3) for speedup in self._trials[number]],
         }
 
@@ -189,14 +175,11 @@ class _Figures:
 
     def _speedups(self, times: _Times, mask: _Mask) -> dict[str, Any]:
         default, own = self._default[:, mask], times[:, mask]
-        some = mask.any()
-        return {
-            "count": int(mask.sum()),
-            "mean_speedup": _estimate((default / own).mean(axis=1)) if some else None,
-            "aggregated_speedup": _estimate(default.sum(axis=1) / own.sum(axis=1))
-            if some
-            else None,
-        }
+        mean = aggregated = None
+        if count := int(mask.sum()):
+            mean = _estimate((default / own).mean(axis=1))
+            aggregated = _estimate(default.sum(axis=1) / own.sum(axis=1))
+        return {"count": count, "mean_speedup": mean, "aggregated_speedup": aggregated}
 
     def _share(self, times: _Times, best: _Times, mask: _Mask) -> Estimate:
         """The time saved, over what the grid's best saves."""
@@ -208,7 +191,7 @@ class _Figures:
     def _break_even(self, times: _Times, rank_seconds: float | None) -> dict[str, Any]:
         """A cycle is one of the workloads, each as likely as any other."""
         saved = (self._default - times).mean(axis=1)
-        cost = rank_seconds and rank_seconds / self._ranks
+        cost = rank_seconds and rank_seconds / (self._setup.ranks or 1)
         cycles = None
         if cost:
             value, low, high = _estimate(saved)
@@ -219,20 +202,20 @@ class _Figures:
 def _resampled(
     seconds: dict[Settings, list[float]], random: np.random.Generator
 ) -> dict[Settings, NDArray[np.float64]]:
-    """Each setting's median time. Whole rounds are drawn, since their runs shared a moment."""
+    """Bootstrap each setting's median time. Whole rounds are drawn: their runs share noise."""
     count = len(seconds[Settings()])
     rounds = np.vstack([np.arange(count), random.integers(count, size=(_RESAMPLES, count))])
     return {s: np.median(np.array(times)[rounds], axis=1) for s, times in seconds.items()}
 
 
 def _estimate(values: NDArray[np.float64]) -> list[Any]:
-    """The interval is centred on the measured value: resampled ratios run a little high."""
+    """Centre the percentile interval on the measured value: resampled ratios run high."""
     low, middle, high = np.quantile(values[1:], [0.025, 0.5, 0.975])
     return [float(values[0] + offset) for offset in (0, low - middle, high - middle)]
 
 
 def _proportion(successes: _Mask) -> Estimate:
-    """With Wilson's interval."""
+    """Return the share of successes, with its Wilson score interval."""
     if not (count := len(successes)):
         return None
     share, spread = float(successes.mean()), 1.96**2 / count

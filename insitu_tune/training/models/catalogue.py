@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.checks import as_count
@@ -12,7 +11,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.features import Features, WideFeatures
 from insitu_tune.training.corpus.runs import Run
 from insitu_tune.training.corpus.samples import Samples, select_samples
-from insitu_tune.training.models.surrogate import Scaling, Surrogate
+from insitu_tune.training.models.surrogate import Rows, Scaling, Surrogate, Targets
 
 # Imported when used, since the classical models need no TensorFlow.
 _TRAINERS = {
@@ -20,7 +19,7 @@ _TRAINERS = {
     "nn-b": "network.NetworkB",
     "nn-c": "network.NetworkC",
     "linear": "classical.Linear",
-    "rf": "forest.Forest",
+    "rf": "classical.Forest",
     "svm": "classical.SupportVectors",
     "knn": "classical.NearestNeighbours",
     "wide": "wide.Wide",
@@ -29,25 +28,26 @@ TECHNIQUES = ("nn-a", "nn-b", "nn-c", "linear", "rf", "svm", "knn")  # the paper
 KINDS = ("agnostic", "sensitive")
 
 
-class Trained(NamedTuple):
+class TrainedModel(NamedTuple):
     features: Features | WideFeatures
     scaling: Scaling
     surrogate: Surrogate
 
-    def predict(self, rows: NDArray[np.float32]) -> NDArray[Any]:
+    def predict(self, rows: Rows) -> NDArray[Any]:
         return self.surrogate.predict(self.scaling.apply(rows))
 
 
-class Recipe(NamedTuple):
+class ModelSpec(NamedTuple):
     """A technique, and whether it is `sensitive` or `agnostic` to the flow field."""
 
     technique: str
     kind: str
 
     def samples(self, runs: Sequence[Run]) -> Samples:
-        return select_samples(runs, launch_size=self.technique == "wide")
+        features = WideFeatures if self.technique == "wide" else Features
+        return select_samples(runs, features.settings)
 
-    def train(self, samples: Samples, targets: NDArray[np.float64], seed: int) -> Trained:
+    def train(self, samples: Samples, targets: Targets, seed: int) -> TrainedModel:
         """Fit the features, the scaling and the model to these samples, and to no others."""
         module, name = _TRAINERS[self.technique].split(".")
         trainer = getattr(import_module(f"{__package__}.{module}"), name)
@@ -56,29 +56,29 @@ class Recipe(NamedTuple):
         rows = samples.encode(features)
         scaling = Scaling.fit(rows, len(features.logarithms))
         more = {"fields": samples.fields} if wide else {}
-        return Trained(features, scaling, trainer(scaling.apply(rows), targets, seed, **more))
+        return TrainedModel(features, scaling, trainer(scaling.apply(rows), targets, seed, **more))
 
 
-PAPER = {f"{name}-{kind}": Recipe(name, kind) for kind in KINDS for name in TECHNIQUES}
+_PAPER = {f"{name}-{kind}": ModelSpec(name, kind) for kind in KINDS for name in TECHNIQUES}
 
 
 def describe_names() -> str:
-    """The names that `find_recipes` takes, for a message."""
+    """The names that `find_models` takes, for a message."""
     names = ", ".join(name for name in _TRAINERS if name != "wide")
     return f"{names}, each also with -agnostic or -sensitive; wide; and all, for the paper's 14"
 
 
-def find_recipes(names: Iterable[str]) -> dict[str, Recipe]:
+def find_models(names: Iterable[str]) -> dict[str, ModelSpec]:
     """Look up names such as "nn-c" and "svm-sensitive". "all" is the paper's 14."""
-    found: dict[str, Recipe] = {}
+    found: dict[str, ModelSpec] = {}
     for name in (name.strip().lower() for name in names):
         technique, _, kind = name.rpartition("-")
         if name == "all":
-            found |= PAPER
-        elif name in _TRAINERS:  # the kind in which the paper found it best, or else agnostic
-            found[name] = Recipe(name, "sensitive" if name == "rf" else "agnostic")
+            found |= _PAPER
+        elif name in _TRAINERS:  # agnostic, unless the paper found it best when sensitive
+            found[name] = ModelSpec(name, "sensitive" if name == "rf" else "agnostic")
         elif technique in _TRAINERS and technique != "wide" and kind in KINDS:
-            found[name] = Recipe(technique, kind)
+            found[name] = ModelSpec(technique, kind)
         else:
             raise InputError(f"unknown model {name!r}; the models are {describe_names()}")
     return found

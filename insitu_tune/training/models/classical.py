@@ -8,27 +8,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.extras import needs_extra
-from insitu_tune.training.models.surrogate import OPSETS
+from insitu_tune.training.models.surrogate import OPSETS, Rows, Targets
 
 with needs_extra("train", "training a classical model"):
     from onnx import TensorProto, helper, numpy_helper
     from skl2onnx import convert_sklearn
     from skl2onnx.common.data_types import FloatTensorType
+    from sklearn.ensemble import RandomForestRegressor
     from sklearn.linear_model import LinearRegression
     from sklearn.neighbors import KNeighborsRegressor
     from sklearn.svm import SVR
 
 
 class Classical(ABC):
-    def __init__(
-        self, inputs: NDArray[np.float32], speedups: NDArray[np.float64], seed: int
-    ) -> None:
+    """A `Surrogate` made of a scikit-learn regressor."""
+
+    def __init__(self, inputs: Rows, speedups: Targets, seed: int) -> None:
         self._model = self._estimator(len(inputs), seed).fit(inputs.astype(np.float64), speedups)
 
     @abstractmethod
     def _estimator(self, samples: int, seed: int) -> Any: ...
 
-    def predict(self, inputs: NDArray[np.float32]) -> NDArray[Any]:
+    def predict(self, inputs: Rows) -> NDArray[Any]:
         return np.ravel(self._model.predict(inputs.astype(np.float64)))
 
     def to_onnx(self) -> Any:
@@ -43,6 +44,13 @@ class Linear(Classical):
         return LinearRegression()
 
 
+class Forest(Classical):
+    """100 bootstrapped trees, split on squared error until their leaves are pure."""
+
+    def _estimator(self, samples: int, seed: int) -> Any:
+        return RandomForestRegressor(100, criterion="squared_error", random_state=seed)
+
+
 class SupportVectors(Classical):
     """A radial basis kernel, with a gamma of 1 / (inputs x their variance)."""
 
@@ -53,9 +61,7 @@ class SupportVectors(Classical):
 class NearestNeighbours(Classical):
     """The mean of the nearest √samples."""
 
-    def __init__(
-        self, inputs: NDArray[np.float32], speedups: NDArray[np.float64], seed: int
-    ) -> None:
+    def __init__(self, inputs: Rows, speedups: Targets, seed: int) -> None:
         # A grid is full of ties, which scikit-learn and onnxruntime would break differently.
         self._points = inputs + np.random.default_rng(seed).normal(0, 1e-5, inputs.shape)
         self._speedups = speedups
@@ -65,7 +71,7 @@ class NearestNeighbours(Classical):
         return KNeighborsRegressor(math.isqrt(samples))
 
     def to_onnx(self) -> Any:
-        """skl2onnx's graph measures in float32, which cannot tell near ties apart."""
+        """Build the graph in float64: skl2onnx's float32 cannot tell near ties apart."""
         constants = {
             "twice_points": 2 * self._points.T,
             "squares": (self._points**2).sum(axis=1),

@@ -1,4 +1,4 @@
-"""Train models on a corpus, and write them as ONNX files that are known to match."""
+"""Train models on a corpus, and write them as ONNX files that are checked against them."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -6,26 +6,22 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from insitu_tune.core.atomic import check_writable, replacing
 from insitu_tune.core.errors import ModelError
 from insitu_tune.core.model_card import ModelCard
 from insitu_tune.runtime.surrogate.model import Model
-from insitu_tune.training.corpus.reader import read_corpus
+from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.corpus.samples import Samples, rank_seconds
-from insitu_tune.training.models.catalogue import Recipe, as_seed, find_recipes
+from insitu_tune.training.models.catalogue import ModelSpec, as_seed, find_models
+from insitu_tune.training.models.surrogate import Rows
 
 TOLERANCE = 1e-4
 MODEL_NAMES = ("nn-c", "rf")  # the paper's best two
 
 
 class Export(NamedTuple):
-    """A written model.
-
-    Attributes:
-        difference: The most by which onnxruntime differed from the trained model.
-    """
+    """A written model. `difference` is the most by which onnxruntime differed from its source."""
 
     path: Path
     card: ModelCard
@@ -45,12 +41,12 @@ def export_models(
 
     The same corpus and seed give the same files. `note` is told of rows left out.
     """
-    recipes, seed = find_recipes(names), as_seed(seed)
+    specs, seed = find_models(names), as_seed(seed)
     corpus = read_corpus(corpora)
     for sentence in corpus.notes:  # first, since they may say why nothing is left
         note(sentence)
-    samples = {name: recipe.samples(corpus.runs) for name, recipe in recipes.items()}
-    paths = {name: out / f"{name}.onnx" for name in recipes}
+    samples = {name: spec.samples(corpus.runs) for name, spec in specs.items()}
+    paths = {name: out / f"{name}.onnx" for name in specs}
     for path in paths.values():
         check_writable(path)
     for sentence in dict.fromkeys(text for each in samples.values() for text in each.notes):
@@ -58,7 +54,7 @@ def export_models(
 
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in corpora)).hexdigest()
     origin = digest, rank_seconds(corpus.runs)
-    trained = {name: _train(name, recipes[name], samples[name], *origin, seed) for name in paths}
+    trained = {name: _train(name, specs[name], samples[name], *origin, seed) for name in paths}
     exports = []
     for name, (content, card, difference) in trained.items():
         with replacing(paths[name]) as scratch:
@@ -68,17 +64,17 @@ def export_models(
 
 
 def _train(
-    name: str, recipe: Recipe, samples: Samples, digest: str, cost: float | None, seed: int
+    name: str, spec: ModelSpec, samples: Samples, digest: str, cost: float | None, seed: int
 ) -> tuple[bytes, ModelCard, float]:
-    from insitu_tune.training.models.onnx_file import serialise
+    from insitu_tune.training.models.onnx_file import serialise  # it needs an extra
 
-    trained = recipe.train(samples, samples.speedups, seed)
+    trained = spec.train(samples, samples.speedups, seed)
     rows = samples.encode(features := trained.features)
     scores = {"training_mae": float(np.abs(trained.predict(rows) - samples.speedups).mean())}
     card = ModelCard(name, features, samples.ranges(), samples.machine(), digest, scores, cost)
     content = serialise(trained.surrogate.to_onnx(), trained.scaling, card)
 
-    probes = np.vstack([rows, _between_the_samples(rows, len(features.logarithms))])
+    probes = np.vstack([rows, _probe_points(rows, len(features.logarithms))])
     difference = float(np.abs(Model(content).score(probes) - trained.predict(probes)).max())
     if not difference <= TOLERANCE:
         raise ModelError(
@@ -88,10 +84,10 @@ def _train(
     return content, card, difference
 
 
-def _between_the_samples(rows: NDArray[np.float32], logarithms: int) -> NDArray[np.float32]:
-    """Points like those that the oracle will ask about: in range, but not in the corpus."""
+def _probe_points(rows: Rows, logarithms: int) -> Rows:
+    """Return rows such as the oracle will score: in range, but not in the corpus."""
     random = np.random.default_rng(0)
-    probes: NDArray[np.float32] = random.choice(rows, 4096)
+    probes: Rows = random.choice(rows, 4096)
     low, high = rows.min(axis=0)[-logarithms:], rows.max(axis=0)[-logarithms:]
     probes[:, -logarithms:] = random.uniform(low, high, (len(probes), logarithms))
     return probes

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from insitu_tune.core.checksum import seal
+from insitu_tune.core.checksum import add_checksum
 from insitu_tune.core.extras import needs_extra
 from insitu_tune.core.model_card import INPUT, OUTPUT, UNCERTAINTY, ModelCard
 from insitu_tune.training.models.surrogate import IR_VERSION, OPSETS, Scaling
@@ -45,7 +45,7 @@ def serialise(converted: Any, scaling: Scaling, card: ModelCard) -> bytes:
     )
     domains = sorted({node.domain for node in nodes})
     if "ai.onnx.ml" in domains:
-        seal(graph)
+        add_checksum(graph)
     model = helper.make_model(
         graph,
         producer_name="insitu-tune",
@@ -58,7 +58,7 @@ def serialise(converted: Any, scaling: Scaling, card: ModelCard) -> bytes:
 
 
 def _plain_names(nodes: list[Any]) -> dict[str, str]:
-    """Rename in order of use: converters number things by what the process did before."""
+    """Number nodes and tensors in order of use: converters' names depend on earlier calls."""
     names = {name: name for name in (INPUT, OUTPUT, UNCERTAINTY)}
     for number, node in enumerate(nodes):
         node.name = f"{node.op_type}_{number}"

@@ -1,19 +1,128 @@
 """Make a model's lookup table (section 4.2.1), and write it as JSON or as a C header."""
 
-from collections.abc import Callable, Sequence
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from string import Template
 
 from insitu_tune.core.atomic import check_writable, write_text
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.workload import Workload
-from insitu_tune.runtime.surrogate.lookup_table import Entry, Key, LookupTable, table_keys
-from insitu_tune.runtime.surrogate.model import Model
+from insitu_tune.runtime.surrogate.lookup_table import (
+    FORMAT,
+    Entry,
+    Key,
+    LookupTable,
+    borders,
+    table_keys,
+)
+from insitu_tune.runtime.surrogate.model import Model, load_model
 from insitu_tune.runtime.surrogate.oracle import Oracle
-from insitu_tune.training.models.c_header import c_header
 
 _BATCH_SIZES = 12_500  # each with and without delay send
-_WRITERS: dict[str, Callable[[LookupTable], str]] = {".json": LookupTable.to_json, ".h": c_header}
+_HEADER = Template("""\
+/* A lookup table written by `insitu-tune table`, format $format. C99 or C++; it needs no library.
+ *
+ *   insitu_tune_choice choice =
+ *       insitu_tune_lookup(particles, steps, INSITU_TUNE_REGION, "flow field", 2);
+ */
+#ifndef INSITU_TUNE_TABLE_H
+#define INSITU_TUNE_TABLE_H
+
+#define INSITU_TUNE_WHOLE 0
+#define INSITU_TUNE_REGION 1
+
+typedef struct {
+    long long batch_size;     /* the most steps a particle takes in one launch; 0 is all */
+    int delay_send;           /* 1 or 0 */
+    double predicted_speedup; /* over the default, which is {0, 1} */
+} insitu_tune_choice;
+
+/* Whether `name` is `known`, apart from the case of ASCII letters and spaces round it. */
+static inline int insitu_tune_is_named(const char *name, const char *known)
+{
+    while (*name == ' ')
+        ++name;
+    for (; *known; ++name, ++known)
+        if ((*name >= 'A' && *name <= 'Z' ? *name - 'A' + 'a' : *name) != *known)
+            return 0;
+    while (*name == ' ')
+        ++name;
+    return !*name;
+}
+
+/* Returns the settings for the table's nearest workload in log space.
+ *
+ * particles: the job's total. flow_field: a name or null; an agnostic model ignores it.
+ * oracle: 1, or 2 to reject a batch size that is not under the step count.
+ * A field or seeding that the model did not see gives the default.
+ */
+static inline insitu_tune_choice insitu_tune_lookup(
+    long long particles, long long steps, int seeding, const char *flow_field, int oracle)
+{
+    static const char *const fields[] = {$fields};
+    static const int seeding_places[] = {$seeding_places};
+    /* The greatest count that is nearest to each of the table's own. */
+    static const long long particle_borders[] = {
+$particle_borders};
+    static const long long step_borders[] = {
+$step_borders};
+    static const insitu_tune_choice choices[$shape] = {
+$choices};
+    const insitu_tune_choice baseline = {0, 1, 1.0};
+    const int sensitive = $sensitive, field_count = $field_count;
+    insitu_tune_choice choice;
+    int field = 0, row = 0, column = 0;
+
+    while (sensitive && field < field_count
+           && !insitu_tune_is_named(flow_field ? flow_field : "", fields[field]))
+        ++field;
+    if (field == field_count || particles < 1 || steps < 1 || seeding < 0 || seeding > 1
+        || seeding_places[seeding] < 0)
+        return baseline;
+    while (particles > particle_borders[row])
+        ++row;
+    while (steps > step_borders[column])
+        ++column;
+    row += (field * $seeding_count + seeding_places[seeding]) * $rows;
+    choice = choices[row * $columns + column];
+    if (choice.predicted_speedup <= 1.0 || (oracle == 2 && choice.batch_size >= steps))
+        return baseline;
+    return choice;
+}
+
+#endif
+""")
+
+
+class TableExport:
+    """A table that is ready to be made and written. `source` is a model, or a table to convert.
+
+    Attributes:
+        keys: The workloads that `run` will score; none if `source` is a table.
+    """
+
+    def __init__(
+        self, source: str, out: Path, particles: Sequence[int] = (), steps: Sequence[int] = ()
+    ) -> None:
+        if out.suffix.lower() not in (".json", ".h"):
+            raise InputError(f"the table's name must end in .json or .h, not {out.name!r}")
+        check_writable(out)
+        self._out, self._source = out, load_model(source)
+        self.keys = []
+        if isinstance(self._source, Model):
+            self.keys = plan_table(self._source, particles, steps)
+        elif particles or steps:
+            raise InputError("a table's workloads are fixed; give the model that it came from")
+
+    def run(self, report: Callable[[int], None] = lambda _: None) -> LookupTable:
+        table = self._source
+        if isinstance(table, Model):
+            table = make_table(table, self.keys, report)
+        as_c = self._out.suffix.lower() == ".h"
+        write_text(self._out, _c_header(table) if as_c else table.to_json())
+        return table
 
 
 def plan_table(model: Model, particles: Sequence[int] = (), steps: Sequence[int] = ()) -> list[Key]:
@@ -36,17 +145,6 @@ def make_table(
     return LookupTable(model.card, entries)
 
 
-def check_table_path(path: Path) -> None:
-    if path.suffix.lower() not in _WRITERS:
-        raise InputError(f"the table's name must end in .json or .h, not {path.name!r}")
-    check_writable(path)
-
-
-def write_table(table: LookupTable, path: Path) -> None:
-    check_table_path(path)
-    write_text(path, _WRITERS[path.suffix.lower()](table))
-
-
 def _counts(given: Sequence[int], seen: tuple[int, int], name: str) -> list[int]:
     if given:
         counts = sorted({as_count(count, name, minimum=1) for count in given})
@@ -55,3 +153,38 @@ def _counts(given: Sequence[int], seen: tuple[int, int], name: str) -> list[int]
         return counts
     round_numbers = (digit * 10**power for power in range(19) for digit in (1, 2, 5))
     return sorted({*seen, *(count for count in round_numbers if seen[0] < count < seen[1])})
+
+
+def _c_header(table: LookupTable) -> str:
+    """Return the table as one C header that includes nothing."""
+    fields, seedings = table.card.features.flow_fields, table.card.ranges.seeding
+    entries = [table.entries[key] for key in table_keys(table.card, table.particles, table.steps)]
+    places = (seedings.index(word) if word in seedings else -1 for word in ("whole", "region"))
+    return _HEADER.substitute(
+        format=FORMAT,
+        fields=", ".join(map(_string, fields or [""])),
+        sensitive=int(bool(fields)),
+        field_count=len(fields) or 1,
+        seeding_places=", ".join(map(str, places)),
+        seeding_count=len(seedings),
+        rows=len(table.particles),
+        columns=len(table.steps),
+        shape=len(entries),
+        particle_borders=_lines(f"{n}LL" for n in [*borders(table.particles), 2**63 - 1]),
+        step_borders=_lines(f"{n}LL" for n in [*borders(table.steps), 2**63 - 1]),
+        choices=_lines(f"{{{s.batch_size or 0},{s.delay_send:d},{gain!r}}}" for s, gain in entries),
+    )
+
+
+def _lines(items: Iterable[str]) -> str:
+    return textwrap.indent(textwrap.fill(", ".join(items), 88), " " * 8)
+
+
+def _string(text: str) -> str:
+    """A C literal in which nothing of the user's text can be code."""
+    content = text.encode(errors="replace")
+    return (
+        '"'
+        + "".join(chr(b) if b < 128 and chr(b).isalnum() else f"\\{b:03o}" for b in content)
+        + '"'
+    )

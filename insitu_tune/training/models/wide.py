@@ -1,4 +1,4 @@
-"""`wide`: a few small networks that predict the log speedup, and how far off that may be."""
+"""`wide`: a bagged ensemble of small networks, for the log speedup and its uncertainty."""
 
 import math
 from collections import Counter
@@ -8,35 +8,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.training.models.keras_loop import build, evaluate, fit, keras, tf, to_onnx
+from insitu_tune.training.models.network import build, evaluate, fit, keras, tf, to_onnx
+from insitu_tune.training.models.surrogate import Rows, Targets
 
 _MEMBERS = 5
 _HIDDEN = (32, 24)
 _UPDATES = 12_000
 _MOST_FIELDS, _LEAST_SAMPLES = 8, 30  # for a field to have an output of its own
 _LEAST_UNCERTAINTY = 0.03
-_FLOOR = 0.3  # how much worse than this a setting is does not matter
+_FLOOR = 0.3  # lower speedups are clipped: how bad a bad setting is does not matter
 _TYPICAL_NOISE = 0.03
 
 
 class Wide:
     """Each member has an output for each flow field in the corpus, and no input that names one.
 
-    The prediction is the mean of all those outputs, and the uncertainty their spread. So it is
-    unsure where the fields differ, and away from the corpus, where the members do; but not
-    where timings are merely noisy, which is no reason to pass up a gain.
+    The prediction is the mean of all those outputs, and the uncertainty is their spread. It
+    is large where the fields differ, and far from the corpus, where the members differ. Noisy
+    timings do not raise it, since noise is no reason to pass up a gain.
     """
 
-    def __init__(
-        self,
-        inputs: NDArray[np.float32],
-        speedups: NDArray[np.float64],
-        seed: int,
-        fields: Sequence[str] = (),
-    ) -> None:
+    def __init__(self, inputs: Rows, speedups: Targets, seed: int, fields: Sequence[str]) -> None:
         random = np.random.default_rng(seed)
         self._width, count = inputs.shape[1], len(inputs)
-        heads = _heads(fields or [""] * count)
+        heads = _heads(fields)
         sizes = [self._width, *_HIDDEN, heads.shape[1]]
         self._members = [build(sizes, random) for _ in range(_MEMBERS)]
         targets = np.column_stack([np.log(speedups.clip(_FLOOR)), heads])
@@ -47,10 +42,10 @@ class Wide:
             return keras.optimizers.AdamW(rates, weight_decay=0.02, global_clipnorm=1.0)
 
         for member in self._members:
-            rows = random.integers(count, size=count)  # so that thin evidence divides them
+            rows = random.integers(count, size=count)  # a bootstrap: members differ on thin data
             fit(member, optimizer, _loss, inputs[rows], targets[rows], epochs, random)
 
-    def predict(self, inputs: NDArray[np.float32]) -> NDArray[Any]:
+    def predict(self, inputs: Rows) -> NDArray[Any]:
         return evaluate(lambda rows: self._combined(rows)[0], inputs)
 
     def to_onnx(self) -> Any:
@@ -71,7 +66,7 @@ def _heads(fields: Sequence[str]) -> NDArray[np.float64]:
 
 
 def _loss(outputs: Any, targets: Any) -> Any:
-    """Near the absolute error, which a spike in a timing hardly moves."""
+    """The Charbonnier loss: near the absolute error, so a spike in a timing hardly moves it."""
     errors = tf.sqrt(tf.square(outputs - targets[:, :1]) + _TYPICAL_NOISE**2)
     # Where a field has no samples, its output stays near the others'.
     apart = tf.square(outputs - tf.reduce_mean(outputs, axis=1, keepdims=True))

@@ -1,4 +1,4 @@
-"""Make timed runs into a corpus, within a budget, and cut off those that run away."""
+"""Time runs into a corpus within a time budget, and cut off those that take far too long."""
 
 import math
 from collections.abc import Sequence
@@ -11,10 +11,10 @@ from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.training.corpus.runs import Run
 from insitu_tune.training.corpus.writer import CorpusWriter
-from insitu_tune.training.timing.runner import Runner, Timed
+from insitu_tune.training.timing.runner import Measurement, Runner
 
 CUT_OFF = 10.0
-HOPELESS = 3  # failures after which a program that has never worked is given up
+_MOST_FAILURES = 3  # after which a program that has never worked is given up
 _GRACE = 0.25  # seconds, so that a hiccup of the machine does not cut off a short run
 
 
@@ -22,23 +22,28 @@ class TooLongError(TimeLimitError):
     """This workload does not fit in the time left, though a smaller one may."""
 
 
-class Bench:
-    """Its methods are collective. Each raises `TimeLimitError` once the budget is spent.
+class BudgetedRunner:
+    """Wraps a `Runner` and a corpus. Making one is collective, and so are its methods.
+
+    They raise `TimeLimitError` once the budget is spent. There is no budget until one is set.
 
     Attributes:
-        earlier: The runs that the corpus held already, of this runner's fields and setups.
-        failures: Of the user's program, since `start`.
+        earlier: The runs that the corpus already held, of this runner's fields and setups.
+        failures: The messages of the user's program's failures, since the budget was set.
     """
 
     def __init__(self, runner: Runner, out: Path, cut_off: float = CUT_OFF) -> None:
         if not cut_off > 1:
             raise InputError(f"the cut-off must be a factor over 1, not {cut_off}")
         self._runner, self._cut_off = runner, cut_off
-        self._deadline = math.inf
-        self.earlier = runner.on_leader(lambda: self._open(out))
+        self._writer = runner.on_leader(lambda: CorpusWriter(out))  # only rank 0 writes with it
+        runs, setups = self._writer.earlier, runner.setups
+        self.earlier = [r for r in runs if r.setup == setups.get(r.workload.flow_field or "")]
         self.failures: list[str] = []
         self._has_worked = bool(self.earlier)
-        self._too_much_work = math.inf
+        self._deadline = self._too_much_work = math.inf
+        self._warm: Workload | None = None
+        self._default: Measurement | None = None  # the warm workload's last default run
 
     @property
     def never_worked(self) -> bool:
@@ -46,47 +51,50 @@ class Bench:
         return bool(self.failures) and not self._has_worked
 
     @property
-    def hopeless(self) -> bool:
-        """Whether to give up on the user's program."""
-        return self.never_worked and len(self.failures) >= HOPELESS
+    def should_give_up(self) -> bool:
+        return self.never_worked and len(self.failures) >= _MOST_FAILURES
 
-    def leave_a_corpus(self) -> None:
-        """Even with no run, for the commands that will be given its name."""
-        self._runner.on_leader(lambda: self._writer.ensure_header())
+    def ensure_corpus(self) -> None:
+        """Create the corpus even if it has no run, for the commands that will be given its name."""
+        self._runner.on_leader(self._writer.ensure_header)
 
-    def start(self, budget: float) -> None:
-        self._deadline = perf_counter() + budget
-        self._too_much_work = math.inf
+    def set_budget(self, seconds: float) -> None:
+        self._deadline, self._too_much_work, self._warm = perf_counter() + seconds, math.inf, None
         self.failures.clear()
 
-    def prepare(self, workload: Workload) -> bool:
-        """Warm up for `workload`. False if a default run and one more would not fit."""
-        self._workload = workload
-        self._default: Timed | None = None
-        if _work(workload) >= self._too_much_work:
-            return False
-        return 2 * self._runner.prepare(workload, self._time_left()) <= self._time_left()
+    def warm_up(self, workload: Workload) -> None:
+        """Raise `TooLongError` if a default run and one more would not fit in the time left."""
+        self._warm = self._default = None
+        if (
+            workload.particles * workload.steps >= self._too_much_work
+            or 2 * self._runner.prepare(workload, self._time_left()) > self._time_left()
+        ):
+            raise TooLongError
+        self._warm = workload
 
-    def run(self, settings: Settings, run_id: str, patient: bool = False) -> Run:
-        """Time the prepared workload, and return the run once it is in the corpus.
+    def run(self, workload: Workload, settings: Settings, run_id: str, cut: bool = True) -> Run:
+        """Time a run, and return it once it is in the corpus. `cut` lets it be cut off.
 
-        A `patient` run is not cut off. A workload's first run raises `TooLongError` once it
-        has taken half of the time left, since a program cannot say beforehand that it will.
+        A workload's first run raises `TooLongError` once it has taken half of the time left,
+        since a user's program gives no estimate beforehand.
         """
-        if self._default is None and settings != Settings() and not patient:
-            self._time(Settings())  # to know where to cut off
-        seconds, _, measures, cut_off = self._time(settings, patient)
-        setup = self._runner.setups[self._workload.flow_field or ""]
-        run = Run(self._workload, settings, setup, run_id, seconds, None, cut_off, measures)
+        if workload != self._warm:
+            self.warm_up(workload)
+        cut = cut and settings != Settings()
+        if cut and self._default is None:
+            self._time(workload, Settings(), cut=False)  # to know where to cut off
+        seconds, _, measures, cut_off = self._time(workload, settings, cut)
+        setup = self._runner.setups[workload.flow_field or ""]
+        run = Run(workload, settings, setup, run_id, seconds, None, cut_off, measures)
         self._runner.on_leader(lambda: self._writer.append(run))
         self._has_worked = True
         return run
 
-    def _time(self, settings: Settings, patient: bool = False) -> Timed:
+    def _time(self, workload: Workload, settings: Settings, cut: bool) -> Measurement:
         left, default = self._time_left(), self._default
         if default is None:
             limit = left / 2
-        elif patient or settings == Settings():
+        elif not cut:
             limit = math.inf
         else:
             counted = min(default.seconds, default.elapsed)
@@ -98,7 +106,7 @@ class Bench:
             raise
         if timed.cut_off:
             if default is None:
-                self._too_much_work = _work(self._workload)
+                self._too_much_work = workload.particles * workload.steps
                 raise TooLongError("the workload does not fit in the time left")
             if left < limit:
                 raise TimeLimitError("the budget is spent")
@@ -108,23 +116,12 @@ class Bench:
             self._default = timed
         return timed
 
-    def _open(self, out: Path) -> list[Run]:
-        self._writer = CorpusWriter(out)
-        setups = self._runner.setups
-        return [
-            r for r in self._writer.earlier if r.setup == setups.get(r.workload.flow_field or "")
-        ]
-
     def _time_left(self) -> float:
         if (left := self._runner.on_leader(lambda: self._deadline - perf_counter())) <= 0:
             raise TimeLimitError("the budget is spent")
         return left
 
 
-def _work(workload: Workload) -> int:
-    return workload.particles * workload.steps
-
-
 def undisturbed(seconds: Sequence[float]) -> float:
-    """The mean of the faster half: what disturbs a run only ever slows it."""
+    """Return the mean of the faster half of the times, since noise only ever slows a run."""
     return mean(sorted(seconds)[: math.ceil(len(seconds) / 2)])

@@ -16,12 +16,12 @@ from insitu_tune.advection.particles import check_particles_fit
 from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError, TimeLimitError
 from insitu_tune.core.machine import machine
-from insitu_tune.core.settings import Settings
+from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.files import analytic
 from insitu_tune.files.loading import LoadedField, load_field
-from insitu_tune.training.corpus.runs import Setup
-from insitu_tune.training.timing.runner import Shared, Timed
+from insitu_tune.training.corpus.runs import WORKLOAD_COLUMNS, Setup
+from insitu_tune.training.timing.runner import Measurement, Shared
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -30,34 +30,31 @@ _WARM_UP_STEPS = 100
 
 
 class EngineRunner:
-    """A `Runner` that keeps its fields loaded, a block to a rank."""
+    """A `Runner` that keeps its fields loaded, a block to a rank. Making one is collective."""
 
-    variables = frozenset(
-        ("flow_field", "seeding", "particles", "steps", "batch_size", "delay_send", "launch_size")
-    )
+    variables = frozenset((*WORKLOAD_COLUMNS, *SETTINGS))
 
     def __init__(
         self,
         sources: Sequence[str],
         step_size: float | None,
-        array: str | None,
+        file_options: Mapping[str, Any],
         kernel: str,
         comm: Intracomm | None,
-        layout: Mapping[str, Any] = {},
     ) -> None:
         self._comm = comm = or_world(comm)
         self._kernel = kernel
-        reading = {**layout} if array is None else {"array": array, **layout}
+        layout = {name: value for name, value in file_options.items() if name != "array"}
         files = [s for s in sources if s.partition(":")[0] not in analytic.NAMES]
         with together(comm):
             find_kernel(kernel)
-            if reading and not files:
-                raise InputError(f"--{next(iter(reading))} was given, but no field is a file")
+            if file_options and not files:
+                raise InputError(f"--{next(iter(file_options))} was given, but no field is a file")
             given_step = None if step_size is None else checked_step_size(step_size)
         self.setups: dict[str, Setup] = {}
         self._fields: dict[str, tuple[LoadedField, float]] = {}
         for source in dict.fromkeys(sources or analytic.NAMES):
-            field = load_field(source, comm=comm, **(reading if source in files else {}))
+            field = load_field(source, comm=comm, **(file_options if source in files else {}))
             step = given_step or _half_cell_step(field)
             grid = f"{'x'.join(map(str, field.shape))} {field.checksum}".strip()
             if layout and source in files:  # the same values, placed otherwise, are another flow
@@ -84,10 +81,10 @@ class EngineRunner:
         steps = min(workload.steps, _WARM_UP_STEPS)
         return self._time(steps, Settings(), limit).seconds * workload.steps / steps
 
-    def time(self, settings: Settings, limit: float) -> Timed:
+    def time(self, settings: Settings, limit: float) -> Measurement:
         return self._time(self._steps, settings, limit)
 
-    def _time(self, steps: int, settings: Settings, limit: float) -> Timed:
+    def _time(self, steps: int, settings: Settings, limit: float) -> Measurement:
         self._comm.Barrier()
         started = perf_counter()
         try:
@@ -108,7 +105,7 @@ class EngineRunner:
             measures["comm_seconds"] = counters.comm_seconds
             measures["messages"] = counters.messages
             measures["messages_per_launch"] = counters.messages / max(counters.launches, 1)
-        return Timed(seconds, seconds, measures, cut_off=counters is None)
+        return Measurement(seconds, seconds, measures, cut_off=counters is None)
 
 
 def _half_cell_step(field: LoadedField) -> float:

@@ -13,15 +13,15 @@ Trial = tuple[Workload, Settings]
 _Points = NDArray[np.float64]
 
 _GRID = 15  # points along each principal component
-_GAPS_A_PROJECTION = 32  # one more point hardly turns the components
+_GAPS_PER_PCA = 32  # a few more points hardly change the components
 
 
 def fill_gaps(design: Sequence[Trial], count: int) -> list[Trial]:
     """Return up to `count` more trials, largest gap first, within the design's own ranges.
 
     The projection keeps a component for each of particles, steps and batch size that varies.
-    It says next to nothing of the field, seeding and delay send, so of their combinations
-    a gap takes the one whose own trials lie farthest from it.
+    It hardly separates the kinds (field, seeding and delay send), so a gap takes the kind whose
+    own trials lie farthest from it.
     """
     kinds = sorted({_kind(trial) for trial in design})
     counts = np.array([_counts(trial) for trial in design], np.float64).reshape(-1, 3)
@@ -30,12 +30,12 @@ def fill_gaps(design: Sequence[Trial], count: int) -> list[Trial]:
         return []
     booleans = _booleans(kinds)
     gaps: list[Trial] = []
-    for first in range(0, count, _GAPS_A_PROJECTION):
+    for first in range(0, count, _GAPS_PER_PCA):
         projection = _Projection(np.log(counts), booleans[kind_of])
         candidates = _feasible(np.exp(projection.grid()), counts[: len(design)])
         places = projection.project(np.log(candidates))
         clearance = _distances(places, projection.project(np.log(np.unique(counts, axis=0))))
-        for _ in range(min(_GAPS_A_PROJECTION, count - first)):
+        for _ in range(min(_GAPS_PER_PCA, count - first)):
             best = int(clearance.round(9).argmax())  # rounded, for shards on unlike nodes
             if clearance[best] < 1e-9:
                 return gaps
@@ -52,7 +52,7 @@ def fill_gaps(design: Sequence[Trial], count: int) -> list[Trial]:
 
 
 class _Projection:
-    """Of the standardised features, onto the principal components that the counts vary along."""
+    """PCA of the standardised features, keeping the components that the counts vary along."""
 
     def __init__(self, logarithms: _Points, booleans: _Points) -> None:
         varies = np.ptp(logarithms, axis=0) > 0
@@ -82,7 +82,7 @@ class _Projection:
 
 
 def _feasible(counts: _Points, design: _Points) -> _Points:
-    """Move points into the design's ranges of counts, of work, and of batch size a step."""
+    """Move points into the design's ranges of counts, of work, and of batch size over steps."""
     particles, steps, batch = counts.clip(design.min(axis=0), design.max(axis=0)).T
     most_work = (design[:, 0] * design[:, 1]).max()
     particles = particles.round()
@@ -92,7 +92,7 @@ def _feasible(counts: _Points, design: _Points) -> _Points:
 
 
 def _distances(points: _Points, others: _Points) -> _Points:
-    """From each point to the nearest of the others."""
+    """Return the distance from each point to the nearest of `others`."""
     squared = np.full(len(points), np.inf)
     for first in range(0, len(others), 256):
         part = others[first : first + 256]

@@ -1,4 +1,4 @@
-"""Which runs a sweep makes. The plan is fixed, so a later sweep can go on with it."""
+"""The design of a sweep (4.1.1). It is deterministic, so a later sweep can continue it."""
 
 import itertools
 import math
@@ -10,19 +10,20 @@ from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import SEEDINGS, Workload, as_seeding
+from insitu_tune.training.corpus.runs import WORKLOAD_COLUMNS
 from insitu_tune.training.timing.gaps import fill_gaps
 from insitu_tune.training.timing.runner import Runner
 
 MAX_WORK = 10**8  # particle steps, unless the user chose both counts
 _PARTICLES = (100, 1_000, 10_000, 100_000, 1_000_000)
 _STEPS = (10, 100, 1_000, 10_000)
-_TRIALS_A_VISIT = 6
+_GROUP_SIZE = 6
 _GOLDEN = (math.sqrt(5) - 1) / 2
-_PLASTIC = 1.324717957244746  # spreads points in a plane as the golden ratio does on a line
+_PLASTIC = 1.324717957244746  # the plastic number: the golden ratio's counterpart in 2D
 
 
-class Visit(NamedTuple):
-    """Trials of one workload that are made together, among default runs."""
+class TrialGroup(NamedTuple):
+    """Trials (settings other than the default) of one workload, timed among default runs."""
 
     workload: Workload
     trials: list[Settings]
@@ -35,13 +36,13 @@ def plan_workloads(
     seedings: Sequence[str] = (),
     max_work: int = MAX_WORK,
 ) -> list[Workload]:
-    """Return every combination. An empty list stands for our choice of values."""
+    """Return every combination. An empty list stands for the default values."""
     counts = [as_count(count, "particles", minimum=1) for count in particles] or _PARTICLES
     lengths = [as_count(count, "steps", minimum=1) for count in steps] or _STEPS
     workloads = [
         Workload(count, length, as_seeding(seeding), field)
         for count, length, seeding in itertools.product(counts, lengths, seedings or SEEDINGS)
-        # Every value that the user gave is kept, with the least of ours at least.
+        # A count that the user gave is always kept, if only with the smallest default.
         if count * length <= max_work
         or (particles and (steps or length == _STEPS[0]))
         or (steps and count == _PARTICLES[0])
@@ -65,52 +66,57 @@ def runner_workloads(
         for field in runner.setups
         for workload in plan_workloads(field, particles, steps, seedings, max_work)
     ]
-    for name in ("flow_field", "seeding", "particles", "steps"):
+    for name in WORKLOAD_COLUMNS:
         if name not in runner.variables and len({getattr(w, name) for w in workloads}) > 1:
             word = name.removeprefix("flow_")
             raise InputError(f"the command has no {{{word}}}: add it, or give one --{word}")
     return sorted(workloads, key=shuffle_key)
 
 
-def plan_visits(
+def plan_groups(
     workloads: Sequence[Workload],
     variables: Collection[str],
     trials: int,
     launch_trials: int | None = None,
     gaps: int | None = None,
-) -> list[Visit]:
-    """Go round the grid of workloads, and fill a share of its gaps after each round."""
+) -> list[TrialGroup]:
+    """Plan rounds with a group for each workload, and a share of the gaps after each round."""
     launch_trials = trials // 2 if launch_trials is None else launch_trials
-    rounds = math.ceil(trials / _TRIALS_A_VISIT)
+    rounds = math.ceil(trials / _GROUP_SIZE)
     grid = {
-        w: honoured([trial_settings(w, n) for n in range(trials)], variables) for w in workloads
+        w: restricted_to([trial_settings(w, n) for n in range(trials)], variables)
+        for w in workloads
     }
     design = [(w, trial) for w in workloads for trial in grid[w] if trial.batch_size]
     fillers = fill_gaps(design, len(design) // 8 if gaps is None else gaps)
     share = math.ceil(len(fillers) / rounds)
-    visits = []
+    groups = []
     for turn in range(rounds):
         for workload in workloads:
-            own = grid[workload][turn * _TRIALS_A_VISIT : (turn + 1) * _TRIALS_A_VISIT]
+            own = grid[workload][turn * _GROUP_SIZE : (turn + 1) * _GROUP_SIZE]
             if "launch_size" in variables:
                 numbers = range(turn, launch_trials, rounds)
-                own += honoured([launch_trial_settings(workload, n) for n in numbers], variables)
-            visits.append(Visit(workload, own))
-        visits += [Visit(w, [trial]) for w, trial in fillers[turn * share : (turn + 1) * share]]
-    return [visit for visit in visits if visit.trials]
+                own += restricted_to(
+                    [launch_trial_settings(workload, n) for n in numbers], variables
+                )
+            groups.append(TrialGroup(workload, own))
+        groups += [
+            TrialGroup(w, [trial]) for w, trial in fillers[turn * share : (turn + 1) * share]
+        ]
+    return [group for group in groups if group.trials]
 
 
-def shard_of(visits: Sequence[Visit], index: int, count: int) -> list[Visit]:
-    """Deal the visits out like cards, dearest first, so that shards take about as long."""
+def shard_of(groups: Sequence[TrialGroup], index: int, count: int) -> list[TrialGroup]:
+    """Assign groups round-robin, costliest first, so that the shards take about equally long."""
     if not 0 <= index <= count or count < 1:
         raise InputError(f"there is no shard {index} of {count}; count from 1 to N, or 0 to N-1")
-    costs = [w.particles * w.steps * len(trials) for w, trials in visits]
-    dearest_first = sorted(range(len(visits)), key=lambda number: -costs[number])
-    return [visits[number] for number in sorted(dearest_first[(index - 1) % count :: count])]
+    costs = [w.particles * w.steps * len(trials) for w, trials in groups]
+    by_cost = sorted(range(len(groups)), key=lambda number: -costs[number])
+    return [groups[number] for number in sorted(by_cost[(index - 1) % count :: count])]
 
 
 def exhaustive_grid(workload: Workload, factor: int = 4) -> list[Settings]:
-    """Sizes that are `factor` apart, the default first. Small launches do not delay sends."""
+    """Return sizes `factor` apart, the default first. A launch size has delay send off."""
     powers = [factor**n for n in range(1, 64)]
     batches = [None, *(size for size in powers if workload.steps / 1024 < size < workload.steps)]
     launches = [size for p in powers if p <= 100 and (size := workload.particles // p) >= 8]
@@ -119,8 +125,8 @@ def exhaustive_grid(workload: Workload, factor: int = 4) -> list[Settings]:
     ]
 
 
-def honoured(trials: Sequence[Settings], variables: Collection[str]) -> list[Settings]:
-    """Put back to its default each setting that the code lacks, and drop what is then default."""
+def restricted_to(trials: Sequence[Settings], variables: Collection[str]) -> list[Settings]:
+    """Reset the settings that are not in `variables`, and drop trials that become the default."""
     kept = (Settings(**{k: v for k, v in vars(t).items() if k in variables}) for t in trials)
     return [trial for trial in kept if trial != Settings()]
 
@@ -128,8 +134,8 @@ def honoured(trials: Sequence[Settings], variables: Collection[str]) -> list[Set
 def trial_settings(workload: Workload, number: int) -> Settings:
     """Return a workload's `number`th settings.
 
-    Batch sizes run from 2 to twice the step count, on a log scale. Steps of the golden
-    ratio spread them evenly, however early the sweep stops.
+    Batch sizes run from 2 to twice the step count, on a log scale. A low-discrepancy
+    (golden ratio) sequence spreads them evenly, however early the sweep stops.
     """
     pair, delay_send = divmod(number, 2)
     fraction = (shuffle_key(workload) + pair * _GOLDEN + delay_send / 2) % 1
@@ -139,7 +145,7 @@ def trial_settings(workload: Workload, number: int) -> Settings:
 def launch_trial_settings(workload: Workload, number: int) -> Settings:
     """Return a workload's `number`th settings with a launch size, down to 1/512 of its particles.
 
-    Half have a batch size too. Few delay their sends, which leaves small launches no purpose.
+    Half have a batch size too. Few have delay send on, since small launches then gain nothing.
     """
     start = shuffle_key(workload)
     across, up = ((start + number / _PLASTIC**power) % 1 for power in (1, 2))

@@ -1,7 +1,5 @@
 """Time workloads with the default and other settings, into a corpus."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,15 +13,16 @@ from insitu_tune.core.errors import InputError, ProgramError, TimeLimitError
 from insitu_tune.core.machine import new_run_id
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
-from insitu_tune.training.timing.budgeted_runner import CUT_OFF, Bench, TooLongError
+from insitu_tune.training.timing import open_runner
+from insitu_tune.training.timing.budgeted_runner import CUT_OFF, BudgetedRunner, TooLongError
 from insitu_tune.training.timing.plan import (
     MAX_WORK,
-    Visit,
-    plan_visits,
+    TrialGroup,
+    plan_groups,
     runner_workloads,
     shard_of,
 )
-from insitu_tune.training.timing.runner import Runner, check_fit, open_runner
+from insitu_tune.training.timing.runner import Runner, check_fit
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -43,6 +42,17 @@ class SweepProgress:
     cut_off: int = 0
     failures: list[str] = field(default_factory=list)  # of the user's program
 
+    def describe(self) -> str:
+        text = f"{self.rows_written} runs added"
+        if self.cut_off:
+            text += f", {self.cut_off} of them cut off"
+        text += f"; {self.done} of {self.planned} trials done"
+        if self.done < self.planned:
+            text += "; run the same command to go on"
+        if self.passed_over:
+            text += f" ({self.passed_over} workloads did not fit in the time left)"
+        return text
+
 
 class Sweep:
     """A sweep that is ready to run. Making one, and running it, are collective.
@@ -50,14 +60,14 @@ class Sweep:
     Args:
         out: The corpus. Trials that it holds already are not made again.
         particles: With `steps` and `seedings`, the grid of workloads. Default: a wide one.
-        max_work: Our own grid stops at this many particle steps.
+        max_work: The default grid stops at this many particle steps.
         trials: How many of the paper's settings to try on each workload of the grid.
         launch_trials: How many more with a launch size. Default: half as many.
         gaps: How many gaps in the grid to fill. Default: one for every 8 of its trials.
         cut_off: Stop a trial that takes this many times as long as the default.
         shard: As in `(3, 8)`: make only that part of the plan.
         runner: From `open_runner`. Without one, `fields`, `step_size`, `array`, `kernel`,
-            `comm`, `command` and `ranks` are passed to that.
+            `comm`, `command` and `ranks` are passed to `open_runner`.
     """
 
     def __init__(
@@ -77,7 +87,7 @@ class Sweep:
         step_size: float | None = None,
         array: str | None = None,
         kernel: str = "cpu",
-        comm: Intracomm | None = None,
+        comm: "Intracomm | None" = None,
         command: str | None = None,
         ranks: int | None = None,
         runner: Runner | None = None,
@@ -95,66 +105,65 @@ class Sweep:
         elif any((fields, step_size, array, kernel != "cpu", comm, command, ranks)):
             raise InputError("give either a runner, or the arguments of open_runner")
 
-        def plan() -> list[Visit]:
+        def plan() -> list[TrialGroup]:
             workloads = runner_workloads(runner, particles, steps, seedings, max_work)
             count = as_count(trials, "trials", minimum=1)
-            visits = plan_visits(workloads, runner.variables, count, launch_trials, gaps)
-            return shard_of(visits, *shard)
+            groups = plan_groups(workloads, runner.variables, count, launch_trials, gaps)
+            return shard_of(groups, *shard)
 
-        visits = runner.on_leader(plan)
-        self._bench = Bench(runner, out, cut_off)
-        unclaimed = Counter((run.workload, run.settings) for run in self._bench.earlier)
-        planned = sum(len(visit.trials) for visit in visits)
-        self.progress = SweepProgress(planned, 0, failures=self._bench.failures)
-        for visit in visits:
-            for trial in list(visit.trials):
-                if unclaimed[visit.workload, trial]:
-                    unclaimed[visit.workload, trial] -= 1
-                    self._tick_off(visit, trial)
-        check_fit(runner, (visit.workload for visit in visits if visit.trials))
-        # Where the last sweep stopped may be a trial that outlasts any budget, so it goes last.
-        stopped_at = [run.workload for run in self._bench.earlier[-1:]]
-        stuck = next((v for v in visits if v.trials and v.workload in stopped_at), None)
-        self._visits = sorted(visits, key=lambda visit: visit is stuck)
+        groups = runner.on_leader(plan)
+        self._budgeted = BudgetedRunner(runner, out, cut_off)
+        timed = Counter((run.workload, run.settings) for run in self._budgeted.earlier)
+        planned = sum(len(group.trials) for group in groups)
+        self.progress = SweepProgress(planned, 0, failures=self._budgeted.failures)
+        for group in groups:
+            for trial in list(group.trials):
+                if timed[group.workload, trial]:
+                    timed[group.workload, trial] -= 1
+                    self._mark_done(group, trial)
+        check_fit(runner, (group.workload for group in groups if group.trials))
+        # The last sweep may have stopped at a trial that outlasts any budget, so that goes last.
+        stopped_at = [run.workload for run in self._budgeted.earlier[-1:]]
+        last = next((g for g in groups if g.trials and g.workload in stopped_at), None)
+        self._groups = sorted(groups, key=lambda group: group is last)
 
     def run(
         self, budget: float = math.inf, report: Callable[[SweepProgress], None] = lambda _: None
     ) -> SweepProgress:
-        """Make the visits, until the plan is done or `budget` seconds are spent."""
-        self._bench.start(budget)
-        if not self._visits:  # a shard of a small plan
-            self._bench.leave_a_corpus()
+        """Time the trials, until the plan is done or `budget` seconds are spent."""
+        self._budgeted.set_budget(budget)
+        if not self._groups:  # a shard of a small plan
+            self._budgeted.ensure_corpus()
         too_long: set[Workload] = set()
         with suppress(TimeLimitError):  # every finished run is in the corpus
-            for visit in self._visits:
-                if not visit.trials or visit.workload in too_long:
+            for group in self._groups:
+                if not group.trials or group.workload in too_long:
                     continue
                 try:
-                    self._visit(visit)
+                    self._time_group(group)
                 except TooLongError:
-                    too_long.add(visit.workload)
+                    too_long.add(group.workload)
                     self.progress.passed_over += 1
-                if self._bench.hopeless:
+                if self._budgeted.should_give_up:
                     break
-                if not self._bench.never_worked:
+                if not self._budgeted.never_worked:
                     report(self.progress)
-        if self._bench.never_worked:
-            raise ProgramError(self._bench.failures[0])
+        if self._budgeted.never_worked:
+            raise ProgramError(self._budgeted.failures[0])
         return self.progress
 
-    def _visit(self, visit: Visit) -> None:
-        if not self._bench.prepare(visit.workload):
-            raise TooLongError
+    def _time_group(self, group: TrialGroup) -> None:
+        self._budgeted.warm_up(group.workload)
         schedule = []
-        for place, trial in enumerate(visit.trials):
+        for place, trial in enumerate(group.trials):
             schedule += [Settings()] * (place % _TRIALS_BETWEEN_DEFAULTS == 0) + [trial]
         schedule.append(Settings())
         schedule[:0] = [Settings()] * (_LEAST_DEFAULTS - schedule.count(Settings()))
-        # An id for each visit compares a trial with the default runs nearest in time.
+        # An id for each group compares a trial with the default runs nearest in time.
         run_id = new_run_id()
         for settings in schedule:
             try:
-                run = self._bench.run(settings, run_id)
+                run = self._budgeted.run(group.workload, settings, run_id)
             except ProgramError:
                 if settings == Settings():
                     return
@@ -162,8 +171,8 @@ class Sweep:
             self.progress.rows_written += 1
             self.progress.cut_off += run.cut_off
             if settings != Settings():
-                self._tick_off(visit, settings)
+                self._mark_done(group, settings)
 
-    def _tick_off(self, visit: Visit, trial: Settings) -> None:
-        visit.trials.remove(trial)
+    def _mark_done(self, group: TrialGroup, trial: Settings) -> None:
+        group.trials.remove(trial)
         self.progress.done += 1

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 import pytest
 
-from insitu_tune import ModelError, Settings, Workload
+from insitu_tune import InputError, ModelError, Settings, Workload
 from insitu_tune.core.package_data import shipped
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.lookup_table import Entry, LookupTable, table_keys
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import Oracle
-from insitu_tune.training.models.table_export import make_table, plan_table, write_table
-from tests.support.jobs import cli, run, succeeded
+from insitu_tune.training.models.table_export import TableExport, make_table, plan_table
+from tests.support.jobs import run, succeeded
 from tests.support.models import SEEN, peaked_model
 
 AWKWARD = 'é"*/\\n??/'
@@ -43,6 +43,11 @@ def _varied_table(folder, fields, ranges=SEEN):
     return LookupTable(card, dict(zip(keys, entries, strict=True)))
 
 
+def _write(table, path):
+    (source := path.with_name("source.json")).write_text(table.to_json())
+    TableExport(str(source), path).run()
+
+
 def test_it_scores_about_25000_candidates_and_finds_the_exact_best(tmp_path):
     seen = replace(SEEN, batch_size=(2, 10**8), batch_per_step=10**8)
     model = load_model(peaked_model(tmp_path / "m.onnx", batch=77, ranges=seen))
@@ -54,7 +59,7 @@ def test_it_scores_about_25000_candidates_and_finds_the_exact_best(tmp_path):
 
 
 def test_other_workloads_get_the_nearest_in_log_space(tmp_path):
-    write_table(table := _varied_table(tmp_path, ()), tmp_path / "table.json")
+    _write(table := _varied_table(tmp_path, ()), tmp_path / "table.json")
     oracle = Oracle(load_model(tmp_path / "table.json"), "I")
     for particles, steps in itertools.product(
         (1, 447, 448, 44_721, 44_722, 10**12), (29, 31, 10**6)
@@ -80,7 +85,7 @@ def test_the_c_header_answers_as_python_does(tmp_path, compiler, fields, seeding
     if not shutil.which(compiler.split()[0]):
         pytest.skip("there is no compiler")
     table = _varied_table(tmp_path, fields, replace(SEEN, seeding=seedings))
-    write_table(table, tmp_path / "table.h")
+    _write(table, tmp_path / "table.h")
     (tmp_path / "main.c").write_text(_PROGRAM)
     flags = ["-Wall", "-Wextra", "-pedantic", "-Werror", "main.c", "-o", "main"]
     succeeded(run([*compiler.split(), *flags], cwd=tmp_path))
@@ -99,22 +104,29 @@ _WITHOUT_ONNXRUNTIME = """
 import sys
 sys.modules["onnxruntime"] = None
 from insitu_tune import Tuner, Workload
-with Tuner(sys.argv[1], strict=True, learn=False) as tuner:
-    print(tuner.choose(Workload(10_000, 1_000, "region")), tuner.decision.predicted_speedup)
+for source in sys.argv[1:]:
+    with Tuner(source, strict=True, learn=False) as tuner:
+        print(tuner.choose(Workload(10_000, 1_000, "region")), tuner.decision.predicted_speedup)
 """
 
 
-def test_a_table_needs_no_onnxruntime_and_stands_in_for_the_default_model(tmp_path):
+def test_a_table_needs_no_onnxruntime_and_stands_in_for_the_default_model(command, tmp_path):
     model = peaked_model(tmp_path / "m.onnx", batch=77)
-    succeeded(cli("table", model, "--out", tmp_path / "table.json"))
-    own, default = (
-        succeeded(run([sys.executable, "-c", _WITHOUT_ONNXRUNTIME, source])).stdout
-        for source in (tmp_path / "table.json", "default")
-    )
+    printed = command("table", model, "--out", "table.json")
+    assert printed == "table.json: 260 workloads, 260 of them predicted to beat the default\n"
+    done = run([sys.executable, "-c", _WITHOUT_ONNXRUNTIME, tmp_path / "table.json", "default"])
+    own, default = succeeded(done).stdout.splitlines(keepends=True)
     assert own == "batch size 77, delay send off 1.5\n"
     table = Oracle(load_model(shipped("models") / "table.json"), ranks=1)
     decision = table.decide(Workload(10_000, 1_000, "region"))
     assert default == f"{decision.settings} {decision.predicted_speedup}\n"
+
+
+def test_a_table_is_refused_another_suffix_or_other_workloads(tmp_path):
+    with pytest.raises(InputError, match=r"must end in \.json or \.h"):
+        TableExport("default", tmp_path / "table.txt")
+    with pytest.raises(InputError, match="workloads are fixed"):
+        TableExport(str(shipped("models") / "table.json"), tmp_path / "table.h", steps=[10])
 
 
 def test_a_damaged_table_is_refused_and_a_resaved_one_is_not(tmp_path):

@@ -1,14 +1,15 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from insitu_tune import CorpusError
 from insitu_tune.training.evaluation.assessment import Assessment
-from insitu_tune.training.models.catalogue import TECHNIQUES
+from insitu_tune.training.models import classical
+from insitu_tune.training.models.catalogue import KINDS, TECHNIQUES
 from insitu_tune.training.models.surrogate import Scaling
 from tests.support.corpora import HEADER
-from tests.support.jobs import cli, succeeded
 
 
 def _write(path, rows, more=""):
@@ -16,19 +17,35 @@ def _write(path, rows, more=""):
     return [path]
 
 
-def test_all_14_are_scored_and_the_best_of_each_kind_is_named(corpus, tmp_path):
-    done = cli("assess", corpus, "--json", "--folds", "field", "--out", tmp_path)
-    scores = {(s["model"], s["flow_field"]): s for s in json.loads(succeeded(done).stdout)}
+@pytest.fixture
+def small_forests(monkeypatch):
+    forest = classical.RandomForestRegressor
+    monkeypatch.setattr(classical, "RandomForestRegressor", lambda _, **more: forest(10, **more))
+
+
+def _assess(command, corpus, *flags):
+    printed = command("assess", corpus, "--json", "--folds", "field", "--out", "out", *flags)
+    scores = {(s["model"], s["flow_field"]): s for s in json.loads(printed)}
+    best = [key for key in scores if scores[key]["best"]]
+    assert best == [("rf", "agnostic"), ("rf", "sensitive")]
+    command("report", "out")
+    assert "Best agnostic model: rf" in Path("report.html").read_text()
+    return scores
+
+
+def test_the_best_of_each_kind_is_named(command, corpus, small_forests):
+    names = [f"--model={name}-{kind}" for kind in KINDS for name in ("linear", "rf")]
+    assert [score["samples"] for score in _assess(command, corpus, *names).values()] == [432] * 4
+
+
+@pytest.mark.slow
+def test_all_14_are_scored_by_default(command, corpus):
+    scores = _assess(command, corpus)
     assert scores.keys() == {(t, kind) for t in TECHNIQUES for kind in ("agnostic", "sensitive")}
-    assert [key for key in scores if scores[key]["best"]] == [
-        ("rf", "agnostic"),
-        ("rf", "sensitive"),
-    ]
     assert scores["nn-c", "agnostic"]["mae"] < 0.7 * scores["linear", "agnostic"]["mae"]
-    succeeded(cli("report", tmp_path, "--out", tmp_path / "report.html"))
-    assert "Best agnostic model: rf" in (tmp_path / "report.html").read_text()
 
 
+@pytest.mark.usefixtures("small_forests")
 def test_noise_is_not_explained_and_scaling_never_sees_the_held_out_fold(tmp_path, monkeypatch):
     sizes, fit = [], Scaling.fit
     monkeypatch.setattr(Scaling, "fit", lambda rows, n: sizes.append(len(rows)) or fit(rows, n))
@@ -40,6 +57,7 @@ def test_noise_is_not_explained_and_scaling_never_sees_the_held_out_fold(tmp_pat
     assert sizes == [180] * 10
 
 
+@pytest.mark.usefixtures("small_forests")
 def test_grouped_folds_keep_a_workload_or_a_field_from_the_model(tmp_path):
     own = np.random.default_rng(0).uniform(0, 0.5, 20)
     rows = [
