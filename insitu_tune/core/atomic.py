@@ -13,13 +13,13 @@ from pathlib import Path
 
 from insitu_tune.core.errors import InputError, describe
 
-_PATIENCE = 5.0  # seconds; a writer that takes longer is taken to have been killed
+_LOCK_TIMEOUT = 5.0  # seconds; a writer that holds a lock file for longer has probably been killed
 _fatal_signals: set[int] = set()
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Raise the system's errors as ours, with the name of the file."""
+    """Turn an `OSError` into an `InputError` that names the file."""
     try:
         yield
     except OSError as error:
@@ -41,7 +41,7 @@ def check_writable(path: Path) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` if the block succeeds.
 
-    Open it and write. It may be empty or absent, and its name and folder mean nothing.
+    The scratch file may be empty or absent, and its name and folder mean nothing.
     """
     check_writable(path)
     target = path.resolve()  # write through a link, not over it
@@ -58,8 +58,11 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def taking_turns(path: Path) -> Iterator[None]:
-    """Wait briefly for any other process that is in this block for `path`. It needs no locks."""
-    tag, deadline = f"{zlib.crc32(os.fsencode(path.name)):08x}", time.monotonic() + _PATIENCE
+    """Keep other processes out of this block for `path`, by a lock file that times out.
+
+    It works on file systems that have no `flock`.
+    """
+    tag, deadline = f"{zlib.crc32(os.fsencode(path.name)):08x}", time.monotonic() + _LOCK_TIMEOUT
     with suppress(OSError):  # the write that follows will say what is wrong
         path.parent.mkdir(parents=True, exist_ok=True)
         while time.monotonic() < deadline:
@@ -87,7 +90,7 @@ def tidy_up_on(signals: Iterable[int]) -> None:
 
 @contextmanager
 def _nameless(folder: Path) -> Iterator[Path | None]:
-    """Yield a file that vanishes with this process, or None where the file system has none.
+    """Yield a file that vanishes with this process (`O_TMPFILE`), or None where there are none.
 
     A launcher answers the death of one rank with SIGKILL, which leaves no time to tidy up.
     """

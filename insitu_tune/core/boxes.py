@@ -1,10 +1,13 @@
-"""Boxes of grid indices, and an index that finds them by position."""
+"""The algebra of boxes of grid indices, and a spatial index that finds boxes by position."""
 
 from collections.abc import Iterable, Sequence
+from operator import add
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+Window = tuple[slice, ...]  # a box as numpy takes it, for indexing
 
 
 class Box(NamedTuple):
@@ -17,6 +20,25 @@ class Box(NamedTuple):
     def from_row(cls, row: Sequence[int]) -> Self:
         return cls(tuple(row[:3]), tuple(row[3:6]))
 
+    @classmethod
+    def from_window(cls, window: Window, shape: Sequence[int]) -> Self:
+        """Return the part of an array of `shape` that the slices select. They may be open-ended."""
+        low, high, _ = zip(*map(slice.indices, window, shape), strict=True)
+        return cls(low, tuple(map(max, low, high)))
+
+    @classmethod
+    def from_extent(cls, extent: Sequence[int]) -> Self:
+        return cls(tuple(extent[::2]), tuple(last + 1 for last in extent[1::2]))
+
+    @property
+    def window(self) -> Window:
+        return tuple(map(slice, self.low, self.high))
+
+    @property
+    def extent(self) -> list[int]:
+        """VTK's form: the first and the last index along each axis in turn."""
+        return [end for low, high in zip(*self, strict=True) for end in (low, high - 1)]
+
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(high - low for low, high in zip(self.low, self.high, strict=True))
@@ -28,6 +50,13 @@ class Box(NamedTuple):
 
     def grown(self, below: int, above: int) -> "Box":
         return Box(tuple(i - below for i in self.low), tuple(i + above for i in self.high))
+
+    def extended(self, amounts: Iterable[int]) -> "Box":
+        """Return this box with its upper end moved by an amount for each axis."""
+        return Box(self.low, tuple(map(add, self.high, amounts)))
+
+    def shifted(self, offsets: Sequence[int]) -> "Box":
+        return Box(tuple(map(add, self.low, offsets)), tuple(map(add, self.high, offsets)))
 
     def meets(self, other: "Box") -> bool:
         (a, b, c), (d, e, f) = self
@@ -42,8 +71,8 @@ class Box(NamedTuple):
         low, high = self
         return Box((*low[:axis], start, *low[axis + 1 :]), (*high[:axis], stop, *high[axis + 1 :]))
 
-    def within(self, outer: "Box", stride: int = 1) -> tuple[slice, ...]:
-        """Index this box in an array that covers `outer`."""
+    def within(self, outer: "Box", stride: int = 1) -> Window:
+        """Return the slices that select this box from an array that covers `outer`."""
         return tuple(
             slice(low - first, high - first, stride)
             for low, high, first in zip(self.low, self.high, outer.low, strict=True)
@@ -74,7 +103,7 @@ def _without(box: Box, hole: Box) -> list[Box]:
 
 
 class BoxIndex:
-    """Equal bins over the grid, each listing the boxes that reach into it.
+    """A spatial index: uniform bins over the grid, each listing the boxes that reach into it.
 
     Bins are about the size of a box, so a look-up reads a few entries however many
     boxes there are. Bin `b` lists `members[starts[b]:starts[b + 1]]`. They are ordered by

@@ -1,4 +1,4 @@
-"""Tell an array that points into a GPU's memory, without a GPU and without touching it."""
+"""Detect an array that points into a GPU's memory, with no GPU library and no crash."""
 
 import ctypes
 import errno
@@ -19,8 +19,8 @@ def byte_at(address: int) -> NDArray[np.uint8]:
 def is_readable(array: NDArray[Any]) -> bool:
     """Whether this process can read the first and the last value.
 
-    The operating system is asked to copy them into a pipe. It answers with an error where a read
-    of our own would end the process.
+    The operating system is asked to copy both into a pipe. That fails with EFAULT where a direct
+    read would be a segmentation fault.
     """
     if array.flags.owndata or not array.size or array.dtype.kind not in "biufc":
         return True

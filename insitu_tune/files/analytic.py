@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.core.boxes import Window
 from insitu_tune.files.field import Corner, Field
 
 DEFAULT_SIZE = 64
@@ -90,7 +91,7 @@ def built_in_field(name: str, size: int = DEFAULT_SIZE, **parameters: float) -> 
     return Field(name, [line] * 3, partial(_sample, partial(flow, **parameters), line), region)
 
 
-def _sample(flow: Flow, line: Values, window: tuple[slice, ...]) -> NDArray[np.float32]:
+def _sample(flow: Flow, line: Values, window: Window) -> NDArray[np.float32]:
     x, y, z = np.ix_(*(line[part] for part in window))
     velocity = np.empty((x.size, y.size, z.size, 3), np.float32)
     layers = max(_SLAB_POINTS // (y.size * z.size), 1)

@@ -1,29 +1,64 @@
-"""A vector field on one grid, from which ranks take their blocks."""
+"""What every reader of fields is given, `ReadOptions`, and what it returns, a `Field`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import reduce
-from operator import xor
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.core.boxes import Box, Window
+from insitu_tune.core.errors import InputError
+
 Corner = tuple[float, float, float]
-Window = tuple[slice, ...]
+# A box's share in a checksum, given its velocities. The checksum is the exclusive or of the shares
+# of any boxes that hold each point once, so no rank needs the whole field.
+Digest = Callable[[Box, NDArray[Any]], int]
 
 
-class Digest(NamedTuple):
-    """How to get a checksum from a field that no rank holds whole.
+class ReadOptions(NamedTuple):
+    """The arguments of `load_field` that say how to read a file.
 
     Attributes:
-        share: Of a window and its velocities. The checksum is the exclusive or of the shares
-            of any windows that hold each point once.
-        windows: Such windows, without those that have no share.
+        sharers: How many ranks on this node open the file, and so need memory for it.
+        in_series: The file is listed in a series, so it may not be a series itself.
     """
 
-    share: Callable[[Window, NDArray[Any]], int]
-    windows: Sequence[Window]
+    array: str | None = None
+    time: int | None = None
+    axes: str | None = None
+    origin: Sequence[float] | None = None
+    spacing: Sequence[float] | None = None
+    sharers: int = 1
+    in_series: bool = False
+
+    @property
+    def places_grid(self) -> bool:
+        return self.origin is not None or self.spacing is not None
+
+    def refuse_grid_flags(self) -> None:
+        if self.axes is not None or self.places_grid:
+            raise InputError("it states its own grid; leave out --axes, --origin and --spacing")
+
+    def time_step(self, levels: int = 1, times: Sequence[float] | None = None) -> int:
+        """Return the index of the chosen time step."""
+        if not levels:
+            raise InputError("it has no time steps yet")
+        if self.time is None and levels == 1:
+            return 0
+        if isinstance(self.time, Integral) and -levels <= self.time < levels:
+            return int(self.time) % levels
+        if levels == 1:
+            raise InputError(f"it has one time step, so --time must be 0, not {self.time!r}")
+        span = f", at times {times[0]:.10g} to {times[-1]:.10g}" if times else ""
+        wrong = "" if self.time is None else f", not {self.time!r}"
+        raise InputError(
+            f"it has {levels} time steps{span}; for a frozen field, choose one by its index, "
+            f"from --time 0 to --time {levels - 1}{wrong}"
+            + " (or, in advect and ftle, --time all to travel through them)"
+            * (self.time is None)
+        )
 
 
 class TimeUnits(NamedTuple):
@@ -33,32 +68,17 @@ class TimeUnits(NamedTuple):
         unit: Of the times, the velocity and so the step size, such as "second".
         since: The date at time 0, in `calendar`.
         converted_from: The units of the times in the file, if those are others.
-        doubt: Why the times may be inexact.
+        caveat: Why the times may be inexact.
     """
 
     unit: str = ""
     since: str = ""
     calendar: str = ""
     converted_from: str = ""
-    doubt: str = ""
+    caveat: str = ""
 
 
 _NO_TIME_UNITS = TimeUnits()
-
-
-class _Checksum:
-    """Text that, unless it was given, is worked out from the digest when first asked for."""
-
-    def __get__(self, field: "Field | None", owner: type | None = None) -> str:
-        if field is None:
-            return ""
-        if not vars(field)["checksum"] and field.digest:
-            shares = (field.digest.share(w, field.read(w)) for w in field.digest.windows)
-            self.__set__(field, f"{reduce(xor, shares):08x}")
-        return str(vars(field)["checksum"])
-
-    def __set__(self, field: "Field", checksum: str) -> None:
-        vars(field)["checksum"] = checksum
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,22 +89,21 @@ class Field:
         coords: The points along x, y and z.
         read: Returns the velocities in a window of points, indexed `[i, j, k, component]`.
         region: The corners of the box for region seeding, if the field has one of its own.
-        checksum: Of a file's velocities; it tells apart fields of one name.
         levels: How many time steps the file has. `read` gives the chosen one.
         times: Their times, if the file states them.
         point_bytes: The size of one point's velocity.
         speed_units: Of the velocity along the first axis, if the file states them.
         caveats: What was assumed for want of a statement in the file, or was left unconverted.
+        digest: For a file, its checksum, which tells apart fields of one name.
     """
 
     name: str
     coords: Sequence[NDArray[np.float64]]
     read: Callable[[Window], NDArray[Any]]
     region: tuple[Corner, Corner] | None = None
-    checksum: _Checksum = _Checksum()
+    _: KW_ONLY
     levels: int = 1
     times: tuple[float, ...] | None = None
-    _: KW_ONLY
     point_bytes: int = 12
     time_units: TimeUnits = _NO_TIME_UNITS
     speed_units: str = ""
@@ -94,23 +113,3 @@ class Field:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(line) for line in self.coords)
-
-
-def bounded(window: Window, shape: Sequence[int]) -> Window:
-    """Give each slice a start and a stop inside the grid."""
-    return tuple(slice(*part.indices(n)[:2]) for part, n in zip(window, shape, strict=True))
-
-
-def lengths(window: Window) -> tuple[int, ...]:
-    return tuple(max(part.stop - part.start, 0) for part in window)
-
-
-def common(first: Window, second: Window) -> Window:
-    pairs = zip(first, second, strict=True)
-    return tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
-
-
-def within(outer: Window, inner: Window) -> Window:
-    """Return where `inner` lies in an array that holds `outer`."""
-    pairs = zip(outer, inner, strict=True)
-    return tuple(slice(b.start - a.start, b.stop - a.start) for a, b in pairs)

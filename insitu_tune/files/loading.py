@@ -1,4 +1,4 @@
-"""From a field's name or file to a domain that is cut over the ranks."""
+"""Load a field, by its name or its file, into a domain whose blocks are shared out over ranks."""
 
 from __future__ import annotations
 
@@ -6,16 +6,16 @@ import math
 import operator
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial, reduce
+from functools import cache, reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from insitu_tune.advection import Block, Domain, Seeds
 from insitu_tune.advection.analysis.tiling import tile_counts
 from insitu_tune.advection.mesh.domain import checked_periods
+from insitu_tune.core.boxes import Box, Window
 from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import InputError
@@ -23,15 +23,16 @@ from insitu_tune.core.memory import check_all_fit
 from insitu_tune.core.notices import warn
 from insitu_tune.core.workload import as_seeding
 from insitu_tune.files import analytic
-from insitu_tune.files.field import Corner, Field, Window, within
+from insitu_tune.files.field import Corner, Field, ReadOptions
 from insitu_tune.files.formats import open_file
-from insitu_tune.files.request import Request, naming
+from insitu_tune.files.messages import naming
+from insitu_tune.meshes.geometry import value_shape
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 
-_BYTES_AN_OWN_BLOCK, _BYTES_ANY_BLOCK = 6_000, 100  # at the least, while a domain is set up
+_BYTES_PER_OWN_BLOCK, _BYTES_PER_BLOCK = 6_000, 100  # at the least, while a domain is set up
 
 
 class _Unpacked(NamedTuple):
@@ -51,13 +52,20 @@ class LoadedField(_Unpacked):
     Attributes:
         levels: How many time steps the file has.
         times: Their times, if the file states them.
-        time_unit: Of those, of the velocity and so of the step size; "" if the file names none.
+        time_unit: The unit of the times and of the step size; "" if the file names none.
         time_origin: The date at time 0, as the file writes it, or "".
     """
 
     levels: int = 1
     times: tuple[float, ...] | None = None
     time_unit = time_origin = ""
+
+    @classmethod
+    def of(cls, field: Field, blocks: list[Block], domain: Domain, checksum: str) -> LoadedField:
+        loaded = cls(field.name, field.shape, blocks, domain, field.region, checksum)
+        loaded.levels, loaded.times = field.levels, field.times
+        loaded.time_unit, loaded.time_origin = field.time_units.unit, field.time_units.since
+        return loaded
 
     def seeds(self, count: int, seeding: str = "whole", seed: int = 0) -> Seeds:
         """Scatter seeds over the whole field, or over its region. Collective."""
@@ -95,76 +103,57 @@ def load_field(
     sharers = private_comms(comm).node.size
     with together(comm):
         checked_periods(period)
-        field = _open(str(source), Request(array, time, axes, origin, spacing, sharers))
+        field = _open(str(source), ReadOptions(array, time, axes, origin, spacing, sharers))
         counts = _block_counts(field.shape, blocks, comm.size)
     needed = _bytes_needed(field, counts, comm.rank, comm.size)
     check_all_fit(comm, needed, f"the blocks of {source}")
     with together(comm):
-        windows = own_windows(field.shape, counts, comm.rank, comm.size)
-        own = [
-            Block(
-                field.read(window), coords=[c[w] for c, w in zip(field.coords, window, strict=True)]
-            )
-            for window in windows
-        ]
+        boxes = _own_boxes(field.shape, counts, comm.rank, comm.size)
+        own = [_block(field, box.window) for box in boxes]
         with naming(str(source)):
-            share = reduce(operator.xor, map(partial(_share, field), windows, own), 0)
-    checksum = field.checksum
-    if field.digest:
-        checksum = f"{reduce(operator.xor, comm.allgather(share)):08x}"
-    doubts = [field.time_units.doubt] * (field.levels > 1)
-    for caveat in filter(None, [*field.caveats, *doubts]) if comm.rank == 0 else ():
+            share = _checksum_share(field, boxes, own)
+    checksum = f"{reduce(operator.xor, comm.allgather(share)):08x}" if field.digest else ""
+    caveats = [*field.caveats, field.time_units.caveat if field.levels > 1 else ""]
+    for caveat in filter(None, caveats) if comm.rank == 0 else ():
         _warn_once(f"{source}: {caveat}")
-    domain = Domain(own, comm=comm, period=period)
-    loaded = LoadedField(field.name, field.shape, own, domain, field.region, checksum)
-    loaded.levels, loaded.times = field.levels, field.times
-    loaded.time_unit, loaded.time_origin = field.time_units.unit, field.time_units.since
-    return loaded
+    return LoadedField.of(field, own, Domain(own, comm=comm, period=period), checksum)
 
 
-def open_field(
-    source: str,
-    array: str | None = None,
-    *,
-    time: int | None = None,
-    axes: str | None = None,
-    origin: Sequence[float] | None = None,
-    spacing: Sequence[float] | None = None,
-) -> Field:
+def open_field(source: str, array: str | None = None, **options: Any) -> Field:
     """Return the built-in field that `source` names, or else open the file. See `load_field`."""
-    return _open(str(source), Request(array, time, axes, origin, spacing))
+    return _open(str(source), ReadOptions(array, **options))
 
 
-def _open(source: str, request: Request) -> Field:
+def _open(source: str, options: ReadOptions) -> Field:
     name, colon, size = source.partition(":")
     if name in analytic.NAMES:
-        if request.array is not None:
+        if options.array is not None:
             raise InputError(f"the built-in field {name} has no arrays to choose from")
         if colon and not (size.isdecimal() and 2 <= int(size) <= 100_000):
             raise InputError(f"the size in {source!r} must be a number of points, 2 to 100000")
         with naming(source):
-            request.refuse_grid_flags()
-            request.level()
+            options.refuse_grid_flags()
+            options.time_step()
         return analytic.built_in_field(name, int(size) if colon else analytic.DEFAULT_SIZE)
     with naming(source):
         if not Path(source).exists():
             raise InputError(f"no such file, and no built-in field ({', '.join(analytic.NAMES)})")
-        field = open_file(Path(source), request)
-
-    def read(window: Window) -> NDArray[Any]:
-        with naming(source):
-            return field.read(window)
-
-    return replace(field, read=read, checksum="")
+        field = open_file(Path(source), options)
+    return replace(field, read=naming(source)(field.read))
 
 
-def _share(field: Field, window: Window, block: Block) -> int:
-    """A face that two blocks share counts for the upper one."""
-    if field.digest is None:
-        return 0
-    pairs = zip(window, field.shape, strict=True)
-    own = tuple(slice(part.start, part.stop - 1 if part.stop < n else n) for part, n in pairs)
-    return field.digest.share(own, block.velocity[within(window, own)])
+def _block(field: Field, window: Window) -> Block:
+    coords = [line[part] for line, part in zip(field.coords, window, strict=True)]
+    return Block(field.read(window), coords=coords)
+
+
+def _checksum_share(field: Field, boxes: Sequence[Box], blocks: Sequence[Block]) -> int:
+    """Return this rank's share in the checksum. A face of two blocks counts for the upper one."""
+    share = 0
+    for box, block in zip(boxes, blocks, strict=True):
+        own = box.extended(-(high < n) for high, n in zip(box.high, field.shape, strict=True))
+        share ^= field.digest(own, block.velocity[own.within(box)]) if field.digest else 0
+    return share
 
 
 @cache
@@ -175,25 +164,24 @@ def _warn_once(message: str) -> None:
 
 def own_windows(
     shape: Sequence[int], blocks: Sequence[int] | None, rank: int, ranks: int
-) -> list[tuple[slice, ...]]:
+) -> list[Window]:
     """Cut a grid into blocks that share their faces, and return those of `rank`."""
-    counts = _block_counts(shape, blocks, ranks)
-    cuts = [
-        [slice(n * cells // count, (n + 1) * cells // count + 1) for n in range(count)]
-        for cells, count in zip(_cells(shape), counts, strict=True)
+    return [
+        box.window for box in _own_boxes(shape, _block_counts(shape, blocks, ranks), rank, ranks)
     ]
-    places = np.unravel_index(np.array(_own_blocks(counts, rank, ranks), np.int64), counts)
-    return [(cuts[0][i], cuts[1][j], cuts[2][k]) for i, j, k in zip(*places, strict=True)]
 
 
-def _cells(shape: Sequence[int]) -> list[int]:
-    return [max(points - 1, 1) for points in shape]
+def _own_boxes(shape: Sequence[int], counts: Sequence[int], rank: int, ranks: int) -> list[Box]:
+    numbers = np.array(_own_blocks(counts, rank, ranks), np.int64)
+    places, cells = np.transpose(np.unravel_index(numbers, counts)), np.subtract(shape, 1)
+    corners = np.hstack([places * cells // counts, (places + 1) * cells // counts + 1])
+    return list(map(Box.from_row, corners.tolist()))
 
 
 def _block_counts(shape: Sequence[int], blocks: Sequence[int] | None, ranks: int) -> list[int]:
     counts = [*tile_counts(shape, ranks)] if blocks is None else [*blocks, 1][:3]
-    pairs = zip(counts, _cells(shape), strict=False)
-    if len(counts) != 3 or any(not 1 <= count <= most for count, most in pairs):
+    pairs = zip(counts, value_shape(shape, on_cells=True), strict=False)
+    if len(counts) != 3 or any(not 1 <= count <= cells for count, cells in pairs):
         raise InputError(
             f"a grid of {'x'.join(map(str, shape))} points cannot be cut into "
             f"{'x'.join(map(str, counts))} blocks"
@@ -211,4 +199,4 @@ def _bytes_needed(field: Field, counts: Sequence[int], rank: int, ranks: int) ->
     total, own = math.prod(counts), len(_own_blocks(counts, rank, ranks))
     points = math.prod(n + count - 1 for n, count in zip(field.shape, counts, strict=True))
     values = own * points * field.point_bytes // total
-    return values + own * _BYTES_AN_OWN_BLOCK + total * _BYTES_ANY_BLOCK
+    return values + own * _BYTES_PER_OWN_BLOCK + total * _BYTES_PER_BLOCK

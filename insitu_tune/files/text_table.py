@@ -45,13 +45,13 @@ class TextTable(NamedTuple):
     separator: str
 
 
-def read_table(path: Path, merit: Callable[[list[str]], float]) -> TextTable:
-    """Read with the separator under which the first rows have the most `merit`."""
+def read_table(path: Path, score: Callable[[list[str]], float]) -> TextTable:
+    """Read with the separator under which the first rows have the highest `score`."""
     lines = numbered_lines(read_text(path))
 
     def total(separator: str) -> float:
         sample = split_table(lines[:_SAMPLE_LINES], separator)
-        return sum(merit(row.cells) for row in sample.rows + sample.comments)
+        return sum(score(row.cells) for row in sample.rows + sample.comments)
 
     try:
         return split_table(lines, max(_SEPARATORS, key=total))

@@ -56,12 +56,12 @@ def list_levels(
         _check_alike(source, field, names[0], first)
         times: Sequence[float | None] = [None] * field.levels
         if field.times and first.times:
-            if (shift := _shift(first.time_units, field.time_units)) is not None:
+            if (shift := _clock_offset(first.time_units, field.time_units)) is not None:
                 times = [time + shift for time in field.times]
             elif not spaced:
                 raise InputError(
-                    f"the times of {names[0]} ({_words(first.time_units)}) cannot be compared "
-                    f"with those of {source} ({_words(field.time_units)}); "
+                    f"the times of {names[0]} ({_in_words(first.time_units)}) cannot be compared "
+                    f"with those of {source} ({_in_words(field.time_units)}); "
                     "if the levels are evenly spaced, give --interval"
                 )
         own = [TimeLevel(source, index, times[index]) for index in indices]
@@ -85,8 +85,8 @@ def _time_steps(
 
 def _remarks_on_times(source: str, field: Field) -> list[str]:
     units = field.time_units
-    if units.doubt and field.levels == 1:  # loading warns of a file with more
-        warn(f"{source}: {units.doubt}")
+    if units.caveat and field.levels == 1:  # loading warns of a file with more
+        warn(f"{source}: {units.caveat}")
     cause = "" if field.speed_units else ", since the velocity states no units"
     remark = f"the times in {units.converted_from} are converted to {units.unit}s{cause}"
     return [remark] if units.converted_from else []
@@ -105,8 +105,8 @@ def _check_alike(name: str, field: Field, first_name: str, first: Field) -> None
         )
 
 
-def _shift(first: TimeUnits, own: TimeUnits) -> float | None:
-    """Return what makes a file's times count as the first file's do; None if that is unknown."""
+def _clock_offset(first: TimeUnits, own: TimeUnits) -> float | None:
+    """Return what to add to a file's times to put them on the first file's clock, if known."""
     if own.unit != first.unit and (own.converted_from or first.converted_from):
         return None
     if own.since == first.since and (own.calendar == first.calendar or not own.since):
@@ -116,14 +116,14 @@ def _shift(first: TimeUnits, own: TimeUnits) -> float | None:
     return cf.time_between((first.since, first.calendar), (own.since, own.calendar), first.unit)
 
 
-def _words(units: TimeUnits) -> str:
+def _in_words(units: TimeUnits) -> str:
     calendar = f" in the {units.calendar} calendar" if units.calendar else ""
     unit = f"{units.unit}s" if units.unit else "no known unit"
     return f"{unit} since {units.since or 'no stated date'}{calendar}"
 
 
 def _is_repeat(earlier: Sequence[TimeLevel], own: Sequence[TimeLevel]) -> bool:
-    """Whether a file begins at the time at which the last ended, and one has other times too."""
+    """Whether a file begins at the time at which the last ended, and not all times are equal."""
     times = [level.time for level in (*earlier[-2:], *own[:2]) if level.time is not None]
     last, first = earlier[-1].time, own[0].time
     if last is None or first is None or max(times) == min(times):

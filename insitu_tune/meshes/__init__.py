@@ -1,1 +1,6 @@
-"""Conduit Blueprint and VTK data sets to `Block`s, for the hook and the file readers alike."""
+"""Conduit Blueprint and VTK data sets to `Block`s, for the hook and the file readers alike.
+
+`convert` splits a mesh into domains. `blueprint_mesh` or `vtk_mesh` describes each as a
+`StructuredMesh`, whose `block` takes off the ghosts. Another kind of mesh needs a class like that
+one, in a module beside `structured`, which those two functions return where they refuse the kind.
+"""

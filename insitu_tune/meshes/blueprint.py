@@ -12,13 +12,13 @@ from insitu_tune.core.checks import as_count, as_floats
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import check_readable, not_on_host
 from insitu_tune.meshes.conduit_tree import fetch
-from insitu_tune.meshes.geometry import GRIDS, straight_lines
-from insitu_tune.meshes.structured import Marks, Patch, as_grid, value_shape
+from insitu_tune.meshes.geometry import GRIDS, Frame, Lines, straight_lines, value_shape
+from insitu_tune.meshes.ghosts import GhostField
+from insitu_tune.meshes.structured import StructuredMesh, as_grid
 from insitu_tune.meshes.velocity_arrays import choose_arrays
 
 _Tree = Mapping[str, Any]
-_Lines = list[NDArray[np.float64]]
-_GRIDS = ("uniform", "rectilinear", "structured")
+_STRUCTURED = ("uniform", "rectilinear", "structured")
 
 
 def particles_only(domain: _Tree) -> str | None:
@@ -30,7 +30,7 @@ def particles_only(domain: _Tree) -> str | None:
 
 
 def blueprint_level(domain: _Tree) -> int:
-    """The domain's level of refinement. A nest set tells only whether it has a parent."""
+    """Return the domain's AMR level. A nest set tells only whether the domain has a parent."""
     for level in (fetch(domain, f"state/{name}", None) for name in ("level", "level_id")):
         if isinstance(level, Integral):
             return int(level)
@@ -39,10 +39,14 @@ def blueprint_level(domain: _Tree) -> int:
     return int(any(fetch(window, "domain_type", None) == "parent" for window in windows))
 
 
-def blueprint_patch(domain: _Tree, wanted: str | None, ghost_fields: Sequence[str]) -> Patch:
+def blueprint_mesh(
+    domain: _Tree, wanted: str | None, ghost_fields: Sequence[str]
+) -> StructuredMesh:
     meshes = [name for name in fetch(domain, "topologies") if not _is_particles(domain, name)]
-    if meshes and not any(fetch(domain, f"topologies/{name}/type") in _GRIDS for name in meshes):
-        _checked_type(domain, meshes[0])  # a mesh that we cannot take is named before its fields
+    if meshes and not any(
+        fetch(domain, f"topologies/{name}/type") in _STRUCTURED for name in meshes
+    ):
+        _check_type(domain, meshes[0])  # a mesh that we cannot take is named before its fields
     fields = {
         name: field
         for name, field in fetch(domain, "fields", {}).items()
@@ -54,18 +58,18 @@ def blueprint_patch(domain: _Tree, wanted: str | None, ghost_fields: Sequence[st
     if len(homes) > 1:
         raise InputError(f"{', '.join(names)} are not all on one topology's vertices or elements")
     ((topology, on_cells),) = homes
-    _checked_type(domain, topology)
+    _check_type(domain, topology)
     ghosts = [n for n in ghost_fields if fetch(fields.get(n), "topology", None) == topology]
     fields = {name: _on_host(fields[name], f"fields/{name}") for name in [*names, *ghosts]}
-    lines, spacing, frame = _grid(domain, topology, np.size(_components(fields[names[0]])[0]))
+    lines, frame, spacing = _grid(domain, topology, np.size(_components(fields[names[0]])[0]))
 
     def values(name: str) -> list[NDArray[Any]]:
-        shape = value_shape(lines, _on_cells(fields[name], name))
+        shape = value_shape(list(map(len, lines)), _on_cells(fields[name], name))
         return [_shaped(part, shape, fields[name], name) for part in _components(fields[name])]
 
-    marks = [Marks(name, values(name)[0], _on_cells(fields[name], name)) for name in ghosts]
+    flags = [GhostField(name, values(name)[0], _on_cells(fields[name], name)) for name in ghosts]
     components = [part for name in names for part in values(name)]
-    return Patch(lines, components, on_cells, marks, spacing, frame)
+    return StructuredMesh(lines, frame, spacing, components, on_cells, flags)
 
 
 def _is_particles(domain: _Tree, topology: object) -> bool:
@@ -90,7 +94,7 @@ def _on_host(tree: Any, path: str) -> Any:
 
 
 def _width(values: Any) -> int:
-    """The number of components. It reads none of them."""
+    """Return the number of components, without reading any value."""
     if interface := getattr(values, "__cuda_array_interface__", None):
         shape = interface["shape"]
         return int(shape[1]) if len(shape) == 2 and shape[1] in (2, 3) else 1
@@ -98,7 +102,7 @@ def _width(values: Any) -> int:
 
 
 def _components(field: _Tree) -> list[Any]:
-    """In the order of the children, whatever their names, as Ascent takes them."""
+    """Return the components in the order of the children, whatever their names, as Ascent does."""
     values = field["values"]
     if isinstance(values, Mapping):
         return list(values.values())
@@ -115,7 +119,7 @@ def _on_cells(field: _Tree, name: str) -> bool:
 
 
 def _shaped(part: Any, shape: tuple[int, ...], layout: _Tree, name: str) -> NDArray[Any]:
-    """`layout` may have offsets and strides, which skip padding."""
+    """View flat values as `[i, j, k]`. `layout` may have offsets and strides, to skip padding."""
     values = as_floats(part) if np.ma.is_masked(part) else np.asarray(part)
     if "offsets" not in layout and "strides" not in layout:
         return as_grid(values, shape, name)
@@ -128,13 +132,12 @@ def _shaped(part: Any, shape: tuple[int, ...], layout: _Tree, name: str) -> NDAr
     return np.lib.stride_tricks.as_strided(values[first:], shape, strides * values.strides[0])
 
 
-def _checked_type(domain: _Tree, topology: str) -> str:
+def _check_type(domain: _Tree, topology: str) -> None:
     kind = str(fetch(domain, f"topologies/{topology}/type"))
-    if kind not in _GRIDS:
+    if kind not in _STRUCTURED:
         shape = fetch(domain, f"topologies/{topology}/elements/shape", None)
         what = f"{kind} ({shape} elements)" if shape else kind
         raise InputError(f"the topology {topology!r} is {what}; {GRIDS}")
-    return kind
 
 
 def _by_axis(coordset: _Tree, key: str, names: Sequence[str], default: float) -> list[float]:
@@ -149,8 +152,8 @@ def _by_axis(coordset: _Tree, key: str, names: Sequence[str], default: float) ->
 
 def _grid(
     domain: _Tree, topology: str, value_count: int
-) -> tuple[_Lines, list[float] | None, Sequence[int]]:
-    """Return the points along i, j and k, their spacing if it is even, and their frame."""
+) -> tuple[Lines, Frame, list[float] | None]:
+    """Return the points along i, j and k, their frame, and their spacing if it is even."""
     kind = fetch(domain, f"topologies/{topology}/type")
     path = f"coordsets/{fetch(domain, f'topologies/{topology}/coordset')}"
     coordset = _on_host(fetch(domain, path), path)
@@ -166,15 +169,15 @@ def _grid(
         origin = _by_axis(coordset, "origin", ("x", "y", "z"), 0.0)
         spacing = _by_axis(coordset, "spacing", ("dx", "dy", "dz"), 1.0)
         lines = [o + d * np.arange(n) for o, d, n in zip(origin, spacing, counts, strict=True)]
-        return lines, spacing, (0, 1, 2)
+        return lines, (0, 1, 2), spacing
     for axis in "xy":
         fetch(domain, f"{path}/values/{axis}")
     given = [coordset["values"][axis] for axis in "xyz" if axis in coordset["values"]]
     if kind != "structured":
-        return [np.array(line, np.float64, ndmin=1) for line in [*given, 0][:3]], None, (0, 1, 2)
+        return [np.array(line, np.float64, ndmin=1) for line in [*given, 0][:3]], (0, 1, 2), None
     dims_path = f"topologies/{topology}/elements/dims"
     dims = _on_host(fetch(domain, dims_path), dims_path)
     shape = tuple(as_count(dims.get(n, 0), f"elements/dims/{n}") + 1 for n in "ijk")
     points = [_shaped(part, shape, dims, path) for part in given]
     lines, frame = straight_lines(np.stack([*points, np.zeros_like(points[0])][:3], axis=-1))
-    return lines, None, frame
+    return lines, frame, None

@@ -17,7 +17,7 @@ def is_node(value: object) -> bool:
 
 
 def as_tree(value: Any, on_host: bool = False) -> Any:
-    """Dicts may have paths for keys, as in `{"coordsets/coords/type": "uniform"}`.
+    """Convert a node, or a dict whose keys may be paths such as "coordsets/coords/type".
 
     Args:
         on_host: The leaves of this node cannot be on a GPU.
@@ -60,6 +60,7 @@ def _leaf(node: Any, on_host: bool) -> Any:
 
 
 def fetch(tree: Any, path: str, default: Any = ...) -> Any:
+    """Return what is at `path`, or else `default`. With no default, it must be there."""
     for name in path.split("/"):
         if not isinstance(tree, dict) or name not in tree:
             if default is ...:

@@ -1,4 +1,4 @@
-"""From whatever mesh a host has to `Block`s."""
+"""Convert whatever mesh a host has to `Block`s, and read its cycle, time and AMR levels."""
 
 import math
 import sys
@@ -13,11 +13,11 @@ from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.host_memory import check_readable
 from insitu_tune.core.notices import warn
-from insitu_tune.meshes.blueprint import blueprint_level, blueprint_patch, particles_only
+from insitu_tune.meshes.blueprint import blueprint_level, blueprint_mesh, particles_only
 from insitu_tune.meshes.conduit_tree import as_tree, fetch, is_node
 from insitu_tune.meshes.geometry import GRIDS
-from insitu_tune.meshes.structured import GHOST_FIELDS
-from insitu_tune.meshes.vtk_mesh import dimensions_if_left_out, vtk_kind, vtk_leaves, vtk_patch
+from insitu_tune.meshes.ghosts import GHOST_FIELDS
+from insitu_tune.meshes.vtk_mesh import dimensions_if_left_out, vtk_kind, vtk_leaves, vtk_mesh
 
 
 class OtherPart(NamedTuple):
@@ -27,11 +27,11 @@ class OtherPart(NamedTuple):
     description: str
 
     def refusal(self) -> InputError:
-        """For when there is nothing else."""
+        """Return the error for a mesh that has only such parts."""
         return InputError(f"the mesh has no grid: {self.description}; {GRIDS}")
 
     def warning(self) -> str:
-        """For when the flow may well go through it."""
+        """Return the warning for a volume, which the flow may well go through."""
         return f"{self.description} and lacks the field; it is left out, so particles end there"
 
 
@@ -57,7 +57,11 @@ def read_mesh(
     mesh: Any, field: str | None, ghost_field: str | None
 ) -> tuple[list[Block], OtherPart | None]:
     """Return the blocks and, of the parts that are passed over, one with the most dimensions."""
-    parts = [part for each in _domains(mesh) for part in _leaves(each)]
+    parts = [
+        part
+        for each in _domains(mesh)
+        for part in ([each] if isinstance(each, Block | dict) else vtk_leaves(each))
+    ]
     blocks, others = [], []
     for number, part in enumerate(parts):
         try:
@@ -66,17 +70,14 @@ def read_mesh(
             elif other := _passed_over(part, field):
                 others.append(other)
             else:
-                read = blueprint_patch if isinstance(part, dict) else vtk_patch
-                patch = read(part, field, (ghost_field,) if ghost_field else GHOST_FIELDS)
-                if ghost_field and not patch.marks:
+                read = blueprint_mesh if isinstance(part, dict) else vtk_mesh
+                found = read(part, field, (ghost_field,) if ghost_field else GHOST_FIELDS)
+                if ghost_field and not found.ghosts:
                     raise InputError(f"there is no ghost field {ghost_field!r}")
-                blocks += filter(None, [patch.block()])
+                blocks += filter(None, [found.block()])
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            cause = (
-                str(error)
-                if isinstance(error, InputError)
-                else f"it is malformed ({describe(error)})"
-            )
+            is_ours = isinstance(error, InputError)
+            cause = str(error) if is_ours else f"it is malformed ({describe(error)})"
             which = f"domain {number} of the mesh" if len(parts) > 1 else "the mesh"
             raise InputError(f"cannot take {which}: {cause}") from error
     return blocks, max(others, default=None)
@@ -92,7 +93,7 @@ def _passed_over(part: Any, field: str | None) -> OtherPart | None:
 
 
 def refinement_levels(mesh: Any) -> set[int]:
-    """The AMR levels that this rank's mesh says it has."""
+    """Return the AMR levels that this rank's mesh says it has."""
     levels: set[int] = set()
     for domain in _domains(mesh):
         if isinstance(domain, dict) and not particles_only(domain):
@@ -103,13 +104,13 @@ def refinement_levels(mesh: Any) -> set[int]:
 
 
 def stated_cycle(mesh: Any) -> int | None:
-    """The cycle that a Blueprint mesh, or one of its domains, says that it is of."""
+    """Return the simulation's cycle, if a Blueprint mesh or one of its domains states it."""
     cycle = _stated(mesh, "cycle")
     return None if cycle is None else as_count(cycle, "the mesh's state/cycle")
 
 
 def stated_time(mesh: Any) -> float | None:
-    """The simulation's time, by a Blueprint mesh or one of its domains."""
+    """Return the simulation's time, if a Blueprint mesh or one of its domains states it."""
     time = _stated(mesh, "time")
     return None if time is None else as_time(time, "the mesh's state/time")
 
@@ -139,7 +140,7 @@ def _stated(mesh: Any, name: str) -> Any:
 
 
 def _states(mesh: Any, name: str) -> Iterator[Any]:
-    """It runs in cycles that are not due too, so it does not read the whole tree."""
+    """Yield each `state/name`. Even cycles that are not due call this, so it reads little."""
     path = f"state/{name}"
     children: Iterable[Any] = mesh if isinstance(mesh, list | tuple) else ()
     if is_node(mesh):
@@ -153,10 +154,6 @@ def _states(mesh: Any, name: str) -> Iterator[Any]:
             children = mesh.values()
     for child in children:
         yield from _states(child, name)
-
-
-def _leaves(domain: Any) -> Iterable[Any]:
-    return [domain] if isinstance(domain, Block | dict) else vtk_leaves(domain)
 
 
 def _domains(mesh: Any) -> Iterator[Any]:

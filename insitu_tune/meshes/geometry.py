@@ -1,50 +1,67 @@
-"""Recognise a rectilinear grid in points that are listed one by one."""
+"""The geometry of a structured grid: its points and cells, and whether it is rectilinear."""
 
-import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.core.boxes import Box
 from insitu_tune.core.errors import InputError
 
 GRIDS = "only uniform and rectilinear grids can be advected through"
-_STRAIGHTNESS = 1e-3  # of a cell: how far a structured grid's point may be off its lines
+STRAIGHTNESS = 1e-3  # of a cell: how far a point of a rectilinear grid may be off its lines
+
+Lines = list[NDArray[np.float64]]  # the coordinates of the points along each of three axes
+Frame = Sequence[int]  # which of x, y and z each of the indices i, j and k runs along
 
 
-def vtk_mesh_name(kind: str) -> str:
-    """Say in the field's words what a VTK type, such as "PUnstructuredGrid", holds."""
-    words = {
-        "unstructured|polydata": "an unstructured mesh",
-        "amr|hierarchical|hypertree": "a refined mesh (AMR)",
-        "structured": "a structured grid in pieces",
-        "multi|partitioned": "several data sets",
-    }
-    found = (text for part, text in words.items() if re.search(part, kind, re.IGNORECASE))
-    return f"{next(found, 'another kind of data')} ({kind or 'of no stated type'})"
+def value_shape(shape: Sequence[int], on_cells: bool) -> tuple[int, ...]:
+    """Return how many values a grid of `shape` points has along each axis."""
+    return tuple(max(points - on_cells, 1) for points in shape)
+
+
+def same_region(box: Box, shape: Sequence[int], from_cells: bool, to_cells: bool) -> Box:
+    """Convert between a box of cells and the box of their points, in a grid of `shape` points."""
+    return box.extended((from_cells - to_cells) * (points > 1) for points in shape)
 
 
 def centres(line: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The middles of the cells along a line of points. A flat axis keeps its one point."""
+    """Return the middles of the cells along a line of points. A flat axis keeps its one point."""
     return (line[1:] + line[:-1]) / 2 if len(line) > 1 else line
 
 
-def straight_lines(points: NDArray[Any]) -> tuple[list[NDArray[np.float64]], list[int]]:
-    """Return the points along i, j and k, and which of x, y and z each of those runs along."""
+def narrowest_cell(line: NDArray[np.float64]) -> float:
+    return float(np.abs(np.diff(line)).min(initial=np.inf))
+
+
+def lie_on(
+    points: NDArray[Any], line: NDArray[np.float64], cell: float, maybe_single: bool = False
+) -> bool:
+    """Whether coordinates equal those of `line`, to rounding and a small share of the width `cell`.
+
+    Args:
+        maybe_single: The points may once have been float32, whatever their type is.
+    """
+    rounding = 4 * np.finfo(np.float32 if maybe_single else points.dtype).eps * np.abs(line).max()
+    if maybe_single and points.dtype != np.float32:  # a mere possibility excuses no real bend
+        rounding = min(rounding, 0.02 * cell)
+    return bool((np.abs(points - line) <= STRAIGHTNESS * cell + rounding).all())
+
+
+def straight_lines(points: NDArray[Any]) -> tuple[Lines, Frame]:
+    """Reduce points that are indexed `[i, j, k, axis]` to a rectilinear grid, or refuse them."""
     edges = points[:, 0, 0], points[0, :, 0], points[0, 0, :]
     frame = frame_of(np.array([edge[-1] - edge[0] for edge in edges]))
-    coords = [edge[:, axis].astype(np.float64) for edge, axis in zip(edges, frame, strict=True)]
-    narrowest = min(np.abs(np.diff(line)).min(initial=np.inf) for line in coords)
-    for line, axis in zip(np.ix_(*coords), frame, strict=True):
-        rounding = 4 * np.finfo(np.float32).eps * np.abs(line).max()
-        if points.dtype != np.float32:  # they may once have been, but that excuses no real bend
-            rounding = min(rounding, 0.02 * narrowest)
-        if not np.abs(points[..., axis] - line).max() <= _STRAIGHTNESS * narrowest + rounding:
+    lines = [edge[:, axis].astype(np.float64) for edge, axis in zip(edges, frame, strict=True)]
+    cell = min(map(narrowest_cell, lines))
+    for line, axis in zip(np.ix_(*lines), frame, strict=True):
+        if not lie_on(points[..., axis], line, cell, maybe_single=True):
             raise InputError(f"its structured grid is curvilinear; {GRIDS}")
-    return coords, frame
+    return lines, frame
 
 
-def frame_of(directions: NDArray[Any]) -> list[int]:
+def frame_of(directions: NDArray[Any]) -> Frame:
     """Return the axis that each direction is nearest. One of no length takes what is left."""
     nearest = [int(np.abs(d).argmax()) if d.any() else None for d in directions]
     spare = iter(axis for axis in range(3) if axis not in nearest)

@@ -1,4 +1,4 @@
-"""Which of a file's arrays hold the velocity."""
+"""Which arrays of a mesh or a file hold the velocity, and in what order, by their names."""
 
 import re
 from collections.abc import Mapping, Sequence

@@ -1,49 +1,120 @@
-"""The grid and the arrays of a VTK data set in memory. It works with a host's own VTK too."""
+"""A VTK grid in memory, and the choice of its velocity. It works with a host's own VTK too."""
 
-from typing import Any, NamedTuple
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.core.boxes import Box
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import byte_at, check_readable
-from insitu_tune.meshes.geometry import frame_of, straight_lines
+from insitu_tune.meshes.geometry import Frame, Lines, frame_of, straight_lines, value_shape
 from insitu_tune.meshes.velocity_arrays import choose_arrays, component_order
 
-GRID_CLASSES = ("vtkImageData", "vtkRectilinearGrid", "vtkStructuredGrid")
+
+class ArrayInfo(NamedTuple):
+    width: int
+    dtype: np.dtype[Any]
+    labels: Sequence[str] = ()  # of its components
 
 
-class Vectors(NamedTuple):
-    """One vector array or a scalar a component, each with a row for each point or cell."""
+class VtkGrid(Protocol):
+    """A structured grid in VTK's data model, in memory or in a file.
 
-    names: list[str]
-    arrays: list[NDArray[Any]]
-    on_cells: bool
+    Attributes:
+        points: Its extent, whose indices need not start at 0.
+        arrays: Those on the points, and those on the cells: the index is `on_cells`.
+    """
+
+    points: Box
+    arrays: list[dict[str, ArrayInfo]]
+
+    def coordinates(self) -> tuple[Lines, Frame]: ...
+
+    def values(self, names: Sequence[str], on_cells: bool, box: Box) -> NDArray[Any]:
+        """Return a part of the extent, indexed `[i, j, k, column]`, of the arrays side by side."""
 
 
-def grid_shape(data: Any) -> tuple[int, ...]:
-    extent = data.GetExtent()
-    return tuple(extent[2 * axis + 1] - extent[2 * axis] + 1 for axis in range(3))
-
-
-def find_vectors(data: Any, wanted: str | None, option: str = "--array") -> Vectors:
-    on_points, on_cells = numeric_arrays(data.GetPointData()), numeric_arrays(data.GetCellData())
+def choose_velocity(
+    grid: VtkGrid, wanted: str | None, option: str = "--array"
+) -> tuple[list[str], bool, list[int]]:
+    """Return the velocity's arrays, whether they are on the cells, and their `component_order`."""
+    on_points, on_cells = grid.arrays
     arrays = on_cells | on_points
-    widths = {name: array.GetNumberOfComponents() for name, array in arrays.items()}
-    names = choose_arrays(widths, wanted, 3 if min(grid_shape(data)) > 1 else 2, option)
-    values = [as_numpy(arrays[name]).reshape(-1, widths[name]) for name in names]
-    if len(names) == 1 and (order := component_order(component_labels(arrays[names[0]]))):
-        values = [values[0][:, column : column + 1] for column in order]
-    return Vectors(names, values, not any(name in on_points for name in names))
+    widths = {name: array.width for name, array in arrays.items()}
+    names = choose_arrays(widths, wanted, 3 if min(grid.points.shape) > 1 else 2, option)
+    if len(homes := {name not in on_points for name in names}) > 1:
+        raise InputError(f"of {','.join(names)}, some are on points and some on cells")
+    return names, homes.pop(), component_order(arrays[names[0]].labels)
 
 
-def component_labels(array: Any) -> list[str]:
-    count = min(array.GetNumberOfComponents(), 3)
-    return [str(array.GetComponentName(number) or "") for number in range(count)]
+class DataSetGrid:
+    """A `VtkGrid` in memory: a vtkImageData, a vtkRectilinearGrid or a vtkStructuredGrid."""
+
+    def __init__(self, data: Any) -> None:
+        self._data, self.points = data, Box.from_extent(data.GetExtent())
+        if self.points.empty:
+            raise InputError("it holds no points")
+        self._arrays = [_numeric(home) for home in (data.GetPointData(), data.GetCellData())]
+        self.arrays = [{name: _info(a) for name, a in each.items()} for each in self._arrays]
+
+    def values(self, names: Sequence[str], on_cells: bool, box: Box) -> NDArray[Any]:
+        shape, parts = value_shape(self.points.shape, on_cells), []
+        for name in names:
+            array = self._arrays[on_cells].get(name)
+            if array is None or array.GetNumberOfTuples() != math.prod(shape):
+                raise InputError(f"the values of {name} do not fit its grid of {shape} points")
+            parts.append(as_numpy(array).reshape(*shape[::-1], -1)[box.within(self.points)[::-1]])
+        joined = np.concatenate(parts, axis=-1) if len(parts) > 1 else parts[0]
+        return joined.transpose(2, 1, 0, 3)  # VTK has i fastest
+
+    def coordinates(self) -> tuple[Lines, Frame]:
+        data, shape = self._data, self.points.shape
+        if data.IsA("vtkRectilinearGrid"):
+            lines = (data.GetXCoordinates(), data.GetYCoordinates(), data.GetZCoordinates())
+            if [line.GetNumberOfTuples() if line else 0 for line in lines] != list(shape):
+                raise InputError("it is truncated or damaged: coordinates are missing")
+            return [as_numpy(line).astype(np.float64) for line in lines], (0, 1, 2)
+        if data.IsA("vtkStructuredGrid"):
+            if data.GetPoints() is None or data.GetPoints().GetNumberOfPoints() != np.prod(shape):
+                raise InputError("it is truncated or damaged: points are missing")
+            points = as_numpy(data.GetPoints().GetData()).reshape(*shape[::-1], 3)
+            return straight_lines(points.transpose(2, 1, 0, 3))
+        direction = data.GetDirectionMatrix().GetData()
+        return image_coordinates(self.points, data.GetOrigin(), data.GetSpacing(), direction)
+
+
+def image_coordinates(
+    points: Box, origin: Sequence[float], spacing: Sequence[float], direction: Sequence[float]
+) -> tuple[Lines, Frame]:
+    """Place image data, whose `direction` is a 3 by 3 matrix, row by row."""
+    matrix = np.reshape(direction, (3, 3))
+    if not np.allclose(matrix, matrix.round(), rtol=0, atol=1e-9):
+        raise InputError("its grid is rotated against the axes")
+    frame = frame_of(matrix.T)
+    return [
+        origin[axis] + np.r_[points.window[n]] * (spacing[n] * matrix[axis, n].round())
+        for n, axis in enumerate(frame)
+    ], frame
+
+
+def vtk_mesh_name(kind: str) -> str:
+    """Say in the field's words what a VTK type, such as "PUnstructuredGrid", holds."""
+    words = {
+        "unstructured|polydata": "an unstructured mesh",
+        "amr|hierarchical|hypertree": "a refined mesh (AMR)",
+        "structured": "a structured grid in pieces",
+        "multi|partitioned": "several data sets",
+    }
+    found = (text for part, text in words.items() if re.search(part, kind, re.IGNORECASE))
+    return f"{next(found, 'another kind of data')} ({kind or 'of no stated type'})"
 
 
 def as_numpy(array: Any) -> NDArray[Any]:
-    """A view, unless the components lie apart: to show those to Python, VTK would repack them."""
+    """Return a view. An array with separate components is copied, or VTK would repack it."""
     from vtkmodules.util.numpy_support import vtk_to_numpy
 
     name = f"the array {array.GetName()!r}" if array.GetName() else "an array of coordinates"
@@ -57,7 +128,7 @@ def as_numpy(array: Any) -> NDArray[Any]:
 
 
 def _first_bytes(array: Any) -> list[NDArray[np.uint8]]:
-    """Where each component starts, if the array keeps them apart."""
+    """Return where each component starts, if the array has separate components."""
     if not (hasattr(array, "GetComponentArrayPointer") and array.GetNumberOfTuples()):
         return []
     # An array that VTK has repacked, in host memory, has no such pointers and would print an error.
@@ -67,30 +138,15 @@ def _first_bytes(array: Any) -> list[NDArray[np.uint8]]:
     return [byte_at(int(pointer.split("_")[1], 16)) for pointer in pointers if pointer]
 
 
-def numeric_arrays(attributes: Any) -> dict[str, Any]:
+def _numeric(attributes: Any) -> dict[str, Any]:
     numeric = (attributes.GetArray(index) for index in range(attributes.GetNumberOfArrays()))
     return {a.GetName() or "": a for a in numeric if a is not None and not a.IsA("vtkBitArray")}
 
 
-def coordinates(data: Any) -> tuple[list[NDArray[np.float64]], list[int]]:
-    """Return the points along i, j and k, and which of x, y and z each of those runs along."""
-    shape = grid_shape(data)
-    if data.IsA("vtkRectilinearGrid"):
-        lines = (data.GetXCoordinates(), data.GetYCoordinates(), data.GetZCoordinates())
-        if [line.GetNumberOfTuples() if line else 0 for line in lines] != list(shape):
-            raise InputError("it is truncated or damaged: coordinates are missing")
-        return [as_numpy(line).astype(np.float64) for line in lines], [0, 1, 2]
-    if data.IsA("vtkStructuredGrid"):
-        if data.GetPoints() is None or data.GetPoints().GetNumberOfPoints() != np.prod(shape):
-            raise InputError("it is truncated or damaged: points are missing")
-        points = as_numpy(data.GetPoints().GetData()).reshape(*shape[::-1], 3)
-        return straight_lines(points.transpose(2, 1, 0, 3))
-    direction = np.reshape(data.GetDirectionMatrix().GetData(), (3, 3))
-    if not np.allclose(direction, direction.round(), rtol=0, atol=1e-9):
-        raise InputError("its grid is rotated against the axes")
-    frame = frame_of(direction.T)
-    origin, spacing, first = data.GetOrigin(), data.GetSpacing(), data.GetExtent()[::2]
-    return [
-        origin[axis] + (first[n] + np.arange(shape[n])) * (spacing[n] * direction[axis, n].round())
-        for n, axis in enumerate(frame)
-    ], frame
+def _info(array: Any) -> ArrayInfo:
+    """No value is read: an array that is not wanted may be on a GPU."""
+    from vtkmodules.util.numpy_support import get_numpy_array_type
+
+    width = array.GetNumberOfComponents()
+    labels = [str(array.GetComponentName(number) or "") for number in range(min(width, 3))]
+    return ArrayInfo(width, np.dtype(get_numpy_array_type(array.GetDataType())), labels)

@@ -1,4 +1,4 @@
-"""A VTK data set in memory."""
+"""A host's VTK data set: its leaves, which of them carry the flow, and each as a mesh."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.meshes.geometry import GRIDS
-from insitu_tune.meshes.structured import Marks, Patch, as_grid, value_shape
-from insitu_tune.meshes.vtk_grid import GRID_CLASSES, as_numpy, coordinates, find_vectors
+from insitu_tune.meshes.geometry import GRIDS, value_shape
+from insitu_tune.meshes.ghosts import GhostField
+from insitu_tune.meshes.structured import StructuredMesh, as_grid
+from insitu_tune.meshes.vtk_grid import DataSetGrid, as_numpy, choose_velocity
 
 
 def vtk_leaves(data: Any) -> Iterator[Any]:
@@ -36,7 +37,7 @@ def dimensions_if_left_out(data: Any, wanted: str | None) -> int | None:
 
 
 def vtk_kind(data: Any) -> str:
-    """The class, and the usual word for such a mesh."""
+    """Name a data set's class, with the usual word for such a mesh."""
     word = " (AMR)" * data.IsA("vtkHyperTreeGrid")
     if data.IsA("vtkPointSet"):
         word = " (unstructured)" if _cell_dimensions(data) else " (particles)"
@@ -61,7 +62,7 @@ def _cell_dimensions(data: Any) -> int:
 
 
 def _is_grid(data: Any) -> bool:
-    return any(map(data.IsA, GRID_CLASSES))
+    return any(map(data.IsA, ("vtkImageData", "vtkRectilinearGrid", "vtkStructuredGrid")))
 
 
 def _holds(data: Any, wanted: str | None) -> bool:
@@ -72,15 +73,16 @@ def _holds(data: Any, wanted: str | None) -> bool:
     return any(home.HasArray(name) for home in homes for name in names)
 
 
-def vtk_patch(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> Patch:
+def vtk_mesh(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> StructuredMesh:
     if not _is_grid(data):
         raise InputError(f"the mesh is a {vtk_kind(data)}; {GRIDS}")
-    lines, frame = coordinates(data)
-    names, arrays, on_cells = find_vectors(data, wanted, "field")
-    shape = value_shape(lines, on_cells)
-    components = [as_grid(part, shape, ",".join(names)) for each in arrays for part in each.T]
-    marks = [
-        Marks(name, as_grid(as_numpy(array), value_shape(lines, cells), name), cells)
+    grid = DataSetGrid(data)
+    (lines, frame), shape = grid.coordinates(), grid.points.shape
+    names, on_cells, order = choose_velocity(grid, wanted, "field")
+    arrays = (grid.values([name], on_cells, grid.points) for name in names)  # singly, for views
+    components = [array[..., n] for array in arrays for n in order or range(array.shape[3])]
+    ghosts = [
+        GhostField(name, as_grid(as_numpy(array), value_shape(shape, cells), name), cells)
         for name in ghost_fields
         for cells, attributes in ((False, data.GetPointData()), (True, data.GetCellData()))
         if (array := attributes.GetArray(name)) is not None
@@ -89,4 +91,4 @@ def vtk_patch(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> Pat
     if data.IsA("vtkImageData"):
         signs = [np.sign(line[-1] - line[0]) or 1 for line in lines]
         spacing = [sign * abs(step) for sign, step in zip(signs, data.GetSpacing(), strict=True)]
-    return Patch(lines, components, on_cells, marks, spacing, frame)
+    return StructuredMesh(lines, frame, spacing, components, on_cells, ghosts)

@@ -1,6 +1,7 @@
 """What holds for fields of all formats."""
 
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -9,9 +10,10 @@ import pytest
 
 from insitu_tune import InputError
 from insitu_tune.advection import advect
+from insitu_tune.core.boxes import Box
 from insitu_tune.files.loading import load_field, open_field
 from tests.files.damage import damaged
-from tests.files.writers import GRID, bytes_read, every_format, write_pieces
+from tests.files.writers import GRID, bytes_read, checksum_of, every_format, write_pieces
 from tests.support.flows import Grid, assert_same, sampled, scattered, swirl
 from tests.support.jobs import on_ranks
 
@@ -27,7 +29,7 @@ def test_all_hold_the_same_field(files):
         np.testing.assert_allclose(field.read((slice(None),) * 3), GRID.velocity, 1e-5, 0, name)
         for found, expected in zip(field.coords, GRID.coords, strict=True):
             np.testing.assert_allclose(found, expected, err_msg=name)
-        assert load_field(path, blocks=(3, 2, 2)).checksum == field.checksum, name
+        assert load_field(path, blocks=(3, 2, 2)).checksum == checksum_of(field), name
 
 
 def test_a_loaded_field_unpacks_to_six():
@@ -69,6 +71,16 @@ def test_a_block_is_read_without_the_rest(tmp_path):
         assert bytes_read() - before < 0.3 * Path(files[name]).stat().st_size, name
 
 
+@pytest.mark.parametrize("name", ["raw.vti", "image.pvti", "plain.h5"])
+def test_loading_reads_a_ranks_blocks_and_nothing_else(files, name, monkeypatch):
+    """The checksum in particular must not make each rank read the whole file."""
+    field, windows = open_field(files[name]), []
+    spy = replace(field, read=lambda window: windows.append(window) or field.read(window))
+    monkeypatch.setattr("insitu_tune.files.loading.open_file", lambda *_: spy)
+    load_field(files[name], blocks=(2, 1, 1))
+    assert windows == [np.s_[0:5, 0:6, 0:5], np.s_[4:9, 0:6, 0:5]]
+
+
 @pytest.mark.parametrize("name", ["a.pvti", "a.pvtr"])
 def test_pieces_that_a_block_does_not_touch_stay_shut(tmp_path, name):
     path = write_pieces(tmp_path / name, *GRID, (2, 2, 1))
@@ -87,7 +99,8 @@ def test_a_field_too_large_for_memory_opens_but_is_not_loaded(tmp_path, name):
             file.create_dataset("v", shape, np.float32, chunks=(3, 8, 8, 8))[:, 7, 8, 9] = 1, 2, 3
     field = open_field(path, axes="cxyz")
     assert field.read((slice(7, 9), slice(8, 10), slice(9, 11)))[0, 0, 0].tolist() == [1, 2, 3]
-    assert len(field.checksum) == 8
+    corner = Box((0, 0, 0), (9, 9, 9))
+    assert field.digest(corner, field.read(corner.window)) == 0  # no sample lies there
     with pytest.raises(InputError, match=r"would need about 1\.5 TB"):
         load_field(path, axes="cxyz")
     Path(path).unlink()

@@ -308,7 +308,7 @@ def test_a_second_job_is_warned_at_once_but_a_killed_one_hinders_no_restart(capl
 def test_a_turn_that_was_never_ended_is_taken_over(monkeypatch):
     from insitu_tune.core import atomic
 
-    monkeypatch.setattr(atomic, "_PATIENCE", 0.01)
+    monkeypatch.setattr(atomic, "_LOCK_TIMEOUT", 0.01)
     with atomic.taking_turns(PVD):
         _run(PVD, [1])
         assert sorted(os.listdir()) == ["a", "a.pvd"]

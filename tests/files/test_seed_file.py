@@ -9,8 +9,7 @@ from vtkmodules.vtkFiltersCore import vtkAppendFilter
 
 from insitu_tune import InputError
 from insitu_tune.advection import Block, advect
-from insitu_tune.files import read_seeds
-from insitu_tune.files.output.particle_file import write_particles
+from insitu_tune.files import read_seeds, write_result
 from tests.files.damage import damaged
 
 SEEDS = [[0.5, 1.25, -3.0], [2.0, 1e-3, 1500.5]]
@@ -233,10 +232,10 @@ def test_what_numpy_pandas_and_json_write(tmp_path):
 
 
 def _own_outputs(folder):
-    particles = advect([Block(np.ones((2, 2, 2, 3)))], SEEDS, 0, 1.0).gather()
+    result = advect([Block(np.ones((2, 2, 2, 3)))], SEEDS, 0, 1.0)
     paths = [folder / f"ends{suffix}" for suffix in (".csv", ".npz", ".vtp")]
     for path in paths:
-        write_particles(path, particles)
+        write_result(path, result)
     reader, writer = vtkIOXML.vtkXMLPolyDataReader(), vtkIOLegacy.vtkPolyDataWriter()
     reader.SetFileName(str(paths[-1]))
     writer.SetInputConnection(reader.GetOutputPort())

@@ -16,6 +16,7 @@ from tests.files.writers import (
     GRID,
     UNEVEN,
     assert_holds,
+    checksum_of,
     components,
     image,
     write,
@@ -275,7 +276,7 @@ def test_vtkhdf_image_data_is_placed_as_vtk_places_it():
         expected.coords,
         expected.read(EVERYTHING),
     )
-    assert load_field(path, blocks=(2, 2, 1)).checksum == open_field(path).checksum
+    assert load_field(path, blocks=(2, 2, 1)).checksum == checksum_of(open_field(path))
     assert "states its own grid" in refusal(path, axes="zyxc")
     assert open_field(path, axes="zyxc", spacing=[2]).coords[0][-1] == 16
 

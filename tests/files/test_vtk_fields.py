@@ -13,6 +13,7 @@ from tests.files.writers import (
     GRID,
     UNEVEN,
     assert_holds,
+    checksum_of,
     image,
     rectilinear,
     structured,
@@ -143,7 +144,7 @@ def test_a_series_is_a_field_with_time_steps(tmp_path):
     assert_holds(first, GRID.coords, GRID.velocity)
     np.testing.assert_array_equal(second.blocks[0].velocity, 2 * GRID.velocity)
     assert (second.name, second.levels, second.times) == ("a", 3, (1, 2.5, 9))
-    assert first.checksum != second.checksum
+    assert checksum_of(first) != second.checksum
     for time, cause in [(None, "--time 0 to --time 2"), (3, "not 3"), (2, "gone.vti: No such")]:
         with pytest.raises(InputError, match=cause):
             open_field(path, time=time)
@@ -175,7 +176,7 @@ def test_the_checksum_of_one_file_is_the_crc_of_its_array(tmp_path, name, dtype)
     data.SetDirectionMatrix(0, 0, 1, -1, 0, 0, 0, 1, 0)
     path = write(tmp_path / name, data, binary=True, v=values)
     expected = f"{crc32(values.swapaxes(0, 2).tobytes()):08x}"
-    assert open_field(path).checksum == load_field(path, blocks=(2, 3, 2)).checksum == expected
+    assert checksum_of(open_field(path)) == load_field(path, blocks=(2, 3, 2)).checksum == expected
 
 
 def test_a_two_dimensional_file(tmp_path):

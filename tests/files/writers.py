@@ -10,6 +10,7 @@ import numpy as np
 from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOLegacy, vtkIOXML
 from vtkmodules.util.numpy_support import numpy_to_vtk
 
+from insitu_tune.core.boxes import Box
 from tests.support.flows import sampled, swirl
 
 GRID = sampled(swirl, (9, 6, 5), low=(1, 2, 3), high=(3, 3, 4), dtype=np.float32)
@@ -70,6 +71,11 @@ def assert_holds(field, coords, velocity):
     for found, expected in zip(field.coords, coords, strict=True):
         np.testing.assert_allclose(found, expected)
     np.testing.assert_array_equal(field.read(EVERYTHING), velocity)
+
+
+def checksum_of(field):
+    """Worked out in one piece."""
+    return f"{field.digest(Box((0, 0, 0), field.shape), field.read(EVERYTHING)):08x}"
 
 
 def bytes_read():

@@ -1,6 +1,7 @@
 import gc
 import itertools
 import weakref
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from vtkmodules.numpy_interface.dataset_adapter import WrapDataObject
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from insitu_tune import InputError
-from insitu_tune.advection import Block
+from insitu_tune.advection import Block, advect
 from insitu_tune.hooks import AdvectionHook, to_blocks
 from insitu_tune.meshes.convert import stated_cycle, stated_time
 from tests.support.meshes import (
@@ -166,6 +167,7 @@ def _curved():
         (_changed(fields__velocity__values={"u": np.ones((9, 9, 9))}), "must be flat"),
         (_changed(coordsets__coords__spacing={"x": 0.125}), "children dx, dy, dz"),
         (_changed(coordsets__coords__origin=(1, 0, 0)), "children x, y, z"),
+        (_changed(fields__velocity__values={"u": np.ones(729, complex)}), "real numbers"),
         (_changed(blank=True), "AMR"),
         (_changed(coordsets__coords__dims={"i": 8}), "729 values"),
         (_changed(coordsets__coords__dims={"i": 2**33}), "dims are .* 729 values"),
@@ -180,6 +182,19 @@ def _curved():
 def test_a_mesh_that_we_cannot_take_is_named(hook, mesh, cause):
     with pytest.raises(InputError, match=cause):
         hook(mesh)
+
+
+@pytest.mark.parametrize("types", ["i2 i2 i2", "f2 f2 f2", ">f4 >f4 >f4", "f4 f8 u1", "f8 f4 f4"])
+def test_any_real_types_give_the_bits_of_their_doubles(kernel, types):
+    def ends(*casts):
+        mesh = blueprint(0)
+        values = mesh["fields"]["velocity"]["values"]
+        for name, dtype in zip("uvw", types.split(), strict=True):
+            values[name] = reduce(np.ndarray.astype, [dtype, *casts], 7.3 * abs(values[name]))
+        return advect(to_blocks(mesh), [[0.1, 0.2, 0.3]], 5, 0.01, kernel=kernel).gather().positions
+
+    assert (ends() == ends(np.float64)).all()
+    assert ends()[0, 0] > 0.11
 
 
 def test_masked_blueprint_values_count_as_nan():

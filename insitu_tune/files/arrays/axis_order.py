@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Sequence
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.request import offer
+from insitu_tune.files.messages import offer
 
 _USUAL = re.compile(r"(t?c?|ct)(z?yx|xyz?)|t?(z?yx|xyz?)c")
-_LETTERS = "x, y, z, t for time, and c for the components of one array"
+_LEGEND = "x, y, z, t for time, and c for the components of one array"
 
 
 def axis_order(
@@ -17,7 +17,7 @@ def axis_order(
     hints: Sequence[str],
     vector: bool,
     given: str | None,
-    measured: Callable[[str, int], bool | None],
+    coordinates_fit: Callable[[str, int], bool | None],
 ) -> list[str]:
     """Return a letter for each axis, or "" for one of length 1 that has no meaning.
 
@@ -26,7 +26,7 @@ def axis_order(
         hints: The letters that the file states, "" where it states none.
         vector: Whether the array holds all the components.
         given: The user's order, with or without the axes of length 1.
-        measured: Whether the file's coordinates for a letter fit a length; None if it has none.
+        coordinates_fit: Whether the coordinates for a letter fit a length; None if there are none.
     """
     long = [axis for axis, size in enumerate(shape) if size != 1]
     sizes, stated = [shape[axis] for axis in long], [hints[axis] for axis in long]
@@ -36,12 +36,12 @@ def axis_order(
         if _is_possible(letters, sizes, vector)
     ]
     hinted = [o for o in possible if all(h in ("", c) for h, c in zip(stated, o, strict=True))]
-    fits = {order: list(map(measured, order, sizes)) for order in hinted}
+    fits = {order: list(map(coordinates_fit, order, sizes)) for order in hinted}
     matches = {order: each.count(True) for order, each in fits.items() if False not in each}
     fitting = [order for order, count in matches.items() if count == max(matches.values())]
     choices = fitting or hinted or possible
     if not choices:
-        raise InputError(f"{label} is not a field: its axes cannot be {_LETTERS}")
+        raise InputError(f"{label} is not a field: its axes cannot be {_LEGEND}")
     usual = sorted(filter(_USUAL.fullmatch, choices), key=lambda o: ("t" in o, "yx" not in o))
     others = [order for order in choices if order not in usual]
     flags = offer("--axes", usual + others if len(choices) < 4 or not usual else usual)
@@ -53,17 +53,18 @@ def axis_order(
         if order not in possible:
             raise InputError(
                 f"--axes {given} does not fit {label}: give each axis a letter of its own "
-                f"({_LETTERS}), as in {flags}"
+                f"({_LEGEND}), as in {flags}"
             )
     else:
         order = choices[0]
         known = (
-            h or c == "c" or measured(c, n) for h, c, n in zip(stated, order, sizes, strict=True)
+            h or c == "c" or coordinates_fit(c, n)
+            for h, c, n in zip(stated, order, sizes, strict=True)
         )
         if len(choices) > 1 or not fitting or not all(known):
             raise InputError(
                 f"it does not state the order of the axes of {label}; "
-                f"choose with {flags} ({_LETTERS})"
+                f"choose with {flags} ({_LEGEND})"
             )
     letters = dict(zip(long, order, strict=True))
     for axis, hint in enumerate(hints):

@@ -61,13 +61,13 @@ def is_model_level(standard_name: str) -> bool:
 
 @cache
 def _registry() -> Any:
-    """A private one: cf_xarray's would replace that of the user's own program."""
+    """Return a private unit registry: cf_xarray's would replace that of the user's program."""
     return _library("pint").UnitRegistry()
 
 
 @cache
 def quantity(units: str) -> Any:
-    """Return what one of these units is, or None if there are none or they are not understood."""
+    """Return the units as a pint quantity, or None if they are empty or not understood."""
     for pattern, spelling in _SPELLINGS.items():
         units = re.sub(pattern, spelling, units)
     for text in (units, units.lower()) if 0 < len(units) < 80 else ():

@@ -8,17 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.core.boxes import Window
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 from insitu_tune.files.arrays.variables import Variable, plain_key
-from insitu_tune.files.field import Window
-from insitu_tune.meshes.geometry import GRIDS
-
-_STRAIGHTNESS = 1e-3  # of a cell
+from insitu_tune.meshes.geometry import GRIDS, STRAIGHTNESS, lie_on, narrowest_cell
 
 
 class CoordinateLine(NamedTuple):
-    """A variable of coordinates, and how it lies on the array.
+    """The coordinates along one axis, from a variable that is a line or a meshgrid.
 
     Attributes:
         along: The axis of `source` on which they change.
@@ -44,14 +42,15 @@ class CoordinateLine(NamedTuple):
         """Compare the points in a window of the array with `values`, which `read` gave."""
         own = tuple(window[axis] for axis in self.spans)
         points = np.moveaxis(self._points(own), self.along, -1)
-        if not lie_on(points, values, own[self.along]):
+        if not lie_on(points, values[own[self.along]], narrowest_cell(values)):
             raise curvilinear(self.source, letters[self.spans[self.along]] == "z")
 
     def check_still(self, time_axis: int) -> None:
         """Refuse coordinates that differ between time steps. `time_axis` is the array's."""
         if time_axis in self.spans and (own := self.spans.index(time_axis)) != self.along:
             steps = np.moveaxis(self._edges(own, self.along), self.along, -1)
-            if np.isfinite(steps).all() and not lie_on(steps, self.read()):
+            line = self.read()
+            if np.isfinite(steps).all() and not lie_on(steps, line, narrowest_cell(line)):
                 raise InputError(f"its grid moves: {self.source.label} changes with time; {GRIDS}")
 
     def _edges(self, *axes: int) -> NDArray[Any]:
@@ -60,24 +59,17 @@ class CoordinateLine(NamedTuple):
         return self._points(tuple(slice(0, n) for n in shape))
 
     def _points(self, window: Window) -> NDArray[Any]:
-        """A valid range is often stale, as when longitudes are moved from 0..360 to -180..180."""
+        """Ignore a valid range: it is often stale, as after a move from 0..360 to -180..180."""
         attrs = {k: v for k, v in self.source.attrs.items() if not plain_key(k).startswith("valid")}
         return replace(self.source, attrs=attrs).read(window)
 
 
-def lie_on(points: NDArray[Any], line: NDArray[np.float64], part: slice = slice(None)) -> bool:
-    """Whether `points` are at a part of `line`, to a small share of its narrowest cell."""
-    slack = _STRAIGHTNESS * np.abs(np.diff(line)).min(initial=np.inf)
-    slack += 4 * np.finfo(points.dtype).eps * np.abs(line[part]).max()
-    return bool((np.abs(points - line[part]) <= slack).all())
-
-
 def changing_axes(mesh: Variable) -> list[int]:
-    """Judged by the ends of the edges from one corner; `check_straight` sees the rest."""
+    """Return the axes along which a meshgrid changes, judged by the edges from one corner."""
     edges = [CoordinateLine(mesh, axis).read() for axis in range(len(mesh.shape))]
     runs = [abs(edge[-1] - edge[0]) for edge in edges]
     widest = max(range(len(runs)), key=runs.__getitem__)
-    least = _STRAIGHTNESS * runs[widest] / len(edges[widest])
+    least = STRAIGHTNESS * runs[widest] / len(edges[widest])
     return [axis for axis, run in enumerate(runs) if mesh.shape[axis] > 1 and not run <= least]
 
 

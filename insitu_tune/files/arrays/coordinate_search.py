@@ -13,10 +13,10 @@ from insitu_tune.files.arrays.variables import Variable
 
 
 class CoordinateSearch:
-    """What a file says about the axes of one array.
+    """Finds the variables that may hold an array's coordinates, and the axes that they belong to.
 
-    Coordinates are tied to an axis by a dimension that they share with the array. Loose ones have
-    only their name and their length.
+    Coordinates are "tied" to an axis by a dimension that they share with the array. "Loose" ones
+    can be matched to an axis only by their name and their length.
 
     Args:
         shape: The array's, less one along the axis on which it is staggered.
@@ -51,10 +51,10 @@ class CoordinateSearch:
         nearest = [pair for pair in self._nearest(variables) if pair[1] not in self._listed]
         several = len({letter for letter, v in listed + nearest if v.rank > 1}) > 1
         for letter, variable in listed + nearest:
-            self._consider(variable, letter, several)
+            self._classify(variable, letter, several)
 
-    def measured(self, letter: str, size: int) -> bool | None:
-        """Whether coordinates that are tied to no axis fit one of this length."""
+    def fits(self, letter: str, size: int) -> bool | None:
+        """Whether loose coordinates for `letter` fit an axis of `size`; None if there are none."""
         if letter not in self._loose or letter in self.hints:
             return None
         return bool(self._fitting(letter, size)) or (None if self._lenient else False)
@@ -109,7 +109,7 @@ class CoordinateSearch:
         return self._array.group.startswith(variable.group)
 
     def _nearest(self, variables: Mapping[str, Variable]) -> list[tuple[str, Variable]]:
-        """For each letter, those of the array's group, or else of one above, or else of any."""
+        """Return each letter's coordinates in the array's group, or else above, or else any."""
 
         def closeness(variable: Variable) -> int:
             return len(variable.group) if self._is_near(variable) else -1
@@ -122,7 +122,8 @@ class CoordinateSearch:
             found += [(letter, variable) for variable in each if closeness(variable) == best]
         return found
 
-    def _consider(self, variable: Variable, letter: str, several_meshes: bool) -> None:
+    def _classify(self, variable: Variable, letter: str, several_meshes: bool) -> None:
+        """File a candidate as a tied line, a loose line or a meshgrid."""
         long = [axis for axis, size in enumerate(variable.shape) if size != 1]
         has_names, listed = any(variable.dims) and all(self._dims), variable in self._listed
         if len(long) <= 1:  # perhaps as a row or a column
@@ -149,11 +150,11 @@ class CoordinateSearch:
         taken = letter in self.hints and self.hints[axis] != letter
         if taken or self.hints[axis] not in ("", letter):
             return
-        if axis not in self._tied or self._is_truer(line, self._tied[axis]):
+        if axis not in self._tied or self._is_better(line, self._tied[axis]):
             self._tied[axis], self.hints[axis] = line, letter
 
-    def _is_truer(self, line: CoordinateLine, nominal: CoordinateLine) -> bool:
-        """Positions take the place of indices, and listed lengths that of bare numbers."""
+    def _is_better(self, line: CoordinateLine, nominal: CoordinateLine) -> bool:
+        """Positions are better than indices, and listed lengths than numbers without units."""
         if line.source not in self._listed:
             return not role_of_name(nominal.source.leaf) and nominal.only_counts()
         is_bare = not nominal.source.text("units")

@@ -55,7 +55,7 @@ def find_directions(
     if "z" not in axes or "z" not in long:
         return ComponentDirections(axes, 1.0, caveats)
     w = stored[axes.index("z")]
-    if cf.is_kind(w.text("units"), "[pressure] / [time]"):  # that has its axis's direction
+    if cf.is_kind(w.text("units"), "[pressure] / [time]"):  # it points along its own axis
         return ComponentDirections(axes, 1.0, caveats)
     axis_way = "down" if z_line and _grows_downward(z_line) else "up"
     texts = [w.text("positive"), w.text("standard_name"), w.text("long_name"), w.leaf]
@@ -68,7 +68,7 @@ def find_directions(
 
 
 def _labels(vector: Variable, axis: int, others: Mapping[str, Variable]) -> list[str]:
-    """They are along the axis, as texts or as numbers, or in an attribute."""
+    """Find the components' labels: texts or numbers along their axis, or an attribute."""
     count = vector.shape[axis]
     found = [list(vector.labels[axis])] if vector.labels else []
     for key in ("components", "component_names", "component_labels"):

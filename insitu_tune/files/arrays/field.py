@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -20,22 +21,22 @@ from insitu_tune.files.arrays.units import convert_times, convert_velocity
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.arrays.velocity_choice import choose_variables
 from insitu_tune.files.digests import sampled_digest
-from insitu_tune.files.field import Field
-from insitu_tune.files.request import Request
+from insitu_tune.files.field import Field, ReadOptions
 from insitu_tune.meshes.geometry import centres
 
 
-def array_field(name: str, found: Sequence[Variable], request: Request) -> Field:
+def array_field(path: Path, found: Sequence[Variable], options: ReadOptions) -> Field:
+    """Choose the velocity, then find its axes, its coordinates, its directions and its units."""
     variables = {variable.name: variable for variable in found}
-    parts = choose_variables(variables, request)
+    parts = choose_variables(variables, options)
     others = {key: variable for key, variable in variables.items() if variable not in parts}
     refuse_other_coordinates(parts, others)
     shape, owners = _common_grid(parts)
-    around = CoordinateSearch(others, shape, owners, request.places_grid)
+    search = CoordinateSearch(others, shape, owners, options.places_grid)
     vector = len(parts) == 1
-    letters = axis_order(parts[0].label, shape, around.hints, vector, request.axes, around.measured)
+    letters = axis_order(parts[0].label, shape, search.hints, vector, options.axes, search.fits)
     sizes = dict(zip(letters, shape, strict=True))
-    levels, grid = sizes.get("t", 1), around.grid(letters)
+    levels, grid = sizes.get("t", 1), search.grid(letters)
     lines, sources = grid.lines, {letter: line.source for letter, line in grid.lines.items()}
 
     directions = find_directions(parts, letters, sizes, others, sources.get("z"))
@@ -48,15 +49,15 @@ def array_field(name: str, found: Sequence[Variable], request: Request) -> Field
     factors = conversion.factors
     if directions.z_sign < 0:
         factors["z"] = -factors.get("z", 1.0)
-    clock = lines.get("t") or _single_time(others, parts[0])
-    times, time_units = convert_times(*_times(clock, levels), conversion.speed_units)
-    level = request.level(levels, times)
+    time_line = lines.get("t") or _single_time(others, parts[0])
+    times, time_units = convert_times(*_times(time_line, levels), conversion.speed_units)
+    level = options.time_step(levels, times)
     if 0 in shape:
         raise InputError(f"{parts[0].label} holds no points")
-    coords, grid_caveats = _coordinates(lines, sizes, request)
+    coords, grid_caveats = _coordinates(lines, sizes, options)
     reader = ArrayReader(parts, shape, letters, level, grid.to_check, directions.axes, factors)
     return Field(
-        name,
+        path.stem,
         coords,
         reader.read,
         levels=levels,
@@ -70,7 +71,7 @@ def array_field(name: str, found: Sequence[Variable], request: Request) -> Field
 
 
 def _common_grid(parts: Sequence[Variable]) -> tuple[list[int], list[Variable]]:
-    """Return the shape that the components share, and for each axis one that has its length."""
+    """Return the shape that the components share, and for each axis a component of that length."""
     if len({len(part.shape) for part in parts}) > 1:
         raise not_one_grid(parts)
     shape = [min(sizes) for sizes in zip(*(part.shape for part in parts), strict=True)]
@@ -85,7 +86,7 @@ def _common_grid(parts: Sequence[Variable]) -> tuple[list[int], list[Variable]]:
 
 
 def _single_time(variables: Mapping[str, Variable], array: Variable) -> CoordinateLine | None:
-    """A file of one time step often has its time beside the arrays, and not as their axis."""
+    """Find a time that is a lone number beside the arrays, as in many files of one time step."""
     near = (v for v in variables.values() if array.group.startswith(v.group))
     found = [v for v in near if math.prod(v.shape) == 1 and role_of(v) == "t"]
     found = [v for v in found if v.since or v.leaf.lower() in ("t", "time")]
@@ -102,13 +103,13 @@ def _times(
 
 
 def _coordinates(
-    lines: Mapping[str, CoordinateLine], sizes: Mapping[str, int], request: Request
+    lines: Mapping[str, CoordinateLine], sizes: Mapping[str, int], options: ReadOptions
 ) -> tuple[list[NDArray[np.float64]], list[str]]:
     bare = [c for c in "xyz" if sizes.get(c, 1) > 1 and c not in lines]
-    if request.places_grid and not bare:
+    if options.places_grid and not bare:
         raise InputError("it has coordinates of its own; leave out --origin and --spacing")
-    origin = _triple(request.origin, "--origin", 0.0, sizes)
-    spacing = _triple(request.spacing, "--spacing", 1.0, sizes)
+    origin = _triple(options.origin, "--origin", 0.0, sizes)
+    spacing = _triple(options.spacing, "--spacing", 1.0, sizes)
     coords = []
     for letter in "xyz":
         size, line = sizes.get(letter, 1), lines.get(letter)
@@ -122,7 +123,7 @@ def _coordinates(
                 f"its {letter} coordinates ({source}) must be finite, and all ascend or all descend"
             )
         coords.append(values)
-    if bare and request.spacing is None:
+    if bare and options.spacing is None:
         return coords, [
             f"it has no coordinates for {', '.join(bare)}, so points are taken to be 1 apart; "
             "if they are evenly spaced, --origin and --spacing place them"

@@ -1,4 +1,4 @@
-"""Hold an array's grid against the coordinates that its file gives for every point."""
+"""Check an array's grid against the coordinates that its file gives for every point."""
 
 import math
 import re
@@ -9,16 +9,16 @@ import numpy as np
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays import cf
-from insitu_tune.files.arrays.coordinate_line import CoordinateLine, curvilinear, lie_on
+from insitu_tune.files.arrays.coordinate_line import CoordinateLine, curvilinear
 from insitu_tune.files.arrays.variables import Variable
-from insitu_tune.meshes.geometry import GRIDS
+from insitu_tune.meshes.geometry import GRIDS, lie_on, narrowest_cell
 
 # In degrees: how far from north a grid in metres may point, with no warning and with one.
 _HARMLESS_TURN, _GREATEST_TURN = 1.0, 5.0
 
 
 class Meshgrid(NamedTuple):
-    """A variable that may say where the array's points are along one axis.
+    """A variable that may give one coordinate, `letter`, for every point of the array.
 
     Attributes:
         spans: The array's axis for each of its own; empty if it does not fit the array.
@@ -37,11 +37,11 @@ class Meshgrid(NamedTuple):
 
 
 class CheckedGrid(NamedTuple):
-    """The outcome of `check_grid`.
+    """An array's coordinates, as far as they can be checked without reading the whole grid.
 
     Attributes:
         lines: The coordinates of the axes that have any, by letter.
-        to_check: Meshes that look straight by their edges. Their insides are checked when read.
+        to_check: Meshgrids that look straight by their edges. Their insides are checked when read.
     """
 
     lines: dict[str, CoordinateLine]
@@ -98,7 +98,7 @@ def _agree(line: CoordinateLine, other: CoordinateLine) -> bool:
     if cf.is_angle(units[0]) != cf.is_angle(units[1]):
         return True
     scale = cf.ratio(cf.quantity(units[1]), cf.quantity(units[0])) or 1.0
-    return lie_on(first[0] + scale * (second - second[0]), first)
+    return lie_on(first[0] + scale * (second - second[0]), first, narrowest_cell(first))
 
 
 def _judge_bent(
@@ -109,7 +109,7 @@ def _judge_bent(
     letters: Sequence[str],
     lines: Mapping[str, CoordinateLine],
 ) -> str:
-    """Raise, unless the axes are a map of the mesh. Then return a caveat, or ""."""
+    """Refuse a meshgrid that is not straight, unless on a map projection. Return any caveat."""
     if not mesh.spans and line is None:
         raise _NotStraight(
             f"{mesh.source.label} does not give one position for each point along "
@@ -120,7 +120,7 @@ def _judge_bent(
     if line is None:
         raise _NotStraight(str(curvilinear(mesh.source)))
     if not line.only_counts() and mesh.letter != "z":
-        turn = _turn(mesh, axis, letters, lines)
+        turn = _rotation(mesh, axis, letters, lines)
         names = f"{array.text('standard_name')} {array.text('long_name')} {array.leaf}"
         is_map = bool(array.text("grid_mapping")) or line.source.text("standard_name").startswith(
             ("projection_", "grid_l")
@@ -135,7 +135,7 @@ def _judge_bent(
     )
 
 
-def _turn(
+def _rotation(
     mesh: Meshgrid, axis: int, letters: Sequence[str], lines: Mapping[str, CoordinateLine]
 ) -> float:
     """Return the angle between an axis in metres and that of its longitudes or latitudes."""

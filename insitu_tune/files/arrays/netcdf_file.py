@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.core.boxes import Window
 from insitu_tune.core.extras import needs_extra
+from insitu_tune.files.arrays.field import array_field
 from insitu_tune.files.arrays.hdf5_file import open_options
-from insitu_tune.files.arrays.netcdf_length import check_length
 from insitu_tune.files.arrays.variables import Variable, as_labels, may_label, numeric, plain_key
-from insitu_tune.files.field import Window
-from insitu_tune.files.request import parsing
+from insitu_tune.files.field import Field, ReadOptions
+from insitu_tune.files.guards import parsing
+from insitu_tune.files.guards.netcdf import check_length
 
 with needs_extra("files", "reading a NetCDF file"):
     import xarray
@@ -24,22 +26,24 @@ with needs_extra("files", "reading a NetCDF file"):
 _DEFAULT_FILLS = {"f4": 15 * 2.0**119, "f8": 15 * 2.0**119, "i2": -32_767, "i4": -2_147_483_647}
 
 
-def classic_variables(path: Path) -> list[Variable]:
+def open_classic(path: Path, options: ReadOptions) -> Field:
     with needs_extra("files", "reading a NetCDF file"), warnings.catch_warnings(action="ignore"):
         import netCDF4  # noqa: F401
     check_length(path)
     with _reading():
-        return _variables(partial(xarray.backends.NetCDF4DataStore.open, str(path)), _fetch)
+        found = _variables(partial(xarray.backends.NetCDF4DataStore.open, str(path)), _fetch)
+    return array_field(path, found, options)
 
 
-def netcdf4_variables(path: Path) -> list[Variable]:
-    """Through h5netcdf, since with it locks can be turned off for one file."""
+def open_netcdf4(path: Path, options: ReadOptions) -> Field:
+    """Read through h5netcdf, which can turn off locks for one file."""
     with needs_extra("files", "reading a NetCDF file"):
         import h5netcdf  # noqa: F401
     with _reading():
-        options = {"phony_dims": "access", "driver_kwds": open_options(path)}
-        open_store = partial(xarray.backends.H5NetCDFStore.open, str(path), **options)
-        return _variables(open_store, _fetch_and_close)
+        keywords = {"phony_dims": "access", "driver_kwds": open_options(path)}
+        open_store = partial(xarray.backends.H5NetCDFStore.open, str(path), **keywords)
+        found = _variables(open_store, _fetch_and_close)
+    return array_field(path, found, options)
 
 
 @contextmanager

@@ -13,8 +13,10 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
+from insitu_tune.core.boxes import Window
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
+from insitu_tune.files.arrays.field import array_field
 from insitu_tune.files.arrays.variables import (
     Variable,
     as_labels,
@@ -22,24 +24,27 @@ from insitu_tune.files.arrays.variables import (
     numeric,
     with_loose_labels,
 )
-from insitu_tune.files.field import Window
-from insitu_tune.files.request import DAMAGED, parsing
-from insitu_tune.files.signatures import Format, identify
+from insitu_tune.files.field import Field, ReadOptions
+from insitu_tune.files.guards import DAMAGED, parsing
 
 _ZIP_ENTRY = struct.Struct("<26xHH")  # ends with the lengths of the two parts that follow it
 
 
-class _Header(NamedTuple):
+class _NpyHeader(NamedTuple):
     shape: tuple[int, ...]
     order: Literal["C", "F"]
     dtype: np.dtype[Any]
     length: int
 
 
+def open_numpy(path: Path, options: ReadOptions) -> Field:
+    return array_field(path, numpy_variables(path, options.sharers), options)
+
+
 def numpy_variables(path: Path, sharers: int = 1) -> list[Variable]:
     """The one array of a .npy file is named like the file."""
     with path.open("rb") as file, parsing("numpy"):
-        if identify(path) == Format.NPZ:
+        if file.peek().startswith(b"PK"):
             found = _members(path, file, sharers)
         else:
             header = _header(file, path.stat().st_size)
@@ -68,7 +73,7 @@ def _members(path: Path, file: IO[bytes], sharers: int) -> list[Variable]:
     return found
 
 
-def _header(file: IO[bytes], size: int) -> _Header:
+def _header(file: IO[bytes], size: int) -> _NpyHeader:
     major, _ = npy.read_magic(file)
     reader: Any = npy.read_array_header_1_0 if major == 1 else npy.read_array_header_2_0
     with warnings.catch_warnings(action="ignore"):  # about headers that Python 2 wrote
@@ -76,10 +81,10 @@ def _header(file: IO[bytes], size: int) -> _Header:
     needed = file.tell() + math.prod(shape) * dtype.itemsize
     if min(shape, default=0) < 0 or (size < needed and not dtype.hasobject):
         raise InputError(f"{DAMAGED}: an array of shape {shape} has {size} of its {needed} bytes")
-    return _Header(shape, "F" if fortran else "C", dtype, file.tell())
+    return _NpyHeader(shape, "F" if fortran else "C", dtype, file.tell())
 
 
-def _variable(name: str, header: _Header, load: Callable[[], NDArray[Any]]) -> Variable:
+def _variable(name: str, header: _NpyHeader, load: Callable[[], NDArray[Any]]) -> Variable:
     def fetch(window: Window) -> NDArray[Any]:
         with parsing("numpy"):
             return np.asarray(load()[window])
@@ -87,7 +92,7 @@ def _variable(name: str, header: _Header, load: Callable[[], NDArray[Any]]) -> V
     return Variable(name, header.shape, header.dtype, fetch)
 
 
-def _mapped(path: Path, header: _Header, start: int) -> NDArray[Any]:
+def _mapped(path: Path, header: _NpyHeader, start: int) -> NDArray[Any]:
     return np.memmap(path, header.dtype, "r", start + header.length, header.shape, header.order)
 
 

@@ -10,51 +10,56 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.core.boxes import Box, Window
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays.field import array_field
-from insitu_tune.files.arrays.hdf5_file import is_openpmd_mesh, opened, variable_of
+from insitu_tune.files.arrays.hdf5_file import opened, variable_of
 from insitu_tune.files.arrays.variables import Variable, texts
-from insitu_tune.files.field import Field, Window, bounded, lengths
-from insitu_tune.files.request import Request, parsing
+from insitu_tune.files.field import Field, ReadOptions
+from insitu_tune.files.guards import parsing
 from insitu_tune.meshes.geometry import GRIDS
 
 _ITERATION = re.compile(r"(/data/(\d+))/.*")
 
 
 class _Component(NamedTuple):
-    """`position` is where its values lie in their cells, from 0 to 1 along each axis."""
+    """A component of a record. `position` is its place in a cell, from 0 to 1 along each axis."""
 
     values: Variable
     position: NDArray[np.float64]
     unit: float
 
 
-def open_openpmd(path: Path, request: Request) -> Field:
-    """A vector is chosen by its record's name, such as "E"; the paths of its components do too."""
-    request.refuse_grid_flags()
+def open_openpmd(path: Path, options: ReadOptions) -> Field:
+    """The user chooses a vector by its record's name, such as "E", or by its components' paths."""
+    options.refuse_grid_flags()
     with parsing("HDF5"), opened(path) as file:
         iterations = _iterations(file)
         stated = [_time(file[name]) for name in iterations]
         times = None if None in stated else tuple(time or 0.0 for time in stated)
-        wanted = [name.strip() for name in (request.array or "").split(",") if name]
-        named = [n for n, name in enumerate(iterations) if f"{name}/" in f"/{request.array}"]
-        if named and request.time is None:
-            request = request._replace(time=named[0])
-        records = [*iterations.values()][request.level(len(iterations), times)]
+        wanted = [name.strip() for name in (options.array or "").split(",") if name]
+        named = [n for n, name in enumerate(iterations) if f"{name}/" in f"/{options.array}"]
+        if named and options.time is None:
+            options = options._replace(time=named[0])
+        records = [*iterations.values()][options.time_step(len(iterations), times)]
         variables = [variable for record in records for variable in _variables(path, record)]
     leaves = {variable.name for variable in variables}
     names = [
         next((part for part in name.split("/")[::-1] if part in leaves), name) for name in wanted
     ]
     array = ",".join(dict.fromkeys(names)) or None
-    field = array_field(path.stem, variables, Request(array, sharers=request.sharers))
-    return replace(field, levels=len(iterations), times=times, checksum="")
+    field = array_field(path, variables, ReadOptions(array, sharers=options.sharers))
+    return replace(field, levels=len(iterations), times=times)
+
+
+def is_mesh_record(item: Any) -> bool:
+    return "gridSpacing" in item.attrs and "axisLabels" in item.attrs
 
 
 def _iterations(file: Any) -> dict[str, list[Any]]:
     """Return the mesh records by the path of their iteration, in the order of their numbers."""
     records: list[Any] = []
-    file.visititems(lambda _, item: records.append(item) if is_openpmd_mesh(item) else None)
+    file.visititems(lambda _, item: records.append(item) if is_mesh_record(item) else None)
     found: dict[tuple[int, str], list[Any]] = {}
     for record in records:
         match = _ITERATION.fullmatch(record.name)
@@ -132,13 +137,12 @@ def _line(letter: str, count: int, first: float, spacing: float) -> Variable:
 def _interpolated(
     parts: Sequence[_Component], common: NDArray[np.float64], shape: Sequence[int], window: Window
 ) -> NDArray[Any]:
-    window = bounded(window[: len(shape)], shape)
+    box = Box.from_window(window, shape)
     dtype = np.result_type(*(part.values.real for part in parts))
-    result = np.empty((*lengths(window), len(parts)), dtype)
+    result = np.empty((*box.shape, len(parts)), dtype)
     for number, (variable, position, unit) in enumerate(parts):
         shifts = (common - position).tolist()
-        grown = zip(window, shifts, strict=True)
-        values = variable.read(tuple(slice(w.start, w.stop + (shift > 0)) for w, shift in grown))
+        values = variable.read(box.extended(shift > 0 for shift in shifts).window)
         for axis in np.flatnonzero(shifts):
             rows = values.swapaxes(0, axis)
             values = (rows[:-1] + shifts[axis] * (rows[1:] - rows[:-1])).swapaxes(0, axis)

@@ -2,26 +2,14 @@
 
 import re
 from collections.abc import Container, Iterable, Mapping, Sequence
-from typing import Any
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays import cf
 from insitu_tune.files.arrays.roles import coordinate_letter
-from insitu_tune.files.arrays.variables import Variable, texts
+from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.meshes.geometry import GRIDS
 from insitu_tune.meshes.velocity_arrays import refuse_curved_axes
 
-# What only these programs put at the top of an HDF5 file.
-_LAYOUTS = {
-    ("meshes/1", "results/1"): "a Fluent file, of an unstructured mesh",
-    ("CGNSLibraryVersion",): "a CGNS file, of a curvilinear or unstructured mesh",
-    ("ENS_MAA",): "a MED file, of an unstructured mesh",
-    ("refine level",): "a FLASH file, of a refined mesh (AMR)",
-    ("Chombo_global", "level_0/boxes"): "a Chombo or AMReX file, of a refined mesh (AMR)",
-    ("LogicalLocations",): "an Athena++ file, of mesh blocks (AMR)",
-    ("Grid00000001",): "an Enzo file, of a refined mesh (AMR)",
-    ("PartType0",): "a GADGET file, of particles",
-}
 # The dimensions that count the points or cells of an unstructured mesh.
 _COUNTS = {
     "num_(nodes|elem)": "Exodus",
@@ -33,16 +21,6 @@ _COUNTS = {
 }
 _CONNECTIVITY = r"(?i).*connect.*|cells|elements|topology|triangles|tetra.*|faces"
 _MODEL_LEVELS = r"(?i)bottom_top(_stag)?|s_(rho|w)|(sig(ma|lay|lev)|hybrid|model.level).*"
-
-
-def refuse_other_layouts(file: Any) -> None:
-    """Judge an open HDF5 file by its top entries."""
-    for entries, kind in _LAYOUTS.items():
-        if any(entry in file for entry in entries):
-            raise InputError(f"it is {kind}; {GRIDS}")
-    geometry = "".join(texts(file.attrs.get("geometry", file.attrs.get("Coordinates", ""))))
-    if re.match("(?i)cylindrical|spherical|polar", geometry):
-        raise InputError(f"it is in {geometry} coordinates; {GRIDS}")
 
 
 def refuse_unstructured(arrays: Sequence[Variable], variables: Iterable[Variable]) -> None:
@@ -58,7 +36,7 @@ def refuse_unstructured(arrays: Sequence[Variable], variables: Iterable[Variable
 
 
 def refuse_connectivity(variables: Iterable[Variable]) -> None:
-    """For a file in which no vectors were found."""
+    """Raise if a variable lists cells. Only call it for a file in which no vectors were found."""
     for variable in variables:
         if variable.dtype.kind in "iu" and re.fullmatch(_CONNECTIVITY, variable.leaf):
             raise InputError(f"it holds an unstructured mesh: {variable.label}; {GRIDS}")
@@ -97,9 +75,7 @@ def _model_levels(dim: str, scale: Variable | None) -> str:
             return f"a formula of {terms}"
         if (standard := scale.text("standard_name")) and cf.is_model_level(standard):
             return standard
-        if cf.is_kind(scale.text("units"), "[length]") or cf.is_kind(
-            scale.text("units"), "[pressure]"
-        ):
+        if any(cf.is_kind(scale.text("units"), kind) for kind in ("[length]", "[pressure]")):
             return ""
         if re.fullmatch(r"(?i)(\w+_)?(level|layer)s?", scale.text("units")):
             return "a model's levels"

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.core.boxes import Box, Window
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays.coordinate_line import CoordinateLine
 from insitu_tune.files.arrays.variables import Variable
-from insitu_tune.files.field import Window, bounded, lengths
 from insitu_tune.meshes.geometry import centres
 
 _SLAB_POINTS = 1 << 21  # unpacked at once, so that reading needs little more than the blocks
@@ -40,9 +40,8 @@ class ArrayReader:
         self._sizes = dict.fromkeys("xyzc", 1) | dict(zip(letters, shape, strict=True))
         self._meshes = [(line, line.read()) for line in meshes]
         # Slowest first, as in the file, so that filling the result is a plain copy.
-        self._order = [c for c in "xyz" if c not in letters] + [
-            c for c in letters if c in set("xyz")
-        ]
+        spatial = [letter for letter in letters if letter in ("x", "y", "z")]
+        self._order = [letter for letter in "xyz" if letter not in spatial] + spatial
         self.dtype = np.result_type(*(part.real for part in parts))
         long = "".join(letter for letter in "xyz" if self._sizes[letter] > 1)
         slots = long if sorted(directions) == sorted(long) else "xyz"
@@ -56,28 +55,25 @@ class ArrayReader:
                 raise not_one_grid(parts)
 
     def read(self, window: Window) -> NDArray[Any]:
-        window = bounded(window, [self._sizes[letter] for letter in "xyz"])
         wanted = dict(zip("xyz", window, strict=True))
-        shape = lengths(tuple(wanted[letter] for letter in self._order))
-        velocity = np.zeros((*shape, self.width), self.dtype)
-        for slab in self._slabs(wanted) if velocity.size else ():
-            place = tuple(
-                slice(slab[c].start - wanted[c].start, slab[c].stop - wanted[c].start)
-                for c in self._order
-            )
-            self._fill(velocity[place], slab)
+        sizes = [self._sizes[letter] for letter in self._order]
+        box = Box.from_window(tuple(wanted[letter] for letter in self._order), sizes)
+        velocity = np.zeros((*box.shape, self.width), self.dtype)
+        for slab in self._slabs(box) if velocity.size else ():
+            self._fill(velocity[slab.within(box)], dict(zip(self._order, slab.window, strict=True)))
         return velocity.transpose(*map(self._order.index, "xyz"), 3)
 
-    def _slabs(self, wanted: dict[str, slice]) -> Iterator[dict[str, slice]]:
+    def _slabs(self, box: Box) -> Iterator[Box]:
         """Cut across the slowest axis, between chunks, so that none is unpacked twice."""
-        letter = next(c for c in self._order if self._sizes[c] > 1)
-        axis, whole, chunks = self._letters.index(letter), wanted[letter], self._parts[0].chunks
-        chunk = max(chunks[axis], 1) if axis < len(chunks) else 1
-        layer = math.prod(lengths(tuple(part for c, part in wanted.items() if c != letter)))
-        step = max(_SLAB_POINTS // (layer * chunk), 1) * chunk
-        cuts = range((whole.start // step + 1) * step, whole.stop, step)
-        for start, stop in itertools.pairwise([whole.start, *cuts, whole.stop]):
-            yield wanted | {letter: slice(start, stop)}
+        axis = next(n for n, letter in enumerate(self._order) if self._sizes[letter] > 1)
+        stored, chunks = self._letters.index(self._order[axis]), self._parts[0].chunks
+        chunk = max(chunks[stored], 1) if stored < len(chunks) else 1
+        step = max(_SLAB_POINTS // (math.prod(box.shape[axis + 1 :]) * chunk), 1) * chunk
+        low, high = box.low[axis], box.high[axis]
+        for start, stop in itertools.pairwise(
+            [low, *range((low // step + 1) * step, high, step), high]
+        ):
+            yield box.along(axis, start, stop)
 
     def _fill(self, velocity: NDArray[Any], slab: dict[str, slice]) -> None:
         count = self._sizes["c"]
@@ -86,8 +82,7 @@ class ArrayReader:
         for line, coordinates in self._meshes:
             line.check_straight(coordinates, window, self._letters)
         for first, (part, more) in enumerate(zip(self._parts, self._faces, strict=True)):
-            grown = zip(window, more.tolist(), strict=True)
-            values = part.read(tuple(slice(w.start, w.stop + n) for w, n in grown))
+            values = part.read(Box.from_window(window, part.shape).extended(more.tolist()).window)
             with np.errstate(all="ignore"):
                 for axis in np.flatnonzero(more):
                     values = centres(values.swapaxes(0, axis)).swapaxes(0, axis)

@@ -30,7 +30,7 @@ def role_of_name(name: str) -> str:
 
 
 def role_of(line: Variable) -> str:
-    """The same for a variable of coordinates, whose CF attributes count for more."""
+    """Return the letter of a variable of coordinates, by its CF attributes or else its name."""
     if stated := {key: value for key in _CF_KEYS if (value := line.text(key))}:
         if letter := next(filter(None, map(cf.axis_letter, stated, stated.values())), ""):
             return letter
@@ -42,12 +42,12 @@ def role_of(line: Variable) -> str:
 
 
 def listed_letter(variable: Variable) -> str:
-    """Judge a variable that the attribute `coordinates` lists."""
+    """Return the letter of a variable that the attribute `coordinates` lists."""
     return role_of(variable) or _match(_PARTS, variable.leaf)
 
 
 def coordinate_letter(variable: Variable) -> str:
-    """Judge a variable that is tied to no axis. Here a pressure is most likely a quantity."""
+    """Return the letter of a variable that is tied to no axis, where pressure is a quantity."""
     name, letter = variable.leaf.lower(), role_of(variable)
     if not variable.shape or 0 in variable.shape or name in ("nx", "ny", "nz", "nt"):
         return ""

@@ -23,7 +23,7 @@ class UnitConversion(NamedTuple):
 
     Attributes:
         factors: For each axis, what to multiply the velocity along it by.
-        speed_units: Of the first component, after that; "" if it states none.
+        speed_units: Of the first component, once converted; "" if it states none.
     """
 
     factors: dict[str, float]
@@ -92,19 +92,19 @@ def convert_times(
     if factor is None:
         unknown = f"its times are in {stated}, which has no known length"
         if has_speed and cf.quantity(speed_units).dimensionality:
-            return None, TimeUnits(unit, doubt=f"{unknown}, so they are not used")
+            return None, TimeUnits(unit, caveat=f"{unknown}, so they are not used")
         units = TimeUnits(
-            "", source.since, calendar, doubt=f"{unknown}; they are taken as they are"
+            "", source.since, calendar, caveat=f"{unknown}; they are taken as they are"
         )
         return tuple(values.tolist()), units
-    doubt = ""
+    caveat = ""
     if speed_units and not has_speed and factor != 1:
-        doubt = (
+        caveat = (
             f"its velocity is in {speed_units}, which is not understood; it is taken as per second"
         )
     elif cf.is_calendar_unit(stated) and not cf.is_calendar_unit(unit) and calendar != "360_day":
-        doubt = f"its times are in {stated}; each is taken as {factor:.6g} {unit}s, their mean"
+        caveat = f"its times are in {stated}; each is taken as {factor:.6g} {unit}s, their mean"
     converted_from = "" if factor == 1 else stated
     return tuple((values * factor).tolist()), TimeUnits(
-        unit, source.since, calendar, converted_from, doubt
+        unit, source.since, calendar, converted_from, caveat
     )

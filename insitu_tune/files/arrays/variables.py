@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.core.boxes import Window
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.field import Window
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class Variable:
         dims: The names of its axes, "" where one has none; or empty.
         scales: The names of the variables that hold those axes' coordinates, likewise.
         chunks: The shape of what the library must read at once, or empty.
-        unwritten: The value of points that were never written, if that is a mark.
+        unwritten: The library's fill value for points that were never written, or None.
         labels: For each axis, the names of its two or three entries, if it has such; or empty.
     """
 
@@ -59,7 +59,7 @@ class Variable:
 
     @property
     def real(self) -> np.dtype[Any]:
-        """The narrower float that holds the values."""
+        """The type of the unpacked values: float32 if that holds them, and else float64."""
         packing = (self._numbers(key) for key in ("scale_factor", "add_offset"))
         wide = np.result_type(np.float32, self.dtype, *(p for p in packing if p.size)).itemsize > 4
         return np.dtype(np.float64 if wide else np.float32)
@@ -136,12 +136,12 @@ class Variable:
 
 
 def plain_key(key: str) -> str:
-    """Spell alike the names of an attribute, such as "units", "Unit" and "UNITS"."""
+    """Normalise an attribute's name, so as to equate "units", "Unit" and "UNITS"."""
     return re.sub(r"[\W_]", "", str(key)).lower().removesuffix("s")
 
 
 def texts(value: Any) -> list[str]:
-    """Libraries give a text, or several, as strings, as bytes, or as arrays of either."""
+    """Return an attribute's texts, which libraries give as strings, bytes or arrays of either."""
     items = np.ravel(value).tolist()
     return [(v.decode(errors="replace") if isinstance(v, bytes) else str(v)).strip() for v in items]
 

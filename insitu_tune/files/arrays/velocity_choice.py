@@ -9,19 +9,20 @@ from insitu_tune.files.arrays import cf
 from insitu_tune.files.arrays.other_meshes import refuse_connectivity, refuse_unstructured
 from insitu_tune.files.arrays.roles import role_of_name
 from insitu_tune.files.arrays.variables import Variable
-from insitu_tune.files.request import Request, listing, offer
+from insitu_tune.files.field import ReadOptions
+from insitu_tune.files.messages import listing, offer
 from insitu_tune.meshes.velocity_arrays import VELOCITY_NAME, component_sets, refuse_curved_axes
 
 _OF_THE_GRID = r"(?i).*(mask(?!ed)|mapfac).*|(.*_)?x?(lon|lat|long)(gitude|itude)?(_.*)?|[xy]_[uv]"
 _VERTICAL = r"(up|down)ward_.*(velocity|wind)|lagrangian_tendency_of_air_pressure"
 
 
-def choose_variables(variables: Mapping[str, Variable], request: Request) -> list[Variable]:
+def choose_variables(variables: Mapping[str, Variable], options: ReadOptions) -> list[Variable]:
     """Return one vector, or one scalar a component."""
     grids = [variable for variable in variables.values() if len(variable.shape) >= 2]
-    ranked = sorted(grids or variables.values(), key=lambda variable: _doubt([variable]))
+    ranked = sorted(grids or variables.values(), key=lambda variable: _ranking([variable]))
     arrays = f"its arrays: {listing([variable.label for variable in ranked])}"
-    if (wanted := request.array) is not None:
+    if (wanted := options.array) is not None:
         names = [wanted] if wanted.lstrip("/") in variables else wanted.split(",")
         names = [name if name in variables else name.strip().lstrip("/") for name in names]
         if missing := [name for name in names if name not in variables]:
@@ -32,7 +33,7 @@ def choose_variables(variables: Mapping[str, Variable], request: Request) -> lis
         if len(chosen) > 3 or not (len(chosen) > 1 or _may_be_vector(chosen[0])):
             raise InputError(f"{wanted!r} is not a vector of 2 or 3 components; {arrays}")
         return chosen
-    choices = sorted(_vectors(grids, request.axes), key=_doubt)
+    choices = sorted(_vectors(grids, options.axes), key=_ranking)
     refuse_unstructured(choices[0] if choices else [*variables.values()], variables.values())
     if not choices:
         refuse_connectivity(variables.values())
@@ -45,6 +46,7 @@ def choose_variables(variables: Mapping[str, Variable], request: Request) -> lis
 
 
 def _vectors(grids: Sequence[Variable], axes: str | None) -> list[list[Variable]]:
+    """Return the candidates: vector arrays, and sets of scalar components."""
     coordinates = {name for v in grids for name in v.text("coordinates").split()}
     fields = [
         v
@@ -58,7 +60,7 @@ def _vectors(grids: Sequence[Variable], axes: str | None) -> list[list[Variable]
     # What has the shape of a component is a scalar. But u0, u1 may be a vector's time steps.
     scalars = {v.shape for each in sets for v in each if not v.leaf[-1].isdigit()}
     vectors = [[v] for v in fields if _may_be_vector(v) and v.shape not in scalars]
-    if any(_is_speed(each[0]) for each in vectors + sets):  # then a stress is no rival
+    if any(_is_speed(each[0]) for each in vectors + sets):  # then drop stresses and the like
         vectors, sets = (
             [each for each in found if _may_be_speed(each[0])] for found in (vectors, sets)
         )
@@ -75,8 +77,8 @@ def _may_be_speed(variable: Variable) -> bool:
     return _is_speed(variable) or not variable.text("units")
 
 
-def _doubt(parts: Sequence[Variable]) -> tuple[bool, bool, int]:
-    """Velocities go first: by their name, then by their units, then those with more axes."""
+def _ranking(parts: Sequence[Variable]) -> tuple[bool, bool, int]:
+    """A sort key that puts velocities first: by name, then by units, then by more axes."""
     first, speed = parts[0], _is_speed(parts[0])
     standard = re.search("velocity|_wind$", first.text("standard_name"))
     named = VELOCITY_NAME.fullmatch(first.leaf) or standard

@@ -14,7 +14,7 @@ from insitu_tune.core.atomic import check_writable, replacing
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.extras import needs_extra
-from insitu_tune.files.output.results import gathered
+from insitu_tune.files.output.data_files import gathered
 
 with needs_extra("report", "a plot"):
     import matplotlib.style
@@ -37,17 +37,17 @@ def check_picture_path(path: Path) -> None:
 
 def draw_result(path: str | os.PathLike[str], result: Result | Ftle) -> None:
     """Draw the FTLE, or a sample of the paths, or else of the end points. Collective."""
-    whole = gathered(result, _MOST_PATHS)
+    data = gathered(result, _MOST_PATHS)
     with together(result.channel), matplotlib.style.context("default"):
-        if whole is not None:
+        if data is not None:
             check_picture_path(Path(path))
             figure = Figure((_WIDTH, 6), layout="compressed")
-            if isinstance(whole, FtleGrid):
-                _draw_grid(figure, whole)
-            elif isinstance(whole, Paths):
-                _draw_paths(figure, whole, getattr(result, "frozen", True))
+            if isinstance(data, FtleGrid):
+                _draw_grid(figure, data)
+            elif isinstance(data, Paths):
+                _draw_paths(figure, data, getattr(result, "frozen", True))
             else:
-                _draw_particles(figure, whole)
+                _draw_particles(figure, data)
             with replacing(Path(path)) as scratch:
                 figure.savefig(scratch, format="png", dpi=130, bbox_inches="tight", pad_inches=0.2)
 
@@ -75,7 +75,7 @@ def _draw_grid(figure: Figure, grid: FtleGrid) -> None:
 
 
 def _draw_paths(figure: Figure, paths: Paths, frozen: bool) -> None:
-    axes, shown = _frame(figure, paths.positions)
+    axes, shown = _axes_for(figure, paths.positions)
     owner = np.repeat(np.arange(len(paths)), paths.sizes)
     kept = np.arange(len(owner)) % (len(owner) // _MOST_SEGMENTS + 1) == 0
     kept[paths.offsets[:-1]] = kept[paths.offsets[1:] - 1] = True
@@ -96,7 +96,7 @@ def _draw_paths(figure: Figure, paths: Paths, frozen: bool) -> None:
 
 def _draw_particles(figure: Figure, particles: Particles) -> None:
     sample = particles.take(np.arange(0, len(particles), len(particles) // _MOST_PARTICLES + 1))
-    axes, shown = _frame(figure, sample.positions)
+    axes, shown = _axes_for(figure, sample.positions)
     axes.set_title(f"{len(sample):,} end points")
     for code in np.unique(sample.status_codes):
         alike = sample.take(sample.status_codes == code)
@@ -106,7 +106,7 @@ def _draw_particles(figure: Figure, particles: Particles) -> None:
         axes.legend(loc="upper left", bbox_to_anchor=(1.05, 1), markerscale=4)
 
 
-def _frame(figure: Figure, positions: NDArray[np.float64]) -> tuple[Any, list[int]]:
+def _axes_for(figure: Figure, positions: NDArray[np.float64]) -> tuple[Any, list[int]]:
     """Return axes that hold the points, flat if they lie in a plane, and which of x, y, z."""
     finite = positions[(np.abs(positions) < 1e300).all(axis=1)]
     low, high = (finite.min(axis=0), finite.max(axis=0)) if len(finite) else np.zeros((2, 3))

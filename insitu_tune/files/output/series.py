@@ -1,4 +1,4 @@
-"""A result for each cycle or time level, as ParaView's animation."""
+"""A .pvd series: a result for each cycle or time level, which ParaView shows as an animation."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from insitu_tune.core.collective import together, total
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import Notices
 from insitu_tune.files.output import series_index as index
-from insitu_tune.files.output.results import check_listable, own_part, set_aside, write_result
+from insitu_tune.files.output.data_files import check_listable, own_part, set_aside, write_data
 
 _MOST_GATHERED = 1_000_000  # points; a larger result is written in pieces
 _unclosed: weakref.WeakValueDictionary[Path, _SeriesWriter] = weakref.WeakValueDictionary()
@@ -42,10 +42,10 @@ class Series:
     ) -> None:
         check_listable(Path(path))
         self._path, self._notices = Path(path), Notices(strict=False)
-        self._open = partial(
+        self._new_writer = partial(
             _SeriesWriter, resume=resume, exclusive=exclusive, notices=self._notices
         )
-        self._files: _SeriesWriter | None = None  # on rank 0, from the first result on
+        self._writer: _SeriesWriter | None = None  # on rank 0, from the first result on
 
     def add(self, result: Result | Ftle, cycle: int = 0, time: float | None = None) -> None:
         """Write one result, and list it in place of any from its time on. Collective.
@@ -72,33 +72,33 @@ class Series:
                     self._path = self._path.absolute()
                     check_writable(self._path)
                     turn.enter_context(taking_turns(self._path))
-                    self._files = self._own_files(extend)
-                    name = self._files.next_file(cycle, suffix)
-            write_result(self._path.parent / name, result)
+                    self._writer = self._current_writer(extend)
+                    name = self._writer.next_file(cycle, suffix)
+            write_data(comm.bcast(self._path.parent / name), result)
             with together(comm), writing(self._path):
-                if comm.rank == 0 and self._files:
-                    self._files.add(index.DataFile(name, cycle, time), extend)
+                if comm.rank == 0 and self._writer:
+                    self._writer.add(index.DataFile(name, cycle, time), extend)
 
     def close(self) -> None:
         """Let another writer continue the series. It does no communication."""
-        if self._files:
-            self._files.close()
+        if self._writer:
+            self._writer.close()
 
-    def _own_files(self, extend: index.Extend) -> _SeriesWriter:
+    def _current_writer(self, extend: index.Extend) -> _SeriesWriter:
         path = self._path
-        if self._files.are_taken_over() if self._files else _is_held(path):
+        if self._writer.is_taken_over() if self._writer else _is_held(path):
             self.close()
-            self._path, self._files = _unused(path, "other", path.suffix), None
-            told = f"{path} has another writer, so from here on this one writes {self._path}"
-            self._notices.warn(f"left {path}", told)
+            self._path, self._writer = _unused(path, "other", path.suffix), None
+            message = f"{path} has another writer, so from here on this one writes {self._path}"
+            self._notices.warn(f"left {path}", message)
         if "\\" in path.name or path.name.startswith("~"):
-            told = f"ParaView cannot open {path}: its name has a backslash or starts with ~"
-            self._notices.warn("name", told)
-        return self._files or self._open(self._path, extend=extend)
+            message = f"ParaView cannot open {path}: its name has a backslash or starts with ~"
+            self._notices.warn("name", message)
+        return self._writer or self._new_writer(self._path, extend=extend)
 
 
 class _SeriesWriter:
-    """One writer's index and data folder. Making it takes them over, and signs and locks the index.
+    """Rank 0's side of a `Series`. Its constructor takes the index over, signs it and locks it.
 
     No writer adds to a folder after another has, so its files are one history in number order.
     """
@@ -107,7 +107,7 @@ class _SeriesWriter:
         self, path: Path, resume: bool, exclusive: bool, extend: index.Extend, notices: Notices
     ) -> None:
         self._path, self.exclusive, self._notices = path, exclusive, notices
-        self._writer = secrets.token_hex(6) + ("" if resume else index.REPLACEABLE)
+        self._id = secrets.token_hex(6) + ("" if resume else index.REPLACEABLE)
         self._text, self._has_written = b"", False  # the index, as it was last seen
         self._lock, self._is_locked = ExitStack(), False
         weakref.finalize(self, self._lock.close)
@@ -129,24 +129,24 @@ class _SeriesWriter:
         self._write_index(entries)
         self._entries = entries if resume else []
 
-    def are_taken_over(self) -> bool:
+    def is_taken_over(self) -> bool:
         """Whether another writer has signed the index, as one can where there are no locks."""
-        return index.writer_of(_content(self._path)) not in ("", self._writer)
+        return index.writer_of(_content(self._path)) not in ("", self._id)
 
     def next_file(self, cycle: int, suffix: str) -> str:
-        """Take in what has happened on disk since the last result, and name the next one."""
+        """Warn of what has changed on disk since the last result, and name the next data file."""
         path, names, text = self._path, self._names() - self._replaced, _content(self._path)
         present = [entry for entry in self._entries if index.names_of(entry.file) <= names]
         if gone := len(self._entries) - len(present):
-            told = f"{gone} of the results in {path} have been removed; it lists the rest"
-            self._notices.warn("data removed", told)
+            message = f"{gone} of the results in {path} have been removed; it lists the rest"
+            self._notices.warn("data removed", message)
         if (text or not gone) and (text or b"").split() != self._text.split():
             self._report(text, "is written anew")
         self._entries, self._text = present, text or b""
         if not (self._has_written and self._is_locked):
             for other in sorted(path.parent.glob(f"{glob.escape(path.stem)}.other-*{path.suffix}")):
-                told = f"{path} has had two writers, and one went on in {other.name}"
-                self._notices.warn("other", f"{told}; if that was this job, give it that name")
+                message = f"{path} has had two writers, and one went on in {other.name}"
+                self._notices.warn("other", f"{message}; if that was this job, give it that name")
         number = max([cycle, *(index.number(file) + 1 for file in index.data_files(path, names))])
         return f"{path.stem}/{path.stem}_{number:06d}.{suffix}"
 
@@ -155,11 +155,11 @@ class _SeriesWriter:
         new.append_to_file(self._path.parent)
         entries = extend(self._entries, new)
         unlisted = len(self._entries) + 1 - len(entries)
-        told = f"goes on from time {entries[-1].time:g} without {unlisted} of its results"
+        message = f"goes on from time {entries[-1].time:g} without {unlisted} of its results"
         if unlisted == 1 and self._has_written:  # if a host repeats its times, copies would pile up
-            self._notices.warn("repeated", f"{self._path} {told}; their files stay")
+            self._notices.warn("repeated", f"{self._path} {message}; their files stay")
         elif unlisted:
-            self._keep(index.text_of(self._entries, "none"), "older", self._path.suffix, told)
+            self._keep(index.text_of(self._entries, "none"), "older", self._path.suffix, message)
         self._write_index(entries)
         stale, self._replaced = self._replaced - index.names_of(new.file), set()
         self._entries, self._has_written = entries, True
@@ -181,15 +181,18 @@ class _SeriesWriter:
             self._keep(text, "damaged", "", f"is damaged or edited, and {remedy}")
 
     def _keep(self, text: bytes, kind: str, suffix: str, why: str) -> None:
+        """Save a copy of an index that is about to be replaced, and warn."""
         with replacing(copy := _unused(self._path, kind, suffix)) as scratch:
             scratch.write_bytes(text)
-        told = f"{self._path} {why}; the data files stay, and the old index is kept as {copy.name}"
-        self._notices.warn(kind, told)
+        message = (
+            f"{self._path} {why}; the data files stay, and the old index is kept as {copy.name}"
+        )
+        self._notices.warn(kind, message)
 
     def _write_index(self, entries: list[index.SeriesEntry]) -> None:
         self.close()
         with replacing(self._path) as scratch:
-            scratch.write_bytes(text := index.text_of(entries, self._writer))
+            scratch.write_bytes(text := index.text_of(entries, self._id))
         self._text, self._is_locked = text, False
         _unclosed[key := self._path.resolve()] = self
         self._lock.callback(_unclosed.pop, key, None)

@@ -28,10 +28,10 @@ _NOT_XML = (ElementTree.ParseError, LookupError, ValueError)  # the last two: a 
 
 @dataclass(frozen=True)
 class SeriesEntry:
-    """One result.
+    """One result, as the index lists it.
 
     Attributes:
-        file: From the index's folder.
+        file: Its path from the index's folder.
         cycle: Only where the host gave time 0, which may turn out to mean that it has no time.
     """
 

@@ -55,12 +55,12 @@ def piece_index(part: ResultData, pieces: Mapping[str, Box | None]) -> Element:
             _declare(holder, name, values)
     if isinstance(part, FtleGrid):
         whole = Box((0, 0, 0), tuple(np.max([box.high for box in pieces.values() if box], axis=0)))
-        frame = {"WholeExtent": _extent(whole), "Origin": part.origin, "Spacing": part.spacing}
+        frame = {"WholeExtent": whole.extent, "Origin": part.origin, "Spacing": part.spacing}
         data.attrib.update({name: _words(numbers) for name, numbers in frame.items()})
     else:
         _declare(SubElement(data, "PPoints"), "Points", part.positions)
     for source, box in pieces.items():
-        SubElement(data, "Piece", {"Extent": _words(_extent(box))} if box else {}, Source=source)
+        SubElement(data, "Piece", {"Extent": _words(box.extent)} if box else {}, Source=source)
     return root
 
 
@@ -93,7 +93,7 @@ def _poly_data(part: Particles | Paths) -> Any:
 
 def _image(grid: FtleGrid) -> Any:
     data = vtkCommonDataModel.vtkImageData()
-    data.SetExtent(*_extent(grid.points))
+    data.SetExtent(*grid.points.extent)
     data.SetOrigin(*grid.origin)
     data.SetSpacing(*grid.spacing)
     facts = {"start_time": grid.start_time, "duration": grid.duration, "frozen": int(grid.frozen)}
@@ -121,10 +121,6 @@ def _declare(holder: Element, name: str, values: NDArray[Any]) -> None:
     kind = values.dtype.name.title().replace("Ui", "UI")
     width = str(values.shape[1] if values.ndim > 1 else 1)
     SubElement(holder, "PDataArray", type=kind, Name=name, NumberOfComponents=width)
-
-
-def _extent(points: Box) -> list[int]:
-    return [end for low, high in zip(*points, strict=True) for end in (low, high - 1)]
 
 
 def _words(numbers: Any) -> str:

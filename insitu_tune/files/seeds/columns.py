@@ -3,7 +3,7 @@
 import re
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.request import listing
+from insitu_tune.files.messages import listing
 from insitu_tune.files.text_table import is_number
 
 REMEDY = "choose x, y and z with --columns"
@@ -61,6 +61,7 @@ def has_names(names: list[str], wanted: list[str]) -> bool:
 
 
 def are_symbols(names: list[str]) -> bool:
+    """Whether all of these look like the names of columns, and not like the words of a title."""
     known = "|".join([_SYMBOL, _HEIGHT, _RADIUS, _ANGLE, *_NAMINGS[0], *_NAMINGS[1]])
     return _matching(known, names) == names
 

@@ -52,7 +52,7 @@ def words_of(row: Row) -> list[str]:
 
 
 def _is_list(names: list[str]) -> bool:
-    """Names have letters, and unlike units do not repeat."""
+    """Whether these could be a header: names have letters, and unlike units do not repeat."""
     return len(set(names)) == len(names) > 1 and not any(re.fullmatch(r"[\W\d]+", n) for n in names)
 
 
@@ -64,10 +64,10 @@ def _is_doubtful(words: list[str], could_name: bool) -> bool:
 
 
 def _has_row_names(rows: list[Row], may_be_numbers: bool) -> bool:
-    """R and pandas give that column no name. Beside whole numbers, an index must count."""
+    """Whether the first column names the rows, for which R and pandas write no header."""
     firsts = [row.cells[0] for row in rows]
     if not (may_be_numbers and all(map(str.isdecimal, firsts))):
         return not any(map(is_number, firsts))
-    if all(cell.isdecimal() for row in rows for cell in row.cells[1:2]):
+    if all(cell.isdecimal() for row in rows for cell in row.cells[1:2]):  # then an index must count
         return any(firsts == [str(n + base) for n in range(len(rows))] for base in (0, 1))
     return len(set(firsts)) == len(firsts)

@@ -31,12 +31,12 @@ _MATLAB_ROWS = re.compile(r"[^;(]*\d\.?[, ]+[-+.\d][^;]*;")  # [1 2 3; 4 5 6]
 
 
 def plain_lines(lines: list[NumberedLine]) -> list[NumberedLine]:
-    """Each line keeps its number, for messages."""
+    """Rewrite the lines as rows of numbers. Each keeps its line number, for messages."""
     lines = [(number, _plain(text)) for number, text in _without_xmdv_header(lines)]
     for place, (_, text) in enumerate(lines[:10]):
         if factor := re.fullmatch(r"\s*1\.0*(e[-+]\d{2,3}) \*\s*", text):  # MATLAB divided by it
             return [(n, re.sub(r"[\d.]+", rf"\g<0>{factor[1]}", t)) for n, t in lines[place + 1 :]]
-    return _without_brackets(_upright(lines))
+    return _without_brackets(_transposed(lines))
 
 
 def _plain(text: str) -> str:
@@ -67,8 +67,8 @@ def _without_xmdv_header(lines: list[NumberedLine]) -> list[NumberedLine]:
     return [(2, ",".join(names)), *rows]
 
 
-def _upright(lines: list[NumberedLine]) -> list[NumberedLine]:
-    """Turn a table that has a row for each component, so that its labels become a header."""
+def _transposed(lines: list[NumberedLine]) -> list[NumberedLine]:
+    """Transpose a table that has a row for each component, so that its labels become a header."""
     found = ((n, match) for n, text in lines[:50] if (match := _AXIS_ROW.fullmatch(text)))
     rows = dict(dropwhile(lambda row: not are_symbols([row[1][1]]), found))
     names = [match[1] for match in rows.values()]
@@ -113,6 +113,6 @@ def _row(label: str, cells: list[str]) -> str:
 
 
 def _cells(numbers: str) -> list[str]:
-    """Commas part the numbers unless something else does."""
+    """Split numbers at commas, unless something else separates them."""
     between = r",?[\s;|]+" if re.search(r"[;|]|[\d.]\s+[-+.\d]", numbers) else r"\s*,\s*"
     return re.split(between, numbers.strip(" \t,;|"))

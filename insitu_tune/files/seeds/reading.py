@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import warn
-from insitu_tune.files.arrays.numpy_file import numpy_variables
-from insitu_tune.files.request import naming
+from insitu_tune.files.formats import seed_reader
+from insitu_tune.files.messages import naming
 from insitu_tune.files.seeds.arrays import array_seeds, json_arrays
 from insitu_tune.files.seeds.table import table_seeds
-from insitu_tune.files.signatures import Format, identify
 from insitu_tune.files.text_table import read_text
 
 
@@ -30,22 +29,15 @@ def read_seeds(
         raise InputError(f"--columns takes two or three names or positions, not {columns!r}")
     path, caveats = Path(path), list[str]()
     with naming(str(path)):
-        kind = identify(path) if path.is_file() else None
-        if kind in (Format.LEGACY_VTK, Format.XML_VTK):
-            from insitu_tune.files.vtk.readers import read_points
-
-            if wanted:
-                raise InputError("the seeds of a VTK file are its points; leave out --columns")
-            return read_points(path, kind == Format.LEGACY_VTK)
-    is_numpy = kind in (Format.NPY, Format.NPZ)
-    text = "" if is_numpy else read_text(path)
+        read = seed_reader(path)
+    text = "" if read else read_text(path)  # which names the file in its errors
     with naming(str(path)):
-        if is_numpy or (arrays := json_arrays(text)):
-            seeds = array_seeds(
-                numpy_variables(path) if is_numpy else arrays, path.stem, wanted, caveats
-            )
+        if read:
+            seeds: NDArray[np.float64] = read(path, wanted, caveats)
+        elif arrays := json_arrays(text):
+            seeds = array_seeds(arrays, path.stem, wanted, caveats)
         else:
             seeds = table_seeds(text, wanted, caveats)
-    for doubt in caveats:
-        warn(f"{path}: {doubt}")
+    for caveat in caveats:
+        warn(f"{path}: {caveat}")
     return seeds

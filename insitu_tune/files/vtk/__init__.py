@@ -1,1 +1,1 @@
-"""Fields from VTK's file formats."""
+"""Fields and seeds from VTK's formats. Each reader of fields gives `field` a `VtkGrid`."""

@@ -1,16 +1,16 @@
-"""Check the length of a classic NetCDF file: the library would pad a short one with zeros."""
+"""The NetCDF library silently gives zeros for what a truncated classic file lacks."""
 
 import math
 from pathlib import Path
 from typing import IO
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.request import DAMAGED
+from insitu_tune.files.guards import DAMAGED
 
 _ITEM_BYTES = dict(enumerate((1, 1, 2, 4, 4, 8, 1, 2, 4, 8, 8), start=1))  # by type code
 
 
-class _Header:
+class _HeaderWalker:
     """Walks the header of format 1 (classic), 2 (64-bit offsets) or 5 (64-bit data)."""
 
     def __init__(self, file: IO[bytes], size: int) -> None:
@@ -51,14 +51,15 @@ class _Header:
 
 
 def check_length(path: Path) -> None:
+    """Refuse a file that is shorter than its header says."""
     size = path.stat().st_size
     with path.open("rb") as file:
-        needed = _needed_bytes(_Header(file, size))
+        needed = _needed_bytes(_HeaderWalker(file, size))
     if size < needed:
         raise InputError(f"{DAMAGED}: it has {size:,} of the {needed:,} bytes that it describes")
 
 
-def _needed_bytes(header: _Header) -> int:
+def _needed_bytes(header: _HeaderWalker) -> int:
     records = header.number()
     dims = []
     for _ in header.items():

@@ -1,50 +1,29 @@
-"""The tags of a VTK XML file, without its values."""
+"""Guards for VTK's XML files."""
 
 import binascii
 import mmap
 import re
 from contextlib import suppress
 from pathlib import Path
-from xml.etree.ElementTree import Element, TreeBuilder
-from xml.parsers import expat
+from typing import Any
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from insitu_tune.core.boxes import Box, subtract
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.request import DAMAGED, parsing
+from insitu_tune.files.guards import DAMAGED
 
 _BEST_COMPRESSION = 20_000  # beyond that of any of VTK's compressors
 _FIRST_VALUE = re.compile(rb"<[^>]*>\s*(?:<InformationKey.*?</InformationKey>\s*)*_?", re.DOTALL)
 
 
-class _ValuesFollow(Exception):
-    """What follows the tag AppendedData is no XML."""
+def check_block_sizes(path: Path, root: Element, places: dict[Element, int]) -> None:
+    """VTK trusts the sizes before a compressed array, and takes whatever memory they ask for.
 
-
-def read_outline(path: Path) -> Element:
-    """Return the element that describes the data set, such as ImageData or Collection."""
-    builder, parser = TreeBuilder(), expat.ParserCreate()
-    places: dict[Element, int] = {}
-
-    def start(tag: str, attributes: dict[str, str]) -> None:
-        places[builder.start(tag, attributes)] = parser.CurrentByteIndex
-        if tag == "AppendedData":
-            raise _ValuesFollow
-
-    parser.StartElementHandler, parser.EndElementHandler = start, builder.end
-    with path.open("rb") as file, parsing("the XML parser"), suppress(_ValuesFollow):
-        parser.ParseFile(file)
-    root, *elements = places
-    described = next((element for element in elements if element.tag == root.get("type")), None)
-    if described is None:
-        raise InputError(f"{DAMAGED}: it describes no data set")
-    if root.get("compressor"):
-        _check_blocks(path, root, places)
-    return described
-
-
-def _check_blocks(path: Path, root: Element, places: dict[Element, int]) -> None:
-    """VTK trusts the sizes before a compressed array, and takes whatever memory they ask for."""
+    Args:
+        places: The offset in the file of each element's tag.
+    """
     order = ">" if root.get("byte_order") == "BigEndian" else "<"
     word = np.dtype(f"{order}u{8 if root.get('header_type') == 'UInt64' else 4}")
     appended = next((element for element in places if element.tag == "AppendedData"), None)
@@ -54,11 +33,8 @@ def _check_blocks(path: Path, root: Element, places: dict[Element, int]) -> None
             length = count * word.itemsize
             found = content[start : start + (length if raw else (length + 2) // 3 * 4)]
             with suppress(ValueError):
-                return list(
-                    np.frombuffer(
-                        found if raw else binascii.a2b_base64(found), word, count
-                    ).tolist()
-                )
+                header = found if raw else binascii.a2b_base64(found)
+                return list(np.frombuffer(header, word, count).tolist())
             raise InputError(f"{DAMAGED}: the header of an array is broken")
 
         for array in places:
@@ -77,7 +53,27 @@ def _check_blocks(path: Path, root: Element, places: dict[Element, int]) -> None
                 raise InputError(f"{DAMAGED}: an array is longer than the file")
 
 
+def drop_field_data(reader: Any) -> None:
+    """VTK crashes on damaged texts in the field data, and has no switch to leave them unread."""
+    if field_data := reader.GetXMLParser().GetRootElement().LookupElementWithName("FieldData"):
+        field_data.RemoveAllNestedElements()
+
+
+def without_cells(content: bytes) -> bytes:
+    """VTK crashes on damaged cells. Return a .vtp or .vtu file that declares none."""
+    tags, mark, values = content.partition(b"<AppendedData")
+    tags = re.sub(rb"(NumberOf(Verts|Lines|Strips|Polys|Cells)\s*=\s*.)[^\"']*", rb"\g<1>0", tags)
+    return tags + mark + values
+
+
+def check_holds(extents: list[Box], wanted: Box, index: Path) -> None:
+    """VTK silently leaves uninitialised what a piece's file is asked for and does not hold."""
+    if subtract([wanted], extents):
+        raise InputError(f"its extent is not the one that {index.name} gives it")
+
+
 def numbers(element: Element, key: str, count: int, default: str = "") -> list[float]:
+    """Read an attribute that must be `count` finite numbers."""
     text = element.get(key, default)
     with suppress(ValueError):
         values = [float(word) for word in text.split()]
@@ -86,8 +82,8 @@ def numbers(element: Element, key: str, count: int, default: str = "") -> list[f
     raise InputError(f"{DAMAGED}: its {element.tag} has {key}={text!r}")
 
 
-def extent(element: Element, key: str = "Extent") -> list[int]:
+def extent(element: Element, key: str = "Extent") -> Box:
     values = numbers(element, key, 6)
     if not all(value.is_integer() and abs(value) < 2**30 for value in values):
         raise InputError(f"{DAMAGED}: its {element.tag} has {key}={element.get(key)!r}")
-    return [int(value) for value in values]
+    return Box.from_extent([int(value) for value in values])

@@ -1,0 +1,29 @@
+"""Parts of the readers' messages."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from insitu_tune.core.errors import InputError, describe
+
+_LONGEST_LIST = 12
+
+
+def offer(flag: str, choices: Sequence[str]) -> str:
+    """List the choices as flags that can be pasted."""
+    return listing([f"{flag} {shlex.quote(choice)}" for choice in choices], " or ")
+
+
+def listing(items: Sequence[str], between: str = ", ") -> str:
+    rest = len(items) - _LONGEST_LIST
+    return between.join([*items[:_LONGEST_LIST], *[f"{rest} more"] * (rest > 0)]) or "none"
+
+
+@contextmanager
+def naming(file: str) -> Iterator[None]:
+    """Put a file's name before whatever goes wrong with it."""
+    try:
+        yield
+    except (OSError, MemoryError, InputError) as error:
+        text = "".join(filter(str.isprintable, describe(error)))  # it may quote damaged bytes
+        raise InputError(f"{file}: {text}") from error

@@ -1,0 +1,93 @@
+"""A field from VTK's XML formats: one file, pieces with their index, or a .pvd series of those."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.memory import check_fits
+from insitu_tune.files.digests import sampled_digest
+from insitu_tune.files.field import Field, ReadOptions
+from insitu_tune.files.formats import open_file
+from insitu_tune.files.guards.vtk_xml import extent, numbers
+from insitu_tune.files.messages import naming
+from insitu_tune.files.vtk.field import grid_field
+from insitu_tune.files.vtk.xml_grid import XmlGrid
+from insitu_tune.files.vtk.xml_reader import open_reader, read_outline, read_xml
+from insitu_tune.meshes.geometry import GRIDS
+from insitu_tune.meshes.vtk_grid import DataSetGrid, VtkGrid, vtk_mesh_name
+
+
+def open_xml(path: Path, options: ReadOptions) -> Field:
+    options.refuse_grid_flags()
+    outline = read_outline(path)
+    if outline.tag == "Collection" and not options.in_series:
+        return _series(path, outline, options)
+    options.time_step()
+    field = grid_field(path, _grid(path, outline, options.sharers), options, _time(path, outline))
+    if outline.tag.startswith("P"):
+        return replace(field, digest=sampled_digest(field.coords))
+    if len(outline.get("TimeValues", "").split()) > 1:
+        caveat = "only the first of its time steps is read; a .pvd series lets you choose"
+        return replace(field, caveats=[caveat])
+    return field
+
+
+def _grid(path: Path, outline: Element, sharers: int) -> VtkGrid:
+    if outline.tag in ("PImageData", "PRectilinearGrid"):
+        return XmlGrid(path, outline)
+    if outline.tag not in ("ImageData", "RectilinearGrid", "StructuredGrid"):
+        kind = vtk_mesh_name(outline.tag)
+        raise InputError(f"it holds {kind}; {GRIDS}, as one file, .pvti or .pvtr")
+    # Text cannot be entered in the middle, and only all of its points show a grid straight.
+    arrays = outline.findall("Piece/*/*")
+    is_text = any(array.get("format") == "ascii" for array in arrays)
+    if is_text or outline.tag == "StructuredGrid" or "TimeValues" in outline.attrib:
+        points = math.prod(max(n, 0) for n in extent(outline, "WholeExtent").shape)
+        of_a_piece = outline.iterfind("Piece[1]/*/DataArray")
+        width = sum(numbers(array, "NumberOfComponents", 1, "1")[0] for array in of_a_piece)
+        check_fits(int(4 * width * points), "reading all of it, as its format demands,", sharers)
+        names = [array.get("Name", "") for array in arrays if array.get("type") != "String"]
+        return DataSetGrid(read_xml(open_reader(path, outline.tag), names))
+    grid = XmlGrid(path, outline)
+    grid.check_ends()
+    return grid
+
+
+def _time(path: Path, outline: Element) -> float | None:
+    """Return the time that ParaView would show for the file."""
+    from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline
+
+    if outline.find("FieldData/DataArray[@Name='TimeValue']") is None:
+        return None
+    reader = open_reader(path, outline.tag)
+    times = reader.GetOutputInformation(0).Get(vtkStreamingDemandDrivenPipeline.TIME_STEPS())
+    return float(times[0]) if times else None
+
+
+def _series(path: Path, outline: Element, options: ReadOptions) -> Field:
+    steps: dict[float, list[str]] = {}
+    entries = outline.findall("DataSet")
+    for entry in entries:
+        (time,) = numbers(entry, "timestep", 1) if entry.get("timestep") else (0.0,)
+        steps.setdefault(time, []).append(entry.get("file", "").replace("\\", "/"))
+    times = tuple(sorted(steps))
+    time = times[options.time_step(len(times), times)]
+    name, *others = dict.fromkeys(steps[time])  # a restarted run lists its steps again
+    if others:
+        raise InputError(
+            f"it has {len(others) + 1} parts at time {time:g}; list one .pvti or .pvtr a time step"
+        )
+    with naming(name):
+        field = open_file(path.parent / name, options._replace(time=None, in_series=True))
+    return Field(
+        path.stem,
+        field.coords,
+        naming(name)(field.read),
+        levels=len(times),
+        times=times if any(entry.get("timestep") for entry in entries) else None,
+        point_bytes=field.point_bytes,
+        caveats=field.caveats,
+        digest=sampled_digest(field.coords),
+    )

@@ -1,0 +1,97 @@
+"""Ghost fields: which points or cells are copies of another domain's, and which are blanked.
+
+A host's domain loses its outer layers of ghosts (`owned_box`). In a file, a piece's duplicates give
+way to their owner's values (`duplicates`), and blanked values become NaN (`blanked`).
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.core.boxes import Box
+from insitu_tune.core.errors import InputError
+from insitu_tune.meshes.geometry import same_region, value_shape
+
+VTK_GHOSTS = "vtkGhostType"
+GHOST_FIELDS = ("ascent_ghosts", VTK_GHOSTS, "avtGhostZones")
+_DUPLICATE, _HIDDEN_POINT, _REFINED_CELL, _HIDDEN_CELL = 1, 2, 8, 32  # the bits of VTK's array
+
+_Mask = NDArray[np.bool_]
+
+
+class GhostField(NamedTuple):
+    """Flags indexed `[i, j, k]`. Unless they are VTK's, 1 marks a copy and more marks garbage."""
+
+    name: str
+    flags: NDArray[Any]
+    on_cells: bool
+
+    def foreign(self) -> Any:
+        """Return where the values are not this domain's own."""
+        if self.name != VTK_GHOSTS:
+            return self.flags != 0
+        return duplicates(self.flags) | self.unusable()
+
+    def unusable(self) -> _Mask:
+        if self.name != VTK_GHOSTS:
+            return self.flags > 1
+        return _has(self.flags, _REFINED_CELL | _HIDDEN_CELL if self.on_cells else _HIDDEN_POINT)
+
+
+def owned_box(fields: Sequence[GhostField], shape: Sequence[int], on_cells: bool) -> Box | None:
+    """Return the values that are left of a grid of `shape` points without its ghosts, if any."""
+    if not fields:
+        return Box((0, 0, 0), value_shape(shape, on_cells))
+    # Cells say exactly what a domain owns. Of shared points, one owner is picked at will.
+    best = max(fields, key=lambda each: each.on_cells)
+    ghost = best.unusable() if on_cells and not best.on_cells else best.foreign()
+    if ghost.all():
+        return None
+    own = [np.flatnonzero(~ghost.all(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    box = Box.from_extent([int(layers[end]) for layers in own for end in (0, -1)])
+    values = same_region(box, shape, best.on_cells, on_cells)
+    for each in fields:
+        read = box if each is best else same_region(values, shape, on_cells, each.on_cells)
+        if each.unusable()[read.window].any():
+            raise InputError(
+                f"{each.name} blanks values inside the domain, as a refined (AMR) or masked "
+                "mesh does; only whole outer layers can be ghosts"
+            )
+    return values
+
+
+def duplicates(flags: NDArray[Any]) -> _Mask:
+    """Return where VTK's ghost array says that another piece owns the value."""
+    return _has(flags, _DUPLICATE)
+
+
+def blanked(
+    box: Box,
+    shape: Sequence[int],
+    on_cells: bool,
+    read_flags: Callable[[Box], NDArray[Any]],
+    flags_on_cells: bool,
+) -> _Mask:
+    """Return which values in `box` VTK's ghost array blanks, in a grid of `shape` points.
+
+    A cell is blanked if any of its points is hidden, and a point if all of its cells are.
+    """
+    bit = _HIDDEN_CELL if flags_on_cells else _HIDDEN_POINT
+    if flags_on_cells == on_cells:
+        return _has(read_flags(box), bit)
+    long = [int(points > 1) for points in shape]
+    around = box.shifted([-flags_on_cells * n for n in long]).extended(long)
+    present = around.common(Box((0, 0, 0), value_shape(shape, flags_on_cells)))
+    hidden = np.ones(around.shape, bool)
+    hidden[present.within(around)] = _has(read_flags(present), bit)
+    combine = np.logical_and if flags_on_cells else np.logical_or
+    for axis in np.flatnonzero(long):
+        layers = hidden.swapaxes(0, axis)
+        hidden = combine(layers[1:], layers[:-1]).swapaxes(0, axis)
+    return hidden
+
+
+def _has(flags: NDArray[Any], bits: int) -> _Mask:
+    return flags.astype(np.uint8, copy=False) & bits > 0
