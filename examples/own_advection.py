@@ -16,10 +16,8 @@ except (ImportError, RuntimeError):
 STEPS = 100
 seeds = np.random.default_rng(MPI.COMM_WORLD.rank).uniform(-1, 1, (10_000, 2))
 workload = Workload(particles=len(seeds) * MPI.COMM_WORLD.size, steps=STEPS)
-knobs: dict[str, list[Any]] = {
-    "batch_size": [None, 5, 20],
-    "layout": ["C", "F"],
-}  # what this code can vary
+# What this code can vary.
+knobs: dict[str, list[Any]] = {"batch_size": [None, 5, 20], "layout": ["C", "F"]}
 
 with Tuner(model=None, knobs=knobs, log="cycles.jsonl") as tuner:
 

@@ -4,8 +4,9 @@ import sys
 
 import numpy as np
 
-from insitu_tune import ENGINE_KNOBS, Settings, Tuner, Workload
-from insitu_tune.advection import Block, Domain, Seeds, advect
+from insitu_tune import ENGINE_KNOBS, Tuner
+from insitu_tune.advection import Block, Domain, Seeds
+from insitu_tune.workflows import TunedEngine
 
 try:
     from mpi4py import MPI
@@ -21,14 +22,9 @@ domain = Domain([block], comm=comm, period=(comm.size, None, None))
 seeds = Seeds.region(domain, 5_000)
 
 with Tuner(comm=comm, knobs=ENGINE_KNOBS, log="cycles.jsonl") as tuner:
-
-    @tuner.wrap(Workload(particles=5_000, steps=500, seeding="region"))
-    def on_cycle(cycle: int, *, settings: Settings) -> None:
-        result = advect(domain, seeds, steps=500, step_size=0.01, settings=settings)
-        tuner.add_work(result.local_counters.steps)
-        if (particles := result.gather()) is not None:
-            print(f"cycle {cycle}: {settings}; mean x is {particles.positions[:, 0].mean():.3f}")
-
+    engine = TunedEngine(tuner)
     for cycle in range(5):
         velocity[..., 0] = (1 + cycle / 10) * np.sin(np.linspace(0, np.pi, 32))[:, None]
-        on_cycle(cycle)
+        result = engine.advect(domain, seeds, steps=500, step_size=0.01, seeding="region")
+        if (ends := result.gather()) is not None and (chosen := tuner.decision):
+            print(f"cycle {cycle}: {chosen.settings}; mean x is {ends.positions[:, 0].mean():.3f}")

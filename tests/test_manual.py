@@ -1,24 +1,30 @@
 """The manual's examples run as they are printed, and its links and names exist."""
 
+import itertools
 import re
 import shlex
 from importlib import import_module
+from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
 import xarray
 from mpi4py import MPI
+from numpy.testing import assert_allclose, assert_array_equal
+from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from insitu_tune import Settings
 from insitu_tune.advection import Block, Domain
 from insitu_tune.cli.main import app
 from insitu_tune.cli.options import spread_lists
 from insitu_tune.hooks import AdvectionHook
+from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.flows import sampled, swirl
 from tests.support.jobs import ROOT
 from tests.support.meshes import blueprint
 from tests.support.pages import code_blocks, page
+from tests.support.results import listed, read_vtk, values
 
 PAGES = ["../README.md", *sorted(path.name for path in ROOT.glob("docs/*.md"))]
 # Their examples need hosts or training, and are run beside the tests of those.
@@ -56,6 +62,69 @@ def _fewer(code):
     return code.replace("100_000", "1_000")
 
 
+def _logged(*keys):
+    return [tuple(record[key] for key in keys) for record in read_cycle_log("cycles.jsonl")]
+
+
+def _table(path):
+    return np.genfromtxt(path, delimiter=",", names=True, dtype=None, encoding="utf-8")
+
+
+def _readme(names):
+    assert [_table(f"ends_00000{n}.csv")["id"].tolist() for n in (0, 1)] == [[*range(1000)]] * 2
+    assert _logged("particles", "steps") == [(1000, 1000)] * 2
+
+
+def _engine(names):
+    assert names["particles"].ids.tolist() == list(range(1000))
+    assert names["particles"].steps.max() == 1000
+
+
+def _fields(names):
+    field = names["field"]
+    assert (field.levels, field.times, field.time_unit) == (1, None, "")
+    assert_allclose(field.domain.bounds, [[0, 0, 0], [0.5, 0.4, 0.3]])
+
+
+def _hook(names):
+    assert read_vtk("ends_000000.vtp").GetNumberOfPoints() == 1000
+    assert names["result"] is None  # cycle 1 is not due
+    assert _logged("particles", "steps") == [(1000, 1000)] * 2  # of the two hooks
+
+
+def _learning(names):
+    assert str(names["summary"]).startswith("2 cycles took")
+
+
+def _paths(names):
+    assert read_vtk("lines.pvtp").GetNumberOfLines() == 50
+    assert Path("lines.png").read_bytes().startswith(b"\x89PNG")
+    assert names["paths"].times.min() < 0 < names["paths"].times.max()
+    times = values(read_vtk("pathlines.vtp").GetPointData(), "time")
+    assert_allclose(np.unique(times), [0, 0.05, 0.08])
+    assert names["frozen"].local.description == "forward FTLE of a frozen field, over a time of 1"
+    assert names["grid"].description == "forward FTLE accumulated from time 0 to 0.08"
+    written = values(read_vtk("ftle.vti").GetPointData(), "ftle").reshape(20, 40, 40).T
+    assert_array_equal(written, names["grid"].exponent)
+
+
+def _python(names):
+    assert_array_equal(_table("a.csv")["x"], names["ends"].gather().positions[:, 0])
+    assert names["stretching"].local.description == "forward FTLE accumulated from time 0 to 1"
+    assert _logged("name", "work") == [("streamlines", 5000), ("pathlines", 400)] * 2
+    assert names["streamlines"].paths.sizes.tolist() == [11] * 100
+    assert_allclose(names["pathlines"].paths.times, [0, 0.05, 0.08] * 100)
+
+
+def _tuner(names):
+    assert _logged("particles", "work", "name") == [(1000, 100, None)] * 3 + [(5000, None, "wake")]
+
+
+# What each page's examples promise, given the names that they leave behind.
+PROMISES = {"../README.md": _readme, "engine.md": _engine, "fields.md": _fields, "hook.md": _hook}
+PROMISES |= {"learning.md": _learning, "paths.md": _paths, "python.md": _python, "tuner.md": _tuner}
+
+
 @pytest.mark.parametrize(
     "name", [name for name in PAGES if name not in RUN_ELSEWHERE and code_blocks(name, "python")]
 )
@@ -67,17 +136,24 @@ def test_python_examples(name, folder):
         if "hook(Block" in code:
             names["hook"] = AdvectionHook("insitu-tune.toml")
         exec(_fewer(code), names)
-        for written in re.findall(r'(?:log=|_result\(|Series\()"(.*?)"', code):
-            assert (folder / written).stat().st_size
+    PROMISES[name](names)
 
 
 @pytest.mark.parametrize("text", code_blocks("hook.md", "toml"))
 def test_the_hooks_files(text, tmp_path):
-    (tmp_path / "a.toml").write_text(_fewer(text).replace("64, 64, 32", "4, 4, 2"))
+    (tmp_path / "a.toml").write_text(_fewer(text).replace("64, 64, 32", "4, 4, 4"))
     with AdvectionHook(tmp_path / "a.toml") as hook:
         made = [hook([blueprint(0), blueprint(1)], cycle, cycle / 1000) for cycle in (0, 100)]
-    assert made[-1]
-    assert list(tmp_path.rglob("*_000100.vt?"))
+    (path,) = tmp_path.rglob("*_000100.vt?")
+    if "ftle" in text:
+        assert made[0] is None
+        assert made[1].local.description == "forward FTLE accumulated from time 0 to 0.1"
+        assert abs(np.nanmax(made[1].local.exponent)) < 1e-6  # the flow is a rigid screw
+        assert read_vtk(path).GetDimensions() == (4, 4, 4)
+    else:
+        written = vtk_to_numpy(read_vtk(path).GetPoints().GetData())
+        assert_array_equal(written, made[1].gather().positions)
+        assert (len(written), made[1].duration) == (1000, 1)
 
 
 def _commands(name):
@@ -91,7 +167,18 @@ def _commands(name):
 def test_commands(line, folder):
     words = shlex.split(line, comments=True)[1:]
     assert not app(spread_lists(words, ["--until"]), standalone_mode=False)
-    assert (folder / words[words.index("--out") + 1]).stat().st_size
+    flags = dict(itertools.pairwise(words))
+    out = folder / flags["--out"]
+    if words[0] == "ftle":
+        assert "x".join(map(str, read_vtk(out).GetDimensions())) == flags["--lattice"]
+    elif out.suffix == ".csv":
+        assert _table(out)["id"].tolist() == list(range(int(float(flags["--particles"]))))
+        assert 0 < _table(out)["steps"].max() <= int(flags["--steps"])
+    else:
+        (lines,) = listed(out).values() if out.suffix == ".pvd" else [out]
+        assert read_vtk(lines).GetNumberOfLines() == int(flags["--particles"])
+    if "--plot" in flags:
+        assert (folder / flags["--plot"]).read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize("kernel", ["viskores"], indirect=True)
@@ -116,6 +203,6 @@ def test_the_listed_interface_is_what_the_packages_export():
         listed.setdefault(module, set()).update(re.findall(r"`(\w+)`", names))
     for module, names in listed.items():
         found = import_module(module)
-        assert all(getattr(found, name) for name in names)
+        assert [name for name in names if not hasattr(found, name)] == []
         if hasattr(found, "__path__"):
             assert set(found.__all__) == names

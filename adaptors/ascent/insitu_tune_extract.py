@@ -2,7 +2,7 @@
 
 It reads the file that INSITU_TUNE_CONFIG names, or else insitu-tune.toml.
 
-Ascent prints only rank 0's error, and after one it runs the script no more on that rank. So a
+Ascent prints only rank 0's error, and after one it stops running the script on that rank. So a
 failure to set up is raised on every rank, and a cycle that fails is only a warning.
 """
 
@@ -28,6 +28,7 @@ def _insitu_tune_import_together(handle: int) -> None:
     """Import the hook on every rank, or raise on every rank. It needs nothing but mpi4py."""
     import os
     import sys
+    from array import array
 
     try:
         import mpi4py
@@ -43,7 +44,8 @@ def _insitu_tune_import_together(handle: int) -> None:
         import insitu_tune.hooks.hosted  # noqa: F401
     except Exception as error:
         cause = f"{type(error).__name__}: {error}"
-    if (first := comm.allreduce(comm.rank if cause else comm.size, MPI.MIN)) < comm.size:
+    comm.Allreduce(MPI.IN_PLACE, lowest := array("i", [comm.rank if cause else comm.size]), MPI.MIN)
+    if (first := lowest[0]) < comm.size:
         raise ImportError(f"rank {first} cannot import insitu-tune: {comm.bcast(cause, first)}")
 
 

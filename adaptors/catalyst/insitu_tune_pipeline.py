@@ -4,8 +4,9 @@
 Its arguments are --config FILE and --channel NAME. Without them it reads INSITU_TUNE_CONFIG and
 INSITU_TUNE_CHANNEL, and without those it takes insitu-tune.toml and "grid".
 
-After an error ParaView runs the script no more on that rank. So a failure to set up is raised on
-every rank, and a cycle that fails is only a warning. What a rank may lack is imported late.
+After an error ParaView stops running the script on that rank. So a failure to set up is raised
+on every rank, and a cycle that fails is only a warning. Our package is imported late, since a rank
+may lack it.
 """
 
 import argparse
@@ -30,7 +31,7 @@ class _Channel:
         self._connect()  # the older bridge feeds only the producers that the import made
 
     def was_passed(self) -> bool:
-        """Whether it is new since the last call. If not, it may point at freed memory."""
+        """Whether the mesh is new since the last call. An old one may point at freed memory."""
         self._connect()
         if self._producer is None:
             return False

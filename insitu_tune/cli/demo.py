@@ -10,13 +10,10 @@ from insitu_tune.core.atomic import check_writable
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import MissingExtraError
 from insitu_tune.core.notices import note
-from insitu_tune.core.settings import Settings
+from insitu_tune.core.settings import SETTINGS, Settings
 
 if TYPE_CHECKING:
     from insitu_tune.workflows.demo import DemoCycle
-
-_HEADINGS = ("cycle", "particles", "steps", "seeding", "batch", "delay", "launch", "reason")
-_ROW = "{:>5} {:>9} {:>6} {:>7} {:>5} {:>5} {:>6} {:>11} {:>8} {:>10}"
 
 
 def demo(
@@ -41,24 +38,8 @@ def demo(
     done = []
     for number, cycle in enumerate(run_demo(log, cycles, comm)):
         done.append(cycle)
-        if cycle.decision is None:
-            continue
-        workload, (settings, reason, _, _) = cycle.workload, cycle.decision
-        if number == 0:
-            print(_ROW.format(*_HEADINGS, "tuned ms", "default ms"))
-        row = _ROW.format(
-            number,
-            f"{workload.particles:,}",
-            f"{workload.steps:,}",
-            workload.seeding,
-            settings.batch_size or "all",
-            "on" if settings.delay_send else "off",
-            settings.launch_size or "all",
-            reason,
-            f"{1e3 * cycle.tuned_seconds:.1f}",
-            f"{1e3 * cycle.default_seconds:.1f}",
-        )
-        print(row, flush=True)
+        if leads:
+            _print_row(number, cycle)
     with together(comm):
         reported = leads and _write_report(log, report)
     if leads:
@@ -68,6 +49,24 @@ def demo(
         if 0 < len(same) < len(done):
             print(f"Where the tuner kept the default, which shows the noise: {_speedup(same)}")
         print(f"Measured speedup over the default: {_speedup(done)}")
+
+
+def _print_row(number: int, cycle: "DemoCycle") -> None:
+    assert cycle.decision
+    workload, chosen = cycle.workload, cycle.decision.settings.by_name()
+    cells = [  # the heading, the least width and the value
+        ("cycle", 5, number),
+        ("particles", 9, f"{workload.particles:,}"),
+        ("steps", 6, f"{workload.steps:,}"),
+        ("seeding", 7, workload.seeding),
+        *((s.label.split()[0], 5, s.spell(chosen[name])) for name, s in SETTINGS.items()),
+        ("reason", 11, cycle.decision.reason),
+        ("tuned ms", 8, f"{1e3 * cycle.tuned_seconds:.1f}"),
+        ("default ms", 10, f"{1e3 * cycle.default_seconds:.1f}"),
+    ]
+    if number == 0:
+        print(*(f"{heading:>{width}}" for heading, width, _ in cells))
+    print(*(f"{value:>{max(width, len(heading))}}" for heading, width, value in cells), flush=True)
 
 
 def _write_report(log: Path, report: Path) -> bool:

@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 
 _STARTED_BY_US = "INSITU_TUNE_STARTED_RANKS"
 _PATIENCE = 20.0  # seconds that a failed rank waits for the others to fail too
-_SHORT_PATIENCE = 2.0  # where they are not expected to
-_HEAD_START = 10.0  # seconds for the one process that speaks, where MPI cannot wait for it
+_SHORT_PATIENCE = 2.0  # the same, for a failure that the others are not expected to have
+_HEAD_START = 10.0  # seconds for the reporting process to print, where MPI cannot wait for it
 
 
 def join(ranks: int | None, default: int = 1) -> Intracomm:
-    """Return the world. If it is still to be started, become its launcher instead."""
+    """Return the world. If its ranks are yet to be started, run this command under mpiexec."""
     if not _launched() and (ranks or default) > 1:
         _become_launcher(ranks or default)
     world = or_world(None)
@@ -84,7 +84,7 @@ def fail(message: str, status: int, parallel: bool, shared: bool = True) -> NoRe
 
 
 def abort(status: int) -> NoReturn:
-    """Exit, and take along any ranks that would otherwise wait for this one."""
+    """Exit, and abort any ranks that would otherwise wait for this one."""
     _flush()
     if (world := _running_world()) and world.size > 1:
         world.Abort(status)
@@ -92,7 +92,7 @@ def abort(status: int) -> NoReturn:
 
 
 def _flush() -> None:
-    """Drop what a full disk will not take, or Python would try again as it exits."""
+    """Flush, and discard what a full disk refuses, or Python would try again as it exits."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
@@ -128,4 +128,4 @@ def _become_launcher(ranks: int) -> NoReturn:
     os.environ.setdefault("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
     pass_terminal_on()
     program = [sys.executable, "-P", "-m", "insitu_tune", *sys.argv[1:]]
-    launchers.become(launchers.command_line("mpiexec", launchers.Job(ranks), program))
+    launchers.exec_launcher(launchers.command_line("mpiexec", launchers.Resources(ranks), program))

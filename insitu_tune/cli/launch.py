@@ -24,10 +24,10 @@ def launch(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only print the line.")] = False,
 ) -> None:
     """Start a program's ranks with the machine's launcher."""
-    job = launchers.Job(ranks, nodes, gpus_per_rank, cores_per_rank)
+    job = launchers.Resources(ranks, nodes, gpus_per_rank, cores_per_rank)
     name = launcher or launchers.find_launcher()
     words = launchers.command_line(name, job, command, launcher_arg or ())
     if dry_run:
         print(shlex.join(words))
     else:
-        launchers.become(words)
+        launchers.exec_launcher(words)

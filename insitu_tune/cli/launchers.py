@@ -16,15 +16,15 @@ from insitu_tune.core.errors import InputError, MissingExtraError
 from insitu_tune.core.notices import note
 
 
-class Job(NamedTuple):
+class Resources(NamedTuple):
     ranks: int
     nodes: int | None = None
     gpus_per_rank: int = 0
     cores_per_rank: int | None = None
 
 
-def _jsrun(job: Job, path: str | None) -> list[object]:
-    """Its -n counts resource sets, so each rank gets a set of its own."""
+def _jsrun(job: Resources, path: str | None) -> list[object]:
+    """jsrun's -n counts resource sets, so each rank gets a set of its own."""
     cores = job.cores_per_rank or 1
     words: list[object] = ["-n", job.ranks, "-a", 1, "-c", cores, "-g", job.gpus_per_rank]
     if job.nodes and job.ranks % job.nodes == 0:
@@ -35,8 +35,8 @@ def _jsrun(job: Job, path: str | None) -> list[object]:
     return [*words, "-l", "gpu-cpu"] if job.gpus_per_rank else words
 
 
-def _per_task(job: Job) -> list[object]:
-    """What srun and flux spell alike."""
+def _per_task(job: Resources) -> list[object]:
+    """The flags that srun and flux share."""
     words: list[object] = ["-N", job.nodes] if job.nodes else []
     words += ["-n", job.ranks]
     if job.cores_per_rank:
@@ -44,16 +44,16 @@ def _per_task(job: Job) -> list[object]:
     return [*words, f"--gpus-per-task={job.gpus_per_rank}"] if job.gpus_per_rank else words
 
 
-def _srun(job: Job, path: str | None) -> list[object]:
+def _srun(job: Resources, path: str | None) -> list[object]:
     # Otherwise the other ranks wait for one that has died, until the job's time is up.
     return [*_per_task(job), "--kill-on-bad-exit=1"]
 
 
-def _flux(job: Job, path: str | None) -> list[object]:
+def _flux(job: Resources, path: str | None) -> list[object]:
     return ["run", *_per_task(job), *(["-o", "gpu-affinity=per-task"] if job.gpus_per_rank else [])]
 
 
-def _mpiexec(job: Job, path: str | None) -> list[object]:
+def _mpiexec(job: Resources, path: str | None) -> list[object]:
     """Beyond -n, each MPI has its own flags."""
     if job.gpus_per_rank:
         note("mpiexec assigns no GPUs: each rank sees its node's, and our kernels pick by rank")
@@ -73,7 +73,7 @@ def _mpiexec(job: Job, path: str | None) -> list[object]:
     return [*words, *([spread, each] if each else []), *(binding if cores else [])]
 
 
-LAUNCHERS: dict[str, Callable[[Job, str | None], list[object]]] = {
+LAUNCHERS: dict[str, Callable[[Resources, str | None], list[object]]] = {
     "jsrun": _jsrun,
     "srun": _srun,
     "flux": _flux,
@@ -85,7 +85,7 @@ _SALLOC_SHELL = str(0xFFFFFFFA)  # Slurm's number for that step, which holds no 
 
 
 def find_launcher() -> str:
-    """That of the allocation that we are in, or else the first that is installed and set up."""
+    """Return the current allocation's launcher, or else the first that is installed and set up."""
     installed = [name for name in LAUNCHERS if _path(name)]
     for name, variable in _ALLOCATIONS.items():
         if name in installed and variable in os.environ:
@@ -97,9 +97,9 @@ def find_launcher() -> str:
 
 
 def command_line(
-    launcher: str, job: Job, program: Sequence[str], launcher_arguments: Sequence[str] = ()
+    launcher: str, job: Resources, program: Sequence[str], launcher_arguments: Sequence[str] = ()
 ) -> list[str]:
-    # One MPI's own may be named, as in mpiexec.openmpi or /opt/mpi/bin/mpirun.
+    # A particular MPI's launcher may be named, as in mpiexec.openmpi or /opt/mpi/bin/mpirun.
     kind = "mpiexec" if os.path.basename(launcher).startswith(("mpiexec", "mpirun")) else launcher
     if kind not in LAUNCHERS:
         raise InputError(f"unknown launcher {launcher!r}; the launchers are {', '.join(LAUNCHERS)}")
@@ -117,12 +117,12 @@ def command_line(
     ]
 
 
-def become(words: Sequence[str]) -> NoReturn:
-    """Replace this process, so that signals and the exit status need no passing on."""
+def exec_launcher(words: Sequence[str]) -> NoReturn:
+    """Replace this process with the launcher, so that signals and the exit status pass through."""
     if (path := shutil.which(words[0])) is None:
         raise _not_found(words[0])
-    # The shell of `srun --pty` holds the job's cores, so a step from it, as an mpiexec makes too,
-    # would wait for them for ever.
+    # The shell of `srun --pty` holds the job's cores. A step that srun or mpiexec starts from that
+    # shell would wait for them for ever.
     if "SLURM_PTY_PORT" in os.environ and os.environ.get("SLURM_STEP_ID") != _SALLOC_SHELL:
         os.environ.setdefault("SLURM_OVERLAP", "1")
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):

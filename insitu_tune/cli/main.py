@@ -11,11 +11,10 @@ import typer
 import insitu_tune
 from insitu_tune.cli import (
     adaptor,
-    advect,
+    advection,
     assess,
     demo,
     export,
-    ftle,
     job,
     launch,
     report,
@@ -29,7 +28,9 @@ from insitu_tune.cli.options import spread_lists
 from insitu_tune.core.errors import InputError, InsituTuneError, LogError, ModelError, describe
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for module in (demo, advect, ftle, sweep, assess, export, suggest, table, validate, report):
+for command in (demo.demo, advection.advect, advection.ftle):
+    app.command()(command)
+for module in (sweep, assess, export, suggest, table, validate, report):
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 # Whatever follows the program's name is its own.
 app.command(context_settings={"allow_interspersed_args": False})(launch.launch)
@@ -88,6 +89,6 @@ def _fail(error: Exception, parallel: bool) -> NoReturn:
         with suppress(OSError):
             traceback.print_exc()
         job.abort(1)
-    # Our own errors are raised on every rank. The system's seldom are.
+    # Our own errors are raised on every rank; the operating system's seldom are.
     shared = not isinstance(error, OSError | MemoryError)
     job.fail(f"insitu-tune: error: {message}", status, parallel, shared)

@@ -1,8 +1,9 @@
 """Flags that several commands share, and values as people type them."""
 
+import inspect
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,11 +12,14 @@ import typer
 
 from insitu_tune.core.errors import InputError
 
+_Command = Callable[..., None]
 _SECONDS_IN = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
 _NUMBER = r"\d+\.?\d*|\.\d+"
 
 
-def count_option(help: str, minimum: int = 0, *, all_is_none: bool = False) -> Any:
+def count_option(
+    help: str, minimum: int = 0, *, all_is_none: bool = False, panel: str | None = None
+) -> Any:
     """An option that takes 1000000, 1_000_000 or 1e6. With `all_is_none`, "all" gives -1."""
 
     def parse(text: str) -> int:
@@ -29,7 +33,23 @@ def count_option(help: str, minimum: int = 0, *, all_is_none: bool = False) -> A
             pass
         raise typer.BadParameter(f"it must be a whole number, {minimum} or more, not {text!r}")
 
-    return typer.Option(parser=parse, metavar="N", help=help)
+    return typer.Option(parser=parse, metavar="N", help=help, rich_help_panel=panel)
+
+
+def with_flags(*shared: inspect.Parameter) -> Callable[[_Command], _Command]:
+    """Give a command more flags, which its last parameter, `**shared`, receives.
+
+    typer has no groups of options; it reads a function's signature and annotations.
+    """
+
+    def decorate(command: _Command) -> _Command:
+        *own, _ = inspect.signature(command).parameters.values()
+        flags = sorted([*own, *shared], key=lambda flag: flag.kind)
+        command.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
+        command.__annotations__ = {flag.name: flag.annotation for flag in flags}
+        return command
+
+    return decorate
 
 
 def parse_duration(text: str) -> float:

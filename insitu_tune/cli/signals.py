@@ -13,24 +13,24 @@ def end_at_once() -> None:
     An exception would have to wait for compiled code or MPI to return, which may be never.
     Nothing is lost, since each record is written as it is made.
     """
-    for number in (*_endings(), signal.SIGPIPE):
+    for number in (*_ending_signals(), signal.SIGPIPE):
         signal.signal(number, signal.SIG_DFL)
-    tidy_up_on(_endings())
+    tidy_up_on(_ending_signals())
 
 
 def end_by_exception() -> None:
-    """For a command that starts other programs, and must end those too."""
+    """Let signals raise `SystemExit`, for a command that must end the programs that it starts."""
 
     def leave(number: int, _: object) -> NoReturn:
-        for each in _endings():  # a second Ctrl-C must not cut that short
+        for each in _ending_signals():  # a second Ctrl-C must not cut that short
             signal.signal(each, signal.SIG_IGN)
         sys.exit(128 + number)
 
-    for number in _endings():
+    for number in _ending_signals():
         signal.signal(number, leave)
 
 
-def _endings() -> list[signal.Signals]:
-    """Those that our parent ignores, as nohup does, stay ignored."""
+def _ending_signals() -> list[signal.Signals]:
+    """Leave out any that the parent process ignores, as nohup does."""
     endings = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
     return [number for number in endings if signal.getsignal(number) != signal.SIG_IGN]

@@ -17,33 +17,35 @@ _SITE_MPI = "use mpi4py with the site's own MPI"
 _SPECTRUM = "build mpi4py against Spectrum MPI"
 
 
-class _Signs(NamedTuple):
-    """The variables by which a launcher is known."""
+class _Variables(NamedTuple):
+    """The environment variables that a launcher sets, and the remedy if MPI ignores it."""
 
     launcher: str
     rank: str
     size: str
     remedy: str
-    mark: str = ""  # what tells it apart, if its size does not
+    mark: str = ""  # the variable that identifies the launcher, if `size` does not
 
 
 # Innermost first: an mpiexec may run inside Flux or Slurm, and Flux inside Slurm. Flux, Slurm and
 # PALS set PMI's variables too, and on a Cray the first two set those of PALS.
 _INNER = (
-    _Signs("jsrun", "JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", _SPECTRUM),
-    _Signs("Open MPI's mpiexec", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", _SAME_MPI),
-    _Signs("Hydra, MPICH's mpiexec,", "PMI_RANK", "PMI_SIZE", _SAME_MPI, "MPI_LOCALRANKID"),
-    _Signs("flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", _SITE_MPI),
+    _Variables("jsrun", "JSM_NAMESPACE_RANK", "JSM_NAMESPACE_SIZE", _SPECTRUM),
+    _Variables("Open MPI's mpiexec", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", _SAME_MPI),
+    _Variables("Hydra, MPICH's mpiexec,", "PMI_RANK", "PMI_SIZE", _SAME_MPI, "MPI_LOCALRANKID"),
+    _Variables("flux", "FLUX_TASK_RANK", "FLUX_JOB_SIZE", _SITE_MPI),
 )
-_SRUN = _Signs("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", _PMI)
+_SRUN = _Variables("srun", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", _PMI)
 _PROTOCOLS = (
-    _Signs("PALS", "PALS_RANKID", "PMI_SIZE", _SAME_MPI, "PALS_RANKID"),
-    _Signs("a PMI launcher", "PMI_RANK", "PMI_SIZE", _SAME_MPI),
-    _Signs("a PMIx launcher", "PMIX_RANK", "", _SAME_MPI, "PMIX_RANK"),
+    _Variables("PALS", "PALS_RANKID", "PMI_SIZE", _SAME_MPI, "PALS_RANKID"),
+    _Variables("a PMI launcher", "PMI_RANK", "PMI_SIZE", _SAME_MPI),
+    _Variables("a PMIx launcher", "PMIX_RANK", "", _SAME_MPI, "PMIX_RANK"),
 )
 
 
-class Launch(NamedTuple):
+class LaunchedProcess(NamedTuple):
+    """This process, as its launcher describes it."""
+
     launcher: str
     rank: int
     size: int | None  # not every launcher says
@@ -51,6 +53,7 @@ class Launch(NamedTuple):
 
     @property
     def several(self) -> bool:
+        """Whether the launcher started more than one process."""
         return self.rank > 0 or (self.size or 1) > 1
 
     @property
@@ -59,18 +62,18 @@ class Launch(NamedTuple):
         return self.rank == 0 or (self.size is None and self.rank == 1)
 
 
-def launched() -> Launch | None:
+def launched() -> LaunchedProcess | None:
     """Return None if no launcher started this process."""
     tasks = _number(_SRUN.size)  # Slurm's batch script is no step, and has none
-    typed = "SLURM_PTY_PORT" in os.environ and os.isatty(0)  # in the shell of `srun --pty`
-    if typed and tasks == 1:
-        outer: tuple[_Signs, ...] = ()  # any PMI is that of the shell
+    interactive = "SLURM_PTY_PORT" in os.environ and os.isatty(0)  # in the shell of `srun --pty`
+    if interactive and tasks == 1:
+        outer: tuple[_Variables, ...] = ()  # any PMI is that of the shell
     else:
-        outer = _PROTOCOLS if typed or (tasks or 1) == 1 else (_SRUN,)
-    for signs in (*_INNER, *outer):
-        if _number(signs.mark or signs.size) is not None:
-            rank, size = _number(signs.rank), _number(signs.size)
-            return Launch(signs.launcher, rank or 0, size, signs.remedy)
+        outer = _PROTOCOLS if interactive or (tasks or 1) == 1 else (_SRUN,)
+    for names in (*_INNER, *outer):
+        if _number(names.mark or names.size) is not None:
+            rank, size = _number(names.rank), _number(names.size)
+            return LaunchedProcess(names.launcher, rank or 0, size, names.remedy)
     return None
 
 

@@ -21,7 +21,7 @@ class ThreadAccess:
     """Which threads may use the hooks and tuners of one communicator.
 
     Below `MPI_THREAD_MULTIPLE` one thread makes them all, and if several are open it also calls
-    them. Other threads are refused without communication, which is what MPI does not allow.
+    them. Other threads are refused without any MPI call, since MPI allows them none.
 
     Attributes:
         users: The hooks and tuners that are open.
@@ -31,23 +31,25 @@ class ThreadAccess:
         from mpi4py import MPI
 
         self.lock = threading.Lock()
-        self.has_crossed = False  # if so, the threads that are left may be crossed too
+        self.has_mismatched = False  # if so, the remaining threads may be mismatched too
         self.users: WeakSet[object] = WeakSet()
-        self._has_refused = False  # then one user's end must not let another go on, on some ranks
+        # After a refusal, closing one user must not admit another thread on only some ranks.
+        self._has_refused = False
         is_multiple = MPI.Query_thread() == MPI.THREAD_MULTIPLE
-        self._maker = None if is_multiple else threading.current_thread()
+        self._owner = None if is_multiple else threading.current_thread()
 
     @property
-    def is_maker(self) -> bool:
-        return self._maker is None or self._maker is threading.current_thread()
+    def is_owner(self) -> bool:
+        return self._owner is None or self._owner is threading.current_thread()
 
     @property
     def allowed(self) -> bool:
         """Whether the calling thread may use what is open."""
-        return self.is_maker or (len(self.users) <= 1 and not self._has_refused)
+        return self.is_owner or (len(self.users) <= 1 and not self._has_refused)
 
     def check(self, making: bool = False) -> None:
-        if not (self.is_maker if making else self.allowed):
+        """Refuse a thread that may not use a hook or tuner, or with `making` make one."""
+        if not (self.is_owner if making else self.allowed):
             self._has_refused = True
             raise InputError(
                 "MPI was started without MPI_THREAD_MULTIPLE, so one thread must make all the "
@@ -66,8 +68,8 @@ def one_thread_at_a_time(
     access = attached(comm, ThreadAccess)
     access.check(making=True)
     with access.lock:
-        if _are_crossed(comm, arguments, access.has_crossed):
-            access.has_crossed = True
+        if _are_mismatched(comm, arguments, access.has_mismatched):
+            access.has_mismatched = True
             raise InputError(
                 "the ranks came to make this hook or tuner in different threads, or in threads "
                 "with different arguments; make them all in one thread, in the same order on every "
@@ -76,7 +78,7 @@ def one_thread_at_a_time(
         yield access
 
 
-def _are_crossed(comm: Intracomm, arguments: Mapping[str, object], has_crossed: bool) -> bool:
+def _are_mismatched(comm: Intracomm, arguments: Mapping[str, object], has_mismatched: bool) -> bool:
     """Whether the ranks' threads seem to be making different things. Collective.
 
     Worker threads must not give one argument different values. If another worker could have come
@@ -87,16 +89,16 @@ def _are_crossed(comm: Intracomm, arguments: Mapping[str, object], has_crossed: 
     with together(comm):
         given = {n: _digest(v) for n, v in arguments.items() if is_worker and v is not None}
     identity = _digest((thread.name, sorted(given.items()))) if is_worker else 0
-    # The daemons of progress bars and loggers are no rivals of a worker that is not one.
+    # Progress bars and loggers have daemon threads, which do not compete with other workers.
     others = (
         each for each in threading.enumerate() if each not in (thread, threading.main_thread())
     )
     other_workers = sum(each.daemon == thread.daemon for each in others)
-    identities, rivals = extremes(comm, identity, other_workers or None)
+    identities, competing = extremes(comm, identity, other_workers or None)
     if not differ(identities):
         return False
     values = {item for theirs in comm.allgather(given) for item in theirs.items()}
-    return bool(rivals or has_crossed or len(values) > len(dict(values)))
+    return bool(competing or has_mismatched or len(values) > len(dict(values)))
 
 
 def _digest(value: object) -> int:

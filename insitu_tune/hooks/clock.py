@@ -1,4 +1,4 @@
-"""Which cycle and time the simulation is at, and whether the hook is due."""
+"""The simulation's cycle and time: whether the hook is due, and whether time has jumped."""
 
 from __future__ import annotations
 
@@ -16,38 +16,44 @@ from insitu_tune.meshes.convert import as_time, stated_cycle, stated_time
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
+Warn = Callable[[str, str], None]  # takes a topic and a message, and warns once a topic
+
 _TIME_TOLERANCE = 1e-3  # relative; ranks may have summed their steps in single precision
 _GARBAGE_CYCLES, _GARBAGE_TIME = 2**30, 1e30  # ranks so far apart have not merely drifted
+# The limits on an interval between two due cycles; docs/hook.md has them as a table.
+_FEW_STEPS = 10_000  # an interval of up to so many is always crossed
+_MANY_STEPS = 1_000_000  # a longer one is crossed only if such intervals are the rule
+_MOST_STEPS = 10_000_000
+_STEADY, _SUDDEN = 2, 1_000  # times the usual interval
+_SUDDEN_AT_FIRST = 100_000  # where a jump costs no steps; many codes begin with a tiny time step
 
 
-class Moment(NamedTuple):
-    """`time` is None if the host does not say it."""
+class DueCycle(NamedTuple):
+    """A cycle in which the hook runs."""
 
     cycle: int
-    time: float | None
+    time: float | None  # None if the host does not state it
+    count_due: int  # of the due cycles so far, those that failed included
 
 
-class Clock:
-    """Some hosts say 0 for every cycle. Until they say otherwise, the calls are counted.
+class SimulationClock:
+    """Agrees on each call's cycle and time. If the ranks differ, the latest values are used.
 
-    Where the ranks disagree, the latest cycle and time count. Ranks may say 0 or nothing.
+    A rank may state 0 or nothing. While the host states 0 for every cycle, the calls are counted.
 
     Attributes:
-        cycle: That of the latest call; None if it was refused.
+        cycle: The latest call's cycle; None if it was refused.
     """
 
-    def __init__(
-        self, comm: Intracomm, every: int, needs_time: bool, warn: Callable[[str, str], None]
-    ) -> None:
-        self._warn = warn
-        self._last_time = 0.0
-        self._comm, self._every, self._needs_time = comm, every, needs_time
+    def __init__(self, comm: Intracomm, every: int, needs_time: bool, warn: Warn) -> None:
+        self._comm, self._every, self._needs_time, self._warn = comm, every, needs_time, warn
+        self._last_time, self._count_due = 0.0, 0
         self.cycle: int | None = None
         self._last_cycle: int | None = None
         self._host_counts = False
 
-    def due(self, mesh: Any, cycle: object, time: object) -> Moment | None:
-        """Agree on the moment, if its cycle reaches or passes a multiple of `every`. Collective."""
+    def due(self, mesh: Any, cycle: object, time: object) -> DueCycle | None:
+        """Return the cycle if it reaches or passes a multiple of `every`. Collective."""
         self.cycle = None
         with together(self._comm):
             own = stated_cycle(mesh) if cycle is None else as_count(cycle, "cycle")
@@ -63,7 +69,8 @@ class Clock:
         if now // every <= before // every:
             return None
         agreed = self._agree_on_time(mesh, time) if self._needs_time else None
-        return Moment(now, agreed)
+        self._count_due += 1
+        return DueCycle(now, agreed, self._count_due)
 
     def _agree_on_time(self, mesh: Any, time: object) -> float | None:
         from mpi4py import MPI
@@ -81,7 +88,51 @@ class Clock:
         return latest
 
     def _disagree(self, name: str, low: float, high: float, garbage: float) -> None:
-        told = f"the ranks disagree on the {name}: from {low} to {high}"
+        message = f"the ranks disagree on the {name}: from {low} to {high}"
         if high - low > garbage:
-            raise InputError(told)
-        self._warn(f"ranks' {name}", f"{told}; the latest counts")
+            raise InputError(message)
+        self._warn(f"ranks' {name}", f"{message}; the latest counts")
+
+
+class JumpDetector:
+    """Tells a jump in time from an interval that tracers should cross.
+
+    It compares each interval with the usual one: the longest that was crossed, or the last.
+    """
+
+    def __init__(self, steps: int | None, step_size: float | None, warn: Warn) -> None:
+        self._steps, self._step_size, self._warn = steps or 0, step_size, warn
+        self._longest = self._last = 0.0
+        self._count = 0  # of the intervals so far
+
+    def is_jump(self, last: DueCycle, now: DueCycle) -> bool:
+        """Whether the tracers must start again. If so, it warns."""
+        if last.time is None or now.time is None or now.time == last.time:
+            return False
+        interval, usual = now.time - last.time, max(self._longest, self._last)
+        self._last, is_steady = interval, interval <= _STEADY * usual
+        self._count += 1
+        sudden = _SUDDEN if self._step_size or self._count > 3 else _SUDDEN_AT_FIRST
+        is_jump = 0 < sudden * usual < interval or math.isinf(interval)
+        cost = ""
+        if self._step_size:
+            steps = interval / self._step_size
+            cost = f", which is {steps:.3g} steps of {self._step_size:g}"
+            is_jump |= steps > (_MOST_STEPS if is_steady else _MANY_STEPS)
+            is_jump &= steps > max(_FEW_STEPS, self._steps)
+        if not is_jump:
+            self._longest = max(self._longest, interval)
+        elif is_steady:
+            self._warn(
+                "interval",
+                f"due cycles are {interval:g} apart{cost}, and the limit is {_MOST_STEPS:,}: the "
+                "tracers start again in every such cycle, and give no result; check that the time "
+                "and step_size have one unit, or set steps to at least that count",
+            )
+        else:
+            self._warn(
+                f"jump {now.cycle}",
+                f"time leaps forward from {last.time:g} to {now.time:g} in cycle {now.cycle}"
+                f"{cost}, so the tracers start again",
+            )
+        return is_jump

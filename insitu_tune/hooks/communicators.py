@@ -6,21 +6,27 @@ free the duplicate: it is kept for a later hook, and freed with the caller's com
 
 from __future__ import annotations
 
+from enum import IntEnum
 from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from insitu_tune.core.collective import extremes
-from insitu_tune.core.communicators import attached, private_comms
+from insitu_tune.core.communicators import private_comms
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 _MOST_KEPT_FOR_RESULTS = 16
-_UNUSED, _RESULTS_ONLY, _OPEN = range(3)
 
 
-class Duplicate:
-    """A communicator, and what still uses it on this rank. Making one is collective."""
+class _Use(IntEnum):
+    NONE = 0
+    RESULTS_ONLY = 1
+    OPEN_HOOK = 2
+
+
+class HookComm:
+    """A duplicate, and what still uses it on this rank. Making one is collective."""
 
     def __init__(self, original: Intracomm) -> None:
         self.comm = original.Dup()
@@ -29,35 +35,34 @@ class Duplicate:
         self.results: WeakSet[object] = WeakSet()
 
     @property
-    def use(self) -> int:
-        return _OPEN if self.hooks else _RESULTS_ONLY if self.results else _UNUSED
+    def use(self) -> _Use:
+        return _Use.OPEN_HOOK if self.hooks else _Use.RESULTS_ONLY if self.results else _Use.NONE
 
 
-class _Pool(list[Duplicate]):
-    """The same on every rank, with the latest to be given out last."""
+class HookCommPool:
+    """The duplicates of one communicator, to which the pool is `attached`."""
 
-    def __init__(self, _comm: Intracomm) -> None:
-        super().__init__()
+    def __init__(self, original: Intracomm) -> None:
+        self._original = original
+        self._comms: list[HookComm] = []  # least recently taken first, on every rank
+
+    def take(self, hook: object) -> HookComm:
+        """Return a duplicate that no other open hook has. Collective, for one thread at a time.
+
+        One whose results are still held is the last resort: another thread may be gathering them.
+        """
+        comms = self._comms
+        uses = [found and found[1] for found in extremes(self._original, *(c.use for c in comms))]
+        if _Use.NONE in uses:
+            taken = comms.pop(uses.index(_Use.NONE))
+        elif uses.count(_Use.RESULTS_ONLY) >= _MOST_KEPT_FOR_RESULTS:
+            taken = comms.pop(uses.index(_Use.RESULTS_ONLY))
+        else:
+            taken = HookComm(self._original)
+        comms.append(taken)
+        taken.hooks.add(hook)
+        return taken
 
     def free(self) -> None:
-        for duplicate in self:
-            duplicate.comm.Free()
-
-
-def duplicate_for(hook: object, comm: Intracomm) -> Duplicate:
-    """Return a duplicate that no other open hook has. Collective, and for one thread at a time.
-
-    One whose results are still held is taken only as a last resort, since another thread may be
-    gathering those.
-    """
-    pool = attached(comm, _Pool)
-    uses = [found and found[1] for found in extremes(comm, *(each.use for each in pool))]
-    if _UNUSED in uses:
-        duplicate = pool.pop(uses.index(_UNUSED))
-    elif uses.count(_RESULTS_ONLY) >= _MOST_KEPT_FOR_RESULTS:
-        duplicate = pool.pop(uses.index(_RESULTS_ONLY))
-    else:
-        duplicate = Duplicate(comm)
-    pool.append(duplicate)
-    duplicate.hooks.add(hook)
-    return duplicate
+        for each in self._comms:
+            each.comm.Free()

@@ -1,27 +1,31 @@
-"""Join the ranks' meshes into the `Domain` of a cycle, and tell what is amiss with them."""
+"""Join the ranks' meshes into the `Domain` of a cycle, and warn of a grid that changes."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from insitu_tune.advection import Domain
-from insitu_tune.core.collective import extremes, together
+from insitu_tune.advection.mesh.axes import AXES, Axis
+from insitu_tune.core.boxes import Box, BoxIndex
+from insitu_tune.core.collective import extremes, together, total
 from insitu_tune.core.errors import InputError
-from insitu_tune.hooks.communicators import Duplicate
-from insitu_tune.hooks.grid_changes import GridChanges
-from insitu_tune.hooks.options import Options
+from insitu_tune.hooks.clock import Warn
+from insitu_tune.hooks.communicators import HookComm
+from insitu_tune.hooks.options import HookOptions
 from insitu_tune.meshes.convert import OtherPart, read_mesh, refinement_levels
+
+_MOST_WARNINGS = 10
 
 
 class DomainReader:
     """Reads the mesh of each due cycle of one hook."""
 
-    def __init__(
-        self, options: Options, duplicate: Duplicate, warn: Callable[[str, str], None]
-    ) -> None:
+    def __init__(self, options: HookOptions, comms: HookComm, warn: Warn) -> None:
         self._options, self._warn = options, warn
-        self._comm, self._channel = duplicate.comm, duplicate.channel
+        self._comm, self._channel = comms.comm, comms.channel
         self._has_read = False
-        self._changes = GridChanges(warn, options.unsteady)
+        self._changes = _GridChanges(warn, options.unsteady)
 
     def read(self, mesh: Any, cycle: int) -> tuple[Domain, bool]:
         """Return the domain, and whether its grid differs from the last one's. Collective."""
@@ -31,7 +35,7 @@ class DomainReader:
         counts, others = extremes(channel, len(blocks) or None, other and other.dimensions)
         if others and not counts:
             raise self._largest(other).refusal()
-        # A set-up can be wrong; later, a blip should not end the run.
+        # A mismatch in the first cycle shows a wrong set-up. A later one should not end the run.
         checks_overlap = options.check_overlap and not self._has_read
         try:
             domain = Domain(
@@ -59,3 +63,88 @@ class DomainReader:
                 f"the mesh is refined (AMR), with {len(levels)} levels, and only one level can be "
                 f"advected through: {error}"
             ) from error
+
+
+class _Cells(NamedTuple):
+    """The cells that a domain has, as boxes: all ranks', and this rank's. It holds no field."""
+
+    axes: list[Axis]
+    boxes: NDArray[np.int64]
+    own_boxes: NDArray[np.int64]
+
+    def lie_within(self, other: "_Cells") -> bool:
+        """Whether `other`, on the same axes, has every cell of this rank's."""
+        index = BoxIndex(other.boxes, [axis.cells for axis in self.axes])
+        own = map(Box.from_row, self.own_boxes.tolist())
+        return all(box.empty or index.covers(box) for box in own)
+
+
+class _GridChanges:
+    """Warns of each gap between blocks, and of the first in each run of changed cycles."""
+
+    def __init__(self, warn: Warn, has_tracers: bool) -> None:
+        self._warn = warn
+        self._consequence = ", so the tracers start again" * has_tracers
+        self._last: _Cells | None = None
+        self._is_changing = self._lacks_block = False
+        self._runs = self._gaps = 0
+
+    def check(self, domain: Domain, own_blocks: int, cycle: int) -> bool:
+        """Return whether the grid has changed. Another cut of it is no change. Collective."""
+        now = _Cells(domain.axes, domain.mesh.boxes, domain.mesh.own_boxes)
+        last, self._last = self._last, now
+        change = last and self._change(last, now, domain)
+        gap = _gap(domain, own_blocks) if change or last is None else None
+        changed = f"the grid changed in cycle {cycle}{self._consequence}"
+        if gap:
+            self._gaps += 1
+            self._warn(
+                f"gap {self._gaps}",
+                f"{changed if change else f'a block seems to be missing in cycle {cycle}'}: "
+                f"no rank has points {gap}, and the velocity is interpolated across that gap",
+            )
+        elif change and not self._is_changing and self._runs < _MOST_WARNINGS:
+            self._runs += 1
+            no_more = "; later changes get no warning" * (self._runs == _MOST_WARNINGS)
+            self._warn(f"grid {self._runs}", f"{changed}: {change}{no_more}")
+        self._is_changing = bool(change or gap)
+        return bool(change)
+
+    def _change(self, last: _Cells, now: _Cells, domain: Domain) -> str | None:
+        """Describe any change. A new block is one only if it was seen to go missing."""
+        for name, before, axis in zip(AXES, last.axes, now.axes, strict=True):
+            if not before.matches(axis):
+                return f"along {name} it has {_extent(axis)}, after {_extent(before)}"
+        if np.array_equal(last.boxes, now.boxes):
+            return None
+        if total(domain.channel, not last.lie_within(now)):
+            self._lacks_block = True
+            return "a block is missing, and particles end where it was"
+        if self._lacks_block and total(domain.channel, not now.lie_within(last)):
+            self._lacks_block = False
+            return "it has a block that was missing before"
+        return None
+
+
+def _extent(axis: Axis) -> str:
+    low, high = axis.bounds
+    return f"the plane at {low:g}" if axis.flat else f"{axis.cells} cells from {low:g} to {high:g}"
+
+
+def _gap(domain: Domain, own_blocks: int) -> str | None:
+    """Find a cell between blocks that is wider than its two neighbours together.
+
+    Listed coordinates do not say that points are missing, so the engine joins the blocks on either
+    side. The step between the cell centres of two blocks that touch is never so wide.
+    """
+    blocks = domain.mesh.own_boxes[:own_blocks]  # the boxes of halo cells follow
+    for number, axis in enumerate(domain.axes):
+        widths = np.diff(axis.coords)
+        padded = np.pad(widths, 1, "wrap" if axis.period else "reflect")
+        wide = np.flatnonzero(widths > 1.001 * (padded[:-2] + padded[2:]))
+        if len(wide):
+            held = (blocks[:, number, None] <= wide) & (wide < blocks[:, number + 3, None])
+            for cell in wide[total(domain.channel, held.sum(axis=0)) == 0]:
+                low, high = axis.coords[cell : cell + 2]
+                return f"between {AXES[number]} = {low:g} and {high:g}"
+    return None

@@ -46,18 +46,19 @@ def lasting_hook(config: str, comm: Intracomm) -> AdvectionHook:
 
     It is closed when the host frees `comm`, but need not be: each cycle is on disk when it is over.
     """
-    hooks = attached(comm, _Hooks)
-    if config not in hooks:
-        hooks[config] = AdvectionHook(config, comm=comm)
-    return hooks[config]
+    return attached(comm, _LastingHooks).get(config)
 
 
-class _Hooks(dict[str, AdvectionHook]):
-    """The lasting hooks of a communicator, by their files."""
+class _LastingHooks:
+    def __init__(self, comm: Intracomm) -> None:
+        self._comm = comm
+        self._hooks: dict[str, AdvectionHook] = {}
 
-    def __init__(self, _comm: Intracomm) -> None:
-        super().__init__()
+    def get(self, config: str) -> AdvectionHook:
+        if config not in self._hooks:
+            self._hooks[config] = AdvectionHook(config, comm=self._comm)
+        return self._hooks[config]
 
     def free(self) -> None:
-        for hook in self.values():
+        for hook in self._hooks.values():
             hook.close()

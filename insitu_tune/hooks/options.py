@@ -1,13 +1,14 @@
-"""What the hook is to do: checked once, from arguments or from a TOML file."""
+"""The hook's options, from its arguments and a TOML file."""
 
+import copy
 import difflib
 import os
 import re
 import tomllib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,13 +18,14 @@ from insitu_tune.advection.mesh.domain import checked_periods
 from insitu_tune.advection.seeds import lattice_counts
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError, describe
-from insitu_tune.core.settings import ENGINE_KNOBS, Settings
+from insitu_tune.core.settings import SETTINGS
 from insitu_tune.core.workload import as_seeding
 from insitu_tune.files import read_seeds
 from insitu_tune.files.output.results import check_result_path, is_series
 from insitu_tune.files.output.series import read_series
 from insitu_tune.files.text_table import read_text
 from insitu_tune.runtime.surrogate.model import SHIPPED
+from insitu_tune.workflows.tuned_engine import EngineOptions, engine_knobs
 
 _Path = str | os.PathLike[str]
 _CYCLE = re.compile(r"\{cycle(?::(0?\d{0,2}d?))?\}")
@@ -37,14 +39,12 @@ _OWN_OPTIONS = {
 
 
 @dataclass(kw_only=True)
-class Options:
-    """See docs/hook.md for each."""
+class HookOptions(EngineOptions):
+    """docs/hook.md describes each. Making them checks them, and reads any seed file."""
 
     compute: str | None = None
     steps: int | None = None
     step_size: float | None = None
-    record_every: int | None = None
-    direction: str | None = None
     lattice: Sequence[int] | None = None
     window: int | None = None
     field: str | None = None
@@ -59,23 +59,16 @@ class Options:
     model: _Path | None = "default"
     log: _Path | None = None
     name: str | None = None
-    kernel: str = "cpu"
     period: Sequence[float | None] | None = None
     ghost_field: str | None = None
     check_overlap: bool = True
     learn: bool = True
     strict: bool = False
-    batch_size: int | str | None = None
-    delay_send: bool | None = None
-    launch_size: int | str | None = None
+    settings: Mapping[str, object]  # those of `SETTINGS` that are given, each by its own name
 
-    @classmethod
-    def checked(cls, given: Mapping[str, Any]) -> Self:
-        """Refuse what can be refused without a mesh, and read the seed file."""
-        _refuse_unknown(given, [each.name for each in fields(cls)])
-        self = cls(**given)
+    def __post_init__(self) -> None:
         self.every = as_count(self.every, "every", 1)
-        self._check_task()
+        self._check_compute()
         self._check_steps()
         if isinstance(self.field, list | tuple):
             self.field = ",".join(map(str, self.field))
@@ -85,9 +78,8 @@ class Options:
         if isinstance(self.period, list | tuple):  # TOML has no null
             self.period = [length or None for length in self.period]
         checked_periods(self.period)
-        self._check_settings()
+        engine_knobs(self.settings, self.model)
         self._check_seeds()
-        return self
 
     @property
     def unsteady(self) -> bool:
@@ -95,11 +87,8 @@ class Options:
         return self.compute == "pathlines" or self.window is not None
 
     @property
-    def knobs(self) -> Mapping[str, Any]:
-        """For the tuner. If any setting is fixed, the others stay at their defaults."""
-        given = {name: value for name in ENGINE_KNOBS if (value := getattr(self, name)) is not None}
-        fixed = {name: [None if value == "all" else value] for name, value in given.items()}
-        return fixed or ENGINE_KNOBS
+    def for_engine(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(EngineOptions)}
 
     def output_path(self, cycle: int) -> Path | None:
         return _numbered(self.output, cycle)
@@ -107,17 +96,13 @@ class Options:
     def plot_path(self, cycle: int) -> Path | None:
         return _numbered(self.plot, cycle)
 
-    def check_outputs(self) -> None:
-        if path := self.output_path(0):
-            check_result_path(path, self.compute == "ftle")
-            if is_series(path):
-                read_series(path)
-        if path := self.plot_path(0):
-            from insitu_tune.files.output.pictures import check_picture_path
+    def without_seeds(self) -> "HookOptions":
+        """Return a copy for the other ranks. Only rank 0 holds listed seeds."""
+        shared = copy.copy(self)
+        shared.seeds = None
+        return shared
 
-            check_picture_path(path)
-
-    def _check_task(self) -> None:
+    def _check_compute(self) -> None:
         if self.compute is None:
             draws_lines = self.record_every is not None or self.direction == "both"
             self.compute = "streamlines" if draws_lines else "ends"
@@ -158,19 +143,6 @@ class Options:
             if not isinstance(value := getattr(self, name), kind):
                 raise InputError(f"{name} must be {words}, not {value!r}")
 
-    def _check_settings(self) -> None:
-        for name in ("batch_size", "launch_size"):
-            if isinstance(size := getattr(self, name), str):
-                if size.lower() != "all":
-                    raise InputError(f'{name} must be a whole number or "all", not {size!r}')
-                setattr(self, name, "all")
-            elif size is not None:
-                setattr(self, name, as_count(size, name, 1))
-        if self.delay_send is not None:
-            self.delay_send = Settings(delay_send=self.delay_send).delay_send
-        if self.knobs is not ENGINE_KNOBS and self.model not in (None, "default"):
-            raise InputError(f"give either a model or a fixed {' and '.join(self.knobs)}, not both")
-
     def _check_seeds(self) -> None:
         if isinstance(self.seeds, int | float) and self.particles is None:
             self.particles, self.seeds = self.seeds, None
@@ -194,6 +166,38 @@ class Options:
             self.seeding = self.seeding or ("whole" if self.region is None else "region")
 
 
+def read_options(config: _Path | None, given: Mapping[str, Any]) -> HookOptions:
+    """Return the options of the file, overridden by `given`, or refuse them."""
+    if not isinstance(config, str | os.PathLike | None):
+        raise InputError(
+            f"give a TOML file's path, or options by keyword, not {type(config).__name__}"
+        )
+    values = {} if config is None else _read_toml(Path(config))
+    if given.keys() & {"particles", "seeds"}:  # these replace the file's seeds, of either kind
+        replaced = {"particles", "seeds", "columns", *(["region"] if "seeds" in given else [])}
+        values = {key: value for key, value in values.items() if key not in replaced}
+    values |= given
+    known = [*(each.name for each in fields(HookOptions) if each.name != "settings"), *SETTINGS]
+    try:
+        for name in (name for name in values if name not in known):
+            near = difflib.get_close_matches(name, known, 1)
+            hint = f"did you mean {near[0]}?" if near else f"the options are {', '.join(known)}"
+            raise InputError(f"the hook has no option {name!r}; {hint}")
+        settings = {name: values.pop(name) for name in SETTINGS if name in values}
+        options = HookOptions(settings=settings, **values)
+    except InputError as error:
+        raise InputError(f"{config}: {error}" if config else str(error)) from error
+    if path := options.output_path(0):
+        check_result_path(path, options.compute == "ftle")
+        if is_series(path):
+            read_series(path)
+    if path := options.plot_path(0):
+        from insitu_tune.files.output.pictures import check_picture_path
+
+        check_picture_path(path)
+    return options
+
+
 def _numbered(pattern: _Path | None, cycle: int) -> Path | None:
     if pattern is None:
         return None
@@ -206,7 +210,7 @@ def _numbered(pattern: _Path | None, cycle: int) -> Path | None:
     return path if found or not path.name else path.with_stem(f"{path.stem}_{cycle:06d}")
 
 
-def read_options(path: Path) -> dict[str, Any]:
+def _read_toml(path: Path) -> dict[str, Any]:
     """Read a TOML file. Its paths start from its own folder."""
     try:
         given = tomllib.loads(re.sub(r"\r\n?", "\n", read_text(path)))
@@ -220,14 +224,6 @@ def read_options(path: Path) -> dict[str, Any]:
         if isinstance(given.get(key), str) and not shipped:
             given[key] = path.parent.absolute() / os.path.expanduser(given[key])
     return given
-
-
-def _refuse_unknown(given: Collection[str], known: Sequence[str]) -> None:
-    for name in given:
-        if name not in known:
-            near = difflib.get_close_matches(name, known, 1)
-            hint = f"did you mean {near[0]}?" if near else f"the options are {', '.join(known)}"
-            raise InputError(f"the hook has no option {name!r}; {hint}")
 
 
 def _points(values: Any, name: str) -> Any:

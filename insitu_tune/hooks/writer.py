@@ -10,33 +10,33 @@ from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InsituTuneError
 from insitu_tune.files.output.results import files_of, is_series, set_aside, write_result
 from insitu_tune.files.output.series import Series
-from insitu_tune.hooks.clock import Moment
-from insitu_tune.hooks.options import Options
+from insitu_tune.hooks.clock import DueCycle, Warn
+from insitu_tune.hooks.options import HookOptions
 
 _Write = Callable[[Path, Result | Ftle], None]
 
 
-class Writer:
+class ResultWriter:
     """The `output` and the `plot` of one hook."""
 
-    def __init__(self, options: Options, warn: Callable[[str, str], None]) -> None:
+    def __init__(self, options: HookOptions, warn: Warn) -> None:
         self._options, self._warn = options, warn
         first = options.output_path(0)
         self._series = (
             Series(first, resume=True, exclusive=True) if first and is_series(first) else None
         )
-        self._folder = Path()  # the working one, by a name that outlasts its removal
-        self._latest: dict[str, Path] = {}  # of the output, and of the plot
+        self._folder = Path()  # the working folder, by a name that outlasts its removal
+        self._latest: dict[str, Path] = {}  # the last file of the output, and of the plot
 
     @property
     def needs_time(self) -> bool:
         return self._series is not None
 
-    def write(self, result: Result | Ftle, now: Moment) -> None:
+    def write(self, result: Result | Ftle, now: DueCycle) -> None:
         """Collective."""
         if self._series:
-            with self._survived("output"):
-                self._series.add(result, *now)
+            with self._warning_on_failure("output"):
+                self._series.add(result, now.cycle, now.time)
         elif path := self._options.output_path(now.cycle):
             self._write_numbered("output", write_result, path, result)
         if path := self._options.plot_path(now.cycle):
@@ -53,13 +53,12 @@ class Writer:
         with suppress(OSError):
             self._folder = Path.cwd()
         path, latest = self._folder / path, self._latest.get(topic)
-        with self._survived(topic), ExitStack() as turn:
+        with self._warning_on_failure(topic), ExitStack() as lock:
             with together(result.channel), writing(path):
                 if result.channel.rank == 0:
                     if latest and not latest.exists():
-                        told = f"{latest} has been removed; writing goes on"
-                        self._warn(f"{topic} removed", told)
-                    turn.enter_context(taking_turns(path))
+                        self._warn(topic + " gone", f"{latest} has been removed; writing goes on")
+                    lock.enter_context(taking_turns(path))
                     if path.is_file():
                         why = "exists already, from an earlier run or another writer"
                         set_aside(path, files_of(path), why, self._warn)
@@ -67,7 +66,7 @@ class Writer:
             self._latest[topic] = path
 
     @contextmanager
-    def _survived(self, topic: str) -> Iterator[None]:
+    def _warning_on_failure(self, topic: str) -> Iterator[None]:
         try:
             yield
         except InsituTuneError as error:

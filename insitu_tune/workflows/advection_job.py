@@ -1,191 +1,203 @@
-"""What `advect` and `ftle` share: carry seeds through fields from files, tuned, and write."""
+"""A whole tuned run in one call: load a field, seed, advect and write."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, nullcontext
 from pathlib import Path
-from time import perf_counter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
+from numpy.typing import ArrayLike
 
-from insitu_tune.advection import Ftle, FtleLattice, Result, Seeds, Tracers, advect
+from insitu_tune import files
+from insitu_tune.advection import Ftle, FtleLattice, Result, Seeds
 from insitu_tune.advection.kernels import find_kernel
-from insitu_tune.advection.records import STATUS_NAMES
-from insitu_tune.core.collective import together, total
+from insitu_tune.core.checks import as_count
+from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import note
-from insitu_tune.core.settings import ENGINE_KNOBS
-from insitu_tune.core.workload import Workload
+from insitu_tune.core.settings import ENGINE_KNOBS, SETTINGS
+from insitu_tune.core.workload import as_seeding
 from insitu_tune.files.loading import LoadedField
-from insitu_tune.files.output.results import (
-    check_result_path,
-    check_spared,
-    is_series,
-    write_result,
-)
-from insitu_tune.files.output.series import Series
+from insitu_tune.files.output.results import check_result_path, check_spared, is_series
+from insitu_tune.files.time_levels import ALL_STEPS
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.tuner import Tuner
 from insitu_tune.workflows.time_schedule import TimeSchedule
+from insitu_tune.workflows.tuned_engine import (
+    EngineOptions,
+    TunedCycle,
+    TunedEngine,
+    TunedTracers,
+    check_ftle,
+    engine_knobs,
+    trial_run,
+)
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-
-class Tuning(NamedTuple):
-    kernel: str
-    cycles: int
-    log: Path | None
-    model: str | None
-    knobs: dict[str, list[Any]] | None
-    learn: bool
+_Path = str | os.PathLike[str]
+_READING = ("array", "axes", "origin", "spacing", "period", "blocks")
 
 
-@dataclass
-class Carry:
-    """One command's job. All of it is collective."""
+def run_advection(
+    field: _Path,
+    *,
+    particles: int | None = None,
+    seeding: str = "whole",
+    seeds: ArrayLike | Seeds | _Path | None = None,
+    columns: str | Sequence[str | int] | None = None,
+    comm: Intracomm | None = None,
+    **options: Any,
+) -> Result:
+    """Do what `insitu-tune advect` does, and return the last cycle's result. Collective.
 
-    comm: Intracomm
-    route: TimeSchedule
-    tuning: Tuning
-    out: Path | None
-    plot: Path | None
-    record_every: int | None = None
-    seed_file: Path | None = None
-    is_ftle: bool = False
+    Args:
+        field: As for `load_field`.
+        particles, seeding: Scatter this many seeds, over the "whole" field or its "region".
+        seeds, columns: In their place, seeds as for `advect`, or a file as for `read_seeds`.
+        comm: The ranks that take part. Default: the world.
+        options: The command's other flags, as keywords; docs/python.md lists them.
+            `step_size` is required, and so is `steps` for a frozen field.
+    """
+    comm = or_world(comm)
+    seed_files = [Path(seeds)] if isinstance(seeds, str | os.PathLike) else []
+    with together(comm):
+        seeding = as_seeding(seeding)
+        if comm.rank == 0 and (particles is None) == (seeds is None):
+            raise InputError("give either particles (a count) or seeds (points or a file)")
+        if comm.rank == 0 and columns is not None and not seed_files:
+            raise InputError("columns is for seeds that are in a file")
+        if seed_files:
+            seeds = None if comm.rank else files.read_seeds(seed_files[0], columns=columns)
+    if options.get("direction") == "both" and options.get("record_every") is None:
+        options["record_every"] = 1
+    count = comm.bcast(particles)
 
-    def load(self) -> LoadedField:
-        """Refuse what can be refused before the work, and load the first level."""
-        route = self.route
-        with together(self.comm):
-            find_kernel(self.tuning.kernel, route.unsteady)
-            if self.comm.rank == 0:
-                self._check_files()
-        loaded = route.start(self.comm)
-        for remark in route.remarks if self.comm.rank == 0 else ():
-            note(remark)
-        # A first step finds out whether the kernel can run, and keeps compiling out of the times.
-        domain, seeds = loaded.domain, loaded.seeds(64 * self.comm.size)
-        until = domain if route.unsteady else None
-        how: dict[str, Any] = {"until": until, "record_every": self.record_every}
-        # Real steps are shortened to fit between levels, so this one must not be warned of as long.
-        step_size = route.step_size * (1e-9 if route.unsteady else 1)
-        advect(domain, seeds, 1, step_size, kernel=self.tuning.kernel, **how)
-        return loaded
+    def make_seeds(loaded: LoadedField) -> Any:
+        return seeds if count is None else loaded.seeds(count, seeding)
 
-    def run(
-        self, loaded: LoadedField, seeds: Any, seeding: str, lattice: FtleLattice | None = None
-    ) -> None:
-        """Advect `cycles` times, and write the last one's result."""
-        own = isinstance(seeds, Seeds)
-        count = total(self.comm, len(seeds.positions if own else () if seeds is None else seeds))
-        imbalance = seeds.imbalance(loaded.domain) if own else None
-        kind = "pathlines" if self.route.unsteady else self.record_every and "streamlines"
-        name = "ftle" if lattice else kind or None
-        workload = Workload(count, 0, seeding, loaded.name, name=name, imbalance=imbalance)
-        series = Series(self.out) if self.out and is_series(self.out) else None
+    result: Result = _run(field, comm, make_seeds, seeding, False, seed_files, **options)
+    return result
 
-        kernel, cycles, log, model, knobs, learn = self.tuning
-        how: dict[str, Any] = {"knobs": knobs or ENGINE_KNOBS, "kernel": kernel, "learn": learn}
-        self._calls = 0
-        with Tuner(model or "default", comm=self.comm, log=log, **how) as tuner:
-            for cycle in range(cycles):
-                is_last = cycle == cycles - 1
-                stages = self._stages(tuner, workload, loaded, seeds, is_last and bool(series))
-                for number, (result, time) in enumerate(stages):
-                    if is_last:
-                        made = lattice.ftle(result) if lattice else result
-                        if series:
-                            series.add(made, number, time)
-        if self._calls > 1 and not knobs and self.comm.rank == 0:
-            note(str(tuner.summary()))
-        self._write(made, written=series is not None)
 
-    def _stages(
-        self, tuner: Tuner, workload: Workload, first: LoadedField, seeds: Any, every_level: bool
-    ) -> Iterator[tuple[Result, float | None]]:
-        """Yield the result at the end, or the result so far at every level, with its time."""
-        route = self.route
-        if not route.unsteady:
-            steps = route.steps or 0
-            lines: dict[str, Any] = {
-                "direction": route.direction,
-                "record_every": self.record_every,
-            }
-            call = partial(advect, first.domain, seeds, steps, route.step_size, **lines)
-            yield self._tuned(tuner, replace(workload, steps=steps), call), route.start_time
+def run_ftle(
+    field: _Path,
+    *,
+    lattice: Sequence[int] | None = None,
+    low: ArrayLike | None = None,
+    high: ArrayLike | None = None,
+    comm: Intracomm | None = None,
+    **options: Any,
+) -> Ftle:
+    """Do what `insitu-tune ftle` does, and return the last cycle's exponent. Collective.
+
+    `lattice`, `low` and `high` are the shape and corners of an `FtleLattice`. The other arguments
+    are those of `run_advection`.
+    """
+
+    def make_seeds(loaded: LoadedField) -> FtleLattice:
+        return FtleLattice(loaded.domain, lattice, low, high)
+
+    seeding = "whole" if low is None and high is None else "region"
+    exponent: Ftle = _run(field, or_world(comm), make_seeds, seeding, True, [], **options)
+    return exponent
+
+
+def _run(
+    field: _Path,
+    comm: Intracomm,
+    make_seeds: Callable[[LoadedField], Any],
+    seeding: str,
+    is_ftle: bool,
+    seed_files: list[Path],
+    /,
+    *,
+    step_size: float,
+    steps: int | None = None,
+    until: _Path | Sequence[_Path] | None = None,
+    time: int | tuple[int, int] | Literal["all"] | None = None,
+    interval: float | None = None,
+    cycles: int = 1,
+    model: _Path | None = "default",
+    log: _Path | None = None,
+    learn: bool = True,
+    out: _Path | None = None,
+    plot: _Path | None = None,
+    on_cycle: Callable[[TunedCycle], object] | None = None,
+    **others: Any,
+) -> Any:
+    """Refuse what can be refused before any file is touched, then advect and write."""
+    reading = {name: others.pop(name, None) for name in _READING}
+    fixed = {name: others.pop(name, None) for name in SETTINGS}
+    options = EngineOptions(**others)
+    with together(comm):
+        later = [until] if isinstance(until, str | os.PathLike) else until or ()
+        sources = [os.fspath(source) for source in (field, *later)]
+        knobs, cycles = engine_knobs(fixed, model), as_count(cycles, "cycles", 1)
+        find_kernel(options.kernel)
+        if is_ftle:
+            check_ftle(steps, options.direction)
+        out, plot = (Path(path) if path else None for path in (out, plot))
+        if comm.rank == 0:
+            _check_outputs(out, plot, log, is_ftle, [*map(Path, sources), *seed_files])
+            if model not in (None, "default"):
+                load_model(model)  # the tuner would only warn, and carry on without it
+    out, plot, cycles = comm.bcast((out, plot, cycles))
+    span = ALL_STEPS if time == "all" else tuple(time) if isinstance(time, list) else time
+    schedule = TimeSchedule(
+        sources, steps, step_size, options.direction, interval, comm=comm, time=span, **reading
+    )
+    for remark in schedule.remarks if comm.rank == 0 else ():
+        note(remark)
+    domain, segments = schedule.first.domain, schedule.segments
+    trial_run(domain, options, None, unsteady=bool(segments))
+    seeds = make_seeds(schedule.first)
+    series = files.Series(out) if out and is_series(out) else None
+
+    def results(seeds: Any, every_level: bool) -> Iterator[tuple[Any, float | None]]:
+        """Advect once. Yield the result at the end, or so far at every level, with its time."""
+        labels: dict[str, Any] = {"seeding": seeding, "name": "ftle" if is_ftle else None}
+        if not segments:
+            yield engine.advect(domain, seeds, steps or 0, step_size, **labels), schedule.start_time
             return
-        start_time = route.start_time or 0.0
-        tracers = Tracers(first.domain, seeds, start_time, record_every=self.record_every)
-        for leg in route.legs:
-            level = route.load(leg.level, self.comm).domain
-            call = partial(tracers.advance, level, leg.steps, leg.step_size, interval=leg.interval)
-            now = replace(workload, particles=tracers.moving, imbalance=tracers.imbalance)
-            result = self._tuned(tuner, replace(now, steps=leg.steps), call)
-            if (is_last := leg is route.legs[-1]) or every_level:
-                yield (
-                    tracers.result_with_paths(is_last) if self.record_every else result,
-                    tracers.time,
-                )
+        tuned = TunedTracers(engine, domain, seeds, schedule.start_time or 0.0, **labels)
+        for segment in segments:
+            level = schedule.load(segment.level).domain
+            tuned.advance(level, segment.steps, segment.step_size, interval=segment.interval)
+            if (is_last := segment is segments[-1]) or every_level:
+                yield tuned.result(forget=is_last), tuned.tracers.time
 
-    def _tuned(self, tuner: Tuner, workload: Workload, call: Callable[..., Result]) -> Result:
-        with tuner.cycle(workload) as settings:
-            started = perf_counter()
-            result = call(settings=settings, kernel=self.tuning.kernel)
-            seconds = perf_counter() - started
-            tuner.add_work(result.local_counters.steps)
-        if self.comm.rank == 0:
-            taken = f"{result.counters.steps:,} steps in {seconds:.4f} s"
-            print(f"cycle {self._calls}: {taken} ({settings})", flush=True)
-        self._calls += 1
-        return result
-
-    def _check_files(self) -> None:
-        if self.tuning.knobs and self.tuning.model:
-            raise InputError("give either --model or fixed settings, not both")
-        if not (self.out or self.plot):
-            raise InputError("give --out, or --plot, or both")
-        if self.tuning.log and self.tuning.log.resolve() in [
-            p.resolve() for p in (self.out, self.plot) if p
-        ]:
-            raise InputError("--log and --out must be different files, and so must --plot")
-        if self.out:
-            check_result_path(self.out, self.is_ftle)
-            check_spared(
-                self.out, [*map(Path, self.route.sources), *filter(None, [self.seed_file])]
-            )
-        if self.plot:
-            from insitu_tune.files.output.pictures import check_picture_path
-
-            check_picture_path(self.plot)
-        if self.tuning.model:
-            load_model(self.tuning.model)  # the tuner would only warn, and carry on without it
-
-    def _write(self, result: Result | Ftle, written: bool) -> None:
-        if self.out and not written:
-            write_result(self.out, result)
-        summary = _summary(result)
-        if self.comm.rank == 0:
-            print(f"{self.out or self.plot}: {summary}", flush=True)
-        if self.plot:
-            from insitu_tune.files.output.pictures import draw_result
-
-            draw_result(self.plot, result)
+    with (
+        closing(series) if series else nullcontext(),
+        Tuner(model, comm=comm, log=log, learn=learn, knobs=knobs, kernel=options.kernel) as tuner,
+    ):
+        engine = TunedEngine(tuner, flow_field=schedule.first.name, on_cycle=on_cycle, **others)
+        for _ in range(cycles - 1):  # these need no exponent
+            list(results(seeds.seeds if is_ftle else seeds, every_level=False))
+        for number, (result, result_time) in enumerate(results(seeds, bool(series))):
+            if series:
+                series.add(result, number, result_time)
+    if engine.cycles > 1 and knobs is ENGINE_KNOBS and comm.rank == 0:
+        note(str(tuner.summary()))
+    if out and not series:
+        files.write_result(out, result)
+    if plot:
+        files.draw_result(plot, result)
+    return result
 
 
-def _summary(made: Result | Ftle) -> str:
-    result = made.advection if isinstance(made, Ftle) else made
-    comm = result.channel
-    counts = total(comm, np.bincount(result.local.status_codes, minlength=len(STATUS_NAMES)))
-    named = sorted(zip(STATUS_NAMES, counts.tolist(), strict=True))
-    parts = [f"{counts.sum():,} particles", *(f"{n:,} {name}" for name, n in named if n)]
-    if result.backward is not None:
-        parts.append(f"and backward {_summary(result.backward).partition(', ')[2]}")
-    if result.paths is not None:
-        parts.append(f"{total(comm, len(result.paths.positions)):,} points of paths")
-    if isinstance(made, Ftle) and made.local:
-        return f"{made.local.description}; {', '.join(parts)}"
-    return ", ".join(parts)
+def _check_outputs(
+    out: Path | None, plot: Path | None, log: _Path | None, is_ftle: bool, inputs: list[Path]
+) -> None:
+    if log and Path(log).resolve() in [path.resolve() for path in (out, plot) if path]:
+        raise InputError("the log must be a different file from the output and the plot")
+    if out:
+        check_result_path(out, is_ftle)
+        check_spared(out, inputs)
+    if plot:
+        from insitu_tune.files.output.pictures import check_picture_path
+
+        check_picture_path(plot)

@@ -13,7 +13,8 @@ from insitu_tune.advection.integrate.parameters import (
     checked_time,
     steps_across,
 )
-from insitu_tune.core.collective import together
+from insitu_tune.core.checks import as_count
+from insitu_tune.core.collective import or_world, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.loading import LoadedField, load_field
 from insitu_tune.files.time_levels import ALL_STEPS, TimeLevel, list_levels
@@ -22,8 +23,8 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 
-class Leg(NamedTuple):
-    """What `Tracers.advance` needs to go on towards `level`."""
+class Segment(NamedTuple):
+    """The way from one time level to the next, `level`, as `Tracers.advance` takes it."""
 
     level: TimeLevel
     steps: int
@@ -32,7 +33,7 @@ class Leg(NamedTuple):
 
 
 class TimeSchedule:
-    """One frozen field, or several levels: a range of one file's time steps, or several files.
+    """One frozen field, or several time levels. Making it is collective, and loads the first.
 
     Particles travel for the time of `steps` steps, or as far as the last level. The levels are
     `interval` apart, or else at the times that their files state, or else spread evenly over the
@@ -45,9 +46,9 @@ class TimeSchedule:
         reading: The other arguments of `open_field`.
 
     Attributes:
-        legs: After `start`, one for each level but the first.
-        start_time: After `start`, the first level's time, if it is known.
-        remarks: After `start`, what the user may not expect of the route.
+        segments: One for each level but the first, so none for a frozen field.
+        start_time: The first level's time, if it is known.
+        remarks: What the user may not expect.
     """
 
     def __init__(
@@ -58,64 +59,64 @@ class TimeSchedule:
         direction: str | None = None,
         interval: float | None = None,
         *,
+        comm: Intracomm | None = None,
         time: int | tuple[int, int] | None = None,
         blocks: Sequence[int] | None = None,
         period: Sequence[float | None] | None = None,
         **reading: Any,
     ) -> None:
-        self.steps, self.step_size, self.direction = steps, step_size, direction
-        self.unsteady = len(sources) > 1 or isinstance(time, tuple)
-        self.legs: list[Leg] = []
-        self.start_time: float | None = None
+        comm = or_world(comm)
+        self._loading: dict[str, Any] = reading | {"blocks": blocks, "period": period, "comm": comm}
+        self.segments: list[Segment] = []
         self.remarks: list[str] = []
-        self.sources, self._time, self._interval = sources, time, interval
-        self._reading, self._cut = reading, {"blocks": blocks, "period": period}
-        parameters = IntegrationParameters.checked(1, step_size, None, direction, self.unsteady)
-        self._signed_step = parameters.step_size
-        if len(sources) > 1 and isinstance(time, tuple) and time != ALL_STEPS:
-            raise InputError("with --until, --time must be one index or all, not a range")
-        if not self.unsteady and steps is None:
-            raise InputError("give --steps")
-        if not self.unsteady and interval is not None:
-            raise InputError(
-                "--interval is for several time levels: give --until or a --time range"
-            )
-        if self.unsteady and steps == 0:
-            raise InputError("--steps must be 1 or more to travel through time levels")
-
-    def start(self, comm: Intracomm) -> LoadedField:
-        """Check every level, plan the legs, and load the first level. Collective."""
-        if self.unsteady:
-            loaded = self.load(self._first_level(comm), comm)
-        else:
-            assert not isinstance(self._time, tuple)
-            loaded = self.load(TimeLevel(self.sources[0], self._time, None), comm)
-            self.start_time = loaded.times[self._time or 0] if loaded.times else None
-        if loaded.time_unit not in ("", "second"):
-            self.remarks.append(
-                f"the step size and all times are in {loaded.time_unit}s, as the velocity is"
-            )
-        return loaded
-
-    def _first_level(self, comm: Intracomm) -> TimeLevel:
-        time, spaced = self._time, self._interval is not None
-        steps = ALL_STEPS if time is None else time if isinstance(time, tuple) else (time, time)
+        unsteady = len(sources) > 1 or isinstance(time, tuple)
         with together(comm):
-            found = None if comm.rank else list_levels(self.sources, steps, self._reading, spaced)
-        ordered, self.remarks = comm.bcast(found)
-        levels: list[TimeLevel] = ordered if self._signed_step > 0 else ordered[::-1]
-        self._plan(levels)
-        self.start_time = None if spaced else levels[0].time
-        return levels[0]
+            step = IntegrationParameters.checked(1, step_size, None, direction, unsteady).step_size
+            if len(sources) > 1 and isinstance(time, tuple) and time != ALL_STEPS:
+                raise InputError("of several files, the time must be one index or all, not a range")
+            if steps is not None:
+                as_count(steps, "steps", minimum=int(unsteady))
+            elif not unsteady:
+                raise InputError("give the number of steps; only time levels can do without it")
+            if interval is not None and not unsteady:
+                raise InputError("an interval needs later files (until), or a range as the time")
+        if unsteady or isinstance(time, tuple):
+            span = ALL_STEPS if time is None else time if isinstance(time, tuple) else (time, time)
+            spaced = interval is not None
+            with together(comm):
+                found = None if comm.rank else list_levels(sources, span, reading, spaced)
+            ordered, self.remarks = comm.bcast(found)
+            levels: list[TimeLevel] = ordered if step > 0 else ordered[::-1]
+            self._plan(levels, steps, step, interval)
+            self.first = self.load(levels[0])
+            self.start_time = None if spaced else levels[0].time
+        else:
+            self.first = self.load(TimeLevel(sources[0], time, None))
+            self.start_time = self.first.times[time or 0] if self.first.times else None
+        if (unit := self.first.time_unit) not in ("", "second"):
+            self.remarks.append(f"the step size and all times are in {unit}s, as the velocity is")
 
-    def load(self, level: TimeLevel, comm: Intracomm) -> LoadedField:
+    def start(self, _comm: object) -> LoadedField:
+        self.legs = self.segments
+        return self.first
+
+    def load(self, level: TimeLevel, _comm: object = None) -> LoadedField:
         """Collective."""
-        how: dict[str, Any] = self._reading | self._cut
-        return load_field(level.source, time=level.step, comm=comm, **how)
+        return load_field(level.source, time=level.step, **self._loading)
 
-    def _plan(self, levels: Sequence[TimeLevel]) -> None:
-        step, asked = self._signed_step, (self.steps or math.inf) * abs(self.step_size)
-        gaps = self._gaps(levels, asked)
+    def _plan(
+        self, levels: Sequence[TimeLevel], steps: int | None, step: float, interval: float | None
+    ) -> None:
+        duration = (steps or math.inf) * abs(step)
+        times = [level.time for level in levels if level.time is not None]
+        if interval is not None:
+            gaps = [checked_time(interval, "the interval")] * (len(levels) - 1)
+        elif len(times) == len(levels):
+            gaps = [abs(b - a) for a, b in itertools.pairwise(times)]
+        elif steps:
+            gaps = [duration / (len(levels) - 1)] * (len(levels) - 1)
+        else:
+            raise InputError("the levels have no times; give their interval, or steps to span them")
         if abs(step) > min(gaps) * (1 + 1e-6):
             self.remarks.append(
                 f"warning: the step size, {abs(step):g}, is longer than the {min(gaps):g} between "
@@ -124,23 +125,12 @@ class TimeSchedule:
         for level, gap, passed in zip(
             levels[1:], gaps, itertools.accumulate([0, *gaps]), strict=False
         ):
-            if asked - passed > ROUNDING * passed:
-                count = steps_across(length := min(gap, asked - passed), step)
-                self.legs.append(Leg(level, count, math.copysign(length / count, step), gap))
-        if self.steps and not math.isclose(asked, span := sum(gaps), rel_tol=1e-6):
+            if duration - passed > ROUNDING * passed:
+                count = steps_across(length := min(gap, duration - passed), step)
+                size = math.copysign(length / count, step)
+                self.segments.append(Segment(level, count, size, gap))
+        if steps and not math.isclose(duration, span := sum(gaps), rel_tol=1e-6):
             self.remarks.append(
-                f"the steps span a time of {asked:g} and the levels {span:g}, "
-                f"so particles travel for {min(asked, span):g}"
+                f"the steps span a time of {duration:g} and the levels {span:g}, "
+                f"so particles travel for {min(duration, span):g}"
             )
-
-    def _gaps(self, levels: Sequence[TimeLevel], asked: float) -> list[float]:
-        if self._interval is not None:
-            return [checked_time(self._interval, "--interval")] * (len(levels) - 1)
-        times = [level.time for level in levels if level.time is not None]
-        if len(times) < len(levels):
-            if self.steps is None:
-                raise InputError(
-                    "the levels have no times; give --interval, or --steps to span them"
-                )
-            return [asked / (len(levels) - 1)] * (len(levels) - 1)
-        return [abs(b - a) for a, b in itertools.pairwise(times)]

@@ -31,6 +31,7 @@ def paraview(tmp_path):
     return {"PYTHONPATH": f"{site}{os.pathsep}{ROOT}", "PATH": "/usr/bin:/bin"}
 
 
+@pytest.mark.slow
 def test_catalyst_2_with_arguments_some_ranks_and_a_channel_that_comes_and_goes(paraview, tmp_path):
     write_config(tmp_path, 'field = "velocity"\nmodel = "none"').rename(tmp_path / "run.toml")
     arguments = re.findall(r"^\| `(--\S+)`", page("hosts.md"), re.MULTILINE)
@@ -46,6 +47,7 @@ def test_catalyst_2_with_arguments_some_ranks_and_a_channel_that_comes_and_goes(
     assert [record["ranks"] for record in read_cycle_log(tmp_path / "cycles.jsonl")] == [2] * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("lacking", ["insitu_tune", "numba"])
 def test_an_import_that_fails_on_one_rank_leaves_the_simulation_running(
     paraview, tmp_path, lacking

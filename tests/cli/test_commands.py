@@ -7,6 +7,7 @@ from insitu_tune.cli.main import app
 from insitu_tune.cli.options import parse_duration
 from insitu_tune.core.package_data import shipped
 from insitu_tune.runtime.cycle_log import read_cycle_log
+from tests.cli.commands import here
 from tests.support.jobs import assert_one_line_error, cli, cli_without, succeeded
 from tests.support.models import peaked_model
 
@@ -14,7 +15,7 @@ from tests.support.models import peaked_model
 def test_every_command_has_help(capsys):
     for command in typer.main.get_command(app).commands:
         assert app([command, "--help"], standalone_mode=False) == 0
-        assert "Usage" in capsys.readouterr().out
+        assert f" {command} [OPTIONS]" in capsys.readouterr().out
 
 
 def test_the_demo_starts_its_ranks_and_reports_what_it_measured(tmp_path):
@@ -24,6 +25,18 @@ def test_the_demo_starts_its_ranks_and_reports_what_it_measured(tmp_path):
     assert all(record["predicted_speedup"] >= 1 and record["work"] for record in records)
     assert "long lines" in (tmp_path / "report.html").read_text()
     lines = done.stdout.splitlines()
+    columns = "cycle particles steps seeding batch delay launch reason tuned ms default ms"
+    assert lines[0].split() == columns.split()
+    for number, (line, r) in enumerate(zip(lines[1:5], records, strict=True)):
+        row = (
+            number,
+            f"{r['particles']:,}",
+            f"{r['steps']:,}",
+            r["seeding"],
+            r["batch_size"] or "all",
+        )
+        row += "on" if r["delay_send"] else "off", r["launch_size"] or "all", r["reason"]
+        assert (line.split()[:8], len(line)) == (list(map(str, row)), len(lines[0]))
     tuned, default = (sum(float(line.split()[n]) for line in lines[1:5]) for n in (-2, -1))
     speedup = float(lines[-1].partition(": ")[2].partition("x")[0])
     assert speedup == pytest.approx(default / tuned, abs=0.02)
@@ -31,7 +44,7 @@ def test_the_demo_starts_its_ranks_and_reports_what_it_measured(tmp_path):
 
 def test_suggest(tmp_path):
     def suggest(flags):
-        done = succeeded(cli("suggest", "--model", model, "--json", *flags.split()))
+        done = succeeded(here("suggest", "--model", model, "--json", *flags.split()))
         return json.loads(done.stdout), done.stderr
 
     model = peaked_model(tmp_path / "model.onnx", batch=2)
@@ -88,7 +101,8 @@ def test_three_particles_get_no_warning(tmp_path, monkeypatch, caplog):
     ],
 )
 def test_bad_input_gets_one_line_and_no_file(tmp_path, command, cause):
-    assert_one_line_error(cli(*command.split(), cwd=tmp_path), cause)
+    run = cli if "--ranks" in command else here
+    assert_one_line_error(run(*command.split(), cwd=tmp_path), cause)
     assert not list(tmp_path.iterdir())
 
 

@@ -23,6 +23,14 @@ COMMANDS = {
 SUGGEST = ["suggest", *WHAT.split()]
 
 
+@pytest.fixture(autouse=True)
+def _ctrl_c_is_not_ignored():
+    """A shell has a background job ignore it, and the commands would inherit that."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def _faulty(command, fault, rank):
     program = [sys.executable, "-m", "tests.support.faulty", fault, rank]
     return [*launcher(2), *program, *COMMANDS[command].split()]
@@ -42,7 +50,7 @@ def _finished(folder):
     ("command", "fault", "rank", "said"),
     [
         ("advect", "raise", 1, "error: rank 1: RuntimeError: the kernel broke"),
-        ("validate", "kill", 1, None),
+        pytest.param("validate", "kill", 1, None, marks=pytest.mark.slow),
         ("demo", "bug", 0, "Traceback"),
         ("sweep", "full", 0, "error: cannot write runs.csv"),
     ],
@@ -59,9 +67,11 @@ def test_a_fault_on_one_rank_ends_the_job_and_loses_nothing(tmp_path, command, f
 @pytest.mark.parametrize(
     ("command", "fault", "number", "whom"),
     [
-        ("sweep", "stall", signal.SIGINT, "group"),
+        pytest.param("sweep", "stall", signal.SIGINT, "group", marks=pytest.mark.slow),
         ("advect", "stall", signal.SIGINT, "rank"),
-        ("validate", "stall-in-write", signal.SIGTERM, "launcher"),
+        pytest.param(
+            "validate", "stall-in-write", signal.SIGTERM, "launcher", marks=pytest.mark.slow
+        ),
     ],
 )
 def test_a_signal_ends_the_job_even_in_compiled_code(tmp_path, command, fault, number, whom):

@@ -5,12 +5,15 @@ import shlex
 import shutil
 import signal
 import sys
+from unittest import mock
 
 import pytest
+from mpi4py import MPI
 
-from insitu_tune.cli.launchers import Job, command_line
+from insitu_tune.cli.launchers import Resources, command_line
 from insitu_tune.core.launcher_env import launched
 from insitu_tune.runtime.cycle_log import read_cycle_log
+from tests.cli.commands import here
 from tests.support.jobs import (
     PROGRAM,
     ROOT,
@@ -43,6 +46,11 @@ def stand_ins(tmp_path):
     return {"PATH": path, "STAND_IN_MPIEXEC": shlex.join(launcher(1)[:-2])}
 
 
+def _dry_run(environment, *words):
+    with mock.patch.dict(os.environ, environment):
+        return here("launch", "--dry-run", *words)
+
+
 @pytest.mark.parametrize(
     ("flags", "line"),
     [
@@ -55,7 +63,7 @@ def stand_ins(tmp_path):
     ],
 )
 def test_the_papers_job(flags, line):
-    done = cli("launch", *PAPER, "--launcher", *flags.split(), "--dry-run", "--", "./app", "a b;")
+    done = here("launch", *PAPER, "--launcher", *flags.split(), "--dry-run", "--", "./app", "a b;")
     assert succeeded(done).stdout == f"{line} ./app 'a b;'\n"
 
 
@@ -65,7 +73,7 @@ def test_the_pages_command_gives_the_lines_of_its_table():
     rows = re.findall(r"^\| `(\w+)` \| `(\1 .*?)` \|", page("launching.md"), re.MULTILINE)
     assert [name for name, _ in rows] == ["jsrun", "srun", "flux"]
     for name, line in rows:
-        done = cli(*flags, "--launcher", name, "--dry-run", "--", *program.split())
+        done = here(*flags, "--launcher", name, "--dry-run", "--", *program.split())
         assert succeeded(done).stdout == f"{line} {program}"
 
 
@@ -82,7 +90,7 @@ def test_the_pages_command_gives_the_lines_of_its_table():
 def test_each_mpiexec_gets_its_own_flags(tmp_path, version, flags):
     (path := tmp_path / "mpiexec").write_text(f"#!/bin/sh\necho '{version}'\n")
     path.chmod(0o755)
-    words = command_line(str(path), Job(5, nodes=2, cores_per_rank=2), ["app"])
+    words = command_line(str(path), Resources(5, nodes=2, cores_per_rank=2), ["app"])
     assert " ".join(words[1:]) == f"-n 5 {flags} app"
 
 
@@ -124,7 +132,7 @@ def test_arguments_reach_each_rank_whole(stand_ins, name, words):
     lines = succeeded(cli(*flags, "--", *ECHO, *words, env=stand_ins)).stdout.splitlines()
     job = {"ranks": 2, "nodes": None, "cores": 1, "gpus": 1}
     assert list(map(json.loads, lines)) == [job, words, words]
-    printed = succeeded(cli(*flags, "--dry-run", *ECHO, *words, env=stand_ins)).stdout
+    printed = succeeded(_dry_run(stand_ins, *flags[1:], *ECHO, *words)).stdout
     assert succeeded(run(["sh", "-c", printed], stand_ins)).stdout.splitlines() == lines
 
 
@@ -135,7 +143,7 @@ def test_the_launcher_of_the_allocation_is_found(stand_ins):
         ({"LSB_JOBID": "1"}, "jsrun"),
         ({"PATH": str(SCRIPTS)}, "mpiexec"),
     ]:
-        done = cli("launch", "--ranks", "2", "--dry-run", "app", env=stand_ins | variables)
+        done = _dry_run(stand_ins | variables, "--ranks", "2", "app")
         assert succeeded(done).stdout.split()[0].endswith(name)
 
 
@@ -160,7 +168,8 @@ def test_exit_status_and_signals_pass_through():
     ],
 )
 def test_bad_input(flags, cause):
-    assert_one_line_error(cli("launch", *flags.split()), cause)
+    run = cli if "jsrun" in flags else here  # a jsrun that is found would replace the process
+    assert_one_line_error(run("launch", *flags.split()), cause)
 
 
 @pytest.mark.parametrize(
@@ -178,6 +187,14 @@ def test_the_batch_scripts_ask_for_64_ranks_and_use_flags_that_exist(
     assert "Usage" in usage
 
 
+def test_a_world_of_one_under_a_launcher_is_refused(tmp_path):
+    with mock.patch.dict(os.environ, PMI_RANK="0", PMI_SIZE="3", MPI_LOCALRANKID="0"):
+        done = here(*ADVECT, cwd=tmp_path)
+    assert_one_line_error(done, "started 3", "world of one", f"loaded {MPI.get_vendor()[0]}")
+    assert not os.listdir(tmp_path)
+
+
+@pytest.mark.slow
 def test_the_launcher_of_another_mpi_is_named_once_and_nothing_runs(tmp_path):
     system_launcher(3)  # skips without Open MPI
     done = cli(*ADVECT, ranks=3, env={"MPI4PY_LIBMPI": "libmpi.so.40"}, cwd=tmp_path)
@@ -193,6 +210,7 @@ def _beside_slurm(tmp_path, *command):
     return run([*apart, ROOT / "tests/support/slurm.sh", state, *command], cwd=tmp_path)
 
 
+@pytest.mark.slow
 def test_ranks_start_from_the_shell_of_an_interactive_step(tmp_path):
     shell = shlex.split("srun -n 1 -c 4 --mpi=pmi2 --pty")
     on_terminal = "import os, pty, sys; os.dup2(os.pipe()[0], 0); pty.spawn(sys.argv[1:])"
@@ -202,6 +220,7 @@ def test_ranks_start_from_the_shell_of_an_interactive_step(tmp_path):
     assert [record["ranks"] for record in read_cycle_log(tmp_path / "log")] == [2]
 
 
+@pytest.mark.slow
 def test_under_a_real_slurm(tmp_path):
     start = shlex.join(
         [*PROGRAM, "launch", "--ranks", "2", "--nodes", "1", "--cores-per-rank", "2"]

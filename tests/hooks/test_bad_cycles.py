@@ -118,7 +118,7 @@ def _tracer(times, speed=1e-9, **options):
         ([0, 1e6, 2e6, 3e6], {}, [None] * 4, ["leaps", "limit is 10,000,000", "before the first"]),
     ],
 )
-def test_a_leap_in_time_gets_a_warning_and_new_tracers(times, options, travelled, warnings, caplog):
+def test_a_jump_in_time_gets_a_warning_and_new_tracers(times, options, travelled, warnings, caplog):
     assert _tracer(times, **{"step_size": 0.01} | options) == travelled
     assert len(caplog.messages) == len(warnings)
     assert all(map(str.__contains__, caplog.messages, warnings))

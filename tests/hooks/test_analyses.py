@@ -75,6 +75,7 @@ def test_without_a_time_the_steps_say_how_far_apart_cycles_are():
         ([(0, 0, 0), (0, 0, 0), (1, 0.1, 0), (2, 0.2, 0)], [None, None, None, 0.3], ""),
         ([(1, 1, 0), (2, 1.5, 0), (3, 1.2, 0), (4, 1.3, 0)], [None, 0.6, None, 0.2], "went back"),
         ([(1, 1, 0), (2, 1.5, -0.5), (3, 1.7, -0.5)], [None, None, 0.3], "grid changed"),
+        ([(0, 0, 0), (1, 0, -8e-5), (2, 1, -16e-5), (3, 2, -16e-5)], [None] * 3 + [1.1], "grid"),
         ([(0, None, 0), (1, 0.1, 0), (2, 0.2, 0)], [None, None, 0.2], "time appeared"),
         ([(0, 0, 0), (1, 1, 0), (2, 1, 0), (3, 1, 0)], [None, 1.1, None, None], "stays at 1"),
         ([(0, 0, 0), (1, 5, 0)], [None, 1.6], "every tracer has left"),

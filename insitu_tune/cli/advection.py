@@ -1,0 +1,217 @@
+"""`insitu-tune advect` and `insitu-tune ftle`. Their flags are the keywords of `workflows`."""
+
+import inspect
+import re
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+import typer
+
+from insitu_tune.cli import job, options
+from insitu_tune.cli.options import count_option, parse_numbers
+from insitu_tune.core.collective import total
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.settings import SETTINGS, Setting, Size
+
+if TYPE_CHECKING:
+    from insitu_tune.advection import Result
+    from insitu_tune.workflows import TunedCycle
+
+_in_field, _in_time, _in_tuning = (
+    partial(typer.Option, rich_help_panel=panel) for panel in ("Field", "Time", "Tuning")
+)
+_Corner = Annotated[
+    str | None, typer.Option(metavar="X,Y,Z", help="A corner of the lattice. Default: the field's.")
+]
+
+
+def _shared(
+    field: Annotated[
+        str, typer.Argument(help="A file, or tank, tokamak or turbulence, as in tank:128.")
+    ],
+    *,
+    steps: Annotated[
+        int | None,
+        count_option(
+            "The most steps a particle takes. Through time levels, "
+            "it travels for their time, or by default to the last level."
+        ),
+    ] = None,
+    step_size: Annotated[float, typer.Option(help="The time a step; negative runs backward.")],
+    plot: Annotated[Path | None, typer.Option(help="Draw the result in this .png file.")] = None,
+    kernel: options.Kernel = "cpu",
+    ranks: options.Ranks = None,
+    array: options.Array = None,
+    axes: options.Axes = None,
+    origin: options.Origin = None,
+    spacing: options.Spacing = None,
+    period: Annotated[
+        str | None, _in_field(metavar="X,Y,Z", help="The length after which each axis wraps, or 0.")
+    ] = None,
+    blocks: Annotated[str | None, _in_field(help="As in 2x2x2. Default: one a rank.")] = None,
+    time: Annotated[
+        str | None,
+        _in_time(
+            help="A file's time step, from 0; or 2:6 (both included) or all, to travel through "
+            "those."
+        ),
+    ] = None,
+    until: Annotated[
+        list[str] | None,
+        _in_time(
+            metavar="FIELD...",
+            help="Later files, as time levels. Going backward, the last is first.",
+        ),
+    ] = None,
+    interval: Annotated[
+        float | None,
+        _in_time(help="The time between levels. Default: the file's, or else the steps span them."),
+    ] = None,
+    cycles: Annotated[int, count_option("Repeat the advection this often.", 1, panel="Tuning")] = 1,
+    log: Annotated[Path | None, _in_tuning(help="Append a JSON line each cycle.")] = None,
+    model: Annotated[str | None, _in_tuning(help="Default: the shipped model.")] = None,
+    learn: Annotated[bool, _in_tuning(help="Correct the model with measured cycles.")] = True,
+) -> None:
+    """The flags of both commands, apart from those of the settings."""
+
+
+def _setting_flag(setting: Setting) -> inspect.Parameter:
+    kind: Any = Annotated[
+        bool | None, _in_tuning(help=f"{setting.help} Default: {setting.spell(setting.default)}.")
+    ]
+    if isinstance(setting, Size):
+        help = f"{setting.help} A number, or all."
+        kind = Annotated[int | None, count_option(help, 1, all_is_none=True, panel="Tuning")]
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(setting.name, keyword, default=None, annotation=kind)
+
+
+_with_shared_flags = options.with_flags(
+    *inspect.signature(_shared).parameters.values(), *map(_setting_flag, SETTINGS.values())
+)
+
+
+@_with_shared_flags
+def advect(
+    *,
+    out: Annotated[
+        Path | None, typer.Option(help="The end points or paths: .csv, .npz, .vtp, .pvtp or .pvd.")
+    ] = None,
+    particles: Annotated[int | None, count_option("Scatter this many seeds.")] = None,
+    seeding: Annotated[str, typer.Option(help="whole or region.")] = "whole",
+    seeds: Annotated[Path | None, typer.Option(help="A table of x, y, z.")] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(
+            help="Which columns of --seeds are x, y and z: names (a,b,c) or positions from 1 "
+            "(2,3,4), which include labels."
+        ),
+    ] = None,
+    record_every: Annotated[
+        int | None, count_option("Write paths, with every N-th step.", 1)
+    ] = None,
+    direction: Annotated[
+        str | None, typer.Option(help="forward, backward, or both (which writes paths).")
+    ] = None,
+    **shared: Any,
+) -> None:
+    """Advect particles, for end points, streamlines or pathlines.
+
+    The tuner chooses the settings, unless you give any.
+    """
+    keywords = _start(out=out, direction=direction, record_every=record_every, **shared)
+    from insitu_tune.workflows import run_advection
+
+    result = run_advection(
+        particles=particles, seeding=seeding, seeds=seeds, columns=columns, **keywords
+    )
+    _print_summary(keywords, result)
+
+
+@_with_shared_flags
+def ftle(
+    *,
+    out: Annotated[Path | None, typer.Option(help="The grid: .vti, .pvti, .pvd or .npz.")] = None,
+    lattice: Annotated[
+        str | None, typer.Option(help="Seeds along each axis, as in 200x100. Default: the grid's.")
+    ] = None,
+    low: _Corner = None,
+    high: _Corner = None,
+    direction: Annotated[str | None, typer.Option(help="forward or backward.")] = None,
+    **shared: Any,
+) -> None:
+    """Compute the finite-time Lyapunov exponent, of one frozen field or through time levels."""
+    shared |= {"low": parse_numbers(low, "--low"), "high": parse_numbers(high, "--high")}
+    shared["lattice"] = _parse_counts(lattice, "--lattice")
+    keywords = _start(out=out, direction=direction, **shared)
+    from insitu_tune.workflows import run_ftle
+
+    exponent = run_ftle(**keywords)
+    heading = f"{exponent.local.description}; " if exponent.local else ""
+    _print_summary(keywords, exponent.advection, heading)
+
+
+def _start(ranks: int | None, period: str | None, **flags: Any) -> dict[str, Any]:
+    """Parse the flags that are still text, start the ranks, and return the library's keywords."""
+    if not (flags["out"] or flags["plot"]):
+        raise InputError("give --out, or --plot, or both")
+    periods = parse_numbers(period and re.sub(r"(?i)none", "0", period), "--period")
+    flags |= {name: "all" for name in SETTINGS if flags[name] == -1}
+    flags |= {
+        "model": flags["model"] or "default",
+        "time": _parse_time(flags["time"]),
+        "origin": parse_numbers(flags["origin"], "--origin"),
+        "spacing": parse_numbers(flags["spacing"], "--spacing"),
+        "period": [length or None for length in periods] if periods else None,
+        "blocks": _parse_counts(flags["blocks"], "--blocks"),
+    }
+    comm = job.join(ranks)
+    return flags | {"comm": comm, "on_cycle": None if comm.rank else _print_cycle}
+
+
+def _parse_counts(text: str | None, flag: str) -> list[int] | None:
+    """Return the numbers in "2x2x2"."""
+    if text is None:
+        return None
+    if not re.fullmatch(r"\d{1,18}([xX,]\d{1,18}){1,2}", text):
+        raise InputError(f"{flag} must have a count for each axis, as in 2x2x2, not {text!r}")
+    return [int(count) for count in re.findall(r"\d+", text)]
+
+
+def _parse_time(text: str | None) -> int | tuple[int, int] | None:
+    """Return one index, or the first and the last of a range."""
+    if text is None:
+        return None
+    index = r"\s*(-?\d{1,18})?\s*"
+    if found := re.fullmatch(f"{index}:{index}", ":" if text.lower() == "all" else text):
+        return int(found[1] or 0), int(found[2] or -1)
+    if (found := re.fullmatch(index, text)) and found[1]:
+        return int(found[1])
+    raise InputError(f"--time must be an index, a range such as 2:6, or all, not {text!r}")
+
+
+def _print_cycle(cycle: "TunedCycle") -> None:
+    taken = f"{cycle.steps:,} steps in {cycle.seconds:.4f} s"
+    print(f"cycle {cycle.number}: {taken} ({cycle.settings})", flush=True)
+
+
+def _print_summary(keywords: dict[str, Any], result: "Result", heading: str = "") -> None:
+    """Collective."""
+    comm = result.channel
+    parts = [f"{total(comm, len(result.local)):,} particles", *_status_counts(result)]
+    if result.backward is not None:
+        parts.append(f"and backward {', '.join(_status_counts(result.backward))}")
+    if result.paths is not None:
+        parts.append(f"{total(comm, len(result.paths.positions)):,} points of paths")
+    if comm.rank == 0:
+        print(f"{keywords['out'] or keywords['plot']}: {heading}{', '.join(parts)}", flush=True)
+
+
+def _status_counts(result: "Result") -> list[str]:
+    from insitu_tune.advection.records import STATUS_NAMES
+
+    own = np.bincount(result.local.status_codes, minlength=len(STATUS_NAMES))
+    counts = zip(STATUS_NAMES, total(result.channel, own).tolist(), strict=True)
+    return [f"{count:,} {name}" for name, count in sorted(counts) if count]

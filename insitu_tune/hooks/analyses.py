@@ -1,0 +1,156 @@
+"""What the hook computes when it is due: in that cycle's field, or on from the last one's."""
+
+from typing import Any
+
+import numpy as np
+
+from insitu_tune.advection import Domain, Ftle, FtleLattice, Result, Seeds
+from insitu_tune.advection.integrate.parameters import steps_across
+from insitu_tune.core.errors import InputError
+from insitu_tune.hooks.clock import DueCycle, JumpDetector, Warn
+from insitu_tune.hooks.options import HookOptions
+from insitu_tune.workflows import TunedEngine, TunedTracers
+
+# A result, and the cycle and time under which it is filed.
+DatedResult = tuple[Result | Ftle, DueCycle]
+
+
+class FrozenAnalysis:
+    """End points, streamlines or FTLE, in the field of one cycle."""
+
+    def __init__(self, options: HookOptions, engine: TunedEngine, warn: Warn) -> None:
+        self._options, self._engine, self._warn = options, engine, warn
+
+    def run(self, domain: Domain, now: DueCycle, grid_changed: bool) -> DatedResult | None:
+        """Return the result, if this cycle has one. Collective."""
+        options, (seeds, labels) = self._options, self._seeds(domain)
+        steps, step_size = options.steps or 0, options.step_size or 0.0
+        result = self._engine.advect(domain, seeds, steps, step_size, **labels)
+        if steps and not (result.advection if isinstance(result, Ftle) else result).counters.steps:
+            self._warn_of_no_move(domain, now)
+        return result, now
+
+    def close(self) -> None:
+        """Warn if anything is left unfinished."""
+
+    def _seeds(self, domain: Domain) -> tuple[Any, dict[str, Any]]:
+        """Return the seeds that the options ask for, and their workload's labels. Collective."""
+        options = self._options
+        seeds: Any = options.seeds  # on rank 0 alone, whose workload is the one that is used
+        corners: Any = () if options.region is None else options.region
+        seeding = options.seeding or ("whole" if seeds is None else _seeding_of(seeds, domain))
+        if options.compute == "ftle":
+            seeds = FtleLattice(domain, options.lattice, *corners)
+        elif options.particles is not None:
+            scatter = Seeds.whole if seeding == "whole" else Seeds.region
+            seeds = scatter(domain, options.particles, *corners)
+        return seeds, {"seeding": seeding, "name": options.name}
+
+    def _warn_of_no_move(self, domain: Domain, now: DueCycle) -> None:
+        if self._options.particles != 0 and np.size(self._options.seeds):  # type: ignore[arg-type]
+            low, high = (corner.tolist() for corner in domain.bounds)
+            self._warn(
+                "still", f"no particle moved in cycle {now.cycle}; the mesh spans {low} to {high}"
+            )
+
+
+class TracerAnalysis(FrozenAnalysis):
+    """Pathlines or accumulated FTLE, from each due cycle to the next."""
+
+    def __init__(self, options: HookOptions, engine: TunedEngine, warn: Warn) -> None:
+        super().__init__(options, engine, warn)
+        self._tuned: TunedTracers | None = None
+        self._released = self._last = DueCycle(0, None, 0)
+        self._standstills = 0
+        self._has_result = False
+        self._jumps = JumpDetector(options.steps, options.step_size, warn)
+
+    def run(self, domain: Domain, now: DueCycle, grid_changed: bool) -> DatedResult | None:
+        # They are put back on success, so that after a failure the next cycle releases new ones.
+        tuned, self._tuned, last, self._last = self._tuned, None, self._last, now
+        if tuned is None or grid_changed or self._must_restart(tuned, domain, last, now):
+            del tuned  # its copy of the field is freed before the next is made
+            self._release(domain, now, 0.0)
+            return None
+        dated = self._advance(tuned, domain, last, now) if self._time_moves(last, now) else None
+        if dated and self._options.window:
+            time = tuned.tracers.time
+            del tuned
+            self._release(domain, now, time)
+        else:
+            self._tuned = tuned
+        self._has_result |= dated is not None
+        return dated
+
+    def close(self) -> None:
+        if self._tuned and not self._has_result:
+            due = self._released.cycle + (self._options.window or self._options.every)
+            self._warn("nothing", f"the run ended before the first result, due in cycle {due}")
+        self._tuned = None
+
+    def _release(self, domain: Domain, now: DueCycle, default_time: float) -> None:
+        seeds, labels = self._seeds(domain)
+        time = default_time if now.time is None else now.time
+        self._tuned, self._released = TunedTracers(self._engine, domain, seeds, time, **labels), now
+        if not self._tuned.tracers.moving:
+            self._warn_of_no_move(domain, now)
+
+    def _advance(
+        self, tuned: TunedTracers, domain: Domain, last: DueCycle, now: DueCycle
+    ) -> DatedResult | None:
+        options, were_moving = self._options, tuned.tracers.moving
+        positions = tuned.advance(domain, *self._steps_between(last, now))
+        if were_moving and not tuned.tracers.moving:
+            self._warn("gone", f"by cycle {now.cycle} every tracer has left the mesh or met NaN")
+        if options.window and now.cycle < self._released.cycle + options.window:
+            return None
+        if options.compute == "ftle":  # the lattice is where the tracers were when released
+            return tuned.result(), now._replace(time=self._released.time)
+        return tuned.result(forget=True) if options.record_every else positions, now
+
+    def _must_restart(
+        self, tuned: TunedTracers, domain: Domain, last: DueCycle, now: DueCycle
+    ) -> bool:
+        if (now.time is None) != (last.time is None):
+            cause = f"the simulation's time {'went missing' if now.time is None else 'appeared'}"
+        elif now.cycle < last.cycle or (now.time or 0.0) < (last.time or 0.0):
+            cause = "time went back"
+        elif self._standstills and not tuned.tracers.fits(domain):
+            cause = "the grid changed"  # by too little in each cycle, but their level is older
+        else:
+            return self._jumps.is_jump(last, now)
+        self._warn(cause, f"{cause} in cycle {now.cycle}, so the tracers start again")
+        return True
+
+    def _time_moves(self, last: DueCycle, now: DueCycle) -> bool:
+        """One standstill is usual, as after an initial dump, and gets no warning."""
+        moves = now.time is None or now.time != last.time
+        self._standstills = 0 if moves else self._standstills + 1
+        if self._standstills > 1:
+            self._warn(
+                "stuck", f"the simulation's time stays at {now.time:g}, and so do the tracers"
+            )
+        return moves
+
+    def _steps_between(self, last: DueCycle, now: DueCycle) -> tuple[int, float]:
+        """Return the count of steps and their size. Due cycles that failed add their steps."""
+        steps = (self._options.steps or 0) * (now.count_due - last.count_due)
+        step_size = self._options.step_size
+        if now.time is not None and last.time is not None:
+            interval = now.time - last.time
+            steps = max(steps or 1, steps_across(interval, step_size) if step_size else 1)
+            return steps, interval / steps
+        if steps and step_size:
+            return steps, step_size
+        raise InputError(
+            "the hook does not know the time between cycles: pass it the simulation's "
+            "time, or give both steps and step_size"
+        )
+
+
+def _seeding_of(seeds: Any, domain: Domain) -> str:
+    """Seeds are in a region if they span less than half of the domain along some axis."""
+    low, high = domain.bounds
+    finite = seeds[np.isfinite(seeds).all(axis=1)]
+    spans = np.ptp(finite, axis=0) if len(finite) else np.zeros(1)
+    return "region" if (spans < (high - low)[: len(spans)] / 2).any() else "whole"

@@ -1,0 +1,216 @@
+"""One advection of a domain in memory, as one cycle of a tuner."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import length_hint
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from numpy.typing import ArrayLike
+
+from insitu_tune.advection import Domain, FtleLattice, Particles, Result, Seeds, Tracers, advect
+from insitu_tune.advection.call import prepare
+from insitu_tune.advection.integrate.parameters import IntegrationParameters
+from insitu_tune.advection.seeds import imbalance_of
+from insitu_tune.core.collective import together
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.settings import ENGINE_KNOBS, SETTINGS, Settings
+from insitu_tune.core.workload import Workload
+from insitu_tune.runtime.tuner import Tuner
+
+AnySeeds = ArrayLike | Seeds | Particles | FtleLattice | None
+
+
+@dataclass(kw_only=True)
+class EngineOptions:
+    """The arguments of `advect` that pass through a tuned run unchanged.
+
+    A field added here is an argument of `TunedEngine`, `run_advection` and `run_ftle`, and an
+    option of the hook. `TunedTracers` says which of them `Tracers` take.
+    """
+
+    kernel: str = "cpu"
+    direction: str | None = None
+    record_every: int | None = None
+
+
+class TunedCycle(NamedTuple):
+    """A finished cycle, counted from 0: this rank's time in the engine, and the job's steps."""
+
+    number: int
+    workload: Workload
+    settings: Settings
+    seconds: float
+    steps: int
+
+
+class TunedEngine:
+    """The engine under a tuner: each advection is a cycle. Its methods are collective.
+
+    It describes the `Workload`, keeps compiling out of the cycle's time, and records the work.
+
+    Args:
+        tuner: Make it with `knobs=ENGINE_KNOBS`, on the communicator of the domains.
+        flow_field: As for `Workload`.
+        on_cycle: Called on every rank after each cycle.
+        options: `kernel`, `direction` and `record_every`, as for `advect`.
+
+    Attributes:
+        cycles: How many it has finished.
+    """
+
+    def __init__(
+        self,
+        tuner: Tuner,
+        *,
+        flow_field: str | None = None,
+        on_cycle: Callable[[TunedCycle], object] | None = None,
+        **options: Any,
+    ) -> None:
+        self._tuner, self._flow_field, self._on_cycle = tuner, flow_field, on_cycle
+        self._options = EngineOptions(**options)
+        self._is_warm = False
+        self.cycles = 0
+
+    def advect(
+        self,
+        domain: Domain,
+        seeds: AnySeeds,
+        steps: int,
+        step_size: float,
+        *,
+        seeding: str = "whole",
+        name: str | None = None,
+    ) -> Any:
+        """Advect through a frozen field. Return a `Result`, or an `Ftle` for an `FtleLattice`.
+
+        `seeding` and `name` are as for `Workload`. The default name is "ftle", "streamlines"
+        or "pathlines", and None for end points.
+        """
+        kind = "streamlines" if self._options.record_every else None
+        seeds, lattice, workload = self._describe(domain, seeds, steps, seeding, name, kind)
+        self.warm_up(domain, step_size if steps else None)
+        call = partial(advect, domain, seeds, steps, step_size, **vars(self._options))
+        result = self._cycle(domain, workload, call, unsteady=False)
+        return lattice.ftle(result) if lattice else result
+
+    def warm_up(self, domain: Domain, step_size: float | None, *, unsteady: bool = False) -> None:
+        """Pay the costs of a first call, unless they are paid. The first advection does this."""
+        if not self._is_warm:
+            trial_run(domain, self._options, step_size, unsteady)
+            self._is_warm = True
+
+    def _describe(
+        self, domain: Domain, seeds: Any, steps: int, seeding: str, name: str | None, kind: Any
+    ) -> tuple[Any, FtleLattice | None, Workload]:
+        """Return the seeds as the engine takes them, their lattice if any, and their workload."""
+        lattice = seeds if isinstance(seeds, FtleLattice) else None
+        seeds, kind = (lattice.seeds, "ftle") if lattice else (seeds, kind)
+        is_own = isinstance(seeds, Seeds | Particles)
+        counts = domain.channel.allgather(length_hint(seeds.positions) if is_own else None)
+        with together(domain.channel):
+            if lattice:
+                check_ftle(None, self._options.direction)
+            if None in counts:  # an array, of which rank 0 has every row
+                particles, imbalance = length_hint(seeds), None
+            else:
+                particles, imbalance = sum(counts), imbalance_of(counts)
+            workload = Workload(
+                particles, steps, seeding, self._flow_field, name=name or kind, imbalance=imbalance
+            )
+        return seeds, lattice, workload
+
+    def _cycle(
+        self, domain: Domain, workload: Workload, call: Callable[..., Result], unsteady: bool
+    ) -> Result:
+        options = self._options
+        prepare(domain, options.kernel, unsteady=unsteady, paths=bool(options.record_every))
+        with self._tuner.cycle(workload) as settings:
+            started = perf_counter()
+            result = call(settings=settings)
+            seconds = perf_counter() - started
+            self._tuner.add_work(result.local_counters.steps)
+        cycle = TunedCycle(self.cycles, workload, settings, seconds, result.counters.steps)
+        self.cycles += 1
+        if self._on_cycle:
+            self._on_cycle(cycle)
+        return result
+
+
+class TunedTracers:
+    """`Tracers` of which each advance is a cycle of `engine`. Making them is collective too.
+
+    The other arguments are those of `Tracers` and of `TunedEngine.advect`.
+
+    Attributes:
+        tracers: For their `time`, and how many are `moving`.
+    """
+
+    def __init__(
+        self,
+        engine: TunedEngine,
+        level: Domain,
+        seeds: AnySeeds,
+        time: float = 0.0,
+        *,
+        seeding: str = "whole",
+        name: str | None = None,
+    ) -> None:
+        self._engine, self._options = engine, engine._options
+        seeds, self._lattice, self._workload = engine._describe(
+            level, seeds, 0, seeding, name, "pathlines"
+        )
+        engine.warm_up(level, None, unsteady=True)  # their step size is not known yet
+        self.tracers = Tracers(level, seeds, time, record_every=self._options.record_every)
+
+    def advance(
+        self, level: Domain, steps: int, step_size: float, *, interval: float | None = None
+    ) -> Result:
+        """As `Tracers.advance`: go on to the next time level, and return where they are."""
+        tracers, options = self.tracers, self._options
+        with together(level.channel):
+            checked = IntegrationParameters.checked(steps, step_size, None, options.direction, True)
+        workload = replace(
+            self._workload, particles=tracers.moving, steps=steps, imbalance=tracers.imbalance
+        )
+        advance = partial(tracers.advance, interval=interval, kernel=options.kernel)
+        call = partial(advance, level, steps, checked.step_size)
+        return self._engine._cycle(level, workload, call, unsteady=True)
+
+    def result(self, *, forget: bool = False) -> Any:
+        """Return the `Ftle` so far, or the `Result` with any paths, which `forget` lets go."""
+        if self._lattice:
+            return self._lattice.ftle(self.tracers.result())
+        if self._options.record_every:
+            return self.tracers.result_with_paths(forget)
+        return self.tracers.result()
+
+
+def trial_run(
+    domain: Domain, options: EngineOptions, step_size: float | None, unsteady: bool
+) -> None:
+    """Run the kernel on a few seeds, untimed, or raise if it cannot run. Collective.
+
+    With a `step_size` they take a step, which brings the field's first scan for walls.
+    """
+    seeds = Seeds.whole(domain, 64 * domain.channel.size)
+    steps, size = (0, 1.0) if step_size is None else (1, step_size)
+    advect(domain, seeds, steps, size, until=domain if unsteady else None, **vars(options))
+
+
+def check_ftle(steps: int | None, direction: str | None) -> None:
+    if direction == "both" or steps == 0:
+        raise InputError("FTLE needs one step or more, either forward or backward")
+
+
+def engine_knobs(given: Mapping[str, object], model: object) -> Mapping[str, Any]:
+    """Return a tuner's `knobs`. If `given` fixes any setting, the others keep their defaults."""
+    fixed = {
+        name: [setting.from_option(given[name])]
+        for name, setting in SETTINGS.items()
+        if given.get(name) is not None
+    }
+    if fixed and model not in (None, "default"):
+        raise InputError(f"give either a model or a fixed {' and '.join(fixed)}, not both")
+    return fixed or ENGINE_KNOBS
