@@ -9,13 +9,11 @@ import numpy as np
 import pytest
 
 from insitu_tune import InputError
-from insitu_tune.advection import advect
 from insitu_tune.core.boxes import Box
 from insitu_tune.files.loading import load_field, open_field
 from tests.files.damage import damaged
 from tests.files.writers import GRID, bytes_read, checksum_of, every_format, write_pieces
-from tests.support.flows import Grid, assert_same, sampled, scattered, swirl
-from tests.support.jobs import on_ranks
+from tests.support.flows import Grid, sampled, swirl
 
 
 @pytest.fixture(scope="module")
@@ -35,27 +33,6 @@ def test_all_hold_the_same_field(files):
 def test_a_loaded_field_unpacks_to_six():
     name, shape, _, _, _, checksum = loaded = load_field("tank:4")
     assert (name, shape, checksum, loaded.levels, loaded.times) == ("tank", (4, 4, 4), "", 1, None)
-
-
-def _load_on_ranks(comm, files, broken):
-    from mpi4py import MPI
-
-    seeds = scattered(50, (1, 2, 3), (3, 3, 4))
-    for path in files:
-        shared, alone = load_field(path, comm=comm), load_field(path, comm=MPI.COMM_SELF)
-        assert shared.checksum == alone.checksum
-        assert_same(*(advect(field.domain, seeds, 20, 0.02).gather() for field in (shared, alone)))
-    assert load_field(path, blocks=(1, 1, 1), comm=comm).checksum == alone.checksum
-    with pytest.raises(InputError, match=r"rank \d: .*its piece a_3.vti"):
-        load_field(broken, comm=comm)
-
-
-@pytest.mark.mpi
-def test_ranks_agree_with_one_process(files, tmp_path):
-    broken = write_pieces(tmp_path / "a.pvti", *GRID, (4, 1, 1))
-    (tmp_path / "a_3.vti").write_bytes(b"")
-    names = "plain.npz", "chunked.h5", "four.nc", "classic.nc", "packed.vti", "lines.pvtr"
-    on_ranks(3, _load_on_ranks, [files[name] for name in names], broken)
 
 
 def test_a_block_is_read_without_the_rest(tmp_path):

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import gc
 import itertools
 import logging
 import os
@@ -17,7 +18,7 @@ from insitu_tune.advection import Block, Domain, advect, ftle
 from insitu_tune.files import Series, write_result
 from insitu_tune.files.output import series as series_module
 from insitu_tune.hooks import AdvectionHook
-from tests.support.jobs import FIXTURES, assert_one_line_error, cli, on_ranks, started, succeeded
+from tests.support.jobs import FIXTURES, assert_one_line_error, cli, on_ranks, started
 from tests.support.results import listed, read_vtk
 
 SEED, STEP = [[0.1, 0.5, 0.5]], 1e-3
@@ -65,6 +66,14 @@ def _said(caplog, *phrases):
 @pytest.fixture(autouse=True)
 def _in_own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _quick_collections():
+    """A series that finds another open collects garbage, which need not walk all the libraries."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 PVD = Path("a.pvd")
@@ -273,9 +282,31 @@ def _write_beside_the_other_rank(comm):
             hook(_mesh(1 + cycle + 20 * comm.rank), cycle, cycle + 1)
 
 
+def _in_folders_of_their_own(comm, top):
+    for scenario in (_pieces_through_a_restart, _write_beside_the_other_rank):
+        (folder := top / scenario.__name__).mkdir(exist_ok=True)
+        os.chdir(folder)
+        log = logging.FileHandler("warnings")  # both ranks append to it
+        logging.getLogger("insitu_tune").handlers = [log]
+        scenario(comm)
+
+
+@pytest.fixture(scope="module")
+def after_two_ranks(tmp_path_factory):
+    """One job runs both scenarios. This enters the folder of one, and returns its warnings."""
+    top = tmp_path_factory.mktemp("two")
+    assert on_ranks(2, _in_folders_of_their_own, top).stderr == ""
+
+    def enter(scenario):
+        os.chdir(top / scenario.__name__)
+        return Path("warnings").read_text()
+
+    return enter
+
+
 @pytest.mark.mpi
-def test_two_jobs_in_step_on_a_file_system_without_locks():
-    said = on_ranks(2, _write_beside_the_other_rank).stderr
+def test_two_jobs_in_step_on_a_file_system_without_locks(after_two_ranks):
+    said = after_two_ranks(_write_beside_the_other_rank)
     assert (said.count("has another writer"), said.count("has had two writers")) == (1, 1)
     assert sorted(map(_mark, Path().rglob("b_*.csv"))) == [*range(1, 41)]
     one, *parts = ([*_shown(Path(f"a{n}.pvd")).values()] for n in ("", ".older-1", ".other-1"))
@@ -454,8 +485,8 @@ def _pieces_through_a_restart(comm):
 
 
 @pytest.mark.mpi
-def test_pieces_of_two_ranks():
-    assert on_ranks(2, _pieces_through_a_restart).stderr.count("warning") == 3
+def test_pieces_of_two_ranks(after_two_ranks):
+    assert after_two_ranks(_pieces_through_a_restart).count("warning") == 3
     assert _shown(PVD) == {2: 2, 3: 3}
     assert [_mark(Path(each, "b_000000.pvtp")) for each in ("older-1", "")] == [1, 3]
     assert (_shown(Path("c.pvd")), sorted(os.listdir("c"))) == (
@@ -500,10 +531,13 @@ def test_only_the_name_must_suit_xml_and_paraview(caplog, monkeypatch):
     _said(caplog, "ParaView cannot open")
 
 
-def test_a_command_refuses_such_a_name_and_replaces_its_series():
+def test_a_command_refuses_such_a_name_and_replaces_its_series(caplog):
+    from insitu_tune.cli.main import app
+
     words = ["advect", "tank:8", "--particles", 1, "--steps", 1, "--step-size", 0.1, "--out"]
     assert_one_line_error(done := cli(*words, os.fsdecode(b"\xe9.pvd")), "not UTF-8")
     assert done.stdout == ""
     _write_series([1, 2]).close()
-    assert "warning" not in succeeded(cli(*words, PVD)).stderr
+    app(list(map(str, [*words, PVD])), standalone_mode=False)
+    _said(caplog)
     assert [*listed(PVD).values()] == [*Path("a").iterdir()] == [Path("a/a_000000.vtp")]

@@ -7,8 +7,8 @@ import pytest
 
 from insitu_tune import InputError
 from insitu_tune.advection import Block, advect
+from insitu_tune.cli.main import app
 from insitu_tune.files import read_seeds
-from tests.support.jobs import cli, succeeded
 
 SEEDS = [[0.5, 1.25, -3.0], [2.0, 0.25, 8.5]]
 THREE = "0.5 1.25 -3\n2 0.25 8.5\n"
@@ -143,5 +143,5 @@ def test_a_field_in_three_dimensions_says_how_to_find_z():
 def test_the_flag_reaches_the_reader(saved, tmp_path):
     seeds, out = saved("c,b,a\n0.25,0.5,0.75\n"), tmp_path / "ends.csv"
     flags = ["--seeds", seeds, "--columns", "a,b,c", "--steps", "1", "--step-size", "1e-9"]
-    succeeded(cli("advect", "tokamak:8", *flags, "--out", out))
+    app(list(map(str, ["advect", "tokamak:8", *flags, "--out", out])), standalone_mode=False)
     assert read_seeds(out)[0] == pytest.approx([0.75, 0.5, 0.25], abs=1e-6)

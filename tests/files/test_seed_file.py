@@ -295,6 +295,7 @@ def test_random_damage_gives_seeds_or_one_line(tmp_path, capfd):
         except InputError as error:
             messages.append(str(error))
     assert len(messages) > 100
+    assert all(str(tmp_path / "a") in message for message in messages)
     assert all(message.isprintable() for message in messages)
     assert capfd.readouterr().err == ""
 

@@ -13,6 +13,7 @@ from tests.support.jobs import cli, succeeded
 
 X, Y, Z = np.linspace(0, 200, 5), np.arange(4.0), np.linspace(0, 100, 6)
 ONES = np.ones((4, 5))
+CLASSIC = "NETCDF3_CLASSIC"  # which opens several times faster than NetCDF-4
 
 
 @pytest.fixture(autouse=True)
@@ -20,7 +21,9 @@ def _in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def flow(name, times, speeds, time_units, speed="m s-1", length="m", key="units", **clock):
+def flow(
+    name, times, speeds, time_units, speed="m s-1", length="m", key="units", form=CLASSIC, **clock
+):
     """A uniform flow along x, of one speed a time step. A lone time is no axis."""
     u = np.multiply.outer(speeds, ONES)
     dims = "time" if np.ndim(times) else ""
@@ -33,7 +36,7 @@ def flow(name, times, speeds, time_units, speed="m s-1", length="m", key="units"
         "u": (f"{dims} y x", u, stated),
         "v": (f"{dims} y x", 0 * u, stated),
     }
-    return write_netcdf(name, variables)
+    return write_netcdf(name, variables, form)
 
 
 def travel(sources, step_size=1e9, **how):
@@ -93,6 +96,14 @@ def test_dates_that_cannot_be_compared_need_an_interval(units, calendar):
 def test_all_the_steps_of_several_files_are_travelled(times, speeds, end, time):
     files = [flow("a.nc", [0, 1, 2], [0, 1, 0], "s"), flow("b.nc", times, speeds, "s")]
     assert travel(files, 0.5, time=time) == (pytest.approx(end), "")
+
+
+@pytest.mark.parametrize("shaped", [list, np.squeeze])
+def test_netcdf_4_gives_its_units_dates_and_calendar_too(shaped):
+    how = {"speed": "m/h", "length": "km", "key": "Unit", "form": "NETCDF4", "calendar": "noleap"}
+    a = flow("a.nc", shaped([0]), shaped([1e3]), "hours since 2000-02-28", **how)
+    b = flow("b.nc", shaped([1]), shaped([1e3]), "days since 2000-03-01", **how)
+    assert travel([a, b])[0] == pytest.approx(1 + 48)
 
 
 def test_one_step_of_each_file_is_taken_with_a_warning(caplog):
@@ -191,7 +202,9 @@ def column(axis, part, z=Z, name="z"):
     lines = {c: (c, line, {"units": "m"}) for c, line in (("x", X), ("y", Y))}
     still = {c: (f"{name} y x", 0 * ones, {"units": "m/s"}) for c in "uv"}
     w = (f"{name} y x", 0.1 * ones, {"units": "m/s"} | part)
-    return write_netcdf("a.nc", lines | still | {name: (name, z, {"units": "m"} | axis), "w": w})
+    return write_netcdf(
+        "a.nc", lines | still | {name: (name, z, {"units": "m"} | axis), "w": w}, CLASSIC
+    )
 
 
 @pytest.mark.parametrize(

@@ -148,6 +148,8 @@ def test_a_series_is_a_field_with_time_steps(tmp_path):
     for time, cause in [(None, "--time 0 to --time 2"), (3, "not 3"), (2, "gone.vti: No such")]:
         with pytest.raises(InputError, match=cause):
             open_field(path, time=time)
+    with pytest.raises(InputError, match=r"c\.pvd: it holds another kind of data \(Collection"):
+        open_field(write_series(tmp_path / "c.pvd", [(0, "c.pvd")]))
     with pytest.raises(InputError, match="2 parts"):
         open_field(write_series(tmp_path / "b.pvd", [(0, "1.vti"), (0, "2.vti")]))
 
@@ -221,7 +223,7 @@ def test_a_truncated_file_is_refused_quietly(tmp_path, capfd, name, binary):
     whole = path.read_bytes()
     for length in range(0, int(0.9 * len(whole)), 97):
         path.write_bytes(whole[:length])
-        with pytest.raises(InputError):
+        with pytest.raises(InputError, match=r"truncated|is empty"):
             load_field(str(path))
     assert capfd.readouterr().err == ""
 
@@ -242,5 +244,6 @@ def test_ranks_share_out_the_blocks():
         assert len({str(window) for own in shares for window in own}) == total
         assert sum(map(len, shares)) == total
         assert max(map(len, shares)) - min(map(len, shares)) <= 1
+    assert own_windows((9, 4, 1), (3, 1, 1), 0, 2) == [np.s_[0:3, 0:4, 0:1], np.s_[2:6, 0:4, 0:1]]
     with pytest.raises(InputError, match="cannot be cut"):
         own_windows((9, 9, 9), (9, 1, 1), 0, 1)

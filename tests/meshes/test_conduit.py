@@ -1,5 +1,6 @@
 """With real Conduit, in jobs whose Python can import it."""
 
+import logging
 import os
 import sys
 from pathlib import Path
@@ -94,11 +95,8 @@ def _conduits_examples(comm):
     assert conduit.blueprint.mesh.verify(spiral, conduit.Node())
 
 
-def test_conduits_own_example_meshes(with_conduit):
-    on_ranks(1, _conduits_examples, env=with_conduit)
-
-
 def _our_flow_in_nodes(comm):
+    """A rank has one domain, several or none."""
     import conduit.blueprint
 
     with AdvectionHook(comm=comm, **OPTIONS) as hook:
@@ -134,10 +132,6 @@ def _leaves_on_a_gpu(hook, comm):
     assert_ends(hook([_node(tree), tile]))
 
 
-def test_one_domain_several_or_none(with_conduit):
-    on_ranks(2, _our_flow_in_nodes, env=with_conduit)
-
-
 def _as_ascent_would(world, folder, parallel):
     os.chdir(folder)
     comm = world.Split(0, -world.rank)
@@ -158,10 +152,25 @@ def _as_ascent_would(world, folder, parallel):
     assert close.call_count == parallel
 
 
+def _all_cases(comm, folder):
+    """They share a job, whose start takes longer than they do."""
+    _as_ascent_would(comm, folder, parallel=comm.size > 1)
+    logging.disable()  # the test judges the warnings of that case alone
+    if comm.size == 1:
+        _conduits_examples(comm)
+    else:
+        _our_flow_in_nodes(comm)
+        _strictly(comm, folder / "strict")
+
+
 @pytest.mark.parametrize("ranks", [1, 2])
-def test_the_ascent_extract_with_field_filtering_and_bad_cycles(with_conduit, tmp_path, ranks):
+def test_nodes_and_the_ascent_extract_with_field_filtering_and_bad_cycles(
+    with_conduit, tmp_path, ranks
+):
     write_config(tmp_path, 'model = "none"')
-    done = on_ranks(ranks, _as_ascent_would, tmp_path, ranks > 1, env=with_conduit)
+    (tmp_path / "strict").mkdir()
+    write_config(tmp_path / "strict", 'model = "none"\nstrict = true')
+    done = on_ranks(ranks, _all_cases, tmp_path, env=with_conduit)
     (warning,) = done.stderr.splitlines()
     assert "warning: cycle 102 is skipped" in warning
     assert "no vectors" in warning
@@ -173,17 +182,13 @@ def test_the_ascent_extract_with_field_filtering_and_bad_cycles(with_conduit, tm
 
 
 def _strictly(comm, folder):
+    """With `strict`, a bad cycle is an error under Ascent."""
     os.chdir(folder)
     ascent, tree = Ascent(comm, forward=True), blueprint(comm.rank)
     ascent.execute(_node({"domain": tree}))
     bare = tree | {"fields": {}, "state": {"cycle": 2}}
     with pytest.raises(InputError, match=r"rank 1: .*no vectors"):
         ascent.execute(_node({"domain": bare if comm.rank else tree}))
-
-
-def test_strict_makes_a_bad_cycle_an_error_under_ascent(with_conduit, tmp_path):
-    write_config(tmp_path, 'model = "none"\nstrict = true')
-    on_ranks(2, _strictly, tmp_path, env=with_conduit)
 
 
 _IMPORTS_FAIL = """

@@ -11,7 +11,6 @@ from vtkmodules.util.numpy_support import numpy_to_vtk
 from insitu_tune import InputError
 from insitu_tune.advection import Block, advect
 from insitu_tune.hooks import AdvectionHook
-from tests.support.jobs import on_ranks
 from tests.support.meshes import EVEN, OPTIONS, assert_ends, blueprint, vtk_grid
 
 _MAPPINGS = []  # VTK and Conduit keep only the address
@@ -84,7 +83,8 @@ def _meshes():
     yield from _vtk_meshes()
 
 
-def _on_rank_1(comm):
+def gpu_arrays_on_rank_1(comm):
+    """What must be read is refused on every rank, and the rest is not touched."""
     with AdvectionHook(comm=comm, field="velocity", **OPTIONS) as hook:
         for mesh, name in _meshes():
             with pytest.raises(InputError, match=f"rank 1: .*{name} .*GPU"):
@@ -95,11 +95,6 @@ def _on_rank_1(comm):
         for name, on_gpu in (("pressure", unreadable), ("density", _OnGpu)):
             own["fields"][name] = velocity | {"values": on_gpu(np.ones(13 * 9 * 9))}
         assert_ends(hook(own))
-
-
-@pytest.mark.mpi
-def test_what_must_be_read_is_refused_on_every_rank_and_the_rest_is_not_touched():
-    assert on_ranks(2, _on_rank_1).stderr == ""
 
 
 def test_the_engine_alone_refuses_them_too():

@@ -8,7 +8,6 @@ from vtkmodules.util.numpy_support import numpy_to_vtk
 
 from insitu_tune import InputError
 from insitu_tune.hooks import AdvectionHook, to_blocks
-from tests.support.jobs import on_ranks
 from tests.support.meshes import OPTIONS, assert_ends, blueprint, vtk_grid
 
 _POINT_ELEMENTS = {"type": "unstructured", "elements": {"shape": "point", "connectivity": [0]}}
@@ -68,7 +67,7 @@ def test_particles_are_passed_over(field, vector, caplog):
     assert caplog.messages == []
 
 
-def _one_rank_has_no_grid(comm):
+def one_rank_has_no_grid(comm):
     boundary = _cells(model.VTK_TRIANGLE, 3)
     dust = particles(np.ones(3), "velocity")
     with AdvectionHook(comm=comm, field="velocity", **OPTIONS) as hook:
@@ -83,12 +82,6 @@ def _one_rank_has_no_grid(comm):
         for level in ({"state/level": 1}, nested):
             with pytest.raises(InputError, match=r"refined \(AMR\), with 2 levels"):
                 hook(fine | level if comm.rank else blueprint(0))
-
-
-@pytest.mark.mpi
-def test_a_rank_may_have_no_grid_and_only_a_volume_that_is_left_out_gets_a_warning():
-    (warning,) = on_ranks(2, _one_rank_has_no_grid).stderr.splitlines()
-    assert "vtkUnstructuredGrid (unstructured) and lacks the field; it is left out" in warning
 
 
 def _bare(grid):

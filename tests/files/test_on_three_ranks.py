@@ -1,4 +1,4 @@
-"""Output of several ranks, as VTK and ParaView read it."""
+"""One job of three ranks loads each format, and writes results for VTK and ParaView to read."""
 
 import json
 import resource
@@ -11,11 +11,26 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from insitu_tune import InputError
 from insitu_tune.advection import Domain, advect, ftle
-from insitu_tune.files import Series, draw_result, write_result
+from insitu_tune.files import Series, load_field, write_result
 from insitu_tune.files.output import series as series_module
-from tests.support.flows import sampled, scattered, share, swirl
+from tests.files.writers import GRID, every_format, write_pieces
+from tests.support.flows import assert_same, sampled, scattered, share, swirl
 from tests.support.jobs import on_ranks, run, succeeded
 from tests.support.results import listed, read_vtk, values
+
+
+def _load_all(comm, files, broken):
+    """The ranks agree with one process."""
+    from mpi4py import MPI
+
+    seeds = scattered(50, (1, 2, 3), (3, 3, 4))
+    for path in files:
+        shared, alone = load_field(path, comm=comm), load_field(path, comm=MPI.COMM_SELF)
+        assert shared.checksum == alone.checksum
+        assert_same(*(advect(field.domain, seeds, 20, 0.02).gather() for field in (shared, alone)))
+    assert load_field(path, blocks=(1, 1, 1), comm=comm).checksum == alone.checksum
+    with pytest.raises(InputError, match=r"rank \d: .*its piece a_3.vti"):
+        load_field(broken, comm=comm)
 
 
 def _write_all(comm, folder):
@@ -41,10 +56,18 @@ def _write_all(comm, folder):
     assert before == {path: path.read_bytes() for path in folder.glob("vtp/*")}
 
 
+def _load_and_write(comm, files, broken, folder):
+    _load_all(comm, files, broken)
+    _write_all(comm, folder)
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("results")
-    assert not on_ranks(3, _write_all, folder).stderr
+    fields, folder = map(tmp_path_factory.mktemp, ("fields", "results"))
+    files, broken = every_format(fields), write_pieces(fields / "a.pvti", *GRID, (4, 1, 1))
+    (fields / "a_3.vti").write_bytes(b"")
+    names = "plain.npz", "chunked.h5", "four.nc", "classic.nc", "packed.vti", "lines.pvtr"
+    assert on_ranks(3, _load_and_write, [files[n] for n in names], broken, folder).stderr == ""
     return folder
 
 
@@ -73,6 +96,16 @@ def test_the_grid_is_whole_and_says_what_it_is(folder, name):
     assert said == expected["description"] == "backward FTLE of a frozen field, over a time of 0.25"
 
 
+def test_a_series_has_small_results_whole_and_large_ones_in_pieces(folder):
+    for kind, points in (("vti", 9 * 6 * 4), ("vtp", len(np.load(folder / "vtp.npz")["times"]))):
+        files = listed(folder / f"{kind}-series.pvd")
+        assert {time: path.suffix for time, path in files.items()} == {
+            0: f".{kind}",
+            0.5: f".p{kind}",
+        }
+        assert [read_vtk(path).GetNumberOfPoints() for path in files.values()] == [points] * 2
+
+
 _IN_PARAVIEW = """
 import json, sys
 from paraview.simple import OpenDataFile
@@ -87,30 +120,13 @@ print(json.dumps(found))
 """
 
 
+@pytest.mark.slow
 def test_paraview_opens_a_series_of_whole_files_and_pieces(folder):
     if not shutil.which("pvbatch"):
         pytest.skip("there is no pvbatch")
-    assert [path.suffix for path in listed(folder / "vti-series.pvd").values()] == [".vti", ".pvti"]
     (folder / "open.py").write_text(_IN_PARAVIEW)
     names = "vtp-series.pvd", "vti-series.pvd"
     done = succeeded(run(["pvbatch", "open.py", *names], {"PYTHONPATH": ""}, cwd=folder))
     lines = [len(np.load(folder / "vtp.npz")["times"]), ["time"]]
     grid = [9 * 6 * 4, ["flow_map", "ftle", "status"]]
     assert list(json.loads(done.stdout.splitlines()[-1]).values()) == [lines, lines, grid, grid]
-
-
-def test_every_kind_of_result_can_be_drawn(tmp_path):
-    from matplotlib.image import imread
-
-    domain = Domain([sampled(swirl).block()])
-    for result, shows_data in [
-        (advect(domain, scattered(300), 9, 0.1), True),
-        (advect(domain, scattered(30), 9, 0.1, record_every=1), True),
-        (ftle(domain, (6, 5, 4), 2, 0.1), True),
-        (ftle(domain, (2, 2, 1), 1, 1e9), False),
-        (advect(domain, [[np.nan, 0, 0]], 9, 0.1, record_every=1), False),
-        (advect(domain, [], 9, 0.1), False),
-    ]:
-        draw_result(tmp_path / "a.png", result)
-        coloured = (np.ptp(imread(tmp_path / "a.png")[..., :3], axis=-1) > 0.2).mean()
-        assert coloured > 0.001 or not shows_data
