@@ -3,16 +3,20 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile
 
-.PHONY: demo test test-all lint models clean
+.PHONY: demo test test-all bytecode lint models clean
 
 demo: .venv/demo.installed
 	$(BIN)/insitu-tune demo
 
-test: .venv/test.installed
+test: bytecode
 	$(PYTEST) -m 'not slow' $(PYTEST_FLAGS)
 
-test-all: .venv/test.installed
+test-all: bytecode
 	$(PYTEST) $(PYTEST_FLAGS)
+
+# The tests start hundreds of processes, and Python may have been told to cache no bytecode.
+bytecode: .venv/test.installed
+	$(BIN)/python -m compileall -q insitu_tune tests
 
 lint: .venv/test.installed
 	$(BIN)/ruff check .

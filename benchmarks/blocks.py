@@ -8,7 +8,6 @@ import numpy as np
 
 from benchmarks import cellular
 from insitu_tune.advection import Block, Domain
-from insitu_tune.advection.parallel.injection import owners
 
 POINTS = 129
 
@@ -37,7 +36,7 @@ def main() -> None:
     for _ in range(7):
         for name, domain in domains.items():
             started = perf_counter()
-            owners(domain.tables, points)
+            domain.mesh.place(points)
             times[name].append((perf_counter() - started) / len(points))
     rows = [[n, f"{1e9 * median(t):.0f}", f"{set_up[n]:.2f}"] for n, t in times.items()]
     cellular.print_table(["blocks", "ns to find a point", "seconds to set up on one rank"], rows)

@@ -41,11 +41,12 @@ def real_fields():
 @pytest.fixture
 def cpu_cache(tmp_path):
     """The environment for a private cache, which holds the cpu kernel and no other."""
-    from insitu_tune.advection.kernels import jit
+    from insitu_tune.advection.backend import jit
 
     jit.compile_all()
-    folder, unfinished = jit._cache_folder(), shutil.ignore_patterns("*.tmp.*")
-    shutil.copytree(folder, tmp_path / "cache" / folder.name, ignore=unfinished)
+    unwanted = shutil.ignore_patterns("*.tmp.*", "_steady-*", "_unsteady-*", "_gather-*")
+    folder = jit._cache_folder()
+    shutil.copytree(folder, tmp_path / "cache" / folder.name, ignore=unwanted)
     return {"INSITU_TUNE_CACHE": str(tmp_path / "cache"), "NUMBA_CACHE_DIR": ""}
 
 

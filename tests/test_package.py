@@ -78,6 +78,7 @@ def test_the_example_with_ones_own_advection(tmp_path):
     assert {r["extra"]["layout"] for r in read_cycle_log(tmp_path / "cycles.jsonl")} == {"C", "F"}
 
 
+@pytest.mark.slow  # pylbm compiles its scheme
 def test_the_example_with_pylbm(tmp_path):
     if not importlib.util.find_spec("pylbm"):
         pytest.skip("pylbm is not installed")

@@ -1,24 +1,26 @@
-"""`advect`, the engine's main call."""
+"""`advect`, the engine's main call, and `ftle`."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import ArrayLike
 
-from insitu_tune.advection.analysis.path_recorder import Recording
+from insitu_tune.advection.analysis.ftle import Ftle, FtleLattice
+from insitu_tune.advection.analysis.path_recorder import PathRecorder
 from insitu_tune.advection.analysis.walls import warn_of_long_steps
-from insitu_tune.advection.call import Call
+from insitu_tune.advection.call import AdvectionCall
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.mesh.block import Block
 from insitu_tune.advection.mesh.domain import Domain, as_domain
-from insitu_tune.advection.particles import BYTES_A_POINT
-from insitu_tune.advection.paths import spliced
-from insitu_tune.advection.results import Particles, Result
-from insitu_tune.advection.seeds import Seeds
+from insitu_tune.advection.parallel.pod import Counters
+from insitu_tune.advection.particles import BYTES_A_POINT, Particles
+from insitu_tune.advection.paths import Paths, spliced
+from insitu_tune.advection.results import Result
+from insitu_tune.advection.seeds import AnySeeds
 from insitu_tune.core.collective import interrupt_ends_job, or_world, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_all_fit
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
 @interrupt_ends_job
 def advect(
     blocks: Domain | Iterable[Block],
-    seeds: ArrayLike | Seeds | Particles | None,
+    seeds: AnySeeds,
     steps: int,
     step_size: float,
     *,
@@ -44,7 +46,7 @@ def advect(
     until: Domain | Iterable[Block] | None = None,
     interval: float | None = None,
 ) -> Result:
-    """Carry seeds through a vector field with classic RK4. Collective.
+    """Advect seeds through a vector field with classic RK4. Collective.
 
     If the call fails on any rank, it raises on every rank.
 
@@ -55,14 +57,14 @@ def advect(
         steps: The most steps that a particle takes.
         step_size: The time a step; negative runs backward.
         settings: How to run. Default: `Settings()`.
-        kernel: What takes the steps.
+        kernel: What takes the steps: "cpu", "cuda" or "viskores".
         comm: The ranks that take part. Default: the domain's, or the world.
         time_limit: Seconds after which to give up with `TimeLimitError`.
         record_every: Record paths: the seed, every so many steps, and the end.
         direction: "forward", "backward" or "both". Default: by the sign of `step_size`.
         until: A second time level on the same grid, for pathlines. The field starts as
             `blocks` and turns linearly into this.
-        interval: The time that it takes to do so. Default: that of all the steps.
+        interval: The time between the two levels. Default: the time of all the steps.
     """
     started = perf_counter()
     domain = as_domain(blocks, comm)
@@ -77,32 +79,63 @@ def advect(
             steps, step_size, record_every, direction, unsteady, interval
         )
 
-    call, results = Call(domain, seeds, check, settings, kernel, until), []
-    for size in call.course.step_sizes:
-        recording = Recording(domain, call.course.record_every)
-        ended, counters = call.run(size, recording, deadline=started + (time_limit or math.inf))
-        duration = call.course.steps * size
-        result = Result(ended, counters, domain.channel, duration=duration, frozen=until is None)
-        if recording.every:
-            result.paths = recording.stitch(ended)
-            result.paths.times[:] *= size
-        results.append(result)
-    result = _both(domain, *results) if len(results) > 1 else results[0]
-    warn_of_long_steps(call.levels, call.course.step_sizes[0], result.counters.steps)
+    call = AdvectionCall(domain, seeds, check, settings, kernel, until)
+    parameters, deadline = call.parameters, started + (time_limit or math.inf)
+    ended, counters, paths = _one_way(call, parameters, deadline)
+    duration, backward = parameters.steps * parameters.step_size, None
+    if parameters.both_ways:
+        reverse = parameters._replace(step_size=-parameters.step_size)
+        other_ends, other_counters, other_paths = _one_way(call, reverse, deadline)
+        backward = Result(other_ends, other_counters, domain.channel, duration=-duration)
+        counters += other_counters
+        if paths is not None and other_paths is not None:
+            size = (len(paths.times) + len(other_paths.times)) * BYTES_A_POINT
+            check_all_fit(domain.comm, size, "joining the two directions' paths")
+            with together(domain.channel):
+                paths = spliced(other_paths, paths)
+    result = Result(
+        ended,
+        counters,
+        domain.channel,
+        duration=duration,
+        frozen=until is None,
+        paths=paths,
+        backward=backward,
+    )
+    warn_of_long_steps(call.levels, parameters.step_size, result.counters.steps)
     return result
 
 
-def _both(domain: Domain, forward: Result, backward: Result) -> Result:
-    """One result, whose paths run from the backward end through the seed to the forward end."""
-    if forward.paths is not None and backward.paths is not None:
-        points = len(forward.paths.times) + len(backward.paths.times)
-        check_all_fit(domain.comm, points * BYTES_A_POINT, "joining the two directions' paths")
-        with together(domain.channel):
-            forward.paths, backward.paths = spliced(backward.paths, forward.paths), None
-    forward.backward = backward
-    forward.counters += backward.counters
-    forward.local_counters += backward.local_counters
-    return forward
+def ftle(
+    blocks: Domain | Iterable[Block],
+    shape: Sequence[int] | None,
+    steps: int,
+    step_size: float,
+    *,
+    low: ArrayLike | None = None,
+    high: ArrayLike | None = None,
+    comm: Intracomm | None = None,
+    **options: Any,
+) -> Ftle:
+    """Seed a `FtleLattice`, `advect` it with `options`, and return the exponent. Collective."""
+    domain = as_domain(blocks, comm)
+    with together(domain.channel):
+        if options.get("direction") == "both":
+            raise InputError("FTLE is forward or backward; compute them one after the other")
+    lattice = FtleLattice(domain, shape, low, high)
+    return lattice.ftle(advect(domain, lattice.seeds, steps, step_size, comm=comm, **options))
+
+
+def _one_way(
+    call: AdvectionCall, parameters: IntegrationParameters, deadline: float
+) -> tuple[Particles, Counters, Paths | None]:
+    recorder = PathRecorder(call.levels[0], parameters.record_every)
+    ended, counters = call.run(parameters, recorder, deadline)
+    if not recorder.every:
+        return ended, counters, None
+    paths = recorder.assemble(ended)
+    paths.times[:] *= parameters.step_size
+    return ended, counters, paths
 
 
 def _same_ranks(first: Intracomm, second: Intracomm) -> bool:

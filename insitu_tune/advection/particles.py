@@ -1,20 +1,84 @@
-"""What particles cost in memory, and whether the ranks of a node can have it."""
+"""`Particles`: where particles ended, and why. Also what particles cost in memory."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.advection.records import FINISHED, PARCEL, Records, status_names
 from insitu_tune.core.memory import check_all_fit
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
-BYTES_UNDER_WAY = 110  # for a particle during a call, at the least
-BYTES_A_SEED = BYTES_A_POINT = 32  # the latter of a finished path
+BYTES_A_PARTICLE = 110  # during a call, at the least
+BYTES_A_SEED = 32
+BYTES_A_POINT = 32  # of a finished path
+
+
+@dataclass(frozen=True, eq=False)
+class Particles:
+    """Particles at the end of their paths.
+
+    Attributes:
+        ids: The ids of their seeds.
+        positions: `(n, 3)`; unwrapped on periodic axes.
+        steps: The whole steps that each took.
+        status_codes: `status` as one byte each, in the order of its list there.
+    """
+
+    ids: NDArray[np.int64]
+    positions: NDArray[np.float64]
+    steps: NDArray[np.int64]
+    status_codes: NDArray[np.uint8]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @cached_property
+    def status(self) -> NDArray[np.str_]:
+        """Why each ended: "done", "left_domain", "stalled", "invalid" or "outside"."""
+        return status_names(self.status_codes)
+
+    def take(self, which: NDArray[Any]) -> Self:
+        """Return the particles that a mask or a list of rows picks."""
+        return type(self)(*(column[which] for column in self._columns()))
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(part._columns() for part in parts), strict=True)))
+
+    def pages(self) -> Iterator[Records]:
+        """Yield the particles as `FINISHED` records, which `collect` takes."""
+        for first in range(0, len(self), PARCEL):
+            page = np.empty(min(PARCEL, len(self) - first), FINISHED)
+            for name, column in zip(FINISHED.names or (), self._columns(), strict=True):
+                page[name] = column[first : first + PARCEL]
+            yield page
+
+    def _columns(self) -> list[NDArray[Any]]:
+        return [self.ids, self.positions, self.steps, self.status_codes]
+
+    @classmethod
+    def collect(cls, pages: list[Records]) -> Self:
+        """Build from pages of finished records, emptying the list as it goes."""
+        end = sum(map(len, pages))
+        columns = {name: np.empty(end, FINISHED[name]) for name in FINISHED.names or ()}
+        while pages:
+            page = pages.pop()
+            for name, column in columns.items():
+                column[end - len(page) : end] = page[name]
+            end -= len(page)
+        return cls(*columns.values())
 
 
 def check_particles_fit(
-    comm: Intracomm, particles: int, bytes_each: int = BYTES_UNDER_WAY + BYTES_A_SEED
+    comm: Intracomm, particles: int, bytes_each: int = BYTES_A_PARTICLE + BYTES_A_SEED
 ) -> None:
     """Refuse a job's particles if even an equal share would not fit on a node. Collective."""
     check_all_fit(comm, particles * bytes_each // comm.size, f"{particles:,} particles")

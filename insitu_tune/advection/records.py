@@ -1,4 +1,4 @@
-"""How particles are stored inside the engine and on the wire."""
+"""The numpy records in which particles are stored, launched and sent, and their statuses."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeAlias
@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 Records: TypeAlias = NDArray[Any]
 
+# The statuses with a name end a particle. `DEPARTED` is one on its way to another rank.
 STATUS_NAMES = ("done", "left_domain", "stalled", "invalid", "outside")
 DONE, LEFT_DOMAIN, STALLED, INVALID, OUTSIDE, ACTIVE, DEPARTED = range(7)
 
@@ -16,10 +17,10 @@ MOVING = np.dtype(
     [
         ("id", "i8"),
         ("position", "f8", 3),
-        ("probe", "f8", 3),  # where stages 1 to 3 sample next
-        ("slopes", "f8", 3),  # the weighted sum of this step's samples so far
+        ("stage_position", "f8", 3),  # where stages 1 to 3 sample next
+        ("slope_sum", "f8", 3),  # the weighted sum of this step's samples so far
         ("steps", "i8"),
-        ("box", "i4"),  # the box that holds the point to sample next
+        ("block", "i4"),  # the block that holds the point to sample next
         ("stage", "u1"),
         ("status", "u1"),
     ],
@@ -28,13 +29,14 @@ MOVING = np.dtype(
 FINISHED = np.dtype(
     [("id", "i8"), ("position", "f8", 3), ("steps", "i8"), ("status", "u1")], align=True
 )
-# Where a particle was after so many steps.
-POINT = np.dtype([("id", "i8"), ("position", "f8", 3), ("steps", "i8")], align=True)
+# A position that an observer recorded. The id and the sequence number are its key.
+POINT = np.dtype([("id", "i8"), ("sequence", "i8"), ("position", "f8", 3)], align=True)
 NO_POINTS = np.empty(0, POINT)
 
 # Particles are kept, launched and sent in pages of at most this many. That bounds
 # temporary copies, and keeps every message far below MPI's count limit.
 PAGE = 16_384
+PARCEL = 1 << 17  # records that a rank sends in one round, once a call is over
 
 
 def status_names(codes: NDArray[np.uint8]) -> NDArray[np.str_]:
@@ -46,13 +48,6 @@ def join(parts: Sequence[Records]) -> Records:
     if len(parts) == 1:
         return parts[0]
     return np.concatenate([part.view(np.uint8) for part in parts]).view(parts[0].dtype)
-
-
-def as_points(page: Records) -> Records:
-    points = np.empty(len(page), POINT)
-    for name in POINT.names or ():
-        points[name] = page[name]
-    return points
 
 
 def grouped(keys: NDArray[Any]) -> list[NDArray[np.intp]]:

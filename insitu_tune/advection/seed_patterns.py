@@ -23,8 +23,8 @@ class Pattern(Protocol):
         """Return the id and the position of the `nth[i]` seed of each `group[i]`."""
 
 
-class Scattered:
-    """Random seeds, spread evenly over a box: each of its equal tiles gets an equal share."""
+class RandomPattern:
+    """Stratified random seeds in a box: each of its equal tiles gets an equal share."""
 
     def __init__(self, low: Points, high: Points, count: int, seed: int) -> None:
         thick = high > low
@@ -43,7 +43,7 @@ class Scattered:
         return ids, _between(self.low[group], self.high[group], fractions)
 
 
-class Line:
+class LinePattern:
     """Evenly spaced seeds from one point to another, both included."""
 
     def __init__(self, start: Points, end: Points, count: int) -> None:
@@ -60,7 +60,7 @@ class Line:
         return _between(self._start, self._end, ids[:, None] / self._gaps)
 
 
-class Lattice:
+class LatticePattern:
     """Seeds at the points of a regular grid, numbered with z fastest."""
 
     def __init__(self, low: Points, high: Points, shape: Indices) -> None:

@@ -11,12 +11,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from insitu_tune.advection.mesh.domain import Domain
-from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, NOWHERE
-from insitu_tune.advection.parallel.injection import Share, owners
-from insitu_tune.advection.particles import BYTES_A_SEED, BYTES_UNDER_WAY, check_particles_fit
+from insitu_tune.advection.mesh.interface import NOWHERE, owners
+from insitu_tune.advection.parallel.injection import LocalSeeds
+from insitu_tune.advection.particles import (
+    BYTES_A_PARTICLE,
+    BYTES_A_SEED,
+    Particles,
+    check_particles_fit,
+)
 from insitu_tune.advection.records import PAGE
-from insitu_tune.advection.results import Particles
-from insitu_tune.advection.seed_patterns import Indices, Lattice, Line, Pattern, Points, Scattered
+from insitu_tune.advection.seed_patterns import (
+    Indices,
+    LatticePattern,
+    LinePattern,
+    Pattern,
+    Points,
+    RandomPattern,
+)
 from insitu_tune.core.checks import as_count, as_floats
 from insitu_tune.core.collective import differ, extremes, together, total, total_before
 from insitu_tune.core.errors import InputError
@@ -59,7 +70,7 @@ class Seeds:
         """Scatter `count` seeds at random over a box. Default: the middle fifth of each axis."""
         return cls._generate(
             domain,
-            lambda: Scattered(
+            lambda: RandomPattern(
                 *corners(domain, low, high, _REGION_WIDTH),
                 as_count(count, "the number of particles"),
                 as_count(seed, "seed"),
@@ -71,7 +82,7 @@ class Seeds:
         """Space `count` seeds evenly from `start` to `end`."""
         return cls._generate(
             domain,
-            lambda: Line(
+            lambda: LinePattern(
                 _point(start, domain),
                 _point(end, domain),
                 as_count(count, "the number of particles"),
@@ -88,11 +99,12 @@ class Seeds:
     ) -> Self:
         """Put `shape` seeds on a regular grid over a box. Default: the domain's box."""
         return cls._generate(
-            domain, lambda: Lattice(*corners(domain, low, high, 1.0), lattice_shape(shape, domain))
+            domain,
+            lambda: LatticePattern(*corners(domain, low, high, 1.0), lattice_shape(shape, domain)),
         )
 
     def imbalance(self, domain: Domain) -> float | None:
-        """The fullest rank's seeds over the mean, for a `Workload`. Collective."""
+        """Return the fullest rank's seeds over the mean, for a `Workload`. Collective."""
         return imbalance_of(domain.channel.allgather(len(self.positions)))
 
     @classmethod
@@ -108,11 +120,14 @@ class Seeds:
         return cls(positions, ids)
 
 
+AnySeeds = ArrayLike | Seeds | Particles | None  # as `advect` takes them
+
+
 def imbalance_of(counts: Sequence[int]) -> float | None:
     return max(counts) * len(counts) / sum(counts) if any(counts) else None
 
 
-def own_share(seeds: ArrayLike | Seeds | Particles | None, domain: Domain) -> Share:
+def local_seeds(seeds: AnySeeds, domain: Domain) -> LocalSeeds:
     """Check the seeds of all ranks against each other, and return this rank's. Collective."""
     comm = domain.channel
     own = isinstance(seeds, Seeds | Particles)
@@ -135,13 +150,13 @@ def own_share(seeds: ArrayLike | Seeds | Particles | None, domain: Domain) -> Sh
     )
     if held and held[1] > PAGE:  # fewer are not worth a reduction
         count = total(comm, len(positions)) if any_own else held[1]
-        check_particles_fit(domain.comm, count, BYTES_UNDER_WAY)
+        check_particles_fit(domain.comm, count, BYTES_A_PARTICLE)
     if any_own:
         if any_array:
             raise InputError("some ranks passed their own Seeds and others an array of all seeds")
         if differ(with_ids):
             raise InputError("some ranks gave their seeds ids and others did not")
-        return Share(positions, ids, first_id=total_before(comm, len(positions)))
+        return LocalSeeds(positions, ids, first_id=total_before(comm, len(positions)))
     if root_array == (0, 0):
         raise InputError("rank 0 passed no seeds")
     if differ(other_arrays) or differ(contents):
@@ -149,7 +164,7 @@ def own_share(seeds: ArrayLike | Seeds | Particles | None, domain: Domain) -> Sh
             "the seed arrays differ between ranks: pass the same array on all, "
             "None on all but rank 0, or each rank's own as Seeds.local(...)"
         )
-    return Share(positions, replicated=other_arrays == (1, 1))
+    return LocalSeeds(positions, replicated=other_arrays == (1, 1))
 
 
 def _positions(values: Any, domain: Domain) -> Points:
@@ -193,7 +208,7 @@ def _point(values: ArrayLike, domain: Domain) -> Points:
 def corners(
     domain: Domain, low: ArrayLike | None, high: ArrayLike | None, width: float
 ) -> tuple[Points, Points]:
-    """The box from `low` to `high`, by default the middle `width` of the domain's."""
+    """Return the box from `low` to `high`, by default the middle `width` of the domain's."""
     start, end = domain.bounds
     margin = (end - start) * (1 - width) / 2
     first = start + margin if low is None else _point(low, domain)
@@ -211,7 +226,7 @@ def lattice_counts(shape: Any) -> list[int]:
 
 
 def lattice_shape(shape: Sequence[int], domain: Domain) -> Indices:
-    """Of two counts, the one left out is that of the field's flat axis, or else of z."""
+    """Return three counts. If two are given, they leave out the field's flat axis, or else z."""
     if len(counts := lattice_counts(shape)) == 2:
         counts.insert(max((a for a in range(3) if domain.axes[a].flat), default=2), 1)
     return np.array(counts, np.int64)
@@ -219,10 +234,11 @@ def lattice_shape(shape: Sequence[int], domain: Domain) -> Indices:
 
 def _own_part(pattern: Pattern, domain: Domain) -> tuple[Indices, Points]:
     """Make the groups near this rank's blocks, and keep the seeds that are its own."""
-    rank, tables = domain.channel.rank, domain.tables
+    rank, mesh = domain.channel.rank, domain.mesh
     # Seeds outside the domain must come back too, so each group has one rank that keeps them.
-    keeper = owners(tables, (pattern.low + pattern.high) / 2).clip(min=0) == rank
-    groups = np.flatnonzero(keeper | _near(pattern, domain))
+    middles, _ = mesh.place((pattern.low + pattern.high) / 2)
+    keeper = owners(mesh, middles).clip(min=0) == rank
+    groups = np.flatnonzero(keeper | mesh.may_hold(pattern.low, pattern.high))
     sizes = pattern.sizes[groups]
     ends = sizes.cumsum()
     count = int(sizes.sum())
@@ -232,23 +248,9 @@ def _own_part(pattern: Pattern, domain: Domain) -> tuple[Indices, Points]:
         serial = np.arange(first, min(first + PAGE, count))
         place = np.searchsorted(ends, serial, side="right")
         new_ids, points = pattern.make(groups[place], serial - (ends[place] - sizes[place]))
-        owner = owners(tables, points)
+        owner = owners(mesh, mesh.place(points)[0])
         keep = np.flatnonzero((owner == rank) | ((owner == NOWHERE) & keeper[groups[place]]))
         ids[kept : kept + len(keep)] = new_ids[keep]
         positions[kept : kept + len(keep)] = points[keep]
         kept += len(keep)
     return ids[:kept], positions[:kept]
-
-
-def _near(pattern: Pattern, domain: Domain) -> Any:
-    """Which groups could have a seed in this rank's boxes."""
-    boxes = domain.tables.own_boxes
-    near = np.full(len(pattern.sizes), len(boxes) > 0)
-    for a, axis in enumerate(domain.axes if len(boxes) else ()):
-        low, high = pattern.low[:, a] - 2 * axis.slack, pattern.high[:, a] + 2 * axis.slack
-        first, last = axis.coords[[boxes[:, LOW + a].min(), boxes[:, HIGH + a].max()]]
-        wraps = (axis.period > 0) & (
-            (low < axis.coords[0]) | (high >= axis.coords[0] + axis.period)
-        )
-        near &= wraps | ((high >= first) & (low <= last))
-    return near

@@ -2,27 +2,37 @@
 
 import math
 from collections.abc import Iterable
+from enum import Enum
 from numbers import Real
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from insitu_tune.advection.analysis.path_recorder import Recording
+from insitu_tune.advection.analysis.path_recorder import PathRecorder
 from insitu_tune.advection.analysis.walls import warn_of_long_steps
-from insitu_tune.advection.call import Call, compile_in_turn
+from insitu_tune.advection.call import AdvectionCall, prepare
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.mesh.block import Block
 from insitu_tune.advection.mesh.domain import Domain, as_domain
+from insitu_tune.advection.parallel.pod import Counters
+from insitu_tune.advection.particles import Particles
+from insitu_tune.advection.paths import Paths
 from insitu_tune.advection.records import DONE
-from insitu_tune.advection.results import Counters, Particles, Result
-from insitu_tune.advection.seeds import Seeds, imbalance_of
+from insitu_tune.advection.results import Result
+from insitu_tune.advection.seeds import AnySeeds, imbalance_of
 from insitu_tune.core.collective import interrupt_ends_job, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import Settings
 
 
+class _State(Enum):
+    AT_A_LEVEL = "they can go on"
+    BETWEEN_LEVELS = "they stopped between two time levels"
+    FAILED = "an advance has failed"
+
+
 class Tracers:
-    """Carries seeds through a changing field, a level at a time. All of it is collective.
+    """Advects seeds through a changing field, a level at a time. All of it is collective.
 
     It keeps a copy of the last level, so the simulation may overwrite its arrays. Each tracer
     stays on the rank where it is.
@@ -34,15 +44,15 @@ class Tracers:
         record_every: Record paths, with every so many steps counted across the levels.
 
     Attributes:
-        time: The time that they have reached.
+        time: The time that the tracers have reached.
         moving: How many are still going, in the whole job.
-        imbalance: Of those, for a `Workload`.
+        imbalance: The fullest rank's moving tracers over the mean, for a `Workload`.
     """
 
     def __init__(
         self,
         level: Domain | Iterable[Block],
-        seeds: ArrayLike | Seeds | Particles | None,
+        seeds: AnySeeds,
         time: float = 0.0,
         *,
         record_every: int | None = None,
@@ -53,16 +63,16 @@ class Tracers:
             return IntegrationParameters.checked(0, 1.0, record_every)
 
         domain = as_domain(level)
-        compile_in_turn(domain, "time levels")  # now, and not in a timed cycle
         self._channel, self._level = domain.channel, domain.copy()
-        call = Call(self._level, seeds, check, None, "cpu", None)
-        self._recording = Recording(domain, call.course.record_every)
+        call = AdvectionCall(self._level, seeds, check, None, "cpu", None)
+        self._recorder = PathRecorder(domain, every := call.parameters.record_every)
+        prepare(domain, "cpu", unsteady=True, paths=every > 0)  # now, and not in a timed cycle
         self._start_time = self.time = float(time)
         self._steps, self._timeline = 0, [(0, self.time)]
-        self._obstacle = ""  # why they cannot go on
+        self._state = _State.AT_A_LEVEL
         self._ended: list[Particles] = []
-        self._forgotten = 0  # how many of those had ended when the recording began
-        self._settle(*call.run(1.0, self._recording))
+        self._forgotten = 0  # the entries of `_ended` from before the present paths
+        self._sort_ends(*call.run(call.parameters, self._recorder))
 
     def fits(self, domain: Domain) -> bool:
         """Whether `domain` is on the grid of the last level, however it is cut."""
@@ -81,60 +91,69 @@ class Tracers:
     ) -> Result:
         """Go on to the next time level, as `advect` does with `until=level`. Return `result()`.
 
-        Steps that fall short of an `interval` are the last that can be taken. So is an advance
-        that fails; the results are then those from before it.
+        The tracers cannot go on after steps that fall short of an `interval`, or after an advance
+        that fails. In the latter case they keep their results from before that advance.
         """
 
         def check() -> IntegrationParameters:
-            return IntegrationParameters.checked(steps, step_size, unsteady=True, interval=interval)
+            given = IntegrationParameters.checked(
+                steps, step_size, unsteady=True, interval=interval
+            )
+            return given._replace(record_every=self._recorder.every, first_step=self._steps)
 
-        if self._obstacle:
-            raise InputError(f"these tracers cannot go on: {self._obstacle}")
+        if self._state is not _State.AT_A_LEVEL:
+            raise InputError(f"these tracers cannot go on: {self._state.value}")
         level = self._level.as_level(level)
-        call = Call(self._level, self._going, check, settings, kernel, level)
-        course, self._obstacle = call.course, "an advance has failed"
-        with self._recording.undone_by_failure():
-            self._settle(*call.run(course.step_sizes[0], self._recording, self._steps))
-        self._steps += course.steps
-        self.time += course.steps * course.step_sizes[0]
-        if self._recording.every:
+        call = AdvectionCall(self._level, self._going, check, settings, kernel, level)
+        parameters, self._state = call.parameters, _State.FAILED
+        with self._recorder.undone_by_failure():
+            self._sort_ends(*call.run(parameters, self._recorder))
+        self._steps += parameters.steps
+        self.time += parameters.steps * parameters.step_size
+        if self._recorder.every:
             self._timeline.append((self._steps, self.time))
         del call
         result = self.result()
-        warn_of_long_steps([self._level, level], course.step_sizes[0], result.counters.steps)
+        warn_of_long_steps([self._level, level], parameters.step_size, result.counters.steps)
         self._level = level  # the old copy goes first, so that two are never held
         self._level = level.copy()
-        arrived = interval is None or math.isclose(course.steps * course.per_step, 1, rel_tol=1e-6)
-        self._obstacle = "" if arrived else "they stopped between two time levels"
+        arrived = interval is None or math.isclose(
+            parameters.steps * parameters.per_step, 1, rel_tol=1e-6
+        )
+        self._state = _State.AT_A_LEVEL if arrived else _State.BETWEEN_LEVELS
         return result
 
     def result(self) -> Result:
-        """Where all the tracers are, ended ones too, with the counters of the last advance."""
-        with together(self._channel):
-            local = Particles.joined([*self._ended, self._going])
-        span = {"start_time": self._start_time, "duration": self.time - self._start_time}
-        return Result(local, self._counters, self._channel, frozen=False, **span)
+        """Return where all the tracers are, ended ones too, with the last advance's counters."""
+        return self._result(None)
 
     def result_with_paths(self, forget: bool = False) -> Result:
         """As `result`, with the paths so far. With `forget`, the next paths start from here."""
-        recording = self._recording
-        if not recording.every:
+        recorder = self._recorder
+        if not recorder.every:
             raise InputError("no paths were recorded; give Tracers record_every=")
         with together(self._channel):
             ends = Particles.joined([*self._ended[self._forgotten :], self._going])
-        paths = recording.stitch(ends, keep=not forget)
+        paths = recorder.assemble(ends, keep=not forget)
         with together(self._channel):
             steps, times = np.transpose(self._timeline)
             paths.times[:] = np.interp(paths.times, steps, times)
         if forget:
-            recording.first_step, self._timeline = self._steps, self._timeline[-1:]
+            recorder.first_step, self._timeline = self._steps, self._timeline[-1:]
             self._ended = [Particles.joined(self._ended)] if self._ended else []
             self._forgotten = len(self._ended)
-        result = self.result()
-        result.paths = paths
-        return result
+        return self._result(paths)
 
-    def _settle(self, arrived: Particles, counters: Counters) -> None:
+    def _result(self, paths: Paths | None) -> Result:
+        with together(self._channel):
+            local = Particles.joined([*self._ended, self._going])
+        span: dict[str, Any] = {
+            "start_time": self._start_time,
+            "duration": self.time - self._start_time,
+        }
+        return Result(local, self._counters, self._channel, frozen=False, paths=paths, **span)
+
+    def _sort_ends(self, arrived: Particles, counters: Counters) -> None:
         with together(self._channel):
             going = arrived.status_codes == DONE
             self._going, self._counters = arrived.take(going), counters

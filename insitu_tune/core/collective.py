@@ -6,6 +6,7 @@ the other ranks while it holds the GIL, so two threads that make theirs at once 
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
@@ -59,11 +60,12 @@ def extremes(comm: Intracomm, *values: int | None) -> list[tuple[int, int] | Non
     """Return each value's least and greatest over the ranks that gave one. Collective."""
     from mpi4py import MPI
 
-    absent = -(2**63)
-    own = [(absent, absent) if value is None else (-value, value) for value in values]
-    found = np.empty((len(values), 2), np.int64)
-    comm.Allreduce(np.array(own, np.int64), found, MPI.MAX)
-    return [None if high == absent else (-low, high) for low, high in found.tolist()]
+    absent, own = -(2**63), array("q")  # an `array` is quicker to make than numpy's
+    for value in values:
+        own.extend((absent, absent) if value is None else (-value, value))
+    comm.Allreduce(own, found := own[:], MPI.MAX)
+    pairs = zip(found[::2], found[1::2], strict=True)
+    return [None if high == absent else (-low, high) for low, high in pairs]
 
 
 def differ(extreme: tuple[int, int] | None) -> bool:
@@ -80,8 +82,7 @@ def raise_together(
 
     An exception that is not one of ours is raised as the class `foreign`.
     """
-    failures = np.zeros(1, np.int64)
-    comm.Allreduce(np.array([error is not None], np.int64), failures)
+    comm.Allreduce(array("q", [error is not None]), failures := array("q", [0]))
     if not failures[0]:
         return
     kind = type(error) if isinstance(error, InsituTuneError) else foreign

@@ -11,9 +11,9 @@ from tests.support.jobs import launcher, on_ranks, run, succeeded
 # One small function stands for the kernel, which would take long to compile so often.
 _PROGRAM = """
 import numpy as np
-from insitu_tune.advection.kernels.pages import _count_leavers
+from insitu_tune.advection.kernels.active_queue import _count_inactive
 from insitu_tune.advection.records import MOVING
-assert _count_leavers(np.zeros(3, MOVING)) == (3, 0)
+assert _count_inactive(np.zeros(3, MOVING)) == (3, 0)
 """
 
 
@@ -28,6 +28,7 @@ def start(tmp_path):
     return start
 
 
+@pytest.mark.slow  # five jobs of four ranks
 def test_ranks_that_race_to_fill_it_leave_it_usable_and_damage_heals(start, tmp_path):
     start()
     assert start() == 4
@@ -48,7 +49,7 @@ def _advects_twice(comm):
 
 
 def test_a_job_says_once_that_it_compiles_and_only_if_it_does(cpu_cache, tmp_path):
-    for name in ("_count_leavers", "_sort_out"):
+    for name in ("_count_inactive", "_partition"):
         for path in tmp_path.rglob(f"*.{name}-*"):
             path.unlink()
     jobs = [on_ranks(2, _advects_twice, env=cpu_cache) for _ in range(2)]

@@ -75,7 +75,9 @@ def test_masked_values_are_nan_and_the_mask_may_change(dtype):
 
 
 def test_a_copy_that_cannot_fit_is_refused():
-    huge = np.lib.stride_tricks.as_strided(np.zeros(1, ">f4"), (10**5,) * 3 + (3,), (4,) * 4)
+    huge = np.lib.stride_tricks.as_strided(
+        np.zeros(4 * 10**5, ">f4"), (10**5,) * 3 + (3,), (4,) * 4
+    )
     with pytest.raises(TooLargeError, match="copy of the >f4 velocity"):
         Domain([Block(huge)])
 

@@ -46,6 +46,7 @@ print(advect(sampled(swirl).cut((2, 1, 1)), scattered(50), 30, 0.1).gather().pos
 """
 
 
+@pytest.mark.slow  # it compiles the kernel anew
 def test_a_processor_without_wide_vectors_or_fma_gives_the_same_bits():
     plain = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
     outputs = [succeeded(run([sys.executable, "-c", _PRINT_ENDS], env)) for env in (None, plain)]
@@ -55,9 +56,10 @@ def test_a_processor_without_wide_vectors_or_fma_gives_the_same_bits():
 _CROSS_COMPILE = """
 import re
 import llvmlite.binding as llvm
-from insitu_tune.advection.kernels import jit
-from insitu_tune.advection.kernels.lockstep import advance_page as entry
+from insitu_tune.advection.backend import jit
+from insitu_tune.advection.kernels.cpu.lockstep import NoObserver, SteadyVelocity, page_advancer
 
+entry = page_advancer(SteadyVelocity, NoObserver)
 dispatcher = jit.numba.njit(entry._signature, **jit._OPTIONS)(entry._function)
 code = re.sub(r"(?m)^target .*", "", dispatcher.inspect_llvm(entry._signature))
 llvm.initialize_all_targets()
@@ -70,6 +72,7 @@ for triple, cpu in [("aarch64-linux-gnu", "generic"), ("powerpc64le-linux-gnu", 
 """
 
 
+@pytest.mark.slow  # it compiles the kernel anew
 def test_the_kernel_compiles_to_vector_code_for_arm_and_power():
     arm, power = succeeded(run([sys.executable, "-c", _CROSS_COMPILE])).stdout.splitlines()
     assert "fmla" in arm.split()

@@ -14,8 +14,8 @@ import pytest
 
 from insitu_tune import InputError, Settings
 from insitu_tune.advection import Block, Domain, Tracers, advect
-from insitu_tune.advection.kernels import Integration
-from insitu_tune.advection.parallel.injection import Release, Share
+from insitu_tune.advection.integrate.parameters import IntegrationParameters
+from insitu_tune.advection.parallel.injection import LocalSeeds, inject
 from insitu_tune.core.errors import TimeLimitError, TooLargeError
 from tests.support import fake_driver
 from tests.support.fake_driver import on_fake_gpus
@@ -88,10 +88,11 @@ def _every_variant(comm, driver):
                 how["until"] = second if unsteady else None
                 _assert_as_on_cpu(advect(first, seeds, 7, 0.2, kernel="cuda", **how), expected)
     assert set(driver.launches) == set(driver.kernels)
-    assert len(driver.kernels) == 3  # steady, two levels, and halos: no layout compiled again
+    assert len(driver.kernels) == 5  # 2 velocities by 2 observers, and halos: none for a layout
 
 
 @pytest.mark.mpi
+@pytest.mark.slow  # it compiles every variant for the GPU
 def test_every_variant_launches_and_gives_the_cpu_kernels_bits(kernel, library):
     assert on_fake_gpus(library, _every_variant, ranks=2).stderr == ""
 
@@ -99,8 +100,9 @@ def test_every_variant_launches_and_gives_the_cpu_kernels_bits(kernel, library):
 def _other_layouts(driver):
     from numba import cuda
 
-    from insitu_tune.advection.kernels import cuda as cuda_kernel
-    from insitu_tune.advection.kernels import cuda_memory
+    from insitu_tune.advection.backend import gpu_download
+    from insitu_tune.advection.kernels.cuda import kernel as cuda_kernel
+    from insitu_tune.advection.kernels.cuda import upload
 
     v, seeds = sampled(swirl, dtype=np.float32).velocity, scattered(40)
     parts = v[:, :, 3, 0], v[:, :, 3, 1].astype(np.float64)
@@ -114,8 +116,9 @@ def _other_layouts(driver):
 
     # With tiny buffers, every transfer and launch is split.
     with (
-        mock.patch.multiple(cuda_memory, _JOINED_BYTES=500, _GATHERED_WORDS=50),
-        mock.patch.multiple(cuda_kernel, _CHUNK=7, _TRAIL_POINTS=20),
+        mock.patch.object(upload, "_JOINED_BYTES", 500),
+        mock.patch.object(gpu_download, "_GATHERED_WORDS", 50),
+        mock.patch.multiple(cuda_kernel, _CHUNK=7, _BUFFER_POINTS=20),
     ):
         for place, dy in itertools.product((np.asarray, cuda.to_device), (0.1, -0.1)):
             hosts, ours = blocks(np.asarray, dy), blocks(place, dy)
@@ -131,19 +134,17 @@ def _other_layouts(driver):
 
 
 def _a_wrapped_ring_grows(driver):
-    from insitu_tune.advection.kernels.cuda import CudaKernel
+    from insitu_tune.advection.kernels.cuda.kernel import CudaKernel
 
     domain, seeds = Domain([sampled(rotation).block()]), scattered(60, (0.8, 0.4, 0), (1.2, 0.6, 1))
-    integration, pages, ends = Integration(12, 0.1), [], []
-    list(
-        Release(domain.tables, Share(seeds), 0).into(SimpleNamespace(add=pages.append), integration)
-    )
-    with closing(CudaKernel(domain, integration)) as kernel:
+    parameters, pages, ends = IntegrationParameters(12, 0.1), [], []
+    list(inject(domain.mesh, LocalSeeds(seeds), 0, parameters, pages.append, None)[1])
+    with closing(CudaKernel(domain, parameters, None, "")) as kernel:
         for page in np.split(pages[0], [4, 5, 6, 20]):
             kernel.add(page)
             for _ in range(3):
                 ends += [outcome.finished for outcome in kernel.launch(None, 1)]
-        while kernel.in_hand:
+        while kernel.active:
             ends += [outcome.finished for outcome in kernel.launch(7, 5)]
     found = np.sort(np.concatenate(ends), order="id")["position"]
     np.testing.assert_array_equal(found, advect(domain, seeds, 12, 0.1).gather().positions)
@@ -247,7 +248,7 @@ def _compiles_in_set_up(comm, driver, cold):
     hosts = share(sampled(along_x).cut((2, 1, 1), shared=0), comm)
     domain = Domain(hosts)
     with event.install_recorder("numba-cuda:run_pass") as passes:
-        prepare(domain, "cuda")
+        prepare(domain, "cuda", paths=True)
     assert bool(passes.buffer) == (cold and comm.rank == 0)
     assert (len(driver.kernels), driver.launches) == (2, [])
     with cuda.gpus[comm.rank]:
@@ -259,6 +260,7 @@ def _compiles_in_set_up(comm, driver, cold):
 
 
 @pytest.mark.mpi
+@pytest.mark.slow  # it compiles for the GPU anew
 def test_all_ranks_compile_in_set_up_and_one_says_so(kernel, library, cpu_cache):
     for cold in (True, False):
         done = on_fake_gpus(library, _compiles_in_set_up, cold, ranks=2, env=cpu_cache)

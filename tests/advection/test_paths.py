@@ -62,7 +62,7 @@ def test_a_small_buffer_changes_no_point(kernel, monkeypatch):
     domain, seeds = Domain([sampled(rotation).block()]), scattered(5, (0.8, 0.4, 0), (1.2, 0.6, 1))
     expected = advect(domain, seeds, 20, 0.1, kernel=kernel, record_every=3).paths
     for name in {"cpu", kernel} - {"viskores"}:
-        monkeypatch.setattr(f"insitu_tune.advection.kernels.{name}._TRAIL_POINTS", 11)
+        monkeypatch.setattr(f"insitu_tune.advection.kernels.{name}.kernel._BUFFER_POINTS", 11)
     assert_same_paths(advect(domain, seeds, 20, 0.1, kernel=kernel, record_every=3).paths, expected)
 
 

@@ -6,8 +6,8 @@ from mpi4py import MPI
 
 from insitu_tune import Settings
 from insitu_tune.advection import Domain, Tracers, advect, ftle
-from insitu_tune.advection.analysis import ftle as lyapunov
-from insitu_tune.advection.analysis import path_recorder as stitching
+from insitu_tune.advection.analysis import ftle as ftle_module
+from insitu_tune.advection.analysis import path_recorder
 from tests.support.flows import assert_same, assert_same_paths, rotation, sampled, scattered, swirl
 from tests.support.jobs import on_ranks
 
@@ -69,7 +69,7 @@ def _random_case(random, comm):
 
 
 def _random_cases(world):
-    stitching.PARCEL = lyapunov.PARCEL = 50  # so that delivery takes many rounds
+    path_recorder.PARCEL = ftle_module.PARCEL = 50  # so that delivery takes many rounds
     for seed in range(CASES):
         comm = world.Split(world.rank <= seed % world.size)  # both parts work, side by side
         try:

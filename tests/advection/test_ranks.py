@@ -1,4 +1,4 @@
-"""Real MPI jobs. Each function that takes `comm` runs on every rank of one."""
+"""Real MPI jobs. Each function that takes `comm` runs on every rank, and several share a job."""
 
 import itertools
 import time
@@ -9,22 +9,21 @@ from mpi4py import MPI
 
 from insitu_tune import AdvectionError, InputError, Settings, TimeLimitError
 from insitu_tune.advection import Block, Domain, Seeds, advect
-from insitu_tune.advection.kernels.cpu import CpuKernel
+from insitu_tune.advection.kernels.cpu.kernel import CpuKernel
 from insitu_tune.advection.records import PAGE
 from tests.support.flows import along_x, assert_same, rotation, sampled, scattered, share, swirl
-from tests.support.jobs import on_ranks
+from tests.support.jobs import in_turn, on_ranks
 
 pytestmark = pytest.mark.mpi
 
 EVERY_SETTING = [Settings(*v) for v in itertools.product((None, 1, 7), (True, False), (None, 33))]
-both_sends = pytest.mark.parametrize("synchronous", [False, True], ids=["eager", "synchronous"])
 
 
 def _alone(blocks, *arguments, period=None):
     return advect(Domain(blocks, comm=MPI.COMM_SELF, period=period), *arguments).gather()
 
 
-def _same_bits(comm):
+def _the_same_bits_for_any_ranks_and_settings(comm):
     seeds = scattered(300)
     for stretch, shared, period in [(1.0, 1, None), (1.0, 0, (2.1, None, None)), (1.4, 0, None)]:
         grid = sampled(swirl, stretch=stretch, dtype=np.float32)
@@ -35,12 +34,11 @@ def _same_bits(comm):
             assert_same(advect(domain, seeds, 60, 0.13, settings=settings).gather(), expected)
 
 
-@pytest.mark.parametrize(("ranks", "synchronous"), [(1, False), (2, True), (3, False), (4, True)])
-def test_the_same_bits_for_any_ranks_and_settings(ranks, synchronous):
-    on_ranks(ranks, _same_bits, synchronous=synchronous)
+def _the_same_bits_on_one_and_three(comm):
+    _the_same_bits_for_any_ranks_and_settings(comm.Split(comm.rank == 0))
 
 
-def _kernel_on_ranks(comm, kernel):
+def _a_kernel_gives_its_one_rank_answer(comm, kernel):
     blocks, seeds = sampled(swirl).cut((2, 2, 1), shared=0), scattered(40)
     expected = advect(blocks, seeds, 25, 0.13, kernel=kernel, comm=MPI.COMM_SELF).gather()
     domain = Domain(share(blocks, comm), comm=comm)
@@ -50,11 +48,7 @@ def _kernel_on_ranks(comm, kernel):
         assert result.counters.messages > 0
 
 
-def test_each_kernel_gives_its_one_rank_answer(kernel):
-    on_ranks(3, _kernel_on_ranks, kernel, synchronous=True)
-
-
-def _overlap_on_ranks(comm, kernel):
+def _who_holds_overlapping_blocks_does_not_matter(comm, kernel):
     blocks, seeds = sampled(swirl).cut((3, 2, 1), shared=4), scattered(30)
     for number, block in enumerate(blocks):
         block.velocity[...] += 1e-8 * number  # round-off, which shows whose values were used
@@ -65,11 +59,7 @@ def _overlap_on_ranks(comm, kernel):
         Seeds.whole(domain, 100, seed=comm.rank)
 
 
-def test_which_ranks_hold_overlapping_blocks_does_not_matter(kernel):
-    on_ranks(2, _overlap_on_ranks, kernel)
-
-
-def _hand_over(comm):
+def _no_particle_is_lost_in_hand_over(comm):
     diagonal = sampled(lambda x, y, z: (1, 1, 1), (11, 11, 11), high=(2, 2, 2)).cut((2, 2, 2))
     crowd = np.full((3 * PAGE, 3), 0.5)
     crowd[:, 0], crowd[:10_000] = 0.999, 0.999
@@ -80,14 +70,9 @@ def _hand_over(comm):
             np.testing.assert_allclose(found.positions, crowd + 0.7)
 
 
-@both_sends
-def test_no_particle_is_lost_in_hand_over(synchronous):
-    on_ranks(4, _hand_over, synchronous=synchronous)
-
-
-def _race(comm):
+def _one_circling_particle_takes_all_its_steps(comm):
+    advance = CpuKernel._advance
     if comm.rank == 2:
-        advance = CpuKernel._advance
         CpuKernel._advance = lambda *arguments: time.sleep(0.002) or advance(*arguments)
     domain = Domain(share(sampled(rotation).cut((2, 2, 1)), comm), comm=comm)
     for call in range(100):
@@ -96,26 +81,17 @@ def _race(comm):
         assert result.counters.steps == 40
         assert result.local.ids.tolist() in ([], [call])
     assert not domain.channel.Iprobe()
+    CpuKernel._advance = advance
 
 
-@both_sends
-def test_one_circling_particle_always_takes_all_its_steps(synchronous):
-    on_ranks(4, _race, synchronous=synchronous)
-
-
-def _idle_ranks(comm):
+def _ranks_without_blocks_or_seeds(comm):
     blocks = sampled(along_x).cut((2, 1, 1))
     domain = Domain(blocks[comm.rank - 1 : comm.rank] if comm.rank else [], comm=comm)
     for seeds in (scattered(10), [[0.9, 0.5, 0.5]], np.empty((0, 3)), [[5, 5, 5], [-1, 0, 0]]):
         assert_same(advect(domain, seeds, 10, 0.03).gather(), _alone(blocks, seeds, 10, 0.03))
 
 
-@pytest.mark.parametrize("ranks", [3, 4])
-def test_ranks_without_blocks_or_seeds(ranks):
-    on_ranks(ranks, _idle_ranks, synchronous=True)
-
-
-def _delay_send_acts(comm):
+def _delay_send_holds_particles_back(comm):
     domain = Domain(share(sampled(along_x).cut((2, 1, 1)), comm), comm=comm)
     seeds = np.linspace((0.005, 0.5, 0.5), (0.995, 0.5, 0.5), 100)  # one leaves at each step
     for values, messages in [((10, True), 1), ((10, False), 10), ((None, False, 25), 4)]:
@@ -125,11 +101,7 @@ def _delay_send_acts(comm):
         assert counters.comm_seconds > 0
 
 
-def test_delay_send_holds_particles_back():
-    on_ranks(2, _delay_send_acts)
-
-
-def _one_rank_is_wrong(comm):
+def _bad_input_on_one_rank_raises_on_all(comm):
     odd = comm.rank == comm.size - 1
     blocks, seeds = share(sampled(along_x).cut((comm.size, 1, 1)), comm), scattered(5)
     good = {"blocks": blocks, "seeds": seeds, "steps": 3, "step_size": 0.1, "comm": comm}
@@ -150,12 +122,7 @@ def _one_rank_is_wrong(comm):
     assert advect(**good).counters.steps > 0
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
-def test_bad_input_on_one_rank_raises_on_all(ranks):
-    on_ranks(ranks, _one_rank_is_wrong, synchronous=True)
-
-
-def _failure_in_mid_run(comm):
+def _a_failure_raises_on_all_and_leaves_no_message(comm):
     blocks, seeds = sampled(rotation).cut((2, 2, 1)), scattered(2000, (0.7, 0.2, 0), (1.3, 0.8, 1))
     domain, advance = Domain(share(blocks, comm), comm=comm), CpuKernel._advance
     expected = _alone(blocks, seeds, 50, 0.1)
@@ -176,12 +143,7 @@ def _failure_in_mid_run(comm):
         advect(domain, seeds, 10**9, 0.1, time_limit=0.2)
 
 
-@both_sends
-def test_a_failure_in_mid_run_raises_on_all_and_leaves_no_message(synchronous):
-    on_ranks(4, _failure_in_mid_run, synchronous=synchronous)
-
-
-def _sub_communicators(comm):
+def _sub_communicators_advect_side_by_side(comm):
     half = comm.Split(comm.rank % 2)
     blocks, seeds = sampled(swirl).cut((2, 1, 1), shared=0), scattered(50 + comm.rank % 2)
     theirs = half.Irecv(np.empty(1), MPI.ANY_SOURCE, MPI.ANY_TAG)  # the simulation's own traffic
@@ -193,5 +155,36 @@ def _sub_communicators(comm):
     half.Free()
 
 
-def test_sub_communicators_advect_side_by_side():
-    on_ranks(4, _sub_communicators)
+_SENDS = [
+    _no_particle_is_lost_in_hand_over,
+    _one_circling_particle_takes_all_its_steps,
+    _a_failure_raises_on_all_and_leaves_no_message,
+]
+_BITS, _BAD_INPUT = _the_same_bits_for_any_ranks_and_settings, _bad_input_on_one_rank_raises_on_all
+
+
+@pytest.mark.parametrize(
+    ("ranks", "synchronous", "checks"),
+    [
+        (2, True, [_BITS, _BAD_INPUT, _delay_send_holds_particles_back]),
+        (3, True, [_BAD_INPUT, _ranks_without_blocks_or_seeds]),
+        (4, True, [_BITS, _ranks_without_blocks_or_seeds, *_SENDS]),
+        (
+            4,
+            False,
+            [_the_same_bits_on_one_and_three, _sub_communicators_advect_side_by_side, *_SENDS],
+        ),
+    ],
+    ids=["2-synchronous", "3-synchronous", "4-synchronous", "4-eager"],
+)
+def test_on_several_ranks(ranks, synchronous, checks):
+    on_ranks(ranks, in_turn, checks, synchronous=synchronous)
+
+
+def _with_kernel(comm, kernel):
+    _a_kernel_gives_its_one_rank_answer(comm, kernel)
+    _who_holds_overlapping_blocks_does_not_matter(comm, kernel)
+
+
+def test_each_kernel(kernel):
+    on_ranks(3, _with_kernel, kernel, synchronous=True)

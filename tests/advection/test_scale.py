@@ -55,6 +55,7 @@ def test_the_main_loop_never_blocks_and_talks_only_to_neighbours(ranks):
     on_ranks(ranks, _only_neighbours)
 
 
+@pytest.mark.slow  # eight ranks
 def test_the_scale_script_gets_the_one_rank_answer():
     done = succeeded(run([*launcher(8), sys.executable, "-m", "mpi4py", "-m", "benchmarks.ranks"]))
     assert "the one-rank answer" in done.stdout

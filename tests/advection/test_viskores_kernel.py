@@ -2,7 +2,7 @@ import pytest
 
 from insitu_tune import InputError, Settings
 from insitu_tune.advection import Domain, advect
-from insitu_tune.advection.kernels import viskores
+from insitu_tune.advection.kernels.viskores import kernel as viskores
 from tests.support.flows import rotation, sampled, scattered
 from tests.support.jobs import assert_one_line_error, cli
 

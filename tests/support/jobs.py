@@ -109,3 +109,9 @@ def job_command(ranks, function, *arguments, synchronous=False):
 def on_ranks(ranks, function, *arguments, synchronous=False, env=None):
     """Call `function(comm, *arguments)` on every rank of a new job, which must succeed."""
     return succeeded(run(job_command(ranks, function, *arguments, synchronous=synchronous), env))
+
+
+def in_turn(comm, checks):
+    """Pass this to `on_ranks` so that several checks share a job, which is slow to start."""
+    for check in checks:
+        check(comm)

@@ -10,22 +10,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from insitu_tune.advection.advect import advect
 from insitu_tune.advection.analysis.stretching import log_stretch
 from insitu_tune.advection.analysis.tiling import Tiling
 from insitu_tune.advection.mesh.axes import AXES
 from insitu_tune.advection.mesh.block import Block
 from insitu_tune.advection.mesh.domain import Domain, as_domain
-from insitu_tune.advection.parallel.delivery import PARCEL, Parcel, deliver, gather_columns
-from insitu_tune.advection.records import DONE, OUTSIDE, STALLED, Records, status_names
-from insitu_tune.advection.results import Particles, Result
+from insitu_tune.advection.parallel.delivery import Parcel, deliver, gather_columns
+from insitu_tune.advection.particles import Particles
+from insitu_tune.advection.records import DONE, OUTSIDE, PARCEL, STALLED, Records, status_names
+from insitu_tune.advection.results import Result
 from insitu_tune.advection.seeds import Seeds, corners, lattice_shape
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.collective import together, total
 from insitu_tune.core.errors import InputError
 
 if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
+    pass
 
 _END = np.dtype([("place", "i4", 3), ("status", "u1"), ("position", "f8", 3)], align=True)
 
@@ -42,7 +42,7 @@ class FtleGrid:
         origin: Of the whole lattice. Point `[i, j, k]` is at `origin + (first + ijk) * spacing`.
         start_time: When the particles set out from the lattice, if that was through time levels.
         duration: The time that the particles travelled; negative if backward.
-        frozen: True if that was in one frozen field, and False if it was through time levels.
+        frozen: True if they travelled in one frozen field, and False if through time levels.
     """
 
     exponent: NDArray[np.float64]
@@ -111,7 +111,7 @@ class Ftle:
 
 
 class FtleLattice:
-    """Seeds on a regular grid, and the exponent from wherever they were carried. Collective.
+    """Seeds on a regular grid, and the exponent from their flow map. All of it is collective.
 
     Args:
         shape: The points along each axis; for a 2-D field, along its two. Default: the field's.
@@ -148,7 +148,7 @@ class FtleLattice:
 
     def ftle(self, result: Result) -> Ftle:
         """Compute the exponent from what `advect` or `Tracers` made of the seeds."""
-        comm, rim = result.channel, self._tiling.rim
+        comm, halo = result.channel, self._tiling.halo
         points = self._tiling.points(comm.rank)
         count, ids = total(comm, len(result.local)), result.local.ids
         with together(comm):
@@ -156,7 +156,7 @@ class FtleLattice:
                 raise InputError("the result is not that of this lattice's seeds")
             if not result.duration:
                 raise InputError("FTLE needs at least one step")
-            padded = np.add(points.shape, 2 * np.array(rim)) if points else (0, 0, 0)
+            padded = np.add(points.shape, 2 * np.array(halo)) if points else (0, 0, 0)
             ends, status = np.full((*padded, 3), np.nan), np.full(padded, OUTSIDE, np.uint8)
 
         def place(records: Records) -> None:
@@ -167,10 +167,10 @@ class FtleLattice:
         local = None
         with together(comm):
             if points:
-                inside = tuple(slice(width, -width or None) for width in rim)
+                inside = tuple(slice(width, -width or None) for width in halo)
                 flow_map, codes = ends[inside].copy(), status[inside].copy()
                 ends[(status != DONE) & (status != STALLED)] = np.nan
-                exponent = log_stretch(ends, self._spacing, rim) / abs(result.duration)
+                exponent = log_stretch(ends, self._spacing, halo) / abs(result.duration)
                 frame = self._origin, self._spacing, points.low
                 span = result.start_time, result.duration, result.frozen
                 local = FtleGrid(exponent, flow_map, codes, *frame, *span)
@@ -178,31 +178,11 @@ class FtleLattice:
 
     def _parcels(self, particles: Particles) -> Iterator[Parcel]:
         for first in range(0, len(particles), PARCEL):
-            rows, ranks, places, turns = self._tiling.uses(particles.ids[first : first + PARCEL])
+            rows, ranks, places, periods = self._tiling.uses(particles.ids[first : first + PARCEL])
             records = np.empty(len(rows), _END)
             records["place"], records["status"] = places, particles.status_codes[first + rows]
-            records["position"] = particles.positions[first + rows] + turns * self._periods
+            records["position"] = particles.positions[first + rows] + periods * self._periods
             yield ranks, records
-
-
-def ftle(
-    blocks: Domain | Iterable[Block],
-    shape: Sequence[int] | None,
-    steps: int,
-    step_size: float,
-    *,
-    low: ArrayLike | None = None,
-    high: ArrayLike | None = None,
-    comm: Intracomm | None = None,
-    **options: Any,
-) -> Ftle:
-    """Seed a `FtleLattice`, `advect` it with `options`, and return the exponent. Collective."""
-    domain = as_domain(blocks, comm)
-    with together(domain.channel):
-        if options.get("direction") == "both":
-            raise InputError("FTLE is forward or backward; compute them one after the other")
-    lattice = FtleLattice(domain, shape, low, high)
-    return lattice.ftle(advect(domain, lattice.seeds, steps, step_size, comm=comm, **options))
 
 
 def _check_lattice(counts: NDArray[np.int64], widths: NDArray[np.float64], domain: Domain) -> None:

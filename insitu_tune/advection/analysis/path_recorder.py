@@ -1,31 +1,26 @@
-"""From points that were recorded on many ranks to whole paths, each on one rank."""
-
-from __future__ import annotations
+"""The path recorder: keep the points that a rank records, and assemble whole paths from them."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from insitu_tune.advection.kernels.jit import array_of, compiled
-from insitu_tune.advection.parallel.delivery import PARCEL, Parcel, deliver
-from insitu_tune.advection.particles import BYTES_A_POINT
+from insitu_tune.advection.backend.jit import array_of, compiled
+from insitu_tune.advection.mesh.domain import Domain
+from insitu_tune.advection.parallel.delivery import Parcel, deliver
+from insitu_tune.advection.particles import BYTES_A_POINT, Particles
 from insitu_tune.advection.paths import Paths, offsets_of
-from insitu_tune.advection.records import FINISHED, POINT, Records, in_pages, join
+from insitu_tune.advection.records import FINISHED, PARCEL, POINT, Records, in_pages, join
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_all_fit, check_fits
-
-if TYPE_CHECKING:
-    from insitu_tune.advection.mesh.domain import Domain
-    from insitu_tune.advection.results import Particles
 
 _POINTS_BETWEEN_CHECKS = 1 << 21
 _INDICES = array_of(np.int64)
 
 
-class Recording:
+class PathRecorder:
     """The points that one rank records, in one call or in several that follow each other.
 
     Attributes:
@@ -38,6 +33,10 @@ class Recording:
         self._comm, self._channel, self._sharers = domain.comm, domain.channel, domain.node_size
         self._pages: list[Records] = []
         self._count = self._checked = 0
+
+    def first_sequence(self, step: int) -> int | None:
+        """Return the sequence number of seeds injected at `step`, if they start the paths."""
+        return step // self.every if self.every and step == self.first_step else None
 
     def add(self, points: Records) -> None:
         """Keep `points`. How many will come is not known, so memory is checked as they do."""
@@ -53,7 +52,7 @@ class Recording:
 
     @contextmanager
     def undone_by_failure(self) -> Iterator[None]:
-        """Points past the ends of their paths would have no rows to go to."""
+        """Drop the points of a call that fails. They lie past the ends of their paths."""
         pages, count = len(self._pages), self._count
         try:
             yield
@@ -62,15 +61,16 @@ class Recording:
             self._count = self._checked = count
             raise
 
-    def stitch(self, ended: Particles, keep: bool = False) -> Paths:
+    def assemble(self, ended: Particles, keep: bool = False) -> Paths:
         """Return the paths whose id, modulo the ranks, is this rank, with steps for times.
 
-        The ends go first. They say how long each path is, so a point goes straight to its row.
-        Collective. The points are let go, unless `keep` is set.
+        The end points are sent first, and give each path's length. Each recorded point then goes
+        straight to the row of its id and sequence number. Collective. Unless `keep` is set, the
+        recorded points are freed.
         """
         comm, every, first = self._channel, self.every, self.first_step
         arrived = [np.empty(0, FINISHED)]
-        deliver(comm, FINISHED, self._homeward(ended.pages()), arrived.append)
+        deliver(comm, FINISHED, self._addressed(ended.pages()), arrived.append)
         with together(comm):
             ends = join(arrived)
             ends = ends.take(np.argsort(ends["id"]))
@@ -80,10 +80,10 @@ class Recording:
             offsets = offsets_of(
                 np.where(steps > first, -(-steps // every) - first // every, 0) + 1
             )
-        check_all_fit(self._comm, offsets[-1] * BYTES_A_POINT, "stitching the paths")
+        check_all_fit(self._comm, offsets[-1] * BYTES_A_POINT, "assembling the paths")
         with together(comm):
             positions, times = np.empty((offsets[-1], 3)), np.empty(offsets[-1])
-            positions[offsets[1:] - 1], times[offsets[1:] - 1] = ends["position"], steps
+            positions[offsets[1:] - 1] = ends["position"]
             starts = offsets[:-1] - first // every
 
         def place(points: Records) -> None:
@@ -92,10 +92,11 @@ class Recording:
         pages = list(self._pages)
         if not keep:
             self._pages, self._count, self._checked = [], 0, 0
-        deliver(comm, POINT, self._homeward(in_pages(pages, PARCEL)), place)
+        deliver(comm, POINT, self._addressed(in_pages(pages, PARCEL)), place)
+        times[offsets[:-1]], times[offsets[1:] - 1] = first, steps
         return Paths(ids, offsets, positions, times, ends["status"].copy())
 
-    def _homeward(self, pages: Iterable[Records]) -> Iterator[Parcel]:
+    def _addressed(self, pages: Iterable[Records]) -> Iterator[Parcel]:
         for page in pages:
             yield page["id"] % self._channel.size, page
 
@@ -113,7 +114,7 @@ def _place(points: Records, ids: Any, starts: Any, every: int, positions: Any, t
         while low < high:
             middle = (low + high) >> 1
             low, high = (middle + 1, high) if ids[middle] < point["id"] else (low, middle)
-        row = starts[low] + (point["steps"] if every == 1 else point["steps"] // every)
-        times[row] = point["steps"]
+        row = starts[low] + point["sequence"]
+        times[row] = point["sequence"] * every
         for axis in range(3):
             positions[row, axis] = point["position"][axis]

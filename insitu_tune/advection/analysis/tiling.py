@@ -1,4 +1,4 @@
-"""Share a lattice out among the ranks, with the neighbours that differences need."""
+"""LocalSeeds a lattice out among the ranks, with the neighbours that differences need."""
 
 import math
 from collections.abc import Sequence
@@ -19,11 +19,11 @@ class _Uses(NamedTuple):
     starts: _Indices
     tile: _Indices
     place: _Indices
-    turns: _Indices
+    periods: _Indices
 
 
 class Tiling:
-    """Tile `n` is rank n's. Tiles share their faces, as VTK's pieces do, and have a rim of one.
+    """Tile `n` is rank n's. Tiles share their faces, as VTK's pieces do, and have a halo of one.
 
     Args:
         wraps: For each axis, whether its last point is its first one's periodic image.
@@ -37,10 +37,10 @@ class Tiling:
         ]
         self._uses = [_uses(edges, wrap) for edges, wrap in zip(self._edges, wraps, strict=True)]
         self.shape = tuple(shape)
-        self.rim = tuple(int(points > 1) for points in shape)
+        self.halo = tuple(int(points > 1) for points in shape)
 
     def points(self, rank: int) -> Box | None:
-        """The points of a rank's tile, without the rim. A small lattice leaves ranks over."""
+        """The points of a rank's tile, without the halo. A small lattice leaves ranks over."""
         if rank >= math.prod(self.counts):
             return None
         tile = np.unravel_index(rank, self.counts)
@@ -52,7 +52,7 @@ class Tiling:
 
         Returns:
             For each use: its row of `ids`, the rank, the indices in that rank's tile with its
-            rim, and the periods to add along each axis.
+            halo, and the periods to add along each axis.
         """
         indices = np.unravel_index(ids, self.shape)
         rows, entries = np.arange(len(ids)), list[_Indices]()
@@ -60,11 +60,11 @@ class Tiling:
             sizes = np.diff(starts)[index[rows]]
             entries = [*(np.repeat(e, sizes) for e in entries), runs(starts[index[rows]], sizes)]
             rows = np.repeat(rows, sizes)
-        tiles, places, turns = (
+        tiles, places, periods = (
             np.stack([uses[column][e] for uses, e in zip(self._uses, entries, strict=True)], 1)
             for column in (1, 2, 3)
         )
-        return rows, np.ravel_multi_index(tuple(tiles.T), self.counts), places, turns
+        return rows, np.ravel_multi_index(tuple(tiles.T), self.counts), places, periods
 
 
 def tile_counts(shape: Sequence[int], ranks: int) -> list[int]:
@@ -84,13 +84,13 @@ def tile_counts(shape: Sequence[int], ranks: int) -> list[int]:
 
 def _uses(edges: _Indices, wraps: bool) -> _Uses:
     last = int(edges[-1])
-    rim = int(last > 0)
-    sizes = np.diff(edges) + 1 + 2 * rim
-    wanted = runs(edges[:-1] - rim, sizes)
+    halo = int(last > 0)
+    sizes = np.diff(edges) + 1 + 2 * halo
+    wanted = runs(edges[:-1] - halo, sizes)
     tile, place = np.repeat(np.arange(len(sizes)), sizes), runs(np.zeros_like(sizes), sizes)
-    turns = (wanted > last).astype(np.int64) - (wanted < 0)
-    sources = wanted - turns * last
-    kept = np.flatnonzero(wraps | (turns == 0))
+    periods = (wanted > last).astype(np.int64) - (wanted < 0)
+    sources = wanted - periods * last
+    kept = np.flatnonzero(wraps | (periods == 0))
     kept = kept[np.argsort(sources[kept], kind="stable")]
     starts = np.searchsorted(sources[kept], np.arange(last + 2))
-    return _Uses(starts, tile[kept], place[kept], turns[kept])
+    return _Uses(starts, tile[kept], place[kept], periods[kept])

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.kernels.jit import TABLES, compiled
-from insitu_tune.advection.kernels.scalars import read_float32, read_float64
+from insitu_tune.advection.backend.jit import compiled
 from insitu_tune.advection.mesh.domain import Domain
-from insitu_tune.advection.mesh.rectilinear import ADDRESS, HIGH, ITEM_SIZE, LOW, STRIDES, Tables
-from insitu_tune.core.boxes import Box, BoxIndex, subtract
+from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RectilinearGrid
+from insitu_tune.advection.mesh.storage import ADDRESS, ITEM_SIZE, STRIDES, Storage, read_value
+from insitu_tune.core.boxes import Box, BoxIndex
 
 # A profile is indexed [axis, row, plane]. Its rows hold the top speed along the axis, and the
 # kind of wall, if any, whose first or last point is in that plane.
@@ -31,7 +31,7 @@ _SPREAD = 2**0.5, 3**0.5, 5**0.5  # the fractions of their multiples fill a box 
 
 def scan(domain: Domain, profile: Profile) -> int:
     """Add this rank's boxes, which are in host memory, to `profile`. Return the cost in points."""
-    boxes = [Box.from_row(row) for row in domain.tables.own_boxes.tolist()]
+    boxes = [Box.from_row(row) for row in domain.mesh.own_boxes.tolist()]
     cost = _mark_holes(domain, boxes, profile)
     for cells, field in zip(boxes, domain.fields, strict=True):
         points = cells.grown(0, 1)
@@ -55,14 +55,8 @@ def _tiles(points: Box, strides: Sequence[int]) -> Iterator[Box]:
     inner = min(filter(None, strides))
     axis = max(range(3), key=lambda a: (shape[a] - 2) / (8 if strides[a] == inner else 1))
     middle = points.low[axis] + shape[axis] // 2
-    yield from _tiles(_along(points, axis, points.low[axis], middle + 1), strides)
-    yield from _tiles(_along(points, axis, middle, points.high[axis]), strides)
-
-
-def _along(box: Box, axis: int, start: int, stop: int) -> Box:
-    low, high = list(box.low), list(box.high)
-    low[axis], high[axis] = start, stop
-    return Box(tuple(low), tuple(high))
+    yield from _tiles(points.along(axis, points.low[axis], middle + 1), strides)
+    yield from _tiles(points.along(axis, middle, points.high[axis]), strides)
 
 
 def _scan_tile(components: Sequence[NDArray[Any]], rows: Sequence[Profile]) -> int:
@@ -109,31 +103,29 @@ def _mark_holes(domain: Domain, own: Sequence[Box], profile: Profile) -> int:
     ]
     if not layers:
         return 0
-    boxes = domain.tables.boxes
+    boxes = domain.mesh.boxes
     index = BoxIndex(boxes, [axis.cells for axis in domain.axes])
     for a, row, layer, box in layers:
-        cells = _along(box, a, layer, layer + 1)
-        if subtract([cells], map(Box.from_row, boxes[index.meeting(cells)].tolist())):
+        if not index.covers(box.along(a, layer, layer + 1)):
             profile[a, row, layer + (row == FIRST)] = UNDEFINED
     return _FACE_COST * (len(layers) + 2) + 50 * len(boxes)
 
 
-@compiled(TABLES)
-def sampled_speed(t: Tables) -> float:
-    """The largest finite component at a few points, always the same, of this rank's boxes."""
+@compiled(RectilinearGrid, Storage)
+def sampled_speed(grid: RectilinearGrid, storage: Storage) -> float:
+    """Return the largest finite component at a few points, always the same, on this rank."""
     top = 0.0
-    for n in range(_SAMPLES if len(t.storage) else 0):
-        slot = n * len(t.storage) // _SAMPLES
-        box = t.first_box + slot
+    for n in range(_SAMPLES if len(storage) else 0):
+        slot = n * len(storage) // _SAMPLES
+        box = grid.first_block + slot
         for component in range(3):
-            address = t.storage[slot, component, ADDRESS]
+            address = storage[slot, component, ADDRESS]
             for axis in range(3):
-                low, high = t.boxes[box, LOW + axis], t.boxes[box, HIGH + axis]
+                low, high = grid.boxes[box, LOW + axis], grid.boxes[box, HIGH + axis]
                 fraction = n * _SPREAD[axis] - int(n * _SPREAD[axis])
                 index = low + int(fraction * (high - low + 1))
-                address += index * t.storage[slot, component, STRIDES + axis]
-            is_single = t.storage[slot, component, ITEM_SIZE] == 4
-            speed = abs(read_float32(address) if is_single else read_float64(address))
+                address += index * storage[slot, component, STRIDES + axis]
+            speed = abs(read_value(address, storage[slot, component, ITEM_SIZE]))
             if top < speed < math.inf:
                 top = speed
     return top

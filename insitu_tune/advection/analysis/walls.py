@@ -66,9 +66,11 @@ class _Schedule:
     warned: bool = False
 
 
-class _State:
+class _Schedules:
+    """Those of one communicator."""
+
     def __init__(self, _comm: Intracomm) -> None:
-        self.schedules: dict[tuple[bytes, int], _Schedule] = {}
+        self.by_grid: dict[tuple[bytes, int], _Schedule] = {}
         self.of_other_grids = _Schedule()
 
 
@@ -78,12 +80,12 @@ def warn_of_long_steps(levels: Sequence[Domain], step_size: float, steps_taken: 
     Args:
         steps_taken: By the whole job.
     """
-    comm, tables, length = levels[0].channel, levels[0].tables, abs(step_size)
-    state = attached(comm, _State)
-    grid = tables.counts.tobytes(), len(tables.boxes)
-    if grid not in state.schedules and len(state.schedules) < _MOST_GRIDS:
-        state.schedules[grid] = _Schedule()
-    schedule = state.schedules.get(grid, state.of_other_grids)
+    comm, mesh, length = levels[0].channel, levels[0].mesh, abs(step_size)
+    schedules = attached(comm, _Schedules)
+    grid = mesh.counts.tobytes(), len(mesh.boxes)
+    if grid not in schedules.by_grid and len(schedules.by_grid) < _MOST_GRIDS:
+        schedules.by_grid[grid] = _Schedule()
+    schedule = schedules.by_grid.get(grid, schedules.of_other_grids)
     if schedule.warned or not steps_taken:
         return
     schedule.calls += 1
@@ -114,8 +116,8 @@ def warn_of_long_steps(levels: Sequence[Domain], step_size: float, steps_taken: 
 
 def forget_walls(channel: Intracomm) -> None:
     """Begin anew, as for another simulation. Every rank must call it."""
-    state = attached(channel, _State)
-    state.schedules, state.of_other_grids = {}, _Schedule()
+    schedules = attached(channel, _Schedules)
+    schedules.by_grid, schedules.of_other_grids = {}, _Schedule()
 
 
 def _is_due(schedule: _Schedule, levels: Sequence[Domain], length: float) -> bool:
@@ -134,9 +136,9 @@ def _profile(levels: Sequence[Domain]) -> tuple[NDArray[np.float64], float]:
     """Return the job's profile, and its cost on the slowest rank. Collective."""
     from mpi4py import MPI
 
-    comm, planes = levels[0].channel, levels[0].tables.coords.shape[1]
+    comm, planes = levels[0].channel, levels[0].mesh.coords.shape[1]
     for level in levels[1:]:
-        level.refill_seams()  # the call has not, if this level is cut otherwise
+        level.refresh()  # the call has not, if this level is cut otherwise
     with together(comm):
         message = np.zeros(3 * len(ROWS) * planes + 1)
         profile = message[:-1].reshape(3, len(ROWS), planes)
@@ -148,7 +150,9 @@ def _profile(levels: Sequence[Domain]) -> tuple[NDArray[np.float64], float]:
 def _sampled_speed(levels: Sequence[Domain]) -> float:
     from mpi4py import MPI
 
-    top = np.array([max([0.0, *(sampled_speed(level.tables) for level in _on_host(levels))])])
+    top = np.array(
+        [max([0.0, *(sampled_speed(level.mesh, level.storage) for level in _on_host(levels))])]
+    )
     levels[0].channel.Allreduce(MPI.IN_PLACE, top, MPI.MAX)
     return float(top[0])
 

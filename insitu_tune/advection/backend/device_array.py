@@ -62,13 +62,12 @@ def address_of(array: NDArray[Any] | DeviceArray) -> int:
     return array.address if isinstance(array, DeviceArray) else array.ctypes.data
 
 
-def device_address(fields: Iterable[Iterable[object]]) -> int | None:
-    """An address in any component of `fields` that is on a GPU."""
-    parts = (part for field in fields for part in field)
-    return next((part.address for part in parts if isinstance(part, DeviceArray)), None)
+def device_addresses(fields: Iterable[Iterable[object]]) -> list[int]:
+    """Return the addresses of those components of `fields` that are on a GPU."""
+    return [part.address for field in fields for part in field if isinstance(part, DeviceArray)]
 
 
-def stretched(array: Any, shape: list[int]) -> Any:
+def broadcast(array: Any, shape: list[int]) -> Any:
     """`numpy.broadcast_to`, for either kind of array."""
     if not isinstance(array, DeviceArray):
         return np.broadcast_to(array, shape)
@@ -81,8 +80,8 @@ def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-def distinct(array: Any) -> Any:
-    """Undo `stretched`."""
+def unbroadcast(array: Any) -> Any:
+    """Undo `broadcast`: keep one layer of each axis whose stride is 0."""
     return array[tuple(slice(None if stride else 1) for stride in array.strides)]
 
 
@@ -91,15 +90,15 @@ def on_host(arrays: Sequence[Any]) -> list[NDArray[Any]]:
     wanted = [array for array in arrays if isinstance(array, DeviceArray)]
     if not wanted:
         return list(arrays)
-    from insitu_tune.advection.kernels.cuda_memory import download
+    from insitu_tune.advection.backend.gpu_download import download
 
     fetched = iter(download(wanted))
     return [next(fetched) if isinstance(array, DeviceArray) else array for array in arrays]
 
 
 def copied(arrays: Sequence[Any]) -> list[NDArray[Any]]:
-    """Copies in host memory of either kind of array, which stay `stretched` if they were."""
-    parts = [distinct(array) for array in arrays]
+    """HaloBlocks in host memory of either kind of array, which stay `broadcast` if they were."""
+    parts = [unbroadcast(array) for array in arrays]
     parts = on_host([p if isinstance(p, DeviceArray) else np.array(p, order="K") for p in parts])
     return [np.broadcast_to(part, array.shape) for part, array in zip(parts, arrays, strict=True)]
 

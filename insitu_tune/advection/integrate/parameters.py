@@ -1,9 +1,12 @@
-"""What a call is asked to integrate, checked."""
+"""The integration parameters: what a call computes, whatever its settings."""
 
 import math
 from numbers import Real
 from typing import NamedTuple, Self
 
+from insitu_tune.advection.integrate.observers import NoObserver, Observer, PathObserver
+from insitu_tune.advection.integrate.velocities import SteadyVelocity, UnsteadyVelocity, Velocity
+from insitu_tune.advection.mesh.storage import Storage
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError
 
@@ -11,22 +14,36 @@ ROUNDING = 1e-9  # relative; 3 steps of 0.1 must fit in 0.3
 
 
 class IntegrationParameters(NamedTuple):
-    """See `advect`.
+    """The checked arguments of `advect`, which are the same on every rank.
 
     Attributes:
-        step_sizes: One for each direction; of two, the forward one is first.
+        step_size: Negative runs backward.
+        both_ways: The call is repeated with `-step_size`.
         record_every: 0 if no paths are recorded.
-        per_step: How much of the way to the second time level a step goes; 0 without one.
+        per_step: How much of the way to the next time level a step goes; 0 without one.
+        first_step: The step count with which particles start. Tracers count on across levels.
     """
 
     steps: int
-    step_sizes: tuple[float, ...]
-    record_every: int
-    per_step: float
+    step_size: float
+    both_ways: bool = False
+    record_every: int = 0
+    per_step: float = 0.0
+    first_step: int = 0
 
     @property
-    def step_size(self) -> float:
-        return self.step_sizes[0]
+    def last_step(self) -> int:
+        """The step count at which a particle is done."""
+        return self.first_step + self.steps
+
+    @property
+    def observer(self) -> Observer:
+        return PathObserver(self.record_every) if self.record_every else NoObserver()
+
+    def velocity(self, storage: Storage, next_storage: Storage | None) -> Velocity:
+        if next_storage is None:
+            return SteadyVelocity(storage)
+        return UnsteadyVelocity(storage, next_storage, float(self.first_step), self.per_step)
 
     @classmethod
     def checked(
@@ -38,24 +55,22 @@ class IntegrationParameters(NamedTuple):
         unsteady: bool = False,
         interval: object = None,
     ) -> Self:
-        count, sizes = as_count(steps, "steps"), _directed(checked_step_size(step_size), direction)
+        count, size = as_count(steps, "steps"), _directed(checked_step_size(step_size), direction)
         every = 0 if record_every is None else as_count(record_every, "record_every", 1)
         every = min(every, 2**61)  # compiled code adds it to counts of steps
-        if len(sizes) > 1 and unsteady:
+        if direction == "both" and unsteady:
             raise InputError("pathlines run one way, from the first time level to the next")
-        if not unsteady:
-            if interval is not None:
-                raise InputError("interval is the time to a second level; give that as until=")
-            return cls(count, sizes, every, 0.0)
         if interval is None:
-            return cls(count, sizes, every, 1 / max(count, 1))
-        per_step = abs(sizes[0]) / checked_time(interval, "interval")
+            return cls(count, size, direction == "both", every, unsteady / max(count, 1))
+        if not unsteady:
+            raise InputError("interval is the time to a second level; give that as until=")
+        per_step = abs(size) / checked_time(interval, "interval")
         if count * per_step > 1 + ROUNDING:
             raise InputError(
-                f"{count} steps of {abs(sizes[0]):g} pass the second time level, "
+                f"{count} steps of {abs(size):g} pass the second time level, "
                 f"which is {interval:g} after the first"
             )
-        return cls(count, sizes, every, per_step)
+        return cls(count, size, False, every, per_step)
 
 
 def checked_step_size(step_size: object) -> float:
@@ -72,16 +87,16 @@ def checked_time(length: object, name: str) -> float:
 
 
 def steps_across(length: float, step_size: float) -> int:
-    """The fewest equal steps, none longer than `step_size`, that make up a length of time."""
+    """Return the fewest equal steps, none longer than `step_size`, that make up `length`."""
     steps = abs(length / step_size) * (1 - ROUNDING)
     if not steps < 2**62:
         raise InputError(f"a time of {length:g} is too many steps of {abs(step_size):g}")
     return max(math.ceil(steps), 1)
 
 
-def _directed(step_size: float, direction: object) -> tuple[float, ...]:
+def _directed(step_size: float, direction: object) -> float:
     size = abs(step_size)
-    choices = {None: (step_size,), "forward": (size,), "backward": (-size,), "both": (size, -size)}
+    choices = {None: step_size, "forward": size, "backward": -size, "both": size}
     if not isinstance(direction, str | None) or direction not in choices:
         raise InputError(f"direction must be forward, backward or both, not {direction!r}")
     if direction == "forward" and step_size < 0:

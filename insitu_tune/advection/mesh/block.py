@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from insitu_tune.advection.backend.device_array import DeviceArray
 from insitu_tune.advection.mesh.axes import AXES, Span
-from insitu_tune.advection.mesh.conversion import Conversion, is_plain_float
+from insitu_tune.advection.mesh.conversion import ConvertedArray, is_plain_float
 from insitu_tune.core.checks import as_count, as_floats
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import check_readable
@@ -50,7 +50,7 @@ class Interior(NamedTuple):
 
     components: list[NDArray[Any]]
     spans: list[Span]
-    conversions: list[Conversion]
+    conversions: list[ConvertedArray]
 
 
 def interior(block: Block) -> Interior:
@@ -59,7 +59,7 @@ def interior(block: Block) -> Interior:
         raise InputError(f"expected a Block, not {type(block).__name__}")
     for name, values in vars(block).items():
         check_readable(values, f"its {name}")
-    conversions: list[Conversion] = []
+    conversions: list[ConvertedArray] = []
     components = _components(block.velocity, conversions)
     shape = components[0].shape
     ghosts = _ghosts(block.ghosts, shape)
@@ -80,7 +80,7 @@ def interior(block: Block) -> Interior:
     return Interior([component[tuple(window)] for component in components], spans, conversions)
 
 
-def _components(velocity: Any, conversions: list[Conversion]) -> list[NDArray[Any]]:
+def _components(velocity: Any, conversions: list[ConvertedArray]) -> list[NDArray[Any]]:
     if isinstance(velocity, tuple | list):
         components = [_array(component, conversions) for component in velocity]
         found = f"components of shapes {[component.shape for component in components]}"
@@ -102,7 +102,7 @@ def _components(velocity: Any, conversions: list[Conversion]) -> list[NDArray[An
     return [c if c.ndim == 3 else c[:, :, None] for c in components]
 
 
-def _array(values: Any, conversions: list[Conversion]) -> Any:
+def _array(values: Any, conversions: list[ConvertedArray]) -> Any:
     if on_gpu := DeviceArray.of(values):
         if on_gpu.dtype not in (np.float32, np.float64):
             raise InputError(
@@ -112,7 +112,7 @@ def _array(values: Any, conversions: list[Conversion]) -> Any:
         return on_gpu
     if not np.ma.isMaskedArray(values) and is_plain_float(values := np.asarray(values)):
         return values
-    conversions.append(Conversion(values))
+    conversions.append(ConvertedArray(values))
     return conversions[-1].values
 
 

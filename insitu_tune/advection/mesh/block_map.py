@@ -10,7 +10,7 @@ from insitu_tune.core.boxes import Box, BoxIndex
 from insitu_tune.core.errors import InputError
 
 
-class Holding(NamedTuple):
+class BlockExtent(NamedTuple):
     """The points that one block holds, or their image across a periodic wrap."""
 
     points: Box
@@ -18,8 +18,11 @@ class Holding(NamedTuple):
     block: int  # among that rank's blocks
 
 
-class Atlas:
-    """The same on every rank. Blocks are numbered in rank order; their images follow."""
+class BlockMap:
+    """Every block's extent, the same on every rank.
+
+    Blocks are numbered in rank order. Their images across periodic wraps follow.
+    """
 
     def __init__(
         self, spans_by_rank: Sequence[Sequence[Sequence[Span]]], period: Sequence[float | None]
@@ -54,14 +57,14 @@ class Atlas:
         """Return the numbers of the blocks that `rank` holds."""
         return list(np.flatnonzero(self._rows[: self.block_count, 6] == rank).tolist())
 
-    def holding(self, number: int) -> Holding:
+    def extent(self, number: int) -> BlockExtent:
         row = self._rows[number].tolist()
-        return Holding(Box.from_row(row), row[6], row[7])
+        return BlockExtent(Box.from_row(row), row[6], row[7])
 
-    def around(self, points: Box) -> dict[int, Holding]:
+    def around(self, points: Box) -> dict[int, BlockExtent]:
         """Return the blocks and images that hold any of `points`, by number.
 
         Blocks come first, in an order that does not depend on which ranks hold them.
         """
-        found = [(number, self.holding(number)) for number in self._index.meeting(points)]
+        found = [(number, self.extent(number)) for number in self._index.meeting(points)]
         return dict(sorted(found, key=lambda item: (item[0] >= self.block_count, item[1].points)))

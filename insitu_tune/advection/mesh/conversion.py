@@ -1,11 +1,11 @@
-"""Copies of velocities that the kernels cannot read in place, kept up to date."""
+"""HaloBlocks of velocities that the kernels cannot read in place, kept up to date."""
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.backend.device_array import distinct
+from insitu_tune.advection.backend.device_array import unbroadcast
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 
@@ -15,11 +15,11 @@ def is_plain_float(array: NDArray[Any]) -> bool:
     return array.dtype in (np.float32, np.float64) and array.flags.aligned
 
 
-class Conversion:
+class ConvertedArray:
     """A caller's array, as aligned floats in this machine's byte order with NaN where masked.
 
     Attributes:
-        values: Have the source's values after each `refresh`.
+        values: The source if it can be read in place, or else a copy that `refresh` updates.
     """
 
     def __init__(self, source: NDArray[Any]) -> None:
@@ -30,7 +30,7 @@ class Conversion:
         if not is_plain_float(source) or np.ma.is_masked(source):
             dtype = np.dtype("f4" if source.dtype.kind == "f" and source.itemsize <= 4 else "f8")
             # An axis that is broadcast stays so, unless a mask could vary along it.
-            self._given = self.values if np.ma.isMaskedArray(source) else distinct(self.values)
+            self._given = self.values if np.ma.isMaskedArray(source) else unbroadcast(self.values)
             check_fits(self._given.size * dtype.itemsize, f"a copy of the {source.dtype} velocity")
             self._copy = np.empty_like(self._given, dtype)
             self.values = np.broadcast_to(self._copy, source.shape)

@@ -11,14 +11,20 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.backend.device_array import copied, copy_size, device_address, stretched
-from insitu_tune.advection.kernels.jit import compile_all
+from insitu_tune.advection.backend.device_array import (
+    broadcast,
+    copied,
+    copy_size,
+    device_addresses,
+)
+from insitu_tune.advection.backend.jit import compile_all
 from insitu_tune.advection.mesh.axes import Axis
 from insitu_tune.advection.mesh.block import Block, Interior, interior
-from insitu_tune.advection.mesh.block_map import Atlas
-from insitu_tune.advection.mesh.halo import Copies, find_seams
+from insitu_tune.advection.mesh.block_map import BlockMap
+from insitu_tune.advection.mesh.halo import HaloBlocks, find_halo
 from insitu_tune.advection.mesh.overlap import check_overlap as check_shared_points
-from insitu_tune.advection.mesh.rectilinear import RANK, build_tables, describe_storage
+from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RANK, RectilinearGrid
+from insitu_tune.advection.mesh.storage import Fields, Storage, describe_storage
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.collective import or_world, together, total
 from insitu_tune.core.communicators import private_comms
@@ -32,7 +38,7 @@ _ZERO = np.zeros(1)
 
 
 class Domain:
-    """Every cell whose corners are all held, by one block or by several.
+    """The field that all ranks' blocks form: every cell whose corners are all in some block.
 
     Make one to advect through the same arrays many times: it keeps views of them, and
     so sees their new values. Making one is collective; it needs no closing.
@@ -43,6 +49,12 @@ class Domain:
         period: The length after which each axis wraps, or None where it does not.
         check_overlap: Compare the points that blocks share. Turn this off if the
             arrays are not filled yet; one rank is enough.
+
+    Attributes:
+        channel: The engine's private duplicate of `comm`.
+        fields: The three components of each of this rank's blocks, and then of its halo blocks.
+        mesh: The geometry, for compiled code. `tables` is its name in release 0.1.
+        storage: Where the values of `fields` lie, for compiled code.
     """
 
     def __init__(
@@ -74,26 +86,22 @@ class Domain:
             compile_all()
             if any(theirs != periods for theirs in all_periods):
                 raise InputError("period differs between ranks")
-            atlas = Atlas(list(all_spans), periods)
-            self._blocks = [_three_components(block, atlas.axes) for block in interiors]
-        if all(checks) and (atlas.block_count > 1 or any(periods)):
-            check_shared_points(atlas, self._blocks, channel)
-        self._atlas, self._seams = atlas, Copies(find_seams(atlas, channel.rank), channel)
-        self._has_seams = total(channel, len(self._seams.cells)) > 0
-
-        cells = [atlas.holding(n).points.grown(0, -1) for n in atlas.numbers_on(channel.rank)]
-        own = [(*box.low, *box.high, channel.rank) for box in cells + self._seams.cells]
-        boxes = np.vstack(channel.allgather(np.array(own, np.int64).reshape(-1, RANK + 1)))
-        self.axes = atlas.axes
-        self.fields = self._blocks + self._seams.fields
-        self.device_address = device_address(self._blocks)
-        self.prepared: set[str] = set()  # what `call.prepare` has compiled on every rank
+            block_map = BlockMap(list(all_spans), periods)
+            self._blocks = [_three_components(block, block_map.axes) for block in interiors]
+        if all(checks) and (block_map.block_count > 1 or any(periods)):
+            check_shared_points(block_map, self._blocks, channel)
+        self._block_map, self.axes = block_map, block_map.axes
+        self._halo = HaloBlocks(find_halo(block_map, channel.rank), channel)
+        self._has_halo = total(channel, len(self._halo.cells)) > 0
+        extents = map(block_map.extent, block_map.numbers_on(channel.rank))
+        cells = [extent.points.grown(0, -1) for extent in extents] + self._halo.cells
+        own = np.array([(*box.low, *box.high, channel.rank) for box in cells], np.int64)
+        boxes = np.vstack(channel.allgather(own.reshape(-1, RANK + 1)))
+        self.fields = self._blocks + self._halo.fields
+        self.device_address = next(iter(device_addresses(self._blocks)), None)
         with together(channel):
-            self.tables = build_tables(self.axes, boxes, channel.rank, self.fields)
-
-    @property
-    def mesh(self) -> Any:
-        return self.tables
+            self.mesh = self.tables = RectilinearGrid.of(self.axes, boxes, channel.rank)
+            self.storage = self.storage_of(self.fields)
 
     @property
     def bounds(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -101,11 +109,17 @@ class Domain:
         low, high = np.transpose([axis.bounds for axis in self.axes])
         return low, high
 
-    def refill_seams(self) -> None:
-        """Bring seams and converted blocks up to date, as `advect` does. Collective."""
+    def refresh(self) -> None:
+        """Bring halo cells and converted blocks up to date, as `advect` does. Collective."""
         self._convert()
-        if self._has_seams:
-            self._seams.refill(self._blocks)
+        if self._has_halo:
+            self._halo.refill(self._blocks)
+
+    refill_seams = refresh  # its name in release 0.1
+
+    def storage_of(self, fields: Fields) -> Storage:
+        """Describe arrays that are on the same blocks as `self.fields`."""
+        return describe_storage(fields, self.mesh.own_boxes[:, LOW:HIGH])
 
     def _convert(self) -> None:
         if self._has_conversions:
@@ -115,16 +129,15 @@ class Domain:
 
     def copy(self) -> Self:
         """Return a domain that keeps the present values, in host memory. Collective."""
-        self.refill_seams()
+        self.refresh()
         frozen, size = copy.copy(self), sum(copy_size(part) for f in self.fields for part in f)
         check_all_fit(self.comm, size, "a copy of the field")
         with together(self.channel):
             parts = copied([part for field in self.fields for part in field])
             frozen.fields = [parts[first : first + 3] for first in range(0, len(parts), 3)]
-            storage = describe_storage(frozen.fields, self.tables.own_boxes)
-        frozen.tables = self.tables._replace(storage=storage)
+            frozen.storage = self.storage_of(frozen.fields)
         frozen._blocks = frozen.fields[: len(self._blocks)]
-        frozen._has_seams, frozen.device_address = False, None
+        frozen._has_halo, frozen.device_address = False, None
         frozen._has_conversions, frozen._conversions = False, []
         return frozen
 
@@ -143,14 +156,14 @@ class Domain:
             raise InputError("the two time levels must have the same grid and periods")
         return blocks
 
-    def fields_on(self, other: Domain) -> Sequence[Sequence[Any]]:
-        """Return the present values on the boxes of another cut of the grid. Collective."""
-        if np.array_equal(self.tables.boxes, other.tables.boxes):
-            self.refill_seams()
+    def fields_on(self, other: Domain) -> Fields:
+        """Return the present values on the blocks of another cut of the grid. Collective."""
+        if np.array_equal(self.mesh.boxes, other.mesh.boxes):
+            self.refresh()
             return self.fields
-        boxes = map(Box.from_row, other.tables.own_boxes.tolist())
-        wanted = ((box, list(self._atlas.around(box.grown(0, 1)).values())) for box in boxes)
-        copies = Copies(wanted, self.channel)
+        boxes = map(Box.from_row, other.mesh.own_boxes.tolist())
+        wanted = ((box, list(self._block_map.around(box.grown(0, 1)).values())) for box in boxes)
+        copies = HaloBlocks(wanted, self.channel)
         self._convert()
         copies.refill(self._blocks)
         return copies.fields
@@ -194,4 +207,4 @@ def _three_components(block: Interior, axes: Sequence[Axis]) -> list[NDArray[Any
     places = along if len(block.components) == 2 and not axes[2].flat else range(3)
     given = dict(zip(places, block.components, strict=False))
     shape = [2 if axis.flat else span.points for axis, span in zip(axes, block.spans, strict=True)]
-    return [stretched(given[index] if index in along else _ZERO, shape) for index in range(3)]
+    return [broadcast(given[index] if index in along else _ZERO, shape) for index in range(3)]

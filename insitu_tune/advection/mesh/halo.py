@@ -1,4 +1,4 @@
-"""Thin blocks for the cells whose corners belong to several blocks."""
+"""Halo cells: those whose corners lie in several blocks. Thin blocks of copies hold them."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.mesh.block_map import Atlas, Holding
-from insitu_tune.advection.mesh.halo_exchange import Patch, PatchFetcher
+from insitu_tune.advection.mesh.block_map import BlockExtent, BlockMap
+from insitu_tune.advection.mesh.halo_exchange import BlockWindow, WindowFetcher
 from insitu_tune.core.boxes import Box, subtract
 from insitu_tune.core.collective import together
 
@@ -17,16 +17,16 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 
-class Copies:
-    """Boxes of this rank that are filled from whichever blocks hold their points.
+class HaloBlocks:
+    """Boxes of cells on this rank, filled by halo exchange from the blocks that hold their points.
 
     Attributes:
         cells: Each box's cells.
         fields: Each box's components; NaN where no block holds the point.
     """
 
-    def __init__(self, boxes: Iterable[tuple[Box, list[Holding]]], comm: Intracomm) -> None:
-        """Order the points of some boxes of cells from the blocks round each. Collective."""
+    def __init__(self, boxes: Iterable[tuple[Box, list[BlockExtent]]], comm: Intracomm) -> None:
+        """Plan the exchange, given each box and the blocks round it. Collective."""
         self.cells: list[Box] = []
         self.fields: list[list[NDArray[np.float64]]] = []
         self._targets: list[NDArray[np.float64]] = []
@@ -38,9 +38,11 @@ class Copies:
                 self.cells.append(cells)
                 self.fields.append(list(np.moveaxis(velocity, 3, 0)))
                 for part, source in _sources(points, around):
-                    wanted.append(Patch(source.rank, source.block, part.within(source.points)))
+                    wanted.append(
+                        BlockWindow(source.rank, source.block, part.within(source.points))
+                    )
                     self._targets.append(velocity[part.within(points)])
-        self._fetcher = PatchFetcher(comm, wanted)
+        self._fetcher = WindowFetcher(comm, wanted)
 
     def refill(self, blocks: Sequence[Sequence[NDArray[Any]]]) -> None:
         """Copy in the blocks' present values. Collective."""
@@ -48,36 +50,34 @@ class Copies:
             target[...] = values
 
 
-def find_seams(atlas: Atlas, rank: int) -> Iterator[tuple[Box, list[Holding]]]:
-    """Yield a rank's seams, for `Copies`. A cell goes to a rank that holds its lowest corner."""
-    for number in atlas.numbers_on(rank):
-        own = atlas.holding(number).points
-        around = list(atlas.around(own.grown(0, 1)).values())
-        for cells in _seam_cells(own, [holding.points for holding in around], atlas.cells):
+def find_halo(block_map: BlockMap, rank: int) -> Iterator[tuple[Box, list[BlockExtent]]]:
+    """Yield a rank's halo, for `HaloBlocks`. A cell goes to a rank with its lowest corner."""
+    for number in block_map.numbers_on(rank):
+        own = block_map.extent(number).points
+        around = list(block_map.around(own.grown(0, 1)).values())
+        for cells in _halo_cells(own, [extent.points for extent in around], block_map.cells):
             yield cells, around
 
 
-def _seam_cells(own: Box, held: list[Box], grid: Box) -> list[Box]:
-    """Of the cells whose lowest corner is in `own`, those that only several blocks complete."""
+def _halo_cells(own: Box, held: list[Box], grid: Box) -> list[Box]:
+    """Return the cells with their lowest corner in `own` that only several blocks complete."""
     # The cells that start at these points have the same indices as the points.
     candidates = own.common(grid)
     if candidates.empty:
         return []
     shell = subtract([candidates], [own.grown(0, -1)])
-    seams = []
+    halo = []
     for cells in subtract(shell, (points.grown(0, -1) for points in held)):
         missing = subtract([cells.grown(0, 1)], held)
-        seams += subtract([cells], (points.grown(1, 0) for points in missing))
-    return seams
+        halo += subtract([cells], (points.grown(1, 0) for points in missing))
+    return halo
 
 
-def _sources(points: Box, around: list[Holding]) -> list[tuple[Box, Holding]]:
-    """Share out `points` among the blocks that hold them."""
+def _sources(points: Box, around: list[BlockExtent]) -> list[tuple[Box, BlockExtent]]:
+    """LocalSeeds out `points` among the blocks that hold them."""
     sources = []
     rest = [points]
-    for holding in around:
-        sources += [
-            (box.common(holding.points), holding) for box in rest if box.meets(holding.points)
-        ]
-        rest = subtract(rest, [holding.points])
+    for extent in around:
+        sources += [(box.common(extent.points), extent) for box in rest if box.meets(extent.points)]
+        rest = subtract(rest, [extent.points])
     return sources

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.backend.device_array import on_host
-from insitu_tune.advection.mesh.block_map import Atlas
-from insitu_tune.advection.mesh.halo_exchange import Patch, PatchFetcher
+from insitu_tune.advection.mesh.block_map import BlockMap
+from insitu_tune.advection.mesh.halo_exchange import BlockWindow, WindowFetcher
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
@@ -23,23 +23,27 @@ _MOST_POINTS = 65_536  # compared for one pair of blocks; larger overlaps are sa
 _TOLERANCE = 1e-5  # of a block's largest speed: round-off must not stop a simulation
 
 
-def check_overlap(atlas: Atlas, blocks: Sequence[Sequence[NDArray[Any]]], comm: Intracomm) -> None:
+def check_overlap(
+    block_map: BlockMap, blocks: Sequence[Sequence[NDArray[Any]]], comm: Intracomm
+) -> None:
     """Raise on every rank if two blocks differ on a face or a volume. Collective."""
     pairs, wanted = [], []
-    for number in atlas.numbers_on(comm.rank):
-        own = atlas.holding(number)
-        for other_number, other in atlas.around(own.points).items():
+    for number in block_map.numbers_on(comm.rank):
+        own = block_map.extent(number)
+        for other_number, other in block_map.around(own.points).items():
             shared = own.points.common(other.points)
-            across_wrap = other_number >= atlas.block_count
+            across_wrap = other_number >= block_map.block_count
             if (other_number < number or across_wrap) and shared.shape.count(1) <= 1:
                 stride = _stride(shared, _MOST_POINTS)
                 pairs.append((own, other, shared, stride))
-                wanted.append(Patch(other.rank, other.block, shared.within(other.points, stride)))
-    patches = PatchFetcher(comm, wanted).fetch(blocks)
+                wanted.append(
+                    BlockWindow(other.rank, other.block, shared.within(other.points, stride))
+                )
+    fetched = WindowFetcher(comm, wanted).fetch(blocks)
     with together(comm):
         windows = [(own.block, shared.within(own.points, step)) for own, _, shared, step in pairs]
         values = _values(blocks, windows)
-        for (own, other, _, _), ours, theirs in zip(pairs, values, patches, strict=True):
+        for (own, other, _, _), ours, theirs in zip(pairs, values, fetched, strict=True):
             if np.array_equal(ours, theirs):
                 continue
             sample = own.points.within(own.points, _stride(own.points, 4096))

@@ -1,106 +1,250 @@
-"""The domain as plain arrays, for compiled code."""
+"""The uniform and rectilinear grid, as a mesh for compiled code. See `interface.py`.
+
+A point's cell and weights come from the global grid alone, so they cannot depend on the cut.
+"""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.backend.device_array import address_of
+from insitu_tune.advection.backend.jit import array_of, called, compiled, inlined
+from insitu_tune.advection.backend.scalars import floor, fma
+from insitu_tune.advection.mesh import interface
 from insitu_tune.advection.mesh.axes import Axis
+from insitu_tune.advection.mesh.interface import NOWHERE, Cell, Location, Point, is_finite, locate
+from insitu_tune.advection.mesh.storage import Storage, read_edges, trilinear
 from insitu_tune.core.boxes import BoxIndex
 
-# Rows of `Tables.frame`
-START, END, SPACING, CELLS_PER_UNIT, PERIOD, TURNS_PER_UNIT, SLACK = range(7)
-# Rows of `Tables.counts`
+# Rows of `frame`
+START, END, SPACING, CELLS_PER_UNIT, PERIOD, PERIODS_PER_UNIT, SLACK = range(7)
+# Rows of `counts`
 CELLS, BIN_WIDTH, BINS = range(3)
-# Columns of `Tables.boxes`
+# Columns of `boxes`
 LOW, HIGH, RANK = 0, 3, 6
-# Columns of `Tables.storage`
-ADDRESS, STRIDES, ITEM_SIZE, PACKED = 0, 1, 4, 5
 
-NOWHERE = -1  # the box of a point that is outside the domain
+_TILES = 40  # along each axis, for sorting; their number fits 16 bits, which numpy sorts by radix
 
 
-class Tables(NamedTuple):
-    """All that a kernel knows of the domain. A box is a block or a seam.
+class RectilinearGrid(NamedTuple):
+    """The global grid, and the box of cells of each block.
 
     Attributes:
         frame: A column an axis.
         counts: A column an axis.
         coords: A row an axis, padded to one length.
-        boxes: A row for each box of the job, in rank order: its cells and its rank.
+        boxes: A row for each block of the job: its cells and its rank.
         bin_starts: With `bin_members`, the `BoxIndex` of `boxes`.
-        storage: For each box of this rank and each component, where the values lie.
-            The address is that of global point (0, 0, 0); strides are in bytes.
-            `PACKED` says that a point's three components are adjacent.
-        first_box: The row of `boxes` that `storage[0]` belongs to.
     """
 
-    frame: NDArray[np.float64]
-    counts: NDArray[np.int64]
-    coords: NDArray[np.float64]
-    boxes: NDArray[np.int64]
-    bin_starts: NDArray[np.int64]
-    bin_members: NDArray[np.int32]
-    storage: NDArray[np.int64]
-    first_box: int
+    frame: Annotated[NDArray[np.float64], array_of(np.float64, 2)]
+    counts: Annotated[NDArray[np.int64], array_of(np.int64, 2)]
+    coords: Annotated[NDArray[np.float64], array_of(np.float64, 2)]
+    boxes: Annotated[NDArray[np.int64], array_of(np.int64, 2)]
+    bin_starts: Annotated[NDArray[np.int64], array_of(np.int64)]
+    bin_members: Annotated[NDArray[np.int32], array_of(np.int32)]
+    first_block: int
+    block_count: int
+
+    @classmethod
+    def of(cls, axes: Sequence[Axis], boxes: NDArray[np.int64], rank: int) -> Self:
+        cells = [axis.cells for axis in axes]
+        frame, coords = np.empty((SLACK + 1, 3)), np.zeros((3, max(cells) + 1))
+        for a, axis in enumerate(axes):
+            start, end, period = axis.coords[0], axis.coords[-1], axis.period
+            frame[:PERIOD, a] = start, end, axis.spacing, axis.cells / (end - start)
+            frame[PERIOD:, a] = period, 1 / period if period else 0.0, axis.slack
+            coords[a, : axis.cells + 1] = axis.coords
+        index = BoxIndex(boxes, cells)
+        counts = np.array([cells, index.width, index.bins], np.int64)
+        first, stop = np.searchsorted(boxes[:, RANK], [rank, rank + 1]).tolist()
+        return cls(frame, counts, coords, boxes, index.starts, index.members, first, stop - first)
+
+    @property
+    def ranks(self) -> NDArray[np.int64]:
+        return self.boxes[:, RANK]
 
     @property
     def own_boxes(self) -> NDArray[np.int64]:
-        return self.boxes[self.first_box : self.first_box + len(self.storage)]
+        return self.boxes[self.first_block : self.first_block + self.block_count]
+
+    def place(self, positions: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.uint16]]:
+        """The key is the position's tile, in a coarse lattice over this rank's blocks."""
+        blocks, tiles = np.empty(len(positions), np.int32), np.zeros(len(positions), np.uint16)
+        own = self.own_boxes if self.block_count else self.boxes
+        _place(self, np.ascontiguousarray(positions), own, blocks, tiles)
+        return blocks, tiles
+
+    def may_hold(self, low: NDArray[np.float64], high: NDArray[np.float64]) -> NDArray[np.bool_]:
+        if not self.block_count:
+            return np.zeros(len(low), bool)
+        start, period, slack = self.frame[[START, PERIOD, SLACK]]
+        low, high, axes = low - 2 * slack, high + 2 * slack, np.arange(3)
+        first = self.coords[axes, self.own_boxes[:, LOW:HIGH].min(axis=0)]
+        last = self.coords[axes, self.own_boxes[:, HIGH:RANK].max(axis=0)]
+        wraps = (period > 0) & ((low < start) | (high >= start + period))
+        return np.asarray((wraps | ((high >= first) & (low <= last))).all(axis=1))
 
 
-class Later(NamedTuple):
-    """A second time level on the same boxes, which each step after the first blends in more."""
+@interface.find_cell.register(RectilinearGrid)
+def _find_cell(grid: RectilinearGrid, point: Point, block: int, hint: Cell) -> Location:
+    i, x, past_x = _along(grid, 0, point[0], hint[0])
+    j, y, past_y = _along(grid, 1, point[1], hint[1])
+    k, z, past_z = _along(grid, 2, point[2], hint[2])
+    if block != NOWHERE and not _holds(grid, block, (i, j, k)):
+        block = NOWHERE
+    return Location(block, (i, j, k), (x, y, z), past_x | past_y | past_z)
 
-    storage: NDArray[np.int64]
-    first_step: float
-    per_step: float
+
+@interface.find_block.register(RectilinearGrid)
+def _find_block(grid: RectilinearGrid, missed: Location) -> Location:
+    block, cell, point = _search_blocks(grid, missed.cell), missed.cell, missed.point
+    if block == NOWHERE:
+        block, cell, point = _search_across_faces(grid, cell, point)
+    return Location(block, cell, point, missed.outside)
 
 
-def build_tables(
-    axes: Sequence[Axis],
-    boxes: NDArray[np.int64],
-    rank: int,
-    fields: Sequence[Sequence[NDArray[Any]]],
-) -> Tables:
-    """Describe the job's `boxes`, given the three components of each of this rank's."""
-    columns = [_frame_column(axis) for axis in axes]
-    cells = [axis.cells for axis in axes]
-    coords = np.zeros((3, max(cells) + 1))
-    for row, axis in zip(coords, axes, strict=True):
-        row[: axis.cells + 1] = axis.coords
-    index = BoxIndex(boxes, cells)
-    first_box = int(np.searchsorted(boxes[:, RANK], rank))
-    return Tables(
-        frame=np.ascontiguousarray(np.transpose(columns)),
-        counts=np.array([cells, index.width, index.bins], np.int64),
-        coords=coords,
-        boxes=boxes,
-        bin_starts=index.starts,
-        bin_members=index.members,
-        storage=describe_storage(fields, boxes[first_box : first_box + len(fields)]),
-        first_box=first_box,
+@interface.interpolate.register(RectilinearGrid)
+def _interpolate(grid: RectilinearGrid, storage: Storage, location: Location) -> Point:
+    slot, cell, point = location.block - grid.first_block, location.cell, location.point
+    weights = (
+        _weight(grid.coords, 0, cell[0], point[0]),
+        _weight(grid.coords, 1, cell[1], point[1]),
+        _weight(grid.coords, 2, cell[2], point[2]),
+    )
+    return (
+        trilinear(read_edges(storage, slot, 0, cell), weights),
+        trilinear(read_edges(storage, slot, 1, cell), weights),
+        trilinear(read_edges(storage, slot, 2, cell), weights),
     )
 
 
-def describe_storage(
-    fields: Sequence[Sequence[Any]], boxes: NDArray[np.int64]
-) -> NDArray[np.int64]:
-    """Make `Tables.storage`. The caller keeps `fields` alive while it is in use."""
-    rows = [[(address_of(c), *c.strides, c.itemsize, 0) for c in field] for field in fields]
-    storage = np.array(rows, np.int64).reshape(len(fields), 3, PACKED + 1)
-    strides = storage[:, :, STRIDES:ITEM_SIZE]
-    storage[:, :, ADDRESS] -= (strides * boxes[:, None, LOW:HIGH]).sum(axis=2)
-    change = np.diff(storage, axis=1)
-    adjacent = change[:, :, ADDRESS] == storage[:, 1:, ITEM_SIZE]
-    packed = adjacent.all(axis=1) & ~change[:, :, STRIDES:].any(axis=(1, 2))
-    storage[:, :, PACKED] = packed[:, None]
-    return storage
+@inlined
+def _weight(coords: Any, axis: int, cell: int, x: float) -> Any:
+    low, high = coords[axis, cell], coords[axis, cell + 1]
+    return 1.0 if x >= high else (x - low) * (1.0 / (high - low))
 
 
-def _frame_column(axis: Axis) -> list[float]:
-    start, end = axis.coords[0], axis.coords[-1]
-    turns = 1 / axis.period if axis.period else 0.0
-    return [start, end, axis.spacing, axis.cells / (end - start), axis.period, turns, axis.slack]
+@inlined
+def wrapped(frame: Any, axis: int, x: Any) -> Any:
+    """Return the image of `x`, a number or a `simd` vector, in the first period of its axis."""
+    if frame[PERIOD, axis]:
+        periods = floor((x - frame[START, axis]) * frame[PERIODS_PER_UNIT, axis])
+        return fma(periods, -frame[PERIOD, axis], x)
+    return x
+
+
+@inlined
+def search_axis(coords: Any, axis: int, cells: int, x: float, guess: int) -> int:
+    """Return the last cell that starts at or below `x`, quickly if `guess` is within one."""
+    low = guess + (x >= coords[axis, guess + 1]) - (x < coords[axis, guess])
+    if 0 <= low < cells and coords[axis, low] <= x < coords[axis, low + 1]:
+        return int(low)
+    low, high = 0, cells - 1
+    while low < high:
+        middle = (low + high + 1) >> 1
+        if coords[axis, middle] <= x:
+            low = middle
+        else:
+            high = middle - 1
+    return int(low)
+
+
+@inlined
+def _along(grid: RectilinearGrid, axis: int, x: float, hint: int) -> tuple[int, float, bool]:
+    """Return the cell, the nearest coordinate on the axis, and whether `x` is past its ends."""
+    frame, cells = grid.frame, grid.counts[CELLS, axis]
+    x = wrapped(frame, axis, x)
+    nearest = min(max(x, frame[START, axis]), frame[END, axis])
+    if hint == NOWHERE or frame[SPACING, axis]:  # on an even axis this is the better guess
+        hint = min(int((nearest - frame[START, axis]) * frame[CELLS_PER_UNIT, axis]), cells - 1)
+    is_past = frame[PERIOD, axis] == 0.0 and abs(x - nearest) > frame[SLACK, axis]
+    return search_axis(grid.coords, axis, cells, nearest, hint), nearest, is_past
+
+
+@inlined
+def _holds(grid: RectilinearGrid, block: int, cell: Cell) -> Any:
+    boxes = grid.boxes
+    return (
+        (boxes[block, LOW] <= cell[0])
+        & (cell[0] < boxes[block, HIGH])
+        & (boxes[block, LOW + 1] <= cell[1])
+        & (cell[1] < boxes[block, HIGH + 1])
+        & (boxes[block, LOW + 2] <= cell[2])
+        & (cell[2] < boxes[block, HIGH + 2])
+    )
+
+
+@inlined
+def _search_blocks(grid: RectilinearGrid, cell: Cell) -> int:
+    number = 0
+    for axis in range(3):
+        # Exact for any grid that fits in memory, and quicker than dividing integers.
+        number = number * grid.counts[BINS, axis] + int(cell[axis] / grid.counts[BIN_WIDTH, axis])
+    for entry in range(grid.bin_starts[number], grid.bin_starts[number + 1]):
+        block = int(grid.bin_members[entry])
+        if _holds(grid, block, cell):
+            return block
+    return NOWHERE
+
+
+@inlined
+def _across_face(grid: RectilinearGrid, axis: int, cell: int, x: float) -> tuple[int, float]:
+    """If `x` is on a face of its cell, return the cell behind that face, and the face."""
+    cells, slack = grid.counts[CELLS, axis], grid.frame[SLACK, axis]
+    wraps = grid.frame[PERIOD, axis] != 0.0
+    if x - grid.coords[axis, cell] <= slack and (cell > 0 or wraps):
+        below = cell - 1 if cell > 0 else cells - 1
+        return below, grid.coords[axis, below + 1]
+    if grid.coords[axis, cell + 1] - x <= slack and (cell + 1 < cells or wraps):
+        above = cell + 1 if cell + 1 < cells else 0
+        return above, grid.coords[axis, above]
+    return cell, x
+
+
+@called
+def _search_across_faces(
+    grid: RectilinearGrid, cell: Cell, point: Point
+) -> tuple[int, Cell, Point]:
+    """The faces of a hole belong to the domain: try the cells that touch the point."""
+    xs = (cell[0], point[0]), _across_face(grid, 0, cell[0], point[0])
+    ys = (cell[1], point[1]), _across_face(grid, 1, cell[1], point[1])
+    zs = (cell[2], point[2]), _across_face(grid, 2, cell[2], point[2])
+    for choice in range(1, 8):
+        (i, x), (j, y), (k, z) = xs[choice & 1], ys[choice >> 1 & 1], zs[choice >> 2]
+        block = _search_blocks(grid, (i, j, k))
+        if block != NOWHERE:
+            return block, (i, j, k), (x, y, z)
+    return NOWHERE, cell, point
+
+
+@inlined
+def _tiling(boxes: Any, axis: int) -> tuple[int, float]:
+    """Return the first cell of the boxes along an axis, and the tiles to a cell."""
+    low, high = boxes[0, LOW + axis], boxes[0, HIGH + axis]
+    for box in range(1, len(boxes)):
+        low, high = min(low, boxes[box, LOW + axis]), max(high, boxes[box, HIGH + axis])
+    return low, _TILES / max(high - low, 1)
+
+
+@compiled(
+    RectilinearGrid,
+    array_of(np.float64, 2, readonly=True),
+    array_of(np.int64, 2),
+    array_of(np.int32),
+    array_of(np.uint16),
+)
+def _place(grid: RectilinearGrid, positions: Any, own: Any, blocks: Any, tiles: Any) -> None:
+    tilings = _tiling(own, 0), _tiling(own, 1), _tiling(own, 2)
+    for n in range(len(positions)):
+        point = positions[n, 0], positions[n, 1], positions[n, 2]
+        blocks[n] = NOWHERE
+        if is_finite(point):
+            found = locate(grid, point, NOWHERE, (NOWHERE, NOWHERE, NOWHERE))
+            if not found.outside:
+                tile = 0
+                for axis in range(3):
+                    along = int((found.cell[axis] - tilings[axis][0]) * tilings[axis][1])
+                    tile = tile * _TILES + min(max(along, 0), _TILES - 1)
+                blocks[n], tiles[n] = found.block, tile

@@ -1,4 +1,4 @@
-"""Find out, without ever blocking, that the whole job is done or has failed."""
+"""Termination detection by counting: find out, without blocking, that the job is done or failed."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _UNFINISHED, _FAILED, _IN_FLIGHT = range(3)
 
 
-class Termination:
+class Completion:
     """A repeated `Iallreduce` of the particles not yet finished, and of an error flag.
 
     A rank's share is its seeds less the particles that ended on it. Shares only fall,

@@ -1,4 +1,4 @@
-"""Move results between ranks once a call is over, in bounded pieces."""
+"""Move results between ranks once a call is over: all-to-all in bounded rounds, and gathers."""
 
 from __future__ import annotations
 
@@ -18,10 +18,9 @@ from insitu_tune.core.memory import check_fits
 if TYPE_CHECKING:
     from mpi4py.MPI import Datatype, Intracomm
 
-PARCEL = 1 << 17  # records that a rank should send in one round
 _MOST_ROWS = 2**31 - 1  # that MPI can count
 
-Parcel = tuple[NDArray[np.int64], Records]
+Parcel = tuple[NDArray[np.int64], Records]  # the rank that each record goes to, and the records
 
 
 def deliver(
@@ -30,7 +29,7 @@ def deliver(
     parcels: Iterable[Parcel],
     receive: Callable[[Records], None],
 ) -> None:
-    """Send each record of each parcel to the rank beside it, to `receive`. Collective."""
+    """Send each record to its rank, which passes it to `receive`. Collective."""
     if comm.size == 1:
         with together(comm):
             for _, records in parcels:

@@ -1,4 +1,4 @@
-"""Particles on their way between ranks. Nothing here waits for another rank."""
+"""The particle exchange between ranks. Nothing here waits for another rank."""
 
 from __future__ import annotations
 
@@ -16,20 +16,20 @@ _TAG = 2
 
 
 class Exchange:
-    """One call's traffic.
+    """Sends and receives one call's departed particles, with non-blocking messages.
 
     Attributes:
         sent: Messages posted so far.
         received: Messages that have arrived whole.
     """
 
-    def __init__(self, comm: Intracomm, rank_of_box: NDArray[np.int64]) -> None:
+    def __init__(self, comm: Intracomm, rank_of_block: NDArray[np.int64]) -> None:
         from mpi4py import MPI
 
         self.sent = 0
         self.received = 0
         self._comm = comm
-        self._rank_of_box = rank_of_box
+        self._rank_of_block = rank_of_block
         self._byte = MPI.BYTE
         self._status = MPI.Status()
         self._held: dict[int, list[Records]] = {}
@@ -38,8 +38,8 @@ class Exchange:
         self._receiving: list[tuple[Request, Records]] = []
 
     def hold(self, departed: Records) -> None:
-        """Set departed particles aside, each for the rank that owns its box."""
-        ranks = self._rank_of_box[departed["box"]]
+        """Set departed particles aside, each for the rank that owns its block."""
+        ranks = self._rank_of_block[departed["block"]]
         if (ranks == ranks[0]).all():
             self._held.setdefault(int(ranks[0]), []).append(departed)
             return

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from insitu_tune.advection.kernels import Kernel, Outcome
-from insitu_tune.advection.parallel.completion import Termination
+from insitu_tune.advection.kernels.interface import Kernel, LaunchResult
+from insitu_tune.advection.parallel.completion import Completion
 from insitu_tune.advection.parallel.exchange import Exchange
 from insitu_tune.advection.records import Records
-from insitu_tune.advection.results import Counters
 from insitu_tune.core.collective import raise_together
 from insitu_tune.core.errors import AdvectionError, TimeLimitError
 from insitu_tune.core.settings import Settings
@@ -22,8 +22,34 @@ if TYPE_CHECKING:
 _LONG_WORK = 100_000  # steps, after which it is worth asking whether to go on with a launch
 
 
+@dataclass
+class Counters:
+    """What a call cost.
+
+    Attributes:
+        steps: RK4 steps taken.
+        launches: Kernel launches.
+        messages: Messages of particles sent.
+        comm_seconds: Time spent sending, receiving and waiting for other ranks.
+    """
+
+    steps: int = 0
+    launches: int = 0
+    messages: int = 0
+    comm_seconds: float = 0.0
+
+    def __add__(self, other: Counters) -> Counters:
+        return Counters(
+            **{name: value + getattr(other, name) for name, value in vars(self).items()}
+        )
+
+
 class PodLoop:
     """One rank's part of one advection call.
+
+    Args:
+        seeds: How many particles this rank injects.
+        record: Takes the points that the observer records.
 
     Attributes:
         finished: Pages of the particles that ended here.
@@ -37,70 +63,70 @@ class PodLoop:
         exchange: Exchange,
         seeds: int,
         deadline: float,
-        record: Callable[[Records], None] = lambda _: None,
+        record: Callable[[Records], None],
     ) -> None:
         self.finished: list[Records] = []
         self.counters = Counters()
         self._comm = comm
         self._kernel = kernel
         self._exchange = exchange
-        self._termination = Termination(comm, seeds)
+        self._completion = Completion(comm, seeds)
         self._deadline = deadline
         self._record = record
 
-    def run(self, released: Iterable[Outcome], settings: Settings) -> None:
+    def run(self, injected: Iterable[LaunchResult], settings: Settings) -> None:
         """Advect until every rank's particles have ended. Raise on all if one fails."""
         failure = None
         try:
-            for outcome in released:
-                self._take_out(outcome)
+            for result in injected:
+                self._account(result)
             self._advect(settings)
         except Exception as error:
             failure = error
-            self._termination.failed = True
-        if failure or self._termination.job_failed:
-            self._termination.drain(self._exchange)
+            self._completion.failed = True
+        if failure or self._completion.job_failed:
+            self._completion.drain(self._exchange)
         self._exchange.finish()
         self.counters.messages = self._exchange.sent
         raise_together(self._comm, failure, AdvectionError)
 
     def _advect(self, settings: Settings) -> None:
-        kernel, termination = self._kernel, self._termination
+        kernel, completion = self._kernel, self._completion
         self._communicate()  # seeds that belong elsewhere leave at once
-        while not termination.reached():
-            if not kernel.in_hand:
+        while not completion.reached():
+            if not kernel.active:
                 self._communicate()
                 continue
             self.counters.launches += 1
-            for outcome in kernel.launch(settings.launch_size, settings.batch_size):
-                self._take_out(outcome)
-                if outcome.steps > _LONG_WORK and termination.reached():
+            for result in kernel.launch(settings.launch_size, settings.batch_size):
+                self._account(result)
+                if result.steps > _LONG_WORK and completion.reached():
                     return  # another rank has failed, or these were the last particles
-            if not settings.delay_send or not kernel.in_hand:
+            if not settings.delay_send or not kernel.active:
                 self._communicate()
 
-    def _take_out(self, outcome: Outcome) -> None:
-        """Account for the particles that finished or departed."""
-        self.counters.steps += outcome.steps
-        if len(outcome.finished):
-            self.finished.append(outcome.finished)
-            self._termination.unfinished -= len(outcome.finished)
-        if len(outcome.points):
-            self._record(outcome.points)
+    def _account(self, result: LaunchResult) -> None:
+        """Count the steps, keep what finished, and hold what departed."""
+        self.counters.steps += result.steps
+        if len(result.finished):
+            self.finished.append(result.finished)
+            self._completion.unfinished -= len(result.finished)
+        if len(result.points):
+            self._record(result.points)
         started = perf_counter()
-        if len(outcome.departed):
-            self._exchange.hold(outcome.departed)
+        if len(result.departed):
+            self._exchange.hold(result.departed)
         self._exchange.progress()
         self.counters.comm_seconds += perf_counter() - started
         if started > self._deadline:
             raise TimeLimitError("the advection ran past its time limit")
 
     def _communicate(self) -> None:
-        """Send what is held and take in arrivals. With nothing in hand, wait for some."""
+        """Send what is held and take in arrivals. With no active particles, wait for some."""
         started = perf_counter()
         self._exchange.send()
         arrivals = self._exchange.receive()
-        while not (arrivals or self._kernel.in_hand or self._termination.reached()):
+        while not (arrivals or self._kernel.active or self._completion.reached()):
             os.sched_yield()  # a rank that shares this core may have work
             arrivals = self._exchange.receive()
         self.counters.comm_seconds += perf_counter() - started

@@ -16,12 +16,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 
-def fma(a: float, b: float, c: float) -> float:
+def fma(a: Any, b: Any, c: Any) -> Any:
     """Return `a * b + c`, rounded once. Spelt out, it is fused on every processor."""
     return float(_libm_fma()(a, b, c))
 
 
-def floor(value: float) -> float:
+def floor(value: Any) -> Any:
     """Round down to a float, which unlike an int cannot overflow."""
     return float(math.floor(value)) if math.isfinite(value) else value
 
@@ -60,8 +60,9 @@ def _define(function: Any, arguments: list[Any], build: Callable[..., Any]) -> N
 
         return types.float64(types.Tuple(arguments)), generate
 
-    def implement(*_types: Any) -> Any:
-        return lambda *values: instruction(values)
+    def implement(*given: Any) -> Any:
+        are_numbers = all(isinstance(kind, types.Number) for kind in given)  # not `simd`'s vectors
+        return (lambda *values: instruction(values)) if are_numbers else None
 
     overload(function, strict=False, jit_options={"forceinline": True})(implement)
 

@@ -1,22 +1,18 @@
-"""Move many arrays to and from a GPU with one allocation, and few copies."""
+"""Copy many arrays to a GPU with one allocation, and few copies."""
 
 import ctypes
-import math
 from collections.abc import Sequence
-from contextlib import closing
 from itertools import accumulate, groupby
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.backend.device_array import DeviceArray, dense_strides, distinct
-from insitu_tune.advection.kernels.cuda_code import WORD, gather
-from insitu_tune.advection.kernels.cuda_device import Gpu, cuda
+from insitu_tune.advection.backend.device_array import DeviceArray, dense_strides, unbroadcast
+from insitu_tune.advection.backend.gpu import Gpu
 
 _ALIGNMENT = 8
 _JOINED_BYTES = 1 << 22  # smaller arrays are joined on the host, about so many bytes at a time
-_GATHERED_WORDS = 1 << 25  # in one launch; it bounds the buffer
 
 
 def upload(gpu: Gpu, arrays: Sequence[NDArray[Any]]) -> list[int]:
@@ -64,7 +60,7 @@ def upload_fields(gpu: Gpu, fields: Sequence[Sequence[Any]]) -> list[list[Device
 
 def _dense(part: NDArray[Any]) -> tuple[NDArray[Any], tuple[int, ...]]:
     """Return what to upload of a component, and the strides that it then has."""
-    values = distinct(part)
+    values = unbroadcast(part)
     if values.flags.f_contiguous:
         values, strides = values.T, values.strides
     else:
@@ -94,29 +90,3 @@ def _byte_range(array: NDArray[Any]) -> tuple[int, int]:
 
 def _padded(size: int) -> int:
     return size + -size % _ALIGNMENT
-
-
-def download(arrays: Sequence[DeviceArray]) -> list[NDArray[Any]]:
-    """Return copies in host memory of strided 3-D arrays of float32 or float64."""
-    # With the wider values first, each array starts aligned.
-    ordered = sorted(arrays, key=lambda array: -array.itemsize)
-    shapes = [(*array.shape, array.itemsize // WORD.itemsize) for array in ordered]
-    starts = [0, *accumulate(map(math.prod, shapes))]
-    rows = [
-        (start, array.address, *shape, *array.strides, WORD.itemsize)
-        for start, array, shape in zip(starts, ordered, shapes, strict=False)
-    ]
-    table, words = np.array(rows, np.int64), np.empty(starts[-1], WORD)
-    with closing(Gpu(arrays)) as gpu:
-        cuda.synchronize()  # the simulation may still be writing them, on any stream
-        buffer = gpu.allocate(table.nbytes + words[:_GATHERED_WORDS].nbytes)
-        buffer.write(table)
-        for first in range(0, len(words), _GATHERED_WORDS):
-            part, target = words[first : first + _GATHERED_WORDS], buffer.address + table.nbytes
-            gather.launch(len(part), buffer.address, len(table), first, len(part), target)
-            buffer.read(part, table.nbytes)
-    copies = {
-        array: np.ndarray(array.shape, array.dtype, words, start * WORD.itemsize)
-        for array, start in zip(ordered, starts, strict=False)
-    }
-    return [copies[array] for array in arrays]

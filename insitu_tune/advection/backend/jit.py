@@ -1,32 +1,38 @@
-"""Compile with numba: one variant of each function, through a cache that cannot hurt."""
+"""Compile for the CPU with numba, through a cache whose failure cannot end a job.
+
+Python calls a `compiled` function. Compiled code calls one that is `inlined`, `called` or
+`dispatched`. Those three also run as plain Python, which is how numba's CUDA simulator runs them.
+"""
 
 import os
 import sys
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import cache
+from functools import cache, singledispatch
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar, cast, get_origin, get_type_hints
 
 import llvmlite.binding as llvm
 import numba
 import numpy as np
 from numba.core import event
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 from numpy.typing import DTypeLike
 
-from insitu_tune.advection.mesh.rectilinear import Later, Tables
 from insitu_tune.core.cache import cache_root, fingerprint
 from insitu_tune.core.notices import note_once
 
-Built = TypeVar("Built")
+if TYPE_CHECKING:
+    from functools import _SingleDispatchCallable
+
+Value = TypeVar("Value")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Nothing compiled here allocates, so numba need not count references.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
-_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+INLINE = {"forceinline": True, **_INNER}
 
 
 def array_of(dtype: DTypeLike, dimensions: int = 1, readonly: bool = False) -> Any:
@@ -34,47 +40,57 @@ def array_of(dtype: DTypeLike, dimensions: int = 1, readonly: bool = False) -> A
     return numba.types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C", readonly=readonly)
 
 
-TABLES = numba.types.NamedTuple(
-    [
-        array_of(np.float64, 2),
-        array_of(np.int64, 2),
-        array_of(np.float64, 2),
-        array_of(np.int64, 2),
-        array_of(np.int64),
-        array_of(np.int32),
-        array_of(np.int64, 3),
-        numba.int64,
-    ],
-    Tables,
-)
-LATER = numba.types.NamedTuple([array_of(np.int64, 3), numba.float64, numba.float64], Later)
+def numba_type(kind: Any) -> Any:
+    """Return numba's type for `int`, `float`, `Annotated[..., its type]` or a named tuple."""
+    if get_origin(kind) is Annotated:
+        return kind.__metadata__[0]
+    if hasattr(kind, "_fields"):
+        members = get_type_hints(kind, include_extras=True).values()
+        return numba.types.BaseTuple.from_types([*map(numba_type, members)], kind)
+    return {int: numba.int64, float: numba.float64}.get(kind, kind)
 
 
 def inlined(function: Function) -> Function:
     """Let compiled code call `function`, which is always inlined."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS, **_NO_WRAPPERS)(function))
+    return cast(Function, register_jitable(**INLINE)(function))
 
 
 def called(function: Function) -> Function:
     """Let compiled code call `function`, which is too large or too rare to inline."""
     # Left unsaid, the option would be inherited from an `inlined` caller.
-    return cast(Function, register_jitable(forceinline=False, **_OPTIONS, **_NO_WRAPPERS)(function))
+    return cast(Function, register_jitable(forceinline=False, **_INNER)(function))
 
 
-class _EntryPoint:
+def dispatched(function: Callable[..., Value]) -> "_SingleDispatchCallable[Value]":
+    """`functools.singledispatch` for compiled code, on the class of a named tuple.
+
+    numba chooses the implementation as it compiles, and inlines it, so the choice costs nothing.
+    """
+    generic = singledispatch(function)
+
+    def choose(first: Any, *_: Any) -> Any:
+        chosen = generic.dispatch(first.instance_class)
+        return None if chosen is function else chosen
+
+    overload(generic, strict=False, jit_options=INLINE)(choose)
+    return generic
+
+
+class EntryPoint:
     """A function that Python calls, compiled on first use for exactly one signature."""
 
-    def __init__(self, function: Callable[..., Any], signature: tuple[Any, ...]) -> None:
-        self._function, self._signature = function, signature
+    def __init__(self, function: Callable[..., Any], *argument_types: Any) -> None:
+        self._function, self._signature = function, tuple(map(numba_type, argument_types))
         self._compiled: Callable[..., Any] | None = None
 
     def __call__(self, *arguments: Any) -> Any:
         return (self._compiled or self.compile())(*arguments)
 
     def compile(self, announce: bool = False) -> Callable[..., Any]:
+        """With `announce`, say so if the function is not in the cache."""
         if self._compiled is None:
             with announced(event, "numba:compile") if announce else nullcontext():
-                self._compiled = through_cache(self._build, self._function)
+                self._compiled = through_cache(self._build, self._function, self._signature)
         return self._compiled
 
     def _build(self, cached: bool) -> Callable[..., Any]:
@@ -84,44 +100,41 @@ class _EntryPoint:
         return cast(Callable[..., Any], dispatcher.get_overload(self._signature))
 
 
-_ENTRY_POINTS: dict[str, list[_EntryPoint]] = defaultdict(list)
+def variants(make: Function) -> Function:
+    """Decorate a function from classes to their entry point, so that each is made once."""
+    return cast(Function, cache(make))
 
 
-def compiled(*argument_types: Any, group: str = "") -> Callable[[Function], Function]:
-    """Compile a function for Python to call, with arguments of exactly these types.
+ALWAYS_NEEDED: list[EntryPoint] = []
 
-    One that only some calls need has a `group`, which `compile_all` must be asked for.
-    """
-    scalars = {int: numba.int64, float: numba.float64}
-    signature = tuple(scalars.get(kind, kind) for kind in argument_types)
+
+def compiled(*argument_types: Any) -> Callable[[Function], Function]:
+    """Make an `EntryPoint` that `compile_all` compiles."""
 
     def decorate(function: Function) -> Function:
-        _ENTRY_POINTS[group].append(_EntryPoint(function, signature))
-        return cast(Function, _ENTRY_POINTS[group][-1])
+        ALWAYS_NEEDED.append(EntryPoint(function, *argument_types))
+        return cast(Function, ALWAYS_NEEDED[-1])
 
     return decorate
 
 
-def compile_all(group: str = "", announce: bool = False) -> None:
-    """Compile now what would otherwise be compiled inside a timed cycle.
-
-    With `announce`, say so if any of it is not in the cache.
-    """
-    import insitu_tune.advection.kernels.cpu  # noqa: F401  (every kernel relies on it)
-
-    for entry_point in _ENTRY_POINTS[group]:
+def compile_all(announce: bool = False) -> None:
+    """Compile now what a plain call would otherwise compile inside a timed cycle."""
+    for entry_point in ALWAYS_NEEDED:
         entry_point.compile(announce)
 
 
-def through_cache(build: Callable[[bool], Built], function: Callable[..., Any], *gpu: Any) -> Built:
+def through_cache(
+    build: Callable[[bool], Value], function: Callable[..., Any], *variant: Any
+) -> Value:
     """Return `build(True)`, which caches `function` in our folder, or else `build(False)`.
 
-    With one signature, and a folder for each version of the source and each kind of processor
-    and `gpu`, all processes that race to fill the cache write the same thing.
+    Each variant (a signature, and a kind of GPU) has a folder to itself. So all the processes that
+    race to fill the cache write the same thing.
     """
-    theirs = numba.config.CACHE_DIR
+    theirs, name = numba.config.CACHE_DIR, f"{function.__name__}-{fingerprint((), *variant)}"
     try:
-        folder = _cache_folder(*gpu)
+        folder = _cache_folder() / name
         folder.mkdir(parents=True, exist_ok=True)
         if not os.access(folder, os.W_OK):  # numba would fall back on a folder of its choice
             raise PermissionError(folder)
@@ -129,7 +142,7 @@ def through_cache(build: Callable[[bool], Built], function: Callable[..., Any], 
         return build(True)
     except Exception:  # a read-only, full or damaged cache must not end the job
         with suppress(OSError, RuntimeError):
-            for path in _cache_folder(*gpu).glob(f"*/*.{function.__name__}-*.nb[ic]"):
+            for path in (_cache_folder() / name).glob("*/*.nb[ic]"):
                 path.unlink()
         return build(False)
     finally:
@@ -150,11 +163,12 @@ def announced(events: ModuleType, kind: str) -> AbstractContextManager[Any]:
 
 
 @cache
-def _cache_folder(*gpu: Any) -> Path:
+def _cache_folder() -> Path:
+    """The folder for this source and this processor. All compiled code lies under `advection`."""
     # numba would notice a change to a function's own file, but not to those that it calls.
     sources = Path(__file__).parents[1].rglob("*.py")
     target = [numba.config.CPU_NAME, numba.config.CPU_FEATURES, llvm.get_host_cpu_name()]
     with suppress(RuntimeError):
         target.append(llvm.get_host_cpu_features().flatten())
-    version = fingerprint(sources, numba.__version__, sys.version, target, *gpu)
+    version = fingerprint(sources, numba.__version__, sys.version, target)
     return Path(numba.config.CACHE_DIR or cache_root(), f"numba-{version}")

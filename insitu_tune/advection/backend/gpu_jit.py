@@ -1,4 +1,4 @@
-"""Compile for the GPU, one variant of each function as in `jit`, and launch it."""
+"""Compile for the GPU with numba-cuda, through the cache of `jit`, and launch."""
 
 import ctypes
 import math
@@ -6,14 +6,13 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
-import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from insitu_tune.advection.kernels.cuda_device import SIMULATED, cuda
-from insitu_tune.advection.kernels.jit import announced, through_cache
+from insitu_tune.advection.backend.gpu import SIMULATED, cuda
+from insitu_tune.advection.backend.jit import announced, numba_type, through_cache
 
 _THREADS = 128  # a block
 _FEWEST_BLOCKS = 128  # numba warns of fewer; those without work end at once
@@ -23,11 +22,11 @@ _GLOBAL_MEMORY = 1  # NVVM's number for that address space
 class GpuFunction:
     """A kernel for exactly one signature, so no layout of the field compiles it again.
 
-    Its methods work on the current GPU.
+    Its arguments are numbers, or named tuples of them. Its methods work on the current GPU.
     """
 
-    def __init__(self, function: Callable[..., None], signature: tuple[Any, ...]) -> None:
-        self._function, self._signature = function, signature
+    def __init__(self, function: Callable[..., None], *argument_types: Any) -> None:
+        self._function, self._signature = function, tuple(map(numba_type, argument_types))
         self._dispatcher: Any = cuda.jit(function) if SIMULATED else None
 
     def compile(self, announce: bool = False) -> None:
@@ -38,9 +37,9 @@ class GpuFunction:
             from numba.cuda.core import event
 
             capability = tuple(cuda.get_current_device().compute_capability)
-            target = capability, cuda.runtime.get_version()
+            variant = self._signature, capability, cuda.runtime.get_version()
             with announced(event, "numba-cuda:run_pass") if announce else nullcontext():
-                self._dispatcher = through_cache(self._build, self._function, *target)
+                self._dispatcher = through_cache(self._build, self._function, *variant)
         for overload in self._dispatcher.overloads.values():
             overload.bind()  # or what came from the cache would be loaded at its first launch
 
@@ -54,11 +53,6 @@ class GpuFunction:
     def _build(self, cached: bool) -> Any:
         # There is nothing to link with, and link-time optimisation would compile it twice.
         return cuda.jit(self._signature, cache=cached, lto=False)(self._function)
-
-
-def on_gpu(*examples: Any) -> Callable[[Callable[..., None]], GpuFunction]:
-    """Make a kernel whose arguments are numbers, or tuples of them, of the types of these."""
-    return lambda function: GpuFunction(function, tuple(map(numba.typeof, examples)))
 
 
 def _simulated_array(address: int, shape: tuple[int, ...], dtype: Any) -> Any:

@@ -1,18 +1,18 @@
-"""The bookkeeping between launches, for particles in host memory."""
+"""The queue of active particles in host memory, and its compaction after a launch."""
 
 from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
 
-from insitu_tune.advection.kernels import Outcome
-from insitu_tune.advection.kernels.jit import array_of, compiled
+from insitu_tune.advection.backend.jit import array_of, compiled
+from insitu_tune.advection.kernels.interface import LaunchResult
 from insitu_tune.advection.records import ACTIVE, DEPARTED, FINISHED, MOVING, Records, join
 
 _NONE_FINISHED, _NONE_DEPARTED = np.empty(0, FINISHED), np.empty(0, MOVING)
 
 
-class PageQueue:
+class ActiveQueue:
     """Moving particles, first in and first out, in pages joined up to `joined_size`."""
 
     def __init__(self, joined_size: int) -> None:
@@ -45,18 +45,18 @@ class PageQueue:
         return page[:most]
 
 
-def take_out(page: Records, steps: int) -> tuple[Records, Outcome]:
+def compact(page: Records, steps: int) -> tuple[Records, LaunchResult]:
     """Return the particles that are still active, in order, and those that are not."""
-    finished_count, departed_count = _count_leavers(page)
+    finished_count, departed_count = _count_inactive(page)
     if not (finished_count or departed_count):
-        return page, Outcome(_NONE_FINISHED, _NONE_DEPARTED, steps)
+        return page, LaunchResult(_NONE_FINISHED, _NONE_DEPARTED, steps)
     finished, departed = np.empty(finished_count, FINISHED), np.empty(departed_count, MOVING)
     left = len(page) - finished_count - departed_count
-    # A view of the rest would keep the whole page alive, so much of it is not left idle.
+    # A view of the rest would keep the whole page alive, so a page that has shrunk much is copied.
     shrink = left < 0.75 * _capacity(page)
     active = np.empty(left, MOVING) if shrink else page[:left]
-    _sort_out(page, active, finished, departed)
-    return active, Outcome(finished, departed, steps)
+    _partition(page, active, finished, departed)
+    return active, LaunchResult(finished, departed, steps)
 
 
 def _capacity(page: Records) -> float:
@@ -64,7 +64,7 @@ def _capacity(page: Records) -> float:
 
 
 @compiled(array_of(MOVING))
-def _count_leavers(page: Records) -> tuple[int, int]:
+def _count_inactive(page: Records) -> tuple[int, int]:
     finished = departed = 0
     for n in range(len(page)):
         finished += page[n]["status"] < ACTIVE
@@ -73,7 +73,7 @@ def _count_leavers(page: Records) -> tuple[int, int]:
 
 
 @compiled(array_of(MOVING), array_of(MOVING), array_of(FINISHED), array_of(MOVING))
-def _sort_out(page: Records, active: Records, finished: Records, departed: Records) -> None:
+def _partition(page: Records, active: Records, finished: Records, departed: Records) -> None:
     kept = ended = gone = 0
     for n in range(len(page)):
         particle = page[n]

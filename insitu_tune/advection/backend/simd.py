@@ -2,6 +2,7 @@
 
 LLVM does not vectorise interpolation by itself. These are its portable vector
 instructions, so they become AVX, AVX-512, NEON or VSX, and round as the scalar ones do.
+`+`, `-`, `*`, `fma` and `floor` take vectors and numbers alike, so arithmetic is written once.
 """
 
 import operator
@@ -13,7 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-from insitu_tune.advection.kernels.scalars import call_llvm
+from insitu_tune.advection.backend.jit import INLINE
+from insitu_tune.advection.backend.scalars import call_llvm, floor, fma
 
 WIDTH = 8  # LLVM splits it into as many registers as the processor needs
 
@@ -88,22 +90,6 @@ def prefetch(builder: Any, address: Any) -> None:
     builder.call(function, [pointer, _INT(0), _INT(3), _INT(1)])  # read, keep close, data
 
 
-@_instruction(VECTOR(types.float64))
-def splat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(ir.Constant(_VECTOR, None), value, _INT(0))
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INT, WIDTH), None))
-
-
-@_instruction(VECTOR(VECTOR, VECTOR, VECTOR))
-def fma(builder: Any, *values: Any) -> Any:
-    return call_llvm(builder, f"llvm.fma.v{WIDTH}f64", values)
-
-
-@_instruction(VECTOR(VECTOR))
-def floor(builder: Any, values: Any) -> Any:
-    return call_llvm(builder, f"llvm.floor.v{WIDTH}f64", [values])
-
-
 def _bits(builder: Any, flags: Any) -> Any:
     return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), ir.IntType(64))
 
@@ -121,14 +107,33 @@ def zeros(builder: Any, values: Any) -> Any:
     return _bits(builder, builder.fcmp_ordered("==", values, ir.Constant(_VECTOR, None)))
 
 
-def _define_operator(symbol: Any, opcode: str) -> None:
-    apply = _instruction(VECTOR(VECTOR, VECTOR))(lambda b, *values: getattr(b, opcode)(*values))
+@intrinsic  # type: ignore[untyped-decorator]
+def _as_vector(_typing: Any, kind: Any) -> Any:
+    """Return a vector as it is, and a number in every element."""
 
-    @overload(symbol, jit_options={"forceinline": True})
-    def _on_vectors(a, b):  # type: ignore[no-untyped-def]  # numba compares annotations
-        return (lambda a, b: apply(a, b)) if a == b == VECTOR else None
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        if kind == VECTOR:
+            return values[0]
+        first = builder.insert_element(ir.Constant(_VECTOR, None), values[0], _INT(0))
+        return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INT, WIDTH), None))
+
+    return VECTOR(VECTOR if kind == VECTOR else types.float64), generate
 
 
-_define_operator(operator.add, "fadd")
-_define_operator(operator.sub, "fsub")
-_define_operator(operator.mul, "fmul")
+def _extend(function: Any, arity: int, build: Callable[..., Any]) -> None:
+    """Compile `function` as `build(builder, *vectors)` wherever an argument is a vector."""
+    apply, v = _instruction(VECTOR(*[VECTOR] * arity))(build), _as_vector
+    by_arity: list[Callable[..., Any]] = [
+        lambda a: apply(a),
+        lambda a, b: apply(v(a), v(b)),
+        lambda a, b, c: apply(v(a), v(b), v(c)),
+    ]
+    choose = overload(function, strict=False, jit_options=INLINE)
+    choose(lambda *given: by_arity[arity - 1] if VECTOR in given else None)
+
+
+_extend(operator.add, 2, lambda builder, a, b: builder.fadd(a, b))
+_extend(operator.sub, 2, lambda builder, a, b: builder.fsub(a, b))
+_extend(operator.mul, 2, lambda builder, a, b: builder.fmul(a, b))
+_extend(fma, 3, lambda builder, *values: call_llvm(builder, f"llvm.fma.v{WIDTH}f64", values))
+_extend(floor, 1, lambda builder, *values: call_llvm(builder, f"llvm.floor.v{WIDTH}f64", values))

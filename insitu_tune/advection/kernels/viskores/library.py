@@ -26,7 +26,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
 
 
 class ViskoresBlock:
-    """A copy of one box's field, set up on a device."""
+    """A copy of one block's field, set up on a device."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class ViskoresBlock:
         _check(library["open_block"](device, *described, step_size, byref(self._handle)))
 
     def advance(self, positions: NDArray[np.float64], steps_left: NDArray[np.int64]) -> None:
-        """Take whole steps inside the box, changing both contiguous arrays in place."""
+        """Take whole steps inside the block, changing both contiguous arrays in place."""
         arrays = positions.ctypes.data, steps_left.ctypes.data
         _check(self._library["advance"](self._handle, len(positions), *arrays))
 

@@ -9,7 +9,6 @@ import numpy as np
 from numba import config
 from numpy.typing import NDArray
 
-from insitu_tune.advection.backend.device_array import DeviceArray
 from insitu_tune.core.errors import InputError, TooLargeError, describe
 from insitu_tune.core.extras import needs_extra
 
@@ -26,8 +25,12 @@ class Buffer:
     """Bytes on a GPU. Kernels take its address, as one parameter where an array is seven."""
 
     def __init__(self, size: int) -> None:
+        self.size, self.address = size, 0
+        self._array: Any = None
+        if not size:
+            return
         try:
-            self._array = array = cuda.device_array(max(size, 1), np.uint8)
+            self._array = array = cuda.device_array(size, np.uint8)
         except driver.CudaAPIError as error:
             if error.code != _OUT_OF_MEMORY:
                 raise
@@ -67,16 +70,16 @@ class Gpu:
     """Makes a GPU the thread's current one until `close`, which frees all that it allocated.
 
     Args:
-        arrays: Those of them that are on a GPU decide which one.
-        node_rank: If none is, the node's GPUs are shared out by rank.
+        addresses: Of arrays on a GPU, which decide the GPU to use.
+        node_rank: If there are none, the node's GPUs are shared out by rank.
     """
 
-    def __init__(self, arrays: Iterable[object], node_rank: int = 0) -> None:
+    def __init__(self, addresses: Iterable[int], node_rank: int = 0) -> None:
         self._buffers: list[Buffer] = []
         if SIMULATED:
             return
         count = _count_gpus()
-        holders = {_gpu_holding(each.address) for each in arrays if isinstance(each, DeviceArray)}
+        holders = set(map(_gpu_holding, addresses))
         if len(holders) > 1:
             raise InputError(
                 f"the velocity is on GPUs {sorted(holders)}, but a rank uses one; "

@@ -1,0 +1,72 @@
+"""The velocity that a step samples: one frozen field, or a blend of two time levels.
+
+A velocity is a named tuple that registers `velocity_at` and `is_steady`.
+"""
+
+from typing import Any, NamedTuple
+
+from insitu_tune.advection.backend.jit import dispatched, inlined
+from insitu_tune.advection.backend.scalars import fma
+from insitu_tune.advection.mesh.interface import Location, Mesh, Point, interpolate
+from insitu_tune.advection.mesh.storage import Storage
+
+
+class SteadyVelocity(NamedTuple):
+    """One field, for streamlines."""
+
+    storage: Storage
+
+
+class UnsteadyVelocity(NamedTuple):
+    """A field that turns linearly in time into the next time level, for pathlines.
+
+    Attributes:
+        first_step: The particles' step count at the first level.
+        per_step: How much of the way to the next level a step goes.
+    """
+
+    storage: Storage
+    next_storage: Storage
+    first_step: float
+    per_step: float
+
+
+Velocity = SteadyVelocity | UnsteadyVelocity
+
+
+@dispatched
+def velocity_at(velocity: Velocity, mesh: Mesh, location: Location, clock: float) -> Point:
+    """Return the velocity at a location. `clock` is the time, counted in steps."""
+    raise NotImplementedError
+
+
+@dispatched
+def is_steady(velocity: Velocity) -> bool:
+    """Whether a particle that is at rest stays so."""
+    raise NotImplementedError
+
+
+@velocity_at.register(SteadyVelocity)
+def _steady_at(velocity: SteadyVelocity, mesh: Mesh, location: Location, _clock: float) -> Point:
+    return interpolate(mesh, velocity.storage, location)
+
+
+@velocity_at.register(UnsteadyVelocity)
+def _unsteady_at(velocity: UnsteadyVelocity, mesh: Mesh, location: Location, clock: float) -> Point:
+    first = interpolate(mesh, velocity.storage, location)
+    second = interpolate(mesh, velocity.next_storage, location)
+    return (
+        blend(velocity, clock, first[0], second[0]),
+        blend(velocity, clock, first[1], second[1]),
+        blend(velocity, clock, first[2], second[2]),
+    )
+
+
+is_steady.register(SteadyVelocity, lambda _: True)
+is_steady.register(UnsteadyVelocity, lambda _: False)
+
+
+@inlined
+def blend(velocity: UnsteadyVelocity, clock: Any, first: Any, second: Any) -> Any:
+    """Interpolate one component in time, as a number or as a `simd` vector."""
+    return fma((clock - velocity.first_step) * velocity.per_step, second - first, first)

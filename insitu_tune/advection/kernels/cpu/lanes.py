@@ -1,0 +1,220 @@
+"""SIMD lanes, each of which holds one particle and a copy of its cell. Compiled code.
+
+Most samples then read no field memory, and do not care how the field is laid out. This vector
+path knows the rectilinear grid, and the steady and unsteady velocities. A set of lanes is passed as
+the bits of an integer.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from insitu_tune.advection.backend import simd
+from insitu_tune.advection.backend.jit import dispatched, inlined
+from insitu_tune.advection.integrate.rk4 import stage_time, take_stage
+from insitu_tune.advection.integrate.velocities import (
+    SteadyVelocity,
+    UnsteadyVelocity,
+    Velocity,
+    blend,
+)
+from insitu_tune.advection.mesh.rectilinear import (
+    CELLS,
+    CELLS_PER_UNIT,
+    HIGH,
+    LOW,
+    SPACING,
+    START,
+    RectilinearGrid,
+    search_axis,
+    wrapped,
+)
+from insitu_tune.advection.mesh.storage import (
+    PACKED,
+    STRIDES,
+    Storage,
+    address_at,
+    read_edges,
+    trilinear,
+)
+
+Moved = tuple[int, int, int]  # for each axis, the lanes whose stage position has left their cell
+
+COUNT = 7 * simd.WIDTH  # enough to overlap many cache misses, few enough to stay in the L1 cache
+
+# Rows of `values`, three for each. From `_EDGES` on, each component has the 8 of `read_edges`.
+POSITION, PREVIOUS, STAGE_POSITION, _SLOPE_SUM, _LOW, _HIGH, _PER_WIDTH, _EDGES = range(0, 24, 3)
+# With two time levels, the next level's edges follow, and the steps taken so far.
+_NEXT_EDGES, CLOCK = _EDGES + 24, _EDGES + 48
+
+LANES = np.dtype(
+    [
+        ("values", "f8", (CLOCK + 1, COUNT)),
+        ("cell", "i8", (3, COUNT)),
+        ("block", "i8", COUNT),
+        ("particle", "i8", COUNT),  # its row in the page
+        ("pause_at", "i8", COUNT),  # the particle's step count at the end of this launch
+        ("pause_round", "i8", COUNT),  # the round in which it gets there
+        ("observe_round", "i8", COUNT),  # the round after which the observer is due
+    ]
+)
+
+
+@dispatched
+def if_unsteady(velocity: Velocity) -> UnsteadyVelocity | None:
+    """Return an unsteady velocity, and None for a steady one. numba prunes on a None argument."""
+    raise NotImplementedError
+
+
+if_unsteady.register(SteadyVelocity, lambda _: None)
+if_unsteady.register(UnsteadyVelocity, lambda velocity: velocity)
+
+
+@inlined
+def _edge(values: Any, row: int, first: int) -> Any:
+    return simd.load(values, row, first), simd.load(values, row + 1, first)
+
+
+@inlined
+def _component(values: Any, row: int, first: int, weights: Any) -> Any:
+    e00, e10 = _edge(values, row, first), _edge(values, row + 2, first)
+    e01, e11 = _edge(values, row + 4, first), _edge(values, row + 6, first)
+    return trilinear((e00, e10, e01, e11), weights)
+
+
+@inlined
+def _weight(values: Any, axis: int, first: int) -> Any:
+    offset = simd.load(values, STAGE_POSITION + axis, first) - simd.load(values, _LOW + axis, first)
+    return offset * simd.load(values, _PER_WIDTH + axis, first)
+
+
+@inlined
+def take_stage_in_lanes(
+    frame: Any,
+    values: Any,
+    busy: int,
+    stage: int,
+    step_size: float,
+    unsteady: UnsteadyVelocity | None,
+) -> tuple[Moved, int]:
+    """Take one RK4 stage in the first `busy` lanes. Return those that moved, and that stalled."""
+    x_moved = y_moved = z_moved = stalled = 0
+    for first in range(0, busy, simd.WIDTH):
+        weights = _weight(values, 0, first), _weight(values, 1, first), _weight(values, 2, first)
+        still = -1 if stage == 0 and unsteady is None else 0
+        if unsteady is not None:
+            clock = simd.load(values, CLOCK, first) + stage_time(stage)
+            if stage == 3:
+                simd.store(values, CLOCK, first, clock)
+        for axis in range(3):
+            slope = _component(values, _EDGES + 8 * axis, first, weights)
+            if unsteady is not None:
+                later = _component(values, _NEXT_EDGES + 8 * axis, first, weights)
+                slope = blend(unsteady, clock, slope, later)
+            start = simd.load(values, POSITION + axis, first)
+            slope_sum = simd.load(values, _SLOPE_SUM + axis, first)
+            slope_sum, position = take_stage(stage, step_size, start, slope_sum, slope)
+            if stage == 0:
+                still &= simd.zeros(slope)
+            if stage == 3:
+                simd.store(values, PREVIOUS + axis, first, start)
+                simd.store(values, POSITION + axis, first, position)
+            else:
+                simd.store(values, _SLOPE_SUM + axis, first, slope_sum)
+            position = wrapped(frame, axis, position)
+            simd.store(values, STAGE_POSITION + axis, first, position)
+            low, high = (
+                simd.load(values, _LOW + axis, first),
+                simd.load(values, _HIGH + axis, first),
+            )
+            left = simd.outside(low, position, high) << first
+            x_moved |= left if axis == 0 else 0
+            y_moved |= left if axis == 1 else 0
+            z_moved |= left if axis == 2 else 0
+        stalled |= still << first
+    in_use = (1 << busy) - 1
+    return (x_moved & in_use, y_moved & in_use, z_moved & in_use), stalled & in_use
+
+
+@inlined
+def change_cells(
+    grid: RectilinearGrid,
+    storage: Storage,
+    unsteady: UnsteadyVelocity | None,
+    lanes: Any,
+    moved: Moved,
+    fallback: int,
+) -> int:
+    """Copy in the cells that lanes have moved to. Add those that left their block to `fallback`.
+
+    All the cells are prefetched before any is read, so that their cache misses overlap.
+    """
+    for axis in range(3):
+        rest = moved[axis] & ~fallback
+        while rest:
+            fallback |= 0 if _move_along(grid, lanes, _lowest(rest), axis) else rest & -rest
+            rest &= rest - 1
+    rest = changed = (moved[0] | moved[1] | moved[2]) & ~fallback
+    while rest:
+        _prefetch_cell(grid, storage, lanes, _lowest(rest))
+        if unsteady is not None:
+            _prefetch_cell(grid, unsteady.next_storage, lanes, _lowest(rest))
+        rest &= rest - 1
+    while changed:
+        _read_cell(grid, storage, lanes, _lowest(changed), _EDGES)
+        if unsteady is not None:
+            _read_cell(grid, unsteady.next_storage, lanes, _lowest(changed), _NEXT_EDGES)
+        changed &= changed - 1
+    return fallback
+
+
+@inlined
+def _lowest(lanes: int) -> Any:
+    return np.uint64(trailing_zeros(lanes))  # unsigned, so numba does not test it for wrapping
+
+
+@inlined
+def _move_along(grid: RectilinearGrid, lanes: Any, lane: Any, axis: int) -> Any:
+    """Move the lane along one axis to its stage position's cell. Say if its block has that."""
+    values, frame, coords = lanes["values"], grid.frame, grid.coords
+    x, count = values[STAGE_POSITION + axis, lane], grid.counts[CELLS, axis]
+    along = (x - frame[START, axis]) * frame[CELLS_PER_UNIT, axis]
+    cell = int(along) if frame[SPACING, axis] and 0 <= along < count else lanes["cell"][axis, lane]
+    low, high = coords[axis, np.uint64(cell)], coords[axis, np.uint64(cell + 1)]
+    if not low <= x < high:
+        cell = search_axis(coords, axis, count, x, cell)
+        low, high = coords[axis, cell], coords[axis, cell + 1]
+        if not low <= x < high:
+            return False
+    lanes["cell"][axis, lane] = cell
+    values[_LOW + axis, lane], values[_HIGH + axis, lane] = low, high
+    values[_PER_WIDTH + axis, lane] = 1.0 / (high - low)
+    block = np.uint64(lanes["block"][lane])
+    return (grid.boxes[block, LOW + axis] <= cell) & (cell < grid.boxes[block, HIGH + axis])
+
+
+@inlined
+def _prefetch_cell(grid: RectilinearGrid, storage: Storage, lanes: Any, lane: Any) -> None:
+    cells, slot = lanes["cell"], np.uint64(lanes["block"][lane] - grid.first_block)
+    corner = cells[0, lane], cells[1, lane], cells[2, lane]
+    for component in range(3):
+        address = address_at(storage, slot, component, corner)
+        dx, dy = storage[slot, component, STRIDES], storage[slot, component, STRIDES + 1]
+        dz = storage[slot, component, STRIDES + 2]
+        for edge in range(4):
+            simd.prefetch(address + (edge & 1) * dy + (edge >> 1) * dz)
+            simd.prefetch(address + (edge & 1) * dy + (edge >> 1) * dz + dx)
+        if storage[slot, 0, PACKED]:  # the other components came with these cache lines
+            break
+
+
+@inlined
+def _read_cell(grid: RectilinearGrid, storage: Storage, lanes: Any, lane: Any, row: int) -> None:
+    values, cells = lanes["values"], lanes["cell"]
+    slot = np.uint64(lanes["block"][lane] - grid.first_block)
+    corner = cells[0, lane], cells[1, lane], cells[2, lane]
+    for component in range(3):
+        edges, first = read_edges(storage, slot, component, corner), row + 8 * component
+        for n in range(4):
+            values[first + 2 * n, lane], values[first + 2 * n + 1, lane] = edges[n]

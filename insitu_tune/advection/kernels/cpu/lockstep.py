@@ -1,0 +1,195 @@
+"""Advance a page of particles in lockstep, by loading them into `lanes`. Compiled code.
+
+In a round, every lane takes one step. A lane that meets anything but the inside of its block needs
+the scalar fallback: `rk4.advance` takes that step again from its start.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import leading_zeros
+
+from insitu_tune.advection.backend.jit import ALWAYS_NEEDED, EntryPoint, array_of, inlined, variants
+from insitu_tune.advection.integrate.observers import (
+    NEVER,
+    NO_RECORD,
+    NoObserver,
+    Observer,
+    next_due,
+    observe,
+)
+from insitu_tune.advection.integrate.rk4 import STAGES, advance
+from insitu_tune.advection.integrate.velocities import SteadyVelocity, Velocity
+from insitu_tune.advection.kernels.cpu.lanes import (
+    CLOCK,
+    COUNT,
+    LANES,
+    POSITION,
+    PREVIOUS,
+    STAGE_POSITION,
+    change_cells,
+    if_unsteady,
+    take_stage_in_lanes,
+)
+from insitu_tune.advection.kernels.path_buffer import put_point
+from insitu_tune.advection.mesh.rectilinear import RectilinearGrid, wrapped
+from insitu_tune.advection.records import ACTIVE, DONE, MOVING, POINT, Records
+
+
+@variants
+def page_advancer(velocity: type[Velocity], observer: type[Observer]) -> EntryPoint:
+    """Return `_advance_page` as compiled for these classes."""
+    work = array_of(LANES), array_of(MOVING), int, array_of(POINT)
+    return EntryPoint(_advance_page, RectilinearGrid, velocity, observer, float, int, *work)
+
+
+def _advance_page(
+    grid: RectilinearGrid,
+    velocity: Velocity,
+    observer: Observer,
+    step_size: float,
+    last_step: int,
+    memory: Any,
+    page: Records,
+    batch: int,
+    points: Records,
+) -> tuple[int, int]:
+    """Advance each particle in place by at most `batch` steps. Count the steps, and the points."""
+    lanes, unsteady = memory[0], if_unsteady(velocity)
+    method = grid, velocity, observer, step_size, last_step
+    taken = recorded = busy = waiting = loaded = rounds = 0
+    while True:
+        while busy < COUNT and waiting < len(page):
+            particle = page[waiting]
+            taken -= particle["steps"]
+            pause_at = particle["steps"] + min(batch, last_step - particle["steps"])
+            particle["status"] = ACTIVE
+            if particle["stage"]:
+                recorded = _scalar_step(method, particle, points, recorded)
+            if particle["status"] == ACTIVE and particle["steps"] < pause_at:
+                _load(grid, observer, unsteady, lanes, busy, page, waiting, pause_at, rounds)
+                loaded |= 1 << busy
+                busy += 1
+            else:
+                taken += particle["steps"]
+            waiting += 1
+        if busy == 0:
+            return taken, recorded
+
+        fallback, moved = 0, (loaded, loaded, loaded)
+        for stage in range(STAGES + 1):
+            fallback = change_cells(grid, velocity.storage, unsteady, lanes, moved, fallback)
+            if stage < STAGES:
+                moved, stalled = take_stage_in_lanes(
+                    grid.frame, lanes["values"], busy, stage, step_size, unsteady
+                )
+                fallback |= stalled
+        rounds += 1
+
+        loaded, leaving = 0, fallback
+        if next_due(observer, 0) != NEVER:
+            stopped, recorded = _observe(
+                observer, lanes, busy, fallback, rounds, page, points, recorded
+            )
+            leaving |= stopped
+        for lane in range(busy):
+            leaving |= (lanes["pause_round"][lane] == rounds) << lane
+        while leaving:  # from the top, so that the last lane can fill a gap
+            lane = 63 - leading_zeros(leaving)
+            leaving ^= 1 << lane
+            row, pause_at = lanes["particle"][lane], lanes["pause_at"][lane]
+            particle, is_scalar = page[row], fallback >> lane & 1
+            _store(lanes, lane, particle, rounds - is_scalar, PREVIOUS if is_scalar else POSITION)
+            if is_scalar:
+                recorded = _scalar_step(method, particle, points, recorded)
+            elif pause_at == last_step and particle["status"] == ACTIVE:
+                particle["status"] = DONE
+            if particle["status"] != ACTIVE or particle["steps"] == pause_at:
+                taken += particle["steps"]
+                busy -= 1
+                loaded &= ~(1 << busy)
+                if lane == busy:
+                    continue
+                row, pause_at = lanes["particle"][busy], lanes["pause_at"][busy]
+                _store(lanes, busy, page[row], rounds, POSITION)
+            _load(grid, observer, unsteady, lanes, lane, page, row, pause_at, rounds)
+            loaded |= 1 << lane
+
+
+ALWAYS_NEEDED.append(page_advancer(SteadyVelocity, NoObserver))
+
+
+@inlined
+def _scalar_step(method: Any, particle: Any, points: Records, recorded: int) -> int:
+    """Try one step outside the lanes. Return the points recorded so far."""
+    grid, velocity, observer, step_size, last_step = method
+    goal = particle["steps"] + 1
+    sequence = advance(grid, velocity, observer, particle, step_size, last_step, goal)
+    if sequence == NO_RECORD:
+        return recorded
+    put_point(points[recorded], particle["id"], sequence, particle["position"])
+    return recorded + 1
+
+
+@inlined
+def _observe(
+    observer: Observer,
+    lanes: Any,
+    busy: int,
+    fallback: int,
+    rounds: int,
+    page: Records,
+    points: Records,
+    recorded: int,
+) -> tuple[int, int]:
+    """Show the observer the lanes that are due. Return those it stops, and the points so far."""
+    stopped, at = 0, lanes["values"][POSITION:]
+    for lane in range(busy):
+        if lanes["observe_round"][lane] == rounds and not fallback >> lane & 1:
+            steps = lanes["pause_at"][lane] - (lanes["pause_round"][lane] - rounds)
+            particle = page[lanes["particle"][lane]]
+            position = at[0, lane], at[1, lane], at[2, lane]
+            status, sequence = observe(observer, steps, position)
+            if sequence != NO_RECORD:
+                put_point(points[recorded], particle["id"], sequence, position)
+                recorded += 1
+            if status != ACTIVE:
+                particle["status"] = status
+                stopped |= 1 << lane
+            lanes["observe_round"][lane] += next_due(observer, steps) - steps
+    return stopped, recorded
+
+
+@inlined
+def _load(
+    grid: RectilinearGrid,
+    observer: Observer,
+    unsteady: Velocity | None,
+    lanes: Any,
+    lane: int,
+    page: Records,
+    row: int,
+    pause_at: int,
+    rounds: int,
+) -> None:
+    """Put a particle that is between steps into a lane. Its cell is still to be read."""
+    particle, at, values = page[np.uint64(row)], np.uint64(lane), lanes["values"]
+    for axis in range(3):
+        values[POSITION + axis, at] = particle["position"][axis]
+        values[STAGE_POSITION + axis, at] = wrapped(grid.frame, axis, particle["position"][axis])
+    steps = particle["steps"]
+    lanes["particle"][at], lanes["block"][at] = row, particle["block"]
+    lanes["pause_at"][at], lanes["pause_round"][at] = pause_at, rounds + (pause_at - steps)
+    if unsteady is not None:
+        values[CLOCK, at] = steps
+    if next_due(observer, 0) != NEVER:
+        lanes["observe_round"][at] = rounds + (next_due(observer, steps) - steps)
+
+
+@inlined
+def _store(lanes: Any, lane: int, particle: Any, rounds: int, position: int) -> None:
+    """Write a lane back to its particle as it was after `rounds`, from the row `position`."""
+    at = np.uint64(lane)
+    for axis in range(3):
+        particle["position"][axis] = lanes["values"][position + axis, at]
+    particle["steps"] = lanes["pause_at"][at] - (lanes["pause_round"][at] - rounds)
