@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import Any
 from zlib import crc32
 
@@ -58,8 +58,7 @@ class AdvectionCall:
             )
         self._settings, self._seeds = settings or Settings(), local_seeds(seeds, domain)
         self.levels = [domain] if until is None else [domain, domain.as_level(until)]
-        if parameters.steps or kernel != "cpu":  # the cpu kernel compiles when it first launches
-            _compile(self.levels, self._kernel, type(parameters.observer))
+        _compile(self.levels, self._kernel, type(parameters.observer))
         domain.refresh()
         self._next_fields = None if until is None else self.levels[1].fields_on(domain)
 
@@ -72,7 +71,7 @@ class AdvectionCall:
         with ExitStack() as stack:
             with together(comm):
                 kernel = self._kernel(domain, parameters, self._next_fields, self._device)
-                stack.enter_context(closing(kernel))
+                stack.callback(kernel.close)
                 sequence = recorder.first_sequence(parameters.first_step)
                 count, injected = inject(
                     mesh, self._seeds, comm.rank, parameters, kernel.add, sequence

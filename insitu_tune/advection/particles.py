@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 BYTES_A_PARTICLE = 110  # during a call, at the least
 BYTES_A_SEED = 32
 BYTES_A_POINT = 32  # of a finished path
+_COLUMNS = {name: FINISHED[name] for name in FINISHED.names or ()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class Particles:
         """Yield the particles as `FINISHED` records, which `collect` takes."""
         for first in range(0, len(self), PARCEL):
             page = np.empty(min(PARCEL, len(self) - first), FINISHED)
-            for name, column in zip(FINISHED.names or (), self._columns(), strict=True):
+            for name, column in zip(_COLUMNS, self._columns(), strict=True):
                 page[name] = column[first : first + PARCEL]
             yield page
 
@@ -68,7 +69,7 @@ class Particles:
     def collect(cls, pages: list[Records]) -> Self:
         """Build from pages of finished records, emptying the list as it goes."""
         end = sum(map(len, pages))
-        columns = {name: np.empty(end, FINISHED[name]) for name in FINISHED.names or ()}
+        columns = {name: np.empty(end, kind) for name, kind in _COLUMNS.items()}
         while pages:
             page = pages.pop()
             for name, column in columns.items():

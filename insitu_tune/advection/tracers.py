@@ -10,7 +10,7 @@ import numpy as np
 
 from insitu_tune.advection.analysis.path_recorder import PathRecorder
 from insitu_tune.advection.analysis.walls import warn_of_long_steps
-from insitu_tune.advection.call import AdvectionCall, prepare
+from insitu_tune.advection.call import AdvectionCall
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.mesh.block import Block
 from insitu_tune.advection.mesh.domain import Domain, as_domain
@@ -64,9 +64,9 @@ class Tracers:
 
         domain = as_domain(level)
         self._channel, self._level = domain.channel, domain.copy()
-        call = AdvectionCall(self._level, seeds, check, None, "cpu", None)
-        self._recorder = PathRecorder(domain, every := call.parameters.record_every)
-        prepare(domain, "cpu", unsteady=True, paths=every > 0)  # now, and not in a timed cycle
+        # No step is taken. With a second level, the call compiles what `advance` will run.
+        call = AdvectionCall(self._level, seeds, check, None, "cpu", self._level)
+        self._recorder = PathRecorder(domain, call.parameters.record_every)
         self._start_time = self.time = float(time)
         self._steps, self._timeline = 0, [(0, self.time)]
         self._state = _State.AT_A_LEVEL

@@ -7,8 +7,7 @@ the other ranks while it holds the GIL, so two threads that make theirs at once 
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
@@ -91,15 +90,18 @@ def raise_together(
     raise kind(f"rank {rank}: {message}" if rank else message) from error
 
 
-@contextmanager
-def together(comm: Intracomm) -> Iterator[None]:
+class together:  # a class, since a generator would cost several times as much in every cycle
     """Run a block that does no communication; if it fails on any rank, raise on all."""
-    failure = None
-    try:
-        yield
-    except Exception as error:
-        failure = error
-    raise_together(comm, failure)
+
+    def __init__(self, comm: Intracomm) -> None:
+        self._comm = comm
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if error is None or isinstance(error, Exception):  # Ctrl-C waits for no one
+            raise_together(self._comm, error)
 
 
 def interrupt_ends_job(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:

@@ -9,6 +9,7 @@ also bring a scan in calls 2, 4, 8 and so on.
 from __future__ import annotations
 
 import math
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -150,11 +151,9 @@ def _profile(levels: Sequence[Domain]) -> tuple[NDArray[np.float64], float]:
 def _sampled_speed(levels: Sequence[Domain]) -> float:
     from mpi4py import MPI
 
-    top = np.array(
-        [max([0.0, *(sampled_speed(level.mesh, level.storage) for level in _on_host(levels))])]
-    )
-    levels[0].channel.Allreduce(MPI.IN_PLACE, top, MPI.MAX)
-    return float(top[0])
+    speeds = [sampled_speed(level.mesh, level.storage) for level in _on_host(levels)]
+    levels[0].channel.Allreduce(MPI.IN_PLACE, top := array("d", [max(speeds, default=0)]), MPI.MAX)
+    return top[0]
 
 
 def _on_host(levels: Sequence[Domain]) -> list[Domain]:

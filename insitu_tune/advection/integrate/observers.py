@@ -54,7 +54,7 @@ observe.register(NoObserver, lambda observer, steps, position: (ACTIVE, NO_RECOR
 
 @next_due.register(PathObserver)
 def _next_point(observer: PathObserver, steps: Any) -> Any:
-    return steps + observer.every - steps % observer.every
+    return (steps // observer.every + 1) * observer.every
 
 
 @observe.register(PathObserver)

@@ -1,5 +1,7 @@
 """Seed injection: turn seeds into particles, ordered so that neighbours in space run together."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 

@@ -1,6 +1,7 @@
 """The cpu kernel's queue and launches. `lockstep.py` takes the steps."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -41,13 +42,15 @@ class CpuKernel:
         self._domain, self._parameters, self._observer = domain, parameters, parameters.observer
         next_storage = None if next_fields is None else domain.storage_of(next_fields)
         velocity = parameters.velocity(domain.storage, next_storage)
-        self._advance_page = page_advancer(type(velocity), type(self._observer))
         self._queue, self._points = ActiveQueue(self._joined_size), PathBuffer()
         memory = np.zeros(LANES.itemsize + _CACHE_LINE, np.uint8)
         start = -memory.ctypes.data % _CACHE_LINE
         lanes = memory[start : start + LANES.itemsize].view(LANES)
         method = domain.mesh, velocity, self._observer
-        self._constants = (*method, parameters.step_size, parameters.last_step, lanes)
+        compiled = page_advancer(type(velocity), type(self._observer)).compile()
+        self._advance_page = partial(
+            compiled, *method, parameters.step_size, parameters.last_step, lanes
+        )
 
     @staticmethod
     def compile(levels: Sequence[Domain], observer: type[Observer], announce: bool) -> None:
@@ -82,6 +85,6 @@ class CpuKernel:
 
     def _advance(self, page: Records, batch: int) -> int:
         """Advance each particle in place by at most `batch` steps. Return the steps taken."""
-        steps, points = self._advance_page(*self._constants, page, batch, self._points.room)
+        steps, points = self._advance_page(page, batch, self._points.room)
         self._points.count += points
         return int(steps)
