@@ -102,39 +102,43 @@ def take_stage_in_lanes(
     x_moved = y_moved = z_moved = stalled = 0
     for first in range(0, busy, simd.WIDTH):
         weights = _weight(values, 0, first), _weight(values, 1, first), _weight(values, 2, first)
-        still = -1 if stage == 0 and unsteady is None else 0
-        if unsteady is not None:
-            clock = simd.load(values, CLOCK, first) + stage_time(stage)
-            if stage == 3:
-                simd.store(values, CLOCK, first, clock)
-        for axis in range(3):
-            slope = _component(values, _EDGES + 8 * axis, first, weights)
-            if unsteady is not None:
-                later = _component(values, _NEXT_EDGES + 8 * axis, first, weights)
-                slope = blend(unsteady, clock, slope, later)
-            start = simd.load(values, POSITION + axis, first)
-            slope_sum = simd.load(values, _SLOPE_SUM + axis, first)
-            slope_sum, position = take_stage(stage, step_size, start, slope_sum, slope)
-            if stage == 0:
-                still &= simd.zeros(slope)
-            if stage == 3:
-                simd.store(values, PREVIOUS + axis, first, start)
-                simd.store(values, POSITION + axis, first, position)
-            else:
-                simd.store(values, _SLOPE_SUM + axis, first, slope_sum)
-            position = wrapped(frame, axis, position)
-            simd.store(values, STAGE_POSITION + axis, first, position)
-            low, high = (
-                simd.load(values, _LOW + axis, first),
-                simd.load(values, _HIGH + axis, first),
-            )
-            left = simd.outside(low, position, high) << first
-            x_moved |= left if axis == 0 else 0
-            y_moved |= left if axis == 1 else 0
-            z_moved |= left if axis == 2 else 0
-        stalled |= still << first
+        clock = simd.load(values, CLOCK, first) + stage_time(stage)
+        shared = frame, values, first, weights, clock, stage, step_size
+        # Written out, since LLVM would not unroll a loop over the axes.
+        x_left, x_still = _stage_along(0, shared, unsteady)
+        y_left, y_still = _stage_along(1, shared, unsteady)
+        z_left, z_still = _stage_along(2, shared, unsteady)
+        x_moved |= x_left << first
+        y_moved |= y_left << first
+        z_moved |= z_left << first
+        if unsteady is None:
+            stalled |= (x_still & y_still & z_still) << first
+        elif stage == 3:
+            simd.store(values, CLOCK, first, clock)
     in_use = (1 << busy) - 1
     return (x_moved & in_use, y_moved & in_use, z_moved & in_use), stalled & in_use
+
+
+@inlined
+def _stage_along(axis: int, shared: Any, unsteady: UnsteadyVelocity | None) -> tuple[int, int]:
+    """Return the lanes of one vector that leave their cell, and that start a step at rest."""
+    frame, values, first, weights, clock, stage, step_size = shared
+    slope = _component(values, _EDGES + 8 * axis, first, weights)
+    if unsteady is not None:
+        later = _component(values, _NEXT_EDGES + 8 * axis, first, weights)
+        slope = blend(unsteady, clock, slope, later)
+    start = simd.load(values, POSITION + axis, first)
+    slope_sum = simd.load(values, _SLOPE_SUM + axis, first)
+    slope_sum, position = take_stage(stage, step_size, start, slope_sum, slope)
+    if stage == 3:
+        simd.store(values, PREVIOUS + axis, first, start)
+        simd.store(values, POSITION + axis, first, position)
+    else:
+        simd.store(values, _SLOPE_SUM + axis, first, slope_sum)
+    position = wrapped(frame, axis, position)
+    simd.store(values, STAGE_POSITION + axis, first, position)
+    low, high = simd.load(values, _LOW + axis, first), simd.load(values, _HIGH + axis, first)
+    return simd.outside(low, position, high), simd.zeros(slope) if stage == 0 else 0
 
 
 @inlined
