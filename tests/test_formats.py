@@ -13,7 +13,8 @@ from insitu_tune.core import model_card
 from insitu_tune.hooks import AdvectionHook
 from insitu_tune.reports.report import write_report
 from insitu_tune.runtime import cycle_log
-from insitu_tune.runtime.history import cycles_of
+from insitu_tune.runtime.cycle_log import schema
+from insitu_tune.runtime.cycle_log.reader import cycles_of
 from insitu_tune.runtime.surrogate import lookup_table as table
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import Oracle
@@ -23,7 +24,7 @@ from tests.support.jobs import FIXTURES
 from tests.support.results import listed, read_vtk
 
 FORMATS = {
-    "cycles": cycle_log.FORMAT,
+    "cycles": schema.FORMAT,
     "corpus": runs.FORMAT,
     "model": model_card.FORMAT,
     "table": table.FORMAT,

@@ -1,4 +1,4 @@
-/* All of the tuner's MPI, as in insitu_tune/runtime/channel.py: a broadcast before each cycle, and
+/* All of the tuner's MPI, as in insitu_tune/runtime/broadcast.py: a broadcast before each cycle, and
  * each rank's time straight to rank 0 after it, so that a rank which has failed waits for no one.
  *
  * Only opening allocates, so no rank can drop out later for want of memory. Functions that take an

@@ -7,21 +7,23 @@ from typing import Any
 import numpy as np
 
 from insitu_tune.core.errors import LogError
+from insitu_tune.core.settings import SETTINGS, Setting, Size
 from insitu_tune.reports.page import COLOURS, GREY, Section, drawing, log_scale
 from insitu_tune.reports.tables import Table
-from insitu_tune.runtime.history import Cycle
-from insitu_tune.runtime.savings import summarise
-from insitu_tune.runtime.similar import Hook, hook_of
-from insitu_tune.runtime.speedups import measured_speedups
+from insitu_tune.runtime.cycle_log.schema import Cycle
+from insitu_tune.runtime.savings import measured_speedups, summarise
+from insitu_tune.runtime.workload_index import HookKey, hook_of
 
 _MOST_HOOKS, _MOST_MARKS, _MOST_ROWS = 12, 2_000, 12
 _TRIALS = ("explore", "confirm")
+# The first switch is drawn as hollow marks. Any other setting gets a panel.
+_HOLLOW = next(setting for setting in SETTINGS.values() if not isinstance(setting, Size))
 
 
 def log_sections(cycles: Sequence[Cycle]) -> list[Section]:
     if not cycles:
         raise LogError("the cycle log has no cycles")
-    hooks: dict[Hook, list[int]] = defaultdict(list)
+    hooks: dict[HookKey, list[int]] = defaultdict(list)
     for number, cycle in enumerate(cycles):
         hooks[hook_of(cycle.workload)].append(number)
     largest = sorted(hooks, key=lambda hook: -len(hooks[hook]))[:_MOST_HOOKS]
@@ -50,10 +52,9 @@ def _overview(cycles: Sequence[Cycle]) -> Section:
 
 
 def _predicted_against_measured(parts: list[Any], cycles: Sequence[Cycle]) -> None:
-    measured = measured_speedups(cycles, [cycle.baseline for cycle in cycles])
     points = [
         (cycle.predicted_speedup, speedup, _role(cycle))
-        for cycle, speedup in zip(cycles, measured.tolist(), strict=True)
+        for cycle, speedup in zip(cycles, measured_speedups(cycles), strict=True)
         if cycle.predicted_speedup and not cycle.baseline and speedup > 0
     ]
     if not points:
@@ -76,7 +77,7 @@ def _predicted_against_measured(parts: list[Any], cycles: Sequence[Cycle]) -> No
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _hook(hook: Hook, numbers: list[int], cycles: Sequence[Cycle]) -> Section:
+def _hook(hook: HookKey, numbers: list[int], cycles: Sequence[Cycle]) -> Section:
     own = [cycles[number] for number in numbers]
     particles, steps = ([getattr(c.workload, key) for c in own] for key in ("particles", "steps"))
     parts: list[Any] = [f"{_span(particles)} particles, {_span(steps)} steps. {summarise(own)}"]
@@ -84,26 +85,26 @@ def _hook(hook: Hook, numbers: list[int], cycles: Sequence[Cycle]) -> Section:
     for number in numbers:
         by_reason[cycles[number].reason].append((number, cycles[number]))
     shown = [pair for pairs in by_reason.values() for pair in _thinned(pairs)]
-    sizes = {"batch size": [c.settings.batch_size or c.workload.steps for _, c in shown]}
-    if any(cycle.settings.launch_size for cycle in own):
-        sizes["launch size"] = [c.settings.launch_size or c.workload.particles for _, c in shown]
+    series: dict[str, list[Any]] = {"seconds": [cycle.seconds for _, cycle in shown]}
+    for key, setting in SETTINGS.items():
+        is_used = any(getattr(cycle.settings, key) != setting.default for cycle in own)
+        if setting is not _HOLLOW and (setting.in_paper or is_used):
+            series[setting.label] = [_drawn(setting, cycle) for _, cycle in shown]
     caption = (
         'Time and settings by cycle, counted through the whole log. A size of "all" is drawn as '
-        "the step or particle count; a hollow mark has delay send on."
+        f"the step or particle count; a hollow mark has {_HOLLOW.label} on."
     )
-    rows = 1 + len(sizes)
-    with drawing(parts, caption, rows, height=1.9 * rows, sharex=True) as panels:
-        series = {"seconds": [cycle.seconds for _, cycle in shown], **sizes}
+    with drawing(parts, caption, len(series), height=1.9 * len(series), sharex=True) as panels:
         for axes, (label, values) in zip(panels, series.items(), strict=True):
-            for delay in (False, True):
+            for hollow in (False, True):
                 points = [
                     (number, value, _role(cycle))
                     for (number, cycle), value in zip(shown, values, strict=True)
-                    if value and cycle.settings.delay_send == delay
+                    if value and getattr(cycle.settings, _HOLLOW.name) == hollow
                 ]
-                _marks(axes, points, hollow=delay)
+                _marks(axes, points, hollow)
             axes.set_ylabel(label)
-            if any(values):
+            if any(values) and not isinstance(values[0], str):
                 log_scale(axes, "y")
         panels[-1].set_xlabel("cycle")
         panels[-1].locator_params(axis="x", integer=True)
@@ -113,6 +114,13 @@ def _hook(hook: Hook, numbers: list[int], cycles: Sequence[Cycle]) -> Section:
     parts.append(_settings(own))
     name, field, seeding = hook
     return Section(", ".join(filter(None, [name, field, f"{seeding} seeding"])), parts)
+
+
+def _drawn(setting: Setting, cycle: Cycle) -> Any:
+    value = getattr(cycle.settings, setting.name)
+    if isinstance(setting, Size):
+        return value or getattr(cycle.workload, setting.counts)
+    return setting.spell(value)
 
 
 def _settings(cycles: Sequence[Cycle]) -> Table:

@@ -1,1 +1,1 @@
-"""What runs inside a simulation."""
+"""The tuner, which runs inside a simulation. Start at `tuner`, or for C at `embedded`."""

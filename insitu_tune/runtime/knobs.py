@@ -1,63 +1,73 @@
-"""The values that the tuner may return, and how a choice travels as a few integers."""
+"""The values that the tuner may return, and the encoding of settings as a few integers."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.settings import Settings
-from insitu_tune.runtime.cycle_log import as_logged
+from insitu_tune.core.settings import SETTINGS, Settings, Size
+from insitu_tune.runtime.cycle_log.schema import as_logged
 
-_BUILT_IN = ("batch_size", "delay_send", "launch_size")
-_DEFAULTS = Settings()
 _MOST_DECODED = 4096
-_PAPER: Mapping[str, Iterable[Hashable]] = {"batch_size": "auto", "delay_send": "auto"}
 
 
 class Knobs:
-    """The caller's `knobs` argument, checked.
+    """The caller's `knobs` argument, checked. Lists of values have the baseline first.
 
     Attributes:
-        listed: Each knob's values, baseline first.
+        built_in: The names that mean one of `SETTINGS`. C knows only those in its struct.
         free: The sizes that may take any value.
-        declared: Those of `listed` that are the caller's own.
+        declared: The caller's own knobs, and their values.
         baseline: The settings when nothing better is known.
     """
 
-    def __init__(self, knobs: Mapping[str, Iterable[Hashable]] | None) -> None:
+    def __init__(
+        self,
+        knobs: Mapping[str, Iterable[Hashable]] | None,
+        built_in: Collection[str] = tuple(SETTINGS),
+    ) -> None:
         if not isinstance(knobs, Mapping | None):
             raise InputError(f"knobs must map names to lists of values, not {knobs!r}")
-        given = dict(_PAPER if knobs is None else knobs)
-        automatic = {n for n in _BUILT_IN if isinstance(given.get(n), str) and given[n] == "auto"}
-        if "delay_send" in automatic:
-            given["delay_send"] = (True, False)
-        self.free = frozenset(automatic - {"delay_send"})
-        self.listed = {n: _checked(n, v) for n, v in given.items() if n not in self.free}
-        self.declared = {n: v for n, v in self.listed.items() if n not in _BUILT_IN}
+        if knobs is None:
+            knobs = {name: "auto" for name, setting in SETTINGS.items() if setting.in_paper}
+        self.built_in = built_in
+        self.free: set[str] = set()
+        self.declared: dict[str, list[Any]] = {}
+        self._listed = {name: [setting.default] for name, setting in SETTINGS.items()}
+        for name, values in knobs.items():
+            if name not in built_in:
+                for value in (given := _as_list(name, values)):
+                    Settings(extra={name: value})  # refuses what cannot be a setting
+                self.declared[name] = list(dict.fromkeys(given))
+                continue
+            setting, automatic = SETTINGS[name], isinstance(values, str) and values == "auto"
+            if automatic and isinstance(setting, Size):
+                self.free.add(name)
+                continue
+            given = [True, False] if automatic else _as_list(name, values)
+            distinct = dict.fromkeys(map(setting.checked, given))
+            self._listed[name] = sorted(distinct, key=lambda value: value != setting.default)
         self._decoded: dict[tuple[int, ...], Settings] = {}
+        self._last_encoded: tuple[Settings | None, tuple[int, ...]] = None, ()
         self.baseline = Settings(
-            **{name: self.values(name)[0] for name in _BUILT_IN},
+            **{name: values[0] for name, values in self._listed.items()},
             extra={name: values[0] for name, values in self.declared.items()},
         )
 
     def values(self, name: str) -> list[Any]:
-        """Return what is listed for a built-in knob, or else its default alone."""
-        return self.listed.get(name) or [getattr(_DEFAULTS, name)]
+        """Return what is listed for one of `SETTINGS`, or else its default alone."""
+        return self._listed[name]
 
     @property
     def leave_a_choice(self) -> bool:
         """Whether any knob has more than one value."""
-        return bool(self.free) or any(len(values) > 1 for values in self.listed.values())
-
-    @property
-    def untuned(self) -> list[str]:
-        """The declared knobs that have several values. No model scores those."""
-        return [name for name, values in self.declared.items() if len(values) > 1]
+        lists = *self._listed.values(), *self.declared.values()
+        return bool(self.free) or any(len(values) > 1 for values in lists)
 
     def recognise(self, logged: Settings) -> Settings | None:
-        """Return the settings that a log means, if the tuner may return them today."""
+        """Return the settings that a log's line means, or None if these knobs rule them out."""
         if logged.extra.keys() != self.declared.keys() or not all(
-            name in self.free or getattr(logged, name) in self.values(name) for name in _BUILT_IN
+            name in self.free or getattr(logged, name) in self._listed[name] for name in SETTINGS
         ):
             return None
         extra = {}
@@ -67,32 +77,29 @@ class Knobs:
             extra[name] = found[0]
         return replace(logged, extra=extra) if extra else logged
 
-    def encode(self, settings: Settings) -> list[int]:
-        numbers = [settings.batch_size or 0, settings.delay_send, settings.launch_size or 0]
-        return numbers + [v.index(settings.extra[name]) for name, v in self.declared.items()]
+    def encode(self, settings: Settings) -> tuple[int, ...]:
+        """Return each of `SETTINGS` with 0 for all, and then each declared value's index."""
+        if settings is not self._last_encoded[0]:
+            numbers = [getattr(settings, name) or 0 for name in SETTINGS]
+            numbers += [v.index(settings.extra[name]) for name, v in self.declared.items()]
+            self._last_encoded = settings, tuple(numbers)
+        return self._last_encoded[1]
 
     def decode(self, numbers: Sequence[int]) -> Settings:
-        """Undo `encode`. The same few come again and again, so they are kept once built."""
+        """Undo `encode`. The same few settings recur, so they are cached."""
         if (settings := self._decoded.get(key := tuple(numbers))) is None:
             if len(self._decoded) >= _MOST_DECODED:
                 self._decoded.clear()
-            settings = self._decoded[key] = self._build(key)
+            rest = iter(key)
+            own: dict[str, Any] = {n: s.from_integer(next(rest)) for n, s in SETTINGS.items()}
+            extra = {name: values[next(rest)] for name, values in self.declared.items()}
+            settings = self._decoded[key] = Settings(**own, extra=extra)
         return settings
 
-    def _build(self, numbers: Sequence[int]) -> Settings:
-        batch_size, delay_send, launch_size, *places = numbers
-        extra = {n: v[place] for (n, v), place in zip(self.declared.items(), places, strict=True)}
-        return Settings(batch_size or None, bool(delay_send), launch_size or None, extra)
 
-
-def _checked(name: str, values: Any) -> list[Any]:
+def _as_list(name: str, values: Any) -> list[Any]:
     if not isinstance(name, str):
         raise InputError(f"a knob's name must be text, not {name!r}")
     if isinstance(values, str) or not isinstance(values, Iterable) or not (given := list(values)):
         raise InputError(f"the knob {name!r} needs a list of one value or more, not {values!r}")
-    if name not in _BUILT_IN:
-        for value in given:
-            Settings(extra={name: value})  # refuses what cannot be a setting
-        return list(dict.fromkeys(given))
-    distinct = dict.fromkeys(getattr(Settings(**{name: value}), name) for value in given)
-    return sorted(distinct, key=lambda value: value != getattr(_DEFAULTS, name))
+    return given

@@ -1,15 +1,16 @@
-"""How much time tuning saved, worked out from the baseline's cycles among the others."""
+"""What tuning saved: in all for `Tuner.summary`, and cycle by cycle for reports and training."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from insitu_tune.runtime.history import Cycle
-from insitu_tune.runtime.pricing import Series, Totals
-from insitu_tune.runtime.similar import COMPARABLE, Similar
+from insitu_tune.runtime.baseline_estimate import BaselineEstimate, Saving, Stretch
+from insitu_tune.runtime.cycle_log.schema import Cycle
+from insitu_tune.runtime.workload_index import WorkloadIndex, hook_of
 
+_COMPARABLE = math.log(1.3)  # a workload this near the last one counts as the same
 _Z = 2.2  # a little over the normal 1.96, since timings have long tails and few are compared
-_MOST_UNJUDGED = 0.25  # of the time in tuned cycles, beyond which nothing is claimed
+_MOST_UNCOVERED = 0.25  # of the tuned cycles' time may lack an estimate; then nothing is claimed
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,8 @@ class Summary:
     """What tuning did for a run. Its text is one sentence.
 
     Attributes:
-        cycles: Those that were timed.
-        tuned_cycles: Those with other settings than the baseline, exploration included.
+        cycles: How many cycles were timed.
+        tuned_cycles: How many had other settings than the baseline, exploration included.
         seconds: The time of all the cycles and of choosing their settings.
         saved_seconds: Against running the baseline throughout; negative is a loss.
             None if that cannot be told, because the baseline was not timed beside the others.
@@ -58,48 +59,47 @@ class Summary:
 
 
 class Savings:
-    """Adds up cycles in bounded memory."""
+    """Adds up cycles in bounded memory, with a `BaselineEstimate` for each workload."""
 
     def __init__(self) -> None:
-        self._series: Similar[Series] = Similar(self._settle)
-        self._settled = Totals()
+        self._estimates: WorkloadIndex[BaselineEstimate] = WorkloadIndex(self._keep_saving)
+        self._dropped = Saving()  # of the estimates that the index has dropped
         self._cycles = self._tuned_cycles = 0
         self._seconds = self._tuned_seconds = self._overhead = 0.0
 
-    def add(self, cycle: Cycle) -> None:
+    def add(self, cycle: Cycle, compare: bool = True) -> Stretch | None:
+        """Count a cycle. If it can be compared with others, return the stretch that it is in."""
         workload, seconds = cycle.workload, cycle.seconds
         if seconds is None:
-            return
-        self.count(cycle.baseline, seconds, cycle.decision_seconds)
-        if cycle.cost is not None:
-            key = cycle.series
-            if (series := self._series.get(key, workload, COMPARABLE, follow=True)) is not None:
-                series.add(cycle.settings, cycle.baseline, seconds, cycle.amount)
-            else:  # a first cycle may pay for compiling, whatever its settings
-                self._series.add(key, workload, Series())
-                self._tuned_seconds -= seconds * (not cycle.baseline)
-
-    def count(self, baseline: bool, seconds: float, overhead: float) -> None:
-        """Add a cycle that will have nothing to be compared with."""
+            return None
         self._cycles += 1
         self._seconds += seconds
-        self._overhead += overhead
-        if not baseline:
+        self._overhead += cycle.decision_seconds
+        if not cycle.baseline:
             self._tuned_cycles += 1
             self._tuned_seconds += seconds
+        if not compare or cycle.cost is None:
+            return None
+        key = cycle.run_id, hook_of(workload), cycle.work is None  # what makes costs comparable
+        if estimate := self._estimates.get(key, workload, _COMPARABLE, follow=True):
+            return estimate.add(cycle.settings, cycle.baseline, seconds, cycle.amount)
+        # A first cycle may pay for compiling, whatever its settings, so it is left out.
+        self._estimates.add(key, workload, BaselineEstimate())
+        self._tuned_seconds -= seconds * (not cycle.baseline)
+        return None
 
     def summary(self) -> Summary:
-        saved, variance, judged = _sum([self._settled, *(each.totals() for each in self._series)])
+        saved, variance, covered = _sum(self._dropped, *(e.saving() for e in self._estimates))
         counts = self._cycles, self._tuned_cycles, self._seconds + self._overhead
-        unjudged = self._tuned_seconds - judged
-        if unjudged > _MOST_UNJUDGED * self._tuned_seconds or (self._tuned_cycles and not judged):
+        rest = self._tuned_seconds - covered
+        if rest > _MOST_UNCOVERED * self._tuned_seconds or (self._tuned_cycles and not covered):
             return Summary(*counts, None, None)
         saved -= self._overhead
-        half = _Z * math.sqrt(variance) + max(unjudged, 0.0)
+        half = _Z * math.sqrt(variance) + max(rest, 0.0)
         return Summary(*counts, saved, (saved - half, saved + half))
 
-    def _settle(self, series: Series) -> None:
-        self._settled = _sum([self._settled, series.totals()])
+    def _keep_saving(self, estimate: BaselineEstimate) -> None:
+        self._dropped = _sum(self._dropped, estimate.saving())
 
 
 def summarise(cycles: Iterable[Cycle]) -> Summary:
@@ -109,5 +109,18 @@ def summarise(cycles: Iterable[Cycle]) -> Summary:
     return savings.summary()
 
 
-def _sum(parts: Iterable[Totals]) -> Totals:
-    return Totals(*map(sum, zip(*parts, strict=True)))
+def measured_speedups(cycles: Sequence[Cycle]) -> list[float]:
+    """Return each cycle's speedup over the baseline, for equal work; NaN where it is not known."""
+    savings, speedups, tuned = Savings(), [math.nan] * len(cycles), []
+    for n, cycle in enumerate(cycles):
+        if (stretch := savings.add(cycle)) and cycle.baseline:
+            speedups[n] = 1.0
+        elif stretch and cycle.seconds:
+            tuned.append((n, stretch, stretch.work - cycle.amount / 2, cycle.seconds))
+    for n, stretch, midpoint, seconds in tuned:
+        speedups[n] = stretch.unit_cost(midpoint) * cycles[n].amount / seconds
+    return speedups
+
+
+def _sum(*parts: Saving) -> Saving:
+    return Saving(*map(sum, zip(*parts, strict=True)))

@@ -20,33 +20,32 @@ from insitu_tune.core.notices import warn
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.threads import one_thread_at_a_time
 from insitu_tune.core.workload import Workload
-from insitu_tune.runtime.channel import Channel, Timing
+from insitu_tune.runtime.broadcast import CycleTime, TunerComm
+from insitu_tune.runtime.controller import Controller, PendingCycle
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.leader import Leader
 from insitu_tune.runtime.savings import Summary
 from insitu_tune.runtime.surrogate.oracle import Decision, as_variant
-from insitu_tune.runtime.turn import Turn
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 Returned = TypeVar("Returned")
-_FAILED = Timing(failed=True)
+_FAILED = CycleTime(failed=True)
 
 
 @dataclass(eq=False, slots=True)
 class _OpenCycle:
-    turn: Turn | None  # on rank 0
+    pending: PendingCycle | None  # on rank 0
     in_block: bool  # a `with` block will end it, so a later cycle lies inside it
     work: float | None = None
-    spoilt: bool = False
+    failed: bool = False
 
 
 class Tuner:
     """Chooses the settings of each advection call, the same on every rank.
 
-    All calls but `add_work` and `summary` are collective, making one included. Rank 0's arguments
-    and workloads count. If the model or the log fails, the tuner warns and goes on.
+    All calls but `add_work` and `summary` are collective, the constructor included. Only rank 0's
+    arguments and workloads are used. If the model or the log fails, the tuner warns and goes on.
 
     Args:
         model: "default" (shipped), the path of an exported model or a lookup table, or None.
@@ -84,19 +83,19 @@ class Tuner:
                 variant, learn = as_variant(oracle), bool(learn)
                 seed = as_count(seed, "seed")
                 agreed = pickle.dumps((Knobs(knobs), bool(strict)))
+            self._knobs: Knobs
             self._knobs, self._strict = pickle.loads(comm.bcast(agreed))
-            self._channel = Channel(comm)
+            self._comm = TunerComm(comm)
             self._threads.users.add(self)
-        self._leader: Leader | None = None
+        self._controller: Controller | None = None
         self._open: list[_OpenCycle] = []  # the innermost is last
         self._warned = self._raised = self._closed = False
-        if self._channel.leads:
-            self._leader = Leader(self._knobs, ranks=comm.size, kernel=kernel, strict=self._strict)
-            self._leader.load(model, variant, learn, seed)
-            if log is not None:
-                self._leader.open_log(log)
+        if self._comm.is_root:
+            self._controller = Controller(
+                self._knobs, model, log, variant, learn, comm.size, kernel, seed, self._strict
+            )
         try:
-            self._announce(self._knobs.baseline)
+            self._broadcast(self._knobs.baseline)
         except BaseException:
             self.close()
             raise
@@ -104,7 +103,7 @@ class Tuner:
     @property
     def decision(self) -> Decision | None:
         """On rank 0, the latest settings with their reason and predicted speedup."""
-        return self._leader.decision if self._leader else None
+        return self._controller.latest.decision if self._controller else None
 
     def choose(self, workload: Workload) -> Settings:
         """Start a cycle: return its settings, on all ranks at once. End it with `record`."""
@@ -113,7 +112,7 @@ class Tuner:
     def add_work(self, work: SupportsFloat) -> None:
         """Add to this rank's share of the cycle's work, such as the steps that it took."""
         if (amount := _amount(work)) is None:
-            self._spoil_cycle("work", work)
+            self._fail_cycle("work", work)
         elif self._open:
             self._open[-1].work = (self._open[-1].work or 0.0) + amount
 
@@ -123,15 +122,15 @@ class Tuner:
         if not self._open:
             raise InputError("record() must follow choose()")
         if (duration := _amount(seconds)) is None:
-            self._spoil_cycle("time", seconds)
+            self._fail_cycle("time", seconds)
         if work is not None:
             self.add_work(work)
-        cycle, timing = self._open.pop(), _FAILED
+        cycle, time = self._open.pop(), _FAILED
         try:
-            timing = self._channel.report(duration or 0.0, cycle.work, cycle.spoilt)
+            time = self._comm.gather_time(duration or 0.0, cycle.work, cycle.failed)
         finally:  # even on Ctrl-C, the cycle gets its line
-            if self._leader:
-                self._leader.finish_cycle(timing, cycle.turn)
+            if self._controller:
+                self._controller.finish_cycle(time, cycle.pending)
 
     def cycle(self, workload: Workload) -> AbstractContextManager[Settings]:
         """Choose settings for the `with` block, time it and record it."""
@@ -162,7 +161,7 @@ class Tuner:
 
     def summary(self) -> Summary | None:
         """On rank 0, how much time tuning has saved in this run. It needs no other rank."""
-        return self._leader.savings.summary() if self._leader else None
+        return self._controller.savings.summary() if self._controller else None
 
     def close(self) -> None:
         """Close the log and free the communicator. Closing twice does nothing."""
@@ -170,17 +169,17 @@ class Tuner:
             return
         self._closed = True
         error = None
-        can_communicate = self._threads.allowed and not self._channel.finalized
+        can_communicate = self._threads.allowed and not self._comm.finalized
         self._threads.users.discard(self)
         if can_communicate:
             self._abandon_cycles(keep=0)
-        if self._leader:
-            self._leader.close()
-            error = self._leader.take_error()
+        if self._controller:
+            self._controller.close()
+            error = self._controller.notices.take_error()
         if can_communicate:
             if self._strict:
-                error = self._channel.last_word(error, wait=not self._raised)
-            self._channel.close()
+                error = self._comm.share_closing_error(error, wait=not self._raised)
+            self._comm.close()
         if error:
             raise error
 
@@ -212,34 +211,32 @@ class Tuner:
             raise InputError("the tuner is closed")
         if self._open and not self._open[-1].in_block:
             self._abandon_cycles(keep=len(self._open) - 1)
-        leader = self._leader
-        settings = self._announce(leader.decide(workload) if leader else self._knobs.baseline)
-        self._open.append(_OpenCycle(leader.turn if leader else None, in_block))
+        controller = self._controller
+        chosen = controller.decide(workload) if controller else self._knobs.baseline
+        settings = self._broadcast(chosen)
+        self._open.append(_OpenCycle(controller.latest if controller else None, in_block))
         self._raised = False
         return settings
 
-    def _announce(self, settings: Settings) -> Settings:
-        error = self._leader.take_error() if self._leader else None
-        received: Settings = self._knobs.decode(
-            self._channel.announce(self._knobs.encode(settings), error)
-        )
-        return received
+    def _broadcast(self, settings: Settings) -> Settings:
+        error = self._controller.notices.take_error() if self._controller else None
+        return self._knobs.decode(self._comm.broadcast(self._knobs.encode(settings), error))
 
-    def _spoil_cycle(self, name: str, value: object) -> None:
+    def _fail_cycle(self, name: str, value: object) -> None:
         """Mark the cycle as failed. Raising on this rank alone would hang the others."""
         if not self._warned:
             warn(f"cannot record {value!r} as a cycle's {name}")
         self._warned = True
         if self._open:
-            self._open[-1].spoilt = True
+            self._open[-1].failed = True
 
     def _abandon_cycles(self, keep: int) -> None:
         """End as failed all open cycles but the outermost `keep`, waiting for no one."""
         while len(self._open) > keep:
             cycle, self._raised = self._open.pop(), True
-            self._channel.report_failure()
-            if self._leader:
-                self._leader.finish_cycle(_FAILED, cycle.turn)
+            self._comm.report_failure()
+            if self._controller:
+                self._controller.finish_cycle(_FAILED, cycle.pending)
 
 
 def _amount(value: Any) -> float | None:

@@ -116,6 +116,7 @@ mpi.MPI_Finalize()
 """
 
 
+@pytest.mark.slow
 def test_a_program_on_another_mpi_is_refused(installed, tmp_path):
     if not (mpich := SCRIPTS.parent / "lib/libmpi.so.12").exists():
         pytest.skip("the mpich wheel is not installed")
@@ -130,6 +131,7 @@ def test_a_program_on_another_mpi_is_refused(installed, tmp_path):
         assert [line.startswith(f"5 None b'the program runs on {name}") for line in lines] == [1, 1]
 
 
+@pytest.mark.slow
 def test_the_pages_programs(installed, tmp_path):
     files = {"cmake": "CMakeLists.txt", "c": "simulation.c", "fortran": "simulation.f90"}
     for language, name in files.items():
@@ -187,6 +189,7 @@ def _mean_end(y):
     return paths.real[np.arange(200), outside.argmax(axis=1)].mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("y", [None, 0.8, 1, 2], ids=["none", "some", "all", "outside"])
 def test_the_viskores_example_however_many_particles_leave(viskores_example, tmp_path, y):
     command = [*system_launcher(2), viskores_example, *[y] * bool(y)]

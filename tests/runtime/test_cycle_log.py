@@ -8,9 +8,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from insitu_tune import LogError, Tuner, Workload
-from insitu_tune.runtime import line_file
-from insitu_tune.runtime.cycle_log import read_cycle_log
+from insitu_tune import LogError, Settings, Tuner, Workload
+from insitu_tune.runtime.cycle_log import read_cycle_log, writer
+from insitu_tune.runtime.cycle_log.reader import cycles_of
+from insitu_tune.runtime.cycle_log.schema import Cycle, LineEncoder
 from tests.support.jobs import FIXTURES, run, started, succeeded
 
 
@@ -19,6 +20,26 @@ def _log_cycles(path, count):
         for _ in range(count):
             with tuner.cycle(Workload(1, 1, name='a "b"\n\u00e9')):
                 pass
+
+
+def test_a_line_has_the_keys_of_format_1_in_order_and_is_read_back_as_written(tmp_path):
+    workload = Workload(10, 20, "region", "tank", name='a "b"', imbalance=1.5)
+    settings = Settings(3, False, extra={"mode": ("a", 1)})
+    run = "r", "m", 2, None, "default", 7, "t"
+    full = Cycle(*run, workload, settings, False, "model", "\u00e9", 1.25, 0.5, 9.0, False, 4.5e-5)
+    cycles = [full, Cycle(failed=True, baseline=True), full, full._replace(work=None)]
+    (path := tmp_path / "log").write_bytes(b"".join(map(LineEncoder().encode, cycles)))
+    assert path.read_text().splitlines()[0] == (
+        '{"format": 1, "run_id": "r", "machine": "m", "ranks": 2, "kernel": null, '
+        '"model": "default", "cycle": 7, "timestamp": "t", "particles": 10, "steps": 20, '
+        '"seeding": "region", "flow_field": "tank", "name": "a \\"b\\"", "imbalance": 1.5, '
+        '"batch_size": 3, "delay_send": false, "launch_size": null, "extra": {"mode": ["a", 1]}, '
+        '"baseline": false, "reason": "model", "caveat": "\\u00e9", "predicted_speedup": 1.25, '
+        '"seconds": 0.5, "work": 9.0, "failed": false, "decision_seconds": 0.0000450}'
+    )
+    records = list(read_cycle_log(path))
+    assert (list(records[1]), records[1]["particles"]) == (list(records[0]), None)
+    assert list(cycles_of(records)) == cycles
 
 
 def test_a_line_torn_anywhere_costs_only_itself(tmp_path):
@@ -169,7 +190,7 @@ def clock(monkeypatch):
         clock.now += clock.tick
         return clock.now
 
-    monkeypatch.setattr(line_file, "perf_counter", read)
+    monkeypatch.setattr(writer, "perf_counter", read)
     return clock
 
 

@@ -1,6 +1,7 @@
 """Whatever happens to a log, a table or a model, the run goes on or ends with one of our errors."""
 
 import json
+import math
 import os
 import random
 from contextlib import suppress
@@ -12,9 +13,8 @@ from insitu_tune import ENGINE_KNOBS, LogError, ModelError, Tuner, Workload
 from insitu_tune.cli.suggest import suggest
 from insitu_tune.core.checksum import seal
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from insitu_tune.runtime.history import cycles_of
-from insitu_tune.runtime.savings import summarise
-from insitu_tune.runtime.speedups import measured_speedups
+from insitu_tune.runtime.cycle_log.reader import cycles_of
+from insitu_tune.runtime.savings import measured_speedups, summarise
 from insitu_tune.runtime.surrogate.model import load_model
 from tests.runtime import damage
 from tests.support.jobs import FIXTURES
@@ -60,8 +60,10 @@ def test_a_damaged_log(harm, tmp_path, caplog):
         errors = []
         cycles = list(cycles_of(read_cycle_log(log, on_damage=errors.append), errors.append))
         assert all("\n" not in str(error) for error in errors), seed
-        assert str(summarise(cycles))
-        assert len(measured_speedups(cycles, [c.baseline for c in cycles])) == len(cycles)
+        count = sum(cycle.seconds is not None for cycle in cycles)
+        assert str(summarise(cycles)).startswith(f"{count} cycles took "), seed
+        for cycle, speedup in zip(cycles, measured_speedups(cycles), strict=True):
+            assert math.isnan(speedup) or (speedup == 1 if cycle.baseline else speedup > 0), seed
 
         before = log.read_bytes()
         caplog.clear()

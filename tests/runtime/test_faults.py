@@ -70,10 +70,11 @@ def test_a_signal_ends_the_job_and_a_restart_has_every_cycle(tmp_path, ending, l
     assert log.read_text().count("\n") == len(failures)
     assert log.read_text().endswith("}\n")
 
+    learned = {r["batch_size"] for r in read_cycle_log(log) if r["reason"] == "learned"} - {None}
     # The job had two ranks, and what it learned holds only for as many.
     log.write_text(log.read_text().replace('"ranks": 2', '"ranks": 1'))
     with Tuner(None, log=log) as tuner:
-        assert tuner.choose(USUAL).batch_size
+        assert tuner.choose(USUAL).batch_size in learned
         assert tuner.decision.reason == "resumed"
 
 
@@ -117,7 +118,7 @@ def test_a_full_disk_tears_no_line_and_loses_none_once_there_is_room(tmp_path):
     assert [record["cycle"] for record in read_cycle_log(log)] == [*range(30)]
 
 
-def _opens_and_closes(comm, log):
+def _opens_and_closes(comm, log, total):
     def tuners(count):
         for number in range(count):
             tuner = Tuner(None, comm=comm, log=log, learn=False, strict=number % 2)
@@ -127,11 +128,13 @@ def _opens_and_closes(comm, log):
         gc.collect()
         return len(os.listdir("/proc/self/fd")), len(gc.get_objects())
 
-    (descriptors, objects), after = tuners(50), tuners(2_100)  # MPICH has 2,048 communicators
+    (descriptors, objects), after = tuners(50), tuners(total)
     assert after[0] == descriptors
     assert after[1] < objects + 100
 
 
-def test_thousands_of_tuners_exhaust_nothing(tmp_path):
-    assert on_ranks(2, _opens_and_closes, log := tmp_path / "cycles.jsonl").stderr == ""
-    assert len(list(read_cycle_log(log))) == 2_150
+# MPICH has 2,048 communicators.
+@pytest.mark.parametrize("count", [200, pytest.param(2_100, marks=pytest.mark.slow)])
+def test_many_tuners_exhaust_nothing(tmp_path, count):
+    assert on_ranks(2, _opens_and_closes, log := tmp_path / "cycles.jsonl", count).stderr == ""
+    assert len(list(read_cycle_log(log))) == 50 + count

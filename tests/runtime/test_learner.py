@@ -14,10 +14,10 @@ from benchmarks.choosers import RIVALS, ConfidentModel, Ours
 from benchmarks.learning_simulated import misled, tallies
 from benchmarks.surfaces import CHANGING, FAMILIES, FLAT, STEADY, total
 from insitu_tune import ENGINE_KNOBS, Settings, Workload
-from insitu_tune.runtime.history import Cycle
+from insitu_tune.runtime.cycle_log.schema import Cycle
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.learning import Learner, Origin
-from insitu_tune.runtime.savings import Savings, summarise
+from insitu_tune.runtime.savings import Savings
 from insitu_tune.runtime.surrogate.oracle import Oracle
 
 USUAL = Workload(10_000, 1_000, "region")
@@ -30,16 +30,19 @@ def valley(settings, centre=64):
     return 1 - 0.4 * (not settings.delay_send) * math.exp(-(apart**2) / 3)
 
 
+def timed(workload, settings, seconds, **more):
+    more.setdefault("baseline", settings == Settings())
+    return Cycle(workload=workload, settings=settings, seconds=seconds, **more)
+
+
 def drive(learner, cost, workloads, seed=0, origin=HERE):
     draw, cycles = random.Random(seed), []
     for workload in workloads:
         settings, reason, speedup, _ = learner.decide(workload)
         seconds = cost(settings) * surfaces.disturbance(draw) * workload.particles
         learner.observe(settings, seconds)
-        baseline = settings == Settings()
-        cycles.append(
-            Cycle(workload, settings, seconds, None, baseline, 0, reason, speedup, "a", *origin)
-        )
+        described = {"reason": reason, "predicted_speedup": speedup, **origin._asdict()}
+        cycles.append(timed(workload, settings, seconds, run_id="a", **described))
     return cycles
 
 
@@ -47,27 +50,36 @@ def mean_cost(cycles, cost=valley):
     return sum(cost(cycle.settings) for cycle in cycles) / len(cycles)
 
 
-def _pooled(families, make=Ours, count=30):
+def _pooled(families, make=Ours, *, count):
     return total([tally for family in families for tally in tallies(family, count, 2, make)])
 
 
-def test_it_takes_most_of_a_steady_gain():
-    assert _pooled(STEADY).share >= 0.85
+def _sample(quick, full):
+    """A small sample for every run, and a large one that takes long to simulate."""
+    return pytest.mark.parametrize("count", [quick, pytest.param(full, marks=pytest.mark.slow)])
 
 
-def test_it_follows_a_gain_that_appears_or_vanishes():
-    assert _pooled(CHANGING, count=100).share >= 0.65
+@_sample(8, 30)
+def test_it_takes_most_of_a_steady_gain(count):
+    assert _pooled(STEADY, count=count).share >= 0.85
 
 
-def test_it_loses_little_where_nothing_is_to_be_had():
-    assert _pooled(FLAT).slowdown <= 0.02
-    assert max(tally.slowdown for tally in tallies(FLAT[0], 30, 2, misled)) <= 0.04
+@pytest.mark.parametrize(
+    ("count", "share"), [(12, 0.55), pytest.param(100, 0.65, marks=pytest.mark.slow)]
+)
+def test_it_follows_a_gain_that_appears_or_vanishes(count, share):
+    assert _pooled(CHANGING, count=count).share >= share
+
+
+@_sample(6, 30)
+def test_it_loses_little_where_nothing_is_to_be_had(count):
+    assert _pooled(FLAT, count=count).slowdown <= 0.02
+    assert max(tally.slowdown for tally in tallies(FLAT[0], count, 2, misled)) <= 0.04
 
 
 def test_it_beats_random_search():
-    assert (
-        _pooled(FAMILIES, count=4).tuned < _pooled(FAMILIES, RIVALS["random, 20 trials"], 4).tuned
-    )
+    ours, theirs = (_pooled(FAMILIES, m, count=4) for m in (Ours, RIVALS["random, 20 trials"]))
+    assert ours.tuned < theirs.tuned
 
 
 def test_equal_settings_under_noise_leave_it_on_the_default():
@@ -160,7 +172,8 @@ def test_a_restart_keeps_what_was_learned_but_not_another_machines_word():
         assert "learned" not in {cycle.reason for cycle in cycles}
 
 
-def test_memory_stays_bounded_whatever_comes():
+@_sample(3_000, 12_000)
+def test_memory_stays_bounded_whatever_comes(count):
     knobs = Knobs({**ENGINE_KNOBS, "threads": range(1, 65), "mode": list("abcde")})
     learner, savings, draw, sizes = (
         Learner(knobs, on_model_error=print),
@@ -168,63 +181,14 @@ def test_memory_stays_bounded_whatever_comes():
         random.Random(0),
         [],
     )
-    for cycle in range(1, 12_001):
+    for cycle in range(1, count + 1):
         workload = USUAL if cycle % 4 else replace(USUAL, name=str(cycle))
         settings = learner.decide(workload).settings
         learner.observe(settings, seconds := draw.lognormvariate(0, 0.1))
-        savings.add(Cycle(workload, settings, seconds, None, settings == knobs.baseline))
-        if cycle % 4_000 == 0:
+        savings.add(timed(workload, settings, seconds, baseline=settings == knobs.baseline))
+        if cycle % (count // 3) == 0:
             sizes.append(len(pickle.dumps((learner, savings))))
     assert sizes[-1] < 1.2 * sizes[0]
-
-
-def test_the_summarys_interval_holds_the_true_saving():
-    held, conclusive = [], []
-    for seed in range(60):
-        cycles = drive(Learner(seed=seed), valley, [USUAL] * 300, seed)
-        truth = sum(cycle.seconds * (1 / valley(cycle.settings) - 1) for cycle in cycles)
-        summary = summarise(cycles)
-        held.append(summary.interval[0] <= truth <= summary.interval[1])
-        conclusive.append(summary.conclusive)
-    assert sum(held) >= 54
-    assert sum(conclusive) >= 54
-
-
-@pytest.mark.parametrize(
-    ("settings", "words"),
-    [
-        ([Settings()] * 20, "saved nothing"),
-        ([Settings(8)] * 20, "Cannot tell what"),
-        ([Settings(), Settings(), Settings(8), Settings(8)] * 20, "Cannot tell whether"),
-        ([Settings(), Settings(), Settings(2), Settings(2)] * 20, "Tuning lost"),
-    ],
-)
-def test_the_summary_says_when_it_cannot_tell(settings, words):
-    draw = random.Random(0)
-    times = [draw.lognormvariate(0, 0.1) * (1 + (s == Settings(2))) for s in settings]
-    cycles = [
-        Cycle(USUAL, s, t, None, s == Settings()) for s, t in zip(settings, times, strict=True)
-    ]
-    assert words in str(summarise(cycles))
-
-
-@pytest.mark.parametrize("noise", [0.1, 0.3])
-def test_noise_alone_is_not_called_a_saving(noise):
-    claims = 0
-    for seed in range(60):
-        draw = random.Random(seed)
-        settings = [Settings(None if n < 6 or n % 20 == 0 else 8) for n in range(300)]
-        cycles = [
-            Cycle(USUAL, s, draw.lognormvariate(0, noise), None, s == Settings()) for s in settings
-        ]
-        claims += summarise(cycles).conclusive
-    assert claims <= 6
-
-
-def test_a_first_cycle_that_compiles_is_not_charged_to_tuning():
-    cycles = drive(Learner(oracle=Oracle(ConfidentModel(64, False))), valley, [USUAL] * 100)
-    cold = [cycles[0]._replace(seconds=500 * cycles[0].seconds), *cycles[1:]]
-    assert summarise(cold).saved_seconds == pytest.approx(summarise(cycles).saved_seconds)
 
 
 class Mode(enum.Enum):
@@ -240,7 +204,7 @@ def test_a_setting_that_fails_is_not_tried_again_even_after_a_restart():
             settings, reason, _, _ = learner.decide(USUAL)
             learner.observe(settings, seconds := (mode := settings.extra["mode"]).value)
             logged = Settings(extra={"mode": repr(mode)})
-            log.append(Cycle(USUAL, logged, seconds, reason=reason, run_id=str(run)))
+            log.append(timed(USUAL, logged, seconds, reason=reason, run_id=str(run)))
     assert [cycle.seconds for cycle in log].count(None) == 1
     assert (log[60].reason, log[60].seconds) == ("resumed", 0.5)
 

@@ -1,18 +1,22 @@
-"""The tuner's promises. Each function that takes `comm` runs on every rank of a real job."""
+"""The tuner's promises. Each `scenario` runs on real ranks, all in one job of four."""
 
 import logging
 import math
 import os
 import random
+import re
 import sys
 import time
 from contextlib import suppress
 from dataclasses import replace
+from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from insitu_tune import InputError, LogError, ModelError, Settings, Tuner, Workload
+from insitu_tune.core.machine import machine
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.jobs import FIXTURES, job_command, on_ranks, run
 from tests.support.models import broken_models, peaked_model
@@ -39,8 +43,60 @@ def _wait_for(path):
         time.sleep(0.01)
 
 
-def _usual_run(comm, model, log):
-    with Tuner(model, comm=comm, log=log, kernel="cpu", learn=False) as tuner:
+_SCENARIOS = {}
+
+
+def scenario(*cases):
+    """Have the job call the function for each case: a rank count, and any more arguments."""
+
+    def register(function):
+        for case in cases:
+            _SCENARIOS["-".join(map(str, (function.__name__, *case)))] = function, *case
+        return function
+
+    return register
+
+
+def _play(world, folder, models):
+    # The last one's culprit goes on to exit while the others are still in their cycle.
+    for name in sorted(_SCENARIOS, key=lambda name: name.startswith("_raises_and_leaves")):
+        function, ranks, *arguments = _SCENARIOS[name]
+        arrived = world.Ibarrier()
+        while not arrived.Test():  # a blocking wait would spin on the working ranks' cores
+            time.sleep(0.005)
+        comm = world.Split(world.rank < ranks)
+        if world.rank < ranks:
+            usual = os.dup(2)
+            with (folder / f"{name}.stderr").open("a") as stderr:
+                os.dup2(stderr.fileno(), 2)
+            try:
+                function(comm, folder / f"{name}.jsonl", models, *arguments)
+            finally:
+                os.dup2(usual, 2)
+
+
+@pytest.fixture(scope="module")
+def played(tmp_path_factory):
+    """Return a function that gives a scenario's standard error, and its log's records."""
+    folder = tmp_path_factory.mktemp("job")
+    os.mkfifo(folder / "pipe")
+    good = peaked_model(folder / "model.onnx")
+    models = SimpleNamespace(good=good, broken=broken_models(folder))
+    assert on_ranks(4, _play, folder, models, env={"PYTHONWARNINGS": "error"}).stderr == ""
+
+    def outcome(function, *case):
+        name = "-".join(map(str, (function.__name__, *case)))
+        log = folder / f"{name}.jsonl"
+        records = list(read_cycle_log(log, on_torn=lambda _: None)) if log.exists() else []
+        return (folder / f"{name}.stderr").read_text(), records
+
+    outcome.model = str(good)
+    return outcome
+
+
+@scenario([1], [2], [4])
+def _usual_run(comm, log, models):
+    with Tuner(models.good, comm=comm, log=log, kernel="cpu", learn=False) as tuner:
         settings = tuner.choose(USUAL if comm.rank == 0 else Workload(0, 0))
         tuner.record(1.0 + comm.rank, work=10)
         assert comm.allgather(settings) == [settings] * comm.size
@@ -59,20 +115,25 @@ def _usual_run(comm, model, log):
 
 
 @pytest.mark.parametrize("ranks", [1, 2, 4])
-def test_all_ranks_get_rank_0s_choice_and_it_is_logged(model, log, ranks):
-    assert on_ranks(ranks, _usual_run, model, log).stderr == ""
-    first, second, third = read_cycle_log(log)
-    expected = {"format": 1, "cycle": 0, "ranks": ranks, "kernel": "cpu", "model": str(model)}
+def test_all_ranks_get_rank_0s_choice_and_it_is_logged(played, ranks):
+    stderr, (first, second, third) = played(_usual_run, ranks)
+    assert stderr == ""
+    expected = {"format": 1, "cycle": 0, "ranks": ranks, "kernel": "cpu", "model": played.model}
     expected |= vars(USUAL) | {"delay_send": False, "launch_size": None, "reason": "model"}
     expected |= {"seconds": ranks, "work": 10 * ranks, "failed": False}
     assert first.items() >= expected.items()
-    assert all(first[key] for key in ("run_id", "timestamp", "machine", "decision_seconds"))
+    assert re.fullmatch(r"run-\d{8}T\d{6}-[0-9a-f]{6}", first["run_id"])
+    began = datetime.strptime(first["run_id"][4:19], "%Y%m%dT%H%M%S").replace(tzinfo=UTC)
+    assert began <= datetime.fromisoformat(first["timestamp"]) <= datetime.now(UTC)
+    assert (first["machine"], first["decision_seconds"] > 0) == (machine(), True)
     assert first["predicted_speedup"] == pytest.approx(1.5, abs=0.01)
     assert second["work"] == ranks * (ranks + 1) / 2
     assert (third["particles"], third["batch_size"], third["work"]) == (500, None, None)
 
 
-def _late_rank(comm, flag):
+@scenario([3])
+def _late_rank(comm, log, _):
+    flag = log.with_suffix(".arrived")
     with Tuner(None, comm=comm) as tuner:
         if comm.rank == 1:
             time.sleep(0.3)
@@ -81,11 +142,16 @@ def _late_rank(comm, flag):
             assert flag.exists()
 
 
-def test_no_rank_starts_its_clock_before_the_last_arrives(tmp_path):
-    on_ranks(3, _late_rank, tmp_path / "arrived")
+def test_no_rank_starts_its_clock_before_the_last_arrives(played):
+    assert played(_late_rank, 3) == ("", [])
 
 
-def _carries_on(comm, options):
+@scenario([3])
+def _carries_on(comm, log, models):
+    pipe = log.with_name("pipe")
+    options = [{"model": path} for path in (*models.broken, pipe, 5)]
+    options += [{**chosen, "learn": False} for chosen in options]
+    options += [{"model": None, "log": path} for path in ("/dev/full", log.parent, pipe)]
     for chosen in options:
         with Tuner(comm=comm, **chosen) as tuner:
             for _ in range(3):
@@ -93,22 +159,19 @@ def _carries_on(comm, options):
                     assert settings == Settings()
 
 
-def test_a_broken_model_or_log_gives_one_warning(tmp_path):
-    os.mkfifo(tmp_path / "pipe")
-    options = [{"model": path} for path in (*broken_models(tmp_path), tmp_path / "pipe", 5)]
-    options += [{**chosen, "learn": False} for chosen in options]
-    options += [{"model": None, "log": p} for p in ("/dev/full", tmp_path, tmp_path / "pipe")]
-    lines = on_ranks(3, _carries_on, options, env={"PYTHONWARNINGS": "error"}).stderr.splitlines()
-    assert len(lines) == len(options)
+def test_a_broken_model_or_log_gives_one_warning(played):
+    lines = played(_carries_on, 3)[0].splitlines()
+    assert len(lines) == 2 * 9 + 3  # one for each tuner
     assert all(line.startswith("insitu-tune: warning: ") for line in lines)
 
 
-def _strict(comm, models):
+@scenario([3])
+def _strict(comm, _, models):
     def one_cycle(**options):
         with Tuner(comm=comm, strict=True, **options) as tuner, tuner.cycle(USUAL):
             pass
 
-    for path in models:
+    for path in models.broken:
         with pytest.raises(ModelError):
             one_cycle(model=path)
     with pytest.raises(LogError, match="No space"):
@@ -123,18 +186,19 @@ def _strict(comm, models):
         Tuner(comm=comm, oracle="III" if comm.rank == 1 else "I")
 
 
-def test_strict_raises_on_every_rank(tmp_path):
-    on_ranks(3, _strict, broken_models(tmp_path))
+def test_strict_raises_on_every_rank(played):
+    assert played(_strict, 3) == ("", [])
 
 
-def _raises_and_leaves(comm, culprit, strict, log):
+@scenario(*([4, culprit, strict] for culprit in range(3) for strict in (False, True)))
+def _raises_and_leaves(comm, log, _, culprit, strict):
     def simulate():
         with Tuner(None, comm=comm, log=log, strict=strict) as tuner, tuner.cycle(USUAL):
             if comm.rank == culprit:
                 raise KeyError("mine")
             _wait_for(flag)
 
-    flag = log.with_name("left")
+    flag = log.with_suffix(".left")
     if comm.rank != culprit:
         simulate()
         return
@@ -145,12 +209,13 @@ def _raises_and_leaves(comm, culprit, strict, log):
 
 @pytest.mark.parametrize("strict", [False, True])
 @pytest.mark.parametrize("culprit", [0, 1, 2])
-def test_a_rank_that_raises_waits_for_no_one(log, culprit, strict):
-    on_ranks(4, _raises_and_leaves, culprit, strict, log)
-    assert [(r["failed"], r["seconds"]) for r in read_cycle_log(log)] == [(True, None)]
+def test_a_rank_that_raises_waits_for_no_one(played, culprit, strict):
+    _, records = played(_raises_and_leaves, 4, culprit, strict)
+    assert [(r["failed"], r["seconds"]) for r in records] == [(True, None)]
 
 
-def _raises_and_goes_on(comm, log):
+@scenario([3])
+def _raises_and_goes_on(comm, log, _):
     with Tuner(None, comm=comm, log=log) as tuner:
         for cycle in range(2 * comm.size):
             try:
@@ -165,9 +230,8 @@ def _raises_and_goes_on(comm, log):
         tuner.wrap(lambda: Workload(1 // comm.rank, 1))(lambda settings: None)()
 
 
-def test_a_run_goes_on_after_failed_cycles(log):
-    on_ranks(3, _raises_and_goes_on, log)
-    records = list(read_cycle_log(log))
+def test_a_run_goes_on_after_failed_cycles(played):
+    _, records = played(_raises_and_goes_on, 3)
     assert [record["failed"] for record in records] == [True, False] * 4
     assert records[-1]["reason"] == "error"
 
@@ -185,14 +249,15 @@ def test_an_uncaught_exception_ends_the_job():
     assert "KeyError: 'mine'" in done.stderr
 
 
-def _fixed(comm):
+@scenario([2])
+def _fixed(comm, *_):
     knobs = {"batch_size": [5], "delay_send": [False], "launch_size": [9], "mode": [("a", 1)]}
     with Tuner(comm=comm, knobs=knobs if comm.rank == 0 else None) as tuner:
         assert tuner.choose(Workload(1, 1)) == Settings(5, False, 9, {"mode": ("a", 1)})
 
 
-def test_knobs_with_one_value_each_give_that_setting():
-    on_ranks(2, _fixed)
+def test_knobs_with_one_value_each_give_that_setting(played):
+    assert played(_fixed, 2) == ("", [])
 
 
 def test_off_returns_the_baseline_and_still_logs(model, log, monkeypatch):
@@ -263,7 +328,8 @@ def test_one_step_is_never_cut_into_batches():
             tuner.record(1.0)
 
 
-def _nests(comm, log):
+@scenario([2])
+def _nests(comm, log, _):
     inner, knobs = replace(USUAL, name="inner"), {"batch_size": [None, 100]}
     with Tuner(None, comm=comm, log=log, knobs=knobs) as tuner:
         for _ in range(20):
@@ -279,9 +345,8 @@ def _nests(comm, log):
             tuner.choose(inner)  # and never recorded
 
 
-def test_a_cycle_inside_another_is_logged_and_learned_apart(log):
-    on_ranks(2, _nests, log)
-    *usual, first, second, outer = read_cycle_log(log)
+def test_a_cycle_inside_another_is_logged_and_learned_apart(played):
+    *usual, first, second, outer = played(_nests, 2)[1]
     turns = [(r["name"], r["work"], r["failed"]) for r in usual]
     assert turns == [("inner", 20, False), ("lines", 2, False)] * 20
     assert [r["reason"] for r in usual[-2:]] == ["no_evidence", "learned"]
@@ -300,7 +365,8 @@ def test_knob_values_that_json_cannot_hold_are_logged_and_resumed(log, best, cap
     assert len(list(read_cycle_log(log))) == 31
 
 
-def _learns_and_restarts(comm, log):
+@scenario([2])
+def _learns_and_restarts(comm, log, _):
     knobs = {"batch_size": [None, 10, 100], "threads": [1, 2, 4, 8], "mode": ["a", ("b", 1)]}
     best = Settings(100, extra={"threads": 4, "mode": ("b", 1)})
 
@@ -324,9 +390,9 @@ def _learns_and_restarts(comm, log):
         assert settings == best
 
 
-def test_it_learns_the_slowest_ranks_best_and_a_restart_resumes(log):
-    assert on_ranks(2, _learns_and_restarts, log).stderr == ""
-    assert list(read_cycle_log(log))[-1]["reason"] == "resumed"
+def test_it_learns_the_slowest_ranks_best_and_a_restart_resumes(played):
+    stderr, records = played(_learns_and_restarts, 2)
+    assert (stderr, records[-1]["reason"]) == ("", "resumed")
 
 
 def test_a_damaged_log_is_resumed_from_with_one_warning(log, caplog):

@@ -1,7 +1,6 @@
 """Model files whose scores are known, made without training."""
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
 
 from insitu_tune.core.features import Features
 from insitu_tune.core.model_card import INPUT, OUTPUT, ModelCard, Ranges
@@ -13,6 +12,8 @@ SEEN = Ranges(
 
 def peaked_model(path, *, batch=64, gain=1.5, fields=(), ranges=SEEN, metadata=None):
     """Scores `gain` at `batch` without delay send, and less away from there."""
+    from onnx import TensorProto, helper, numpy_helper  # here, so that no job's ranks load it
+
     features = Features(fields)
     peak, weights = np.zeros((2, len(features.names), 1), np.float32)
     peak[-1], weights[-1], weights[-4] = np.log(batch), 0.1, 0.2

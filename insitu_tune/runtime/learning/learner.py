@@ -11,17 +11,18 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
-from insitu_tune.runtime.history import Cycle
+from insitu_tune.runtime.cycle_log.schema import Cycle, log_cost
 from insitu_tune.runtime.knobs import Knobs
+from insitu_tune.runtime.learning.acquisition import Trials
 from insitu_tune.runtime.learning.search import Choice, Search
 from insitu_tune.runtime.learning.space import Point, Space
-from insitu_tune.runtime.learning.trials import Trials
-from insitu_tune.runtime.similar import Similar, hook_of
 from insitu_tune.runtime.surrogate.oracle import Decision, Oracle
+from insitu_tune.runtime.workload_index import WorkloadIndex, hook_of
 
-_SAME, _AKIN, _RELATED = math.log(2), math.log(5), math.log(30)  # distances between workloads
+_SAME, _CLOSE, _RELATED = math.log(2), math.log(5), math.log(30)  # distances between workloads
 _LONGEST_LEAP = 32  # times the baseline's launches, on the word of a model that is fully trusted
 _MOST_GAIN, _MOST_LOSS = 0.7, 0.3  # in log cost, that a model is believed
+# The reasons under which a cycle runs the incumbent.
 _HELD = ("learned", "no_evidence", "measure", "inherited", "resumed", "reverted")
 
 
@@ -37,7 +38,7 @@ class Learner:
     """Chooses settings from measured cycles, starting from an oracle's scores if it has one.
 
     Args:
-        on_model_error: Told if the oracle fails. Learning goes on without its scores.
+        on_model_error: Called if the oracle fails. Learning goes on without its scores.
 
     Attributes:
         pending: The cycle that `observe` will end: the one that `decide` started last.
@@ -58,7 +59,7 @@ class Learner:
         self._trust = _trust(oracle.card.machine, self._origin) if oracle else 0.0
         self._random = np.random.default_rng(seed)
         self._on_model_error = on_model_error
-        self._searches: Similar[Search] = Similar()
+        self._searches: WorkloadIndex[Search] = WorkloadIndex()
         self.pending: tuple[Workload, Search] | None = None
 
     def decide(self, workload: Workload) -> Decision:
@@ -77,7 +78,7 @@ class Learner:
         """Learn from the pending cycle. If it failed, it has no time."""
         if self.pending:
             (workload, search), self.pending = self.pending, None
-            self._tell(search, Cycle(workload, settings, seconds, work))
+            self._tell(search, settings, seconds is None, log_cost(workload, seconds, work), False)
 
     def resume(self, cycles: Iterable[Cycle]) -> None:
         """Learn from an earlier job's cycles, before this one's first."""
@@ -92,40 +93,43 @@ class Learner:
             if run_ids.setdefault(search, cycle.run_id) != cycle.run_id:
                 run_ids[search] = cycle.run_id
                 search.interrupt(0.05)
-            self._tell(search, cycle._replace(settings=settings))
+            self._tell(search, settings, cycle.seconds is None, cycle.cost, cycle.reason in _HELD)
         for search in run_ids:
             search.interrupt(0.05)
             if search.has_compared:  # otherwise, as after jobs of one cycle, the model still leads
                 search.opening = search.incumbent("resumed")
 
-    def _tell(self, search: Search, cycle: Cycle) -> None:
-        point = tuple(self._knobs.encode(cycle.settings))
-        if cycle.seconds is None:
-            search.fail(point)
-        elif (cost := cycle.cost) is not None:
-            search.observe(point, cost, held=cycle.reason in _HELD)
+    def _tell(
+        self, search: Search, settings: Settings, failed: bool, cost: float | None, held: bool
+    ) -> None:
+        if failed:
+            search.fail(self._knobs.encode(settings))
+        elif cost is not None:
+            search.observe(self._knobs.encode(settings), cost, held)
 
     def _start(self, workload: Workload, origin: Origin) -> tuple[Search, str | None]:
         space = Space(self._knobs, workload, origin.ranks or 1, self._variant)
         advice = self._consult(lambda oracle: oracle.decide(workload))
-        hope = 1 - 0.6 * self._trust * bool(advice and advice.predicted_speedup == 1)
-        search = Search(Trials(space, partial(self._prior, workload), self._random), hope)
+        budget_share = 1 - 0.6 * self._trust * bool(advice and advice.predicted_speedup == 1)
+        search = Search(Trials(space, partial(self._prior, workload), self._random), budget_share)
         hook = hook_of(workload)
-        if kin := self._searches.nearest(lambda key: key == (hook, origin), workload, _RELATED):
-            distance, other = kin
-            search.inherit(other, doubt=0.6 * (distance / _RELATED) ** 2, follow=distance < _AKIN)
+        if found := self._searches.nearest(lambda key: key == (hook, origin), workload, _RELATED):
+            distance, other = found
+            search.inherit(
+                other, inflation=0.6 * (distance / _RELATED) ** 2, follow=distance < _CLOSE
+            )
             search.opening = search.incumbent("inherited")
         else:
-            if kin := self._searches.nearest(lambda key: key[0] == hook, workload, _RELATED):
-                search.take_hints(kin[1], math.log(_LONGEST_LEAP))
+            if found := self._searches.nearest(lambda key: key[0] == hook, workload, _RELATED):
+                search.take_hints(found[1], math.log(_LONGEST_LEAP))
             if advice and advice.reason == "model":
                 search.opening = self._first_step(space, workload, advice)
         self._searches.add((hook, origin), workload, search)
         return search, advice.caveat if advice else None
 
     def _first_step(self, space: Space, workload: Workload, advice: Decision) -> Choice | None:
-        """The model's choice, or its best on the way there if that is too far to risk."""
-        target = tuple(self._knobs.encode(advice.settings))
+        """Return the model's choice or, if that is too far to risk, its best within reach."""
+        target = self._knobs.encode(advice.settings)
         depths = space.depth(space.places([space.baseline, target]))
         limit = depths[0] + math.log(max(_LONGEST_LEAP * self._trust, 4))
         if depths[1] <= limit:
@@ -161,7 +165,7 @@ class Learner:
 
 
 def _trust(trained_on: Mapping[str, list[Any]], origin: Origin) -> float:
-    """Halved for each of machine, ranks and kernel that is known to differ from the model's."""
+    """Return the model's weight, halved for each part of `origin` that differs from its own."""
     pairs = zip(("processor", "ranks", "kernel"), origin, strict=True)
     return 0.5 ** sum(
         bool(own and trained_on.get(k) and own not in trained_on[k]) for k, own in pairs

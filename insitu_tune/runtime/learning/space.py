@@ -1,57 +1,49 @@
-"""The settings open to one workload: where each lies, and which are near it."""
+"""The search space of one workload: the coordinates, neighbours and correlation of settings."""
 
 import itertools
 import math
 from collections.abc import Hashable, Sequence
 from numbers import Real
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.features import crowding, on_fullest_rank
+from insitu_tune.core.settings import SETTINGS, Size
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.knobs import Knobs
 
 Point = tuple[int, ...]  # as `Knobs.encode` gives
-Places = NDArray[np.float64]  # a row for each point
+Places = NDArray[np.float64]  # coordinates, a row for each point
 
 STRIDE = math.log(4.3)  # the longest step to a size that has not been tried
 _LADDER = sorted({round(2 ** (half / 2)) for half in range(2, 124)})
 _SHORT, _LONG = 0.8, 4.0  # distances over which costs stay alike, in natural logarithms
-# Correlations. Delay send changes what the sizes do; a declared knob more often just adds to it.
-_ACROSS_DELAY, _ACROSS_CHOICES = 0.45, 0.8
-
-
-class _Axis(Protocol):
-    ordered: bool
-
-    def place(self, value: int) -> float: ...
-
-    def near(self, value: int) -> list[int]: ...
-
-    def admits(self, value: int) -> bool: ...
+# Correlations. A switch changes what the sizes do; a declared knob more often just adds to it.
+_ACROSS_SWITCH, _ACROSS_CHOICES = 0.45, 0.8
+_SIZES = [n for n, setting in enumerate(SETTINGS.values()) if isinstance(setting, Size)]
+_SWITCHES = [n for n in range(len(SETTINGS)) if n not in _SIZES]
 
 
 class Space:
-    """A size lies at the logarithm of the number of launches that it makes."""
+    """An axis for each knob. A size lies at the logarithm of the number of launches it makes."""
 
     def __init__(self, knobs: Knobs, workload: Workload, ranks: int, variant: str) -> None:
         uneven = crowding(workload.seeding, workload.imbalance, ranks)
-        fullest = on_fullest_rank(workload.particles, ranks, uneven)
-        batches, launches = (
-            None if name in knobs.free else [value or 0 for value in knobs.values(name)]
-            for name in ("batch_size", "launch_size")
-        )
-        if batches and variant == "II":
-            batches = [batches[0], *(size for size in batches[1:] if size < workload.steps)]
-        self._axes: list[_Axis] = [
-            _Size(workload.steps, batches),
-            _Choice([int(value) for value in knobs.values("delay_send")]),
-            _Size(fullest, launches),
-            *map(_declared, knobs.declared.values()),
-        ]
-        self.baseline: Point = tuple(knobs.encode(knobs.baseline))
+        wholes = vars(workload) | {"particles": on_fullest_rank(workload.particles, ranks, uneven)}
+        self._axes: list[_SizeAxis | _CategoricalAxis] = []
+        for name, setting in SETTINGS.items():
+            values = [int(value or 0) for value in knobs.values(name)]
+            if name == "batch_size" and variant == "II":
+                values[1:] = [size for size in values[1:] if size < workload.steps]
+            self._axes.append(
+                _SizeAxis(wholes[setting.counts], None if name in knobs.free else values)
+                if isinstance(setting, Size)
+                else _CategoricalAxis(values)
+            )
+        self._axes += map(_declared, knobs.declared.values())
+        self.baseline: Point = knobs.encode(knobs.baseline)
         self._varying = [n for n, axis in enumerate(self._axes) if axis.near(self.baseline[n])]
 
     def admits(self, point: Point) -> bool:
@@ -62,15 +54,14 @@ class Space:
         return np.array(rows, np.float64)
 
     def neighbours(self, point: Point) -> list[Point]:
-        """One knob moved a little. A size may also move together with delay send."""
+        """Return the points with one knob moved a little, or a size and a switch together."""
         moves = [(n, value) for n in self._varying for value in self._axes[n].near(point[n])]
-        found = [(*point[:n], value, *point[n + 1 :]) for n, value in moves]
-        sized = [each for each, (n, _) in zip(found, moves, strict=True) if n in (0, 2)]
-        flips = self._axes[1].near(point[1])
-        return found + [(each[0], delay, *each[2:]) for each in sized for delay in flips]
+        sized = [_moved(point, n, value) for n, value in moves if n in _SIZES]
+        both = [_moved(each, n, value) for each in sized for n, value in moves if n in _SWITCHES]
+        return [_moved(point, n, value) for n, value in moves] + both
 
     def correlation(self, first: Places, second: Places) -> NDArray[np.float64]:
-        """How alike the costs of two points are expected to be, for every pair."""
+        """The Gaussian process's kernel: on an ordered axis, Matérn 3/2 plus an exponential."""
         product = np.ones((len(first), len(second)))
         for n in self._varying:
             apart = abs(first[:, n, None] - second[:, n])
@@ -78,21 +69,23 @@ class Space:
                 scaled = apart * (math.sqrt(3) / _SHORT)
                 product *= 0.6 * (1 + scaled) * np.exp(-scaled) + 0.4 * np.exp(apart / -_LONG)
             else:
-                product *= np.where(apart, _ACROSS_DELAY if n == 1 else _ACROSS_CHOICES, 1.0)
+                product *= np.where(
+                    apart, _ACROSS_SWITCH if n in _SWITCHES else _ACROSS_CHOICES, 1.0
+                )
         return product
 
     @staticmethod
     def size_distances(first: Places, second: Places) -> NDArray[np.float64]:
-        return abs(first[:, 0, None] - second[:, 0]) + abs(first[:, 2, None] - second[:, 2])
+        return np.asarray(sum(abs(first[:, n, None] - second[:, n]) for n in _SIZES))
 
     @staticmethod
     def depth(places: Places) -> NDArray[np.float64]:
-        """The logarithm of the launches. A setting that is very bad is so through their number."""
-        return places[:, 0] + places[:, 2]
+        """The logarithm of the number of launches, which is what makes a setting very slow."""
+        return np.asarray(sum(places[:, n] for n in _SIZES))
 
 
-class _Size:
-    """A batch size or a launch size. Zero is all."""
+class _SizeAxis:
+    """A size, of which `whole` is all. Zero stands for all."""
 
     ordered = True
 
@@ -118,7 +111,7 @@ class _Size:
         return value < self._whole if self._free else value in self._values
 
 
-class _Choice:
+class _CategoricalAxis:
     ordered = False
 
     def __init__(self, values: Sequence[int]) -> None:
@@ -134,7 +127,7 @@ class _Choice:
         return value in self._values
 
 
-class _Ordinal(_Choice):
+class _OrdinalAxis(_CategoricalAxis):
     """A declared knob whose values are numbers, such as a thread count. They go by index."""
 
     ordered = True
@@ -156,6 +149,10 @@ class _Ordinal(_Choice):
         ]
 
 
-def _declared(values: Sequence[Hashable]) -> _Axis:
+def _moved(point: Point, axis: int, value: int) -> Point:
+    return (*point[:axis], value, *point[axis + 1 :])
+
+
+def _declared(values: Sequence[Hashable]) -> _CategoricalAxis:
     numbers = all(isinstance(value, Real) and not isinstance(value, bool) for value in values)
-    return _Ordinal(values) if numbers else _Choice(range(len(values)))
+    return _OrdinalAxis(values) if numbers else _CategoricalAxis(range(len(values)))

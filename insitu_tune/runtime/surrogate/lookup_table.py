@@ -1,4 +1,4 @@
-"""A lookup table (section 3.3.1): a model's best settings for a grid of workloads."""
+"""A lookup table (the paper's 3.3.1): a model's best settings for a grid of workloads."""
 
 import itertools
 import json
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
 
 
 class LookupTable:
-    """It has an entry for every combination of its fields, seedings and counts."""
+    """Holds an entry for every combination of its flow fields, seedings and counts."""
 
     def __init__(self, card: ModelCard, entries: Mapping[Key, Entry]) -> None:
         self.card, self.entries = card, entries
@@ -84,7 +84,7 @@ def table_keys(card: ModelCard, particles: Sequence[int], steps: Sequence[int]) 
 
 
 def borders(counts: Sequence[int]) -> list[int]:
-    """The greatest count that is nearest to each but the last. Whole numbers, so C agrees."""
+    """Return the geometric means of neighbouring counts, rounded down so that C agrees."""
     return [math.isqrt(low * high) for low, high in itertools.pairwise(counts)]
 
 

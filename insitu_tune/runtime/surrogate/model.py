@@ -1,17 +1,20 @@
-"""Load an exported model and score with onnxruntime."""
+"""Load an exported model into an ONNX session, and score with it."""
 
 import math
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.checksum import check_seal
 from insitu_tune.core.errors import ModelError, describe
+from insitu_tune.core.float_traps import traps_masked
 from insitu_tune.core.model_card import INPUT, OUTPUT, UNCERTAINTY, ModelCard
 from insitu_tune.core.package_data import shipped
-from insitu_tune.runtime.surrogate import onnx_session
 from insitu_tune.runtime.surrogate.lookup_table import LookupTable
 
 SHIPPED = ("nn-c", "wide")
@@ -25,7 +28,7 @@ class Model:
 
     def __init__(self, content: bytes) -> None:
         check_seal(content)
-        self._session = onnx_session.open_session(content)
+        self._session = _open_session(content)
         try:
             metadata = self._session.get_modelmeta().custom_metadata_map
         except UnicodeError as error:
@@ -63,9 +66,11 @@ def load_model(source: str | os.PathLike[str]) -> Model | LookupTable:
     """
     path = Path(source)
     if source == "default":
-        path = shipped("models") / (
-            f"{DEFAULT}.onnx" if onnx_session.is_available() else "table.json"
-        )
+        try:
+            _import_onnxruntime()
+            path = shipped("models") / f"{DEFAULT}.onnx"
+        except ModelError:
+            path = shipped("models") / "table.json"
     elif source in SHIPPED and not path.is_file():
         path = shipped("models") / f"{source}.onnx"
     try:
@@ -83,3 +88,51 @@ def load_model(source: str | os.PathLike[str]) -> Model | LookupTable:
         return Model(content)
     except (OSError, ModelError) as error:
         raise ModelError(f"cannot load the model {path}: {describe(error)}") from error
+
+
+def _open_session(content: bytes) -> Any:
+    """Start onnxruntime without threads, output, or a change to the floating-point modes."""
+    onnxruntime = _import_onnxruntime()
+    # Its default thread pools spin, and pin themselves to cores that the job was not given.
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.inter_op.allow_spinning", "0")
+    options.log_severity_level = 4  # its errors reach us as exceptions
+    try:
+        # The first session turns off this thread's flush-to-zero, which would change the
+        # simulation's arithmetic on rank 0. Old releases ignore `enable_fallback`, and print.
+        with traps_masked(), redirect_stdout(None), _model_options_ignored():
+            session = onnxruntime.InferenceSession(
+                content, options, providers=["CPUExecutionProvider"], enable_fallback=False
+            )
+    except Exception as error:
+        raise ModelError(
+            f"it is not a whole ONNX model, in one file, for onnxruntime {onnxruntime.__version__} "
+            f"({describe(error)})"
+        ) from error
+    session.disable_fallback()
+    return session
+
+
+@contextmanager
+def _model_options_ignored() -> Iterator[None]:
+    """Hide the variable that makes a session take its options from the model, and not ours."""
+    name = "ORT_LOAD_CONFIG_FROM_MODEL"
+    value = os.environ.pop(name, None)
+    try:
+        yield
+    finally:
+        if value is not None:
+            os.environ[name] = value
+
+
+def _import_onnxruntime() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise ModelError(
+            f"onnxruntime is not available ({error}); a table from `insitu-tune table` needs none"
+        ) from error
+    return onnxruntime

@@ -21,7 +21,7 @@ _SLIGHT_WORK = 10**6  # particles times steps; fewer take some 20 ms, whatever t
 
 
 class Decision(NamedTuple):
-    """Settings, and why.
+    """The settings for a cycle, and the reason for them.
 
     Attributes:
         predicted_speedup: Over the baseline. 1 if the baseline won, None if nothing was scored.
@@ -49,7 +49,7 @@ class Oracle:
         batch_sizes: How many to score. Default: few enough for every cycle.
 
     Attributes:
-        ranks_caveat: What the model saw, if that was not this number of ranks.
+        ranks_caveat: A sentence for the user, if the model did not see this number of ranks.
     """
 
     def __init__(
@@ -73,26 +73,11 @@ class Oracle:
             self._far_ranks = not any(_near(ranks, count) for count in seen)
 
     def decide(self, workload: Workload) -> Decision:
-        decision = self._choose(workload)
-        if self.ranks_caveat is None:
-            return decision
-        caveats = filter(None, (decision.caveat, self.ranks_caveat))
-        return decision._replace(caveat="; ".join(caveats))
-
-    def merits_warning(self, workload: Workload) -> bool:
-        """Whether the caveat is worth more than a place in the log."""
-        if _unknown(self.card, workload):
-            return True
-        if workload.particles * workload.steps < _SLIGHT_WORK:
-            return False
-        place = self._locate(workload)
-        return self._far_ranks or isinstance(place, Decision) or place[2] is not None
-
-    def _choose(self, workload: Workload) -> Decision:
-        place = self._locate(workload)
-        if isinstance(place, Decision):
-            return place
-        particles, steps, caveat = place
+        particles, steps, refusal, caveat = self._locate(workload)
+        if self.ranks_caveat:
+            caveat = f"{caveat}; {self.ranks_caveat}" if caveat else self.ranks_caveat
+        if refusal:
+            return Decision(self._baseline, refusal, None, caveat)
         settings, speedup, sure = self._scorer.best(workload, particles, steps)
         if speedup <= 1:
             return Decision(self._baseline, "no_gain", 1.0, caveat)
@@ -102,27 +87,36 @@ class Oracle:
             return Decision(self._baseline, "batch_not_under_steps", 1.0, caveat)
         return Decision(settings, "model", speedup, caveat)
 
-    def speedups(self, workload: Workload, settings: Sequence[Settings]) -> NDArray[np.float64]:
-        """Predict for any settings, over the default. All are 1 if the model has no opinion."""
-        place = self._locate(workload)
-        if isinstance(place, Decision):
-            return np.ones(len(settings))
-        return self._scorer.speedups(workload, *place[:2], settings)
+    def merits_warning(self, workload: Workload, caveat: str = "") -> bool:
+        """Whether the user is warned of a decision's `caveat`, which is logged in any case."""
+        if caveat is self.ranks_caveat and not self._far_ranks:  # the usual case, each cycle
+            return False
+        if workload.particles * workload.steps < _SLIGHT_WORK:
+            return _unknown(self.card, workload) is not None
+        return self._far_ranks or self._locate(workload)[-1] is not None
 
-    def _locate(self, workload: Workload) -> tuple[int, int, str | None] | Decision:
-        """The nearest counts that the model saw and a caveat; or the decision not to score."""
+    def speedups(self, workload: Workload, settings: Sequence[Settings]) -> NDArray[np.float64]:
+        """Predict speedups over the default; all 1 for a workload that is not scored."""
+        particles, steps, refusal, _ = self._locate(workload)
+        if refusal:
+            return np.ones(len(settings))
+        return self._scorer.speedups(workload, particles, steps, settings)
+
+    def _locate(self, workload: Workload) -> tuple[int, int, str | None, str | None]:
+        """Return the nearest counts that the model saw, any reason not to score, and any caveat."""
         if unknown := _unknown(self.card, workload):
-            return Decision(self._baseline, unknown[0], caveat=unknown[1])
+            return 0, 0, *unknown
         seen = self.card.ranges
         asked = round(workload.particles * self._scorer.particle_scale)
         particles, steps = _clamped(asked, seen.particles), _clamped(workload.steps, seen.steps)
         if particles == asked and steps == workload.steps:
-            return particles, steps, None
+            return particles, steps, None, None
         caveat = _outside(seen, workload, self._scorer.particle_scale)
         near = _near(particles, asked) and _near(steps, workload.steps)
         if near or (self._any_distance and asked and workload.steps):
-            return particles, steps, f"{caveat}; the nearest workload inside it is scored instead"
-        return Decision(self._baseline, "out_of_range", None, f"{caveat}; it is not used")
+            caveat += "; the nearest workload inside it is scored instead"
+            return particles, steps, None, caveat
+        return 0, 0, "out_of_range", f"{caveat}; it is not used"
 
 
 def _unknown(card: ModelCard, workload: Workload) -> tuple[str, str] | None:
@@ -138,7 +132,7 @@ def _unknown(card: ModelCard, workload: Workload) -> tuple[str, str] | None:
 
 
 def _clamped(count: int, seen: tuple[int, int]) -> int:
-    return min(max(count, seen[0]), seen[1])
+    return seen[0] if count < seen[0] else seen[1] if count > seen[1] else count
 
 
 def _near(first: int, second: int) -> bool:

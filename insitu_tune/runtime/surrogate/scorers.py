@@ -1,11 +1,16 @@
-"""How each kind of model is asked for its best candidate."""
+"""Score candidate settings with each kind of model. Settings that it lacks stay at the baseline.
+
+Each scorer has `best` and `speedups`, whose `particles` and `steps` are the workload's, clamped to
+the model's range. Its `particle_scale` gives the model's ranks as many particles each as the job's.
+"""
 
 import itertools
 import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,31 +35,12 @@ _LARGEST_SIZE = 2**53  # the sizes pass through float64
 _CAUTION = 0.7  # uncertainties by which a candidate of `wide` must beat the baseline
 
 
-class Best(NamedTuple):
-    settings: Settings
-    speedup: float  # over the baseline
-    sure: bool = True
-
-
-class Scorer(Protocol):
-    """`particles` and `steps` stand for the workload's own, inside the model's range.
-
-    Attributes:
-        particle_scale: Turns the job's particles into as many a rank on the model's ranks.
-    """
-
-    particle_scale: float
-
-    def best(self, workload: Workload, particles: int, steps: int) -> Best: ...
-
-    def speedups(
-        self, workload: Workload, particles: int, steps: int, settings: Sequence[Settings]
-    ) -> NDArray[np.float64]: ...
+Best = tuple[Settings, float, bool]  # settings, their speedup over the baseline, whether it is sure
 
 
 def make_scorer(
     model: Model | LookupTable, knobs: Knobs, ranks: int | None, batch_sizes: int | None
-) -> Scorer:
+) -> "_PaperScorer | _WideScorer | _TableScorer":
     if isinstance(model, LookupTable):
         return _TableScorer(model, knobs, ranks)
     if isinstance(features := model.card.features, WideFeatures):
@@ -63,6 +49,8 @@ def make_scorer(
 
 
 class _PaperScorer:
+    """For the paper's models, which know the batch size and delay send."""
+
     particle_scale = 1.0
 
     def __init__(self, model: Model, features: Features, knobs: Knobs, batch_sizes: int) -> None:
@@ -76,7 +64,7 @@ class _PaperScorer:
         others = [p for p in itertools.product(batches, _delays(model.card, knobs)) if p != first]
         self._pairs = [first, *sorted(others, key=lambda pair: pair[0] or 0)]
         self._ascending = [0, *(batch or 0 for batch, _ in self._pairs[1:])]
-        self._built: dict[int, Settings] = {}
+        self._candidate = cache(partial(replace, baseline))
         batches, delays = map(list, zip(*self._pairs, strict=True))
         self._rows = CandidateRows(features, np.array(delays), self._inside(batches))
 
@@ -89,11 +77,10 @@ class _PaperScorer:
         if self._from_default:
             scores[0] = 1.0  # by definition; the default is not in the training data
         if (baseline_score := scores.item(0)) <= 0:
-            return Best(self._baseline, 1.0)
-        if (best := int(scores.argmax())) not in self._built:
-            batch, delay = self._pairs[best]
-            self._built[best] = replace(self._baseline, batch_size=batch, delay_send=delay)
-        return Best(self._built[best], scores.item(best) / baseline_score)
+            return self._baseline, 1.0, True
+        batch, delay = self._pairs[best := int(scores.argmax())]
+        settings = self._candidate(batch_size=batch, delay_send=delay)
+        return settings, scores.item(best) / baseline_score, True
 
     def speedups(
         self, workload: Workload, particles: int, steps: int, settings: Sequence[Settings]
@@ -109,13 +96,14 @@ class _PaperScorer:
 
 
 class _WideScorer:
-    """Ranks candidates by a cautious estimate: the logarithm less some of its uncertainty."""
+    """For `wide`. It ranks candidates by a lower confidence bound on the log speedup."""
 
     def __init__(
         self, model: Model, knobs: Knobs, ranks: int | None, batch_sizes: int | None
     ) -> None:
         seen, trained_on = model.card.ranges, model.card.machine.get("ranks") or [1]
-        self._model, self._baseline = model, knobs.baseline
+        self._model, baseline = model, knobs.baseline
+        self._candidate = cache(partial(replace, baseline))
         # A corpus that does not give its ranks is taken to be of this job's.
         self._job_ranks = (ranks if model.card.machine.get("ranks") else 1) or max(trained_on)
         self._ranks = min(max(self._job_ranks, min(trained_on)), max(trained_on))
@@ -124,7 +112,7 @@ class _WideScorer:
         self._alone = self._job_ranks == 1 < self._ranks
         launches = _sizes(knobs, "launch_size", seen.launch_size, _WIDE_SIZES)
         batches = _sizes(knobs, "batch_size", seen.batch_size, batch_sizes or _WIDE_SIZES)
-        first = self._baseline.batch_size, self._baseline.delay_send, self._baseline.launch_size
+        first = baseline.batch_size, baseline.delay_send, baseline.launch_size
         others = itertools.product(batches, _delays(model.card, knobs), launches)
         self._triples = [first, *(triple for triple in others if triple != first)]
         self._columns = np.array(self._triples, np.float64).T
@@ -135,16 +123,15 @@ class _WideScorer:
         redundant = (batches >= steps) | (launches >= fullest)
         redundant[0] = False
         places = np.flatnonzero(~redundant)
-        speedups, doubts = self._score(workload, particles, steps, self._columns[:, places])
+        speedups, errors = self._score(workload, particles, steps, self._columns[:, places])
         gains = np.log(speedups / speedups[0])
-        margins = gains - _CAUTION * np.hypot(doubts, doubts[0])
+        margins = gains - _CAUTION * np.hypot(errors, errors[0])
         margins[0] = 0.0
         sure = bool(margins.max() > 0)
         best = int((margins if sure else gains).argmax())
         batch, delay, launch = self._triples[places[best]]
-        return Best(
-            Settings(batch, delay, launch, self._baseline.extra), math.exp(gains[best]), sure
-        )
+        settings = self._candidate(batch_size=batch, delay_send=delay, launch_size=launch)
+        return settings, math.exp(gains[best]), sure
 
     def speedups(
         self, workload: Workload, particles: int, steps: int, settings: Sequence[Settings]
@@ -159,9 +146,9 @@ class _WideScorer:
         job = self._crowding(workload), self._ranks, particles, steps
         seeding = "whole" if self._alone else workload.seeding
         rows = WideFeatures().encode(seeding, delays, *job, batches, launches)
-        speedups, doubts = self._model.score_with_uncertainty(rows)
+        speedups, errors = self._model.score_with_uncertainty(rows)
         default = np.isnan(batches) & np.isnan(launches) & (delays == 1)
-        return np.where(default, 1.0, speedups.clip(1e-6)), np.where(default, 0.0, doubts)
+        return np.where(default, 1.0, speedups.clip(1e-6)), np.where(default, 0.0, errors)
 
     def _crowding(self, workload: Workload) -> float:
         if self._alone:
@@ -170,24 +157,25 @@ class _WideScorer:
 
 
 class _TableScorer:
-    """A table knows only its best settings, so it gives a hill round those."""
+    """A table knows only its best settings, so speedups fall off in a parabola round those."""
 
     def __init__(self, table: LookupTable, knobs: Knobs, ranks: int | None) -> None:
         self._table, self._knobs = table, knobs
+        self._candidate = cache(partial(replace, knobs.baseline))
         trained_on = table.card.machine.get("ranks")
         by_rank = isinstance(table.card.features, WideFeatures)
         self.particle_scale = max(trained_on) / ranks if by_rank and trained_on and ranks else 1.0
 
     def best(self, workload: Workload, particles: int, steps: int) -> Best:
         found, speedup = self._nearest(workload, particles, steps)
-        baseline, knobs = self._knobs.baseline, self._knobs
+        knobs = self._knobs
         if "batch_size" in knobs.free and found.delay_send in knobs.values("delay_send"):
-            own = replace(baseline, batch_size=found.batch_size, delay_send=found.delay_send)
-            return Best(own, speedup)
+            own = self._candidate(batch_size=found.batch_size, delay_send=found.delay_send)
+            return own, speedup, True
         pairs = itertools.product(knobs.values("batch_size"), knobs.values("delay_send"))
-        allowed = [replace(baseline, batch_size=b, delay_send=d) for b, d in pairs]
+        allowed = [self._candidate(batch_size=b, delay_send=d) for b, d in pairs]
         speedups = self.speedups(workload, particles, steps, allowed)
-        return Best(allowed[int(speedups.argmax())], float(speedups.max() / speedups[0]))
+        return allowed[int(speedups.argmax())], float(speedups.max() / speedups[0]), True
 
     def speedups(
         self, workload: Workload, particles: int, steps: int, settings: Sequence[Settings]
@@ -213,7 +201,7 @@ def _delays(card: ModelCard, knobs: Knobs) -> list[bool]:
 
 
 def _sizes(knobs: Knobs, name: str, seen: tuple[int, int] | None, count: int) -> list[Any]:
-    """The values of a size that are allowed, and that the model saw. None is all."""
+    """Return the values of a size that are allowed and that the model saw. None is all."""
     low, high = (min(end, _LARGEST_SIZE) for end in seen or (1, 0))
     if name not in knobs.free:
         listed = knobs.values(name)

@@ -9,16 +9,16 @@ from pathlib import Path
 from insitu_tune.core.errors import CorpusError, LogError
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
-from insitu_tune.runtime.cycle_log import read_cycle_log
-from insitu_tune.runtime.history import Cycle, cycles_of
-from insitu_tune.runtime.similar import hook_of
-from insitu_tune.runtime.speedups import measured_speedups
+from insitu_tune.runtime.cycle_log.reader import cycles_of, read_cycle_log
+from insitu_tune.runtime.cycle_log.schema import Cycle
+from insitu_tune.runtime.savings import measured_speedups
+from insitu_tune.runtime.workload_index import hook_of
 from insitu_tune.training.corpus.runs import Run, Setup, is_credible
 
 _CYCLES_A_RUN = 100
 _UNCOMPARED = (
-    "they were a warm-up, or no like cycle near them had the default settings and their values "
-    "of any declared knobs, which no model reads"
+    "they were a warm-up, or no like cycle near them had the default settings, a steady time, and "
+    "their values of any declared knobs, which no model reads"
 )
 
 
@@ -35,7 +35,7 @@ def logged_cycles(path: Path) -> list[Cycle]:
 def logged_runs(path: Path, notes: list[str]) -> list[Run]:
     """Return runs with speedups over the default cycles nearest in time, for equal work.
 
-    A tuner repeats its favourite, which would swamp all else; so up to 100 cycles of one
+    A tuner repeats its best settings, which would swamp the rest; so up to 100 cycles of one
     workload and settings give one run, their median. The runs have no seconds, since they
     cost the training nothing.
     """
@@ -43,28 +43,32 @@ def logged_runs(path: Path, notes: list[str]) -> list[Run]:
         cycles = logged_cycles(path)
     except LogError as error:
         raise CorpusError(str(error)) from error
-    # No model reads declared knobs, so only cycles that agree in those are compared.
-    cycles = [c._replace(run_id=f"{c.run_id} {dict(c.settings.extra)}") for c in cycles]
-    settings = [replace(cycle.settings, extra={}) for cycle in cycles]
-    default = [each == Settings() for each in settings]
+    cycles = list(map(_against_default, cycles))
     repeats: dict[Hashable, list[tuple[float, int]]] = defaultdict(list)
     left_out: Counter[str] = Counter()
-    for number, speedup in enumerate(measured_speedups(cycles, default).tolist()):
+    for number, speedup in enumerate(measured_speedups(cycles)):
         if cycles[number].cost is None:
             left_out["they failed or did no work"] += 1
         elif math.isnan(speedup):
             left_out[_UNCOMPARED] += 1
-        elif not default[number]:
+        elif not cycles[number].baseline:
             repeats[_kind(cycles[number])].append((speedup, number))
     runs = []
     for group in repeats.values():
         for first in range(0, len(group), _CYCLES_A_RUN):
             part = sorted(group[first : first + _CYCLES_A_RUN])
             speedup, number = part[len(part) // 2]
-            runs.append(_run(cycles[number], settings[number], speedup))
+            runs.append(_run(cycles[number], speedup))
     notes += [f"{path}: {count} of the cycles left out: {why}" for why, count in left_out.items()]
     notes.append(f"{path}: {len(cycles)} cycles give {len(runs)} runs, repeats being merged")
     return runs
+
+
+def _against_default(cycle: Cycle) -> Cycle:
+    """Make the default the baseline. No model reads declared knobs, so they keep runs apart."""
+    settings = replace(cycle.settings, extra={})
+    run_id = f"{cycle.run_id} {dict(cycle.settings.extra)}"
+    return cycle._replace(run_id=run_id, settings=settings, baseline=settings == Settings())
 
 
 def _kind(cycle: Cycle) -> Hashable:
@@ -73,9 +77,9 @@ def _kind(cycle: Cycle) -> Hashable:
     return cycle.run_id, hook_of(workload), *sizes, cycle.settings
 
 
-def _run(cycle: Cycle, settings: Settings, speedup: float) -> Run:
+def _run(cycle: Cycle, speedup: float) -> Run:
     given = cycle.workload
     workload = Workload(given.particles, given.steps, given.seeding, given.flow_field or "")
     setup = Setup(cycle.machine or "", cycle.ranks, cycle.kernel or "")
     measures = {"imbalance": given.imbalance} if given.imbalance else {}
-    return Run(workload, settings, setup, cycle.run_id, None, speedup, measures=measures)
+    return Run(workload, cycle.settings, setup, cycle.run_id, None, speedup, measures=measures)

@@ -1,4 +1,7 @@
-"""The settings that have been tried, those next to them, and which is most worth a cycle."""
+"""Choose the next trial among the tried settings and their neighbours.
+
+The acquisition function is a knowledge gradient against the incumbent, over the trial's cost.
+"""
 
 import math
 from collections import deque
@@ -9,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.runtime.learning.belief import Belief
+from insitu_tune.runtime.learning.cost_model import CostModel
 from insitu_tune.runtime.learning.space import Places, Point, Space
 
 Prior = Callable[[Sequence[Point]], NDArray[np.float64]]  # log costs, by the model
@@ -18,8 +21,8 @@ _HORIZON = 70  # cycles over which a finding is expected to pay
 _MARGIN = 0.03  # a smaller gain is not worth looking for
 _STALE = 80  # cycles after which a setting's cost may well have changed
 _CHANGE_WORTH = 0.03  # the log speedup that is hoped for from such a change
-_CONTENT = 10  # how fast that hope falls with the gain that is in hand
-_OVERDRAFT = 0.6  # cycles by which one trial may overspend the allowance
+_HOPE_DECAY = 10  # how fast that hope falls with the gain that is in hand
+_OVERDRAFT = 0.6  # cycles by which one trial may overspend the budget
 _OTHERWISE = 0.15  # of a loss that may be due to the other knobs, and not to the sizes
 # Bounds on memory and time. They also keep numpy's products too small for its BLAS to thread.
 _MOST_TRIED, _MOST_GUESSES = 36, 96
@@ -31,14 +34,14 @@ _MEAN_EXCESS = np.array(  # of a standard normal value plus z, over zero
 
 
 @dataclass
-class Record:
-    """What is remembered of a tried setting, besides the belief.
+class TriedPoint:
+    """What is remembered of a tried setting, outside the cost model.
 
     Attributes:
-        runs: Those that were believed.
-        last: The cycle of the latest.
+        runs: How many of its runs were not taken for spikes.
+        last: The cycle of its latest run.
         excess: By what share it was then slower than the baseline.
-        surprises: How many in a row were much slower than expected.
+        surprises: How many runs in a row were much slower than expected.
     """
 
     point: Point
@@ -49,7 +52,7 @@ class Record:
 
     @property
     def suspect(self) -> bool:
-        """A surprise is taken for a spike: once, or twice if this has done better before."""
+        """Whether its last run counts as a spike: one surprise does, or two after a good run."""
         return 0 < self.surprises < (3 if self.runs else 2)
 
     def note(self, now: int, surprising: bool, log_excess: float) -> None:
@@ -63,34 +66,36 @@ class Record:
 class Proposal(NamedTuple):
     point: Point
     gain: float  # the expected log speedup over the incumbent
-    feared: float  # the share by which it may be slower than the baseline
+    risk: float  # the share by which it may be slower than the baseline
 
 
 class Trials:
-    """Row 0, here and in the belief, is the baseline."""
+    """The tried settings and their cost model. Row 0 of both is the baseline."""
 
     def __init__(self, space: Space, prior: Prior, random: np.random.Generator) -> None:
         self.space, self._prior, self._random = space, prior, random
-        self.records = [Record(space.baseline)]
-        self.belief = Belief(space.correlation, self._places([space.baseline]))
-        self.barred: deque[Point] = deque(maxlen=_MOST_GUESSES)  # those that failed
+        self.records = [TriedPoint(space.baseline)]
+        self.cost_model = CostModel(space.correlation, self._places([space.baseline]))
+        self.barred: deque[Point] = deque(maxlen=_MOST_GUESSES)  # the points that failed
         self._rows = {space.baseline: 0}
         self._frontier: dict[Point, Places] = {}
         self._unexpanded = [space.baseline]
 
     def inherit(self, other: "Trials", deepest: float = math.inf) -> None:
         """Take over the settings that are open here, as far as `deepest` from the baseline."""
-        depths = other.space.depth(other.belief.places)
+        depths = other.space.depth(other.cost_model.places)
         near = np.flatnonzero(depths <= depths[0] + deepest).tolist()
         rows = [row for row in near if self.space.admits(other.records[row].point)]
         self.barred.extend(other.barred)
         self.records = [replace(other.records[row], last=0) for row in rows]
-        self.belief.adopt(other.belief, rows, self._places([r.point for r in self.records]))
+        self.cost_model.adopt(other.cost_model, rows, self._places([r.point for r in self.records]))
         self._index()
 
     def outdate(self) -> None:
-        """After a change, each setting has to prove itself again, for good or ill."""
-        self.records = [Record(r.point, 0, -math.inf, r.excess, r.excess > 0) for r in self.records]
+        """After a change, count no earlier run as evidence for or against a setting."""
+        self.records = [
+            TriedPoint(r.point, 0, -math.inf, r.excess, r.excess > 0) for r in self.records
+        ]
 
     def row(self, point: Point) -> int | None:
         return self._rows.get(point)
@@ -101,47 +106,49 @@ class Trials:
             if len(self.records) == _MOST_TRIED:
                 self._make_room(incumbent)
             place = self._frontier.pop(point, None)
-            self.belief.add(self._places([point]) if place is None else place[None])
+            self.cost_model.add(self._places([point]) if place is None else place[None])
             self._rows[point] = len(self.records)
-            self.records.append(Record(point))
+            self.records.append(TriedPoint(point))
             self._unexpanded.append(point)
         return self._rows[point]
 
-    def propose(self, incumbent: Point, noise: float, credit: float, now: int) -> Proposal | None:
+    def propose(self, incumbent: Point, noise: float, budget: float, now: int) -> Proposal | None:
         """Return the trial that promises most for what it may cost, if any is worth that."""
-        reference, tried = self._rows[incumbent], self.belief.places
+        reference, tried = self._rows[incumbent], self.cost_model.places
         untried = self._untried()
         places = np.vstack([tried, *(self._frontier[point] for point in untried)])
-        likeness = self.space.correlation(places, tried)
-        known = self.belief.gains(reference)
-        guessed = self.belief.guess(places[len(tried) :], likeness[len(tried) :], reference)
+        similarity = self.space.correlation(places, tried)
+        known = self.cost_model.gains(reference)
+        guessed = self.cost_model.predict_gains(
+            places[len(tried) :], similarity[len(tried) :], reference
+        )
         gains, variances = map(np.concatenate, zip(known, guessed, strict=True))
 
-        feared = self._feared(places, likeness, noise)
-        costs = np.where(feared > 0, (1 + feared) * math.exp(-gains[0]) - 1, 0)
+        risk = self._risk(places, similarity, noise)
+        costs = np.where(risk > 0, (1 + risk) * math.exp(-gains[0]) - 1, 0)
         costs = np.maximum(costs, np.expm1(variances / 2 - gains)).clip(0)
-        change = variances / np.sqrt(variances + noise**2)  # of the belief, by one more time
+        change = variances / np.sqrt(variances + noise**2)  # of the mean, from one more run
         worth = change * np.interp((gains - _MARGIN) / change, _Z, _MEAN_EXCESS)
-        # The costs may have changed, unseen, wherever nothing has been run of late.
+        # The costs may have changed, unseen, wherever nothing has been run recently.
         fresh = np.exp([(record.last - now) / _STALE for record in self.records])
-        stale = (1 - (likeness * fresh).max(axis=1)) ** 2
-        worth += _CHANGE_WORTH * math.exp(_CONTENT * min(gains[0], 0)) * stale
+        stale = (1 - (similarity * fresh).max(axis=1)) ** 2
+        worth += _CHANGE_WORTH * math.exp(_HOPE_DECAY * min(gains[0], 0)) * stale
         worth[reference] = 0
         points = [record.point for record in self.records] + untried
         worth[[n for n, point in enumerate(points) if point in self.barred]] = 0
         price = 0.06 + 0.8 * costs + 4 * costs**2  # steep, since a large loss may be larger still
-        merits = np.where(costs < credit + _OVERDRAFT, worth / price, 0)
+        merits = np.where(costs < budget + _OVERDRAFT, worth / price, 0)
         best = int(merits.argmax())
         if merits[best] * _HORIZON < 1:
             return None
-        return Proposal(points[best], gains.item(best), feared.item(best))
+        return Proposal(points[best], gains.item(best), risk.item(best))
 
-    def _feared(
-        self, places: Places, likeness: NDArray[np.float64], noise: float
+    def _risk(
+        self, places: Places, similarity: NDArray[np.float64], noise: float
     ) -> NDArray[np.float64]:
-        """By what share each may be slower than the baseline, if what was lost is overhead.
+        """Return a pessimistic share by which each place may be slower than the baseline.
 
-        That grows with the launches, so it is scaled from the nearest settings that were run.
+        The loss of the nearest tried setting is taken as overhead, which grows with the launches.
         """
         excess = np.array([record.excess for record in self.records])
         suspect = np.array([record.suspect for record in self.records])
@@ -152,13 +159,13 @@ class Trials:
             room = ((excess + noise) * growth[:tried].clip(1))[:, witness].min(axis=1)
             excess = np.where(suspect, np.minimum(excess, room), excess)
         rows = np.arange(len(places))
-        alike = likeness.argmax(axis=1)
+        alike = similarity.argmax(axis=1)
         level = self.space.size_distances(places, places[:tried]).argmin(axis=1)
-        feared: NDArray[np.float64] = np.maximum(
+        risk: NDArray[np.float64] = np.maximum(
             excess[alike] * growth[rows, alike], (excess[level] - _OTHERWISE) * growth[rows, level]
         )
-        feared[:tried] = 0.8 * excess  # one time that was bad had some bad luck in it
-        return feared
+        risk[:tried] = 0.8 * excess  # one time that was bad had some bad luck in it
+        return risk
 
     def _untried(self) -> list[Point]:
         near = (each for point in self._unexpanded for each in self.space.neighbours(point))
@@ -172,14 +179,14 @@ class Trials:
         return [points[n] for n in self._random.permutation(len(points))[:_MOST_GUESSES].tolist()]
 
     def _make_room(self, incumbent: Point) -> None:
-        """Drop the older settings that matter least: neither the best nor warnings."""
-        gains, _ = self.belief.gains(0)
-        precious = {0, self._rows[incumbent], *np.argsort(-gains)[:8].tolist()}
-        precious |= set(np.argsort([-record.excess for record in self.records])[:6].tolist())
-        dropped = [row for row in range(_MOST_TRIED) if row not in precious][:8]
+        """Drop the oldest tried settings that are neither among the best nor the worst."""
+        gains, _ = self.cost_model.gains(0)
+        kept = {0, self._rows[incumbent], *np.argsort(-gains)[:8].tolist()}
+        kept |= set(np.argsort([-record.excess for record in self.records])[:6].tolist())
+        dropped = [row for row in range(_MOST_TRIED) if row not in kept][:8]
         rows = [row for row in range(_MOST_TRIED) if row not in dropped]
         self.records = [self.records[row] for row in rows]
-        self.belief.keep(rows)
+        self.cost_model.keep(rows)
         self._index()
 
     def _index(self) -> None:

@@ -1,8 +1,8 @@
-"""What is believed of the cost of each setting: a Gaussian process in a Kalman filter.
+"""The log cost of each setting: a Gaussian process inside a Kalman filter.
 
-A cycle's log cost is a level that all settings share and that wanders with the flow, plus
-the setting's own cost, plus noise. The filter's state is the level, its slope, and the own
-cost of each setting that has been tried. Other settings are judged by their likeness to those.
+A cycle's log cost is a level that all settings share and that drifts with the flow (a damped
+local linear trend), plus the setting's own cost, plus noise. The filter's state is the level, its
+slope, and the own cost of each tried setting. The Gaussian process predicts the untried ones.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,20 +14,20 @@ from insitu_tune.runtime.learning.space import Places
 
 _Array = NDArray[np.float64]
 
-_LEVEL, _SLOPE, _OWN = 0, 1, 2  # places in the state
+_LEVEL, _SLOPE, _OWN = 0, 1, 2  # indices in the state
 _SPREAD = 0.28  # of the settings' log costs, before any is timed
-_PECULIAR = 0.02  # the part of that which no neighbour shares
-_MODEL_DOUBT = 0.7  # of the factor by which all of the model's predictions may be off
+_NUGGET = 0.02  # the part of the spread that no neighbour shares
+_MODEL_ERROR = 0.7  # of the factor by which all of the model's predictions may be off
 _LEVEL_STEP, _SLOPE_STEP, _SLOPE_MEMORY = 0.008, 0.0006, 0.97  # each cycle
 _MEMORY = 2000.0  # cycles in which what was learned of the settings fades to 1/e
 _UNKNOWN = 100.0
 
 
-class Belief:
-    """The last column of any `places` is the log cost that the model predicts.
+class CostModel:
+    """The filter's state. The last column of any `places` is the surrogate's log cost.
 
     Attributes:
-        places: Of the tried settings, which are known by their row.
+        places: The coordinates of the tried settings. Other methods name one by its row.
     """
 
     def __init__(self, correlation: Callable[[Places, Places], _Array], first: Places) -> None:
@@ -51,14 +51,15 @@ class Belief:
     def keep(self, rows: Sequence[int]) -> None:
         self.adopt(self, rows, self.places[rows])
 
-    def adopt(self, other: "Belief", rows: Sequence[int], places: Places) -> None:
-        """Believe what `other` does of its `rows`, which lie at `places` here."""
+    def adopt(self, other: "CostModel", rows: Sequence[int], places: Places) -> None:
+        """Copy the state of `other` for its `rows`, which lie at `places` here."""
         kept = [_LEVEL, _SLOPE, *(_OWN + row for row in rows)]
         self._mean, self._covariance = other._mean[kept], other._covariance[np.ix_(kept, kept)]
         self._mean[_OWN:] += other.places[rows, -1] - places[:, -1]
         self._set_places(places)
 
     def advance(self, cycles: float) -> None:
+        """The filter's prediction step."""
         mean, covariance, kept = self._mean, self._covariance, _SLOPE_MEMORY**cycles
         mean[_LEVEL] += cycles * mean[_SLOPE]
         mean[_SLOPE] *= kept
@@ -67,10 +68,10 @@ class Belief:
             lines[_SLOPE] *= kept
         covariance[_LEVEL, _LEVEL] += cycles * _LEVEL_STEP**2
         covariance[_SLOPE, _SLOPE] += cycles * _SLOPE_STEP**2
-        self.doubt(min(cycles / _MEMORY, 1.0), fade=False)
+        self.inflate_covariance(min(cycles / _MEMORY, 1.0), fade=False)
 
-    def doubt(self, share: float, fade: bool = True) -> None:
-        """Give this share of the uncertainty about the settings back, and with `fade` the means."""
+    def inflate_covariance(self, share: float, fade: bool = True) -> None:
+        """Move the own costs' covariance this share back to the prior; with `fade`, the means."""
         kept, covariance = (1 - share) ** 0.5, self._covariance
         covariance[_OWN:] *= kept
         covariance[:, _OWN:] *= kept
@@ -78,7 +79,7 @@ class Belief:
         if fade:
             self._mean[_OWN:] *= kept
 
-    def lose_level(self) -> None:
+    def forget_level(self) -> None:
         self._covariance[_LEVEL, _LEVEL] += _UNKNOWN
 
     def expect(self, row: int) -> tuple[float, float]:
@@ -89,6 +90,7 @@ class Belief:
         return mean, variance + 2 * covariance.item(_LEVEL, own)
 
     def observe(self, row: int, cost: float, noise_variance: float) -> None:
+        """The filter's update step."""
         expected, variance = self.expect(row)
         shared = self._covariance[_LEVEL] + self._covariance[_OWN + row]
         gain = shared / (variance + noise_variance)
@@ -102,28 +104,30 @@ class Belief:
         variances = own.diagonal() + own[reference, reference] - 2 * own[reference]
         return costs[reference] - costs, variances.clip(1e-12)
 
-    def guess(self, places: Places, likeness: _Array, reference: int) -> tuple[_Array, _Array]:
-        """As `gains`, for settings not tried. `likeness` is their correlation with the tried."""
-        weights, unexplained = self._weights(places, likeness)
+    def predict_gains(
+        self, places: Places, similarity: _Array, reference: int
+    ) -> tuple[_Array, _Array]:
+        """As `gains`, for settings not tried. `similarity` is their correlation with the tried."""
+        weights, unexplained = self._weights(places, similarity)
         weights[:, reference] -= 1
         means = self.places[reference, -1] - places[:, -1] - weights @ self._mean[_OWN:]
         variances = ((weights @ self._covariance[_OWN:, _OWN:]) * weights).sum(axis=1)
         return means, variances + unexplained
 
-    def _weights(self, places: Places, likeness: _Array | None = None) -> tuple[_Array, _Array]:
-        """How the tried settings' costs add up to these, and the variance that they leave."""
-        shared = self._prior_between(places, self.places, likeness)
+    def _weights(self, places: Places, similarity: _Array | None = None) -> tuple[_Array, _Array]:
+        """Return the kriging weights of the tried settings, and the residual variance."""
+        shared = self._prior_between(places, self.places, similarity)
         weights = shared @ self._inverse
-        own = _SPREAD**2 + _PECULIAR**2 + (_MODEL_DOUBT * places[:, -1]) ** 2
+        own = _SPREAD**2 + _NUGGET**2 + (_MODEL_ERROR * places[:, -1]) ** 2
         return weights, (own - (weights * shared).sum(axis=1)).clip(1e-12)
 
     def _prior_between(
-        self, first: Places, second: Places, likeness: _Array | None = None
+        self, first: Places, second: Places, similarity: _Array | None = None
     ) -> _Array:
-        likeness = self._correlation(first, second) if likeness is None else likeness
-        return _SPREAD**2 * likeness + _MODEL_DOUBT**2 * first[:, -1, None] * second[:, -1]
+        similarity = self._correlation(first, second) if similarity is None else similarity
+        return _SPREAD**2 * similarity + _MODEL_ERROR**2 * first[:, -1, None] * second[:, -1]
 
     def _set_places(self, places: Places) -> None:
         self.places = places
-        self._prior = self._prior_between(places, places) + _PECULIAR**2 * np.eye(len(places))
+        self._prior = self._prior_between(places, places) + _NUGGET**2 * np.eye(len(places))
         self._inverse = np.linalg.inv(self._prior)

@@ -1,79 +1,25 @@
-"""The cycle log: JSON Lines, one line a cycle."""
+"""Read the log, whatever a kill, a crash or an editor has done to it."""
 
 import json
-import math
 import os
 import stat
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, TextIO
-
-import numpy as np
+from typing import Any
 
 from insitu_tune.core.errors import LogError, describe
-from insitu_tune.core.notices import Notices, warn
-from insitu_tune.runtime.line_file import LineFile
+from insitu_tune.core.notices import logger, warn
+from insitu_tune.runtime.cycle_log.schema import FORMAT, Cycle, decode
 
-FORMAT = 1
-_OPENING = f'{{"format": {FORMAT}, "run_id": '
+_OPENING = f'{{"format": {FORMAT}, "{Cycle._fields[0]}": '
 _SAMPLE = 2**20  # characters from a file's start that tell whether it is a log
-
-
-def as_logged(value: object) -> Any:
-    """Return a value as the log gives it back: what JSON cannot hold becomes its repr."""
-    plain = value.item() if isinstance(value, np.generic) else value
-    if isinstance(plain, tuple):
-        return tuple(map(as_logged, plain))
-    if isinstance(plain, int | str | None) or (isinstance(plain, float) and math.isfinite(plain)):
-        return plain
-    return repr(plain)
-
-
-_ENCODER = json.JSONEncoder(default=as_logged, allow_nan=False, check_circular=False)
-
-
-def members(values: Mapping[str, Any]) -> str:
-    """Encode a JSON object without its braces."""
-    return _ENCODER.encode(values)[1:-1]
-
-
-class CycleLog:
-    """Every line starts with the format, and with the `constants` of the run."""
-
-    def __init__(self, path: str | os.PathLike[str], constants: Mapping[str, Any]) -> None:
-        self._start = members({"format": FORMAT, **constants})
-        self._notices = Notices(strict=False)
-        try:
-            self._path = Path(path).absolute()
-            if _holds_something_else(self._path):
-                raise LogError(f"{path} is not a cycle log, so it is left as it is")
-            self._file = LineFile(self._path, None if _is_job_output(self._path) else self._moved)
-        except (OSError, TypeError, ValueError) as error:
-            raise LogError(f"cannot open the cycle log {path}: {describe(error)}") from error
-
-    def append(self, record: Mapping[str, Any] | str) -> None:
-        """Write a line. Text is taken as its `members`, encoded already."""
-        try:
-            encoded = record if isinstance(record, str) else members(record)
-            self._file.append(f"{{{self._start}, {encoded}}}")
-        except (OSError, ValueError) as error:
-            raise self._unwritten(error) from error
-
-    def close(self) -> None:
-        try:
-            self._file.close()
-        except OSError as error:
-            raise self._unwritten(error) from error
-
-    def _moved(self) -> None:
-        if _holds_something_else(self._path):
-            raise OSError(0, "another kind of file has taken its place")
-        told = f"the cycle log {self._path} has been removed or replaced; it is opened anew"
-        self._notices.warn("moved", told)
-
-    def _unwritten(self, error: Exception) -> LogError:
-        return LogError(f"cannot write the cycle log {self._path}: {describe(error)}")
+_RESUMED_BYTES = 32 * 2**20  # about 60,000 cycles
+_RESUMED_CYCLES = 3000  # of one hook; older ones count for little with the learner
+_HOOK_AND_ORIGIN = ("name", "flow_field", "seeding", "machine", "ranks", "kernel")
+_open = partial(open, encoding="utf-8-sig", errors="replace")
 
 
 def is_cycle_log(path: Path) -> bool:
@@ -100,8 +46,8 @@ def read_cycle_log(
     """Yield the log's records in order, passing over lines that a kill left torn.
 
     Args:
-        last_bytes: Read only the records that lie so near its end.
-        on_damage: Told of any other line that is no record.
+        last_bytes: Read only the records within so many bytes of the end.
+        on_damage: Called for any other line that is not a record.
         on_torn: Given, at the end, a sentence that counts the torn lines. An unended last line
             is not counted: its job may be writing it.
     """
@@ -132,12 +78,43 @@ def read_cycle_log(
         on_torn(f"{path}: passed over {lines} {first_torn}{counted}")
 
 
-def _holds_something_else(path: Path) -> bool:
-    """Whether a file has, near its start, lines that are foreign to a log and no cycle's."""
-    if not (os.path.isfile(path) and os.access(path, os.R_OK)) or _is_job_output(path):
+def cycles_of(
+    records: Iterable[Mapping[str, Any]], on_damage: Callable[[LogError], None] = refuse
+) -> Iterator[Cycle]:
+    for record in records:
+        try:
+            yield decode(record)
+        except (KeyError, OverflowError, RecursionError, TypeError, ValueError) as error:
+            number = f"{record.get('cycle')!r:.40}"
+            on_damage(LogError(f"the record of cycle {number} is damaged ({describe(error)})"))
+
+
+def recent_cycles(
+    path: str | os.PathLike[str], on_damage: Callable[[LogError], None]
+) -> Iterator[Cycle]:
+    """Yield what a restart learns from: the latest cycles of each hook on each machine.
+
+    The log is read twice, first only to count, so that no record is held in memory.
+    """
+
+    def kind(record: Mapping[str, Any]) -> str:
+        return str([record.get(key) for key in _HOOK_AND_ORIGIN])
+
+    read = partial(read_cycle_log, path, _RESUMED_BYTES, on_damage)
+    # A kill is the usual reason for a restart, so its torn line is worth no warning.
+    to_come = Counter(map(kind, read(on_torn=logger.info)))
+    for record in read(on_torn=lambda _: None):
+        to_come[own := kind(record)] -= 1
+        if to_come[own] < _RESUMED_CYCLES:
+            yield from cycles_of([record], on_damage)
+
+
+def holds_something_else(path: Path) -> bool:
+    """Whether a file has, near its start, lines that do not belong in a log, and no cycle."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
         return False
     foreign, left = False, _SAMPLE
-    with _opened(path) as file:
+    with _open(path) as file:
         while line := file.readline(left):
             left -= len(line)
             try:
@@ -151,17 +128,8 @@ def _holds_something_else(path: Path) -> bool:
     return foreign
 
 
-def _is_job_output(path: Path) -> bool:
-    """`/dev/stdout` is a regular file in a batch job, and is meant to be shared."""
-    return path.parent == Path("/dev") or path.parent.name == "fd"
-
-
-def _opened(path: str | os.PathLike[str]) -> TextIO:
-    return open(path, encoding="utf-8-sig", errors="replace")
-
-
 def _lines(path: str | os.PathLike[str], start: int) -> Iterator[str]:
-    with _opened(path) as file:
+    with _open(path) as file:
         if start:
             os.lseek(file.fileno(), start, os.SEEK_SET)
             file.readline()

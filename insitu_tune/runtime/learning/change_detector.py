@@ -1,4 +1,4 @@
-"""The incumbent's recent times: how noisy they are, which are spikes, and whether they shifted."""
+"""Change detection in the incumbent's times: a gate on the residual, and a run rule."""
 
 from statistics import median
 
@@ -8,28 +8,28 @@ _GATE = 3.5  # standard deviations
 _SPIKES_IN_A_ROW, _DROPS_IN_A_ROW = 3, 2  # that make a shift
 
 
-class Pace:
-    """All values are logarithms of costs.
+class ChangeDetector:
+    """Estimates the noise, and tells spikes from a lasting shift. All values are log costs.
 
     Attributes:
         noise: The standard deviation of one cycle.
-        usual: The latest times that were as expected, until the caller takes them.
-        odd: The latest times in a row that were not.
+        inliers: The latest costs inside the gate, until the caller takes them.
+        outliers: The latest costs in a row that were outside it.
     """
 
     def __init__(self, noise: float = 0.07) -> None:
         self.noise = noise
-        self.usual: list[float] = []
-        self.odd: list[float] = []
+        self.inliers: list[float] = []
+        self.outliers: list[float] = []
         self._steps = 3
         self._last: float | None = None
 
     def restart(self) -> None:
-        """The next time will not follow from the last."""
-        self.usual, self.odd, self._last = [], [], None
+        """Forget the recent costs, since the next is not comparable with them."""
+        self.inliers, self.outliers, self._last = [], [], None
 
     def note_error(self, error: float) -> None:
-        """Learn the noise from one draw of it."""
+        """Update the noise, a clipped moving average of the errors' sizes."""
         self._steps = min(self._steps + 1, _NOISE_MEMORY)
         size = min(abs(error) / _MEAN_SIZE, 3 * self.noise)
         self.noise = max(self.noise + (size - self.noise) / self._steps, 0.01)
@@ -43,11 +43,11 @@ class Pace:
             self.note_error((cost - self._last) / 2**0.5)
         self._last = cost
         if (cost - expected) ** 2 < _GATE**2 * (self.noise**2 + variance):
-            self.usual.append(cost)
-            self.odd.clear()
+            self.inliers.append(cost)
+            self.outliers.clear()
             return None
-        if self.odd and (self.odd[0] > expected) != (cost > expected):
-            self.odd.clear()
-        self.odd.append(cost)
+        if self.outliers and (self.outliers[0] > expected) != (cost > expected):
+            self.outliers.clear()
+        self.outliers.append(cost)
         needed = _SPIKES_IN_A_ROW if cost > expected else _DROPS_IN_A_ROW if settled else 1
-        return median(self.odd) if len(self.odd) >= needed else None
+        return median(self.outliers) if len(self.outliers) >= needed else None

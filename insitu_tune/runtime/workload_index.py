@@ -1,4 +1,4 @@
-"""Keep something for each kind of workload, in bounded memory."""
+"""An index of values by workload, which also finds workloads of a similar size."""
 
 import math
 from collections.abc import Callable, Hashable, Iterator
@@ -7,46 +7,45 @@ from typing import Any, Generic, TypeVar
 
 from insitu_tune.core.workload import Workload
 
-Kept = TypeVar("Kept")
-Hook = tuple[str | None, str | None, str]
+Value = TypeVar("Value")
+HookKey = tuple[str | None, str | None, str]
 
-COMPARABLE = math.log(1.3)  # a workload this near the last one is the same, having crept
 _MOST_KEYS, _MOST_SIZES = 128, 16
 
 
-def hook_of(workload: Workload) -> Hook:
-    """Workloads that differ in these are never taken for one another."""
+def hook_of(workload: Workload) -> HookKey:
+    """Return the labels that keep workloads apart, however alike their sizes are."""
     return workload.name, workload.flow_field, workload.seeding
 
 
 @dataclass(eq=False)
-class _Entry(Generic[Kept]):
+class _Indexed(Generic[Value]):
     particles: int
     steps: int
-    kept: Kept
+    value: Value
 
     def distance(self, workload: Workload) -> float:
-        ratios = workload.particles / self.particles, workload.steps / self.steps
-        return math.hypot(math.log(ratios[0]), math.log(ratios[1]))
+        particles, steps = workload.particles / self.particles, workload.steps / self.steps
+        return math.hypot(math.log(particles), math.log(steps))
 
 
-class Similar(Generic[Kept]):
-    """Finds things by a key, and then by distance in log particles and log steps.
+class WorkloadIndex(Generic[Value]):
+    """Finds values by a key, and then by distance in log particles and log steps.
 
-    When it is full, what has gone unused for longest is dropped.
+    Its size is bounded: the least recently used values are dropped, and given to `on_drop`.
     """
 
-    def __init__(self, on_drop: Callable[[Kept], None] | None = None) -> None:
-        self._groups: dict[Hashable, list[_Entry[Kept]]] = {}
+    def __init__(self, on_drop: Callable[[Value], None] | None = None) -> None:
+        self._groups: dict[Hashable, list[_Indexed[Value]]] = {}
         self._on_drop = on_drop
 
-    def __iter__(self) -> Iterator[Kept]:
-        return (entry.kept for group in self._groups.values() for entry in group)
+    def __iter__(self) -> Iterator[Value]:
+        return (entry.value for group in self._groups.values() for entry in group)
 
     def get(
         self, key: Hashable, workload: Workload, within: float, follow: bool = False
-    ) -> Kept | None:
-        """With `follow`, what is found moves to `workload`, so that it keeps up with a creep."""
+    ) -> Value | None:
+        """With `follow`, the value found moves to `workload`, and so tracks a drifting size."""
         if (group := self._groups.pop(key, None)) is None:
             return None
         self._groups[key] = group
@@ -59,24 +58,24 @@ class Similar(Generic[Kept]):
             group.append(entry)
         if follow:
             entry.particles, entry.steps = workload.particles, workload.steps
-        return entry.kept
+        return entry.value
 
     def nearest(
         self, accept: Callable[[Any], bool], workload: Workload, within: float
-    ) -> tuple[float, Kept] | None:
-        """Return the distance too, and search under every key that is accepted."""
+    ) -> tuple[float, Value] | None:
+        """Return the distance and the value that is nearest under any accepted key."""
         entries = [entry for key, group in self._groups.items() if accept(key) for entry in group]
         best = min(reversed(entries), key=lambda entry: entry.distance(workload), default=None)
         if best is None or best.distance(workload) > within:
             return None
-        return best.distance(workload), best.kept
+        return best.distance(workload), best.value
 
-    def add(self, key: Hashable, workload: Workload, kept: Kept) -> None:
+    def add(self, key: Hashable, workload: Workload, value: Value) -> None:
         group = self._groups.setdefault(key, [])
-        group.append(_Entry(workload.particles, workload.steps, kept))
+        group.append(_Indexed(workload.particles, workload.steps, value))
         dropped = [group.pop(0)] if len(group) > _MOST_SIZES else []
         if len(self._groups) > _MOST_KEYS:
             dropped += self._groups.pop(next(iter(self._groups)))
         for entry in dropped:
             if self._on_drop:
-                self._on_drop(entry.kept)
+                self._on_drop(entry.value)

@@ -1,0 +1,184 @@
+"""Rank 0's side of the tuner: decide, learn and log, and survive a failure in any of those."""
+
+import os
+from difflib import get_close_matches
+from functools import partial
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from insitu_tune.core.errors import InputError, LogError, describe
+from insitu_tune.core.machine import machine, new_run_id
+from insitu_tune.core.notices import Notices, logger
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import Workload
+from insitu_tune.runtime.broadcast import CycleTime
+from insitu_tune.runtime.cycle_log.reader import recent_cycles
+from insitu_tune.runtime.cycle_log.schema import NO_WORKLOAD, Cycle, timestamp
+from insitu_tune.runtime.cycle_log.writer import LogWriter
+from insitu_tune.runtime.knobs import Knobs
+from insitu_tune.runtime.learning import Learner, Origin
+from insitu_tune.runtime.savings import Savings
+from insitu_tune.runtime.surrogate.model import load_model
+from insitu_tune.runtime.surrogate.oracle import Decision, Oracle
+
+_AT_BASELINE, _WITHOUT_MODEL = "running with the baseline settings", "learning without it"
+_Path = str | os.PathLike[str]
+
+
+class PendingCycle(NamedTuple):
+    """A cycle that has been decided, and not yet timed."""
+
+    number: int
+    workload: Workload
+    decision: Decision
+    decision_seconds: float = 0.0
+    search: Any = None  # `Learner.pending`
+
+
+class Controller:
+    """Chooses each cycle's settings on rank 0, without MPI. The arguments are those of `Tuner`.
+
+    Nothing here raises, since the other ranks would be left waiting.
+
+    Attributes:
+        notices: Warns of a failure once or, if strict, keeps it for all ranks to raise.
+        latest: The cycle that was decided last.
+    """
+
+    def __init__(
+        self,
+        knobs: Knobs,
+        model: _Path | None,
+        log: _Path | None,
+        variant: str,
+        learn: bool,
+        ranks: int,
+        kernel: str | None,
+        seed: int,
+        strict: bool,
+    ) -> None:
+        self.notices, self.savings, self._knobs = Notices(strict), Savings(), knobs
+        origin = Origin(machine(), ranks, kernel if kernel is None else str(kernel))
+        self._oracle: Oracle | None = None
+        if os.environ.get("INSITU_TUNE", "").strip().lower() == "off":
+            reason, learn = "off", False
+        elif not knobs.leave_a_choice:
+            reason, learn = "fixed", False
+        else:
+            reason = "no_model" if model is None else "error"
+            self._review_knobs(learn)
+            if model is not None:
+                self._oracle = self._load_oracle(model, variant, origin, learn)
+        self._fallback = Decision(knobs.baseline, reason)  # without an oracle or a learner
+        self.latest = PendingCycle(-1, NO_WORKLOAD, Decision(knobs.baseline, "no_model"))
+        self._run = (new_run_id(), *origin, str(model) if self._oracle else None)
+        new_learner = partial(
+            Learner,
+            knobs,
+            self._oracle,
+            origin=origin,
+            variant=variant,
+            seed=seed,
+            on_model_error=partial(self.notices.fail, "model", consequence=_WITHOUT_MODEL),
+        )
+        self._learner = new_learner() if learn else None
+        self._log: LogWriter | None = None
+        if log is None:
+            return
+        try:
+            self._log = LogWriter(log)
+        except Exception as error:
+            self.notices.fail("log", error, "running without it")
+        if self._learner and self._log and os.path.isfile(log):
+            try:
+                self._learner.resume(recent_cycles(log, self._warn_of_damage))
+            except Exception as error:
+                self._learner = new_learner()
+                self.notices.warn("resume", f"{describe(error)}; not resuming from {log}")
+
+    def decide(self, workload: Workload | Exception) -> Settings:
+        """Choose for the next cycle. `workload` may be the error that was raised in making one."""
+        started, search = perf_counter(), None
+        given = workload if isinstance(workload, Workload) else None
+        try:
+            if given is None:
+                what = describe(workload) if isinstance(workload, Exception) else repr(workload)
+                raise InputError(f"rank 0 gave no Workload ({what})")
+            if self._learner:
+                decision, search = self._learner.decide(given), self._learner.pending
+            else:
+                decision = self._oracle.decide(given) if self._oracle else self._fallback
+        except Exception as error:
+            decision = Decision(self._knobs.baseline, "error")
+            self.notices.fail("model" if given else "workload", error, _AT_BASELINE)
+        number, seconds = self.latest.number + 1, perf_counter() - started
+        self.latest = PendingCycle(number, given or NO_WORKLOAD, decision, seconds, search)
+        oracle, caveat = self._oracle, decision.caveat
+        if caveat and given and oracle and oracle.merits_warning(given, caveat):
+            self.notices.warn("caveat", caveat)
+        logger.info("cycle %d: %s (%s)", number, decision.settings, decision.reason)
+        return decision.settings
+
+    def finish_cycle(self, time: CycleTime, pending: PendingCycle | None = None) -> None:
+        """Learn from a cycle, by default the latest; log it; and add it to the savings."""
+        number, workload, decision, overhead, search = pending or self.latest
+        settings, reason, speedup, caveat = decision
+        baseline = settings is self._knobs.baseline or settings == self._knobs.baseline
+        try:
+            try:
+                if self._learner:
+                    started = perf_counter()
+                    self._learner.pending = search  # a nested cycle may have replaced it
+                    self._learner.observe(settings, time.seconds, time.work)
+                    overhead += perf_counter() - started
+            finally:  # even on Ctrl-C, the cycle gets its line
+                which = number, timestamp() if self._log else "", workload, settings, baseline
+                # By position, since keywords would add several percent to a cycle.
+                cycle = Cycle(*self._run, *which, reason, caveat, speedup, *time, overhead)
+                self._write(cycle)
+            # Only the learner runs the baseline among other settings.
+            self.savings.add(cycle, compare=self._learner is not None)
+        except Exception as error:
+            self.notices.fail("learning", error, "that cycle is not learned from")
+
+    def close(self) -> None:
+        if self._log:
+            try:
+                self._log.close()
+            except Exception as error:
+                self.notices.fail("log", error, "its last lines may be missing")
+
+    def _write(self, cycle: Cycle) -> None:
+        if self._log:
+            try:
+                self._log.append(cycle)
+            except Exception as error:
+                self.notices.fail("log", error, "its latest lines wait in memory")
+
+    def _warn_of_damage(self, error: LogError) -> None:
+        self.notices.warn("resume", f"{error}; resuming from the log's other lines")
+
+    def _review_knobs(self, learn: bool) -> None:
+        """Point out a declared knob that looks misspelt, and those that nothing will tune."""
+        declared = self._knobs.declared
+        for name in declared:
+            for meant in get_close_matches(name.lower(), self._knobs.built_in, 1, 0.9):
+                message = f"the knob {name!r} is taken as your own; did you mean {meant}?"
+                self.notices.warn("knob", message)
+        if not learn and (untuned := [name for name in declared if len(declared[name]) > 1]):
+            logger.info("no model scores these knobs, so they stay at their baselines: %s", untuned)
+
+    def _load_oracle(
+        self, model: _Path, variant: str, origin: Origin, learn: bool
+    ) -> Oracle | None:
+        try:
+            oracle = Oracle(load_model(model), variant, self._knobs, ranks=origin.ranks)
+        except Exception as error:
+            self.notices.fail("model", error, _WITHOUT_MODEL if learn else _AT_BASELINE)
+            return None
+        kernel, trained_on = origin.kernel, oracle.card.machine.get("kernel")
+        if kernel and trained_on and kernel not in trained_on:
+            theirs = " and ".join(map(repr, trained_on))
+            message = f"the model was trained on the kernel {theirs}, not {kernel!r}"
+            self.notices.warn("kernel", message)
+        return oracle
