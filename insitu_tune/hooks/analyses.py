@@ -47,7 +47,8 @@ class FrozenAnalysis:
         return seeds, {"seeding": seeding, "name": options.name}
 
     def _warn_of_no_move(self, domain: Domain, now: DueCycle) -> None:
-        if self._options.particles != 0 and np.size(self._options.seeds):  # type: ignore[arg-type]
+        listed: Any = self._options.seeds
+        if self._options.particles != 0 and (listed is None or len(listed)):
             low, high = (corner.tolist() for corner in domain.bounds)
             self._warn(
                 "still", f"no particle moved in cycle {now.cycle}; the mesh spans {low} to {high}"

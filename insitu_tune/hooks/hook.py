@@ -71,7 +71,7 @@ class AdvectionHook:
         with ExitStack() as undo:
             undo.callback(self._comms.hooks.discard, self)
             undo.callback(self._threads.users.discard, self)
-            with together(channel):
+            with together(channel):  # only rank 0 holds listed seeds
                 checked = read_options(config, options) if channel.rank == 0 else None
                 shared = pickle.dumps(checked and checked.without_seeds())
             chosen: HookOptions = pickle.loads(channel.bcast(shared))
@@ -90,7 +90,7 @@ class AdvectionHook:
                 kernel=chosen.kernel,
                 strict=chosen.strict,
             )
-            self._release = undo.pop_all()
+            self._cleanup = undo.pop_all()
         self._options = checked or chosen
         needs_time = chosen.unsteady or self._writer.needs_time
         self._clock = SimulationClock(channel, chosen.every, needs_time, self._warn)
@@ -113,7 +113,6 @@ class AdvectionHook:
         Returns:
             A `Result`, or an `Ftle`; None if no cycle is due, or tracers have no result yet.
         """
-        options = self._options
         self._check_usable()
         if (now := self._clock.due(mesh, cycle, time)) is None:
             return None
@@ -121,9 +120,9 @@ class AdvectionHook:
         try:
             dated = self._analysis.run(domain, now, grid_changed)
         except TooLargeError as error:
-            if options.strict or not self._engine.cycles:
+            if self._options.strict or not self._engine.cycles:
                 raise
-            lost = "the tracers start again" if options.unsteady else "its result is left out"
+            lost = "the tracers start again" if self._options.unsteady else "its result is left out"
             self._warn("memory", f"{error}; the run goes on from cycle {now.cycle}, but {lost}")
             return None
         if not dated:
@@ -152,18 +151,15 @@ class AdvectionHook:
             warn(f"rank {self._comms.channel.rank} failed: {describe(error)}")
             raise
 
-    @traps_masked()
     def close(self) -> None:
-        with self._release:
-            self._analysis.close()
-            self.tuner.close()
+        self.__exit__(None, None, None)
 
     def __enter__(self) -> Self:
         return self
 
     @traps_masked()
     def __exit__(self, *details: Any) -> None:
-        with self._release:
+        with self._cleanup:
             if details[0] is None:
                 self._analysis.close()
             elif isinstance(details[1], KeyboardInterrupt):

@@ -97,7 +97,6 @@ class HookOptions(EngineOptions):
         return _numbered(self.plot, cycle)
 
     def without_seeds(self) -> "HookOptions":
-        """Return a copy for the other ranks. Only rank 0 holds listed seeds."""
         shared = copy.copy(self)
         shared.seeds = None
         return shared

@@ -97,11 +97,11 @@ def run_ftle(
     `lattice`, `low` and `high` are the shape and corners of an `FtleLattice`. The other arguments
     are those of `run_advection`.
     """
+    seeding = "whole" if low is None and high is None else "region"
 
     def make_seeds(loaded: LoadedField) -> FtleLattice:
         return FtleLattice(loaded.domain, lattice, low, high)
 
-    seeding = "whole" if low is None and high is None else "region"
     exponent: Ftle = _run(field, or_world(comm), make_seeds, seeding, True, [], **options)
     return exponent
 

@@ -27,7 +27,7 @@ class EngineOptions:
     """The arguments of `advect` that pass through a tuned run unchanged.
 
     A field added here is an argument of `TunedEngine`, `run_advection` and `run_ftle`, and an
-    option of the hook. `TunedTracers` says which of them `Tracers` take.
+    option of the hook. It is passed to `advect`, and to `Tracers.advance`.
     """
 
     kernel: str = "cpu"
@@ -96,13 +96,19 @@ class TunedEngine:
         return lattice.ftle(result) if lattice else result
 
     def warm_up(self, domain: Domain, step_size: float | None, *, unsteady: bool = False) -> None:
-        """Pay the costs of a first call, unless they are paid. The first advection does this."""
+        """Run the kernel untimed, if it has not run yet. The first advection does this itself."""
         if not self._is_warm:
             trial_run(domain, self._options, step_size, unsteady)
             self._is_warm = True
 
     def _describe(
-        self, domain: Domain, seeds: Any, steps: int, seeding: str, name: str | None, kind: Any
+        self,
+        domain: Domain,
+        seeds: Any,
+        steps: int,
+        seeding: str,
+        name: str | None,
+        kind: str | None,
     ) -> tuple[Any, FtleLattice | None, Workload]:
         """Return the seeds as the engine takes them, their lattice if any, and their workload."""
         lattice = seeds if isinstance(seeds, FtleLattice) else None
@@ -168,14 +174,14 @@ class TunedTracers:
         self, level: Domain, steps: int, step_size: float, *, interval: float | None = None
     ) -> Result:
         """As `Tracers.advance`: go on to the next time level, and return where they are."""
-        tracers, options = self.tracers, self._options
+        tracers, options = self.tracers, vars(self._options).copy()
+        _, direction = options.pop("record_every"), options.pop("direction")
         with together(level.channel):
-            checked = IntegrationParameters.checked(steps, step_size, None, options.direction, True)
+            size = IntegrationParameters.checked(steps, step_size, None, direction, True).step_size
         workload = replace(
             self._workload, particles=tracers.moving, steps=steps, imbalance=tracers.imbalance
         )
-        advance = partial(tracers.advance, interval=interval, kernel=options.kernel)
-        call = partial(advance, level, steps, checked.step_size)
+        call = partial(tracers.advance, level, steps, size, interval=interval, **options)
         return self._engine._cycle(level, workload, call, unsteady=True)
 
     def result(self, *, forget: bool = False) -> Any:

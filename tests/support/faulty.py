@@ -53,16 +53,16 @@ def _after(owner, name, action):
 def _plant(fault):
     from insitu_tune import Tuner
     from insitu_tune.advection.parallel.exchange import Exchange
-    from insitu_tune.training.bench import Bench
+    from insitu_tune.training.timing.budgeted_runner import BudgetedRunner
 
     records, faults = [], [_IN_MID_ADVECTION.get(fault)]
     _after(Tuner, "record", lambda: records.append(1))
-    _after(Bench, "run", lambda: records.append(1))
+    _after(BudgetedRunner, "run", lambda: records.append(1))
     if fault == "stall-in-write":
         _after(os, "fsync", _stall)
     elif fault == "bug":  # between advections, where no other rank hears of it
         _after(Tuner, "record", lambda: len(records) == FINISHED and _raise())
-        _after(Bench, "run", lambda: len(records) == FINISHED and _raise())
+        _after(BudgetedRunner, "run", lambda: len(records) == FINISHED and _raise())
     else:
         _after(Exchange, "progress", lambda: len(records) == FINISHED and faults and faults.pop()())
 
