@@ -7,7 +7,7 @@ To add a format, write a function from a path and `ReadOptions` to a `Field`, an
 import re
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.field import Field, ReadOptions
@@ -15,35 +15,36 @@ from insitu_tune.meshes.geometry import GRIDS
 
 
 class Format(NamedTuple):
-    """The readers of a file format, each as "module:function" within this package."""
+    """The readers of a file format, each as "module:function" within this package.
+
+    Attributes:
+        arrays: For seeds, from a path to its `Variable`s.
+        points: For seeds, from a path to its mesh's points, or None.
+    """
 
     field: str
-    seeds: str = ""
+    arrays: str = ""
+    points: str = ""
 
 
-_NUMPY = Format("arrays.numpy_file:open_numpy", "seeds.arrays:numpy_seeds")
+_NUMPY = Format("arrays.numpy_file:open_numpy", arrays="arrays.numpy_file:numpy_variables")
 _FORMATS = {  # by a regular expression for the first bytes
     rb"\x93NUMPY": _NUMPY,
     rb"PK\x03\x04.{26}[^\0]*?\.npy": _NUMPY,
     rb"CDF[\x01\x02\x05]": Format("arrays.netcdf_file:open_classic"),
     # MATLAB puts a block of its own first.
     rb"(.{512}|.{1024}|.{2048})?\x89HDF\r\n\x1a\n": Format("hdf5_layouts:open_hdf5"),
-    rb"(\xef\xbb\xbf)?\s*(?i:# vtk datafile)": Format("vtk.legacy:open_legacy", "vtk.seeds:legacy"),
-    rb".*<VTKFile": Format("vtk.xml_files:open_xml", "vtk.seeds:xml"),
+    rb"(\xef\xbb\xbf)?\s*(?i:# vtk datafile)": Format(
+        "vtk.legacy:open_legacy", points="vtk.legacy:legacy_points"
+    ),
+    rb".*<VTKFile": Format("vtk.xml_files:open_xml", points="vtk.xml_files:xml_points"),
 }
 
 
 def open_file(path: Path, options: ReadOptions) -> Field:
-    if isinstance(found := _identify(path), str):
+    if isinstance(found := identify(path), str):
         raise InputError(found)
-    field: Field = load_reader(found.field)(path, options)
-    return field
-
-
-def seed_reader(path: Path) -> Any:
-    """Return the format's reader of seeds, or None if the file is to be read as text."""
-    found = _identify(path) if path.is_file() else ""
-    return load_reader(found.seeds) if isinstance(found, Format) and found.seeds else None
+    return cast(Field, load_reader(found.field)(path, options))
 
 
 def load_reader(name: str) -> Any:
@@ -85,7 +86,7 @@ _REFUSED_FOLDERS = {
 }
 
 
-def _identify(path: Path) -> Format | str:
+def identify(path: Path) -> Format | str:
     """Return a file's format, or else what to tell the user who gave it as a field."""
     if path.is_dir():
         folders = _REFUSED_FOLDERS.items()

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays.hdf5_file import opened
@@ -10,8 +10,8 @@ from insitu_tune.files.arrays.openpmd import is_mesh_record
 from insitu_tune.files.arrays.variables import texts
 from insitu_tune.files.field import Field, ReadOptions
 from insitu_tune.files.formats import load_reader
-from insitu_tune.files.guards import parsing
 from insitu_tune.files.guards.hdf5 import check_heaps
+from insitu_tune.files.messages import parsing
 from insitu_tune.meshes.geometry import GRIDS
 from insitu_tune.meshes.vtk_grid import vtk_mesh_name
 
@@ -43,8 +43,7 @@ def open_hdf5(path: Path, options: ReadOptions) -> Field:
             _refuse_other_layouts(file)
             has_meshes = file.visititems(lambda _, item: is_mesh_record(item) or None)
             reader = "arrays.openpmd:open_openpmd" if has_meshes and not placed_by_user else _PLAIN
-    field: Field = load_reader(reader)(path, options)
-    return field
+    return cast(Field, load_reader(reader)(path, options))
 
 
 def _check_is_image(attrs: Any) -> None:

@@ -103,7 +103,7 @@ def load_field(
     sharers = private_comms(comm).node.size
     with together(comm):
         checked_periods(period)
-        field = _open(str(source), ReadOptions(array, time, axes, origin, spacing, sharers))
+        field = open_field(source, array, time, axes, origin, spacing, sharers)
         counts = _block_counts(field.shape, blocks, comm.size)
     needed = _bytes_needed(field, counts, comm.rank, comm.size)
     check_all_fit(comm, needed, f"the blocks of {source}")
@@ -119,12 +119,9 @@ def load_field(
     return LoadedField.of(field, own, Domain(own, comm=comm, period=period), checksum)
 
 
-def open_field(source: str, array: str | None = None, **options: Any) -> Field:
-    """Return the built-in field that `source` names, or else open the file. See `load_field`."""
-    return _open(str(source), ReadOptions(array, **options))
-
-
-def _open(source: str, options: ReadOptions) -> Field:
+def open_field(source: str, *arguments: Any, **keywords: Any) -> Field:
+    """Return the built-in field that `source` names, or else open the file with `ReadOptions`."""
+    source, options = str(source), ReadOptions(*arguments, **keywords)
     name, colon, size = source.partition(":")
     if name in analytic.NAMES:
         if options.array is not None:

@@ -1,11 +1,12 @@
-"""Parts of the readers' messages."""
+"""The readers' errors: the file's name, a library's complaint, and lists of choices."""
 
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from insitu_tune.core.errors import InputError, describe
+from insitu_tune.core.errors import InputError, InsituTuneError, describe
 
+DAMAGED = "it is truncated or damaged"
 _LONGEST_LIST = 12
 
 
@@ -17,6 +18,17 @@ def offer(flag: str, choices: Sequence[str]) -> str:
 def listing(items: Sequence[str], between: str = ", ") -> str:
     rest = len(items) - _LONGEST_LIST
     return between.join([*items[:_LONGEST_LIST], *[f"{rest} more"] * (rest > 0)]) or "none"
+
+
+@contextmanager
+def parsing(library: str) -> Iterator[None]:
+    """Wrap calls to a library, which meets a damaged file with exceptions of any class."""
+    try:
+        yield
+    except (InsituTuneError, MemoryError, PermissionError):
+        raise
+    except Exception as error:
+        raise InputError(f"{DAMAGED} ({library} says: {describe(error)[:200]})") from error
 
 
 @contextmanager

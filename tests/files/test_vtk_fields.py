@@ -1,3 +1,4 @@
+import re
 from zlib import crc32
 
 import numpy as np
@@ -134,6 +135,22 @@ def test_a_missing_or_wrong_piece_is_named(tmp_path, capfd):
     with pytest.raises(InputError, match=r"no piece holds the point \(5, 0, 0\)"):
         load_field(path)
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("mode", ["Appended", "Ascii"])
+def test_a_negative_number_of_components_does_not_abort_vtk(tmp_path, mode):
+    write(path := tmp_path / "a.vti", image(), mode=mode, v=GRID.velocity)
+    path.write_text(path.read_text().replace('Components="3"', 'Components="-2"'))
+    with pytest.raises(InputError, match="damaged: its DataArray has NumberOfComponents='-2'"):
+        open_field(str(path))
+
+
+@pytest.mark.parametrize(("name", "make"), [("a.vti", image), ("a.vts", structured)])
+def test_a_file_that_is_read_whole_must_fill_its_extent(tmp_path, name, make):
+    write(path := tmp_path / name, make(), mode="Ascii", v=GRID.velocity)
+    path.write_text(re.sub(r'( Extent="\d+ \d+ 0) 5', r"\1 4", path.read_text()))
+    with pytest.raises(InputError, match="its pieces do not fill its whole extent"):
+        open_field(str(path))
 
 
 def test_a_series_is_a_field_with_time_steps(tmp_path):

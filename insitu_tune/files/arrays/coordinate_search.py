@@ -6,9 +6,14 @@ import numpy as np
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays import cf
-from insitu_tune.files.arrays.coordinate_line import CoordinateLine, changing_axes
-from insitu_tune.files.arrays.grid_checks import CheckedGrid, Meshgrid, check_grid
-from insitu_tune.files.arrays.roles import coordinate_letter, listed_letter, role_of, role_of_name
+from insitu_tune.files.arrays.axes import coordinate_letter, listed_letter, role_of, role_of_name
+from insitu_tune.files.arrays.coordinates import (
+    CheckedGrid,
+    CoordinateLine,
+    Meshgrid,
+    changing_axes,
+    check_grid,
+)
 from insitu_tune.files.arrays.variables import Variable
 
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,27 +16,18 @@ _STATED_WAY = re.compile(
 )
 
 
-class ComponentDirections(NamedTuple):
-    """How the stored components become those along x, y and z.
-
-    Attributes:
-        axes: The axis of each stored component, as in "zyx".
-        z_sign: -1 if the vertical component is stated to point against its axis, and else 1.
-    """
-
-    axes: str
-    z_sign: float
-    caveats: list[str]
-
-
 def find_directions(
     parts: Sequence[Variable],
     letters: Sequence[str],
     sizes: Mapping[str, int],
     others: Mapping[str, Variable],
     z_line: Variable | None,
-) -> ComponentDirections:
-    """`parts` are one vector, whose axes have the `letters`, or one scalar a component."""
+) -> tuple[str, float, list[str]]:
+    """Return each stored component's axis, as in "zyx", the sign of the vertical one, and caveats.
+
+    `parts` are one vector, whose axes have the `letters`, or one scalar a component. The sign is -1
+    if the vertical component is stated to point against its axis.
+    """
     is_vector = "c" in letters
     stored = [parts[0]] * sizes["c"] if is_vector else list(parts)
     labels = _labels(parts[0], letters.index("c"), others) if is_vector else []
@@ -53,10 +43,10 @@ def find_directions(
         caveats.append(f"two components are read, so the velocity along {letter} is taken as 0")
 
     if "z" not in axes or "z" not in long:
-        return ComponentDirections(axes, 1.0, caveats)
+        return axes, 1.0, caveats
     w = stored[axes.index("z")]
     if cf.is_kind(w.text("units"), "[pressure] / [time]"):  # it points along its own axis
-        return ComponentDirections(axes, 1.0, caveats)
+        return axes, 1.0, caveats
     axis_way = "down" if z_line and _grows_downward(z_line) else "up"
     texts = [w.text("positive"), w.text("standard_name"), w.text("long_name"), w.leaf]
     way = _stated_way([labels[axes.index("z")], *texts] if labels else texts)
@@ -64,7 +54,7 @@ def find_directions(
         caveats.append(
             f"z grows downward and {w.leaf} states no direction, so a positive {w.leaf} sinks"
         )
-    return ComponentDirections(axes, 1.0 if way in ("", axis_way) else -1.0, caveats)
+    return axes, 1.0 if way in ("", axis_way) else -1.0, caveats
 
 
 def _labels(vector: Variable, axis: int, others: Mapping[str, Variable]) -> list[str]:

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
-from insitu_tune.files.arrays.axis_order import axis_order
-from insitu_tune.files.arrays.coordinate_line import CoordinateLine
+from insitu_tune.files.arrays.axes import axis_order, role_of
 from insitu_tune.files.arrays.coordinate_search import CoordinateSearch
+from insitu_tune.files.arrays.coordinates import CoordinateLine
 from insitu_tune.files.arrays.directions import find_directions
 from insitu_tune.files.arrays.other_meshes import refuse_other_coordinates
 from insitu_tune.files.arrays.reader import ArrayReader, not_one_grid
-from insitu_tune.files.arrays.roles import role_of
 from insitu_tune.files.arrays.units import convert_times, convert_velocity
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.arrays.velocity_choice import choose_variables
@@ -39,23 +38,22 @@ def array_field(path: Path, found: Sequence[Variable], options: ReadOptions) -> 
     levels, grid = sizes.get("t", 1), search.grid(letters)
     lines, sources = grid.lines, {letter: line.source for letter, line in grid.lines.items()}
 
-    directions = find_directions(parts, letters, sizes, others, sources.get("z"))
+    axes, z_sign, axis_caveats = find_directions(parts, letters, sizes, others, sources.get("z"))
     components = {
-        letter: parts[0 if vector else directions.axes.index(letter)]
-        for letter in sorted(directions.axes)
+        letter: parts[0 if vector else axes.index(letter)]
+        for letter in sorted(axes)
         if sizes.get(letter, 1) > 1
     }
-    conversion = convert_velocity(sources, components)
-    factors = conversion.factors
-    if directions.z_sign < 0:
+    factors, speed_units, unit_caveats = convert_velocity(sources, components)
+    if z_sign < 0:
         factors["z"] = -factors.get("z", 1.0)
     time_line = lines.get("t") or _single_time(others, parts[0])
-    times, time_units = convert_times(*_times(time_line, levels), conversion.speed_units)
+    times, time_units = convert_times(time_line, levels, speed_units)
     level = options.time_step(levels, times)
     if 0 in shape:
         raise InputError(f"{parts[0].label} holds no points")
     coords, grid_caveats = _coordinates(lines, sizes, options)
-    reader = ArrayReader(parts, shape, letters, level, grid.to_check, directions.axes, factors)
+    reader = ArrayReader(parts, shape, letters, level, grid.to_check, axes, factors)
     return Field(
         path.stem,
         coords,
@@ -63,9 +61,9 @@ def array_field(path: Path, found: Sequence[Variable], options: ReadOptions) -> 
         levels=levels,
         times=times,
         time_units=time_units,
-        speed_units=conversion.speed_units,
+        speed_units=speed_units,
         point_bytes=reader.width * reader.dtype.itemsize,
-        caveats=[*grid.caveats, *grid_caveats, *directions.caveats, *conversion.caveats],
+        caveats=[*grid.caveats, *grid_caveats, *axis_caveats, *unit_caveats],
         digest=sampled_digest(coords),
     )
 
@@ -92,14 +90,6 @@ def _single_time(variables: Mapping[str, Variable], array: Variable) -> Coordina
     found = [v for v in found if v.since or v.leaf.lower() in ("t", "time")]
     valid = [v for v in found if v.text("standard_name") == "time"]  # not a forecast's start
     return CoordinateLine(chosen[0], 0) if len(chosen := valid or found) == 1 else None
-
-
-def _times(
-    line: CoordinateLine | None, levels: int
-) -> tuple[Variable | None, NDArray[np.float64] | None]:
-    if line is None or len(times := line.read()) != levels or not np.isfinite(times).all():
-        return None, None
-    return line.source, times
 
 
 def _coordinates(

@@ -21,8 +21,8 @@ from insitu_tune.files.arrays.variables import (
     with_loose_labels,
 )
 from insitu_tune.files.field import Field, ReadOptions
-from insitu_tune.files.guards import parsing
 from insitu_tune.files.guards.hdf5 import check_filters, check_virtual_sources
+from insitu_tune.files.messages import parsing
 from insitu_tune.meshes.velocity_arrays import component_sets
 
 with needs_extra("files", "reading an HDF5 or NetCDF file"):

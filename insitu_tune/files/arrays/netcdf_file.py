@@ -16,8 +16,8 @@ from insitu_tune.files.arrays.field import array_field
 from insitu_tune.files.arrays.hdf5_file import open_options
 from insitu_tune.files.arrays.variables import Variable, as_labels, may_label, numeric, plain_key
 from insitu_tune.files.field import Field, ReadOptions
-from insitu_tune.files.guards import parsing
 from insitu_tune.files.guards.netcdf import check_length
+from insitu_tune.files.messages import parsing
 
 with needs_extra("files", "reading a NetCDF file"):
     import xarray

@@ -25,7 +25,7 @@ from insitu_tune.files.arrays.variables import (
     with_loose_labels,
 )
 from insitu_tune.files.field import Field, ReadOptions
-from insitu_tune.files.guards import DAMAGED, parsing
+from insitu_tune.files.messages import DAMAGED, parsing
 
 _ZIP_ENTRY = struct.Struct("<26xHH")  # ends with the lengths of the two parts that follow it
 

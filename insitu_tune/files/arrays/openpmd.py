@@ -16,7 +16,7 @@ from insitu_tune.files.arrays.field import array_field
 from insitu_tune.files.arrays.hdf5_file import opened, variable_of
 from insitu_tune.files.arrays.variables import Variable, texts
 from insitu_tune.files.field import Field, ReadOptions
-from insitu_tune.files.guards import parsing
+from insitu_tune.files.messages import parsing
 from insitu_tune.meshes.geometry import GRIDS
 
 _ITERATION = re.compile(r"(/data/(\d+))/.*")

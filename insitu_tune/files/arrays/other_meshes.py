@@ -5,7 +5,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays import cf
-from insitu_tune.files.arrays.roles import coordinate_letter
+from insitu_tune.files.arrays.axes import coordinate_letter
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.meshes.geometry import GRIDS
 from insitu_tune.meshes.velocity_arrays import refuse_curved_axes

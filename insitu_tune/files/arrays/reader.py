@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.boxes import Box, Window
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.arrays.coordinate_line import CoordinateLine
+from insitu_tune.files.arrays.coordinates import CoordinateLine
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.meshes.geometry import centres
 

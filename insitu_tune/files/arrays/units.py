@@ -6,35 +6,25 @@ in m day-1. The velocity and the file's times are converted to those.
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays import cf
+from insitu_tune.files.arrays.coordinates import CoordinateLine
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.field import TimeUnits
 from insitu_tune.meshes.geometry import GRIDS
 
 
-class UnitConversion(NamedTuple):
-    """How to bring the stored velocity to the coordinates' units.
-
-    Attributes:
-        factors: For each axis, what to multiply the velocity along it by.
-        speed_units: Of the first component, once converted; "" if it states none.
-    """
-
-    factors: dict[str, float]
-    speed_units: str
-    caveats: list[str]
-
-
 def convert_velocity(
     lines: Mapping[str, Variable], components: Mapping[str, Variable]
-) -> UnitConversion:
-    """Both arguments are by axis. `lines` has the coordinates, where the file has any."""
+) -> tuple[dict[str, float], str, list[str]]:
+    """Return the factor for the velocity along each axis, its units after that or "", and caveats.
+
+    Both arguments are by axis. `lines` has the coordinates, where the file has any.
+    """
     speeds = {letter: part.text("units") for letter, part in components.items()}
     lengths = {letter: lines[letter].text("units") if letter in lines else "" for letter in speeds}
     speed_units = first_speed = next(iter(speeds.values()))
@@ -60,7 +50,7 @@ def convert_velocity(
     if clashes and cf.is_angle(lengths.get("x", "")):
         clashes.append("geographic coordinates are taken as flat, so paths are no trajectories")
     caveat = f"no units are converted where they differ in kind: {'; '.join(clashes)}"
-    return UnitConversion(factors, speed_units, [caveat] if clashes else [])
+    return factors, speed_units, [caveat] if clashes else []
 
 
 def _length_in(speed: str) -> Any:
@@ -80,23 +70,23 @@ def _check_vertical(line: Variable, part: Variable) -> None:
 
 
 def convert_times(
-    source: Variable | None, values: NDArray[np.float64] | None, speed_units: str
+    line: CoordinateLine | None, levels: int, speed_units: str
 ) -> tuple[tuple[float, ...] | None, TimeUnits]:
     """Return the file's times, if it has any that can be used, in the velocity's unit of time."""
     has_speed = cf.quantity(speed_units) is not None
     unit = cf.per_time(speed_units)
-    if source is None or values is None or not (stated := source.text("units")):
-        return None if values is None else tuple(values.tolist()), TimeUnits(unit * has_speed)
+    if line is None or len(values := line.read()) != levels or not np.isfinite(values).all():
+        return None, TimeUnits(unit * has_speed)
+    if not (stated := (source := line.source).text("units")):
+        return tuple(values.tolist()), TimeUnits(unit * has_speed)
     calendar = (source.text("calendar") or source.text("calendar_type")).lower()
     factor = cf.ratio(cf.duration(stated, calendar), cf.duration(unit, calendar))
     if factor is None:
         unknown = f"its times are in {stated}, which has no known length"
         if has_speed and cf.quantity(speed_units).dimensionality:
             return None, TimeUnits(unit, caveat=f"{unknown}, so they are not used")
-        units = TimeUnits(
-            "", source.since, calendar, caveat=f"{unknown}; they are taken as they are"
-        )
-        return tuple(values.tolist()), units
+        caveat = f"{unknown}; they are taken as they are"
+        return tuple(values.tolist()), TimeUnits("", source.since, calendar, caveat=caveat)
     caveat = ""
     if speed_units and not has_speed and factor != 1:
         caveat = (
@@ -104,7 +94,5 @@ def convert_times(
         )
     elif cf.is_calendar_unit(stated) and not cf.is_calendar_unit(unit) and calendar != "360_day":
         caveat = f"its times are in {stated}; each is taken as {factor:.6g} {unit}s, their mean"
-    converted_from = "" if factor == 1 else stated
-    return tuple((values * factor).tolist()), TimeUnits(
-        unit, source.since, calendar, converted_from, caveat
-    )
+    units = TimeUnits(unit, source.since, calendar, "" if factor == 1 else stated, caveat)
+    return tuple((values * factor).tolist()), units

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays import cf
+from insitu_tune.files.arrays.axes import role_of_name
 from insitu_tune.files.arrays.other_meshes import refuse_connectivity, refuse_unstructured
-from insitu_tune.files.arrays.roles import role_of_name
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.field import ReadOptions
 from insitu_tune.files.messages import listing, offer

@@ -9,7 +9,7 @@ from typing import Any
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.extras import needs_extra
-from insitu_tune.files.guards import DAMAGED
+from insitu_tune.files.messages import DAMAGED
 
 with needs_extra("files", "reading an HDF5 or NetCDF file"):
     import h5py

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import IO
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.guards import DAMAGED
+from insitu_tune.files.messages import DAMAGED
 
 _ITEM_BYTES = dict(enumerate((1, 1, 2, 4, 4, 8, 1, 2, 4, 8, 8), start=1))  # by type code
 

@@ -5,7 +5,6 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,17 +12,12 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
-from insitu_tune.files.arrays.numpy_file import numpy_variables
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.messages import listing
 from insitu_tune.files.seeds.columns import POSITION, REMEDY, choose, has_names
 
 _MOST_COLUMNS = 8  # beyond which two or three rows are the axes
 _POSITIONS = re.compile(rf"(?i)(\w+_)?({POSITION}|pts|xyz)")
-
-
-def numpy_seeds(path: Path, wanted: list[str], caveats: list[str]) -> NDArray[np.float64]:
-    return array_seeds(numpy_variables(path), path.stem, wanted, caveats)
 
 
 def array_seeds(

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import warn
-from insitu_tune.files.formats import seed_reader
+from insitu_tune.files.formats import Format, identify, load_reader
 from insitu_tune.files.messages import naming
 from insitu_tune.files.seeds.arrays import array_seeds, json_arrays
 from insitu_tune.files.seeds.table import table_seeds
@@ -29,12 +29,18 @@ def read_seeds(
         raise InputError(f"--columns takes two or three names or positions, not {columns!r}")
     path, caveats = Path(path), list[str]()
     with naming(str(path)):
-        read = seed_reader(path)
-    text = "" if read else read_text(path)  # which names the file in its errors
+        kind, arrays = identify(path) if path.is_file() else "", None
+        if isinstance(kind, Format) and kind.points:
+            if wanted:
+                raise InputError("the seeds of a VTK file are its points; leave out --columns")
+            if (points := load_reader(kind.points)(path)) is None:
+                raise InputError("it lists no points; save them as .vtp or as CSV")
+            return np.array(points, np.float64)
+        if isinstance(kind, Format) and kind.arrays:
+            arrays = load_reader(kind.arrays)(path)
+    text = read_text(path) if arrays is None else ""  # it names the file in its own errors
     with naming(str(path)):
-        if read:
-            seeds: NDArray[np.float64] = read(path, wanted, caveats)
-        elif arrays := json_arrays(text):
+        if arrays is not None or (arrays := json_arrays(text)):
             seeds = array_seeds(arrays, path.stem, wanted, caveats)
         else:
             seeds = table_seeds(text, wanted, caveats)

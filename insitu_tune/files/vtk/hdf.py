@@ -16,8 +16,8 @@ from insitu_tune.files.arrays.hdf5_file import fetch, opened
 from insitu_tune.files.arrays.variables import texts
 from insitu_tune.files.digests import sampled_digest
 from insitu_tune.files.field import Field, ReadOptions
-from insitu_tune.files.guards import parsing
-from insitu_tune.files.guards.vtk_xml import extent
+from insitu_tune.files.guards.vtk import extent
+from insitu_tune.files.messages import parsing
 from insitu_tune.files.vtk.field import grid_field
 from insitu_tune.files.vtk.xml_grid import stated_coordinates
 from insitu_tune.meshes.geometry import Frame, Lines, value_shape

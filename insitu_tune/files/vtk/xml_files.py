@@ -1,8 +1,9 @@
-"""A field from VTK's XML formats: one file, pieces with their index, or a .pvd series of those."""
+"""A field or seeds from VTK's XML formats: one file, pieces with an index, or a .pvd series."""
 
 import math
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from xml.etree.ElementTree import Element
 
 from insitu_tune.core.errors import InputError
@@ -10,13 +11,13 @@ from insitu_tune.core.memory import check_fits
 from insitu_tune.files.digests import sampled_digest
 from insitu_tune.files.field import Field, ReadOptions
 from insitu_tune.files.formats import open_file
-from insitu_tune.files.guards.vtk_xml import extent, numbers
-from insitu_tune.files.messages import naming
+from insitu_tune.files.guards.vtk import check_holds, extent, numbers, without_cells
+from insitu_tune.files.messages import DAMAGED, naming
 from insitu_tune.files.vtk.field import grid_field
 from insitu_tune.files.vtk.xml_grid import XmlGrid
 from insitu_tune.files.vtk.xml_reader import open_reader, read_outline, read_xml
 from insitu_tune.meshes.geometry import GRIDS
-from insitu_tune.meshes.vtk_grid import DataSetGrid, VtkGrid, vtk_mesh_name
+from insitu_tune.meshes.vtk_grid import DataSetGrid, VtkGrid, as_numpy, vtk_mesh_name
 
 
 def open_xml(path: Path, options: ReadOptions) -> Field:
@@ -44,10 +45,13 @@ def _grid(path: Path, outline: Element, sharers: int) -> VtkGrid:
     arrays = outline.findall("Piece/*/*")
     is_text = any(array.get("format") == "ascii" for array in arrays)
     if is_text or outline.tag == "StructuredGrid" or "TimeValues" in outline.attrib:
-        points = math.prod(max(n, 0) for n in extent(outline, "WholeExtent").shape)
+        if (whole := extent(outline, "WholeExtent")).empty:
+            raise InputError("it holds no points")
+        check_holds(outline, whole, f"{DAMAGED}: its pieces do not fill its whole extent")
         of_a_piece = outline.iterfind("Piece[1]/*/DataArray")
         width = sum(numbers(array, "NumberOfComponents", 1, "1")[0] for array in of_a_piece)
-        check_fits(int(4 * width * points), "reading all of it, as its format demands,", sharers)
+        needed = int(4 * width * math.prod(whole.shape))
+        check_fits(needed, "reading all of it, as its format demands,", sharers)
         names = [array.get("Name", "") for array in arrays if array.get("type") != "String"]
         return DataSetGrid(read_xml(open_reader(path, outline.tag), names))
     grid = XmlGrid(path, outline)
@@ -91,3 +95,15 @@ def _series(path: Path, outline: Element, options: ReadOptions) -> Field:
         caveats=field.caveats,
         digest=sampled_digest(field.coords),
     )
+
+
+def xml_points(path: Path) -> Any:
+    """Return the points of a .vtp or .vtu file, or None."""
+    outline = read_outline(path)
+    if outline.tag not in ("PolyData", "UnstructuredGrid"):
+        return None
+    count = sum(numbers(piece, "NumberOfPoints", 1)[0] for piece in outline.findall("Piece"))
+    check_fits(48 * int(count), "its points")
+    points = read_xml(open_reader(without_cells(path.read_bytes()), outline.tag), ()).GetPoints()
+    is_usable = points and points.GetData().GetNumberOfComponents() == 3
+    return as_numpy(points.GetData()) if is_usable else None

@@ -14,9 +14,8 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.guards import DAMAGED
-from insitu_tune.files.guards.vtk_xml import check_holds, extent, numbers
-from insitu_tune.files.messages import naming
+from insitu_tune.files.guards.vtk import check_holds, extent, numbers
+from insitu_tune.files.messages import DAMAGED, naming
 from insitu_tune.files.vtk.xml_reader import open_reader, read_outline, read_xml
 from insitu_tune.meshes.geometry import Frame, Lines, same_region
 from insitu_tune.meshes.ghosts import VTK_GHOSTS, duplicates
@@ -105,18 +104,18 @@ class XmlGrid:
 
     def _read(self, piece: _Piece, names: Sequence[str], points: Box) -> DataSetGrid:
         """Return a data set that holds at least these points of a piece."""
-        reader, extents = self._reader(piece.path)
+        reader, outline = self._reader(piece.path)
         if piece.path != self._path:
-            check_holds(extents, points, self._path)
+            complaint = f"its extent is not the one that {self._path.name} gives it"
+            check_holds(outline, points, complaint)
         data = read_xml(reader, names, points)
         if points.common(Box.from_extent(data.GetExtent())) != points:
             raise InputError(f"{DAMAGED}: its pieces do not lie inside its whole extent")
         return DataSetGrid(data)
 
-    def _open(self, path: Path) -> tuple[Any, list[Box]]:
-        """Return a reader, and the extents that the file holds."""
+    def _open(self, path: Path) -> tuple[Any, Element]:
         outline = self._outline if path == self._path else read_outline(path)
-        return open_reader(path, self._kind), list(map(extent, outline.findall("Piece")))
+        return open_reader(path, self._kind), outline
 
     def _line(self, axis: int) -> NDArray[np.float64]:
         """Return the coordinates along an axis. Only one row of pieces is opened."""

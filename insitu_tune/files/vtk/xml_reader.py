@@ -10,9 +10,13 @@ from xml.parsers import expat
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.extras import needs_extra
-from insitu_tune.files.guards import DAMAGED, parsing
-from insitu_tune.files.guards.vtk_errors import complaints_raised
-from insitu_tune.files.guards.vtk_xml import check_block_sizes, drop_field_data
+from insitu_tune.files.guards.vtk import (
+    check_block_sizes,
+    check_counts,
+    complaints_raised,
+    drop_field_data,
+)
+from insitu_tune.files.messages import DAMAGED, parsing
 
 with needs_extra("files", "reading a VTK file"):
     from vtkmodules import vtkIOXML
@@ -39,6 +43,7 @@ def read_outline(path: Path) -> Element:
     described = next((element for element in elements if element.tag == root.get("type")), None)
     if described is None:
         raise InputError(f"{DAMAGED}: it describes no data set")
+    check_counts(elements)
     if root.get("compressor"):
         check_block_sizes(path, root, places)
     return described

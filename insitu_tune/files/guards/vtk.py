@@ -1,0 +1,189 @@
+"""Guards for VTK's readers: of any format, then of XML files, then of legacy .vtk files."""
+
+import binascii
+import mmap
+import re
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from insitu_tune.core.boxes import Box, subtract
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.extras import needs_extra
+from insitu_tune.files.messages import DAMAGED
+
+with needs_extra("files", "reading a VTK file"):
+    from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOLegacy
+
+_BEST_COMPRESSION = 20_000  # beyond that of any of VTK's compressors
+_FIRST_VALUE = re.compile(rb"<[^>]*>\s*(?:<InformationKey.*?</InformationKey>\s*)*_?", re.DOTALL)
+_LONGEST_STRING = 2**31 - 64  # that VTK's reader takes
+
+
+@contextmanager
+def complaints_raised() -> Iterator[None]:
+    """VTK only prints its complaint of a damaged file, and carries on. Raise it instead."""
+    window, logger = vtkCommonCore.vtkOutputWindow, vtkCommonCore.vtkLogger
+    usual, verbosity = window.GetInstance(), logger.GetCurrentVerbosityCutoff()
+    collector = vtkCommonCore.vtkStringOutputWindow()
+    window.SetInstance(collector)
+    logger.SetStderrVerbosity(logger.VERBOSITY_OFF)
+    try:
+        yield
+    finally:
+        window.SetInstance(usual)
+        logger.SetStderrVerbosity(verbosity)
+    text = collector.GetOutput()  # bytes, if it quotes something that is not UTF-8
+    text = text.decode(errors="replace") if isinstance(text, bytes) else text
+    if said := [line for line in text.splitlines() if line.strip()]:
+        detail = said[min(1, len(said) - 1)].split("): ")[-1]
+        raise InputError(f"{DAMAGED} (VTK says: {detail})")
+
+
+def check_block_sizes(path: Path, root: Element, places: dict[Element, int]) -> None:
+    """VTK trusts the sizes before a compressed array, and takes whatever memory they ask for.
+
+    `places` has the offset of each tag in the file.
+    """
+    order = ">" if root.get("byte_order") == "BigEndian" else "<"
+    word = np.dtype(f"{order}u{8 if root.get('header_type') == 'UInt64' else 4}")
+    appended = next((element for element in places if element.tag == "AppendedData"), None)
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+
+        def words(start: int, count: int, raw: bool) -> list[int]:
+            length = count * word.itemsize
+            found = content[start : start + (length if raw else (length + 2) // 3 * 4)]
+            with suppress(ValueError):
+                header = found if raw else binascii.a2b_base64(found)
+                return list(np.frombuffer(header, word, count).tolist())
+            raise InputError(f"{DAMAGED}: the header of an array is broken")
+
+        for array in places:
+            holder = {"appended": appended, "binary": array}.get(array.get("format", ""))
+            if holder is None or not (first := _FIRST_VALUE.match(content, places[holder])):
+                continue
+            raw = holder.get("encoding") == "raw"
+            start = first.end() + (int(numbers(array, "offset", 1)[0]) if holder is appended else 0)
+            blocks, size, _ = words(start, 3, raw)
+            room = len(content) - start
+            if (
+                blocks * word.itemsize > room
+                or size > _BEST_COMPRESSION * len(content)
+                or sum(words(start, 3 + blocks, raw)[3:]) > room
+            ):
+                raise InputError(f"{DAMAGED}: an array is longer than the file")
+
+
+def check_counts(elements: Iterable[Element]) -> None:
+    """VTK aborts the process on an array with a negative number of components."""
+    for element in elements:
+        if "-" in (count := element.get("NumberOfComponents", "")):
+            raise InputError(f"{DAMAGED}: its {element.tag} has NumberOfComponents={count!r}")
+
+
+def drop_field_data(reader: Any) -> None:
+    """VTK crashes on damaged texts in the field data, and has no switch to leave them unread."""
+    if field_data := reader.GetXMLParser().GetRootElement().LookupElementWithName("FieldData"):
+        field_data.RemoveAllNestedElements()
+
+
+def without_cells(content: bytes) -> bytes:
+    """VTK crashes on damaged cells. Return a .vtp or .vtu file that declares none."""
+    tags, mark, values = content.partition(b"<AppendedData")
+    tags = re.sub(rb"(NumberOf(Verts|Lines|Strips|Polys|Cells)\s*=\s*.)[^\"']*", rb"\g<1>0", tags)
+    return tags + mark + values
+
+
+def check_holds(outline: Element, wanted: Box, complaint: str) -> None:
+    """VTK silently leaves uninitialised what a file is asked for and none of its pieces holds."""
+    if subtract([wanted], map(extent, outline.iterfind("Piece"))):
+        raise InputError(complaint)
+
+
+def numbers(element: Element, key: str, count: int, default: str = "") -> list[float]:
+    """Read an attribute that must be `count` finite numbers."""
+    text = element.get(key, default)
+    with suppress(ValueError):
+        values = [float(word) for word in text.split()]
+        if len(values) == count and np.isfinite(values).all():
+            return values
+    raise InputError(f"{DAMAGED}: its {element.tag} has {key}={text!r}")
+
+
+def extent(element: Element, key: str = "Extent") -> Box:
+    values = numbers(element, key, 6)
+    if not all(value.is_integer() and abs(value) < 2**30 for value in values):
+        raise InputError(f"{DAMAGED}: its {element.tag} has {key}={element.get(key)!r}")
+    return Box.from_extent([int(value) for value in values])
+
+
+def legacy_header(content: mmap.mmap) -> re.Match[bytes]:
+    """Find the header. Its groups are the encoding, and the kind of data set."""
+    if not (header := re.search(rb"(?i)[\r\n]\s*(ascii|binary)\s+dataset\s+(\w+)", content[:4096])):
+        raise InputError(f"{DAMAGED}: its header names no kind of data set")
+    return header
+
+
+def check_legacy_fields(content: mmap.mmap, header: re.Match[bytes]) -> None:
+    """A data set's reader crashes on a damaged array of field data, so try those alone first."""
+    values = re.search(rb"(?i)(point|cell)_data[ \t]+\d+[ \t]*[\r\n]", content)
+    stop = values.start() if values else len(content)
+    if field := re.compile(rb"(?i)\sfield(?=\s)").search(content, header.end(), stop):
+        _read_section(header, content[field.end() : stop], lambda reader: reader.ReadFieldData())
+
+
+def read_legacy(path: Path, header: re.Match[bytes], kind: str) -> Any:
+    """Read all the arrays of a data set of the class "vtk" + `kind`.
+
+    Where text ends in mid-array, VTK silently leaves the rest uninitialised. So an empty section is
+    appended: VTK then meets a word where it expects a number, and complains. And `Update` is not
+    called, since its first pass over the file crashes on an array that it cannot read.
+    """
+    reader = getattr(vtkIOLegacy, f"vtk{kind}Reader")()
+    reader.ReadAllScalarsOn()
+    reader.ReadAllVectorsOn()
+    reader.ReadAllFieldsOn()
+    if header[1].lower() == b"ascii" and path.stat().st_size < _LONGEST_STRING:
+        text = b"\n".join(path.read_bytes().removeprefix(BOM_UTF8).strip().splitlines())
+        _read_from(reader, text + b"\nFIELD end 0\n")
+    data = getattr(vtkCommonDataModel, f"vtk{kind}")()
+    with complaints_raised():
+        reader.ReadMeshSimple(str(path), data)
+    return data
+
+
+def read_legacy_points(content: mmap.mmap) -> Any:
+    """Return the array of points, or None. The data set's reader would crash on damaged cells.
+
+    VTK also allocates as many points as the file claims, before it reads any.
+    """
+    header = legacy_header(content)
+    listed = re.search(rb"(?i)\spoints\s+(\d{1,18})\s+(float|double|int)(?=\s)", content)
+    if not listed:
+        return None
+    count, kind, section = int(listed[1]), listed[2].decode(), content[listed.end() :]
+    item_bytes = 2 if header[1].lower() == b"ascii" else 8 if kind.lower() == "double" else 4
+    if 3 * count * item_bytes > len(section):
+        raise InputError(f"{DAMAGED}: it is too short for its {count} points")
+    return _read_section(header, section, lambda reader: reader.ReadArray(kind, count, 3))
+
+
+def _read_section(header: re.Match[bytes], section: bytes, read: Callable[[Any], Any]) -> Any:
+    reader = vtkIOLegacy.vtkDataReader()
+    _read_from(reader, b"# vtk DataFile Version 5.1\ntitle\n" + header[1] + section + b"\nend\n")
+    with complaints_raised():
+        found = read(reader) if reader.OpenVTKFile() and reader.ReadHeader() else None
+        reader.CloseVTKFile()
+    if found is None:
+        raise InputError(DAMAGED)
+    return found
+
+
+def _read_from(reader: Any, content: bytes) -> None:
+    reader.ReadFromInputStringOn()
+    reader.SetInputString(content[:_LONGEST_STRING], min(len(content), _LONGEST_STRING))
