@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -92,11 +93,11 @@ def image_coordinates(
 ) -> tuple[Lines, Frame]:
     """Place image data, whose `direction` is a 3 by 3 matrix, row by row."""
     matrix = np.reshape(direction, (3, 3))
-    if not np.allclose(matrix, matrix.round(), rtol=0, atol=1e-9):
+    if not np.abs(matrix - matrix.round()).max() <= 1e-9:
         raise InputError("its grid is rotated against the axes")
-    frame = frame_of(matrix.T)
+    frame, (low, high) = frame_of(matrix.T), points
     return [
-        origin[axis] + np.r_[points.window[n]] * (spacing[n] * matrix[axis, n].round())
+        origin[axis] + np.arange(low[n], high[n]) * (spacing[n] * matrix[axis, n].round())
         for n, axis in enumerate(frame)
     ], frame
 
@@ -145,8 +146,13 @@ def _numeric(attributes: Any) -> dict[str, Any]:
 
 def _info(array: Any) -> ArrayInfo:
     """No value is read: an array that is not wanted may be on a GPU."""
-    from vtkmodules.util.numpy_support import get_numpy_array_type
-
     width = array.GetNumberOfComponents()
     labels = [str(array.GetComponentName(number) or "") for number in range(min(width, 3))]
-    return ArrayInfo(width, np.dtype(get_numpy_array_type(array.GetDataType())), labels)
+    return ArrayInfo(width, _dtype(array.GetDataType()), labels)
+
+
+@cache
+def _dtype(vtk_type: int) -> Any:
+    from vtkmodules.util.numpy_support import get_numpy_array_type
+
+    return np.dtype(get_numpy_array_type(vtk_type))
