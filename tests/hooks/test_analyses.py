@@ -5,10 +5,12 @@ import sys
 
 import numpy as np
 import pytest
+from mpi4py import MPI
 from numpy.testing import assert_allclose
 
-from insitu_tune import InputError
-from insitu_tune.advection import Block, Result, call
+from insitu_tune import InputError, Tuner
+from insitu_tune.advection import Block, Result
+from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.hooks import AdvectionHook
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.flows import along_x, sampled, share
@@ -168,19 +170,20 @@ def test_accumulated_ftle_is_filed_at_the_start_of_its_window(tmp_path):
 def test_compiling_is_left_out_of_the_timed_cycle(compute, kernel, monkeypatch):
     if (compute, kernel) == ("pathlines", "viskores"):
         kernel = "cpu"
-    in_turn, inside_a_cycle = call._in_turn, []
+    kind, events = find_kernel(kernel)[0], []
 
-    def noted(domain, name, compile_code):
-        if name not in domain.prepared:
-            inside_a_cycle.append(bool(hook.tuner._open))
-        in_turn(domain, name, compile_code)
+    def note(owner, name):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *given: events.append(name) or real(*given))
 
-    monkeypatch.setattr(call, "_in_turn", noted)
+    note(kind, "compile")
+    note(Tuner, "cycle")
     options = {"seeds": SEED, "steps": 1, "step_size": 0.1, "model": None, "kernel": kernel}
-    with AdvectionHook(compute=compute, **options) as hook:
+    comm = MPI.COMM_SELF.Dup()  # on which nothing has been compiled
+    with AdvectionHook(compute=compute, comm=comm, **options) as hook:
         assert [hook(_drift(1).block()) for _ in range(2)][-1].counters.steps == 1
-    assert not any(inside_a_cycle)
-    assert bool(inside_a_cycle) == (compute != "ends" or kernel == "cuda")
+    comm.Free()
+    assert [name for name, _ in itertools.groupby(events)] == ["compile", "cycle"]
 
 
 def test_streamlines_and_their_picture(tmp_path, kernel):
