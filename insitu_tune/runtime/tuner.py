@@ -118,7 +118,8 @@ class Tuner:
 
     def record(self, seconds: SupportsFloat, work: SupportsFloat | None = None) -> None:
         """End the cycle with this rank's time, and optionally its work."""
-        self._threads.check()
+        if not self._threads.is_owner:
+            self._threads.check()
         if not self._open:
             raise InputError("record() must follow choose()")
         if (duration := _amount(seconds)) is None:
@@ -202,11 +203,13 @@ class Tuner:
             raise
         seconds = perf_counter() - started
         if own in self._open:  # unless the block has recorded it
-            self._abandon_cycles(keep=outer + 1)
+            if own is not self._open[-1]:
+                self._abandon_cycles(keep=outer + 1)
             self.record(seconds)
 
     def _choose(self, workload: Workload | Exception, in_block: bool) -> Settings:
-        self._threads.check()
+        if not self._threads.is_owner:
+            self._threads.check()
         if self._closed:
             raise InputError("the tuner is closed")
         if self._open and not self._open[-1].in_block:

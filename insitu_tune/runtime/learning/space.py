@@ -47,7 +47,8 @@ class Space:
         self._varying = [n for n, axis in enumerate(self._axes) if axis.near(self.baseline[n])]
 
     def admits(self, point: Point) -> bool:
-        return all(axis.admits(value) for axis, value in zip(self._axes, point, strict=True))
+        pairs = zip(self._axes, point, strict=True)
+        return point == self.baseline or all(axis.admits(value) for axis, value in pairs)
 
     def places(self, points: Sequence[Point]) -> Places:
         rows = [[a.place(v) for a, v in zip(self._axes, point, strict=True)] for point in points]

@@ -64,7 +64,7 @@ class _PaperScorer:
         others = [p for p in itertools.product(batches, _delays(model.card, knobs)) if p != first]
         self._pairs = [first, *sorted(others, key=lambda pair: pair[0] or 0)]
         self._ascending = [0, *(batch or 0 for batch, _ in self._pairs[1:])]
-        self._candidate = cache(partial(replace, baseline))
+        self._candidate = cache(lambda b, d: replace(baseline, batch_size=b, delay_send=d))
         batches, delays = map(list, zip(*self._pairs, strict=True))
         self._rows = CandidateRows(features, np.array(delays), self._inside(batches))
 
@@ -78,9 +78,8 @@ class _PaperScorer:
             scores[0] = 1.0  # by definition; the default is not in the training data
         if (baseline_score := scores.item(0)) <= 0:
             return self._baseline, 1.0, True
-        batch, delay = self._pairs[best := int(scores.argmax())]
-        settings = self._candidate(batch_size=batch, delay_send=delay)
-        return settings, scores.item(best) / baseline_score, True
+        best = int(scores.argmax())
+        return self._candidate(*self._pairs[best]), scores.item(best) / baseline_score, True
 
     def speedups(
         self, workload: Workload, particles: int, steps: int, settings: Sequence[Settings]
