@@ -17,7 +17,7 @@ from insitu_tune.training.corpus.samples import workload_key
 FORMAT = 1
 _PAPER_THRESHOLDS = (5.0, 10.0, 60.0)
 _RESAMPLES = 1000
-_CORPUS_RUNS = 10  # a workload with this many counts in Table 6
+_CORPUS_RUNS = 10  # Table 6 covers the workloads with this many trials in the corpus
 _WORTHWHILE = 1 / 0.9  # the speedup that saves a tenth
 
 # A column for each workload. Row 0 is what was measured, and the rest are bootstrap resamples.
@@ -136,7 +136,7 @@ class ValidationResult:
         return {"two_settings": two, "all_settings": full, "worthwhile": int(sum(self._worthwhile))}
 
     def _corpus_rows(self) -> dict[str, Any] | None:
-        """Table 6's last rows. The corpus's speedups are weighed by the default times here."""
+        """Return Table 6's last rows: the corpus's speedups, weighted by our default times."""
         if not self._covered.any():
             return None
         covered = [(self._default[0, n], self._trials[n]) for n in np.flatnonzero(self._covered)]

@@ -66,7 +66,7 @@ def export_models(
 def _train(
     name: str, spec: ModelSpec, samples: Samples, digest: str, cost: float | None, seed: int
 ) -> tuple[bytes, ModelCard, float]:
-    from insitu_tune.training.models.onnx_file import serialise  # it needs an extra
+    from insitu_tune.training.models.onnx_file import serialise  # needs an extra
 
     trained = spec.train(samples, samples.speedups, seed)
     rows = samples.encode(features := trained.features)

@@ -22,7 +22,7 @@ with needs_extra("train", "training a neural network"):
     import tensorflow as tf
     import tf2onnx
 
-__all__ = ["build", "evaluate", "fit", "keras", "tf", "to_onnx"]
+__all__ = ["KerasModel", "build", "fit", "keras", "tf"]
 
 
 def build(sizes: Sequence[int], random: np.random.Generator) -> Any:
@@ -75,39 +75,38 @@ def fit(
             compiled(inputs[order], columns[order])
 
 
-def evaluate(function: Callable[[Any], Any], inputs: Rows) -> NDArray[Any]:
-    with tf.device("CPU"):
-        return np.ravel(function(inputs).numpy())
+class KerasModel:
+    """A `Surrogate` made of a TensorFlow function, which returns columns: the speedup first."""
+
+    def __init__(self, function: Callable[[Any], Sequence[Any]], width: int) -> None:
+        self._function, self._width = function, width
+
+    def predict(self, inputs: Rows) -> NDArray[Any]:
+        with tf.device("CPU"):
+            return np.ravel(self._function(inputs)[0].numpy())
+
+    def to_onnx(self) -> Any:
+        # tf2onnx's from_keras cannot read a Keras 3 model.
+        signature = [tf.TensorSpec((None, self._width), tf.float32, name="normalised")]
+        traced = tf.function(self._function, autograph=False)
+        return tf2onnx.convert.from_function(traced, signature, opset=OPSETS[""])[0]
 
 
-def to_onnx(function: Callable[[Any], Any], width: int) -> Any:
-    # tf2onnx's from_keras cannot read a Keras 3 model.
-    signature = [tf.TensorSpec((None, width), tf.float32, name="normalised")]
-    traced = tf.function(lambda rows: function(rows), autograph=False)
-    return tf2onnx.convert.from_function(traced, signature, opset=OPSETS[""])[0]
-
-
-class _Network(ABC):
+class _Network(KerasModel, ABC):
     """ReLU layers; RMSprop on squared error."""
 
     def __init__(self, inputs: Rows, speedups: Targets, seed: int) -> None:
-        random = np.random.default_rng(seed)
-        self._width = inputs.shape[1]
-        epochs = 250 if self._width == len(Features().names) else 500  # agnostic, or sensitive
-        self._model = build([self._width, *self.hidden(self._width + 1), 1], random)
+        random, width = np.random.default_rng(seed), inputs.shape[1]
+        epochs = 250 if width == len(Features().names) else 500  # agnostic, or sensitive
+        model = build([width, *self.hidden(width + 1), 1], random)
         optimizer = keras.optimizers.RMSprop
-        fit(self._model, optimizer, lambda a, b: (a - b) ** 2, inputs, speedups, epochs, random)
+        fit(model, optimizer, lambda a, b: (a - b) ** 2, inputs, speedups, epochs, random)
+        super().__init__(lambda rows: [model(rows)], width)
 
     @staticmethod
     @abstractmethod
     def hidden(ends: int) -> list[int]:
         """The sizes of the hidden layers, for this many inputs and outputs together."""
-
-    def predict(self, inputs: Rows) -> NDArray[Any]:
-        return evaluate(self._model, inputs)
-
-    def to_onnx(self) -> Any:
-        return to_onnx(self._model, self._width)
 
 
 class NetworkA(_Network):

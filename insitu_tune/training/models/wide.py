@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.training.models.network import build, evaluate, fit, keras, tf, to_onnx
+from insitu_tune.training.models.network import KerasModel, build, fit, keras, tf
 from insitu_tune.training.models.surrogate import Rows, Targets
 
 _MEMBERS = 5
@@ -20,7 +20,7 @@ _FLOOR = 0.3  # lower speedups are clipped: how bad a bad setting is does not ma
 _TYPICAL_NOISE = 0.03
 
 
-class Wide:
+class Wide(KerasModel):
     """Each member has an output for each flow field in the corpus, and no input that names one.
 
     The prediction is the mean of all those outputs, and the uncertainty is their spread. It
@@ -30,9 +30,9 @@ class Wide:
 
     def __init__(self, inputs: Rows, speedups: Targets, seed: int, fields: Sequence[str]) -> None:
         random = np.random.default_rng(seed)
-        self._width, count = inputs.shape[1], len(inputs)
+        count, width = inputs.shape
         heads = _heads(fields)
-        sizes = [self._width, *_HIDDEN, heads.shape[1]]
+        sizes = [width, *_HIDDEN, heads.shape[1]]
         self._members = [build(sizes, random) for _ in range(_MEMBERS)]
         targets = np.column_stack([np.log(speedups.clip(_FLOOR)), heads])
         epochs = min(math.ceil(_UPDATES / math.isqrt(count)), 500)
@@ -44,12 +44,7 @@ class Wide:
         for member in self._members:
             rows = random.integers(count, size=count)  # a bootstrap: members differ on thin data
             fit(member, optimizer, _loss, inputs[rows], targets[rows], epochs, random)
-
-    def predict(self, inputs: Rows) -> NDArray[Any]:
-        return evaluate(lambda rows: self._combined(rows)[0], inputs)
-
-    def to_onnx(self) -> Any:
-        return to_onnx(self._combined, self._width)
+        super().__init__(self._combined, width)
 
     def _combined(self, rows: Any) -> tuple[Any, Any]:
         outputs = tf.concat([member(rows) for member in self._members], axis=1)

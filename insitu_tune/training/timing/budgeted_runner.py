@@ -92,11 +92,8 @@ class BudgetedRunner:
 
     def _time(self, workload: Workload, settings: Settings, cut: bool) -> Measurement:
         left, default = self._time_left(), self._default
-        if default is None:
-            limit = left / 2
-        elif not cut:
-            limit = math.inf
-        else:
+        limit = left / 2 if default is None else math.inf
+        if default and cut:
             counted = min(default.seconds, default.elapsed)
             limit = self._cut_off * counted + 2 * (default.elapsed - counted) + _GRACE
         try:
@@ -107,7 +104,7 @@ class BudgetedRunner:
         if timed.cut_off:
             if default is None:
                 self._too_much_work = workload.particles * workload.steps
-                raise TooLongError("the workload does not fit in the time left")
+                raise TooLongError
             if left < limit:
                 raise TimeLimitError("the budget is spent")
             start_up = default.elapsed - default.seconds
