@@ -28,7 +28,7 @@ def main() -> None:
     Domain(cut(1, 1))  # compiles
     domains, set_up = {}, {}
     for across, shared in ((1, 1), (4, 1), (32, 1), (32, 0)):
-        name = f"{across**3:,}" + ("" if shared else ", with seams")
+        name = f"{across**3:,}" + ("" if shared else ", with halo cells")
         blocks, started = cut(across, shared), perf_counter()
         domains[name] = Domain(blocks)
         set_up[name] = perf_counter() - started

@@ -28,7 +28,7 @@ FORMS["fortran"] = lambda values: np.asfortranarray(values, ">f4")
 
 
 def _cut(velocity, at=(9,)):
-    """Views with seams between them; the last has its components apart."""
+    """Views with halo cells between them; the last has its components apart."""
     *parts, last = np.split(velocity, at)
     parts.append(tuple(last[..., index] for index in range(3)))
     return [Block(part, (0.1 * x, 0, 0), 0.1) for part, x in zip(parts, (0, *at), strict=True)]

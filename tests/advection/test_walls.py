@@ -211,7 +211,7 @@ def _beside():
         ([sampled(rotation, (41, 41, 3), (-19, -19.5, 0), (21, 20.5, 2)).block()], 0.5),
         ([sampled(lambda x, y, z: (y - 2, 0, 0), (41, 5, 3), high=(40, 4, 2)).block()], 6.0),
     ],
-    ids=["nan", "solid", "narrow", "open", "seams", "thick", "closed", "beside", "eddy", "shear"],
+    ids=["nan", "solid", "narrow", "open", "halo", "thick", "closed", "beside", "eddy", "shear"],
 )
 def test_no_warning_where_no_wall_can_be_passed(comm, caplog, scans, blocks, step_size):
     advect(blocks, [[3, 1, 1], [30, 1, 1]], 3, step_size, comm=comm)
@@ -280,7 +280,7 @@ def test_the_second_level_counts_however_it_is_cut(comm, caplog):
         return Domain(grid.cut((cuts, 1, 1), 0), comm=comm)
 
     advect(level(None, 1, 2), SEED, 1, 2.9, until=level(None, 1, 3))
-    assert not caplog.text  # seams that were never filled would look like a wall
+    assert not caplog.text  # halo cells that were never filled would look like a wall
     advect(level(np.nan, 0.1, 2), [[12, 1, 1]], 3, 6.0, until=level(np.nan, 2, 3))
     assert advice(caplog.text) == 0.45
 

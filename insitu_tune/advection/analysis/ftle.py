@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from insitu_tune.advection.analysis.stretching import log_stretch
 from insitu_tune.advection.analysis.tiling import Tiling
 from insitu_tune.advection.mesh.axes import AXES
 from insitu_tune.advection.mesh.block import Block
@@ -27,6 +26,8 @@ from insitu_tune.core.errors import InputError
 if TYPE_CHECKING:
     pass
 
+_Floats = NDArray[np.float64]
+_POINTS_AT_ONCE = 1 << 16  # bounds the temporary arrays
 _END = np.dtype([("place", "i4", 3), ("status", "u1"), ("position", "f8", 3)], align=True)
 
 
@@ -45,8 +46,8 @@ class FtleGrid:
         frozen: True if they travelled in one frozen field, and False if through time levels.
     """
 
-    exponent: NDArray[np.float64]
-    flow_map: NDArray[np.float64]
+    exponent: _Floats
+    flow_map: _Floats
     status_codes: NDArray[np.uint8]
     origin: tuple[float, ...]
     spacing: tuple[float, ...]
@@ -170,7 +171,7 @@ class FtleLattice:
                 inside = tuple(slice(width, -width or None) for width in halo)
                 flow_map, codes = ends[inside].copy(), status[inside].copy()
                 ends[(status != DONE) & (status != STALLED)] = np.nan
-                exponent = log_stretch(ends, self._spacing, halo) / abs(result.duration)
+                exponent = _log_stretch(ends, self._spacing, halo) / abs(result.duration)
                 frame = self._origin, self._spacing, points.low
                 span = result.start_time, result.duration, result.frozen
                 local = FtleGrid(exponent, flow_map, codes, *frame, *span)
@@ -185,9 +186,51 @@ class FtleLattice:
             yield ranks, records
 
 
-def _check_lattice(counts: NDArray[np.int64], widths: NDArray[np.float64], domain: Domain) -> None:
+def _check_lattice(counts: NDArray[np.int64], widths: _Floats, domain: Domain) -> None:
     if counts.max() == 1:
         raise InputError("FTLE needs a lattice of two points or more along some axis")
     for name, count, width, axis in zip(AXES, counts, widths, domain.axes, strict=True):
         if count > 1 and (axis.flat or not width):
             raise InputError(f"the lattice has {count} points along {name}, but no width there")
+
+
+def _log_stretch(flow_map: _Floats, spacing: Sequence[float], halo: Sequence[int]) -> _Floats:
+    """Return the logarithm of the gradient's largest singular value, inside the halo.
+
+    The gradient comes from finite differences, and its singular value from the Cauchy-Green tensor.
+
+    Args:
+        flow_map: End points, indexed `[i, j, k, axis]`; NaN where there is none.
+        halo: 1 along the axes to differentiate, and 0 along those that have one point.
+    """
+    shape = [points - 2 * width for points, width in zip(flow_map.shape, halo, strict=False)]
+    found = np.empty(shape)
+    layers = max(_POINTS_AT_ONCE // (shape[1] * shape[2]), 1)
+    for first in range(0, shape[0], layers):
+        slab = flow_map[first : first + layers + 2 * halo[0]]
+        columns = [_derivative(slab, axis, halo) / spacing[axis] for axis in range(3) if halo[axis]]
+        gradient = np.stack(columns, axis=-1)
+        known = np.isfinite(gradient).all(axis=(-2, -1))
+        gradient[~known] = 0.0
+        cauchy_green = np.einsum("...ai,...aj->...ij", gradient, gradient)
+        with np.errstate(divide="ignore"):  # neighbours that met: minus infinity
+            logarithm = np.log(np.linalg.eigvalsh(cauchy_green)[..., -1]) / 2
+        found[first : first + layers] = np.where(known, logarithm, np.nan)
+    return found
+
+
+def _derivative(slab: _Floats, axis: int, halo: Sequence[int]) -> _Floats:
+    """Central where both neighbours have an end point, and else one-sided."""
+
+    def shifted(by: int) -> _Floats:
+        starts = [width + by * (n == axis) for n, width in enumerate(halo)]
+        return slab[
+            tuple(
+                slice(s, s + n - 2 * w) for s, n, w in zip(starts, slab.shape, halo, strict=False)
+            )
+        ]
+
+    ahead, behind = shifted(1) - shifted(0), shifted(0) - shifted(-1)
+    return np.where(
+        np.isnan(ahead), behind, np.where(np.isnan(behind), ahead, (ahead + behind) / 2)
+    )
