@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -21,13 +21,10 @@ from insitu_tune.advection.particles import BYTES_A_POINT, Particles
 from insitu_tune.advection.paths import Paths, spliced
 from insitu_tune.advection.results import Result
 from insitu_tune.advection.seeds import AnySeeds
-from insitu_tune.core.collective import interrupt_ends_job, or_world, together
+from insitu_tune.core.collective import Intracomm, interrupt_ends_job, or_world, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_all_fit
 from insitu_tune.core.settings import Settings
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 
 @interrupt_ends_job

@@ -1,20 +1,16 @@
 """`Particles`: where particles ended, and why. Also what particles cost in memory."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.records import FINISHED, PARCEL, Records, status_names
+from insitu_tune.core.collective import Intracomm
 from insitu_tune.core.memory import check_all_fit
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 BYTES_A_PARTICLE = 110  # during a call, at the least
 BYTES_A_SEED = 32

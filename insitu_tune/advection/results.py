@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,11 +12,8 @@ from insitu_tune.advection.parallel.pod import Counters
 from insitu_tune.advection.particles import Particles
 from insitu_tune.advection.paths import Paths, offsets_of
 from insitu_tune.core.checks import as_count
-from insitu_tune.core.collective import together, total
+from insitu_tune.core.collective import Intracomm, together, total
 from insitu_tune.core.errors import InputError
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 
 class Result:

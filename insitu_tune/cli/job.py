@@ -1,7 +1,5 @@
 """Start a command's ranks, and end them together."""
 
-from __future__ import annotations
-
 import io
 import os
 import sys
@@ -9,16 +7,13 @@ import time
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from insitu_tune.cli import launchers, signals
 from insitu_tune.cli.console import pass_terminal_on
-from insitu_tune.core.collective import or_world
+from insitu_tune.core.collective import Intracomm, or_world
 from insitu_tune.core.errors import InputError, InsituTuneError
 from insitu_tune.core.launcher_env import launched, split_job
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 _STARTED_BY_US = "INSITU_TUNE_STARTED_RANKS"
 _PATIENCE = 20.0  # seconds that a failed rank waits for the others to fail too

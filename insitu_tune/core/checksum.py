@@ -27,6 +27,3 @@ def verify_checksum(content: bytes) -> None:
         end = found.start() - _FIELD_HEAD
         if zlib.crc32(content[max(end - int(found[2]), 0) : end]) != int(found[1], 16):
             raise ModelError("its graph has been damaged or changed since it was exported")
-
-
-seal, check_seal = add_checksum, verify_checksum

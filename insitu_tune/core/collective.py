@@ -9,14 +9,16 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ForwardRef, ParamSpec, TypeVar
 
 import numpy as np
 
 from insitu_tune.core.errors import InputError, InsituTuneError, MissingExtraError, describe
 
 if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
+    from mpi4py.MPI import Intracomm as Intracomm
+else:
+    Intracomm = ForwardRef("mpi4py.MPI.Intracomm")  # for annotations; importing it would start MPI
 
 _Arguments = ParamSpec("_Arguments")
 _Value = TypeVar("_Value")

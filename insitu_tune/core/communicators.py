@@ -5,10 +5,9 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
+from insitu_tune.core.collective import Intracomm
 
 _State = TypeVar("_State")
 _attaching = threading.Lock()

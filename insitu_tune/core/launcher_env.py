@@ -1,12 +1,9 @@
 """What a launcher's environment says of this process."""
 
-from __future__ import annotations
-
 import os
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
+from insitu_tune.core.collective import Intracomm
 
 _SAME_MPI = "use the launcher of that MPI, or point mpi4py at the launcher's with MPI4PY_LIBMPI"
 _PMI = (

@@ -1,21 +1,15 @@
 """Refuse what cannot fit in memory, before the system kills the job for it."""
 
-from __future__ import annotations
-
 import math
 import re
 import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from insitu_tune.core.collective import together, total
+from insitu_tune.core.collective import Intracomm, together, total
 from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import TooLargeError
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 _NEGLIGIBLE = 1 << 24  # bytes; asking the system would cost a small call more than its work
 _PROC, _GROUPS = Path("/proc"), Path("/sys/fs/cgroup")

@@ -1,20 +1,14 @@
 """Let threads make hooks and tuners on one communicator, or refuse them alike on every rank."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 from weakref import WeakSet
 from zlib import crc32
 
-from insitu_tune.core.collective import differ, extremes, together
+from insitu_tune.core.collective import Intracomm, differ, extremes, together
 from insitu_tune.core.communicators import attached
 from insitu_tune.core.errors import InputError
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 
 class ThreadAccess:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from insitu_tune.advection import Block, Domain, Seeds
 from insitu_tune.advection.analysis.tiling import tile_counts
 from insitu_tune.advection.mesh.domain import checked_periods
 from insitu_tune.core.boxes import Box, Window
-from insitu_tune.core.collective import or_world, together
+from insitu_tune.core.collective import Intracomm, or_world, together
 from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_all_fit
@@ -27,10 +27,6 @@ from insitu_tune.files.field import Corner, Field, ReadOptions
 from insitu_tune.files.formats import open_file
 from insitu_tune.files.messages import naming
 from insitu_tune.meshes.geometry import value_shape
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
-
 
 _BYTES_PER_OWN_BLOCK, _BYTES_PER_BLOCK = 6_000, 100  # at the least, while a domain is set up
 

@@ -1,20 +1,15 @@
 """The simulation's cycle and time: whether the hook is due, and whether time has jumped."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from insitu_tune.core.checks import as_count
-from insitu_tune.core.collective import differ, extremes, together
+from insitu_tune.core.collective import Intracomm, differ, extremes, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.meshes.convert import as_time, stated_cycle, stated_time
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 Warn = Callable[[str, str], None]  # takes a topic and a message, and warns once a topic
 

@@ -4,17 +4,11 @@ A result communicates on its hook's duplicate, and outlives the hook. So closing
 free the duplicate: it is kept for a later hook, and freed with the caller's communicator.
 """
 
-from __future__ import annotations
-
 from enum import IntEnum
-from typing import TYPE_CHECKING
 from weakref import WeakSet
 
-from insitu_tune.core.collective import extremes
+from insitu_tune.core.collective import Intracomm, extremes
 from insitu_tune.core.communicators import private_comms
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 _MOST_KEPT_FOR_RESULTS = 16
 

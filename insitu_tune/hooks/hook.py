@@ -1,18 +1,22 @@
 """The ready-made in-situ hook: it tunes, advects, logs and writes."""
 
-from __future__ import annotations
-
 import os
 import pickle
 import re
 from contextlib import ExitStack
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from insitu_tune.advection import Ftle
 from insitu_tune.advection.analysis.walls import forget_walls
 from insitu_tune.advection.kernels import find_kernel
-from insitu_tune.core.collective import abort_at_exit, interrupt_ends_job, or_world, together
+from insitu_tune.core.collective import (
+    Intracomm,
+    abort_at_exit,
+    interrupt_ends_job,
+    or_world,
+    together,
+)
 from insitu_tune.core.communicators import attached
 from insitu_tune.core.errors import InputError, InsituTuneError, TooLargeError, describe
 from insitu_tune.core.float_traps import traps_masked
@@ -27,9 +31,6 @@ from insitu_tune.hooks.options import HookOptions, read_options
 from insitu_tune.hooks.writer import ResultWriter
 from insitu_tune.runtime.tuner import Tuner
 from insitu_tune.workflows.tuned_engine import TunedEngine, engine_knobs
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 
 class AdvectionHook:

@@ -1,19 +1,14 @@
 """For scripts that a compiled host runs: the host, not Python, owns MPI."""
 
-from __future__ import annotations
-
 import os
-from typing import TYPE_CHECKING
 
 import mpi4py
 
+from insitu_tune.core.collective import Intracomm
 from insitu_tune.core.communicators import attached
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.launcher_env import launched
 from insitu_tune.hooks.hook import AdvectionHook
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 mpi4py.rc.errors = "default"  # or it would stop the simulation's MPI errors from being fatal
 

@@ -8,7 +8,8 @@ from insitu_tune.advection import Ftle, Result
 from insitu_tune.core.atomic import taking_turns, writing
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InsituTuneError
-from insitu_tune.files.output.results import files_of, is_series, set_aside, write_result
+from insitu_tune.files.output.data_files import set_aside
+from insitu_tune.files.output.results import files_of, is_series, write_result
 from insitu_tune.files.output.series import Series
 from insitu_tune.hooks.clock import DueCycle, Warn
 from insitu_tune.hooks.options import HookOptions

@@ -20,7 +20,7 @@ from insitu_tune.reports.of_results import (
     validation_section,
 )
 from insitu_tune.reports.page import Section, render
-from insitu_tune.runtime.cycle_log import is_cycle_log
+from insitu_tune.runtime.cycle_log.reader import is_cycle_log
 from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.corpus.logged_runs import logged_cycles
 from insitu_tune.training.evaluation import assessment, validation_result

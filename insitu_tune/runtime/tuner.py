@@ -10,10 +10,10 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from time import perf_counter
-from typing import TYPE_CHECKING, Any, Self, SupportsFloat, TypeVar
+from typing import Any, Self, SupportsFloat, TypeVar
 
 from insitu_tune.core.checks import as_count
-from insitu_tune.core.collective import or_world, together
+from insitu_tune.core.collective import Intracomm, or_world, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.launcher_env import split_job
 from insitu_tune.core.notices import warn
@@ -25,9 +25,6 @@ from insitu_tune.runtime.controller import Controller, PendingCycle
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.savings import Summary
 from insitu_tune.runtime.surrogate.oracle import Decision, as_variant
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 Returned = TypeVar("Returned")
 _FAILED = CycleTime(failed=True)

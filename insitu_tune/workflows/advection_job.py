@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
@@ -14,7 +14,7 @@ from insitu_tune import files
 from insitu_tune.advection import Ftle, FtleLattice, Result, Seeds
 from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.core.checks import as_count
-from insitu_tune.core.collective import or_world, together
+from insitu_tune.core.collective import Intracomm, or_world, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import note
 from insitu_tune.core.settings import ENGINE_KNOBS, SETTINGS
@@ -34,9 +34,6 @@ from insitu_tune.workflows.tuned_engine import (
     engine_knobs,
     trial_run,
 )
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 _Path = str | os.PathLike[str]
 _READING = ("array", "axes", "origin", "spacing", "period", "blocks")

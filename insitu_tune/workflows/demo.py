@@ -1,16 +1,15 @@
 """A small simulation with a tuned in-situ hook, timed against the default settings."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from time import perf_counter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from insitu_tune.advection import advect
+from insitu_tune.core.collective import Intracomm
 from insitu_tune.core.errors import AdvectionError
 from insitu_tune.core.settings import ENGINE_KNOBS
 from insitu_tune.core.workload import Workload
@@ -19,9 +18,6 @@ from insitu_tune.files.loading import load_field, own_windows
 from insitu_tune.runtime.surrogate.oracle import Decision
 from insitu_tune.runtime.tuner import Tuner
 from insitu_tune.workflows.tuned_engine import TunedEngine
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 _SIZE = 48
 _STEP_SIZE = 0.01  # half a cell at the top speed

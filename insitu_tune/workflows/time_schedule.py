@@ -1,11 +1,9 @@
 """Which time levels of which files particles travel through, and in what steps."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from insitu_tune.advection.integrate.parameters import (
     ROUNDING,
@@ -14,13 +12,10 @@ from insitu_tune.advection.integrate.parameters import (
     steps_across,
 )
 from insitu_tune.core.checks import as_count
-from insitu_tune.core.collective import or_world, together
+from insitu_tune.core.collective import Intracomm, or_world, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.loading import LoadedField, load_field
 from insitu_tune.files.time_levels import ALL_STEPS, TimeLevel, list_levels
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 
 class Segment(NamedTuple):
@@ -96,11 +91,7 @@ class TimeSchedule:
         if (unit := self.first.time_unit) not in ("", "second"):
             self.remarks.append(f"the step size and all times are in {unit}s, as the velocity is")
 
-    def start(self, _comm: object) -> LoadedField:
-        self.legs = self.segments
-        return self.first
-
-    def load(self, level: TimeLevel, _comm: object = None) -> LoadedField:
+    def load(self, level: TimeLevel) -> LoadedField:
         """Collective."""
         return load_field(level.source, time=level.step, **self._loading)
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from mpi4py import MPI
 
 from insitu_tune import InputError
 from insitu_tune.advection import Tracers, advect
@@ -41,12 +40,12 @@ def flow(
 
 def travel(sources, step_size=1e9, **how):
     """Return where the seed x = 1 ends, and the remarks."""
-    route = TimeSchedule(sources, None, step_size, **how)
-    tracers = Tracers(route.start(MPI.COMM_SELF).domain, [[1.0, 1.0]])
-    for leg in route.legs:
-        level = route.load(leg.level, MPI.COMM_SELF).domain
-        result = tracers.advance(level, leg.steps, leg.step_size, interval=leg.interval)
-    return result.gather().positions[0, 0], " ".join(route.remarks)
+    schedule = TimeSchedule(sources, None, step_size, **how)
+    tracers = Tracers(schedule.first.domain, [[1.0, 1.0]])
+    for segment in schedule.segments:
+        level = schedule.load(segment.level).domain
+        result = tracers.advance(level, segment.steps, segment.step_size, interval=segment.interval)
+    return result.gather().positions[0, 0], " ".join(schedule.remarks)
 
 
 @pytest.mark.parametrize(

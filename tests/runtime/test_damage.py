@@ -11,7 +11,7 @@ import pytest
 
 from insitu_tune import ENGINE_KNOBS, LogError, ModelError, Tuner, Workload
 from insitu_tune.cli.suggest import suggest
-from insitu_tune.core.checksum import seal
+from insitu_tune.core.checksum import add_checksum
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from insitu_tune.runtime.cycle_log.reader import cycles_of
 from insitu_tune.runtime.savings import measured_speedups, summarise
@@ -47,7 +47,7 @@ def _run(cycles, **options):
 
 def _sealed_forest():
     model = onnx.load(FIXTURES / "model-1-forest.onnx")
-    seal(model.graph)
+    add_checksum(model.graph)
     return model.SerializeToString()
 
 

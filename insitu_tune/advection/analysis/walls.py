@@ -6,13 +6,11 @@ or the calls since the last scan have cost a hundred times as much as a scan. St
 also bring a scan in calls 2, 4, 8 and so on.
 """
 
-from __future__ import annotations
-
 import math
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,12 +26,9 @@ from insitu_tune.advection.analysis.wall_scan import (
 from insitu_tune.advection.integrate.parameters import ROUNDING
 from insitu_tune.advection.mesh.axes import AXES, Axis
 from insitu_tune.advection.mesh.domain import Domain
-from insitu_tune.core.collective import together
+from insitu_tune.core.collective import Intracomm, together
 from insitu_tune.core.communicators import attached
 from insitu_tune.core.notices import warn
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 # Costs, in the points that a scan reads in the same time.
 _STEP, _CALL, _SCAN, _SCAN_OF_WALLS = 1.2, 8_000, 3_000, 15_000

@@ -6,7 +6,7 @@ import copy
 import math
 from collections.abc import Iterable, Sequence
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,13 +26,10 @@ from insitu_tune.advection.mesh.overlap import check_overlap as check_shared_poi
 from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RANK, RectilinearGrid
 from insitu_tune.advection.mesh.storage import Fields, Storage, describe_storage
 from insitu_tune.core.boxes import Box
-from insitu_tune.core.collective import or_world, together, total
+from insitu_tune.core.collective import Intracomm, or_world, together, total
 from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_all_fit
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 _ZERO = np.zeros(1)
 

@@ -1,9 +1,7 @@
 """Halo cells: those whose corners lie in several blocks. Thin blocks of copies hold them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,10 +9,7 @@ from numpy.typing import NDArray
 from insitu_tune.advection.mesh.block_map import BlockExtent, BlockMap
 from insitu_tune.advection.mesh.halo_exchange import BlockWindow, WindowFetcher
 from insitu_tune.core.boxes import Box, subtract
-from insitu_tune.core.collective import together
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
+from insitu_tune.core.collective import Intracomm, together
 
 
 class HaloBlocks:

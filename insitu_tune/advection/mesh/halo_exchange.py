@@ -1,20 +1,15 @@
 """The halo exchange: fetch windows of velocities from whichever ranks hold them."""
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.backend.device_array import on_host
-from insitu_tune.core.collective import together
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
+from insitu_tune.core.collective import Intracomm, together
 
 _TAG = 1
 

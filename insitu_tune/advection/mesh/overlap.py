@@ -1,10 +1,8 @@
 """Check that blocks agree on the points that they share."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +11,8 @@ from insitu_tune.advection.backend.device_array import on_host
 from insitu_tune.advection.mesh.block_map import BlockMap
 from insitu_tune.advection.mesh.halo_exchange import BlockWindow, WindowFetcher
 from insitu_tune.core.boxes import Box
-from insitu_tune.core.collective import together
+from insitu_tune.core.collective import Intracomm, together
 from insitu_tune.core.errors import InputError
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 _MOST_POINTS = 65_536  # compared for one pair of blocks; larger overlaps are sampled
 _TOLERANCE = 1e-5  # of a block's largest speed: round-off must not stop a simulation

@@ -6,18 +6,14 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from time import perf_counter
-from typing import TYPE_CHECKING
 
 from insitu_tune.advection.kernels.interface import Kernel, LaunchResult
 from insitu_tune.advection.parallel.completion import Completion
 from insitu_tune.advection.parallel.exchange import Exchange
 from insitu_tune.advection.records import Records
-from insitu_tune.core.collective import raise_together
+from insitu_tune.core.collective import Intracomm, raise_together
 from insitu_tune.core.errors import AdvectionError, TimeLimitError
 from insitu_tune.core.settings import Settings
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 _LONG_WORK = 100_000  # steps, after which it is worth asking whether to go on with a launch
 

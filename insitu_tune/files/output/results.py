@@ -12,7 +12,6 @@ from insitu_tune.core.atomic import check_writable
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.output.data_files import IN_PIECES, check_listable, write_data, writer_of
-from insitu_tune.files.output.data_files import set_aside as set_aside
 from insitu_tune.files.output.series import Series
 
 _SERIES = ".pvd"

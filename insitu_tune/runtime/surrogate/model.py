@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.core.checksum import check_seal
+from insitu_tune.core.checksum import verify_checksum
 from insitu_tune.core.errors import ModelError, describe
 from insitu_tune.core.float_traps import traps_masked
 from insitu_tune.core.model_card import INPUT, OUTPUT, UNCERTAINTY, ModelCard
@@ -27,7 +27,7 @@ class Model:
     """A surrogate for the speedup over the default settings."""
 
     def __init__(self, content: bytes) -> None:
-        check_seal(content)
+        verify_checksum(content)
         self._session = _open_session(content)
         try:
             metadata = self._session.get_modelmeta().custom_metadata_map

@@ -11,7 +11,7 @@ from insitu_tune.core.errors import CorpusError, InputError
 from insitu_tune.core.settings import SETTINGS, Setting, Settings, Size
 from insitu_tune.core.workload import SEEDING_WORDS, Workload, as_seeding
 from insitu_tune.files.text_table import Numbers, Row, from_cell, is_number, read_table
-from insitu_tune.runtime.cycle_log import is_cycle_log
+from insitu_tune.runtime.cycle_log.reader import is_cycle_log
 from insitu_tune.training.corpus.logged_runs import logged_runs
 from insitu_tune.training.corpus.runs import (
     COLUMNS,

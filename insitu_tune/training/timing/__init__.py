@@ -1,14 +1,11 @@
 """Time workloads on our engine or on the user's program, and write the runs to a corpus."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from insitu_tune.core.collective import Intracomm
 from insitu_tune.core.errors import InputError
 from insitu_tune.training.timing.command_runner import CommandRunner
 from insitu_tune.training.timing.runner import Runner
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 
 def open_runner(

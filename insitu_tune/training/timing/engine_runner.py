@@ -1,10 +1,8 @@
 """Time workloads on our own engine."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -13,7 +11,7 @@ from insitu_tune.advection import advect
 from insitu_tune.advection.integrate.parameters import checked_step_size
 from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.advection.particles import check_particles_fit
-from insitu_tune.core.collective import or_world, together
+from insitu_tune.core.collective import Intracomm, or_world, together
 from insitu_tune.core.errors import InputError, TimeLimitError
 from insitu_tune.core.machine import machine
 from insitu_tune.core.settings import SETTINGS, Settings
@@ -22,9 +20,6 @@ from insitu_tune.files import analytic
 from insitu_tune.files.loading import LoadedField, load_field
 from insitu_tune.training.corpus.runs import WORKLOAD_COLUMNS, Setup
 from insitu_tune.training.timing.runner import Measurement, Shared
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 _WARM_UP_STEPS = 100
 

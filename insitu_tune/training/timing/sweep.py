@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from insitu_tune.core.checks import as_count
+from insitu_tune.core.collective import Intracomm
 from insitu_tune.core.errors import InputError, ProgramError, TimeLimitError
 from insitu_tune.core.machine import new_run_id
 from insitu_tune.core.settings import Settings
@@ -23,9 +23,6 @@ from insitu_tune.training.timing.plan import (
     shard_of,
 )
 from insitu_tune.training.timing.runner import Runner, check_fit
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm
 
 _TRIALS_BETWEEN_DEFAULTS = 3
 _LEAST_DEFAULTS = 3  # the median of two would follow a spike in either
