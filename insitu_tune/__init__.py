@@ -14,7 +14,7 @@ from insitu_tune.core.errors import (
     TimeLimitError,
     TooLargeError,
 )
-from insitu_tune.core.lazy_imports import lazy_imports
+from insitu_tune.core.imports import lazy_imports
 
 if TYPE_CHECKING:
     from insitu_tune.core.settings import ENGINE_KNOBS, Settings

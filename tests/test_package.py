@@ -13,7 +13,7 @@ import pytest
 from packaging.requirements import Requirement
 
 from insitu_tune import MissingExtraError
-from insitu_tune.core.extras import needs_extra
+from insitu_tune.core.imports import needs_extra
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.jobs import ROOT, cli, launcher, run, succeeded
 from tests.support.results import listed, read_vtk, values

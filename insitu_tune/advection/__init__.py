@@ -3,7 +3,7 @@
 Start at `advect.py`. docs/development.md follows one particle through the files.
 """
 
-from insitu_tune.core.extras import needs_extra
+from insitu_tune.core.imports import needs_extra
 
 with needs_extra("advect", "the advection engine"):
     import numba  # noqa: F401

@@ -1,7 +1,5 @@
 """`advect`, the engine's main call, and `ftle`."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from time import perf_counter

@@ -60,7 +60,7 @@ class AdvectionCall:
         self.levels = [domain] if until is None else [domain, domain.as_level(until)]
         _compile(self.levels, self._kernel, type(parameters.observer))
         domain.refresh()
-        self._next_fields = None if until is None else self.levels[1].fields_on(domain)
+        self._until = None if until is None else self.levels[1].fields_on(domain)
 
     def run(
         self, parameters: IntegrationParameters, recorder: PathRecorder, deadline: float = math.inf
@@ -70,7 +70,7 @@ class AdvectionCall:
         comm, mesh = domain.channel, domain.mesh
         with ExitStack() as stack:
             with together(comm):
-                kernel = self._kernel(domain, parameters, self._next_fields, self._device)
+                kernel = self._kernel(domain, parameters, self._until, self._device)
                 stack.callback(kernel.close)
                 sequence = recorder.first_sequence(parameters.first_step)
                 count, injected = inject(
@@ -83,19 +83,6 @@ class AdvectionCall:
                 stack.close()
                 ended = Particles.collect(loop.finished)
         return ended, loop.counters
-
-
-def prepare(domain: Domain, kernel: str, *, unsteady: bool = False, paths: bool = False) -> None:
-    """Compile on every rank what such a call will run. Collective, with the same arguments.
-
-    A call does this itself. Do it first to keep compiling out of the call's time.
-
-    Args:
-        unsteady: There are two time levels.
-        paths: Paths are recorded.
-    """
-    observer = IntegrationParameters(1, 1.0, record_every=paths).observer
-    _compile([domain] * (1 + unsteady), find_kernel(kernel, unsteady)[0], type(observer))
 
 
 def _compile(levels: list[Domain], kernel: type[Kernel], observer: type[Observer]) -> None:

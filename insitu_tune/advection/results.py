@@ -1,7 +1,5 @@
 """What an advection call returns."""
 
-from __future__ import annotations
-
 from array import array
 from typing import Any
 
@@ -41,7 +39,7 @@ class Result:
         duration: float = 0.0,
         frozen: bool = True,
         paths: Paths | None = None,
-        backward: Result | None = None,
+        backward: "Result | None" = None,
     ) -> None:
         self.local, self.local_counters, self.channel = local, local_counters, comm
         own = vars(local_counters).values()

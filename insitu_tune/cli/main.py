@@ -9,29 +9,16 @@ from typing import Annotated, NoReturn
 import typer
 
 import insitu_tune
-from insitu_tune.cli import (
-    adaptor,
-    advection,
-    assess,
-    demo,
-    export,
-    job,
-    launch,
-    report,
-    signals,
-    suggest,
-    sweep,
-    table,
-    validate,
-)
+from insitu_tune.cli import adaptor, advection, demo, job, launch, models, report, signals, timing
 from insitu_tune.cli.options import spread_lists
 from insitu_tune.core.errors import InputError, InsituTuneError, LogError, ModelError, describe
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for command in (demo.demo, advection.advect, advection.ftle):
+for command in (
+    *(demo.demo, advection.advect, advection.ftle, timing.sweep, models.assess),
+    *(models.export, models.suggest, models.table, timing.validate, report.report),
+):
     app.command()(command)
-for module in (sweep, assess, export, suggest, table, validate, report):
-    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 # Whatever follows the program's name is its own.
 app.command(context_settings={"allow_interspersed_args": False})(launch.launch)
 app.add_typer(adaptor.app, name="adaptor")

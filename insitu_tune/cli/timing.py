@@ -1,19 +1,29 @@
-"""What `sweep` and `validate` share: the flags that say what is timed, and where."""
+"""The commands that time workloads: `sweep` and `validate`."""
 
-import functools
 import inspect
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from insitu_tune.cli import job, options
-from insitu_tune.core.errors import ProgramError
+from insitu_tune.cli.console import progress
+from insitu_tune.cli.options import count_option
+from insitu_tune.core.errors import InputError, ProgramError
+from insitu_tune.core.notices import note
+from insitu_tune.reports.tables import validation_summary, validation_tables
+from insitu_tune.training.evaluation.validation import Validation
 from insitu_tune.training.timing import open_runner
+from insitu_tune.training.timing.budgeted_runner import CUT_OFF
+from insitu_tune.training.timing.plan import MAX_WORK
 from insitu_tune.training.timing.runner import Runner
+from insitu_tune.training.timing.sweep import Sweep
 
 
-def _open(
+def _runner_flags(
+    *,
     field: options.Fields = None,
     array: options.Array = None,
     time: Annotated[
@@ -26,44 +36,120 @@ def _open(
     kernel: options.Kernel = "cpu",
     ranks: options.Ranks = None,
     command: options.Command = None,
-) -> tuple[Runner, bool]:
-    comm = job.join_or_stay_alone(ranks, command)
-    runner = open_runner(
-        field or (),
-        array=array,
-        time=time,
-        axes=axes,
-        origin=options.parse_numbers(origin, "--origin"),
-        spacing=options.parse_numbers(spacing, "--spacing"),
-        step_size=step_size,
-        kernel=kernel,
-        comm=comm,
-        command=command,
-        ranks=ranks,
-    )
-    return runner, comm is None or comm.rank == 0
+) -> None:
+    """The flags that say what is timed, and where."""
 
 
-def with_runner(command: Callable[..., None]) -> Callable[..., None]:
-    """Put the flags above in place of a command's first two parameters, `runner` and `prints`.
-
-    typer has no groups of options; it reads a function's signature and annotations.
-    """
-    shared = inspect.signature(_open).parameters
-    _, _, *own = inspect.signature(command).parameters.values()
-    flags = [*own, *shared.values()]
-
-    @functools.wraps(command)
-    def wrapper(**values: Any) -> None:
-        opened = _open(**{name: values.pop(name) for name in shared if name in values})
-        command(*opened, **values)
-
-    wrapper.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {flag.name: flag.annotation for flag in flags}
-    return wrapper
+_with_runner_flags = options.with_flags(*inspect.signature(_runner_flags).parameters.values())
 
 
-def raise_failures(failures: Sequence[str]) -> None:
+def _open_runner(field: list[str] | None, **flags: Any) -> tuple[Runner, bool]:
+    """Start the ranks. Return the runner, and whether this is the process that prints."""
+    comm = job.join_or_stay_alone(flags["ranks"], flags["command"])
+    for name in ("origin", "spacing"):
+        flags[name] = options.parse_numbers(flags[name], f"--{name}")
+    return open_runner(field or (), comm=comm, **flags), comm is None or comm.rank == 0
+
+
+def _raise_failures(failures: Sequence[str]) -> None:
     """End with status 1 if the user's program failed in any run."""
     if failures:
         raise ProgramError(f"{len(failures)} run(s) failed; the first: {failures[0]}")
+
+
+@_with_runner_flags
+def sweep(
+    out: Annotated[Path, typer.Option(help="The corpus to write, or to go on with.")],
+    budget: options.Budget = None,
+    particles: Annotated[list[int] | None, count_option("Default: 100 to 1e6.", 1)] = None,
+    steps: Annotated[list[int] | None, count_option("Default: 10 to 10000.", 1)] = None,
+    seeding: options.Seedings = None,
+    trials: Annotated[int, count_option("Settings to try on each workload.", 1)] = 24,
+    launch_trials: Annotated[
+        int | None, count_option("More, with a launch size. Default: half as many.")
+    ] = None,
+    gaps: Annotated[
+        int | None, count_option("Gaps in the grid to fill. Default: one for 8 trials.")
+    ] = None,
+    max_work: Annotated[
+        int, count_option("The default grid stops at this many particle steps.", 1)
+    ] = MAX_WORK,
+    cut_off: options.CutOff = CUT_OFF,
+    shard: Annotated[
+        str, typer.Option(metavar="I/N", help="One part of N, counted from 1 or from 0.")
+    ] = "1/1",
+    **flags: Any,
+) -> None:
+    """Time workloads with the default and other settings, into a corpus."""
+    runner, prints = _open_runner(**flags)
+    planned = Sweep(
+        out,
+        runner=runner,
+        particles=particles or (),
+        steps=steps or (),
+        seedings=seeding or (),
+        max_work=max_work,
+        trials=trials,
+        launch_trials=launch_trials,
+        gaps=gaps,
+        cut_off=cut_off,
+        shard=options.parse_shard(shard),
+    )
+    done_before = planned.progress.done
+    with progress("trials", planned.progress.planned, shown=prints) as show:
+        state = planned.run(budget or math.inf, lambda now: show(now.done))
+    if done_before == state.done < state.planned and not state.failures:
+        raise InputError(
+            f"no trial fitted in the budget ({state.done} of {state.planned} trials are done); "
+            "raise --budget, or sweep smaller workloads"
+        )
+    if prints:
+        print(f"{out}: {state.describe()}")
+    _raise_failures(state.failures)
+
+
+_Counts = Annotated[list[int] | None, count_option("Default: scaled to the ranks.", 1)]
+
+
+@_with_runner_flags
+def validate(
+    model: Annotated[list[str], typer.Option(help="Exported models or tables, or default.")],
+    out: Annotated[Path, typer.Option(help="The folder to write, or to go on with.")],
+    corpus: Annotated[list[Path] | None, typer.Option(help="What they were trained on.")] = None,
+    budget: options.Budget = None,
+    particles: _Counts = None,
+    steps: _Counts = None,
+    seeding: options.Seedings = None,
+    paper_sizes: Annotated[
+        bool, typer.Option("--paper-sizes", help="1e3 to 1e8 particles, 1e2 to 1e4 steps.")
+    ] = False,
+    repeats: Annotated[int, count_option("How often to time each choice.", 1)] = 7,
+    grid: Annotated[bool, typer.Option(help="Search a grid for the attainable speedup.")] = True,
+    cut_off: options.CutOff = CUT_OFF,
+    **flags: Any,
+) -> None:
+    """Run workloads with the default and with each oracle's choice, and say whether it pays."""
+    runner, prints = _open_runner(**flags)
+    planned = Validation(
+        runner,
+        out,
+        model,
+        corpora=corpus or (),
+        particles=particles or (),
+        steps=steps or (),
+        seedings=seeding or (),
+        paper_sizes=paper_sizes,
+        repeats=repeats,
+        grid=grid,
+        cut_off=cut_off,
+    )
+    with progress("workloads", planned.progress.planned, shown=prints) as show:
+        result = planned.run(budget or math.inf, show)
+    state = planned.progress
+    if prints:
+        print(validation_summary(result), *validation_tables(result), sep="\n\n")
+        for sentence in result["notes"]:
+            note(sentence)
+        if state.done < state.planned:
+            note(f"{state.planned - state.done} workloads are left; run the same command to go on")
+    _raise_failures(state.failures)

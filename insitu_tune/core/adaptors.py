@@ -11,9 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from insitu_tune.core.atomic import check_writable, replacing
-from insitu_tune.core.cache import cache_root, fingerprint
 from insitu_tune.core.errors import InputError, InsituTuneError
-from insitu_tune.core.package_data import shipped
+from insitu_tune.core.folders import cache_root, fingerprint, shipped
 
 NAMES = ("viskores", "c", "catalyst", "ascent")
 

@@ -18,12 +18,12 @@ _fatal_signals: set[int] = set()
 
 
 @contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Turn an `OSError` into an `InputError` that names the file."""
+def writing(path: Path, kind: type[InputError] = InputError) -> Iterator[None]:
+    """Turn an `OSError` into one of ours that names the file."""
     try:
         yield
     except OSError as error:
-        raise InputError(f"cannot write {path}: {describe(error)}") from error
+        raise kind(f"cannot write {path}: {describe(error)}") from error
 
 
 def check_writable(path: Path) -> None:

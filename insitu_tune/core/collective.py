@@ -9,7 +9,7 @@ from __future__ import annotations
 from array import array
 from collections.abc import Callable
 from functools import wraps
-from typing import TYPE_CHECKING, Any, ForwardRef, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ForwardRef, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -17,8 +17,9 @@ from insitu_tune.core.errors import InputError, InsituTuneError, MissingExtraErr
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm as Intracomm
-else:
-    Intracomm = ForwardRef("mpi4py.MPI.Intracomm")  # for annotations; importing it would start MPI
+    from mpi4py.MPI import Request as Request
+else:  # for annotations; importing them would start MPI
+    Intracomm, Request = ForwardRef("mpi4py.MPI.Intracomm"), ForwardRef("mpi4py.MPI.Request")
 
 _Arguments = ParamSpec("_Arguments")
 _Value = TypeVar("_Value")
@@ -57,14 +58,20 @@ def total_before(comm: Intracomm, count: int) -> int:
     return int(inclusive) - count
 
 
-def extremes(comm: Intracomm, *values: int | None) -> list[tuple[int, int] | None]:
-    """Return each value's least and greatest over the ranks that gave one. Collective."""
+def greatest(comm: Intracomm, values: Any) -> Any:
+    """Return `values`, a buffer, with each replaced by its greatest over the ranks. Collective."""
     from mpi4py import MPI
 
+    comm.Allreduce(MPI.IN_PLACE, values, MPI.MAX)
+    return values
+
+
+def extremes(comm: Intracomm, *values: int | None) -> list[tuple[int, int] | None]:
+    """Return each value's least and greatest over the ranks that gave one. Collective."""
     absent, own = -(2**63), array("q")  # an `array` is quicker to make than numpy's
     for value in values:
         own.extend((absent, absent) if value is None else (-value, value))
-    comm.Allreduce(own, found := own[:], MPI.MAX)
+    found = greatest(comm, own)
     pairs = zip(found[::2], found[1::2], strict=True)
     return [None if high == absent else (-low, high) for low, high in pairs]
 
@@ -104,6 +111,13 @@ class together:  # a class, since a generator would cost several times as much i
     def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
         if error is None or isinstance(error, Exception):  # Ctrl-C waits for no one
             raise_together(self._comm, error)
+
+
+def on_root(comm: Intracomm, action: Callable[[], _Value]) -> _Value:
+    """Call `action` on rank 0, and give every rank its result or its error. Collective."""
+    with together(comm):
+        result = None if comm.rank else action()
+    return cast(_Value, comm.bcast(result))
 
 
 def interrupt_ends_job(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:

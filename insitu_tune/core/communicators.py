@@ -1,7 +1,5 @@
 """State that lives as long as a communicator does, and the engine's private duplicates."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable
 from functools import cache
@@ -31,7 +29,7 @@ def attached(comm: Intracomm, make: Callable[[Intracomm], _State]) -> _State:
 def _key() -> int:
     from mpi4py import MPI
 
-    def free(comm: MPI.Comm, _key: int, states: dict[object, Any]) -> None:
+    def free(comm: object, _key: int, states: dict[object, Any]) -> None:
         for state in states.values():
             # The world's attributes go, if at all, when MPI has half shut down.
             if hasattr(state, "free") and comm != MPI.COMM_WORLD:

@@ -1,7 +1,9 @@
-"""The model card: a model's inputs, training ranges and origin, kept in its ONNX metadata."""
+"""The model format: a card in the ONNX metadata, and a checksum of the graph."""
 
 import json
 import math
+import re
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
@@ -142,3 +144,26 @@ def _labels(key: str, labels: Any) -> list[Any]:
     if key == "ranks":
         return [as_count(count, "ranks", minimum=1) for count in labels]
     return [str(label) for label in labels]
+
+
+_CHECKSUM = re.compile(rb"insitu-tune crc32 ([0-9a-f]{8}) of ([0-9]{1,10}) bytes")
+_FIELD_HEAD = 2  # bytes of tag and length, between the fields that are summed and the doc string
+
+
+def add_checksum(graph: Any) -> None:
+    """Put a checksum in the doc string of a finished `onnx.GraphProto`."""
+    fields = type(graph)(node=graph.node, name=graph.name, initializer=graph.initializer)
+    content = fields.SerializeToString()
+    graph.doc_string = f"insitu-tune crc32 {zlib.crc32(content):08x} of {len(content)} bytes"
+
+
+def verify_checksum(content: bytes) -> None:
+    """Refuse a model file whose graph has a checksum, and does not match it.
+
+    onnxruntime trusts the attributes of its `ai.onnx.ml` operators: one wrong bit can send it round
+    a forest's nodes for ever. So this check comes before it sees the file, and needs no parser.
+    """
+    if found := _CHECKSUM.search(content):
+        end = found.start() - _FIELD_HEAD
+        if zlib.crc32(content[max(end - int(found[2]), 0) : end]) != int(found[1], 16):
+            raise ModelError("its graph has been damaged or changed since it was exported")

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from insitu_tune.core.lazy_imports import lazy_imports
+from insitu_tune.core.imports import lazy_imports
 
 if TYPE_CHECKING:
     from insitu_tune.files.loading import load_field

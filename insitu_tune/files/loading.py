@@ -1,7 +1,5 @@
 """Load a field, by its name or its file, into a domain whose blocks are shared out over ranks."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Sequence
@@ -57,7 +55,7 @@ class LoadedField(_Unpacked):
     time_unit = time_origin = ""
 
     @classmethod
-    def of(cls, field: Field, blocks: list[Block], domain: Domain, checksum: str) -> LoadedField:
+    def of(cls, field: Field, blocks: list[Block], domain: Domain, checksum: str) -> "LoadedField":
         loaded = cls(field.name, field.shape, blocks, domain, field.region, checksum)
         loaded.levels, loaded.times = field.levels, field.times
         loaded.time_unit, loaded.time_origin = field.time_units.unit, field.time_units.since

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from insitu_tune.core.checks import as_count
-from insitu_tune.core.collective import Intracomm, differ, extremes, together
+from insitu_tune.core.collective import Intracomm, differ, extremes, greatest, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.meshes.convert import as_time, stated_cycle, stated_time
 
@@ -68,12 +68,10 @@ class SimulationClock:
         return DueCycle(now, agreed, self._count_due)
 
     def _agree_on_time(self, mesh: Any, time: object) -> float | None:
-        from mpi4py import MPI
-
         with together(self._comm):
             own = stated_time(mesh) if time is None else as_time(time, "the simulation's time")
         found = np.array([own is not None, *((-own, own) if own else (-math.inf, -math.inf))])
-        self._comm.Allreduce(MPI.IN_PLACE, found, MPI.MAX)
+        greatest(self._comm, found)
         is_stated, earliest, latest = bool(found[0]), -float(found[1]), float(found[2])
         if latest == -math.inf:
             return 0.0 if is_stated else None

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any, NamedTuple
 
-from insitu_tune.core.extras import needs_extra
+from insitu_tune.core.imports import needs_extra
 from insitu_tune.reports.tables import Table
 
 with needs_extra("report", "a report"):

@@ -7,19 +7,15 @@ Every wait polls. Python cannot handle Ctrl-C inside a blocking call, and the ra
 for may have left on that same signal.
 """
 
-from __future__ import annotations
-
 import os
 import threading
 from array import array
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from insitu_tune.core import errors
+from insitu_tune.core.collective import Intracomm, Request
 from insitu_tune.core.errors import InsituTuneError
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm, Request
 
 _TIMES, _CLOSING_ERROR = 1, 2  # tags
 _EAGER_POLLS = 200  # enough for a usual wait; a yield can cost a whole time slice

@@ -1,7 +1,5 @@
 """The tuner: rank 0 chooses settings, every rank runs with them, and the cycle is logged."""
 
-from __future__ import annotations
-
 import functools
 import math
 import os

@@ -1,7 +1,5 @@
 """A whole tuned run in one call: load a field, seed, advect and write."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, nullcontext

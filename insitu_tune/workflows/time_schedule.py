@@ -12,7 +12,7 @@ from insitu_tune.advection.integrate.parameters import (
     steps_across,
 )
 from insitu_tune.core.checks import as_count
-from insitu_tune.core.collective import Intracomm, or_world, together
+from insitu_tune.core.collective import Intracomm, on_root, or_world, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.loading import LoadedField, load_field
 from insitu_tune.files.time_levels import ALL_STEPS, TimeLevel, list_levels
@@ -78,10 +78,10 @@ class TimeSchedule:
         if unsteady or isinstance(time, tuple):
             span = ALL_STEPS if time is None else time if isinstance(time, tuple) else (time, time)
             spaced = interval is not None
-            with together(comm):
-                found = None if comm.rank else list_levels(sources, span, reading, spaced)
-            ordered, self.remarks = comm.bcast(found)
-            levels: list[TimeLevel] = ordered if step > 0 else ordered[::-1]
+            ordered, self.remarks = on_root(
+                comm, lambda: list_levels(sources, span, reading, spaced)
+            )
+            levels = ordered if step > 0 else ordered[::-1]
             self._plan(levels, steps, step, interval)
             self.first = self.load(levels[0])
             self.start_time = None if spaced else levels[0].time

@@ -7,19 +7,16 @@ from operator import length_hint
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from numpy.typing import ArrayLike
-
 from insitu_tune.advection import Domain, FtleLattice, Particles, Result, Seeds, Tracers, advect
-from insitu_tune.advection.call import prepare
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
-from insitu_tune.advection.seeds import imbalance_of
+from insitu_tune.advection.seeds import AnySeeds, imbalance_of
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import ENGINE_KNOBS, SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.tuner import Tuner
 
-AnySeeds = ArrayLike | Seeds | Particles | FtleLattice | None
+_Seeds = AnySeeds | FtleLattice
 
 
 @dataclass(kw_only=True)
@@ -70,13 +67,13 @@ class TunedEngine:
     ) -> None:
         self._tuner, self._flow_field, self._on_cycle = tuner, flow_field, on_cycle
         self._options = EngineOptions(**options)
-        self._is_warm = False
+        self._warm: set[bool] = set()  # for a frozen field, and for time levels
         self.cycles = 0
 
     def advect(
         self,
         domain: Domain,
-        seeds: AnySeeds,
+        seeds: _Seeds,
         steps: int,
         step_size: float,
         *,
@@ -92,14 +89,14 @@ class TunedEngine:
         seeds, lattice, workload = self._describe(domain, seeds, steps, seeding, name, kind)
         self.warm_up(domain, step_size if steps else None)
         call = partial(advect, domain, seeds, steps, step_size, **vars(self._options))
-        result = self._cycle(domain, workload, call, unsteady=False)
+        result = self._cycle(workload, call)
         return lattice.ftle(result) if lattice else result
 
     def warm_up(self, domain: Domain, step_size: float | None, *, unsteady: bool = False) -> None:
         """Run the kernel untimed, if it has not run yet. The first advection does this itself."""
-        if not self._is_warm:
+        if unsteady not in self._warm:
             trial_run(domain, self._options, step_size, unsteady)
-            self._is_warm = True
+            self._warm.add(unsteady)
 
     def _describe(
         self,
@@ -127,11 +124,7 @@ class TunedEngine:
             )
         return seeds, lattice, workload
 
-    def _cycle(
-        self, domain: Domain, workload: Workload, call: Callable[..., Result], unsteady: bool
-    ) -> Result:
-        options = self._options
-        prepare(domain, options.kernel, unsteady=unsteady, paths=bool(options.record_every))
+    def _cycle(self, workload: Workload, call: Callable[..., Result]) -> Result:
         with self._tuner.cycle(workload) as settings:
             started = perf_counter()
             result = call(settings=settings)
@@ -157,7 +150,7 @@ class TunedTracers:
         self,
         engine: TunedEngine,
         level: Domain,
-        seeds: AnySeeds,
+        seeds: _Seeds,
         time: float = 0.0,
         *,
         seeding: str = "whole",
@@ -182,7 +175,7 @@ class TunedTracers:
             self._workload, particles=tracers.moving, steps=steps, imbalance=tracers.imbalance
         )
         call = partial(tracers.advance, level, steps, size, interval=interval, **options)
-        return self._engine._cycle(level, workload, call, unsteady=True)
+        return self._engine._cycle(workload, call)
 
     def result(self, *, forget: bool = False) -> Any:
         """Return the `Ftle` so far, or the `Result` with any paths, which `forget` lets go."""

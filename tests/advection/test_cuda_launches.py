@@ -243,12 +243,10 @@ def _compiles_in_set_up(comm, driver, cold):
     from numba import cuda
     from numba.cuda.core import event
 
-    from insitu_tune.advection.call import prepare
-
     hosts = share(sampled(along_x).cut((2, 1, 1), shared=0), comm)
     domain = Domain(hosts)
     with event.install_recorder("numba-cuda:run_pass") as passes:
-        prepare(domain, "cuda", paths=True)
+        advect(domain, scattered(3), 0, 0.1, kernel="cuda", record_every=1)
     assert bool(passes.buffer) == (cold and comm.rank == 0)
     assert (len(driver.kernels), driver.launches) == (2, [])
     with cuda.gpus[comm.rank]:

@@ -36,7 +36,7 @@ def test_the_device_can_be_chosen(kernel):
 
 
 def test_without_the_adaptor_the_error_says_how_to_build_it(tmp_path):
-    from insitu_tune.core.cache import cache_root
+    from insitu_tune.core.folders import cache_root
 
     env = {"INSITU_TUNE_CACHE": str(tmp_path), "NUMBA_CACHE_DIR": str(cache_root())}
     flags = "--steps 5 --step-size 0.01 --particles 5 --kernel viskores"

@@ -5,7 +5,7 @@ import typer
 
 from insitu_tune.cli.main import app
 from insitu_tune.cli.options import parse_duration
-from insitu_tune.core.package_data import shipped
+from insitu_tune.core.folders import shipped
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.cli.commands import here
 from tests.support.jobs import assert_one_line_error, cli, cli_without, succeeded

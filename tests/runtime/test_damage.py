@@ -10,8 +10,8 @@ import onnx
 import pytest
 
 from insitu_tune import ENGINE_KNOBS, LogError, ModelError, Tuner, Workload
-from insitu_tune.cli.suggest import suggest
-from insitu_tune.core.checksum import add_checksum
+from insitu_tune.cli.models import suggest
+from insitu_tune.core.model_card import add_checksum
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from insitu_tune.runtime.cycle_log.reader import cycles_of
 from insitu_tune.runtime.savings import measured_speedups, summarise

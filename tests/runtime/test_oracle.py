@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from insitu_tune import InputError, ModelError, Settings, Workload
-from insitu_tune.core.package_data import shipped
+from insitu_tune.core.folders import shipped
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import Oracle

@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from insitu_tune import ENGINE_KNOBS, ModelError, Settings, Tuner, Workload
-from insitu_tune.core.package_data import shipped
+from insitu_tune.core.folders import shipped
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import Oracle

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from insitu_tune import InputError, ModelError, Settings, Workload
-from insitu_tune.core.package_data import shipped
+from insitu_tune.core.folders import shipped
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.lookup_table import Entry, LookupTable, table_keys
 from insitu_tune.runtime.surrogate.model import load_model

@@ -26,7 +26,7 @@ from insitu_tune.advection.analysis.wall_scan import (
 from insitu_tune.advection.integrate.parameters import ROUNDING
 from insitu_tune.advection.mesh.axes import AXES, Axis
 from insitu_tune.advection.mesh.domain import Domain
-from insitu_tune.core.collective import Intracomm, together
+from insitu_tune.core.collective import Intracomm, greatest, together
 from insitu_tune.core.communicators import attached
 from insitu_tune.core.notices import warn
 
@@ -130,8 +130,6 @@ def _is_due(schedule: _Schedule, levels: Sequence[Domain], length: float) -> boo
 
 def _profile(levels: Sequence[Domain]) -> tuple[NDArray[np.float64], float]:
     """Return the job's profile, and its cost on the slowest rank. Collective."""
-    from mpi4py import MPI
-
     comm, planes = levels[0].channel, levels[0].mesh.coords.shape[1]
     for level in levels[1:]:
         level.refresh()  # the call has not, if this level is cut otherwise
@@ -139,16 +137,13 @@ def _profile(levels: Sequence[Domain]) -> tuple[NDArray[np.float64], float]:
         message = np.zeros(3 * len(ROWS) * planes + 1)
         profile = message[:-1].reshape(3, len(ROWS), planes)
         message[-1] = sum(scan(level, profile) for level in _on_host(levels))
-    comm.Allreduce(MPI.IN_PLACE, message, MPI.MAX)
+    greatest(comm, message)
     return profile, float(message[-1]) + message.size + _SCAN
 
 
 def _sampled_speed(levels: Sequence[Domain]) -> float:
-    from mpi4py import MPI
-
     speeds = [sampled_speed(level.mesh, level.storage) for level in _on_host(levels)]
-    levels[0].channel.Allreduce(MPI.IN_PLACE, top := array("d", [max(speeds, default=0)]), MPI.MAX)
-    return top[0]
+    return float(greatest(levels[0].channel, array("d", [max(speeds, default=0)]))[0])
 
 
 def _on_host(levels: Sequence[Domain]) -> list[Domain]:

@@ -10,7 +10,7 @@ from numba import config
 from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError, TooLargeError, describe
-from insitu_tune.core.extras import needs_extra
+from insitu_tune.core.imports import needs_extra
 
 with needs_extra("cuda", "the cuda kernel"):
     import numba_cuda  # noqa: F401  (without it, `numba.cuda` is an older stand-in)

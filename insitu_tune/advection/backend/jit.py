@@ -20,7 +20,7 @@ from numba.core import event
 from numba.extending import overload, register_jitable
 from numpy.typing import DTypeLike
 
-from insitu_tune.core.cache import cache_root, fingerprint
+from insitu_tune.core.folders import cache_root, fingerprint
 from insitu_tune.core.notices import note_once
 
 if TYPE_CHECKING:

@@ -7,13 +7,15 @@ import ctypes
 import math
 from collections.abc import Callable
 from ctypes.util import find_library
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
+
+from insitu_tune.advection.backend.jit import INLINE
 
 
 def fma(a: Any, b: Any, c: Any) -> Any:
@@ -40,36 +42,48 @@ def _libm_fma() -> Any:
     return ctypes.PYFUNCTYPE(*[ctypes.c_double] * 4)(("fma", ctypes.CDLL(find_library("m"))))
 
 
-def call_llvm(builder: Any, name: str, arguments: Any) -> Any:
-    """Call an LLVM intrinsic whose result has the type of its arguments."""
-    kind = ir.FunctionType(arguments[0].type, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
-
-
-def _read(builder: Any, address: Any, kind: Any) -> Any:
-    return builder.load(builder.inttoptr(address, kind.as_pointer()))
-
-
-def _define(function: Any, arguments: list[Any], build: Callable[..., Any]) -> None:
-    """Compile calls of `function` as `build(builder, *values)`, which gives a float64."""
+def define(
+    function: Any, result: Any, build: Callable[..., Any], takes: Callable[..., bool]
+) -> None:
+    """Compile calls of `function` as `build(builder, *values)`, if it `takes` their types."""
 
     @intrinsic  # type: ignore[untyped-decorator]
     def instruction(_typing: Any, values: Any) -> Any:
-        def generate(_context: Any, builder: Any, _signature: Any, packed: Any) -> Any:
-            return build(builder, *cgutils.unpack_tuple(builder, packed[0]))
+        def generate(context: Any, builder: Any, _signature: Any, packed: Any) -> Any:
+            made = build(builder, *cgutils.unpack_tuple(builder, packed[0]))
+            return made or context.get_dummy_value()
 
-        return types.float64(types.Tuple(arguments)), generate
+        return result(values), generate
 
-    def implement(*given: Any) -> Any:
-        are_numbers = all(isinstance(kind, types.Number) for kind in given)  # not `simd`'s vectors
-        return (lambda *values: instruction(values)) if are_numbers else None
+    by_arity: list[Callable[..., Any]] = [  # numba cannot pass an operator's operands as *values
+        lambda a: instruction((a,)),
+        lambda a, b: instruction((a, b)),
+        lambda a, b, c: instruction((a, b, c)),
+    ]
+    choose = overload(function, strict=False, jit_options=INLINE)
+    choose(lambda *given: by_arity[len(given) - 1] if takes(*given) else None)
 
-    overload(function, strict=False, jit_options={"forceinline": True})(implement)
+
+def llvm_intrinsic(name: str) -> Callable[..., Any]:
+    """Return the `build` of an LLVM intrinsic whose result has the type of its arguments."""
+
+    def build(builder: Any, *values: Any) -> Any:
+        kind = ir.FunctionType(values[0].type, [value.type for value in values])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+    return build
 
 
-_define(fma, [types.float64] * 3, lambda b, *values: call_llvm(b, "llvm.fma.f64", values))
-_define(floor, [types.float64], lambda b, *values: call_llvm(b, "llvm.floor.f64", values))
-_define(
-    read_float32, [types.int64], lambda b, a: b.fpext(_read(b, a, ir.FloatType()), ir.DoubleType())
-)
-_define(read_float64, [types.int64], lambda b, a: _read(b, a, ir.DoubleType()))
+def _read(kind: Any, builder: Any, address: Any) -> Any:
+    return builder.fpext(
+        builder.load(builder.inttoptr(address, kind.as_pointer())), ir.DoubleType()
+    )
+
+
+for _function, _build, _argument in (
+    (fma, llvm_intrinsic("llvm.fma.f64"), types.float64),
+    (floor, llvm_intrinsic("llvm.floor.f64"), types.float64),
+    (read_float32, partial(_read, ir.FloatType()), types.int64),
+    (read_float64, partial(_read, ir.DoubleType()), types.int64),
+):
+    define(_function, types.float64, _build, lambda *given, only=_argument: set(given) == {only})

@@ -7,20 +7,21 @@ instructions, so they become AVX, AVX-512, NEON or VSX, and round as the scalar 
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, models, register_model
 
-from insitu_tune.advection.backend.jit import INLINE
-from insitu_tune.advection.backend.scalars import call_llvm, floor, fma
+from insitu_tune.advection.backend.scalars import define, floor, fma, llvm_intrinsic
 
 WIDTH = 8  # LLVM splits it into as many registers as the processor needs
 
 _INT = ir.IntType(32)
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_ZERO = ir.Constant(_VECTOR, None)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -35,24 +36,6 @@ class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
 
 
 VECTOR = _VectorType()
-
-
-def _instruction(signature: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Make a numba intrinsic of `build(builder, *values)`."""
-
-    def decorate(build: Callable[..., Any]) -> Any:
-        def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-            return build(builder, *values) or context.get_dummy_value()
-
-        typed = signature, generate
-        by_arity: list[Callable[..., Any]] = [
-            lambda _typing, a: typed,
-            lambda _typing, a, b: typed,
-            lambda _typing, a, b, c: typed,
-        ]
-        return intrinsic(by_arity[len(signature.args) - 1])
-
-    return decorate
 
 
 def _pointer(context: Any, builder: Any, kind: Any, table: Any, row: Any, column: Any) -> Any:
@@ -82,58 +65,52 @@ def store(_typing: Any, table: Any, row: Any, column: Any, vector: Any) -> Any:
     return types.none(table, types.int64, types.int64, VECTOR), generate
 
 
-@_instruction(types.none(types.int64))
-def prefetch(builder: Any, address: Any) -> None:
+def prefetch(address: int) -> None:
+    """Start to load an address into the cache."""
+
+
+def outside(low: Any, values: Any, high: Any) -> Any:
+    """Return a bit for each element that is NaN, or not in `low <= value < high`."""
+
+
+def zeros(values: Any) -> Any:
+    """Return a bit for each element that is zero."""
+
+
+def _prefetch(builder: Any, address: Any) -> None:
     pointer = builder.inttoptr(address, cgutils.voidptr_t)
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
     function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
     builder.call(function, [pointer, _INT(0), _INT(3), _INT(1)])  # read, keep close, data
 
 
-def _bits(builder: Any, flags: Any) -> Any:
-    return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), ir.IntType(64))
-
-
-@_instruction(types.int64(VECTOR, VECTOR, VECTOR))
-def outside(builder: Any, low: Any, values: Any, high: Any) -> Any:
-    """Return a bit for each element that is NaN, or not in `low <= value < high`."""
+def _outside(builder: Any, low: Any, values: Any, high: Any) -> Any:
     below = builder.fcmp_unordered("<", values, low)
     return _bits(builder, builder.or_(below, builder.fcmp_unordered(">=", values, high)))
 
 
-@_instruction(types.int64(VECTOR))
-def zeros(builder: Any, values: Any) -> Any:
-    """Return a bit for each element that is zero."""
-    return _bits(builder, builder.fcmp_ordered("==", values, ir.Constant(_VECTOR, None)))
+def _bits(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, ir.IntType(WIDTH)), ir.IntType(64))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _as_vector(_typing: Any, kind: Any) -> Any:
-    """Return a vector as it is, and a number in every element."""
+def _on_vectors(build: Callable[..., Any], builder: Any, *values: Any) -> Any:
+    """Call `build`, with each number put in every element of a vector."""
 
-    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        if kind == VECTOR:
-            return values[0]
-        first = builder.insert_element(ir.Constant(_VECTOR, None), values[0], _INT(0))
+    def splat(number: Any) -> Any:
+        first = builder.insert_element(_ZERO, number, _INT(0))
         return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INT, WIDTH), None))
 
-    return VECTOR(VECTOR if kind == VECTOR else types.float64), generate
+    return build(builder, *(each if each.type == _VECTOR else splat(each) for each in values))
 
 
-def _extend(function: Any, arity: int, build: Callable[..., Any]) -> None:
-    """Compile `function` as `build(builder, *vectors)` wherever an argument is a vector."""
-    apply, v = _instruction(VECTOR(*[VECTOR] * arity))(build), _as_vector
-    by_arity: list[Callable[..., Any]] = [
-        lambda a: apply(a),
-        lambda a, b: apply(v(a), v(b)),
-        lambda a, b, c: apply(v(a), v(b), v(c)),
-    ]
-    choose = overload(function, strict=False, jit_options=INLINE)
-    choose(lambda *given: by_arity[arity - 1] if VECTOR in given else None)
-
-
-_extend(operator.add, 2, lambda builder, a, b: builder.fadd(a, b))
-_extend(operator.sub, 2, lambda builder, a, b: builder.fsub(a, b))
-_extend(operator.mul, 2, lambda builder, a, b: builder.fmul(a, b))
-_extend(fma, 3, lambda builder, *values: call_llvm(builder, f"llvm.fma.v{WIDTH}f64", values))
-_extend(floor, 1, lambda builder, *values: call_llvm(builder, f"llvm.floor.v{WIDTH}f64", values))
+define(prefetch, types.none, _prefetch, lambda _: True)
+for _function, _result, _build in (
+    (operator.add, VECTOR, ir.IRBuilder.fadd),
+    (operator.sub, VECTOR, ir.IRBuilder.fsub),
+    (operator.mul, VECTOR, ir.IRBuilder.fmul),
+    (fma, VECTOR, llvm_intrinsic(f"llvm.fma.v{WIDTH}f64")),
+    (floor, VECTOR, llvm_intrinsic(f"llvm.floor.v{WIDTH}f64")),
+    (outside, types.int64, _outside),
+    (zeros, types.int64, lambda builder, v: _bits(builder, builder.fcmp_ordered("==", v, _ZERO))),
+):
+    define(_function, _result, partial(_on_vectors, _build), lambda *given: VECTOR in given)

@@ -25,16 +25,12 @@ class Kernel(Protocol):
     A kernel never communicates.
 
     Args:
-        next_fields: The next time level on the blocks of `domain`; None in a steady field.
+        until: The next time level on the blocks of `domain`; None in a steady field.
         device: What follows the colon in a name such as "viskores:serial"; usually empty.
     """
 
     def __init__(
-        self,
-        domain: Domain,
-        parameters: IntegrationParameters,
-        next_fields: Fields | None,
-        device: str,
+        self, domain: Domain, parameters: IntegrationParameters, until: Fields | None, device: str
     ) -> None: ...
 
     @staticmethod

@@ -1,7 +1,5 @@
 """The blocks of all ranks, joined into one field."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Iterable, Sequence
@@ -138,11 +136,11 @@ class Domain:
         frozen._has_conversions, frozen._conversions = False, []
         return frozen
 
-    def has_grid_of(self, other: Domain) -> bool:
+    def has_grid_of(self, other: "Domain") -> bool:
         """Whether the two lie on one grid, however each is cut."""
         return all(map(Axis.matches, self.axes, other.axes))
 
-    def as_level(self, blocks: Domain | Iterable[Block]) -> Domain:
+    def as_level(self, blocks: "Domain | Iterable[Block]") -> "Domain":
         """Return the domain of another time level of this one. Collective."""
         if not isinstance(blocks, Domain):
             period = [axis.period or None for axis in self.axes]
@@ -153,7 +151,7 @@ class Domain:
             raise InputError("the two time levels must have the same grid and periods")
         return blocks
 
-    def fields_on(self, other: Domain) -> Fields:
+    def fields_on(self, other: "Domain") -> Fields:
         """Return the present values on the blocks of another cut of the grid. Collective."""
         if np.array_equal(self.mesh.boxes, other.mesh.boxes):
             self.refresh()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection.backend.device_array import on_host
 from insitu_tune.advection.mesh.block_map import BlockMap
-from insitu_tune.advection.mesh.halo_exchange import BlockWindow, WindowFetcher
+from insitu_tune.advection.mesh.halo import BlockWindow, WindowFetcher
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.collective import Intracomm, together
 from insitu_tune.core.errors import InputError

@@ -1,16 +1,11 @@
 """Termination detection by counting: find out, without blocking, that the job is done or failed."""
 
-from __future__ import annotations
-
 import os
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from insitu_tune.advection.parallel.exchange import Exchange
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm, Request
+from insitu_tune.core.collective import Intracomm, Request
 
 _UNFINISHED, _FAILED, _IN_FLIGHT = range(3)
 

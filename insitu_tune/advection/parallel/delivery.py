@@ -1,22 +1,17 @@
 """Move results between ranks once a call is over: all-to-all in bounded rounds, and gathers."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.records import Records
-from insitu_tune.core.collective import extremes, together
+from insitu_tune.core.collective import Intracomm, extremes, together
 from insitu_tune.core.errors import TooLargeError
 from insitu_tune.core.memory import check_fits
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Datatype, Intracomm
 
 _MOST_ROWS = 2**31 - 1  # that MPI can count
 
@@ -74,7 +69,7 @@ def gather_columns(comm: Intracomm, columns: list[NDArray[Any]], what: str) -> l
 
 
 @contextmanager
-def _row_type(size: int) -> Iterator[Datatype]:
+def _row_type(size: int) -> Iterator[Any]:
     """Counting in rows, not bytes, keeps 2 billion of them within MPI's limit."""
     from mpi4py import MPI
 

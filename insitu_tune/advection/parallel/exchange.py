@@ -1,16 +1,10 @@
 """The particle exchange between ranks. Nothing here waits for another rank."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.records import MOVING, Records, grouped, in_pages
-
-if TYPE_CHECKING:
-    from mpi4py.MPI import Intracomm, Request
+from insitu_tune.core.collective import Intracomm, Request
 
 _TAG = 2
 

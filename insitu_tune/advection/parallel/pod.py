@@ -1,11 +1,10 @@
 """The parallelize-over-data loop: each rank advects what is in its own blocks."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from time import perf_counter
+from typing import Self
 
 from insitu_tune.advection.kernels.interface import Kernel, LaunchResult
 from insitu_tune.advection.parallel.completion import Completion
@@ -34,7 +33,7 @@ class Counters:
     messages: int = 0
     comm_seconds: float = 0.0
 
-    def __add__(self, other: Counters) -> Counters:
+    def __add__(self, other: Self) -> "Counters":
         return Counters(
             **{name: value + getattr(other, name) for name, value in vars(self).items()}
         )

@@ -11,7 +11,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from insitu_tune.core.extras import needs_extra
+from insitu_tune.core.imports import needs_extra
 
 _LETTERS = {"X": "x", "longitude": "x", "Y": "y", "latitude": "y", "Z": "z", "vertical": "z"}
 _REAL_CALENDARS = ("standard", "proleptic_gregorian", "julian")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.boxes import Window
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.extras import needs_extra
+from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.arrays.field import array_field
 from insitu_tune.files.arrays.variables import (
     Variable,

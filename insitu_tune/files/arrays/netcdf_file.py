@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.boxes import Window
-from insitu_tune.core.extras import needs_extra
+from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.arrays.field import array_field
 from insitu_tune.files.arrays.hdf5_file import open_options
 from insitu_tune.files.arrays.variables import Variable, as_labels, may_label, numeric, plain_key

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.extras import needs_extra
+from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.messages import DAMAGED
 
 with needs_extra("files", "reading an HDF5 or NetCDF file"):

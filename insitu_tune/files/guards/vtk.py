@@ -14,7 +14,7 @@ import numpy as np
 
 from insitu_tune.core.boxes import Box, subtract
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.extras import needs_extra
+from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.messages import DAMAGED
 
 with needs_extra("files", "reading a VTK file"):

@@ -13,7 +13,7 @@ from insitu_tune.advection.mesh.axes import AXES
 from insitu_tune.core.atomic import check_writable, replacing
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.extras import needs_extra
+from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.output.data_files import gathered
 
 with needs_extra("report", "a plot"):

@@ -1,7 +1,5 @@
 """The .pvd file of a series: which result it lists at which time, and its text."""
 
-from __future__ import annotations
-
 import math
 import os
 import re
@@ -46,7 +44,7 @@ class SeriesEntry:
             data.set("cycle", str(self.cycle))
         return ElementTree.tostring(data, "unicode") + "\n"
 
-    def with_cycle_as_time(self) -> SeriesEntry:
+    def with_cycle_as_time(self) -> "SeriesEntry":
         return self if self.cycle is None else replace(self, time=self.cycle)
 
 
@@ -63,7 +61,7 @@ class DataFile(NamedTuple):
             data.write(f"<!-- cycle {self.cycle} time {self.time} -->\n")
 
     @classmethod
-    def read(cls, folder: Path, file: str) -> DataFile | None:
+    def read(cls, folder: Path, file: str) -> "DataFile | None":
         with suppress(OSError, ValueError), (folder / file).open("rb") as data:
             data.seek(-100, os.SEEK_END)
             if note := re.search(rb"<!-- cycle (\S+) time (\S+) -->", data.read()):
@@ -71,9 +69,8 @@ class DataFile(NamedTuple):
         return None
 
 
-Extend = Callable[
-    [list[SeriesEntry], DataFile], list[SeriesEntry]
-]  # `extended`, for one kind of result
+# `extended`, for one kind of result
+Extend = Callable[[list[SeriesEntry], DataFile], list[SeriesEntry]]
 
 
 def extended(

@@ -12,7 +12,7 @@ from insitu_tune.advection import FtleGrid, Particles, Paths
 from insitu_tune.advection.paths import runs
 from insitu_tune.advection.records import STATUS_NAMES
 from insitu_tune.core.boxes import Box
-from insitu_tune.core.extras import needs_extra
+from insitu_tune.core.imports import needs_extra
 
 with needs_extra("files", "writing a VTK file"):
     from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOXML

@@ -9,7 +9,7 @@ from xml.parsers import expat
 
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.extras import needs_extra
+from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.guards.vtk import (
     check_block_sizes,
     check_counts,

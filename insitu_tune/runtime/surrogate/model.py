@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.core.checksum import verify_checksum
 from insitu_tune.core.errors import ModelError, describe
 from insitu_tune.core.float_traps import traps_masked
-from insitu_tune.core.model_card import INPUT, OUTPUT, UNCERTAINTY, ModelCard
-from insitu_tune.core.package_data import shipped
+from insitu_tune.core.folders import shipped
+from insitu_tune.core.model_card import INPUT, OUTPUT, UNCERTAINTY, ModelCard, verify_checksum
 from insitu_tune.runtime.surrogate.lookup_table import LookupTable
 
 SHIPPED = ("nn-c", "wide")

@@ -3,12 +3,11 @@
 import csv
 import io
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-from insitu_tune.core.atomic import check_writable, replacing
-from insitu_tune.core.errors import CorpusError, describe
+from insitu_tune.core.atomic import check_writable, replacing, writing
+from insitu_tune.core.errors import CorpusError
 from insitu_tune.core.settings import SETTINGS
 from insitu_tune.files.text_table import as_cell
 from insitu_tune.training.corpus.reader import TORN, read_corpus
@@ -29,7 +28,7 @@ class CorpusWriter:
     def __init__(self, path: Path) -> None:
         self._path = path
         check_writable(path)
-        with self._explained():
+        with writing(self._path, CorpusError):
             content = path.read_bytes() if path.exists() else b""
         self._has_header = not _HEADER.startswith(content)
         first, *rest = content.decode("utf-8-sig", "replace").splitlines() or [""]
@@ -46,7 +45,7 @@ class CorpusWriter:
             whole_lines = content.rfind(b"\n") + 1
             lone_quote = content[whole_lines:] == b'"'  # which reads as a blank row
             if lone_quote or any(note.endswith(TORN) for note in notes):
-                with self._explained():
+                with writing(self._path, CorpusError):
                     os.truncate(path, whole_lines)
             else:
                 self._write(b"\n")
@@ -95,7 +94,7 @@ class CorpusWriter:
             csv.writer(file, lineterminator="\n").writerows(rows)
 
     def _write(self, content: bytes) -> None:
-        with self._explained():
+        with writing(self._path, CorpusError):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("ab", buffering=0) as file:
                 size = file.tell()
@@ -106,13 +105,6 @@ class CorpusWriter:
                     with suppress(OSError):
                         file.truncate(size)  # a full disk may have taken half a row
                     raise
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise CorpusError(f"cannot write {self._path}: {describe(error)}") from error
 
 
 def _is_sweep_header(cells: list[str]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.core.extras import needs_extra
+from insitu_tune.core.imports import needs_extra
 from insitu_tune.training.models.surrogate import OPSETS, Rows, Targets
 
 with needs_extra("train", "training a classical model"):

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.core.extras import needs_extra
 from insitu_tune.core.features import Features
+from insitu_tune.core.imports import needs_extra
 from insitu_tune.training.models.surrogate import OPSETS, Rows, Targets
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

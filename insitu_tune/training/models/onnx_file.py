@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from insitu_tune.core.checksum import add_checksum
-from insitu_tune.core.extras import needs_extra
-from insitu_tune.core.model_card import INPUT, OUTPUT, UNCERTAINTY, ModelCard
+from insitu_tune.core.imports import needs_extra
+from insitu_tune.core.model_card import INPUT, OUTPUT, UNCERTAINTY, ModelCard, add_checksum
 from insitu_tune.training.models.surrogate import IR_VERSION, OPSETS, Scaling
 
 with needs_extra("train", "exporting a model"):

@@ -11,7 +11,7 @@ from insitu_tune.advection import advect
 from insitu_tune.advection.integrate.parameters import checked_step_size
 from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.advection.particles import check_particles_fit
-from insitu_tune.core.collective import Intracomm, or_world, together
+from insitu_tune.core.collective import Intracomm, on_root, or_world, together
 from insitu_tune.core.errors import InputError, TimeLimitError
 from insitu_tune.core.machine import machine
 from insitu_tune.core.settings import SETTINGS, Settings
@@ -63,10 +63,7 @@ class EngineRunner:
         check_particles_fit(self._comm, particles)
 
     def on_leader(self, action: Callable[[], Shared]) -> Shared:
-        with together(self._comm):
-            result = action() if self._comm.rank == 0 else None
-        shared: Shared = self._comm.bcast(result)
-        return shared
+        return on_root(self._comm, action)
 
     def prepare(self, workload: Workload, limit: float) -> float:
         self._field, self._step_size = self._fields[workload.flow_field or ""]

@@ -31,16 +31,12 @@ class CpuKernel:
     _joined_size = PAGE // 4  # smaller pages are joined up to this many particles
 
     def __init__(
-        self,
-        domain: Domain,
-        parameters: IntegrationParameters,
-        next_fields: Fields | None,
-        device: str,
+        self, domain: Domain, parameters: IntegrationParameters, until: Fields | None, device: str
     ) -> None:
-        if domain.device_address is not None or device_addresses(next_fields or ()):
+        if domain.device_address is not None or device_addresses(until or ()):
             raise InputError('a field that is on a GPU needs kernel="cuda"')
         self._domain, self._parameters, self._observer = domain, parameters, parameters.observer
-        next_storage = None if next_fields is None else domain.storage_of(next_fields)
+        next_storage = None if until is None else domain.storage_of(until)
         velocity = parameters.velocity(domain.storage, next_storage)
         self._queue, self._points = ActiveQueue(self._joined_size), PathBuffer()
         memory = np.zeros(LANES.itemsize + _CACHE_LINE, np.uint8)

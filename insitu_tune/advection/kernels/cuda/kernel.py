@@ -34,20 +34,16 @@ class CudaKernel:
     """See `Kernel`. The queue is a ring buffer: a launch takes its head and appends at its tail."""
 
     def __init__(
-        self,
-        domain: Domain,
-        parameters: IntegrationParameters,
-        next_fields: Fields | None,
-        device: str,
+        self, domain: Domain, parameters: IntegrationParameters, until: Fields | None, device: str
     ) -> None:
         self._parameters, grid, own = parameters, domain.mesh, len(domain.fields)
         self._head = self._count = self._capacity = 0
         self._ring, self._leavers, self._points = Buffer(0), Buffer(0), Buffer(0)
         self._arrivals: list[Records] = []
         self._totals = np.zeros(STEPS + 1, np.int64)  # the counters after the last launch
-        unsteady = next_fields is not None
+        unsteady = until is not None
         self._advance_ring = ring_advancer(unsteady, type(parameters.observer))
-        fields = [*domain.fields, *(next_fields or ())]
+        fields = [*domain.fields, *(until or ())]
         with ExitStack() as stack:
             self._gpu = stack.enter_context(
                 closing(Gpu(device_addresses(fields), domain.node_rank))

@@ -29,13 +29,9 @@ class ViskoresKernel(CpuKernel):
     _joined_size = 1 << 19  # enough particles to fill a GPU
 
     def __init__(
-        self,
-        domain: Domain,
-        parameters: IntegrationParameters,
-        next_fields: Fields | None,
-        device: str,
+        self, domain: Domain, parameters: IntegrationParameters, until: Fields | None, device: str
     ) -> None:
-        super().__init__(domain, parameters, next_fields, device)
+        super().__init__(domain, parameters, until, device)
         self._device = select_device(device, domain.node_rank)
         self._blocks: dict[int, ViskoresBlock] = {}
 

@@ -1,10 +1,12 @@
-"""Turn a missing optional dependency into one line that says what to install."""
+"""Imports that are put off until they are needed, and those that need an optional extra."""
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from insitu_tune.core.errors import MissingExtraError
 
@@ -35,3 +37,19 @@ def _requirements(extra: str) -> list[str]:
     clause = re.compile(f'(;| and) extra == "{extra}"$')
     edited = (clause.subn("", line.replace("'", '"')) for line in lines)
     return [requirement for requirement, is_of_extra in edited if is_of_extra]
+
+
+def lazy_imports(
+    package: dict[str, Any], modules: Mapping[str, str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """Return a package's `__getattr__` and `__dir__`, given its globals and each name's module."""
+
+    def find(name: str) -> Any:
+        if name not in modules:
+            raise AttributeError(f"module {package['__name__']!r} has no attribute {name!r}")
+        module = import_module(modules[name], package["__name__"])
+        if name not in package:  # a subpackage has put itself there
+            package[name] = getattr(module, name)
+        return package[name]
+
+    return find, lambda: sorted({*package, *modules})

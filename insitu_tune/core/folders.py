@@ -1,9 +1,17 @@
-"""Where compiled code is kept between runs."""
+"""Where the shipped data lies, and where compiled code is kept between runs."""
 
 import hashlib
 import os
 from collections.abc import Iterable
 from pathlib import Path
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+
+
+def shipped(folder: str) -> Path:
+    """Return a data folder: a wheel has it inside the package, a checkout beside it."""
+    inside = _PACKAGE / "data" / folder
+    return inside if inside.is_dir() else _PACKAGE.parent / folder
 
 
 def cache_root() -> Path:

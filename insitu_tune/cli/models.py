@@ -1,0 +1,119 @@
+"""The commands that work on models: `assess`, `export`, `suggest` and `table`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from insitu_tune.cli import options
+from insitu_tune.cli.console import progress
+from insitu_tune.cli.options import count_option
+from insitu_tune.core.atomic import check_writable
+from insitu_tune.core.notices import note
+from insitu_tune.core.settings import ENGINE_KNOBS
+from insitu_tune.core.workload import Workload
+from insitu_tune.reports.tables import assessment_table
+from insitu_tune.runtime.knobs import Knobs
+from insitu_tune.runtime.surrogate.model import load_model
+from insitu_tune.runtime.surrogate.oracle import Oracle
+from insitu_tune.training.evaluation.assessment import FOLDS, TARGETS, Assessment
+from insitu_tune.training.models.catalogue import describe_names
+from insitu_tune.training.models.export import MODEL_NAMES, export_models
+from insitu_tune.training.models.table_export import TableExport
+
+
+def assess(
+    corpus: options.Corpora,
+    out: Annotated[Path | None, typer.Option(help="A folder to save the result in.")] = None,
+    as_json: options.Json = False,
+    model: Annotated[
+        list[str] | None, typer.Option(help="As for export; repeatable. Default: the paper's 14.")
+    ] = None,
+    folds: Annotated[
+        str, typer.Option(help="; ".join(f"{name}: {text}" for name, text in FOLDS.items()) + ".")
+    ] = "random",
+    target: Annotated[str, typer.Option(help=f"One of {', '.join(TARGETS)}.")] = "speedup",
+    seed: options.Seed = 0,
+) -> None:
+    """Cross-validate the models on a corpus, and name the best of each kind."""
+    assessment = Assessment(corpus, model or ["all"], folds=folds, target=target, seed=seed)
+    if out:
+        check_writable(assessment.path(out))
+    for sentence in assessment.notes:
+        note(sentence)
+    with progress("models trained", assessment.fits, shown=True) as show:
+        scores = assessment.run(show)
+    described = assessment.describe(scores)
+    try:
+        if out:  # first, since a closed pipe ends the command
+            assessment.write(scores, out)
+    finally:
+        print(json.dumps(described["scores"], indent=1) if as_json else assessment_table(described))
+
+
+def export(
+    corpus: options.Corpora,
+    out: Annotated[Path, typer.Option(help="The folder for NAME.onnx.")],
+    model: Annotated[
+        list[str] | None,
+        typer.Option(help=f"{describe_names()}. Repeatable. Default: {' and '.join(MODEL_NAMES)}."),
+    ] = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Train models on a corpus, and write them as ONNX files."""
+    for written in export_models(corpus, out, model or MODEL_NAMES, seed=seed, note=note):
+        print(
+            f"{written.path}: {written.samples} samples, mean error on them "
+            f"{written.card.scores['training_mae']:.3f}; onnxruntime agrees within "
+            f"{written.difference:.1e}"
+        )
+
+
+def suggest(
+    particles: Annotated[int, options.count_option("The job's total.")],
+    steps: Annotated[int, options.count_option("The most steps a particle takes.")],
+    model: Annotated[str, typer.Option(help="An exported model or a table.")] = "default",
+    seeding: Annotated[str, typer.Option(help="whole or region.")] = "whole",
+    flow_field: Annotated[str | None, typer.Option(help="For models that need it.")] = None,
+    oracle: options.Oracle = "II",
+    as_json: options.Json = False,
+    ranks: Annotated[
+        int | None, options.count_option("The job's. Default: as in training.", 1)
+    ] = None,
+    launch_size: Annotated[
+        bool, typer.Option("--launch-size", help="Choose that too, if the model knows it.")
+    ] = False,
+) -> None:
+    """Print the settings that a model would choose for a workload."""
+    workload = Workload(particles, steps, seeding, flow_field)
+    knobs = Knobs(ENGINE_KNOBS if launch_size else None)
+    chooser = Oracle(load_model(model), oracle, knobs, ranks=ranks)
+    settings, reason, speedup, caveat = chooser.decide(workload)
+    if caveat and (chooser.ranks_caveat or chooser.merits_warning(workload)):
+        note(f"warning: {caveat}")
+    if as_json:
+        print(json.dumps({**settings.by_name(), "predicted_speedup": speedup, "reason": reason}))
+    elif reason == "model":
+        print(f"{settings}: predicted speedup {speedup:.2f}")
+    else:
+        print(f"{settings}: the default ({reason.replace('_', ' ')})")
+
+
+_TableCounts = Annotated[
+    list[int] | None, count_option("Default: 1, 2, 5, ... in the model's range.", 1)
+]
+
+
+def table(
+    model: Annotated[str, typer.Argument(help="An exported model, a JSON table, or default.")],
+    out: Annotated[Path, typer.Option(help="The table: .json for the tuner, or .h for C.")],
+    particles: _TableCounts = None,
+    steps: _TableCounts = None,
+) -> None:
+    """Write a lookup table of a model's best settings. Using it needs no onnxruntime."""
+    export = TableExport(model, out, particles or (), steps or ())
+    with progress("workloads", len(export.keys), shown=bool(export.keys)) as show:
+        entries = export.run(show).entries
+    gains = sum(entry.speedup > 1 for entry in entries.values())
+    print(f"{out}: {len(entries)} workloads, {gains} of them predicted to beat the default")
