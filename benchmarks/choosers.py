@@ -12,7 +12,7 @@ from insitu_tune import Settings, Workload
 from insitu_tune.core.features import Features
 from insitu_tune.core.model_card import ModelCard, Ranges
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.learning import Learner
+from insitu_tune.runtime.learning.learner import Learner
 from insitu_tune.runtime.surrogate.lookup_table import LookupTable
 from insitu_tune.runtime.surrogate.model import Model
 from insitu_tune.runtime.surrogate.oracle import Oracle

@@ -18,7 +18,8 @@ from insitu_tune.runtime.cycle_log.reader import cycles_of
 from insitu_tune.runtime.surrogate import lookup_table as table
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import Oracle
-from insitu_tune.training.corpus import read_corpus, runs
+from insitu_tune.training.corpus import runs
+from insitu_tune.training.corpus.reader import read_corpus
 from insitu_tune.training.evaluation import assessment, validation_result
 from tests.support.jobs import FIXTURES
 from tests.support.results import listed, read_vtk

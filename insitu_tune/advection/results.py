@@ -58,11 +58,7 @@ class Result:
         return Particles(*columns) if self.channel.rank == 0 else None
 
     def gather_paths(self, most: int | None = None) -> Paths | None:
-        """Return the paths on rank 0, and None elsewhere. Collective.
-
-        Args:
-            most: Of more paths than about this many, gather only an even sample.
-        """
+        """Return the paths, or an even sample of about `most`, on rank 0 alone. Collective."""
         comm, paths = self.channel, self.paths
         if paths is None:
             raise InputError("no paths were recorded; give advect record_every=")

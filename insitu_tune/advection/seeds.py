@@ -1,7 +1,7 @@
 """Where particles start, and which rank knows of each."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,15 +10,11 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import ArrayLike
 
+from insitu_tune.advection import particles
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.mesh.interface import NOWHERE, owners
 from insitu_tune.advection.parallel.injection import LocalSeeds
-from insitu_tune.advection.particles import (
-    BYTES_A_PARTICLE,
-    BYTES_A_SEED,
-    Particles,
-    check_particles_fit,
-)
+from insitu_tune.advection.particles import Particles
 from insitu_tune.advection.records import PAGE
 from insitu_tune.advection.seed_patterns import (
     Indices,
@@ -34,6 +30,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 
 _REGION_WIDTH = 0.2  # of the domain, along each axis
+_COUNT = "the number of particles"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,26 +65,18 @@ class Seeds:
         seed: int = 0,
     ) -> Self:
         """Scatter `count` seeds at random over a box. Default: the middle fifth of each axis."""
-        return cls._generate(
-            domain,
-            lambda: RandomPattern(
-                *corners(domain, low, high, _REGION_WIDTH),
-                as_count(count, "the number of particles"),
-                as_count(seed, "seed"),
-            ),
-        )
+        with together(domain.channel):
+            box = corners(domain, low, high, _REGION_WIDTH)
+            pattern = RandomPattern(*box, as_count(count, _COUNT), as_count(seed, "seed"))
+        return cls._generate(domain, pattern)
 
     @classmethod
     def line(cls, domain: Domain, count: int, start: ArrayLike, end: ArrayLike) -> Self:
         """Space `count` seeds evenly from `start` to `end`."""
-        return cls._generate(
-            domain,
-            lambda: LinePattern(
-                _point(start, domain),
-                _point(end, domain),
-                as_count(count, "the number of particles"),
-            ),
-        )
+        with together(domain.channel):
+            ends = _point(start, domain), _point(end, domain)
+            pattern = LinePattern(*ends, as_count(count, _COUNT))
+        return cls._generate(domain, pattern)
 
     @classmethod
     def lattice(
@@ -98,23 +87,20 @@ class Seeds:
         high: ArrayLike | None = None,
     ) -> Self:
         """Put `shape` seeds on a regular grid over a box. Default: the domain's box."""
-        return cls._generate(
-            domain,
-            lambda: LatticePattern(*corners(domain, low, high, 1.0), lattice_shape(shape, domain)),
-        )
+        with together(domain.channel):
+            pattern = LatticePattern(*corners(domain, low, high, 1.0), lattice_shape(shape, domain))
+        return cls._generate(domain, pattern)
 
     def imbalance(self, domain: Domain) -> float | None:
         """Return the fullest rank's seeds over the mean, for a `Workload`. Collective."""
         return imbalance_of(domain.channel.allgather(len(self.positions)))
 
     @classmethod
-    def _generate(cls, domain: Domain, make_pattern: Callable[[], Pattern]) -> Self:
-        with together(domain.channel):
-            pattern = make_pattern()
+    def _generate(cls, domain: Domain, pattern: Pattern) -> Self:
         arguments = b"".join(np.asarray(value).tobytes() for value in vars(pattern).values())
         if differ(*extremes(domain.channel, crc32(arguments))):
             raise InputError("a seed generator's arguments must be the same on every rank")
-        check_particles_fit(domain.comm, int(pattern.sizes.sum()))
+        particles.check_particles_fit(domain.comm, int(pattern.sizes.sum()))
         with together(domain.channel):
             ids, positions = _own_part(pattern, domain)
         return cls(positions, ids)
@@ -150,7 +136,7 @@ def local_seeds(seeds: AnySeeds, domain: Domain) -> LocalSeeds:
     )
     if held and held[1] > PAGE:  # fewer are not worth a reduction
         count = total(comm, len(positions)) if any_own else held[1]
-        check_particles_fit(domain.comm, count, BYTES_A_PARTICLE)
+        particles.check_particles_fit(domain.comm, count, particles.BYTES_A_PARTICLE)
     if any_own:
         if any_array:
             raise InputError("some ranks passed their own Seeds and others an array of all seeds")
@@ -242,7 +228,7 @@ def _own_part(pattern: Pattern, domain: Domain) -> tuple[Indices, Points]:
     sizes = pattern.sizes[groups]
     ends = sizes.cumsum()
     count = int(sizes.sum())
-    check_fits(count * BYTES_A_SEED, f"{count:,} seeds")
+    check_fits(count * particles.BYTES_A_SEED, f"{count:,} seeds")
     ids, positions, kept = np.empty(count, np.int64), np.empty((count, 3)), 0
     for first in range(0, count, PAGE):
         serial = np.arange(first, min(first + PAGE, count))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable
 from enum import Enum
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from insitu_tune.advection.paths import Paths
 from insitu_tune.advection.records import DONE
 from insitu_tune.advection.results import Result
 from insitu_tune.advection.seeds import AnySeeds, imbalance_of
+from insitu_tune.core.checks import as_time
 from insitu_tune.core.collective import interrupt_ends_job, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import Settings
@@ -58,8 +58,7 @@ class Tracers:
         record_every: int | None = None,
     ) -> None:
         def check() -> IntegrationParameters:
-            if not (isinstance(time, Real) and math.isfinite(time)):
-                raise InputError(f"time must be a finite number, not {time!r}")
+            as_time(time, "time")
             return IntegrationParameters.checked(0, 1.0, record_every)
 
         domain = as_domain(level)
@@ -147,10 +146,8 @@ class Tracers:
     def _result(self, paths: Paths | None) -> Result:
         with together(self._channel):
             local = Particles.joined([*self._ended, self._going])
-        span: dict[str, Any] = {
-            "start_time": self._start_time,
-            "duration": self.time - self._start_time,
-        }
+        start = self._start_time
+        span: dict[str, Any] = {"start_time": start, "duration": self.time - start}
         return Result(local, self._counters, self._channel, frozen=False, paths=paths, **span)
 
     def _sort_ends(self, arrived: Particles, counters: Counters) -> None:

@@ -9,8 +9,9 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import NoReturn
 
-from insitu_tune.cli import launchers, signals
+from insitu_tune.cli import signals
 from insitu_tune.cli.console import pass_terminal_on
+from insitu_tune.cli.launch import Resources, command_line, exec_launcher
 from insitu_tune.core.collective import Intracomm, or_world
 from insitu_tune.core.errors import InputError, InsituTuneError
 from insitu_tune.core.launcher_env import launched, split_job
@@ -123,4 +124,4 @@ def _become_launcher(ranks: int) -> NoReturn:
     os.environ.setdefault("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
     pass_terminal_on()
     program = [sys.executable, "-P", "-m", "insitu_tune", *sys.argv[1:]]
-    launchers.exec_launcher(launchers.command_line("mpiexec", launchers.Resources(ranks), program))
+    exec_launcher(command_line("mpiexec", Resources(ranks), program))

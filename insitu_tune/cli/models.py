@@ -76,7 +76,9 @@ def suggest(
     model: Annotated[str, typer.Option(help="An exported model or a table.")] = "default",
     seeding: Annotated[str, typer.Option(help="whole or region.")] = "whole",
     flow_field: Annotated[str | None, typer.Option(help="For models that need it.")] = None,
-    oracle: options.Oracle = "II",
+    oracle: Annotated[
+        str, typer.Option(help="I, or II to reject a batch size not under --steps.")
+    ] = "II",
     as_json: options.Json = False,
     ranks: Annotated[
         int | None, options.count_option("The job's. Default: as in training.", 1)

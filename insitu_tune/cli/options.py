@@ -119,7 +119,6 @@ Spacing = Annotated[
     str | None,
     typer.Option(metavar="DX,DY,DZ", help="Between points, if the file has none. Default: 1."),
 ]
-Oracle = Annotated[str, typer.Option(help="I, or II to reject a batch size not under --steps.")]
 Corpora = Annotated[list[Path], typer.Argument(help="CSV files of timed runs, or cycle logs.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int, count_option("The same seed gives the same result.")]
@@ -129,19 +128,5 @@ Budget = Annotated[
     float | None,
     typer.Option(parser=parse_duration, metavar="TIME", help="As in 90s, 20m, 1h30m."),
 ]
-Fields = Annotated[
-    list[str] | None, typer.Option(help="Files or built-in fields. Default: all built in.")
-]
 Seedings = Annotated[list[str] | None, typer.Option(help="Default: whole and region.")]
-StepSize = Annotated[
-    float | None, typer.Option(help="Default: half a cell at the field's top speed.")
-]
-Command = Annotated[
-    str | None,
-    typer.Option(
-        metavar="TEMPLATE",
-        help="Time your own program, as in 'srun -n {ranks} ./app {field} {seeding} {particles} "
-        "{steps} {batch_size} {delay_send}'. It may print seconds=1.5, its own time.",
-    ),
-]
 CutOff = Annotated[float, typer.Option(help="Stop a run at this many times the default's time.")]

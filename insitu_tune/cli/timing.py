@@ -24,7 +24,9 @@ from insitu_tune.training.timing.sweep import Sweep
 
 def _runner_flags(
     *,
-    field: options.Fields = None,
+    field: Annotated[
+        list[str] | None, typer.Option(help="Files or built-in fields. Default: all built in.")
+    ] = None,
     array: options.Array = None,
     time: Annotated[
         int | None, typer.Option(metavar="INDEX", help="A file's time step; -1 is the last.")
@@ -32,10 +34,20 @@ def _runner_flags(
     axes: options.Axes = None,
     origin: options.Origin = None,
     spacing: options.Spacing = None,
-    step_size: options.StepSize = None,
+    step_size: Annotated[
+        float | None, typer.Option(help="Default: half a cell at the field's top speed.")
+    ] = None,
     kernel: options.Kernel = "cpu",
     ranks: options.Ranks = None,
-    command: options.Command = None,
+    command: Annotated[
+        str | None,
+        typer.Option(
+            metavar="TEMPLATE",
+            help="Time your own program, as in 'srun -n {ranks} ./app {field} {seeding} "
+            "{particles} {steps} {batch_size} {delay_send}'. "
+            "It may print seconds=1.5, its own time.",
+        ),
+    ] = None,
 ) -> None:
     """The flags that say what is timed, and where."""
 

@@ -1,5 +1,7 @@
 """Bring a caller's numbers to one form, or refuse them by name."""
 
+import math
+import sys
 from numbers import Integral, Real
 from typing import Any
 
@@ -24,6 +26,22 @@ def as_count(value: object, name: str, minimum: int = 0) -> int:
             return count
     shown = value if isinstance(value, Real) else repr(value)
     raise InputError(f"{name} must be a whole number, {minimum} or more, not {shown}")
+
+
+def as_time(value: Any, name: str) -> float:
+    if not isinstance(value, Real):
+        raise InputError(f"{name} must be a finite number, not {value!r:.40}")
+    time = math.inf if isinstance(value, int) and abs(value) > sys.float_info.max else float(value)
+    if not math.isfinite(time):
+        raise InputError(f"{name} must be a finite number, not {time}")
+    return time
+
+
+def as_amount(value: Any, name: str) -> float:
+    """Return a stored number that cannot be negative, such as a cycle's seconds."""
+    if not 0 <= (amount := float(value)) < math.inf:
+        raise InputError(f"{name} is {amount}")
+    return amount
 
 
 def as_floats(values: Any) -> NDArray[np.float64]:

@@ -12,10 +12,7 @@ _attaching = threading.Lock()
 
 
 def attached(comm: Intracomm, make: Callable[[Intracomm], _State]) -> _State:
-    """Return the one `make(comm)` of this communicator.
-
-    If it has a `free` method, that is called when `comm` is freed.
-    """
+    """Return this communicator's one `make(comm)`. Any `free` method runs when `comm` is freed."""
     with _attaching:
         states: Any = comm.Get_attr(_key())
         if states is None:

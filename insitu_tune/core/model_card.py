@@ -1,7 +1,6 @@
 """The model format: a card in the ONNX metadata, and a checksum of the graph."""
 
 import json
-import math
 import re
 import zlib
 from collections.abc import Iterator, Mapping
@@ -9,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from insitu_tune.core.checks import as_count
+from insitu_tune.core.checks import as_amount, as_count
 from insitu_tune.core.errors import ModelError, describe
 from insitu_tune.core.features import Features, WideFeatures
 
@@ -46,7 +45,7 @@ class Ranges:
             particles=_range(values["particles"]),
             steps=_range(values["steps"]),
             batch_size=None if values["batch_size"] is None else _range(values["batch_size"]),
-            batch_per_step=_amount(values["batch_per_step"]),
+            batch_per_step=as_amount(values["batch_per_step"], "batch_per_step"),
             batch_all=bool(values["batch_all"]),
             delay_send=tuple(map(bool, values["delay_send"])),
             seeding=tuple(map(str, values["seeding"])),
@@ -106,7 +105,7 @@ class ModelCard:
                 {key: _labels(key, labels) for key, labels in values["machine"].items()},
                 str(values["corpus_sha256"]),
                 {name: float(score) for name, score in values["scores"].items()},
-                None if cost is None else _amount(cost),
+                None if cost is None else as_amount(cost, "corpus_rank_seconds"),
             )
 
     @classmethod
@@ -132,12 +131,6 @@ def _range(pair: Any) -> tuple[int, int]:
     if low > high:
         raise ValueError(f"{pair} is not a range")
     return low, high
-
-
-def _amount(value: Any) -> float:
-    if not 0 <= (amount := float(value)) < math.inf:
-        raise ValueError(f"{amount} is negative or not finite")
-    return amount
 
 
 def _labels(key: str, labels: Any) -> list[Any]:

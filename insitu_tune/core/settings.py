@@ -41,11 +41,7 @@ class _Description:
 
 @dataclass(frozen=True, kw_only=True)
 class Size(_Description):
-    """A setting that is a count of 1 or more, or None for "all".
-
-    Attributes:
-        counts: The attribute of a `Workload` that "all" stands for.
-    """
+    """A count of 1 or more, or None for "all", which means the `Workload`'s attribute `counts`."""
 
     counts: str
 

@@ -13,13 +13,8 @@ if TYPE_CHECKING:
 else:
     __getattr__, __dir__ = lazy_imports(
         globals(),
-        {
-            "load_field": ".loading",
-            "read_seeds": ".seeds.reading",
-            "draw_result": ".output.pictures",
-            "write_result": ".output.results",
-            "Series": ".output.series",
-        },
+        {"load_field": ".loading", "read_seeds": ".seeds.reading", "Series": ".output.series"}
+        | {"draw_result": ".output.pictures", "write_result": ".output.results"},
     )
 
 __all__ = ["Series", "draw_result", "load_field", "read_seeds", "write_result"]

@@ -57,7 +57,6 @@ def _other(what: str) -> str:
 
 _AMREX = _other("an AMReX plotfile (AMR)")
 _OPENFOAM = _other("an OpenFOAM case (an unstructured mesh)")
-_FLUENT = _other("a Fluent file (an unstructured mesh)")
 _REFUSED = {
     rb"PK\x03\x04": "it is a zip file with no numpy arrays in it; unpack it first",
     rb"\x1f\x8b": "it is compressed with gzip; unpack it first",
@@ -66,7 +65,7 @@ _REFUSED = {
     rb"GRIB": "it is a GRIB file; convert it to NetCDF",
     rb"HyperCLaw": _AMREX,
     rb".*\bFoamFile\s*\{": _OPENFOAM,
-    rb'\s*\([01] "': _FLUENT,
+    rb'\s*\([01] "': _other("a Fluent file (an unstructured mesh)"),
     rb".{4}ADF Database": _other("a CGNS file (a curvilinear or unstructured mesh)"),
     rb"(#[^\n]*\n|\s)*FORMAT\s+type:\s*ensight": _other("an EnSight case"),
     rb"\$MeshFormat": _other("a Gmsh file (an unstructured mesh)"),

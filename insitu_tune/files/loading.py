@@ -157,9 +157,8 @@ def own_windows(
     shape: Sequence[int], blocks: Sequence[int] | None, rank: int, ranks: int
 ) -> list[Window]:
     """Cut a grid into blocks that share their faces, and return those of `rank`."""
-    return [
-        box.window for box in _own_boxes(shape, _block_counts(shape, blocks, ranks), rank, ranks)
-    ]
+    counts = _block_counts(shape, blocks, ranks)
+    return [box.window for box in _own_boxes(shape, counts, rank, ranks)]
 
 
 def _own_boxes(shape: Sequence[int], counts: Sequence[int], rank: int, ranks: int) -> list[Box]:

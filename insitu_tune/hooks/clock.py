@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from insitu_tune.core.checks import as_count
+from insitu_tune.core.checks import as_count, as_time
 from insitu_tune.core.collective import Intracomm, differ, extremes, greatest, together
 from insitu_tune.core.errors import InputError
-from insitu_tune.meshes.convert import as_time, stated_cycle, stated_time
+from insitu_tune.meshes.convert import stated_cycle, stated_time
 
 Warn = Callable[[str, str], None]  # takes a topic and a message, and warns once a topic
 

@@ -21,7 +21,7 @@ from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.settings import SETTINGS
 from insitu_tune.core.workload import as_seeding
 from insitu_tune.files import read_seeds
-from insitu_tune.files.output.results import check_result_path, is_series
+from insitu_tune.files.output.results import check_outputs, is_series
 from insitu_tune.files.output.series import read_series
 from insitu_tune.files.text_table import read_text
 from insitu_tune.runtime.surrogate.model import SHIPPED
@@ -186,14 +186,9 @@ def read_options(config: _Path | None, given: Mapping[str, Any]) -> HookOptions:
         options = HookOptions(settings=settings, **values)
     except InputError as error:
         raise InputError(f"{config}: {error}" if config else str(error)) from error
-    if path := options.output_path(0):
-        check_result_path(path, options.compute == "ftle")
-        if is_series(path):
-            read_series(path)
-    if path := options.plot_path(0):
-        from insitu_tune.files.output.pictures import check_picture_path
-
-        check_picture_path(path)
+    check_outputs(path := options.output_path(0), options.plot_path(0), options.compute == "ftle")
+    if path and is_series(path):
+        read_series(path)
     return options
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from insitu_tune import files
 from insitu_tune.advection import Ftle, Result
 from insitu_tune.core.atomic import taking_turns, writing
 from insitu_tune.core.collective import together
@@ -41,9 +42,7 @@ class ResultWriter:
         elif path := self._options.output_path(now.cycle):
             self._write_numbered("output", write_result, path, result)
         if path := self._options.plot_path(now.cycle):
-            from insitu_tune.files.output.pictures import draw_result
-
-            self._write_numbered("plot", draw_result, path, result)
+            self._write_numbered("plot", files.draw_result, path, result)
 
     def close(self) -> None:
         """Let go of the output. It does no communication."""

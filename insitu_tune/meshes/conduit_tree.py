@@ -17,11 +17,7 @@ def is_node(value: object) -> bool:
 
 
 def as_tree(value: Any, on_host: bool = False) -> Any:
-    """Convert a node, or a dict whose keys may be paths such as "coordsets/coords/type".
-
-    Args:
-        on_host: The leaves of this node cannot be on a GPU.
-    """
+    """Convert a node, or a dict whose keys may be paths. `on_host`: no leaf can be on a GPU."""
     if is_node(value):
         children = [value.child(n) for n in range(value.number_of_children())]
         if not children:

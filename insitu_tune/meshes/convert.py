@@ -1,15 +1,12 @@
 """Convert whatever mesh a host has to `Block`s, and read its cycle, time and AMR levels."""
 
-import math
-import sys
 from collections.abc import Iterable, Iterator, Mapping
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from insitu_tune.advection import Block
-from insitu_tune.core.checks import as_count
+from insitu_tune.core.checks import as_count, as_time
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.host_memory import check_readable
 from insitu_tune.core.notices import warn
@@ -113,16 +110,6 @@ def stated_time(mesh: Any) -> float | None:
     """Return the simulation's time, if a Blueprint mesh or one of its domains states it."""
     time = _stated(mesh, "time")
     return None if time is None else as_time(time, "the mesh's state/time")
-
-
-def as_time(value: Any, name: str) -> float:
-    if not isinstance(value, Real):
-        raise InputError(f"{name} must be a finite number, not {value!r:.40}")
-    number: Any = value
-    time = math.inf if isinstance(value, int) and abs(value) > sys.float_info.max else float(number)
-    if not math.isfinite(time):
-        raise InputError(f"{name} must be a finite number, not {time}")
-    return time
 
 
 def _stated(mesh: Any, name: str) -> Any:

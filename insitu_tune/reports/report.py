@@ -12,23 +12,19 @@ import numpy as np
 from insitu_tune.core.atomic import check_writable, write_text
 from insitu_tune.core.errors import CorpusError, InputError, describe
 from insitu_tune.core.model_card import MALFORMED
+from insitu_tune.reports import of_results
 from insitu_tune.reports.of_corpus import corpus_sections
 from insitu_tune.reports.of_log import log_sections
-from insitu_tune.reports.of_results import (
-    assessment_section,
-    stopped_validation_section,
-    validation_section,
-)
 from insitu_tune.reports.page import Section, render
 from insitu_tune.runtime.cycle_log.reader import is_cycle_log
-from insitu_tune.training.corpus import read_corpus
 from insitu_tune.training.corpus.logged_runs import logged_cycles
+from insitu_tune.training.corpus.reader import read_corpus
 from insitu_tune.training.evaluation import assessment, validation_result
 from insitu_tune.training.evaluation.validation import RUNS, made_by_validation
 
 _RESULTS = {
-    "assessment": (assessment.FORMAT, assessment_section),
-    "validation": (validation_result.FORMAT, validation_section),
+    "assessment": (assessment.FORMAT, of_results.assessment_section),
+    "validation": (validation_result.FORMAT, of_results.validation_section),
 }
 # What to take from a folder: the first of these that it has any of.
 _CONTENTS = (("assessment*.json", "validation*.json"), ("*.jsonl",), ("*.csv",))
@@ -72,7 +68,7 @@ def _stopped_validation(source: Path) -> list[Section]:
     if source.is_dir() and not any(source.glob("validation*.json")):
         with suppress(CorpusError):  # absent, or some other file of that name
             if runs := list(filter(made_by_validation, read_corpus([source / RUNS]).runs)):
-                return [stopped_validation_section(runs)]
+                return [of_results.stopped_validation_section(runs)]
     return []
 
 

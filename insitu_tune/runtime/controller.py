@@ -16,7 +16,7 @@ from insitu_tune.runtime.cycle_log.reader import recent_cycles
 from insitu_tune.runtime.cycle_log.schema import NO_WORKLOAD, Cycle, timestamp
 from insitu_tune.runtime.cycle_log.writer import LogWriter
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.learning import Learner, Origin
+from insitu_tune.runtime.learning.learner import Learner, Origin
 from insitu_tune.runtime.savings import Savings
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import Decision, Oracle

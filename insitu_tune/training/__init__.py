@@ -4,7 +4,7 @@
 judges the models. Section numbers in this package are that paper's.
 """
 
-from insitu_tune.training.corpus import read_corpus
+from insitu_tune.training.corpus.reader import read_corpus
 from insitu_tune.training.evaluation.assessment import Assessment
 from insitu_tune.training.evaluation.validation import Validation
 from insitu_tune.training.models.export import export_models

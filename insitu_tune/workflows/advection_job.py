@@ -18,20 +18,13 @@ from insitu_tune.core.notices import note
 from insitu_tune.core.settings import ENGINE_KNOBS, SETTINGS
 from insitu_tune.core.workload import as_seeding
 from insitu_tune.files.loading import LoadedField
-from insitu_tune.files.output.results import check_result_path, check_spared, is_series
+from insitu_tune.files.output.results import check_outputs, check_spared, is_series
 from insitu_tune.files.time_levels import ALL_STEPS
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.tuner import Tuner
+from insitu_tune.workflows import tuned_engine
 from insitu_tune.workflows.time_schedule import TimeSchedule
-from insitu_tune.workflows.tuned_engine import (
-    EngineOptions,
-    TunedCycle,
-    TunedEngine,
-    TunedTracers,
-    check_ftle,
-    engine_knobs,
-    trial_run,
-)
+from insitu_tune.workflows.tuned_engine import EngineOptions, TunedCycle, TunedEngine, TunedTracers
 
 _Path = str | os.PathLike[str]
 _READING = ("array", "axes", "origin", "spacing", "period", "blocks")
@@ -131,13 +124,17 @@ def _run(
     with together(comm):
         later = [until] if isinstance(until, str | os.PathLike) else until or ()
         sources = [os.fspath(source) for source in (field, *later)]
-        knobs, cycles = engine_knobs(fixed, model), as_count(cycles, "cycles", 1)
+        knobs, cycles = tuned_engine.engine_knobs(fixed, model), as_count(cycles, "cycles", 1)
         find_kernel(options.kernel)
         if is_ftle:
-            check_ftle(steps, options.direction)
+            tuned_engine.check_ftle(steps, options.direction)
         out, plot = (Path(path) if path else None for path in (out, plot))
         if comm.rank == 0:
-            _check_outputs(out, plot, log, is_ftle, [*map(Path, sources), *seed_files])
+            if log and Path(log).resolve() in [path.resolve() for path in (out, plot) if path]:
+                raise InputError("the log must be a different file from the output and the plot")
+            check_outputs(out, plot, is_ftle)
+            if out:
+                check_spared(out, [*map(Path, sources), *seed_files])
             if model not in (None, "default"):
                 load_model(model)  # the tuner would only warn, and carry on without it
     out, plot, cycles = comm.bcast((out, plot, cycles))
@@ -148,7 +145,7 @@ def _run(
     for remark in schedule.remarks if comm.rank == 0 else ():
         note(remark)
     domain, segments = schedule.first.domain, schedule.segments
-    trial_run(domain, options, None, unsteady=bool(segments))
+    tuned_engine.trial_run(domain, options, None, unsteady=bool(segments))
     seeds = make_seeds(schedule.first)
     series = files.Series(out) if out and is_series(out) else None
 
@@ -182,17 +179,3 @@ def _run(
     if plot:
         files.draw_result(plot, result)
     return result
-
-
-def _check_outputs(
-    out: Path | None, plot: Path | None, log: _Path | None, is_ftle: bool, inputs: list[Path]
-) -> None:
-    if log and Path(log).resolve() in [path.resolve() for path in (out, plot) if path]:
-        raise InputError("the log must be a different file from the output and the plot")
-    if out:
-        check_result_path(out, is_ftle)
-        check_spared(out, inputs)
-    if plot:
-        from insitu_tune.files.output.pictures import check_picture_path
-
-        check_picture_path(plot)

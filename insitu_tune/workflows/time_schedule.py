@@ -5,12 +5,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from insitu_tune.advection.integrate.parameters import (
-    ROUNDING,
-    IntegrationParameters,
-    checked_time,
-    steps_across,
-)
+from insitu_tune.advection.integrate import parameters
+from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import Intracomm, on_root, or_world, together
 from insitu_tune.core.errors import InputError
@@ -101,7 +97,7 @@ class TimeSchedule:
         duration = (steps or math.inf) * abs(step)
         times = [level.time for level in levels if level.time is not None]
         if interval is not None:
-            gaps = [checked_time(interval, "the interval")] * (len(levels) - 1)
+            gaps = [parameters.checked_time(interval, "the interval")] * (len(levels) - 1)
         elif len(times) == len(levels):
             gaps = [abs(b - a) for a, b in itertools.pairwise(times)]
         elif steps:
@@ -116,8 +112,8 @@ class TimeSchedule:
         for level, gap, passed in zip(
             levels[1:], gaps, itertools.accumulate([0, *gaps]), strict=False
         ):
-            if duration - passed > ROUNDING * passed:
-                count = steps_across(length := min(gap, duration - passed), step)
+            if duration - passed > parameters.ROUNDING * passed:
+                count = parameters.steps_across(length := min(gap, duration - passed), step)
                 size = math.copysign(length / count, step)
                 self.segments.append(Segment(level, count, size, gap))
         if steps and not math.isclose(duration, span := sum(gaps), rel_tol=1e-6):

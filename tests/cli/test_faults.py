@@ -9,7 +9,7 @@ import pytest
 
 from insitu_tune.core.atomic import write_text
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from insitu_tune.training.corpus import read_corpus
+from insitu_tune.training.corpus.reader import read_corpus
 from tests.support.faulty import FINISHED
 from tests.support.jobs import PROGRAM, cli, launcher, run, started, succeeded
 

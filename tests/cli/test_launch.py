@@ -10,7 +10,7 @@ from unittest import mock
 import pytest
 from mpi4py import MPI
 
-from insitu_tune.cli.launchers import Resources, command_line
+from insitu_tune.cli.launch import Resources, command_line
 from insitu_tune.core.launcher_env import launched
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.cli.commands import here

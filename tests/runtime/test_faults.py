@@ -12,7 +12,7 @@ import pytest
 
 from insitu_tune import Tuner, Workload
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from insitu_tune.runtime.learning import Learner
+from insitu_tune.runtime.learning.learner import Learner
 from tests.support.jobs import TIME_OUT, launcher, on_ranks, started
 
 pytestmark = pytest.mark.mpi

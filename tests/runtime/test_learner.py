@@ -16,7 +16,7 @@ from benchmarks.surfaces import CHANGING, FAMILIES, FLAT, STEADY, total
 from insitu_tune import ENGINE_KNOBS, Settings, Workload
 from insitu_tune.runtime.cycle_log.schema import Cycle
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.learning import Learner, Origin
+from insitu_tune.runtime.learning.learner import Learner, Origin
 from insitu_tune.runtime.savings import Savings
 from insitu_tune.runtime.surrogate.oracle import Oracle
 

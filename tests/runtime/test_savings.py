@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.choosers import ConfidentModel
 from insitu_tune import Settings
-from insitu_tune.runtime.learning import Learner
+from insitu_tune.runtime.learning.learner import Learner
 from insitu_tune.runtime.savings import measured_speedups, summarise
 from insitu_tune.runtime.surrogate.oracle import Oracle
 from tests.runtime.test_learner import USUAL, drive, timed, valley

@@ -59,11 +59,11 @@ def test_all_is_the_papers_14_with_their_layers(all_exported):
 
 
 def test_the_models_are_the_papers(exported, corpus):
-    from insitu_tune.training.models.network import NetworkA, NetworkB
+    from insitu_tune.training.models.network import network_a, network_b
 
     network, forest = (onnx.load(exported[name]) for name in ("nn-c", "rf"))
     assert {(6, 16), (16, 1)} <= _shapes(exported["nn-c"])
-    assert (NetworkA.hidden(7), NetworkB.hidden(7)) == ([4], [5, 3])
+    assert [train.args[0](7) for train in (network_a, network_b)] == [[4], [5, 3]]
     trees = next(a for n in forest.graph.node for a in n.attribute if a.name == "nodes_treeids")
     assert len(set(trees.ints)) == 100
     assert (network.ir_version, [o.version for o in network.opset_import]) == (8, [15])
@@ -100,10 +100,10 @@ def test_features_that_never_vary_are_fine(tmp_path):
 
 
 def test_an_export_that_differs_is_not_written(corpus, tmp_path, monkeypatch):
-    from insitu_tune.training.models.classical import Forest
+    from insitu_tune.training.models.classical import Classical
 
-    predict = Forest.predict
-    monkeypatch.setattr(Forest, "predict", lambda self, rows: predict(self, rows) + 2e-4)
+    predict = Classical.predict
+    monkeypatch.setattr(Classical, "predict", lambda self, rows: predict(self, rows) + 2e-4)
     with pytest.raises(ModelError, match="differs from the trained model"):
         export_models([corpus], tmp_path, ["rf"])
     assert not list(tmp_path.iterdir())

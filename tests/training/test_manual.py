@@ -44,7 +44,7 @@ def _command(line):
 def _python(code, monkeypatch):
     for large, small in SMALLER_IN_PYTHON.items():
         code = code.replace(large, small)
-    adds_a_model = "(Classical)" in code
+    adds_a_model = "-> Classical" in code
     exec(code, names := dict(vars(classical)) if adds_a_model else {})
     if adds_a_model:
         name, kind = re.search(r'`"(\w+)": "classical\.(\w+)"`', PAGE).groups()

@@ -1,11 +1,9 @@
 """The finite-time Lyapunov exponent, on a lattice of seeds."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -22,9 +20,6 @@ from insitu_tune.advection.seeds import Seeds, corners, lattice_shape
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.collective import together, total
 from insitu_tune.core.errors import InputError
-
-if TYPE_CHECKING:
-    pass
 
 _Floats = NDArray[np.float64]
 _POINTS_AT_ONCE = 1 << 16  # bounds the temporary arrays
@@ -224,11 +219,8 @@ def _derivative(slab: _Floats, axis: int, halo: Sequence[int]) -> _Floats:
 
     def shifted(by: int) -> _Floats:
         starts = [width + by * (n == axis) for n, width in enumerate(halo)]
-        return slab[
-            tuple(
-                slice(s, s + n - 2 * w) for s, n, w in zip(starts, slab.shape, halo, strict=False)
-            )
-        ]
+        sides = zip(starts, slab.shape, halo, strict=False)
+        return slab[tuple(slice(start, start + n - 2 * width) for start, n, width in sides)]
 
     ahead, behind = shifted(1) - shifted(0), shifted(0) - shifted(-1)
     return np.where(

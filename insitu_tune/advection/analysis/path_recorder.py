@@ -108,13 +108,10 @@ def _place(points: Records, ids: Any, starts: Any, every: int, positions: Any, t
     density = last / max(float(ids[last]) - float(ids[0]), 1.0) if len(points) else 0.0
     for n in range(len(points)):
         point = points[n]
-        low = high = min(int((float(point["id"]) - float(ids[0])) * density + 0.5), last)
-        if ids[low] != point["id"]:
-            low, high = 0, last
-        while low < high:
-            middle = (low + high) >> 1
-            low, high = (middle + 1, high) if ids[middle] < point["id"] else (low, middle)
-        row = starts[low] + point["sequence"]
+        path = min(int((float(point["id"]) - float(ids[0])) * density + 0.5), last)
+        if ids[path] != point["id"]:
+            path = np.searchsorted(ids, point["id"])
+        row = starts[path] + point["sequence"]
         times[row] = point["sequence"] * every
         for axis in range(3):
             positions[row, axis] = point["position"][axis]

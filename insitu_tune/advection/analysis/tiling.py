@@ -1,4 +1,4 @@
-"""LocalSeeds a lattice out among the ranks, with the neighbours that differences need."""
+"""Share a lattice out among the ranks, with the neighbours that differences need."""
 
 import math
 from collections.abc import Sequence

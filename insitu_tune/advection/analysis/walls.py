@@ -15,14 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.analysis.wall_scan import (
-    AT_REST,
-    FIRST,
-    ROWS,
-    SPEED,
-    sampled_speed,
-    scan,
-)
+from insitu_tune.advection.analysis import wall_scan
 from insitu_tune.advection.integrate.parameters import ROUNDING
 from insitu_tune.advection.mesh.axes import AXES, Axis
 from insitu_tune.advection.mesh.domain import Domain
@@ -71,11 +64,7 @@ class _Schedules:
 
 
 def warn_of_long_steps(levels: Sequence[Domain], step_size: float, steps_taken: int) -> None:
-    """Call this after advecting through one or two time levels. Collective.
-
-    Args:
-        steps_taken: By the whole job.
-    """
+    """Call this after the job took `steps_taken` through one or two time levels. Collective."""
     comm, mesh, length = levels[0].channel, levels[0].mesh, abs(step_size)
     schedules = attached(comm, _Schedules)
     grid = mesh.counts.tobytes(), len(mesh.boxes)
@@ -105,7 +94,7 @@ def warn_of_long_steps(levels: Sequence[Domain], step_size: float, steps_taken: 
         return
     # A scan that was not yet paid for does not put off the next one.
     schedule.credit = min(max(schedule.credit, 0), _ALLOWANCE) - cost - _SCAN_OF_WALLS * bool(walls)
-    schedule.samples_speed = bool(walls) or not profile[:, SPEED].any()
+    schedule.samples_speed = bool(walls) or not profile[:, wall_scan.SPEED].any()
     speed = _sampled_speed(levels) if schedule.samples_speed else 1.0
     schedule.longest = (limit if limit < math.inf else 2 * length) * speed
 
@@ -134,15 +123,15 @@ def _profile(levels: Sequence[Domain]) -> tuple[NDArray[np.float64], float]:
     for level in levels[1:]:
         level.refresh()  # the call has not, if this level is cut otherwise
     with together(comm):
-        message = np.zeros(3 * len(ROWS) * planes + 1)
-        profile = message[:-1].reshape(3, len(ROWS), planes)
-        message[-1] = sum(scan(level, profile) for level in _on_host(levels))
+        message = np.zeros(3 * len(wall_scan.ROWS) * planes + 1)
+        profile = message[:-1].reshape(3, len(wall_scan.ROWS), planes)
+        message[-1] = sum(wall_scan.scan(level, profile) for level in _on_host(levels))
     greatest(comm, message)
     return profile, float(message[-1]) + message.size + _SCAN
 
 
 def _sampled_speed(levels: Sequence[Domain]) -> float:
-    speeds = [sampled_speed(level.mesh, level.storage) for level in _on_host(levels)]
+    speeds = [wall_scan.sampled_speed(level.mesh, level.storage) for level in _on_host(levels)]
     return float(greatest(levels[0].channel, array("d", [max(speeds, default=0)]))[0])
 
 
@@ -153,7 +142,7 @@ def _on_host(levels: Sequence[Domain]) -> list[Domain]:
 def _walls(axes: Sequence[Axis], profile: NDArray[np.float64]) -> Iterator[_Wall]:
     """Yield the most easily passed wall of each axis and direction that has any."""
     for name, axis, rows in zip(AXES, axes, profile, strict=True):
-        if not rows[FIRST].any():
+        if not rows[wall_scan.FIRST].any():
             continue
         coords, rows = axis.coords, rows[:, : axis.cells + 1]
         planes = coords
@@ -189,7 +178,7 @@ def _ahead(
     start = starts[np.searchsorted(starts, before, side="right")]
     end = ends[np.searchsorted(ends, start)]
     # NaN spoils the cells on both its sides. A solid only slows a step, from a cell before it.
-    behind = np.where(lasts[end] == AT_REST, 1.5 * x[end] - 0.5 * x[end - 1], x[end + 1])
+    behind = np.where(lasts[end] == wall_scan.AT_REST, 1.5 * x[end] - 0.5 * x[end - 1], x[end + 1])
     limits, safe = (np.array([behind, x[start]]) - x[before]) / speeds[before]
     return float(limits.min()), float(safe.min()), int(start[limits.argmin()])
 

@@ -97,7 +97,7 @@ def on_host(arrays: Sequence[Any]) -> list[NDArray[Any]]:
 
 
 def copied(arrays: Sequence[Any]) -> list[NDArray[Any]]:
-    """HaloBlocks in host memory of either kind of array, which stay `broadcast` if they were."""
+    """Copy either kind of array to host memory. One that was `broadcast` stays so."""
     parts = [unbroadcast(array) for array in arrays]
     parts = on_host([p if isinstance(p, DeviceArray) else np.array(p, order="K") for p in parts])
     return [np.broadcast_to(part, array.shape) for part, array in zip(parts, arrays, strict=True)]
@@ -105,6 +105,4 @@ def copied(arrays: Sequence[Any]) -> list[NDArray[Any]]:
 
 def copy_size(array: Any) -> int:
     """The bytes that `copied` takes for one array."""
-    return int(
-        math.prod(n for n, s in zip(array.shape, array.strides, strict=True) if s) * array.itemsize
-    )
+    return int(math.prod(unbroadcast(array).shape) * array.itemsize)

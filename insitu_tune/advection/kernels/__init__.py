@@ -1,6 +1,5 @@
 """Kernels: many particles on one device. `interface.py` says what a kernel does."""
 
-from functools import cache
 from importlib import import_module
 
 from insitu_tune.advection.kernels.cpu import kernel as _cpu  # noqa: F401  (for `compile_all`)
@@ -21,10 +20,4 @@ def find_kernel(name: str, unsteady: bool = False) -> tuple[type[Kernel], str]:
             "the viskores kernel takes one time level only; "
             "for pathlines, or FTLE over time, use the cpu or the cuda kernel"
         )
-    return _load(base), device
-
-
-@cache
-def _load(name: str) -> type[Kernel]:
-    kind: type[Kernel] = getattr(import_module(f"{__name__}.{name}.kernel"), _CLASSES[name])
-    return kind
+    return getattr(import_module(f"{__name__}.{base}.kernel"), _CLASSES[base]), device

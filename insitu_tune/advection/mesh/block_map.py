@@ -19,10 +19,7 @@ class BlockExtent(NamedTuple):
 
 
 class BlockMap:
-    """Every block's extent, the same on every rank.
-
-    Blocks are numbered in rank order. Their images across periodic wraps follow.
-    """
+    """The extent of every block of the job, in rank order, and then of their periodic images."""
 
     def __init__(
         self, spans_by_rank: Sequence[Sequence[Sequence[Span]]], period: Sequence[float | None]

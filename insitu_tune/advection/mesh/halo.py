@@ -133,7 +133,7 @@ def _halo_cells(own: Box, held: list[Box], grid: Box) -> list[Box]:
 
 
 def _sources(points: Box, around: list[BlockExtent]) -> list[tuple[Box, BlockExtent]]:
-    """LocalSeeds out `points` among the blocks that hold them."""
+    """Share out `points` among the blocks that hold them."""
     sources = []
     rest = [points]
     for extent in around:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from insitu_tune.advection.backend.device_array import address_of
 from insitu_tune.advection.backend.jit import array_of, inlined
 from insitu_tune.advection.backend.scalars import fma, read_float32, read_float64
+from insitu_tune.advection.backend.simd import prefetch
 
 Fields = Sequence[Sequence[Any]]  # for each of this rank's blocks, its three components
 # Indexed [block of this rank, component, column]. The address is that of global point (0, 0, 0),
@@ -42,6 +43,19 @@ def address_at(storage: Storage, slot: Any, component: int, index: Any) -> Any:
         + storage[slot, component, STRIDES + 1] * index[1]
         + storage[slot, component, STRIDES + 2] * index[2]
     )
+
+
+@inlined
+def prefetch_cell(storage: Storage, slot: Any, cell: Any) -> None:
+    for component in range(3):
+        address = address_at(storage, slot, component, cell)
+        dx, dy = storage[slot, component, STRIDES], storage[slot, component, STRIDES + 1]
+        dz = storage[slot, component, STRIDES + 2]
+        for edge in range(4):
+            prefetch(address + (edge & 1) * dy + (edge >> 1) * dz)
+            prefetch(address + (edge & 1) * dy + (edge >> 1) * dz + dx)
+        if storage[slot, 0, PACKED]:  # the other components came with these cache lines
+            break
 
 
 @inlined

@@ -1,30 +1,19 @@
 """Seed injection: turn seeds into particles, ordered so that neighbours in space run together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.advection import records
 from insitu_tune.advection.backend.jit import array_of, compiled
 from insitu_tune.advection.backend.simd import prefetch
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.kernels.active_queue import compact
 from insitu_tune.advection.kernels.interface import LaunchResult
 from insitu_tune.advection.mesh.interface import NOWHERE, Mesh, is_finite, owners
-from insitu_tune.advection.records import (
-    ACTIVE,
-    DEPARTED,
-    DONE,
-    INVALID,
-    MOVING,
-    OUTSIDE,
-    PAGE,
-    POINT,
-    Records,
-)
+from insitu_tune.advection.records import Records
 
 _LOOK_AHEAD = 16  # seeds; in their new order each is a cache miss
 
@@ -69,16 +58,16 @@ def inject(
     own_blocks = mesh.first_block, mesh.first_block + mesh.block_count
 
     def results(order: NDArray[np.intp], blocks: NDArray[np.int32]) -> Iterator[LaunchResult]:
-        for first in range(0, len(order), PAGE):
-            rows = order[first : first + PAGE]
+        for first in range(0, len(order), records.PAGE):
+            rows = order[first : first + records.PAGE]
             ids = rows + seeds.first_id if seeds.ids is None else seeds.ids[rows]
-            page = np.empty(len(rows), MOVING)
+            page = np.empty(len(rows), records.MOVING)
             _fill(page, rows, ids, seeds.positions, blocks, *own_blocks, *steps)
             active, result = compact(page, steps=0)
             if len(active):
                 add(active)
             if first_sequence is not None:
-                points = np.empty(len(rows), POINT)
+                points = np.empty(len(rows), records.POINT)
                 points["id"], points["sequence"] = ids, first_sequence
                 points["position"] = seeds.positions[rows]
                 result = result._replace(points=points)
@@ -90,7 +79,9 @@ def inject(
 _INDICES, _POSITIONS = array_of(np.int64), array_of(np.float64, 2, readonly=True)
 
 
-@compiled(array_of(MOVING), _INDICES, _INDICES, _POSITIONS, array_of(np.int32), int, int, int, int)
+@compiled(
+    array_of(records.MOVING), _INDICES, _INDICES, _POSITIONS, array_of(np.int32), int, int, int, int
+)
 def _fill(
     page: Records,
     rows: Any,
@@ -114,8 +105,12 @@ def _fill(
         particle["steps"], particle["stage"] = first_step, 0
         particle["block"] = blocks[row]
         if blocks[row] == NOWHERE:
-            particle["status"] = OUTSIDE if is_finite(particle["position"]) else INVALID
+            particle["status"] = (
+                records.OUTSIDE if is_finite(particle["position"]) else records.INVALID
+            )
         elif first_step == last_step:
-            particle["status"] = DONE
+            particle["status"] = records.DONE
         else:
-            particle["status"] = ACTIVE if first_block <= blocks[row] < stop_block else DEPARTED
+            particle["status"] = (
+                records.ACTIVE if first_block <= blocks[row] < stop_block else records.DEPARTED
+            )

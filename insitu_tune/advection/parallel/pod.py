@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from operator import add
 from time import perf_counter
 from typing import Self
 
@@ -34,9 +35,7 @@ class Counters:
     comm_seconds: float = 0.0
 
     def __add__(self, other: Self) -> "Counters":
-        return Counters(
-            **{name: value + getattr(other, name) for name, value in vars(self).items()}
-        )
+        return Counters(*map(add, vars(self).values(), vars(other).values()))
 
 
 class PodLoop:

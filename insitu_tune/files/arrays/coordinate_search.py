@@ -5,15 +5,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.arrays import cf
+from insitu_tune.files.arrays import cf, coordinates
 from insitu_tune.files.arrays.axes import coordinate_letter, listed_letter, role_of, role_of_name
-from insitu_tune.files.arrays.coordinates import (
-    CheckedGrid,
-    CoordinateLine,
-    Meshgrid,
-    changing_axes,
-    check_grid,
-)
+from insitu_tune.files.arrays.coordinates import CheckedGrid, CoordinateLine, Meshgrid
 from insitu_tune.files.arrays.variables import Variable
 
 
@@ -72,7 +66,7 @@ class CoordinateSearch:
                 lines[letter] = line
         long = {letter for letter, size in zip(letters, self._shape, strict=True) if size > 1}
         meshes = [mesh for mesh in self._meshes if mesh.letter in long - {"t"}]
-        grid = check_grid(self._array, letters, lines, meshes, self._lenient)
+        grid = coordinates.check_grid(self._array, letters, lines, meshes, self._lenient)
         if unknown := [v.name for v in self._listed if v.rank > 1 and not listed_letter(v)]:
             grid.caveats.append(f"it lists {', '.join(unknown)} as coordinates, which are not used")
         return grid
@@ -143,7 +137,7 @@ class CoordinateSearch:
             return
         # Without names of axes, one such array cannot be told from a quantity.
         spans = self._spans(variable) if has_names or several_meshes else ()
-        changing = [spans[axis] for axis in changing_axes(variable)] if spans else []
+        changing = [spans[axis] for axis in coordinates.changing_axes(variable)] if spans else []
         mesh = Meshgrid(letter, variable, spans, changing, listed)
         in_space = [axis for axis in changing if self.hints[axis] != "t"]
         if len(in_space) == 1:

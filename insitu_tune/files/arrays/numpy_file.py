@@ -16,14 +16,9 @@ from numpy.typing import NDArray
 from insitu_tune.core.boxes import Window
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
+from insitu_tune.files.arrays import variables
 from insitu_tune.files.arrays.field import array_field
-from insitu_tune.files.arrays.variables import (
-    Variable,
-    as_labels,
-    may_label,
-    numeric,
-    with_loose_labels,
-)
+from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.field import Field, ReadOptions
 from insitu_tune.files.messages import DAMAGED, parsing
 
@@ -49,11 +44,13 @@ def numpy_variables(path: Path, sharers: int = 1) -> list[Variable]:
         else:
             header = _header(file, path.stat().st_size)
             found = [_variable(path.stem, header, partial(_mapped, path, header, 0))]
-    usable = [part for variable in found for part in numeric(variable)]
+    usable = [part for variable in found for part in variables.numeric(variable)]
     if not usable and any(variable.dtype.hasobject for variable in found):
         raise InputError("it holds pickled objects, which are never loaded; save plain arrays")
-    lists = (v for v in found if may_label(v.shape, v.dtype) and not v.dtype.hasobject)
-    return with_loose_labels(usable, {v.name: as_labels(v.fetch(())) for v in lists})
+    lists = (v for v in found if variables.may_label(v.shape, v.dtype) and not v.dtype.hasobject)
+    return variables.with_loose_labels(
+        usable, {v.name: variables.as_labels(v.fetch(())) for v in lists}
+    )
 
 
 def _members(path: Path, file: IO[bytes], sharers: int) -> list[Variable]:

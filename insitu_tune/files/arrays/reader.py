@@ -70,9 +70,8 @@ class ArrayReader:
         chunk = max(chunks[stored], 1) if stored < len(chunks) else 1
         step = max(_SLAB_POINTS // (math.prod(box.shape[axis + 1 :]) * chunk), 1) * chunk
         low, high = box.low[axis], box.high[axis]
-        for start, stop in itertools.pairwise(
-            [low, *range((low // step + 1) * step, high, step), high]
-        ):
+        cuts = range((low // step + 1) * step, high, step)
+        for start, stop in itertools.pairwise([low, *cuts, high]):
             yield box.along(axis, start, stop)
 
     def _fill(self, velocity: NDArray[Any], slab: dict[str, slice]) -> None:

@@ -107,10 +107,8 @@ class Variable:
 
     def _limits(self) -> Iterator[tuple[np.ufunc, Any]]:
         both = self._numbers("valid_range")
-        for beyond, key, part in (
-            (np.less, "valid_min", both[:1]),
-            (np.greater, "valid_max", both[1:2]),
-        ):
+        sides = (np.less, "valid_min", both[:1]), (np.greater, "valid_max", both[1:2])
+        for beyond, key, part in sides:
             for limit in (*part, *self._numbers(key)[:1]):
                 yield beyond, limit
 

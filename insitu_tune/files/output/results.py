@@ -34,6 +34,16 @@ def check_result_path(path: Path, is_ftle: bool) -> None:
         check_writable(path.with_suffix("") / path.name)
 
 
+def check_outputs(out: Path | None, plot: Path | None, is_ftle: bool) -> None:
+    """As `check_result_path`, for a result and for its plot. Either may be None."""
+    if out:
+        check_result_path(out, is_ftle)
+    if plot:
+        from insitu_tune.files.output.pictures import check_picture_path
+
+        check_picture_path(plot)
+
+
 def files_of(path: Path) -> list[Path]:
     """Return a result's file, after any pieces of it."""
     folder = path.with_suffix("")

@@ -78,10 +78,8 @@ class _HdfGrid:
         if [n for n in stored if n != 1] != [n for n in shape if n != 1]:
             grid = f"its grid of {self.points.shape} points"
             raise InputError(f"the values of {name} do not fit {grid}")
-        wanted, counts = (
-            (*box.within(self.points)[::-1], slice(0, width)),
-            (*box.shape[::-1], width),
-        )
+        wanted = *box.within(self.points)[::-1], slice(0, width)
+        counts = *box.shape[::-1], width
         long = (part for part, n in zip(wanted, shape, strict=True) if n != 1)
         own = tuple(next(long) if n != 1 else slice(0, 1) for n in stored)
         if 0 in counts:

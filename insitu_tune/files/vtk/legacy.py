@@ -8,12 +8,7 @@ from typing import Any
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 from insitu_tune.files.field import Field, ReadOptions
-from insitu_tune.files.guards.vtk import (
-    check_legacy_fields,
-    legacy_header,
-    read_legacy,
-    read_legacy_points,
-)
+from insitu_tune.files.guards import vtk as guards
 from insitu_tune.files.vtk.field import grid_field
 from insitu_tune.meshes.geometry import GRIDS
 from insitu_tune.meshes.vtk_grid import DataSetGrid, as_numpy, vtk_mesh_name
@@ -31,7 +26,7 @@ def open_legacy(path: Path, options: ReadOptions) -> Field:
     options.time_step()
     check_fits(path.stat().st_size, "reading all of a legacy VTK file", options.sharers)
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        header = legacy_header(content)
+        header = guards.legacy_header(content)
         word = header[2].decode()
         if not (kind := _LEGACY_GRIDS.get(word.lower())):
             raise InputError(f"it holds {vtk_mesh_name(word)}; {GRIDS}")
@@ -39,8 +34,8 @@ def open_legacy(path: Path, options: ReadOptions) -> Field:
             raise InputError(
                 "it has no vectors, nor any other point or cell data; is it truncated?"
             )
-        check_legacy_fields(content, header)
-    data = read_legacy(path, header, kind)
+        guards.check_legacy_fields(content, header)
+    data = guards.read_legacy(path, header, kind)
     arrays = filter(None, map(data.GetFieldData().GetArray, _TIME_ARRAYS))
     time = next((float(a.GetComponent(0, 0)) for a in arrays if a.GetNumberOfValues()), None)
     return grid_field(path, DataSetGrid(data), options, time)
@@ -48,4 +43,4 @@ def open_legacy(path: Path, options: ReadOptions) -> Field:
 
 def legacy_points(path: Path) -> Any:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return None if (points := read_legacy_points(content)) is None else as_numpy(points)
+        return None if (points := guards.read_legacy_points(content)) is None else as_numpy(points)

@@ -149,7 +149,6 @@ def _declared(outline: Element, kind: str) -> dict[str, ArrayInfo]:
         if re.fullmatch(r"U?Int(8|16|32|64)|Float(32|64)", stated := element.get("type", "")):
             (width,) = numbers(element, "NumberOfComponents", 1, "1")
             labels = [element.get(f"ComponentName{n}", "") for n in range(min(int(width), 3))]
-            arrays[element.get("Name", "")] = ArrayInfo(
-                int(width), np.dtype(stated.lower()), labels
-            )
+            name = element.get("Name", "")
+            arrays[name] = ArrayInfo(int(width), np.dtype(stated.lower()), labels)
     return arrays

@@ -10,12 +10,7 @@ from xml.parsers import expat
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
-from insitu_tune.files.guards.vtk import (
-    check_block_sizes,
-    check_counts,
-    complaints_raised,
-    drop_field_data,
-)
+from insitu_tune.files.guards import vtk as guards
 from insitu_tune.files.messages import DAMAGED, parsing
 
 with needs_extra("files", "reading a VTK file"):
@@ -43,9 +38,9 @@ def read_outline(path: Path) -> Element:
     described = next((element for element in elements if element.tag == root.get("type")), None)
     if described is None:
         raise InputError(f"{DAMAGED}: it describes no data set")
-    check_counts(elements)
+    guards.check_counts(elements)
     if root.get("compressor"):
-        check_block_sizes(path, root, places)
+        guards.check_block_sizes(path, root, places)
     return described
 
 
@@ -57,7 +52,7 @@ def open_reader(source: Path | bytes, kind: str) -> Any:
         reader.SetInputString(source)
     else:
         reader.SetFileName(str(source))
-    with complaints_raised():
+    with guards.complaints_raised():
         reader.UpdateInformation()
     return reader
 
@@ -67,10 +62,10 @@ def read_xml(reader: Any, names: Collection[str], points: Box | None = None) -> 
     for chosen in (reader.GetPointDataArraySelection(), reader.GetCellDataArraySelection()):
         for name in map(chosen.GetArrayName, range(chosen.GetNumberOfArrays())):
             chosen.SetArraySetting(name, name in names)
-    with complaints_raised():
+    with guards.complaints_raised():
         reader.UpdateInformation()
-    drop_field_data(reader)
-    with complaints_raised():
+    guards.drop_field_data(reader)
+    with guards.complaints_raised():
         if points is None:
             reader.Update()
         else:

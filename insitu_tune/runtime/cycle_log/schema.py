@@ -14,7 +14,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from insitu_tune.core.checks import as_count
+from insitu_tune.core.checks import as_amount, as_count
 from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 
@@ -39,12 +39,6 @@ _json = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 
 def _write_amount(value: float | None) -> str:
     return repr(float(value)) if value is not None and math.isfinite(value) else "null"
-
-
-def _read_amount(value: Any, key: str) -> float:
-    if not 0 <= (amount := float(value)) < math.inf:
-        raise ValueError(f"{key} is {amount}")
-    return amount
 
 
 @lru_cache
@@ -102,7 +96,7 @@ class _Codec(NamedTuple):
 _TEXT = _Codec(_json, lambda value, _: str(value))
 _FLAG = _Codec(lambda value: "true" if value else "false", lambda value, _: bool(value))
 _COUNT = _Codec(_json, lambda value, key: as_count(int(value), key))
-_AMOUNT = _Codec(_write_amount, _read_amount)
+_AMOUNT = _Codec(_write_amount, as_amount)
 
 
 class Cycle(NamedTuple):
@@ -127,7 +121,7 @@ class Cycle(NamedTuple):
     seconds: Annotated[float | None, _AMOUNT] = None  # None if the cycle failed
     work: Annotated[float | None, _AMOUNT] = None
     failed: Annotated[bool, _FLAG] = False
-    decision_seconds: Annotated[float, _Codec("{:.7f}".format, _read_amount)] = 0.0
+    decision_seconds: Annotated[float, _Codec("{:.7f}".format, as_amount)] = 0.0
 
     @property
     def amount(self) -> float:

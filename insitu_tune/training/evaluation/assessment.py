@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.atomic import write_text
 from insitu_tune.core.errors import CorpusError, InputError
-from insitu_tune.training.corpus import read_corpus
+from insitu_tune.training.corpus.reader import read_corpus
 from insitu_tune.training.corpus.runs import Run
 from insitu_tune.training.corpus.samples import Samples, workload_key
 from insitu_tune.training.models.catalogue import ModelSpec, as_seed, find_models

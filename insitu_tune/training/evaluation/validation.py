@@ -19,7 +19,7 @@ from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.model import Model, load_model
 from insitu_tune.runtime.surrogate.oracle import Decision, Oracle
-from insitu_tune.training.corpus import read_corpus
+from insitu_tune.training.corpus.reader import read_corpus
 from insitu_tune.training.corpus.runs import Run, Setup, changed_settings
 from insitu_tune.training.corpus.samples import rank_seconds, select_samples, workload_key
 from insitu_tune.training.evaluation.validation_result import (

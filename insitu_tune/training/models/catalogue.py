@@ -13,14 +13,14 @@ from insitu_tune.training.corpus.runs import Run
 from insitu_tune.training.corpus.samples import Samples, select_samples
 from insitu_tune.training.models.surrogate import Rows, Scaling, Surrogate, Targets
 
-# Imported when used, since the classical models need no TensorFlow.
+# Each makes a `Surrogate` from inputs, speedups and a seed. The networks alone load TensorFlow.
 _TRAINERS = {
-    "nn-a": "network.NetworkA",
-    "nn-b": "network.NetworkB",
-    "nn-c": "network.NetworkC",
-    "linear": "classical.Linear",
-    "rf": "classical.Forest",
-    "svm": "classical.SupportVectors",
+    "nn-a": "network.network_a",
+    "nn-b": "network.network_b",
+    "nn-c": "network.network_c",
+    "linear": "classical.linear",
+    "rf": "classical.forest",
+    "svm": "classical.support_vectors",
     "knn": "classical.NearestNeighbours",
     "wide": "wide.Wide",
 }

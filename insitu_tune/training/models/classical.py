@@ -1,7 +1,6 @@
 """The paper's classical models (section 4.1.3), in scikit-learn."""
 
 import math
-from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -20,14 +19,11 @@ with needs_extra("train", "training a classical model"):
     from sklearn.svm import SVR
 
 
-class Classical(ABC):
+class Classical:
     """A `Surrogate` made of a scikit-learn regressor."""
 
-    def __init__(self, inputs: Rows, speedups: Targets, seed: int) -> None:
-        self._model = self._estimator(len(inputs), seed).fit(inputs.astype(np.float64), speedups)
-
-    @abstractmethod
-    def _estimator(self, samples: int, seed: int) -> Any: ...
+    def __init__(self, regressor: Any, inputs: NDArray[Any], speedups: Targets) -> None:
+        self._model = regressor.fit(inputs.astype(np.float64), speedups)
 
     def predict(self, inputs: Rows) -> NDArray[Any]:
         return np.ravel(self._model.predict(inputs.astype(np.float64)))
@@ -37,25 +33,19 @@ class Classical(ABC):
         return convert_sklearn(self._model, "classical", signature, target_opset=OPSETS)
 
 
-class Linear(Classical):
+def linear(inputs: Rows, speedups: Targets, _seed: int) -> Classical:
     """Ordinary least squares."""
-
-    def _estimator(self, samples: int, seed: int) -> Any:
-        return LinearRegression()
+    return Classical(LinearRegression(), inputs, speedups)
 
 
-class Forest(Classical):
+def forest(inputs: Rows, speedups: Targets, seed: int) -> Classical:
     """100 bootstrapped trees, split on squared error until their leaves are pure."""
-
-    def _estimator(self, samples: int, seed: int) -> Any:
-        return RandomForestRegressor(100, criterion="squared_error", random_state=seed)
+    return Classical(RandomForestRegressor(100, random_state=seed), inputs, speedups)
 
 
-class SupportVectors(Classical):
+def support_vectors(inputs: Rows, speedups: Targets, _seed: int) -> Classical:
     """A radial basis kernel, with a gamma of 1 / (inputs x their variance)."""
-
-    def _estimator(self, samples: int, seed: int) -> Any:
-        return SVR(kernel="rbf", gamma="scale")
+    return Classical(SVR(kernel="rbf", gamma="scale"), inputs, speedups)
 
 
 class NearestNeighbours(Classical):
@@ -65,10 +55,7 @@ class NearestNeighbours(Classical):
         # A grid is full of ties, which scikit-learn and onnxruntime would break differently.
         self._points = inputs + np.random.default_rng(seed).normal(0, 1e-5, inputs.shape)
         self._speedups = speedups
-        self._model = self._estimator(len(inputs), seed).fit(self._points, speedups)
-
-    def _estimator(self, samples: int, seed: int) -> Any:
-        return KNeighborsRegressor(math.isqrt(samples))
+        super().__init__(KNeighborsRegressor(math.isqrt(len(inputs))), self._points, speedups)
 
     def to_onnx(self) -> Any:
         """Build the graph in float64: skl2onnx's float32 cannot tell near ties apart."""

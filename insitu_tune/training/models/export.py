@@ -11,7 +11,7 @@ from insitu_tune.core.atomic import check_writable, replacing
 from insitu_tune.core.errors import ModelError
 from insitu_tune.core.model_card import ModelCard
 from insitu_tune.runtime.surrogate.model import Model
-from insitu_tune.training.corpus import read_corpus
+from insitu_tune.training.corpus.reader import read_corpus
 from insitu_tune.training.corpus.samples import Samples, rank_seconds
 from insitu_tune.training.models.catalogue import ModelSpec, as_seed, find_models
 from insitu_tune.training.models.surrogate import Rows

@@ -2,8 +2,8 @@
 
 import math
 import os
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -92,36 +92,18 @@ class KerasModel:
         return tf2onnx.convert.from_function(traced, signature, opset=OPSETS[""])[0]
 
 
-class _Network(KerasModel, ABC):
-    """ReLU layers; RMSprop on squared error."""
-
-    def __init__(self, inputs: Rows, speedups: Targets, seed: int) -> None:
-        random, width = np.random.default_rng(seed), inputs.shape[1]
-        epochs = 250 if width == len(Features().names) else 500  # agnostic, or sensitive
-        model = build([width, *self.hidden(width + 1), 1], random)
-        optimizer = keras.optimizers.RMSprop
-        fit(model, optimizer, lambda a, b: (a - b) ** 2, inputs, speedups, epochs, random)
-        super().__init__(lambda rows: [model(rows)], width)
-
-    @staticmethod
-    @abstractmethod
-    def hidden(ends: int) -> list[int]:
-        """The sizes of the hidden layers, for this many inputs and outputs together."""
+def _train(
+    hidden: Callable[[int], list[int]], inputs: Rows, speedups: Targets, seed: int
+) -> KerasModel:
+    """RMSprop on squared error. `hidden` sizes the layers from the count of inputs and outputs."""
+    random, width = np.random.default_rng(seed), inputs.shape[1]
+    epochs = 250 if width == len(Features().names) else 500  # agnostic, or sensitive
+    model = build([width, *hidden(width + 1), 1], random)
+    optimizer = keras.optimizers.RMSprop
+    fit(model, optimizer, lambda a, b: (a - b) ** 2, inputs, speedups, epochs, random)
+    return KerasModel(lambda rows: [model(rows)], width)
 
 
-class NetworkA(_Network):
-    @staticmethod
-    def hidden(ends: int) -> list[int]:
-        return [math.ceil(ends / 2)]
-
-
-class NetworkB(_Network):
-    @staticmethod
-    def hidden(ends: int) -> list[int]:
-        return [math.ceil(2 * ends / 3), math.ceil(ends / 3)]
-
-
-class NetworkC(_Network):
-    @staticmethod
-    def hidden(ends: int) -> list[int]:
-        return [math.ceil(ends / 2) ** 2]
+network_a = partial(_train, lambda ends: [math.ceil(ends / 2)])
+network_b = partial(_train, lambda ends: [math.ceil(2 * ends / 3), math.ceil(ends / 3)])
+network_c = partial(_train, lambda ends: [math.ceil(ends / 2) ** 2])

@@ -16,9 +16,6 @@ Targets = NDArray[np.float64]
 class Surrogate(Protocol):
     """Predicts a speedup from normalised features."""
 
-    def __init__(self, inputs: Rows, speedups: Targets, seed: int) -> None:
-        """Train."""
-
     def predict(self, inputs: Rows) -> NDArray[Any]:
         """Return a speedup for each row."""
 

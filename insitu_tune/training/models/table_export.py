@@ -183,8 +183,5 @@ def _lines(items: Iterable[str]) -> str:
 def _string(text: str) -> str:
     """A C literal in which nothing of the user's text can be code."""
     content = text.encode(errors="replace")
-    return (
-        '"'
-        + "".join(chr(b) if b < 128 and chr(b).isalnum() else f"\\{b:03o}" for b in content)
-        + '"'
-    )
+    spelt = "".join(chr(b) if b < 128 and chr(b).isalnum() else f"\\{b:03o}" for b in content)
+    return f'"{spelt}"'

@@ -14,7 +14,7 @@ def open_runner(
     step_size: float | None = None,
     array: str | None = None,
     kernel: str = "cpu",
-    comm: "Intracomm | None" = None,
+    comm: Intracomm | None = None,
     command: str | None = None,
     ranks: int | None = None,
     time: int | None = None,

@@ -1,6 +1,5 @@
 """Time the user's own program, through a template of its command line. This starts no MPI."""
 
-import logging
 import math
 import os
 import re
@@ -17,6 +16,7 @@ from zlib import crc32
 
 from insitu_tune.core.errors import InputError, ProgramError, describe
 from insitu_tune.core.machine import machine
+from insitu_tune.core.notices import warn
 from insitu_tune.core.settings import SETTINGS, Settings, Size, Switch
 from insitu_tune.core.workload import Workload
 from insitu_tune.files.text_table import Numbers
@@ -35,11 +35,7 @@ _SECONDS_TO_END = 5.0  # for a launcher to end its ranks, before it is killed
 
 
 class CommandTemplate:
-    """A command line that is split into words before it is filled in, so no value is split.
-
-    Attributes:
-        names: The placeholders that it has.
-    """
+    """A command line with the placeholders `names`. It is split into words, and then filled in."""
 
     def __init__(self, text: str) -> None:
         try:
@@ -135,9 +131,7 @@ class CommandRunner:
         if self._prints_time not in (None, seconds is not None):
             raise ProgramError(f"`{shlex.join(words)}` prints its time in some runs only")
         if self._prints_time is None and seconds is None:
-            logging.getLogger("insitu_tune").warning(
-                "insitu-tune: the command printed no seconds=..., so its start-up is timed too"
-            )
+            warn("the command printed no seconds=..., so its start-up is timed too")
         self._prints_time = seconds is not None
         usable = {name: value for name, value in measures.items() if 0 <= value < math.inf}
         return Measurement(seconds or elapsed, elapsed, usable)

@@ -1,6 +1,7 @@
 """Time workloads on our own engine."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from time import perf_counter
 from typing import Any
 from zlib import crc32
@@ -66,9 +67,10 @@ class EngineRunner:
         return on_root(self._comm, action)
 
     def prepare(self, workload: Workload, limit: float) -> float:
-        self._field, self._step_size = self._fields[workload.flow_field or ""]
-        self._seeds = self._field.seeds(workload.particles, workload.seeding)
-        self._imbalance = self._seeds.imbalance(self._field.domain) or 1.0
+        field, step = self._fields[workload.flow_field or ""]
+        seeds = field.seeds(workload.particles, workload.seeding)
+        self._advect = partial(advect, field.domain, seeds, step_size=step, kernel=self._kernel)
+        self._imbalance = seeds.imbalance(field.domain) or 1.0
         self._steps = workload.steps
         steps = min(workload.steps, _WARM_UP_STEPS)
         return self._time(steps, Settings(), limit).seconds * workload.steps / steps
@@ -80,15 +82,7 @@ class EngineRunner:
         self._comm.Barrier()
         started = perf_counter()
         try:
-            counters = advect(
-                self._field.domain,
-                self._seeds,
-                steps,
-                self._step_size,
-                settings=settings,
-                kernel=self._kernel,
-                time_limit=limit,
-            ).counters
+            counters = self._advect(steps, settings=settings, time_limit=limit).counters
         except TimeLimitError:
             counters = None
         seconds = max(self._comm.allgather(perf_counter() - started))

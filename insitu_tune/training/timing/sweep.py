@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import Intracomm
@@ -13,15 +14,8 @@ from insitu_tune.core.errors import InputError, ProgramError, TimeLimitError
 from insitu_tune.core.machine import new_run_id
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
-from insitu_tune.training.timing import open_runner
+from insitu_tune.training.timing import open_runner, plan
 from insitu_tune.training.timing.budgeted_runner import CUT_OFF, BudgetedRunner, TooLongError
-from insitu_tune.training.timing.plan import (
-    MAX_WORK,
-    TrialGroup,
-    plan_groups,
-    runner_workloads,
-    shard_of,
-)
 from insitu_tune.training.timing.runner import Runner, check_fit
 
 _TRIALS_BETWEEN_DEFAULTS = 3
@@ -75,7 +69,7 @@ class Sweep:
         particles: Sequence[int] = (),
         steps: Sequence[int] = (),
         seedings: Sequence[str] = (),
-        max_work: int = MAX_WORK,
+        max_work: int = plan.MAX_WORK,
         trials: int = 24,
         launch_trials: int | None = None,
         gaps: int | None = None,
@@ -84,31 +78,25 @@ class Sweep:
         step_size: float | None = None,
         array: str | None = None,
         kernel: str = "cpu",
-        comm: "Intracomm | None" = None,
+        comm: Intracomm | None = None,
         command: str | None = None,
         ranks: int | None = None,
         runner: Runner | None = None,
     ) -> None:
+        given: dict[str, Any] = {"step_size": step_size, "array": array, "comm": comm}
+        given |= {"command": command, "ranks": ranks}
         if runner is None:
-            runner = open_runner(
-                fields,
-                step_size=step_size,
-                array=array,
-                kernel=kernel,
-                comm=comm,
-                command=command,
-                ranks=ranks,
-            )
-        elif any((fields, step_size, array, kernel != "cpu", comm, command, ranks)):
+            runner = open_runner(fields, kernel=kernel, **given)
+        elif any((fields, kernel != "cpu", *given.values())):
             raise InputError("give either a runner, or the arguments of open_runner")
 
-        def plan() -> list[TrialGroup]:
-            workloads = runner_workloads(runner, particles, steps, seedings, max_work)
+        def make_groups() -> list[plan.TrialGroup]:
+            workloads = plan.runner_workloads(runner, particles, steps, seedings, max_work)
             count = as_count(trials, "trials", minimum=1)
-            groups = plan_groups(workloads, runner.variables, count, launch_trials, gaps)
-            return shard_of(groups, *shard)
+            groups = plan.plan_groups(workloads, runner.variables, count, launch_trials, gaps)
+            return plan.shard_of(groups, *shard)
 
-        groups = runner.on_leader(plan)
+        groups = runner.on_leader(make_groups)
         self._budgeted = BudgetedRunner(runner, out, cut_off)
         timed = Counter((run.workload, run.settings) for run in self._budgeted.earlier)
         planned = sum(len(group.trials) for group in groups)
@@ -149,7 +137,7 @@ class Sweep:
             raise ProgramError(self._budgeted.failures[0])
         return self.progress
 
-    def _time_group(self, group: TrialGroup) -> None:
+    def _time_group(self, group: plan.TrialGroup) -> None:
         self._budgeted.warm_up(group.workload)
         schedule = []
         for place, trial in enumerate(group.trials):
@@ -170,6 +158,6 @@ class Sweep:
             if settings != Settings():
                 self._mark_done(group, settings)
 
-    def _mark_done(self, group: TrialGroup, trial: Settings) -> None:
+    def _mark_done(self, group: plan.TrialGroup, trial: Settings) -> None:
         group.trials.remove(trial)
         self.progress.done += 1

@@ -12,32 +12,12 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from insitu_tune.advection.backend import simd
 from insitu_tune.advection.backend.jit import dispatched, inlined
+from insitu_tune.advection.integrate import velocities
 from insitu_tune.advection.integrate.rk4 import stage_time, take_stage
-from insitu_tune.advection.integrate.velocities import (
-    SteadyVelocity,
-    UnsteadyVelocity,
-    Velocity,
-    blend,
-)
-from insitu_tune.advection.mesh.rectilinear import (
-    CELLS,
-    CELLS_PER_UNIT,
-    HIGH,
-    LOW,
-    SPACING,
-    START,
-    RectilinearGrid,
-    search_axis,
-    wrapped,
-)
-from insitu_tune.advection.mesh.storage import (
-    PACKED,
-    STRIDES,
-    Storage,
-    address_at,
-    read_edges,
-    trilinear,
-)
+from insitu_tune.advection.integrate.velocities import SteadyVelocity, UnsteadyVelocity, Velocity
+from insitu_tune.advection.mesh import rectilinear
+from insitu_tune.advection.mesh.rectilinear import RectilinearGrid
+from insitu_tune.advection.mesh.storage import Storage, prefetch_cell, read_edges, trilinear
 
 Moved = tuple[int, int, int]  # for each axis, the lanes whose stage position has left their cell
 
@@ -126,7 +106,7 @@ def _stage_along(axis: int, shared: Any, unsteady: UnsteadyVelocity | None) -> t
     slope = _component(values, _EDGES + 8 * axis, first, weights)
     if unsteady is not None:
         later = _component(values, _NEXT_EDGES + 8 * axis, first, weights)
-        slope = blend(unsteady, clock, slope, later)
+        slope = velocities.blend(unsteady, clock, slope, later)
     start = simd.load(values, POSITION + axis, first)
     slope_sum = simd.load(values, _SLOPE_SUM + axis, first)
     slope_sum, position = take_stage(stage, step_size, start, slope_sum, slope)
@@ -135,7 +115,7 @@ def _stage_along(axis: int, shared: Any, unsteady: UnsteadyVelocity | None) -> t
         simd.store(values, POSITION + axis, first, position)
     else:
         simd.store(values, _SLOPE_SUM + axis, first, slope_sum)
-    position = wrapped(frame, axis, position)
+    position = rectilinear.wrapped(frame, axis, position)
     simd.store(values, STAGE_POSITION + axis, first, position)
     low, high = simd.load(values, _LOW + axis, first), simd.load(values, _HIGH + axis, first)
     return simd.outside(low, position, high), simd.zeros(slope) if stage == 0 else 0
@@ -161,9 +141,10 @@ def change_cells(
             rest &= rest - 1
     rest = changed = (moved[0] | moved[1] | moved[2]) & ~fallback
     while rest:
-        _prefetch_cell(grid, storage, lanes, _lowest(rest))
+        slot, cell = _cell_of(grid, lanes, _lowest(rest))
+        prefetch_cell(storage, slot, cell)
         if unsteady is not None:
-            _prefetch_cell(grid, unsteady.next_storage, lanes, _lowest(rest))
+            prefetch_cell(unsteady.next_storage, slot, cell)
         rest &= rest - 1
     while changed:
         _read_cell(grid, storage, lanes, _lowest(changed), _EDGES)
@@ -182,12 +163,16 @@ def _lowest(lanes: int) -> Any:
 def _move_along(grid: RectilinearGrid, lanes: Any, lane: Any, axis: int) -> Any:
     """Move the lane along one axis to its stage position's cell. Say if its block has that."""
     values, frame, coords = lanes["values"], grid.frame, grid.coords
-    x, count = values[STAGE_POSITION + axis, lane], grid.counts[CELLS, axis]
-    along = (x - frame[START, axis]) * frame[CELLS_PER_UNIT, axis]
-    cell = int(along) if frame[SPACING, axis] and 0 <= along < count else lanes["cell"][axis, lane]
+    x, count = values[STAGE_POSITION + axis, lane], grid.counts[rectilinear.CELLS, axis]
+    along = (x - frame[rectilinear.START, axis]) * frame[rectilinear.CELLS_PER_UNIT, axis]
+    cell = (
+        int(along)
+        if frame[rectilinear.SPACING, axis] and 0 <= along < count
+        else lanes["cell"][axis, lane]
+    )
     low, high = coords[axis, np.uint64(cell)], coords[axis, np.uint64(cell + 1)]
     if not low <= x < high:
-        cell = search_axis(coords, axis, count, x, cell)
+        cell = rectilinear.search_axis(coords, axis, count, x, cell)
         low, high = coords[axis, cell], coords[axis, cell + 1]
         if not low <= x < high:
             return False
@@ -195,30 +180,22 @@ def _move_along(grid: RectilinearGrid, lanes: Any, lane: Any, axis: int) -> Any:
     values[_LOW + axis, lane], values[_HIGH + axis, lane] = low, high
     values[_PER_WIDTH + axis, lane] = 1.0 / (high - low)
     block = np.uint64(lanes["block"][lane])
-    return (grid.boxes[block, LOW + axis] <= cell) & (cell < grid.boxes[block, HIGH + axis])
+    return (grid.boxes[block, rectilinear.LOW + axis] <= cell) & (
+        cell < grid.boxes[block, rectilinear.HIGH + axis]
+    )
 
 
 @inlined
-def _prefetch_cell(grid: RectilinearGrid, storage: Storage, lanes: Any, lane: Any) -> None:
+def _cell_of(grid: RectilinearGrid, lanes: Any, lane: Any) -> Any:
+    """Return the lane's block, among this rank's, and its cell."""
     cells, slot = lanes["cell"], np.uint64(lanes["block"][lane] - grid.first_block)
-    corner = cells[0, lane], cells[1, lane], cells[2, lane]
-    for component in range(3):
-        address = address_at(storage, slot, component, corner)
-        dx, dy = storage[slot, component, STRIDES], storage[slot, component, STRIDES + 1]
-        dz = storage[slot, component, STRIDES + 2]
-        for edge in range(4):
-            simd.prefetch(address + (edge & 1) * dy + (edge >> 1) * dz)
-            simd.prefetch(address + (edge & 1) * dy + (edge >> 1) * dz + dx)
-        if storage[slot, 0, PACKED]:  # the other components came with these cache lines
-            break
+    return slot, (cells[0, lane], cells[1, lane], cells[2, lane])
 
 
 @inlined
 def _read_cell(grid: RectilinearGrid, storage: Storage, lanes: Any, lane: Any, row: int) -> None:
-    values, cells = lanes["values"], lanes["cell"]
-    slot = np.uint64(lanes["block"][lane] - grid.first_block)
-    corner = cells[0, lane], cells[1, lane], cells[2, lane]
+    values, (slot, cell) = lanes["values"], _cell_of(grid, lanes, lane)
     for component in range(3):
-        edges, first = read_edges(storage, slot, component, corner), row + 8 * component
+        edges, first = read_edges(storage, slot, component, cell), row + 8 * component
         for n in range(4):
             values[first + 2 * n, lane], values[first + 2 * n + 1, lane] = edges[n]

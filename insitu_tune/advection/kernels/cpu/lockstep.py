@@ -10,14 +10,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros
 
 from insitu_tune.advection.backend.jit import ALWAYS_NEEDED, EntryPoint, array_of, inlined, variants
-from insitu_tune.advection.integrate.observers import (
-    NEVER,
-    NO_RECORD,
-    NoObserver,
-    Observer,
-    next_due,
-    observe,
-)
+from insitu_tune.advection.integrate import observers
+from insitu_tune.advection.integrate.observers import NoObserver, Observer
 from insitu_tune.advection.integrate.rk4 import STAGES, advance
 from insitu_tune.advection.integrate.velocities import SteadyVelocity, Velocity
 from insitu_tune.advection.kernels.cpu.lanes import (
@@ -67,7 +61,7 @@ def _advance_page(
             if particle["stage"]:
                 recorded = _scalar_step(method, particle, points, recorded)
             if particle["status"] == ACTIVE and particle["steps"] < pause_at:
-                _load(grid, observer, unsteady, lanes, busy, page, waiting, pause_at, rounds)
+                _load(method, lanes, busy, page, waiting, pause_at, rounds)
                 loaded |= 1 << busy
                 busy += 1
             else:
@@ -87,7 +81,7 @@ def _advance_page(
         rounds += 1
 
         loaded, leaving = 0, fallback
-        if next_due(observer, 0) != NEVER:
+        if observers.next_due(observer, 0) != observers.NEVER:
             stopped, recorded = _observe(
                 observer, lanes, busy, fallback, rounds, page, points, recorded
             )
@@ -112,7 +106,7 @@ def _advance_page(
                     continue
                 row, pause_at = lanes["particle"][busy], lanes["pause_at"][busy]
                 _store(lanes, busy, page[row], rounds, POSITION)
-            _load(grid, observer, unsteady, lanes, lane, page, row, pause_at, rounds)
+            _load(method, lanes, lane, page, row, pause_at, rounds)
             loaded |= 1 << lane
 
 
@@ -125,7 +119,7 @@ def _scalar_step(method: Any, particle: Any, points: Records, recorded: int) -> 
     grid, velocity, observer, step_size, last_step = method
     goal = particle["steps"] + 1
     sequence = advance(grid, velocity, observer, particle, step_size, last_step, goal)
-    if sequence == NO_RECORD:
+    if sequence == observers.NO_RECORD:
         return recorded
     put_point(points[recorded], particle["id"], sequence, particle["position"])
     return recorded + 1
@@ -149,30 +143,23 @@ def _observe(
             steps = lanes["pause_at"][lane] - (lanes["pause_round"][lane] - rounds)
             particle = page[lanes["particle"][lane]]
             position = at[0, lane], at[1, lane], at[2, lane]
-            status, sequence = observe(observer, steps, position)
-            if sequence != NO_RECORD:
+            status, sequence = observers.observe(observer, steps, position)
+            if sequence != observers.NO_RECORD:
                 put_point(points[recorded], particle["id"], sequence, position)
                 recorded += 1
             if status != ACTIVE:
                 particle["status"] = status
                 stopped |= 1 << lane
-            lanes["observe_round"][lane] += next_due(observer, steps) - steps
+            lanes["observe_round"][lane] += observers.next_due(observer, steps) - steps
     return stopped, recorded
 
 
 @inlined
 def _load(
-    grid: RectilinearGrid,
-    observer: Observer,
-    unsteady: Velocity | None,
-    lanes: Any,
-    lane: int,
-    page: Records,
-    row: int,
-    pause_at: int,
-    rounds: int,
+    method: Any, lanes: Any, lane: int, page: Records, row: int, pause_at: int, rounds: int
 ) -> None:
     """Put a particle that is between steps into a lane. Its cell is still to be read."""
+    grid, observer = method[0], method[2]
     particle, at, values = page[np.uint64(row)], np.uint64(lane), lanes["values"]
     for axis in range(3):
         values[POSITION + axis, at] = particle["position"][axis]
@@ -180,10 +167,9 @@ def _load(
     steps = particle["steps"]
     lanes["particle"][at], lanes["block"][at] = row, particle["block"]
     lanes["pause_at"][at], lanes["pause_round"][at] = pause_at, rounds + (pause_at - steps)
-    if unsteady is not None:
-        values[CLOCK, at] = steps
-    if next_due(observer, 0) != NEVER:
-        lanes["observe_round"][at] = rounds + (next_due(observer, steps) - steps)
+    values[CLOCK, at] = steps
+    if observers.next_due(observer, 0) != observers.NEVER:
+        lanes["observe_round"][at] = rounds + (observers.next_due(observer, steps) - steps)
 
 
 @inlined

@@ -39,12 +39,6 @@ class GpuGrid(NamedTuple):
     member_count: int
 
 
-class GpuSteady(NamedTuple):
-    """A `SteadyVelocity`, with an address for its storage."""
-
-    storage: int
-
-
 class GpuUnsteady(NamedTuple):
     """An `UnsteadyVelocity`, with addresses for its storage."""
 
@@ -81,12 +75,12 @@ class RingLaunch(NamedTuple):
 @variants
 def ring_advancer(unsteady: bool, observer: type[Observer]) -> GpuFunction:
     """Return the GPU's entry point for this kind of velocity and this class of observer."""
-    function, velocity = (_unsteady, GpuUnsteady) if unsteady else (_steady, GpuSteady)
+    function, velocity = (_unsteady, GpuUnsteady) if unsteady else (_steady, int)
     return GpuFunction(function, GpuGrid, velocity, observer, RingLaunch)
 
 
-def _steady(grid: GpuGrid, given: GpuSteady, observer: Observer, launch: RingLaunch) -> None:
-    storage = gpu_array(given.storage, (grid.block_count, 3, COLUMNS), np.int64)
+def _steady(grid: GpuGrid, address: int, observer: Observer, launch: RingLaunch) -> None:
+    storage = gpu_array(address, (grid.block_count, 3, COLUMNS), np.int64)
     _advance_ring(_unpack(grid), SteadyVelocity(storage), observer, launch)
 
 

@@ -11,14 +11,8 @@ from insitu_tune.advection.backend.gpu_download import gather
 from insitu_tune.advection.integrate.observers import Observer
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.kernels.active_queue import compact
-from insitu_tune.advection.kernels.cuda.device_code import (
-    STEPS,
-    GpuGrid,
-    GpuSteady,
-    GpuUnsteady,
-    RingLaunch,
-    ring_advancer,
-)
+from insitu_tune.advection.kernels.cuda import device_code
+from insitu_tune.advection.kernels.cuda.device_code import GpuGrid, GpuUnsteady, RingLaunch
 from insitu_tune.advection.kernels.cuda.upload import upload, upload_fields
 from insitu_tune.advection.kernels.interface import LaunchResult
 from insitu_tune.advection.kernels.path_buffer import plan_chunk
@@ -40,9 +34,11 @@ class CudaKernel:
         self._head = self._count = self._capacity = 0
         self._ring, self._leavers, self._points = Buffer(0), Buffer(0), Buffer(0)
         self._arrivals: list[Records] = []
-        self._totals = np.zeros(STEPS + 1, np.int64)  # the counters after the last launch
+        self._totals = np.zeros(
+            device_code.STEPS + 1, np.int64
+        )  # the counters after the last launch
         unsteady = until is not None
-        self._advance_ring = ring_advancer(unsteady, type(parameters.observer))
+        self._advance_ring = device_code.ring_advancer(unsteady, type(parameters.observer))
         fields = [*domain.fields, *(until or ())]
         with ExitStack() as stack:
             self._gpu = stack.enter_context(
@@ -55,13 +51,9 @@ class CudaKernel:
             addresses = upload(self._gpu, [*arrays, *map(domain.storage_of, levels)])
             sizes = map(len, (grid.coords[0], grid.boxes, grid.bin_starts, grid.bin_members))
             self._grid = GpuGrid._make([*addresses[: len(arrays)], *grid[-2:], *sizes])
-            self._velocity = (
-                GpuUnsteady(
-                    addresses[-2], addresses[-1], float(parameters.first_step), parameters.per_step
-                )
-                if unsteady
-                else GpuSteady(addresses[-1])
-            )
+            clock = float(parameters.first_step), parameters.per_step
+            first, last = addresses[len(arrays)], addresses[-1]
+            self._velocity = GpuUnsteady(first, last, *clock) if unsteady else first
             self._counters = self._gpu.allocate(self._totals.nbytes)
             self._counters.write(self._totals)
             stack.pop_all()
@@ -70,7 +62,7 @@ class CudaKernel:
     def compile(levels: Sequence[Domain], observer: type[Observer], announce: bool) -> None:
         addresses = device_addresses(field for level in levels for field in level.fields)
         with closing(Gpu(addresses, levels[0].node_rank)):
-            ring_advancer(len(levels) > 1, observer).compile(announce)
+            device_code.ring_advancer(len(levels) > 1, observer).compile(announce)
             gather.compile(announce)
 
     @property
@@ -102,7 +94,7 @@ class CudaKernel:
             [
                 *(buffer.address for buffer in buffers),
                 *(self._capacity, self._head, count, self._head + self._count),
-                *before[:STEPS].tolist(),
+                *before[: device_code.STEPS].tolist(),
                 *(parameters.step_size, parameters.last_step, batch),
             ]
         )
@@ -141,6 +133,5 @@ class CudaKernel:
         """Split a run of the ring where it wraps: the particles before, the place, the length."""
         place = first % self._capacity
         unwrapped = min(count, self._capacity - place)
-        return [
-            part for part in [(0, place, unwrapped), (unwrapped, 0, count - unwrapped)] if part[2]
-        ]
+        spans = (0, place, unwrapped), (unwrapped, 0, count - unwrapped)
+        return [span for span in spans if span[2]]

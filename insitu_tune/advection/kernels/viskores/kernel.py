@@ -6,13 +6,8 @@ from typing import Any
 import numpy as np
 
 from insitu_tune.advection.backend.jit import EntryPoint, array_of, variants
-from insitu_tune.advection.integrate.observers import (
-    NO_RECORD,
-    NoObserver,
-    Observer,
-    next_due,
-    observe_particle,
-)
+from insitu_tune.advection.integrate import observers
+from insitu_tune.advection.integrate.observers import NoObserver, Observer
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.kernels.cpu.kernel import CpuKernel
 from insitu_tune.advection.kernels.path_buffer import put_point
@@ -61,7 +56,7 @@ class ViskoresKernel(CpuKernel):
             rows = rows[(status[rows] == ACTIVE) & (steps[rows] < pause_at[rows])]
             if not len(rows):
                 break
-            due = np.broadcast_to(next_due(self._observer, steps), len(page))
+            due = np.broadcast_to(observers.next_due(self._observer, steps), len(page))
             stop_at = np.minimum(due, pause_at)
             self._take_whole_steps(page, rows, stop_at)
             if len(observed := rows[steps[rows] == due[rows]]):
@@ -111,8 +106,8 @@ def _observe_rows(observer: Observer, page: Records, rows: Any, points: Records)
     recorded = 0
     for n in range(len(rows)):
         particle = page[rows[n]]
-        sequence = observe_particle(observer, particle)
-        if sequence != NO_RECORD:
+        sequence = observers.observe_particle(observer, particle)
+        if sequence != observers.NO_RECORD:
             put_point(points[recorded], particle["id"], sequence, particle["position"])
             recorded += 1
     return recorded
