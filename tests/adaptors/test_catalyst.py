@@ -61,6 +61,7 @@ def test_an_import_that_fails_on_one_rank_leaves_the_simulation_running(
     assert output.count("the simulation ended") == 2
 
 
+@pytest.mark.slow
 def test_the_older_bridge_on_two_ranks(paraview, tmp_path):
     write_config(tmp_path, "strict = true")
     simulation = ["pvbatch", "--sym", PROGRAMS / "catalyst_simulation.py", SCRIPT]
