@@ -21,7 +21,7 @@ _HORIZON = 70  # cycles over which a finding is expected to pay
 _MARGIN = 0.03  # a smaller gain is not worth looking for
 _STALE = 80  # cycles after which a setting's cost may well have changed
 _CHANGE_WORTH = 0.03  # the log speedup that is hoped for from such a change
-_HOPE_DECAY = 10  # how fast that hope falls with the gain that is in hand
+_HOPE_DECAY = 10  # how fast that hope falls with the gain found so far
 _OVERDRAFT = 0.6  # cycles by which one trial may overspend the budget
 _OTHERWISE = 0.15  # of a loss that may be due to the other knobs, and not to the sizes
 # Bounds on memory and time. They also keep numpy's products too small for its BLAS to thread.
