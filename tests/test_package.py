@@ -93,6 +93,7 @@ def test_the_example_with_pylbm(tmp_path):
     assert (last[:, 0] > 0.6).any()
 
 
+@pytest.mark.slow  # a whole simulation
 def test_the_example_of_ftle(tmp_path):
     assert "accumulated from time 0 to 15" in _example("double_gyre.py", tmp_path).stdout
     (written,) = listed(tmp_path / "ftle.pvd").values()

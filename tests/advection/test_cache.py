@@ -48,6 +48,7 @@ def _advects_twice(comm):
         advect(share(sampled(swirl).cut((2, 1, 1)), comm), scattered(5), 3, 0.1)
 
 
+@pytest.mark.slow  # it compiles the kernel anew
 def test_a_job_says_once_that_it_compiles_and_only_if_it_does(cpu_cache, tmp_path):
     for name in ("_count_inactive", "_partition"):
         for path in tmp_path.rglob(f"*.{name}-*"):

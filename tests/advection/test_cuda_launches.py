@@ -235,6 +235,7 @@ def _on_one_rank(comm, driver):
     _fields_that_a_gpu_cannot_read_are_refused(driver)
 
 
+@pytest.mark.slow  # it compiles for the GPU
 def test_layouts_costs_memory_and_refusals(kernel, library):
     assert on_fake_gpus(library, _on_one_rank).stderr == ""
 

@@ -28,8 +28,8 @@ def comm():
 
 @pytest.fixture
 def scans(monkeypatch):
-    made, scan = [], walls.scan
-    monkeypatch.setattr(walls, "scan", lambda *given: made.append(1) or scan(*given))
+    made, scan = [], wall_scan.scan
+    monkeypatch.setattr(wall_scan, "scan", lambda *given: made.append(1) or scan(*given))
     return made
 
 

@@ -60,6 +60,7 @@ def _c(code, folder):
     succeeded(run([folder / "main"]))
 
 
+@pytest.mark.slow  # it trains networks
 def test_the_examples_run(tmp_path, monkeypatch):
     if not shutil.which("cc"):
         pytest.skip("there is no compiler")
