@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 Records: TypeAlias = NDArray[Any]
 
-# The statuses with a name end a particle. `DEPARTED` is one on its way to another rank.
+# The statuses that end a particle. Their codes are public, so a new one goes last in both lines.
 STATUS_NAMES = ("done", "left_domain", "stalled", "invalid", "outside")
-DONE, LEFT_DOMAIN, STALLED, INVALID, OUTSIDE, ACTIVE, DEPARTED = range(7)
+DONE, LEFT_DOMAIN, STALLED, INVALID, OUTSIDE = range(len(STATUS_NAMES))
+ACTIVE, DEPARTED = 254, 255  # under way on this rank, and on its way to another
 
 # A particle under way. With its RK4 stage it can change ranks in mid-step.
 MOVING = np.dtype(

@@ -1,4 +1,4 @@
-"""A step is composed: a new mesh or observer needs no change to the integrator or the kernels."""
+"""A step is composed: the integrator takes a new mesh, and every kernel a new observer."""
 
 import math
 from typing import NamedTuple
@@ -7,11 +7,11 @@ import numba
 import numpy as np
 import pytest
 
-from insitu_tune import Settings
+from insitu_tune import AdvectionError, Settings
 from insitu_tune.advection import Domain, advect
 from insitu_tune.advection.backend import jit
 from insitu_tune.advection.integrate import observers
-from insitu_tune.advection.integrate.observers import NO_RECORD, PathObserver
+from insitu_tune.advection.integrate.observers import NO_RECORD, PathObserver, path_sequence
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.integrate.rk4 import advance
 from insitu_tune.advection.integrate.velocities import SteadyVelocity
@@ -69,6 +69,7 @@ def test_another_mesh_in_python_and_compiled():
 
 class StopPast(NamedTuple):
     x: float
+    every: int
 
 
 observers.next_due.register(StopPast, lambda observer, steps: steps + 1)
@@ -76,12 +77,13 @@ observers.next_due.register(StopPast, lambda observer, steps: steps + 1)
 
 @observers.observe.register(StopPast)
 def _stop_past(observer, steps, position):
-    return STALLED if position[0] > observer.x else ACTIVE, NO_RECORD
+    return STALLED if position[0] > observer.x else ACTIVE, path_sequence(observer.every, steps)
 
 
 @pytest.mark.slow  # it compiles a kernel of its own
 def test_an_observer_stops_particles_in_every_kernel(kernel, monkeypatch):
-    monkeypatch.setattr(IntegrationParameters, "observer", StopPast(1.01))
+    chosen = property(lambda parameters: StopPast(1.01, parameters.record_every))
+    monkeypatch.setattr(IntegrationParameters, "observer", chosen)
     monkeypatch.setattr(jit, "through_cache", lambda build, *_: build(False))
     domain = Domain(sampled(along_x).cut((2, 1, 1), shared=0))
     starts = np.arange(80) / 80 + 0.003
@@ -92,3 +94,13 @@ def test_an_observer_stops_particles_in_every_kernel(kernel, monkeypatch):
         assert ends.steps.tolist() == np.minimum(needed, 15).tolist()
         assert ends.status.tolist() == np.where(needed <= 15, "stalled", "done").tolist()
         np.testing.assert_allclose(ends.positions[:, 0], starts + 0.05 * ends.steps, rtol=1e-6)
+    paths = advect(domain, seeds, 15, 0.05, kernel=kernel, record_every=4).gather_paths()
+    for n, (start, steps) in enumerate(zip(starts, ends.steps, strict=True)):
+        expected = start + 0.05 * np.array([*range(0, steps, 4), steps])
+        np.testing.assert_allclose(paths[n][:, 0], expected, rtol=1e-6)
+
+
+def test_an_observer_that_leaves_out_points_is_found_out(monkeypatch):
+    monkeypatch.setattr(IntegrationParameters, "observer", PathObserver(100))
+    with pytest.raises(AdvectionError, match="did not record every point"):
+        advect(sampled(along_x).cut((1, 1, 1)), [[0.1, 0.5, 0.5]], 5, 0.05, record_every=2)

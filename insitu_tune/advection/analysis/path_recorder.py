@@ -12,8 +12,8 @@ from insitu_tune.advection.parallel.delivery import Parcel, deliver
 from insitu_tune.advection.particles import BYTES_A_POINT, Particles
 from insitu_tune.advection.paths import Paths, offsets_of
 from insitu_tune.advection.records import FINISHED, PARCEL, POINT, Records, in_pages, join
-from insitu_tune.core.collective import together
-from insitu_tune.core.errors import InputError
+from insitu_tune.core.collective import together, total
+from insitu_tune.core.errors import AdvectionError, InputError
 from insitu_tune.core.memory import check_all_fit, check_fits
 
 _POINTS_BETWEEN_CHECKS = 1 << 21
@@ -82,7 +82,7 @@ class PathRecorder:
             )
         check_all_fit(self._comm, offsets[-1] * BYTES_A_POINT, "assembling the paths")
         with together(comm):
-            positions, times = np.empty((offsets[-1], 3)), np.empty(offsets[-1])
+            positions, times = np.empty((offsets[-1], 3)), np.zeros(offsets[-1])
             positions[offsets[1:] - 1] = ends["position"]
             starts = offsets[:-1] - first // every
 
@@ -93,6 +93,9 @@ class PathRecorder:
         if not keep:
             self._pages, self._count, self._checked = [], 0, 0
         deliver(comm, POINT, self._addressed(in_pages(pages, PARCEL)), place)
+        times[offsets[:-1]] = times[offsets[1:] - 1] = 1.0
+        if total(comm, not times.all()):
+            raise AdvectionError("the observer did not record every point of the paths")
         times[offsets[:-1]], times[offsets[1:] - 1] = first, steps
         return Paths(ids, offsets, positions, times, ends["status"].copy())
 

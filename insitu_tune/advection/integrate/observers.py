@@ -2,7 +2,7 @@
 
 An observer is a named tuple of numbers that registers `next_due` and `observe`. Every kernel is
 compiled apart for each class of observer, so one that is not asked for costs nothing.
-`IntegrationParameters.observer` chooses the observer of a call.
+A call has one observer, `IntegrationParameters.observer`, so one that stops must record paths too.
 """
 
 from typing import Any, NamedTuple
@@ -39,27 +39,24 @@ def next_due(observer: Observer, steps: Any) -> Any:
 
 @dispatched
 def observe(observer: Observer, steps: int, position: Point) -> tuple[int, int]:
-    """Look at a particle that has just taken a step.
+    """Look at a particle that has just taken a step. Seeds are not observed.
 
-    Returns:
-        `ACTIVE`, or the status with which the particle stops; and the sequence number under which
-        to record its position, or `NO_RECORD`.
+    Return `ACTIVE` or the status with which it stops, and `path_sequence`. The buffers have room
+    for no more points than that gives.
     """
     raise NotImplementedError
 
 
-next_due.register(NoObserver, lambda observer, steps: NEVER)
-observe.register(NoObserver, lambda observer, steps, position: (ACTIVE, NO_RECORD))
+@inlined
+def path_sequence(every: int, steps: int) -> int:
+    """Return the sequence number of a path's point after `steps`, or `NO_RECORD` if it has none."""
+    return steps // every if every and steps % every == 0 else NO_RECORD
 
 
-@next_due.register(PathObserver)
-def _next_point(observer: PathObserver, steps: Any) -> Any:
-    return (steps // observer.every + 1) * observer.every
-
-
-@observe.register(PathObserver)
-def _record_point(observer: PathObserver, steps: int, _position: Point) -> tuple[int, int]:
-    return ACTIVE, steps // observer.every
+next_due.register(NoObserver, lambda _, steps: NEVER)
+observe.register(NoObserver, lambda _, steps, position: (ACTIVE, NO_RECORD))
+next_due.register(PathObserver, lambda paths, steps: (steps // paths.every + 1) * paths.every)
+observe.register(PathObserver, lambda paths, steps, _: (ACTIVE, path_sequence(paths.every, steps)))
 
 
 @inlined

@@ -1,4 +1,4 @@
-"""What the engine asks of a mesh. `rectilinear.py` is the one kind of mesh so far.
+"""What a step and the seeds ask of a mesh. `rectilinear.py` is the one kind of mesh so far.
 
 A mesh is a named tuple of arrays and numbers, so that it can be passed to compiled code. There it
 answers three questions, by registering a function for each: `find_cell`, `find_block` and
