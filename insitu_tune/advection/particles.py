@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.records import FINISHED, PARCEL, Records, status_names
+from insitu_tune.advection.records import FINISHED, ROUND_RECORDS, Records, status_names
 from insitu_tune.core.collective import Intracomm
 from insitu_tune.core.memory import check_all_fit
 
@@ -52,10 +52,10 @@ class Particles:
 
     def pages(self) -> Iterator[Records]:
         """Yield the particles as `FINISHED` records, which `collect` takes."""
-        for first in range(0, len(self), PARCEL):
-            page = np.empty(min(PARCEL, len(self) - first), FINISHED)
+        for first in range(0, len(self), ROUND_RECORDS):
+            page = np.empty(min(ROUND_RECORDS, len(self) - first), FINISHED)
             for name, column in zip(_COLUMNS, self._columns(), strict=True):
-                page[name] = column[first : first + PARCEL]
+                page[name] = column[first : first + ROUND_RECORDS]
             yield page
 
     def _columns(self) -> list[NDArray[Any]]:

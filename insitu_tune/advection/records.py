@@ -37,7 +37,7 @@ NO_POINTS = np.empty(0, POINT)
 # Particles are kept, launched and sent in pages of at most this many. That bounds
 # temporary copies, and keeps every message far below MPI's count limit.
 PAGE = 16_384
-PARCEL = 1 << 17  # records that a rank sends in one round, once a call is over
+ROUND_RECORDS = 1 << 17  # records that a rank sends in one round, once a call is over
 
 
 def status_names(codes: NDArray[np.uint8]) -> NDArray[np.str_]:

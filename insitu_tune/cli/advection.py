@@ -41,11 +41,11 @@ def _shared(
     ] = None,
     step_size: Annotated[float, typer.Option(help="The time a step; negative runs backward.")],
     plot: Annotated[Path | None, typer.Option(help="Draw the result in this .png file.")] = None,
-    kernel: options.Kernel = "cpu",
+    kernel: options.KernelFlag = "cpu",
     ranks: options.Ranks = None,
     array: options.Array = None,
     axes: options.Axes = None,
-    origin: options.Origin = None,
+    origin: options.OriginFlag = None,
     spacing: options.Spacing = None,
     period: Annotated[
         str | None, _in_field(metavar="X,Y,Z", help="The length after which each axis wraps, or 0.")

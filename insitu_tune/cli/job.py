@@ -65,7 +65,11 @@ def fail(message: str, status: int, parallel: bool, shared: bool = True) -> NoRe
     if parallel and (_launched() or _running_world()):
         with suppress(InsituTuneError):
             world = or_world(None)
-    if (world.size == 1 if world else parallel) and (launch := launched()) and not launch.speaks:
+    if (
+        (world.size == 1 if world else parallel)
+        and (launch := launched())
+        and not launch.is_reporter
+    ):
         time.sleep(_HEAD_START)  # a launcher may end the job as soon as one process exits
         sys.exit(status)
     alone = world is not None and not _all_arrive(world, _PATIENCE if shared else _SHORT_PATIENCE)

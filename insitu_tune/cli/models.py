@@ -26,7 +26,7 @@ from insitu_tune.training.models.table_export import TableExport
 def assess(
     corpus: options.Corpora,
     out: Annotated[Path | None, typer.Option(help="A folder to save the result in.")] = None,
-    as_json: options.Json = False,
+    as_json: options.JsonFlag = False,
     model: Annotated[
         list[str] | None, typer.Option(help="As for export; repeatable. Default: the paper's 14.")
     ] = None,
@@ -79,7 +79,7 @@ def suggest(
     oracle: Annotated[
         str, typer.Option(help="I, or II to reject a batch size not under --steps.")
     ] = "II",
-    as_json: options.Json = False,
+    as_json: options.JsonFlag = False,
     ranks: Annotated[
         int | None, options.count_option("The job's. Default: as in training.", 1)
     ] = None,

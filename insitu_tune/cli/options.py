@@ -103,7 +103,7 @@ def spread_lists(arguments: list[str], options: Collection[str]) -> list[str]:
 
 
 Ranks = Annotated[int | None, count_option("Start this many MPI ranks.", minimum=1)]
-Kernel = Annotated[str, typer.Option(help="cpu, cuda, viskores or viskores:DEVICE.")]
+KernelFlag = Annotated[str, typer.Option(help="cpu, cuda, viskores or viskores:DEVICE.")]
 Array = Annotated[
     str | None, typer.Option(help="A file's velocity array, or its components as u,v,w.")
 ]
@@ -111,7 +111,7 @@ Axes = Annotated[
     str | None,
     typer.Option(help="The order of an array's axes, as in czyx or tzyxc (c: components)."),
 ]
-Origin = Annotated[
+OriginFlag = Annotated[
     str | None,
     typer.Option(metavar="X,Y,Z", help="The first point, if the file has none. Default: 0."),
 ]
@@ -120,7 +120,7 @@ Spacing = Annotated[
     typer.Option(metavar="DX,DY,DZ", help="Between points, if the file has none. Default: 1."),
 ]
 Corpora = Annotated[list[Path], typer.Argument(help="CSV files of timed runs, or cycle logs.")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[int, count_option("The same seed gives the same result.")]
 
 # What to time, in `sweep` and `validate`.

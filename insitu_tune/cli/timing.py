@@ -32,12 +32,12 @@ def _runner_flags(
         int | None, typer.Option(metavar="INDEX", help="A file's time step; -1 is the last.")
     ] = None,
     axes: options.Axes = None,
-    origin: options.Origin = None,
+    origin: options.OriginFlag = None,
     spacing: options.Spacing = None,
     step_size: Annotated[
         float | None, typer.Option(help="Default: half a cell at the field's top speed.")
     ] = None,
-    kernel: options.Kernel = "cpu",
+    kernel: options.KernelFlag = "cpu",
     ranks: options.Ranks = None,
     command: Annotated[
         str | None,

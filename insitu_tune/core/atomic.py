@@ -57,7 +57,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def taking_turns(path: Path) -> Iterator[None]:
+def file_lock(path: Path) -> Iterator[None]:
     """Keep other processes out of this block for `path`, by a lock file: `flock` may be absent."""
     tag, deadline = f"{zlib.crc32(os.fsencode(path.name)):08x}", time.monotonic() + _LOCK_TIMEOUT
     with suppress(OSError):  # the write that follows will say what is wrong

@@ -90,16 +90,11 @@ def subtract(boxes: list[Box], holes: Iterable[Box]) -> list[Box]:
 def _without(box: Box, hole: Box) -> list[Box]:
     if not box.meets(hole):
         return [box]
-    parts = []
-    low, high = list(box.low), list(box.high)
-    for axis in range(3):
-        if low[axis] < hole.low[axis]:
-            parts.append(Box(tuple(low), (*high[:axis], hole.low[axis], *high[axis + 1 :])))
-            low[axis] = hole.low[axis]
-        if high[axis] > hole.high[axis]:
-            parts.append(Box((*low[:axis], hole.high[axis], *low[axis + 1 :]), tuple(high)))
-            high[axis] = hole.high[axis]
-    return parts
+    parts, common = [], box.common(hole)
+    for axis, (low, high) in enumerate(zip(*common, strict=True)):
+        parts += [box.along(axis, box.low[axis], low), box.along(axis, high, box.high[axis])]
+        box = box.along(axis, low, high)
+    return [part for part in parts if not part.empty]
 
 
 class BoxIndex:

@@ -2,6 +2,8 @@
 
 import math
 import sys
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from numbers import Integral, Real
 from typing import Any
 
@@ -42,6 +44,19 @@ def as_amount(value: Any, name: str) -> float:
     if not 0 <= (amount := float(value)) < math.inf:
         raise InputError(f"{name} is {amount}")
     return amount
+
+
+def is_credible(value: float) -> bool:
+    """Whether a time, speedup or amount of work is in the range where sums cannot overflow."""
+    return 1e-30 <= value <= 1e30
+
+
+def check_names(given: Iterable[str], known: Sequence[str], owner: str) -> None:
+    """Refuse an unknown option, and suggest the nearest."""
+    for name in (name for name in given if name not in known):
+        near = get_close_matches(name, known, 1)
+        hint = f"did you mean {near[0]}?" if near else f"the options are {', '.join(known)}"
+        raise InputError(f"{owner} has no option {name!r}; {hint}")
 
 
 def as_floats(values: Any) -> NDArray[np.float64]:

@@ -9,7 +9,7 @@ _LIBM = ctypes.CDLL(None)  # Python itself is linked with it
 
 @contextmanager
 def traps_masked() -> Iterator[None]:
-    """Turn off floating-point traps, which numpy springs routinely; then restore every mode."""
+    """Turn off floating-point traps, which numpy triggers routinely; then restore every mode."""
     saved = (ctypes.c_uint64 * 64)()  # more than any platform's fenv_t
     _LIBM.feholdexcept(saved)
     try:

@@ -54,7 +54,7 @@ class LaunchedProcess(NamedTuple):
         return self.rank > 0 or (self.size or 1) > 1
 
     @property
-    def speaks(self) -> bool:
+    def is_reporter(self) -> bool:
         """Whether this is the one process to report for the job, if MPI cannot say."""
         return self.rank == 0 or (self.size is None and self.rank == 1)
 

@@ -34,10 +34,6 @@ class _Description:
     def label(self) -> str:
         return self.name.replace("_", " ")
 
-    @property
-    def flag(self) -> str:
-        return "--" + self.name.replace("_", "-")
-
 
 @dataclass(frozen=True, kw_only=True)
 class Size(_Description):
@@ -109,7 +105,7 @@ class Settings:
         extra: The values of knobs that the user declared.
     """
 
-    # A `bool` is a `Switch`, and any other a `Size`. The metadata are that class's attributes.
+    # The type gives the range, by `_KINDS`. The metadata are that class's attributes.
     batch_size: int | None = field(
         default=None,
         metadata={"help": "The most steps in a launch.", "counts": "steps", "in_paper": True},
@@ -147,8 +143,9 @@ class Settings:
         return ", ".join(words + [f"{name} {value}" for name, value in self.extra.items()])
 
 
+_KINDS: dict[object, type[Setting]] = {bool: Switch, int | None: Size}
 SETTINGS: Mapping[str, Setting] = {
-    each.name: (Switch if each.type is bool else Size)(each.name, each.default, **each.metadata)
+    each.name: _KINDS[each.type](each.name, each.default, **each.metadata)
     for each in fields(Settings)
     if each.metadata
 }

@@ -84,11 +84,11 @@ _FLOWS: dict[str, tuple[Flow, tuple[Corner, Corner]]] = {
 NAMES = tuple(_FLOWS)
 
 
-def built_in_field(name: str, size: int = DEFAULT_SIZE, **parameters: float) -> Field:
+def built_in_field(name: str, size: int = DEFAULT_SIZE) -> Field:
     """Return a field of `size` points an axis, computed only where it is read."""
     flow, region = _FLOWS[name]
     line = np.linspace(0.0, 1.0, size)
-    return Field(name, [line] * 3, partial(_sample, partial(flow, **parameters), line), region)
+    return Field(name, [line] * 3, partial(_sample, flow, line), region)
 
 
 def _sample(flow: Flow, line: Values, window: Window) -> NDArray[np.float32]:

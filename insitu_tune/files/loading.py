@@ -153,14 +153,6 @@ def _warn_once(message: str) -> None:
     warn(message)
 
 
-def own_windows(
-    shape: Sequence[int], blocks: Sequence[int] | None, rank: int, ranks: int
-) -> list[Window]:
-    """Cut a grid into blocks that share their faces, and return those of `rank`."""
-    counts = _block_counts(shape, blocks, ranks)
-    return [box.window for box in _own_boxes(shape, counts, rank, ranks)]
-
-
 def _own_boxes(shape: Sequence[int], counts: Sequence[int], rank: int, ranks: int) -> list[Box]:
     numbers = np.array(_own_blocks(counts, rank, ranks), np.int64)
     places, cells = np.transpose(np.unravel_index(numbers, counts)), np.subtract(shape, 1)

@@ -61,23 +61,23 @@ class TracerAnalysis(FrozenAnalysis):
     def __init__(self, options: HookOptions, engine: TunedEngine, warn: Warn) -> None:
         super().__init__(options, engine, warn)
         self._tuned: TunedTracers | None = None
-        self._released = self._last = DueCycle(0, None, 0)
+        self._injected = self._last = DueCycle(0, None, 0)
         self._standstills = 0
         self._has_result = False
         self._jumps = JumpDetector(options.steps, options.step_size, warn)
 
     def run(self, domain: Domain, now: DueCycle, grid_changed: bool) -> DatedResult | None:
-        # They are put back on success, so that after a failure the next cycle releases new ones.
+        # `_tuned` is restored only on success, so after a failure the next cycle injects anew.
         tuned, self._tuned, last, self._last = self._tuned, None, self._last, now
         if tuned is None or grid_changed or self._must_restart(tuned, domain, last, now):
             del tuned  # its copy of the field is freed before the next is made
-            self._release(domain, now, 0.0)
+            self._inject(domain, now, 0.0)
             return None
         dated = self._advance(tuned, domain, last, now) if self._time_moves(last, now) else None
         if dated and self._options.window:
             time = tuned.tracers.time
             del tuned
-            self._release(domain, now, time)
+            self._inject(domain, now, time)
         else:
             self._tuned = tuned
         self._has_result |= dated is not None
@@ -85,14 +85,14 @@ class TracerAnalysis(FrozenAnalysis):
 
     def close(self) -> None:
         if self._tuned and not self._has_result:
-            due = self._released.cycle + (self._options.window or self._options.every)
+            due = self._injected.cycle + (self._options.window or self._options.every)
             self._warn("nothing", f"the run ended before the first result, due in cycle {due}")
         self._tuned = None
 
-    def _release(self, domain: Domain, now: DueCycle, default_time: float) -> None:
+    def _inject(self, domain: Domain, now: DueCycle, default_time: float) -> None:
         seeds, labels = self._seeds(domain)
         time = default_time if now.time is None else now.time
-        self._tuned, self._released = TunedTracers(self._engine, domain, seeds, time, **labels), now
+        self._tuned, self._injected = TunedTracers(self._engine, domain, seeds, time, **labels), now
         if not self._tuned.tracers.moving:
             self._warn_of_no_move(domain, now)
 
@@ -103,10 +103,10 @@ class TracerAnalysis(FrozenAnalysis):
         positions = tuned.advance(domain, *self._steps_between(last, now))
         if were_moving and not tuned.tracers.moving:
             self._warn("gone", f"by cycle {now.cycle} every tracer has left the mesh or met NaN")
-        if options.window and now.cycle < self._released.cycle + options.window:
+        if options.window and now.cycle < self._injected.cycle + options.window:
             return None
-        if options.compute == "ftle":  # the lattice is where the tracers were when released
-            return tuned.result(), now._replace(time=self._released.time)
+        if options.compute == "ftle":  # the lattice is where the tracers were injected
+            return tuned.result(), now._replace(time=self._injected.time)
         return tuned.result(forget=True) if options.record_every else positions, now
 
     def _must_restart(
@@ -117,7 +117,7 @@ class TracerAnalysis(FrozenAnalysis):
         elif now.cycle < last.cycle or (now.time or 0.0) < (last.time or 0.0):
             cause = "time went back"
         elif self._standstills and not tuned.tracers.fits(domain):
-            cause = "the grid changed"  # by too little in each cycle, but their level is older
+            cause = "the grid changed"  # it drifted while time stood still
         else:
             return self._jumps.is_jump(last, now)
         self._warn(cause, f"{cause} in cycle {now.cycle}, so the tracers start again")

@@ -25,7 +25,7 @@ from insitu_tune.hooks.domains import DomainReader
 from insitu_tune.hooks.options import HookOptions, read_options
 from insitu_tune.hooks.writer import ResultWriter
 from insitu_tune.runtime.tuner import Tuner
-from insitu_tune.workflows.tuned_engine import TunedEngine, engine_knobs
+from insitu_tune.workflows.tuned_engine import EngineOptions, TunedEngine, engine_knobs
 
 
 class AdvectionHook:
@@ -92,7 +92,8 @@ class AdvectionHook:
         self._clock = SimulationClock(channel, chosen.every, needs_time, self._warn)
         forget_walls(channel)
         self._domains = DomainReader(chosen, self._comms, self._warn)
-        self._engine = TunedEngine(self.tuner, flow_field=chosen.field, **chosen.for_engine)
+        passed_on = {name: getattr(chosen, name) for name in vars(EngineOptions())}
+        self._engine = TunedEngine(self.tuner, flow_field=chosen.field, **passed_on)
         analysis = TracerAnalysis if chosen.unsteady else FrozenAnalysis
         self._analysis = analysis(self._options, self._engine, self._warn)
 

@@ -41,19 +41,15 @@ def lasting_hook(config: str, comm: Intracomm) -> AdvectionHook:
 
     It is closed when the host frees `comm`, but need not be: each cycle is on disk when it is over.
     """
-    return attached(comm, _LastingHooks).get(config)
+    if config not in (hooks := attached(comm, _LastingHooks).hooks):
+        hooks[config] = AdvectionHook(config, comm=comm)
+    return hooks[config]
 
 
 class _LastingHooks:
-    def __init__(self, comm: Intracomm) -> None:
-        self._comm = comm
-        self._hooks: dict[str, AdvectionHook] = {}
-
-    def get(self, config: str) -> AdvectionHook:
-        if config not in self._hooks:
-            self._hooks[config] = AdvectionHook(config, comm=self._comm)
-        return self._hooks[config]
+    def __init__(self, _comm: Intracomm) -> None:
+        self.hooks: dict[str, AdvectionHook] = {}
 
     def free(self) -> None:
-        for hook in self._hooks.values():
+        for hook in self.hooks.values():
             hook.close()

@@ -1,7 +1,6 @@
 """The hook's options, from its arguments and a TOML file."""
 
 import copy
-import difflib
 import os
 import re
 import tomllib
@@ -16,7 +15,7 @@ from numpy.typing import ArrayLike
 from insitu_tune.advection.integrate.parameters import IntegrationParameters, checked_step_size
 from insitu_tune.advection.mesh.domain import checked_periods
 from insitu_tune.advection.seeds import lattice_counts
-from insitu_tune.core.checks import as_count
+from insitu_tune.core.checks import as_count, check_names
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.settings import SETTINGS
 from insitu_tune.core.workload import as_seeding
@@ -85,10 +84,6 @@ class HookOptions(EngineOptions):
     def unsteady(self) -> bool:
         """Whether particles live on from cycle to cycle."""
         return self.compute == "pathlines" or self.window is not None
-
-    @property
-    def for_engine(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(EngineOptions)}
 
     def output_path(self, cycle: int) -> Path | None:
         return _numbered(self.output, cycle)
@@ -178,10 +173,7 @@ def read_options(config: _Path | None, given: Mapping[str, Any]) -> HookOptions:
     values |= given
     known = [*(each.name for each in fields(HookOptions) if each.name != "settings"), *SETTINGS]
     try:
-        for name in (name for name in values if name not in known):
-            near = difflib.get_close_matches(name, known, 1)
-            hint = f"did you mean {near[0]}?" if near else f"the options are {', '.join(known)}"
-            raise InputError(f"the hook has no option {name!r}; {hint}")
+        check_names(values, known, "the hook")
         settings = {name: values.pop(name) for name in SETTINGS if name in values}
         options = HookOptions(settings=settings, **values)
     except InputError as error:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from insitu_tune import files
 from insitu_tune.advection import Ftle, Result
-from insitu_tune.core.atomic import taking_turns, writing
+from insitu_tune.core.atomic import file_lock, writing
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InsituTuneError
 from insitu_tune.files.output.data_files import set_aside
@@ -27,12 +27,9 @@ class ResultWriter:
         self._series = (
             Series(first, resume=True, exclusive=True) if first and is_series(first) else None
         )
+        self.needs_time = self._series is not None
         self._folder = Path()  # the working folder, by a name that outlasts its removal
         self._latest: dict[str, Path] = {}  # the last file of the output, and of the plot
-
-    @property
-    def needs_time(self) -> bool:
-        return self._series is not None
 
     def write(self, result: Result | Ftle, now: DueCycle) -> None:
         """Collective."""
@@ -58,7 +55,7 @@ class ResultWriter:
                 if result.channel.rank == 0:
                     if latest and not latest.exists():
                         self._warn(topic + " gone", f"{latest} has been removed; writing goes on")
-                    lock.enter_context(taking_turns(path))
+                    lock.enter_context(file_lock(path))
                     if path.is_file():
                         why = "exists already, from an earlier run or another writer"
                         set_aside(path, files_of(path), why, self._warn)

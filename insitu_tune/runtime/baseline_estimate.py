@@ -16,14 +16,16 @@ _STALE = 120  # cycles over which the baseline's cost may be extrapolated from o
 
 @dataclass(slots=True)
 class Stretch:
-    """Consecutive tuned cycles, and the baseline's unit cost `before` and `after` them."""
+    """Consecutive tuned cycles, and the unit costs of the two baseline cycles on either side."""
 
+    earlier: float | None = None
     before: float | None = None
     after: float | None = None
+    later: float | None = None
     cycles: int = 0
     seconds: float = 0.0
     work: float = 0.0
-    spike_ratio: float = _SPIKE  # when it ended
+    spike_ratio: float = _SPIKE
 
     @property
     def ends(self) -> list[float]:
@@ -32,10 +34,16 @@ class Stretch:
         return known if len(known) == 2 or self.cycles <= _STALE else []
 
     def unit_cost(self, work_done: float) -> float:
-        """Return the baseline's unit cost so far in; NaN if none is known, or an end is a spike."""
-        if not (ends := self.ends) or max(ends) > self.spike_ratio * min(ends):
-            return math.nan
-        return ends[0] + (ends[-1] - ends[0]) * work_done / self.work
+        """Return the baseline's unit cost after `work_done` of the stretch's work, or NaN.
+
+        An end that is a spike beside both its neighbours is replaced by the slower neighbour.
+        """
+        costs, ends = (self.earlier, self.before, self.after, self.later), []
+        for left, cost, right in (costs[:3], costs[1:]) if self.ends else ():
+            if cost:
+                beside = max(filter(None, (left, right)), default=cost)
+                ends.append(beside if cost > self.spike_ratio * beside else cost)
+        return ends[0] + (ends[-1] - ends[0]) * work_done / self.work if ends else math.nan
 
 
 class Saving(NamedTuple):
@@ -95,16 +103,18 @@ class BaselineEstimate:
             stretch.cycles += 1
             stretch.seconds += seconds
             stretch.work += work
+            stretch.spike_ratio = self._spike_ratio
             return stretch
+        self._closed.later = self._closed.later or cost
         if stretch.cycles:
             self._sums = self._sums.plus(self._closed)
             self._closed, self._open, self._just_closed = stretch, Stretch(), True
-            stretch.after, stretch.spike_ratio = cost, self._spike_ratio
+            stretch.after = cost
         elif self._just_closed and before and before > self._spike_ratio * cost:
             self._closed.after = cost
         else:
             self._just_closed = False
-        self._open.before = cost
+        self._open.earlier, self._open.before = before, cost
         return stretch
 
     def saving(self) -> Saving:

@@ -63,7 +63,7 @@ class Decider:
             variant = as_variant({1: "I", 2: "II"}.get(oracle, oracle))
         except InputError as error:
             return _reply(error=error)
-        if ranks == 1 and (launch := launched()) and launch.several and launch.speaks:
+        if ranks == 1 and (launch := launched()) and launch.several and launch.is_reporter:
             warn(
                 f"{launch.launcher} started several processes, but this tuner has one rank; "
                 "unless that is meant, the launcher does not belong to the program's MPI"

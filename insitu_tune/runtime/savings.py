@@ -47,14 +47,15 @@ class Summary:
                 f"{run}. Cannot tell what tuning saved: the baseline settings were not timed "
                 "often enough beside the others."
             )
-        interval = f"95% interval {self.interval[0]:+.3g} to {self.interval[1]:+.3g} s"
+        saved, (low, high) = self.saved_seconds, self.interval
         if not self.conclusive:
+            interval = f"95% interval {low:+.3g} to {high:+.3g} s"
             return f"{run}. Cannot tell whether tuning saved time ({interval})."
-        share = abs(self.saved_seconds) / ((self.seconds + self.saved_seconds) or math.inf)
-        verb = "saved" if self.saved_seconds > 0 else "lost"
+        share = abs(saved) / ((self.seconds + saved) or math.inf)
+        verb, low, high = ("saved", low, high) if saved > 0 else ("cost", -high, -low)
         return (
-            f"{run}. Tuning {verb} {abs(self.saved_seconds):.3g} s, or {share:.1%} of the "
-            f"baseline's time, exploration included ({interval})."
+            f"{run}. Tuning {verb} {abs(saved):.3g} s, or {share:.1%} of the baseline's time, "
+            f"exploration included (95% interval {low:.3g} to {high:.3g} s)."
         )
 
 

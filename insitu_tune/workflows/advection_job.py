@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from insitu_tune import files
 from insitu_tune.advection import Ftle, FtleLattice, Result, Seeds
 from insitu_tune.advection.kernels import find_kernel
-from insitu_tune.core.checks import as_count
+from insitu_tune.core.checks import as_count, check_names
 from insitu_tune.core.collective import Intracomm, or_world, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import note
@@ -103,7 +103,7 @@ def _run(
     seed_files: list[Path],
     /,
     *,
-    step_size: float,
+    step_size: Any = None,
     steps: int | None = None,
     until: _Path | Sequence[_Path] | None = None,
     time: int | tuple[int, int] | Literal["all"] | None = None,
@@ -120,8 +120,12 @@ def _run(
     """Refuse what can be refused before any file is touched, then advect and write."""
     reading = {name: others.pop(name, None) for name in _READING}
     fixed = {name: others.pop(name, None) for name in SETTINGS}
-    options = EngineOptions(**others)
     with together(comm):
+        known = [*(_run.__kwdefaults__ or ()), *reading, *fixed, *vars(EngineOptions())]
+        check_names(others, known, "run_ftle" if is_ftle else "run_advection")
+        options = EngineOptions(**others)
+        if is_ftle and options.record_every is not None:
+            raise InputError("record_every is for run_advection; FTLE records no paths")
         later = [until] if isinstance(until, str | os.PathLike) else until or ()
         sources = [os.fspath(source) for source in (field, *later)]
         knobs, cycles = tuned_engine.engine_knobs(fixed, model), as_count(cycles, "cycles", 1)
@@ -145,7 +149,7 @@ def _run(
     for remark in schedule.remarks if comm.rank == 0 else ():
         note(remark)
     domain, segments = schedule.first.domain, schedule.segments
-    tuned_engine.trial_run(domain, options, None, unsteady=bool(segments))
+    tuned_engine.warm_up_kernel(domain, options, None, unsteady=bool(segments))
     seeds = make_seeds(schedule.first)
     series = files.Series(out) if out and is_series(out) else None
 

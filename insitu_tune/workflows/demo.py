@@ -13,8 +13,8 @@ from insitu_tune.core.collective import Intracomm
 from insitu_tune.core.errors import AdvectionError
 from insitu_tune.core.settings import ENGINE_KNOBS
 from insitu_tune.core.workload import Workload
-from insitu_tune.files.analytic import built_in_field
-from insitu_tune.files.loading import load_field, own_windows
+from insitu_tune.files.analytic import turbulence
+from insitu_tune.files.loading import load_field
 from insitu_tune.runtime.surrogate.oracle import Decision
 from insitu_tune.runtime.tuner import Tuner
 from insitu_tune.workflows.tuned_engine import TunedEngine
@@ -47,14 +47,13 @@ def run_demo(log: Path, cycles: int, comm: Intracomm) -> Iterator[DemoCycle]:
     that both give the same particles. The tuned time includes the tuner's own.
     """
     field = load_field(f"turbulence:{_SIZE}", comm=comm)
-    windows = own_windows(field.shape, None, comm.rank, comm.size)
     with Tuner(comm=comm, log=log, knobs=ENGINE_KNOBS, kernel="cpu") as tuner:
         engine = TunedEngine(tuner, flow_field=field.name)
         engine.warm_up(field.domain, _STEP_SIZE)
         for cycle in range(cycles):
-            flow = built_in_field("turbulence", _SIZE, time=cycle * _TIME_A_CYCLE)
-            for block, window in zip(field.blocks, windows, strict=True):
-                block.velocity[...] = flow.read(window)  # the domain sees the new values
+            for block in field.blocks:  # the domain sees the new values
+                x, y, z = np.meshgrid(*block.coords or [], indexing="ij", sparse=True)
+                block.velocity[...] = np.stack(turbulence(x, y, z, cycle * _TIME_A_CYCLE), -1)
             repeat, index = divmod(cycle, len(_WORKLOADS))
             workload = _WORKLOADS[index]
             seeds = field.seeds(workload.particles, workload.seeding, seed=cycle)

@@ -50,7 +50,7 @@ class TunedEngine:
     Args:
         tuner: Make it with `knobs=ENGINE_KNOBS`, on the communicator of the domains.
         flow_field: As for `Workload`.
-        on_cycle: Called on every rank after each cycle.
+        on_cycle: Called after each cycle. If it raises on any rank, all raise.
         options: `kernel`, `direction` and `record_every`, as for `advect`.
 
     Attributes:
@@ -95,7 +95,7 @@ class TunedEngine:
     def warm_up(self, domain: Domain, step_size: float | None, *, unsteady: bool = False) -> None:
         """Run the kernel untimed, if it has not run yet. The first advection does this itself."""
         if unsteady not in self._warm:
-            trial_run(domain, self._options, step_size, unsteady)
+            warm_up_kernel(domain, self._options, step_size, unsteady)
             self._warm.add(unsteady)
 
     def _describe(
@@ -132,15 +132,16 @@ class TunedEngine:
             self._tuner.add_work(result.local_counters.steps)
         cycle = TunedCycle(self.cycles, workload, settings, seconds, result.counters.steps)
         self.cycles += 1
-        if self._on_cycle:
-            self._on_cycle(cycle)
+        with together(result.channel):
+            if self._on_cycle:
+                self._on_cycle(cycle)
         return result
 
 
 class TunedTracers:
     """`Tracers` of which each advance is a cycle of `engine`. Making them is collective too.
 
-    The other arguments are those of `Tracers` and of `TunedEngine.advect`.
+    `level` must be a `Domain`. The other arguments are as for `Tracers` and `TunedEngine.advect`.
 
     Attributes:
         tracers: For their `time`, and how many are `moving`.
@@ -186,7 +187,7 @@ class TunedTracers:
         return self.tracers.result()
 
 
-def trial_run(
+def warm_up_kernel(
     domain: Domain, options: EngineOptions, step_size: float | None, unsteady: bool
 ) -> None:
     """Run the kernel on a few seeds, untimed, or raise if it cannot run. Collective.

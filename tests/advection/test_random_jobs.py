@@ -69,7 +69,9 @@ def _random_case(random, comm):
 
 
 def _random_cases(world):
-    path_recorder.PARCEL = ftle_module.PARCEL = 50  # so that delivery takes many rounds
+    path_recorder.ROUND_RECORDS = ftle_module.ROUND_RECORDS = (
+        50  # so that delivery takes many rounds
+    )
     for seed in range(CASES):
         comm = world.Split(world.rank <= seed % world.size)  # both parts work, side by side
         try:

@@ -126,11 +126,11 @@ def test_the_line_is_printed_before_a_launcher_ends_the_job(tmp_path):
 @pytest.mark.parametrize("name", SETTINGS)
 @pytest.mark.parametrize("command", [f"advect {USUAL}", "ftle tank:4 --steps 1 --step-size 0.01"])
 def test_each_setting_has_a_flag_that_fixes_it(tmp_path, command, name):
-    setting = SETTINGS[name]
+    setting, word = SETTINGS[name], name.replace("_", "-")
     if isinstance(setting, Size):
-        value, flag = 7, f"{setting.flag}=7"
+        value, flag = 7, f"--{word}=7"
     else:
-        value, flag = not setting.default, setting.flag.replace("--", "--no-", setting.default)
+        value, flag = not setting.default, f"--no-{word}" if setting.default else f"--{word}"
     succeeded(here(*command.split(), flag, "--out=a.npz", "--log=log", cwd=tmp_path))
     (record,) = read_cycle_log(tmp_path / "log")
     assert record.items() >= (Settings(**{name: value}).by_name() | {"reason": "fixed"}).items()

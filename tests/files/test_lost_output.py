@@ -340,7 +340,7 @@ def test_a_turn_that_was_never_ended_is_taken_over(monkeypatch):
     from insitu_tune.core import atomic
 
     monkeypatch.setattr(atomic, "_LOCK_TIMEOUT", 0.01)
-    with atomic.taking_turns(PVD):
+    with atomic.file_lock(PVD):
         _run(PVD, [1])
         assert sorted(os.listdir()) == ["a", "a.pvd"]
     assert _shown(PVD) == {0: 1}

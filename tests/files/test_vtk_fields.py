@@ -7,8 +7,8 @@ from vtkmodules import vtkCommonDataModel, vtkIOXML
 
 from insitu_tune import InputError
 from insitu_tune.advection import advect
-from insitu_tune.files import analytic
-from insitu_tune.files.loading import load_field, open_field, own_windows
+from insitu_tune.files import analytic, loading
+from insitu_tune.files.loading import load_field, open_field
 from tests.files.writers import (
     EVERYTHING,
     GRID,
@@ -256,6 +256,10 @@ def test_built_in_fields_do_not_depend_on_the_cut(name):
 
 
 def test_ranks_share_out_the_blocks():
+    def own_windows(shape, blocks, rank, ranks):
+        counts = loading._block_counts(shape, blocks, ranks)
+        return [box.window for box in loading._own_boxes(shape, counts, rank, ranks)]
+
     for ranks, blocks, total in [(6, None, 6), (3, (2, 2, 2), 8), (5, (2, 1, 1), 2)]:
         shares = [own_windows((9, 9, 9), blocks, rank, ranks) for rank in range(ranks)]
         assert len({str(window) for own in shares for window in own}) == total

@@ -131,6 +131,7 @@ def test_ctrl_c_on_one_rank_ends_a_plain_python_job():
     done = run([*launcher(2), sys.executable, "-c", _INTERRUPTED], timeout=60)
     assert done.returncode
     assert "KeyboardInterrupt" in done.stderr
+    assert "KeyboardInterrupt" in done.stderr
 
 
 def test_memory_that_runs_short_in_mid_run_does_not_end_it(monkeypatch, caplog):

@@ -91,6 +91,8 @@ def test_a_grid_that_keeps_moving_gets_few_warnings(caplog):
         lefts = np.repeat(np.arange(15) / -100, cycles_at_rest)
         _run(Block(EVEN.velocity, (left, 0, 0), 0.1) for left in lefts)
         assert len(caplog.messages) == count
+        assert all("the grid changed in cycle" in message for message in caplog.messages)
+        assert ("later changes get no warning" in caplog.messages[-1]) == (count == 10)
         caplog.clear()
 
 

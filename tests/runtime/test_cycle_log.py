@@ -122,7 +122,7 @@ def test_a_log_that_lost_its_only_line_is_continued(content, tmp_path, caplog):
     (path := tmp_path / "cycles.jsonl").write_bytes(content)
     _log_cycles(path, 2)
     assert not caplog.records
-    assert len(list(read_cycle_log(path))) == 2
+    assert [record["cycle"] for record in read_cycle_log(path)] == [0, 1]
 
 
 def test_the_log_may_share_a_batch_jobs_output(tmp_path):

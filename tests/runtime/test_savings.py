@@ -8,7 +8,7 @@ import pytest
 from benchmarks.choosers import ConfidentModel
 from insitu_tune import Settings
 from insitu_tune.runtime.learning.learner import Learner
-from insitu_tune.runtime.savings import measured_speedups, summarise
+from insitu_tune.runtime.savings import Summary, measured_speedups, summarise
 from insitu_tune.runtime.surrogate.oracle import Oracle
 from tests.runtime.test_learner import USUAL, drive, timed, valley
 
@@ -33,7 +33,7 @@ def test_the_summarys_interval_holds_the_true_saving():
         ([Settings()] * 20, "saved nothing"),
         ([Settings(8)] * 20, "Cannot tell what"),
         ([Settings(), Settings(), Settings(8), Settings(8)] * 20, "Cannot tell whether"),
-        ([Settings(), Settings(), Settings(2), Settings(2)] * 20, "Tuning lost"),
+        ([Settings(), Settings(), Settings(2), Settings(2)] * 20, "Tuning cost"),
     ],
 )
 def test_the_summary_says_when_it_cannot_tell(settings, words):
@@ -74,8 +74,27 @@ def test_a_spike_of_the_baseline_is_replaced_by_its_next_cycle():
     assert speedups[2] == pytest.approx(2)
 
 
-def test_no_speedup_is_given_between_baseline_cycles_that_disagree():
-    assert math.isnan(_speedups((BASELINE, 2), (BASELINE, 9), (TUNED, 1), (BASELINE, 2))[2])
+@pytest.mark.parametrize(
+    "times",
+    [[2, 9, None, 2], [2, 2, 9, None], [2, None, 9, None], [None, 9, None, 2], [None, 9, 2]],
+    ids=str,
+)
+def test_a_lone_spike_of_the_baseline_gives_no_speedup(times):
+    pairs = [(BASELINE, seconds) if seconds else (TUNED, 1) for seconds in [2, *times]]
+    speedups = _speedups(*pairs)[1:]
+    assert speedups == pytest.approx([1 if seconds else 2 for seconds in times])
+
+
+def test_a_baseline_that_has_drifted_far_is_no_spike():
+    speedups = _speedups(*[(BASELINE, 2)] * 3, (TUNED, 1), *[(BASELINE, 4)] * 2)
+    assert speedups[3] == pytest.approx(3)
+
+
+def test_a_loss_is_told_as_a_cost():
+    assert str(Summary(9, 4, 2.07, -0.07, (-0.1, -0.03))).endswith(
+        "Tuning cost 0.07 s, or 3.5% of the baseline's time, exploration included "
+        "(95% interval 0.03 to 0.1 s)."
+    )
 
 
 @pytest.mark.parametrize(("count", "speedup"), [(120, 2), (121, math.nan)])

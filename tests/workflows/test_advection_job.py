@@ -105,6 +105,13 @@ def _bad_input_on_one_rank_raises_on_all(comm):
         keywords = TANK | (wrong if comm.rank == comm.size - 1 else {})
         with pytest.raises(InputError, match=next(iter(wrong)).replace("p_", "p ")):
             run_advection("tank:8", particles=2, comm=comm, **keywords)
+    for wrong, cause in (
+        ({"batchsize": 8}, "did you mean batch_size"),
+        ({"on_cycle": lambda cycle: 1 / cycle.number}, "ZeroDivisionError"),
+    ):
+        keywords = TANK | (wrong if comm.rank == 0 else {})
+        with pytest.raises(InsituTuneError, match=cause):
+            run_advection("tank:8", particles=2, comm=comm, cycles=2, **keywords)
 
 
 CASES = [
@@ -151,6 +158,9 @@ def test_a_series_can_be_written_again_in_the_same_process(tmp_path, caplog):
         (run_advection, {"particles": 1, "kernel": "viskores:abacus"}, "viskores|abacus"),
         (run_advection, {"particles": 1, "kernel": "viskores", "until": "tank:8"}, "one time"),
         (run_ftle, {"direction": "both"}, "either forward or backward"),
+        (run_advection, {"particles": 1, "colour": "red"}, "run_advection has no option 'colour'"),
+        (run_advection, {"particles": 1, "step_size": None}, "the step size must be"),
+        (run_ftle, {"record_every": 1}, "FTLE records no paths"),
         (run_ftle, {"steps": 0}, "one step or more"),
         (run_ftle, {"lattice": (1, 1, 1)}, "two points or more"),
     ],
@@ -160,11 +170,6 @@ def test_a_refusal_comes_before_the_log_is_touched(run, keywords, cause, tmp_pat
     with pytest.raises(InsituTuneError, match=cause):
         run("tank:8", log="log", **TANK | keywords)
     assert os.listdir() == []
-
-
-def test_an_unknown_keyword_is_named():
-    with pytest.raises(TypeError, match="colour"):
-        run_advection("tank:8", particles=1, colour="red", **TANK)
 
 
 @pytest.mark.parametrize(

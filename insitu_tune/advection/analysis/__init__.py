@@ -1,1 +1,1 @@
-"""What is worked out round an advection: paths, FTLE and the check for walls."""
+"""Analyses of an advection: paths, FTLE and the check for walls."""

@@ -14,7 +14,14 @@ from insitu_tune.advection.mesh.block import Block
 from insitu_tune.advection.mesh.domain import Domain, as_domain
 from insitu_tune.advection.parallel.delivery import Parcel, deliver, gather_columns
 from insitu_tune.advection.particles import Particles
-from insitu_tune.advection.records import DONE, OUTSIDE, PARCEL, STALLED, Records, status_names
+from insitu_tune.advection.records import (
+    DONE,
+    OUTSIDE,
+    ROUND_RECORDS,
+    STALLED,
+    Records,
+    status_names,
+)
 from insitu_tune.advection.results import Result
 from insitu_tune.advection.seeds import Seeds, corners, lattice_shape
 from insitu_tune.core.boxes import Box
@@ -173,8 +180,10 @@ class FtleLattice:
         return Ftle(local, self._tiling, result)
 
     def _parcels(self, particles: Particles) -> Iterator[Parcel]:
-        for first in range(0, len(particles), PARCEL):
-            rows, ranks, places, periods = self._tiling.uses(particles.ids[first : first + PARCEL])
+        for first in range(0, len(particles), ROUND_RECORDS):
+            rows, ranks, places, periods = self._tiling.uses(
+                particles.ids[first : first + ROUND_RECORDS]
+            )
             records = np.empty(len(rows), _END)
             records["place"], records["status"] = places, particles.status_codes[first + rows]
             records["position"] = particles.positions[first + rows] + periods * self._periods

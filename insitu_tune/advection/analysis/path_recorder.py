@@ -11,7 +11,7 @@ from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.parallel.delivery import Parcel, deliver
 from insitu_tune.advection.particles import BYTES_A_POINT, Particles
 from insitu_tune.advection.paths import Paths, offsets_of
-from insitu_tune.advection.records import FINISHED, PARCEL, POINT, Records, in_pages, join
+from insitu_tune.advection.records import FINISHED, POINT, ROUND_RECORDS, Records, in_pages, join
 from insitu_tune.core.collective import together, total
 from insitu_tune.core.errors import AdvectionError, InputError
 from insitu_tune.core.memory import check_all_fit, check_fits
@@ -92,7 +92,7 @@ class PathRecorder:
         pages = list(self._pages)
         if not keep:
             self._pages, self._count, self._checked = [], 0, 0
-        deliver(comm, POINT, self._addressed(in_pages(pages, PARCEL)), place)
+        deliver(comm, POINT, self._addressed(in_pages(pages, ROUND_RECORDS)), place)
         times[offsets[:-1]] = times[offsets[1:] - 1] = 1.0
         if total(comm, not times.all()):
             raise AdvectionError("the observer did not record every point of the paths")

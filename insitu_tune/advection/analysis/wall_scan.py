@@ -117,13 +117,12 @@ def sampled_speed(grid: RectilinearGrid, storage: Storage) -> float:
     top = 0.0
     for n in range(_SAMPLES if len(storage) else 0):
         slot = n * len(storage) // _SAMPLES
-        box = grid.first_block + slot
+        box = grid.boxes[grid.first_block + slot]
         for component in range(3):
             address = storage[slot, component, ADDRESS]
             for axis in range(3):
-                low, high = grid.boxes[box, LOW + axis], grid.boxes[box, HIGH + axis]
-                fraction = n * _SPREAD[axis] - int(n * _SPREAD[axis])
-                index = low + int(fraction * (high - low + 1))
+                low, high = box[LOW + axis], box[HIGH + axis]
+                index = low + int(n * _SPREAD[axis] % 1 * (high - low + 1))
                 address += index * storage[slot, component, STRIDES + axis]
             speed = abs(read_value(address, storage[slot, component, ITEM_SIZE]))
             if top < speed < math.inf:

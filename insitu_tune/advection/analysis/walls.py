@@ -8,6 +8,7 @@ also bring a scan in calls 2, 4, 8 and so on.
 
 import math
 from array import array
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -39,7 +40,7 @@ class _Wall(NamedTuple):
 
 
 @dataclass
-class _Schedule:
+class _ScanSchedule:
     """When a grid is next scanned. It follows from agreed values, so all ranks hold the same.
 
     Attributes:
@@ -55,22 +56,17 @@ class _Schedule:
     warned: bool = False
 
 
-class _Schedules:
-    """Those of one communicator."""
-
-    def __init__(self, _comm: Intracomm) -> None:
-        self.by_grid: dict[tuple[bytes, int], _Schedule] = {}
-        self.of_other_grids = _Schedule()
+def _schedules(_comm: Intracomm) -> dict[object, _ScanSchedule]:
+    """One communicator's schedules, by grid. Grids over the limit share the key None."""
+    return defaultdict(_ScanSchedule)
 
 
 def warn_of_long_steps(levels: Sequence[Domain], step_size: float, steps_taken: int) -> None:
     """Call this after the job took `steps_taken` through one or two time levels. Collective."""
     comm, mesh, length = levels[0].channel, levels[0].mesh, abs(step_size)
-    schedules = attached(comm, _Schedules)
+    schedules = attached(comm, _schedules)
     grid = mesh.counts.tobytes(), len(mesh.boxes)
-    if grid not in schedules.by_grid and len(schedules.by_grid) < _MOST_GRIDS:
-        schedules.by_grid[grid] = _Schedule()
-    schedule = schedules.by_grid.get(grid, schedules.of_other_grids)
+    schedule = schedules[grid if grid in schedules or len(schedules) < _MOST_GRIDS else None]
     if schedule.warned or not steps_taken:
         return
     schedule.calls += 1
@@ -100,12 +96,11 @@ def warn_of_long_steps(levels: Sequence[Domain], step_size: float, steps_taken: 
 
 
 def forget_walls(channel: Intracomm) -> None:
-    """Begin anew, as for another simulation. Every rank must call it."""
-    schedules = attached(channel, _Schedules)
-    schedules.by_grid, schedules.of_other_grids = {}, _Schedule()
+    """Reset the scan schedules, as for another simulation. Every rank must call it."""
+    attached(channel, _schedules).clear()
 
 
-def _is_due(schedule: _Schedule, levels: Sequence[Domain], length: float) -> bool:
+def _is_due(schedule: _ScanSchedule, levels: Sequence[Domain], length: float) -> bool:
     if schedule.credit >= 0:
         return True
     if schedule.calls.bit_count() == 1:
@@ -184,6 +179,6 @@ def _ahead(
 
 
 def _rounded_down(length: float) -> float:
-    """To two digits."""
+    """Round down to two significant digits."""
     digits, _, exponent = f"{length:.9e}".partition("e")
     return float(f"{digits[:3]}e{exponent}")

@@ -111,7 +111,7 @@ def _count_gpus() -> int:
     try:
         count, cause = len(cuda.gpus), "the driver lists none"
     except Exception as error:
-        count, cause = 0, _in_one_line(error)
+        count, cause = 0, describe(error)
     if not count:
         raise InputError(
             f"the cuda kernel found no usable GPU ({cause}); check the driver and the job's GPUs"
@@ -122,14 +122,10 @@ def _count_gpus() -> int:
     except Exception as error:
         raise InputError(
             "the cuda kernel found a GPU, but not the CUDA toolkit's NVVM and NVRTC "
-            f"({_in_one_line(error)}); load the toolkit's module, or install numba-cuda[cu12] "
+            f"({describe(error)}); load the toolkit's module, or install numba-cuda[cu12] "
             "or numba-cuda[cu13]"
         ) from error
     return count
-
-
-def _in_one_line(error: Exception) -> str:
-    return " ".join(describe(error).split())
 
 
 @cache

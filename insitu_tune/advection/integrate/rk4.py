@@ -14,7 +14,7 @@ from insitu_tune.advection.integrate.observers import (
     next_due,
     observe_particle,
 )
-from insitu_tune.advection.integrate.velocities import Velocity, is_steady, velocity_at
+from insitu_tune.advection.integrate.velocities import Velocity, if_unsteady, velocity_at
 from insitu_tune.advection.mesh.interface import NOWHERE, Mesh, Point, is_finite, is_own, locate
 from insitu_tune.advection.records import ACTIVE, DEPARTED, DONE, INVALID, LEFT_DOMAIN, STALLED
 
@@ -85,7 +85,7 @@ def _integrate(
         if status != ACTIVE or steps == pause_at:
             break
         slope = velocity_at(velocity, mesh, location, steps + stage_time(stage))
-        if is_steady(velocity) and stage == 0 and slope == (0.0, 0.0, 0.0):
+        if if_unsteady(velocity) is None and stage == 0 and slope == (0.0, 0.0, 0.0):
             status = STALLED
             break
         x = take_stage(stage, step_size, position[0], slope_sum[0], slope[0])

@@ -1,6 +1,6 @@
 """The velocity that a step samples: one frozen field, or a blend of two time levels.
 
-A velocity is a named tuple that registers `velocity_at` and `is_steady`.
+A velocity is a named tuple that registers `velocity_at` and `if_unsteady`.
 """
 
 from typing import Any, NamedTuple
@@ -41,8 +41,8 @@ def velocity_at(velocity: Velocity, mesh: Mesh, location: Location, clock: float
 
 
 @dispatched
-def is_steady(velocity: Velocity) -> bool:
-    """Whether a particle that is at rest stays so."""
+def if_unsteady(velocity: Velocity) -> UnsteadyVelocity | None:
+    """Return an unsteady velocity, and None for a steady one. numba prunes on a None argument."""
     raise NotImplementedError
 
 
@@ -62,8 +62,8 @@ def _unsteady_at(velocity: UnsteadyVelocity, mesh: Mesh, location: Location, clo
     )
 
 
-is_steady.register(SteadyVelocity, lambda _: True)
-is_steady.register(UnsteadyVelocity, lambda _: False)
+if_unsteady.register(SteadyVelocity, lambda _: None)
+if_unsteady.register(UnsteadyVelocity, lambda velocity: velocity)
 
 
 @inlined

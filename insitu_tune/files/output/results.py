@@ -77,7 +77,7 @@ def write_result(path: str | os.PathLike[str], result: Result | Ftle) -> None:
     """Write the FTLE, or the paths if any were recorded, or else the end points. Collective.
 
     A .pvtp or .pvti file gets a piece from each rank, in a folder of its name. Other formats
-    are gathered on rank 0. Rank 0's path counts.
+    are gathered on rank 0. Only rank 0's path is used.
     """
     comm = result.channel
     with together(comm):

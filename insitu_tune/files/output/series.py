@@ -16,7 +16,7 @@ from itertools import count
 from pathlib import Path
 
 from insitu_tune.advection import Ftle, Result
-from insitu_tune.core.atomic import check_writable, replacing, taking_turns, writing
+from insitu_tune.core.atomic import check_writable, file_lock, replacing, writing
 from insitu_tune.core.collective import together, total
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import Notices
@@ -64,14 +64,14 @@ class Series:
         if comm.size > 1 and points > _MOST_GATHERED:
             suffix = f"p{suffix}"
         name = ""
-        with ExitStack() as turn:
+        with ExitStack() as lock:
             with together(comm), writing(self._path):
                 if time is not None and not math.isfinite(time := float(time)):
                     raise InputError(f"a result's time must be a finite number, not {time}")
                 if comm.rank == 0:
                     self._path = self._path.absolute()
                     check_writable(self._path)
-                    turn.enter_context(taking_turns(self._path))
+                    lock.enter_context(file_lock(self._path))
                     self._writer = self._current_writer(extend)
                     name = self._writer.next_file(cycle, suffix)
             write_data(comm.bcast(self._path.parent / name), result)

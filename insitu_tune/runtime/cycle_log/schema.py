@@ -14,14 +14,13 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from insitu_tune.core.checks import as_amount, as_count
+from insitu_tune.core.checks import as_amount, as_count, is_credible
 from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 
 FORMAT = 1
 NO_WORKLOAD = Workload(0, 0)  # stands in where rank 0 gave none, and is logged as nulls
 _ALWAYS_LOGGED = ("batch_size", "delay_send", "launch_size")  # older logs lack later settings
-_LEAST, _MOST = 1e-40, 1e40  # times and amounts beyond these are damage, and would overflow
 
 
 def as_logged(value: object) -> Any:
@@ -137,7 +136,7 @@ def log_cost(workload: Workload, seconds: float | None, work: float | None) -> f
     """Return the logarithm of the seconds for a unit of work, if the cycle shows it."""
     most = workload.particles * workload.steps
     amount = most if work is None else work
-    if seconds and most and _LEAST < seconds < _MOST and _LEAST < amount < _MOST:
+    if seconds and most and is_credible(seconds) and is_credible(amount):
         return math.log(seconds) - math.log(amount)
     return None
 

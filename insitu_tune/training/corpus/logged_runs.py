@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 from pathlib import Path
 
+from insitu_tune.core.checks import is_credible
 from insitu_tune.core.errors import CorpusError, LogError
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
@@ -13,13 +14,10 @@ from insitu_tune.runtime.cycle_log.reader import cycles_of, read_cycle_log
 from insitu_tune.runtime.cycle_log.schema import Cycle
 from insitu_tune.runtime.savings import measured_speedups
 from insitu_tune.runtime.workload_index import hook_of
-from insitu_tune.training.corpus.runs import Run, Setup, is_credible
+from insitu_tune.training.corpus.runs import Run, Setup
 
 _CYCLES_A_RUN = 100
-_UNCOMPARED = (
-    "they were a warm-up, or no like cycle near them had the default settings, a steady time, and "
-    "their values of any declared knobs, which no model reads"
-)
+_UNCOMPARED = "they were a warm-up, or had no comparable cycle with the default settings nearby"
 
 
 def logged_cycles(path: Path) -> list[Cycle]:

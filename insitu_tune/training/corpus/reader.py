@@ -6,22 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from insitu_tune.core.checks import as_count
+from insitu_tune.core.checks import as_count, is_credible
 from insitu_tune.core.errors import CorpusError, InputError
 from insitu_tune.core.settings import SETTINGS, Setting, Settings, Size
 from insitu_tune.core.workload import SEEDING_WORDS, Workload, as_seeding
 from insitu_tune.files.text_table import Numbers, Row, from_cell, is_number, read_table
 from insitu_tune.runtime.cycle_log.reader import is_cycle_log
 from insitu_tune.training.corpus.logged_runs import logged_runs
-from insitu_tune.training.corpus.runs import (
-    COLUMNS,
-    FORMAT,
-    MEASURES,
-    WORKLOAD_COLUMNS,
-    Run,
-    Setup,
-    is_credible,
-)
+from insitu_tune.training.corpus.runs import COLUMNS, FORMAT, MEASURES, WORKLOAD_COLUMNS, Run, Setup
 
 TORN = "since it was cut off in mid-write"
 _REQUIRED = (*WORKLOAD_COLUMNS, *(name for name, each in SETTINGS.items() if each.in_paper))

@@ -11,11 +11,6 @@ WORKLOAD_COLUMNS = ("flow_field", "seeding", "particles", "steps")
 MEASURES = ("imbalance", "comm_seconds", "messages", "messages_per_launch")
 
 
-def is_credible(value: float) -> bool:
-    """Whether a time, speedup or amount of work is in the range where sums cannot overflow."""
-    return 1e-30 <= value <= 1e30
-
-
 def changed_settings(settings: Settings) -> list[str]:
     """Return the names of the settings that differ from their defaults."""
     return [name for name, value in settings.by_name().items() if value != SETTINGS[name].default]

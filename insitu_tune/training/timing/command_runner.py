@@ -14,13 +14,14 @@ from time import perf_counter
 from typing import IO, Any
 from zlib import crc32
 
+from insitu_tune.core.checks import is_credible
 from insitu_tune.core.errors import InputError, ProgramError, describe
 from insitu_tune.core.machine import machine
 from insitu_tune.core.notices import warn
 from insitu_tune.core.settings import SETTINGS, Settings, Size, Switch
 from insitu_tune.core.workload import Workload
 from insitu_tune.files.text_table import Numbers
-from insitu_tune.training.corpus.runs import MEASURES, WORKLOAD_COLUMNS, Setup, is_credible
+from insitu_tune.training.corpus.runs import MEASURES, WORKLOAD_COLUMNS, Setup
 from insitu_tune.training.timing.runner import Measurement, Shared
 
 _PLACEHOLDER = re.compile(r"\{(\{\w+(?::[^{}]*)?\})\}|\{([A-Za-z][\w-]*)(?::([^{}]*))?\}")

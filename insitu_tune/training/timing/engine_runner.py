@@ -21,6 +21,7 @@ from insitu_tune.files import analytic
 from insitu_tune.files.loading import LoadedField, load_field
 from insitu_tune.training.corpus.runs import WORKLOAD_COLUMNS, Setup
 from insitu_tune.training.timing.runner import Measurement, Shared
+from insitu_tune.workflows.tuned_engine import EngineOptions, warm_up_kernel
 
 _WARM_UP_STEPS = 100
 
@@ -58,7 +59,7 @@ class EngineRunner:
             name = source if field.name in self._fields else field.name
             self._fields[name] = field, step
             self.setups[name] = Setup(comm.bcast(machine()), comm.size, kernel, grid, step)
-            advect(field.domain, field.seeds(64 * comm.size), 1, step, kernel=kernel)  # compiles
+            warm_up_kernel(field.domain, EngineOptions(kernel=kernel), step, unsteady=False)
 
     def check_fit(self, particles: int) -> None:
         check_particles_fit(self._comm, particles)

@@ -91,18 +91,16 @@ def plan_groups(
     fillers = fill_gaps(design, len(design) // 8 if gaps is None else gaps)
     share = math.ceil(len(fillers) / rounds)
     groups = []
-    for turn in range(rounds):
+    for nth in range(rounds):
         for workload in workloads:
-            own = grid[workload][turn * _GROUP_SIZE : (turn + 1) * _GROUP_SIZE]
+            own = grid[workload][nth * _GROUP_SIZE : (nth + 1) * _GROUP_SIZE]
             if "launch_size" in variables:
-                numbers = range(turn, launch_trials, rounds)
+                numbers = range(nth, launch_trials, rounds)
                 own += restricted_to(
                     [launch_trial_settings(workload, n) for n in numbers], variables
                 )
             groups.append(TrialGroup(workload, own))
-        groups += [
-            TrialGroup(w, [trial]) for w, trial in fillers[turn * share : (turn + 1) * share]
-        ]
+        groups += [TrialGroup(w, [trial]) for w, trial in fillers[nth * share : (nth + 1) * share]]
     return [group for group in groups if group.trials]
 
 

@@ -11,10 +11,10 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from insitu_tune.advection.backend import simd
-from insitu_tune.advection.backend.jit import dispatched, inlined
+from insitu_tune.advection.backend.jit import inlined
 from insitu_tune.advection.integrate import velocities
 from insitu_tune.advection.integrate.rk4 import stage_time, take_stage
-from insitu_tune.advection.integrate.velocities import SteadyVelocity, UnsteadyVelocity, Velocity
+from insitu_tune.advection.integrate.velocities import UnsteadyVelocity
 from insitu_tune.advection.mesh import rectilinear
 from insitu_tune.advection.mesh.rectilinear import RectilinearGrid
 from insitu_tune.advection.mesh.storage import Storage, prefetch_cell, read_edges, trilinear
@@ -39,16 +39,6 @@ LANES = np.dtype(
         ("observe_round", "i8", COUNT),  # the round after which the observer is due
     ]
 )
-
-
-@dispatched
-def if_unsteady(velocity: Velocity) -> UnsteadyVelocity | None:
-    """Return an unsteady velocity, and None for a steady one. numba prunes on a None argument."""
-    raise NotImplementedError
-
-
-if_unsteady.register(SteadyVelocity, lambda _: None)
-if_unsteady.register(UnsteadyVelocity, lambda velocity: velocity)
 
 
 @inlined

@@ -13,7 +13,7 @@ from insitu_tune.advection.backend.jit import ALWAYS_NEEDED, EntryPoint, array_o
 from insitu_tune.advection.integrate import observers
 from insitu_tune.advection.integrate.observers import NoObserver, Observer
 from insitu_tune.advection.integrate.rk4 import STAGES, advance
-from insitu_tune.advection.integrate.velocities import SteadyVelocity, Velocity
+from insitu_tune.advection.integrate.velocities import SteadyVelocity, Velocity, if_unsteady
 from insitu_tune.advection.kernels.cpu.lanes import (
     CLOCK,
     COUNT,
@@ -22,7 +22,6 @@ from insitu_tune.advection.kernels.cpu.lanes import (
     PREVIOUS,
     STAGE_POSITION,
     change_cells,
-    if_unsteady,
     take_stage_in_lanes,
 )
 from insitu_tune.advection.kernels.path_buffer import put_point
