@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from insitu_tune.advection.analysis.ftle import Ftle, FtleLattice
+from insitu_tune.advection.analysis.ftle import Ftle, FtleLattice, check_ftle
 from insitu_tune.advection.analysis.path_recorder import PathRecorder
 from insitu_tune.advection.analysis.walls import warn_of_long_steps
 from insitu_tune.advection.call import AdvectionCall
@@ -115,8 +115,7 @@ def ftle(
     """Seed a `FtleLattice`, `advect` it with `options`, and return the exponent. Collective."""
     domain = as_domain(blocks, comm)
     with together(domain.channel):
-        if options.get("direction") == "both":
-            raise InputError("FTLE is forward or backward; compute them one after the other")
+        check_ftle(steps, options.get("direction"))
     lattice = FtleLattice(domain, shape, low, high)
     return lattice.ftle(advect(domain, lattice.seeds, steps, step_size, comm=comm, **options))
 

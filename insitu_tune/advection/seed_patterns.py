@@ -23,7 +23,7 @@ class Pattern(Protocol):
         """Return the id and the position of the `nth[i]` seed of each `group[i]`."""
 
 
-class RandomPattern:
+class Random:
     """Stratified random seeds in a box: each of its equal tiles gets an equal share."""
 
     def __init__(self, low: Points, high: Points, count: int, seed: int) -> None:
@@ -43,7 +43,7 @@ class RandomPattern:
         return ids, _between(self.low[group], self.high[group], fractions)
 
 
-class LinePattern:
+class Line:
     """Evenly spaced seeds from one point to another, both included."""
 
     def __init__(self, start: Points, end: Points, count: int) -> None:
@@ -60,7 +60,7 @@ class LinePattern:
         return _between(self._start, self._end, ids[:, None] / self._gaps)
 
 
-class LatticePattern:
+class Lattice:
     """Seeds at the points of a regular grid, numbered with z fastest."""
 
     def __init__(self, low: Points, high: Points, shape: Indices) -> None:

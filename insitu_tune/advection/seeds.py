@@ -11,19 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from insitu_tune.advection import particles
+from insitu_tune.advection import seed_patterns as patterns
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.mesh.interface import NOWHERE, owners
 from insitu_tune.advection.parallel.injection import LocalSeeds
 from insitu_tune.advection.particles import Particles
 from insitu_tune.advection.records import PAGE
-from insitu_tune.advection.seed_patterns import (
-    Indices,
-    LatticePattern,
-    LinePattern,
-    Pattern,
-    Points,
-    RandomPattern,
-)
+from insitu_tune.advection.seed_patterns import Indices, Pattern, Points
 from insitu_tune.core.checks import as_count, as_floats
 from insitu_tune.core.collective import differ, extremes, together, total, total_before
 from insitu_tune.core.errors import InputError
@@ -67,7 +61,7 @@ class Seeds:
         """Scatter `count` seeds at random over a box. Default: the middle fifth of each axis."""
         with together(domain.channel):
             box = corners(domain, low, high, _REGION_WIDTH)
-            pattern = RandomPattern(*box, as_count(count, _COUNT), as_count(seed, "seed"))
+            pattern = patterns.Random(*box, as_count(count, _COUNT), as_count(seed, "seed"))
         return cls._generate(domain, pattern)
 
     @classmethod
@@ -75,7 +69,7 @@ class Seeds:
         """Space `count` seeds evenly from `start` to `end`."""
         with together(domain.channel):
             ends = _point(start, domain), _point(end, domain)
-            pattern = LinePattern(*ends, as_count(count, _COUNT))
+            pattern = patterns.Line(*ends, as_count(count, _COUNT))
         return cls._generate(domain, pattern)
 
     @classmethod
@@ -88,7 +82,9 @@ class Seeds:
     ) -> Self:
         """Put `shape` seeds on a regular grid over a box. Default: the domain's box."""
         with together(domain.channel):
-            pattern = LatticePattern(*corners(domain, low, high, 1.0), lattice_shape(shape, domain))
+            pattern = patterns.Lattice(
+                *corners(domain, low, high, 1.0), lattice_shape(shape, domain)
+            )
         return cls._generate(domain, pattern)
 
     def imbalance(self, domain: Domain) -> float | None:

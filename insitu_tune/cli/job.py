@@ -14,7 +14,7 @@ from insitu_tune.cli.console import pass_terminal_on
 from insitu_tune.cli.launch import Resources, command_line, exec_launcher
 from insitu_tune.core.collective import Intracomm, or_world
 from insitu_tune.core.errors import InputError, InsituTuneError
-from insitu_tune.core.launcher_env import launched, split_job
+from insitu_tune.core.launcher_env import job_comm, launched
 
 _STARTED_BY_US = "INSITU_TUNE_STARTED_RANKS"
 _PATIENCE = 20.0  # seconds that a failed rank waits for the others to fail too
@@ -26,9 +26,7 @@ def join(ranks: int | None, default: int = 1) -> Intracomm:
     """Return the world. If its ranks are yet to be started, run this command under mpiexec."""
     if not _launched() and (ranks or default) > 1:
         _become_launcher(ranks or default)
-    world = or_world(None)
-    if cause := split_job(world):
-        raise InputError(cause)
+    world = job_comm(None)
     expected = int(os.environ.get(_STARTED_BY_US, ranks or world.size))
     if world.size != expected:
         raise InputError(

@@ -9,14 +9,14 @@ from typing import Annotated, NoReturn
 import typer
 
 import insitu_tune
-from insitu_tune.cli import adaptor, advection, demo, job, launch, models, report, signals, timing
+from insitu_tune.cli import adaptor, advection, demo, job, launch, models, signals, timing
 from insitu_tune.cli.options import spread_lists
 from insitu_tune.core.errors import InputError, InsituTuneError, LogError, ModelError, describe
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 for command in (
     *(demo.demo, advection.advect, advection.ftle, timing.sweep, models.assess),
-    *(models.export, models.suggest, models.table, timing.validate, report.report),
+    *(models.export, models.suggest, models.table, timing.validate, models.report),
 ):
     app.command()(command)
 # Whatever follows the program's name is its own.

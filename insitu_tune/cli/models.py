@@ -1,4 +1,4 @@
-"""The commands that work on models: `assess`, `export`, `suggest` and `table`."""
+"""The commands that make, ask and report on models. None of them starts ranks."""
 
 import json
 from pathlib import Path
@@ -119,3 +119,17 @@ def table(
         entries = export.run(show).entries
     gains = sum(entry.speedup > 1 for entry in entries.values())
     print(f"{out}: {len(entries)} workloads, {gains} of them predicted to beat the default")
+
+
+def report(
+    source: Annotated[
+        list[Path],
+        typer.Argument(help="Cycle logs, corpora, or the folder of `assess` or `validate`."),
+    ],
+    out: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
+) -> None:
+    """Write one self-contained HTML report."""
+    from insitu_tune.reports.report import write_report
+
+    write_report(source, out)
+    print(out)

@@ -59,6 +59,12 @@ def check_names(given: Iterable[str], known: Sequence[str], owner: str) -> None:
         raise InputError(f"{owner} has no option {name!r}; {hint}")
 
 
+def check_types(kind: Any, words: str, **values: object) -> None:
+    for name, value in values.items():
+        if not isinstance(value, kind):
+            raise InputError(f"{name} must be {words}, not {value!r:.60}")
+
+
 def as_floats(values: Any) -> NDArray[np.float64]:
     """Return float64 in this machine's byte order, with NaN for masked values."""
     if isinstance(values, np.ma.MaskedArray):

@@ -3,7 +3,8 @@
 import os
 from typing import NamedTuple
 
-from insitu_tune.core.collective import Intracomm
+from insitu_tune.core.collective import Intracomm, or_world
+from insitu_tune.core.errors import InputError
 
 _SAME_MPI = "use the launcher of that MPI, or point mpi4py at the launcher's with MPI4PY_LIBMPI"
 _PMI = (
@@ -85,6 +86,16 @@ def split_job(world: Intracomm) -> str | None:
         f"world of one, so they would all do the same work. mpi4py loaded {MPI.get_vendor()[0]}, "
         f"which did not get its ranks from that launcher: {launch.remedy}"
     )
+
+
+def job_comm(comm: Intracomm | None) -> Intracomm:
+    """As `or_world`, but refuse a `split_job`, unless each process is meant to work alone."""
+    comm = or_world(comm)
+    from mpi4py import MPI
+
+    if comm != MPI.COMM_SELF and (cause := split_job(MPI.COMM_WORLD)):
+        raise InputError(cause)
+    return comm
 
 
 def _number(name: str) -> int | None:

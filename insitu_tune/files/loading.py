@@ -14,6 +14,7 @@ from insitu_tune.advection import Block, Domain, Seeds
 from insitu_tune.advection.analysis.tiling import tile_counts
 from insitu_tune.advection.mesh.domain import checked_periods
 from insitu_tune.core.boxes import Box, Window
+from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import Intracomm, or_world, together
 from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import InputError
@@ -161,14 +162,15 @@ def _own_boxes(shape: Sequence[int], counts: Sequence[int], rank: int, ranks: in
 
 
 def _block_counts(shape: Sequence[int], blocks: Sequence[int] | None, ranks: int) -> list[int]:
-    counts = [*tile_counts(shape, ranks)] if blocks is None else [*blocks, 1][:3]
+    counts = tile_counts(shape, ranks) if blocks is None else [*blocks, 1][:3]
+    counts = [as_count(count, "a count of blocks") for count in counts]
     pairs = zip(counts, value_shape(shape, on_cells=True), strict=False)
     if len(counts) != 3 or any(not 1 <= count <= cells for count, cells in pairs):
         raise InputError(
             f"a grid of {'x'.join(map(str, shape))} points cannot be cut into "
             f"{'x'.join(map(str, counts))} blocks"
         )
-    return [operator.index(count) for count in counts]
+    return counts
 
 
 def _own_blocks(counts: Sequence[int], rank: int, ranks: int) -> range:

@@ -9,10 +9,11 @@ import numpy as np
 from insitu_tune.core.checks import as_count, as_time
 from insitu_tune.core.collective import Intracomm, differ, extremes, greatest, together
 from insitu_tune.core.errors import InputError
-from insitu_tune.meshes.convert import stated_cycle, stated_time
+from insitu_tune.meshes.convert import stated
 
 Warn = Callable[[str, str], None]  # takes a topic and a message, and warns once a topic
 
+_TIME = "the simulation's time"
 _TIME_TOLERANCE = 1e-3  # relative; ranks may have summed their steps in single precision
 _GARBAGE_CYCLES, _GARBAGE_TIME = 2**30, 1e30  # ranks so far apart have not merely drifted
 # The limits on an interval between two due cycles; docs/hook.md has them as a table.
@@ -51,14 +52,14 @@ class SimulationClock:
         """Return the cycle if it reaches or passes a multiple of `every`. Collective."""
         self.cycle = None
         with together(self._comm):
-            own = stated_cycle(mesh) if cycle is None else as_count(cycle, "cycle")
-        stated, nonzero = extremes(self._comm, own, own or None)
+            own = stated(mesh, "cycle", as_count) if cycle is None else as_count(cycle, "cycle")
+        given, nonzero = extremes(self._comm, own, own or None)
         if nonzero and differ(nonzero):
             self._disagree("cycle", *nonzero, _GARBAGE_CYCLES)
         last, every = self._last_cycle, self._every
         counted = 0 if last is None else last + 1
         self._host_counts |= bool(nonzero)
-        now = stated[1] if stated and self._host_counts else counted
+        now = given[1] if given and self._host_counts else counted
         self.cycle = self._last_cycle = now
         before = now - 1 if last is None or last > now else last
         if now // every <= before // every:
@@ -69,7 +70,7 @@ class SimulationClock:
 
     def _agree_on_time(self, mesh: Any, time: object) -> float | None:
         with together(self._comm):
-            own = stated_time(mesh) if time is None else as_time(time, "the simulation's time")
+            own = stated(mesh, "time", as_time) if time is None else as_time(time, _TIME)
         found = np.array([own is not None, *((-own, own) if own else (-math.inf, -math.inf))])
         greatest(self._comm, found)
         is_stated, earliest, latest = bool(found[0]), -float(found[1]), float(found[2])

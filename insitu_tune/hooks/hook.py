@@ -10,12 +10,11 @@ from typing import Any, Self
 from insitu_tune.advection import Ftle
 from insitu_tune.advection.analysis.walls import forget_walls
 from insitu_tune.advection.kernels import find_kernel
-from insitu_tune.core import collective
-from insitu_tune.core.collective import Intracomm
+from insitu_tune.core.collective import Intracomm, abort_at_exit, interrupt_ends_job, together
 from insitu_tune.core.communicators import attached
 from insitu_tune.core.errors import InputError, InsituTuneError, TooLargeError, describe
 from insitu_tune.core.float_traps import traps_masked
-from insitu_tune.core.launcher_env import split_job
+from insitu_tune.core.launcher_env import job_comm
 from insitu_tune.core.notices import Notices, warn
 from insitu_tune.core.threads import one_thread_at_a_time
 from insitu_tune.hooks.analyses import FrozenAnalysis, TracerAnalysis
@@ -54,11 +53,7 @@ class AdvectionHook:
         comm: Intracomm | None = None,
         **options: Any,
     ) -> None:
-        comm = collective.or_world(comm)
-        from mpi4py import MPI
-
-        if comm != MPI.COMM_SELF and (cause := split_job(collective.or_world(None))):
-            raise InputError(cause)
+        comm = job_comm(comm)
         with one_thread_at_a_time(comm, {"config": config, **options}) as self._threads:
             self._comms = attached(comm, HookCommPool).take(self)
             self._threads.users.add(self)
@@ -67,11 +62,11 @@ class AdvectionHook:
         with ExitStack() as undo:
             undo.callback(self._comms.hooks.discard, self)
             undo.callback(self._threads.users.discard, self)
-            with collective.together(channel):  # only rank 0 holds listed seeds
+            with together(channel):  # only rank 0 holds listed seeds
                 checked = read_options(config, options) if channel.rank == 0 else None
                 shared = pickle.dumps(checked and checked.without_seeds())
             chosen: HookOptions = pickle.loads(channel.bcast(shared))
-            with collective.together(channel):
+            with together(channel):
                 find_kernel(chosen.kernel, chosen.unsteady)
                 if chosen.plot:
                     import_module("insitu_tune.files.output.pictures")
@@ -98,7 +93,7 @@ class AdvectionHook:
         self._analysis = analysis(self._options, self._engine, self._warn)
 
     @traps_masked()
-    @collective.interrupt_ends_job
+    @interrupt_ends_job
     def __call__(self, mesh: Any, cycle: int | None = None, time: float | None = None) -> Any:
         """Advect through `mesh` if a cycle is due.
 
@@ -160,7 +155,7 @@ class AdvectionHook:
             if details[0] is None:
                 self._analysis.close()
             elif isinstance(details[1], KeyboardInterrupt):
-                collective.abort_at_exit(details[1])
+                abort_at_exit(details[1])
             self.tuner.__exit__(*details)
 
     def _check_usable(self) -> None:

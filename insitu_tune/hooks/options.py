@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from insitu_tune.advection.integrate.parameters import IntegrationParameters, checked_step_size
 from insitu_tune.advection.mesh.domain import checked_periods
 from insitu_tune.advection.seeds import lattice_counts
-from insitu_tune.core.checks import as_count, check_names
+from insitu_tune.core.checks import as_count, check_names, check_types
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.settings import SETTINGS
 from insitu_tune.core.workload import as_seeding
@@ -71,9 +71,12 @@ class HookOptions(EngineOptions):
         self._check_steps()
         if isinstance(self.field, list | tuple):
             self.field = ",".join(map(str, self.field))
-        self._check_types(("field", "name", "kernel", "ghost_field"), str | None, "text")
-        self._check_types(("output", "plot", "model", "log"), str | os.PathLike | None, "a path")
-        self._check_types(("check_overlap", "learn", "strict"), bool, "true or false")
+        texts = {name: getattr(self, name) for name in ("field", "name", "kernel", "ghost_field")}
+        check_types(str | None, "text", **texts)
+        paths = {name: getattr(self, name) for name in ("output", "plot", "model", "log")}
+        check_types(str | os.PathLike | None, "a path", **paths)
+        flags = {"check_overlap": self.check_overlap, "learn": self.learn, "strict": self.strict}
+        check_types(bool, "true or false", **flags)
         if isinstance(self.period, list | tuple):  # TOML has no null
             self.period = [length or None for length in self.period]
         checked_periods(self.period)
@@ -84,12 +87,6 @@ class HookOptions(EngineOptions):
     def unsteady(self) -> bool:
         """Whether particles live on from cycle to cycle."""
         return self.compute == "pathlines" or self.window is not None
-
-    def output_path(self, cycle: int) -> Path | None:
-        return _numbered(self.output, cycle)
-
-    def plot_path(self, cycle: int) -> Path | None:
-        return _numbered(self.plot, cycle)
 
     def without_seeds(self) -> "HookOptions":
         shared = copy.copy(self)
@@ -132,11 +129,6 @@ class HookOptions(EngineOptions):
         if self.unsteady and parameters.step_size < 0:
             raise InputError("from cycle to cycle, particles can only go forward in time")
 
-    def _check_types(self, names: Sequence[str], kind: Any, words: str) -> None:
-        for name in names:
-            if not isinstance(value := getattr(self, name), kind):
-                raise InputError(f"{name} must be {words}, not {value!r}")
-
     def _check_seeds(self) -> None:
         if isinstance(self.seeds, int | float) and self.particles is None:
             self.particles, self.seeds = self.seeds, None
@@ -148,7 +140,7 @@ class HookOptions(EngineOptions):
             if len(self.region) != 2 or self.seeds is not None or self.seeding == "whole":
                 raise InputError("region must be two corners, between which to scatter particles")
         if isinstance(self.seeds, str | os.PathLike):
-            self._check_types(["columns"], str | list | tuple | None, "names or positions")
+            check_types(str | list | tuple | None, "names or positions", columns=self.columns)
             self.seeds = read_seeds(Path(self.seeds), columns=self.columns)
         elif self.columns is not None:
             raise InputError("columns is for seeds that are in a file")
@@ -178,13 +170,14 @@ def read_options(config: _Path | None, given: Mapping[str, Any]) -> HookOptions:
         options = HookOptions(settings=settings, **values)
     except InputError as error:
         raise InputError(f"{config}: {error}" if config else str(error)) from error
-    check_outputs(path := options.output_path(0), options.plot_path(0), options.compute == "ftle")
+    path = numbered(options.output, 0)
+    check_outputs(path, numbered(options.plot, 0), options.compute == "ftle")
     if path and is_series(path):
         read_series(path)
     return options
 
 
-def _numbered(pattern: _Path | None, cycle: int) -> Path | None:
+def numbered(pattern: _Path | None, cycle: int) -> Path | None:
     if pattern is None:
         return None
     text, found = _CYCLE.subn(lambda m: format(cycle, m[1] or "06d"), os.fspath(pattern))

@@ -13,7 +13,7 @@ from insitu_tune.files.output.data_files import set_aside
 from insitu_tune.files.output.results import files_of, is_series, write_result
 from insitu_tune.files.output.series import Series
 from insitu_tune.hooks.clock import DueCycle, Warn
-from insitu_tune.hooks.options import HookOptions
+from insitu_tune.hooks.options import HookOptions, numbered
 
 _Write = Callable[[Path, Result | Ftle], None]
 
@@ -23,7 +23,7 @@ class ResultWriter:
 
     def __init__(self, options: HookOptions, warn: Warn) -> None:
         self._options, self._warn = options, warn
-        first = options.output_path(0)
+        first = numbered(options.output, 0)
         self._series = (
             Series(first, resume=True, exclusive=True) if first and is_series(first) else None
         )
@@ -36,9 +36,9 @@ class ResultWriter:
         if self._series:
             with self._warning_on_failure("output"):
                 self._series.add(result, now.cycle, now.time)
-        elif path := self._options.output_path(now.cycle):
+        elif path := numbered(self._options.output, now.cycle):
             self._write_numbered("output", write_result, path, result)
-        if path := self._options.plot_path(now.cycle):
+        if path := numbered(self._options.plot, now.cycle):
             self._write_numbered("plot", files.draw_result, path, result)
 
     def close(self) -> None:

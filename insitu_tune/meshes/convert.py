@@ -1,12 +1,11 @@
 """Convert whatever mesh a host has to `Block`s, and read its cycle, time and AMR levels."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from insitu_tune.advection import Block
-from insitu_tune.core.checks import as_count, as_time
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.host_memory import check_readable
 from insitu_tune.core.notices import warn
@@ -100,30 +99,17 @@ def refinement_levels(mesh: Any) -> set[int]:
     return levels
 
 
-def stated_cycle(mesh: Any) -> int | None:
-    """Return the simulation's cycle, if a Blueprint mesh or one of its domains states it."""
-    cycle = _stated(mesh, "cycle")
-    return None if cycle is None else as_count(cycle, "the mesh's state/cycle")
-
-
-def stated_time(mesh: Any) -> float | None:
-    """Return the simulation's time, if a Blueprint mesh or one of its domains states it."""
-    time = _stated(mesh, "time")
-    return None if time is None else as_time(time, "the mesh's state/time")
-
-
-def _stated(mesh: Any, name: str) -> Any:
-    for value in _states(mesh, name):
-        if value is not None:
-            check_readable(value, f"the mesh's state/{name}")
-            try:
-                number = np.asarray(value).item()
-                return float(number) if isinstance(number, str) else number
-            except (TypeError, ValueError) as error:
-                raise InputError(
-                    f"the mesh's state/{name} is {value!r:.40}, not a number"
-                ) from error
-    return None
+def stated(mesh: Any, name: str, checked: Callable[[Any, str], Any]) -> Any:
+    """Return the "cycle" or the "time" that a Blueprint mesh or one of its domains has, or None."""
+    if (value := next((each for each in _states(mesh, name) if each is not None), None)) is None:
+        return None
+    check_readable(value, label := f"the mesh's state/{name}")
+    try:
+        number = np.asarray(value).item()
+        number = float(number) if isinstance(number, str) else number
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{label} is {value!r:.40}, not a number") from error
+    return checked(number, label)
 
 
 def _states(mesh: Any, name: str) -> Iterator[Any]:

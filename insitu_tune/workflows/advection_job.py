@@ -10,16 +10,17 @@ from numpy.typing import ArrayLike
 
 from insitu_tune import files
 from insitu_tune.advection import Ftle, FtleLattice, Result, Seeds
+from insitu_tune.advection.analysis.ftle import check_ftle
 from insitu_tune.advection.kernels import find_kernel
-from insitu_tune.core.checks import as_count, check_names
-from insitu_tune.core.collective import Intracomm, or_world, together
+from insitu_tune.core.checks import as_count, check_names, check_types
+from insitu_tune.core.collective import Intracomm, together
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.launcher_env import job_comm
 from insitu_tune.core.notices import note
 from insitu_tune.core.settings import ENGINE_KNOBS, SETTINGS
 from insitu_tune.core.workload import as_seeding
 from insitu_tune.files.loading import LoadedField
 from insitu_tune.files.output.results import check_outputs, check_spared, is_series
-from insitu_tune.files.time_levels import ALL_STEPS
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.tuner import Tuner
 from insitu_tune.workflows import tuned_engine
@@ -50,14 +51,14 @@ def run_advection(
         options: The command's other flags, as keywords; docs/python.md lists them.
             `step_size` is required, and so is `steps` for a frozen field.
     """
-    comm = or_world(comm)
+    comm = job_comm(comm)
     seed_files = [Path(seeds)] if isinstance(seeds, str | os.PathLike) else []
     with together(comm):
         seeding = as_seeding(seeding)
         if comm.rank == 0 and (particles is None) == (seeds is None):
-            raise InputError("give either particles (a count) or seeds (points or a file)")
+            raise InputError("give either --particles (a count) or --seeds (points or a file)")
         if comm.rank == 0 and columns is not None and not seed_files:
-            raise InputError("columns is for seeds that are in a file")
+            raise InputError("--columns is for a file of --seeds")
         if seed_files:
             seeds = None if comm.rank else files.read_seeds(seed_files[0], columns=columns)
     if options.get("direction") == "both" and options.get("record_every") is None:
@@ -90,7 +91,7 @@ def run_ftle(
     def make_seeds(loaded: LoadedField) -> FtleLattice:
         return FtleLattice(loaded.domain, lattice, low, high)
 
-    exponent: Ftle = _run(field, or_world(comm), make_seeds, seeding, True, [], **options)
+    exponent: Ftle = _run(field, job_comm(comm), make_seeds, seeding, True, [], **options)
     return exponent
 
 
@@ -126,12 +127,16 @@ def _run(
         options = EngineOptions(**others)
         if is_ftle and options.record_every is not None:
             raise InputError("record_every is for run_advection; FTLE records no paths")
-        later = [until] if isinstance(until, str | os.PathLike) else until or ()
-        sources = [os.fspath(source) for source in (field, *later)]
+        check_types(str | os.PathLike | None, "a path", out=out, plot=plot, log=log, model=model)
+        check_types(bool, "true or false", learn=learn)
+        check_types(Callable | None, "a function", on_cycle=on_cycle)
+        sources = [field, *(until if isinstance(until, list | tuple) else filter(None, [until]))]
+        for source in sources:
+            check_types(str | os.PathLike, "a path", **{"a field": source})
         knobs, cycles = tuned_engine.engine_knobs(fixed, model), as_count(cycles, "cycles", 1)
         find_kernel(options.kernel)
         if is_ftle:
-            tuned_engine.check_ftle(steps, options.direction)
+            check_ftle(steps, options.direction)
         out, plot = (Path(path) if path else None for path in (out, plot))
         if comm.rank == 0:
             if log and Path(log).resolve() in [path.resolve() for path in (out, plot) if path]:
@@ -142,9 +147,8 @@ def _run(
             if model not in (None, "default"):
                 load_model(model)  # the tuner would only warn, and carry on without it
     out, plot, cycles = comm.bcast((out, plot, cycles))
-    span = ALL_STEPS if time == "all" else tuple(time) if isinstance(time, list) else time
     schedule = TimeSchedule(
-        sources, steps, step_size, options.direction, interval, comm=comm, time=span, **reading
+        sources, steps, step_size, options.direction, interval, comm=comm, time=time, **reading
     )
     for remark in schedule.remarks if comm.rank == 0 else ():
         note(remark)

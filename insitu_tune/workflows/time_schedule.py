@@ -2,13 +2,17 @@
 
 import itertools
 import math
+import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from zlib import crc32
+
+import numpy as np
 
 from insitu_tune.advection.integrate import parameters
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.core.checks import as_count
-from insitu_tune.core.collective import Intracomm, on_root, or_world, together
+from insitu_tune.core.collective import Intracomm, differ, extremes, on_root, or_world, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.loading import LoadedField, load_field
 from insitu_tune.files.time_levels import ALL_STEPS, TimeLevel, list_levels
@@ -31,9 +35,9 @@ class TimeSchedule:
     time of the steps. Steps are shortened to fit between two levels.
 
     Args:
-        sources: As for `load_field`, in the order of time. Going backward, the last is first.
-        time: A time step's index, or the first and last of a range. Of several files, all
-            the time steps are taken unless it is an index.
+        paths: As for `load_field`, in the order of time. Going backward, the last is first.
+        time: A time step's index, the first and last of a range, or "all". Of several files,
+            all the time steps are taken unless it is an index.
         reading: The other arguments of `open_field`.
 
     Attributes:
@@ -44,14 +48,14 @@ class TimeSchedule:
 
     def __init__(
         self,
-        sources: Sequence[str],
+        paths: Sequence[Any],
         steps: int | None,
         step_size: float,
         direction: str | None = None,
         interval: float | None = None,
         *,
         comm: Intracomm | None = None,
-        time: int | tuple[int, int] | None = None,
+        time: Any = None,
         blocks: Sequence[int] | None = None,
         period: Sequence[float | None] | None = None,
         **reading: Any,
@@ -60,8 +64,9 @@ class TimeSchedule:
         self._loading: dict[str, Any] = reading | {"blocks": blocks, "period": period, "comm": comm}
         self.segments: list[Segment] = []
         self.remarks: list[str] = []
-        unsteady = len(sources) > 1 or isinstance(time, tuple)
         with together(comm):
+            sources, time = list(map(os.fspath, paths)), _checked_time(time)
+            unsteady = len(sources) > 1 or isinstance(time, tuple)
             step = IntegrationParameters.checked(1, step_size, None, direction, unsteady).step_size
             if len(sources) > 1 and isinstance(time, tuple) and time != ALL_STEPS:
                 raise InputError("of several files, the time must be one index or all, not a range")
@@ -71,14 +76,17 @@ class TimeSchedule:
                 raise InputError("give the number of steps; only time levels can do without it")
             if interval is not None and not unsteady:
                 raise InputError("an interval needs later files (until), or a range as the time")
-        if unsteady or isinstance(time, tuple):
+        if differ(*extremes(comm, crc32(repr((len(sources), time, interval is None)).encode()))):
+            raise InputError("until, time and interval must be the same on every rank")
+        if unsteady:
             span = ALL_STEPS if time is None else time if isinstance(time, tuple) else (time, time)
             spaced = interval is not None
             ordered, self.remarks = on_root(
                 comm, lambda: list_levels(sources, span, reading, spaced)
             )
             levels = ordered if step > 0 else ordered[::-1]
-            self._plan(levels, steps, step, interval)
+            with together(comm):
+                self._plan(levels, steps, step, interval)
             self.first = self.load(levels[0])
             self.start_time = None if spaced else levels[0].time
         else:
@@ -121,3 +129,11 @@ class TimeSchedule:
                 f"the steps span a time of {duration:g} and the levels {span:g}, "
                 f"so particles travel for {min(duration, span):g}"
             )
+
+
+def _checked_time(time: Any) -> Any:
+    """Return None, an index, or the first and the last of a range."""
+    indices = np.asarray(ALL_STEPS if str(time) == "all" else 0 if time is None else time)
+    if indices.dtype.kind not in "iu" or indices.shape not in ((), (2,)):
+        raise InputError(f'time must be an index, (first, last) or "all", not {time!r}')
+    return tuple(indices.tolist()) if indices.ndim else None if time is None else int(indices)

@@ -8,8 +8,10 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from insitu_tune.advection import Domain, FtleLattice, Particles, Result, Seeds, Tracers, advect
+from insitu_tune.advection.analysis.ftle import check_ftle
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.seeds import AnySeeds, imbalance_of
+from insitu_tune.core.checks import check_types
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import ENGINE_KNOBS, SETTINGS, Settings
@@ -108,6 +110,7 @@ class TunedEngine:
         kind: str | None,
     ) -> tuple[Any, FtleLattice | None, Workload]:
         """Return the seeds as the engine takes them, their lattice if any, and their workload."""
+        check_types(Domain, "a Domain", domain=domain)
         lattice = seeds if isinstance(seeds, FtleLattice) else None
         seeds, kind = (lattice.seeds, "ftle") if lattice else (seeds, kind)
         is_own = isinstance(seeds, Seeds | Particles)
@@ -170,6 +173,7 @@ class TunedTracers:
         """As `Tracers.advance`: go on to the next time level, and return where they are."""
         tracers, options = self.tracers, vars(self._options).copy()
         _, direction = options.pop("record_every"), options.pop("direction")
+        check_types(Domain, "a Domain", level=level)
         with together(level.channel):
             size = IntegrationParameters.checked(steps, step_size, None, direction, True).step_size
         workload = replace(
@@ -197,11 +201,6 @@ def warm_up_kernel(
     seeds = Seeds.whole(domain, 64 * domain.channel.size)
     steps, size = (0, 1.0) if step_size is None else (1, step_size)
     advect(domain, seeds, steps, size, until=domain if unsteady else None, **vars(options))
-
-
-def check_ftle(steps: int | None, direction: str | None) -> None:
-    if direction == "both" or steps == 0:
-        raise InputError("FTLE needs one step or more, either forward or backward")
 
 
 def engine_knobs(given: Mapping[str, object], model: object) -> Mapping[str, Any]:

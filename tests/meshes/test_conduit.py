@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 from insitu_tune import InputError
+from insitu_tune.core.checks import as_time
 from insitu_tune.hooks import AdvectionHook, to_blocks
-from insitu_tune.meshes.convert import stated_time
+from insitu_tune.meshes.convert import stated
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.meshes.test_device_memory import unreadable
 from tests.meshes.test_mesh_parts import particles
@@ -143,7 +144,7 @@ def _as_ascent_would(world, folder, parallel):
         if cycle in (2, 6) and 1 in halves:
             del tree["domain_1"]["fields"]["velocity"]
         mesh = _node(tree)  # which only points at the arrays
-        assert stated_time(mesh) == cycle / 4
+        assert stated(mesh, "time", as_time) == cycle / 4
         ascent.execute(mesh)
     assert {k: v for k, v in ascent.main.items() if k[0] != "_"} == {"comm": "the simulation's own"}
     spy = {"autospec": True, "side_effect": AdvectionHook.close}

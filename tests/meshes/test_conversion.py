@@ -11,8 +11,9 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 
 from insitu_tune import InputError
 from insitu_tune.advection import Block, advect
+from insitu_tune.core.checks import as_count, as_time
 from insitu_tune.hooks import AdvectionHook, to_blocks
-from insitu_tune.meshes.convert import stated_cycle, stated_time
+from insitu_tune.meshes.convert import stated
 from tests.support.meshes import (
     EVEN,
     OPTIONS,
@@ -135,11 +136,11 @@ def test_the_state_of_a_mesh_or_of_a_domain():
         {"state": state, "domain": blueprint(0)},
         [None, {}, blueprint(0), {"inner": blueprint(1) | {"state": state}}],
     ):
-        assert (stated_cycle(mesh), stated_time(mesh)) == (7, 0.5)
+        assert (stated(mesh, "cycle", as_count), stated(mesh, "time", as_time)) == (7, 0.5)
     for mesh in (None, blueprint(0) | {"state": {"cycle": 7}}, vtk_grid(0)):
-        assert stated_time(mesh) is None
+        assert stated(mesh, "time", as_time) is None
     with pytest.raises(InputError, match="state/time is 'noon', not a number"):
-        stated_time({"state/time": "noon"})
+        stated({"state/time": "noon"}, "time", as_time)
 
 
 def _changed(**changes):

@@ -107,6 +107,7 @@ def _bad_input_on_one_rank_raises_on_all(comm):
             run_advection("tank:8", particles=2, comm=comm, **keywords)
     for wrong, cause in (
         ({"batchsize": 8}, "did you mean batch_size"),
+        ({"until": "tank:8", "interval": -1}, "interval must be a positive|the same on every rank"),
         ({"on_cycle": lambda cycle: 1 / cycle.number}, "ZeroDivisionError"),
     ):
         keywords = TANK | (wrong if comm.rank == 0 else {})
@@ -139,6 +140,13 @@ def test_on_two_ranks(levels):
     assert on_ranks(2, _every_case).stdout == ""
 
 
+def test_a_launcher_that_mpi_ignores_is_refused(monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    for run in (run_advection, run_ftle):
+        with pytest.raises(InputError, match="srun started 4 processes"):
+            run("tank:8", **TANK)
+
+
 def test_a_series_can_be_written_again_in_the_same_process(tmp_path, caplog):
     for steps in (1, 2):
         run_advection("tank:8", seeds=SEEDS, steps=steps, step_size=0.01, out=tmp_path / "a.pvd")
@@ -150,7 +158,7 @@ def test_a_series_can_be_written_again_in_the_same_process(tmp_path, caplog):
 @pytest.mark.parametrize(
     ("run", "keywords", "cause"),
     [
-        (run_advection, {"particles": 1, "seeds": SEEDS}, "either particles"),
+        (run_advection, {"particles": 1, "seeds": SEEDS}, "either --particles"),
         (run_advection, {"particles": 1, "cycles": 0}, "cycles must be"),
         (run_advection, {"particles": 1, "interval": 1}, "an interval needs later files"),
         (run_advection, {"particles": 1, "until": "tank:8", "steps": 0}, "steps must be.* 1 or"),
@@ -160,8 +168,14 @@ def test_a_series_can_be_written_again_in_the_same_process(tmp_path, caplog):
         (run_ftle, {"direction": "both"}, "either forward or backward"),
         (run_advection, {"particles": 1, "colour": "red"}, "run_advection has no option 'colour'"),
         (run_advection, {"particles": 1, "step_size": None}, "the step size must be"),
+        (run_advection, {"particles": 1, "out": 3}, "out must be a path, not 3"),
+        (run_advection, {"particles": 1, "until": 3}, "a field must be a path, not 3"),
+        (run_advection, {"particles": 1, "learn": "false"}, "learn must be true or false"),
+        (run_advection, {"particles": 1, "on_cycle": 3}, "on_cycle must be a function"),
+        (run_advection, {"particles": 1, "time": (1, 2, 3)}, "time must be an index"),
+        (run_advection, {"particles": 1, "blocks": "2x2"}, "a count of blocks must be"),
         (run_ftle, {"record_every": 1}, "FTLE records no paths"),
-        (run_ftle, {"steps": 0}, "one step or more"),
+        (run_ftle, {"steps": 0}, "at least one step"),
         (run_ftle, {"lattice": (1, 1, 1)}, "two points or more"),
     ],
 )

@@ -190,6 +190,11 @@ class FtleLattice:
             yield ranks, records
 
 
+def check_ftle(steps: int | None, direction: str | None) -> None:
+    if direction == "both" or steps == 0:
+        raise InputError("FTLE needs at least one step, either forward or backward")
+
+
 def _check_lattice(counts: NDArray[np.int64], widths: _Floats, domain: Domain) -> None:
     if counts.max() == 1:
         raise InputError("FTLE needs a lattice of two points or more along some axis")

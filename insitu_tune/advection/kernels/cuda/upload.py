@@ -6,6 +6,7 @@ from itertools import accumulate, groupby
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from insitu_tune.advection.backend.device_array import DeviceArray, dense_strides, unbroadcast
@@ -72,20 +73,12 @@ def _interleaved_span(field: Sequence[Any]) -> NDArray[np.uint8] | None:
     """The host's bytes that hold interleaved components, if little else lies between them."""
     if any(isinstance(part, DeviceArray) or not part.flags.aligned for part in field):
         return None
-    starts, ends = zip(*map(_byte_range, field), strict=True)
+    starts, ends = zip(*map(byte_bounds, field), strict=True)
     start = min(starts) - min(starts) % _ALIGNMENT  # keeps each value aligned
     size = max(ends) - start
     if max(starts) >= min(ends) or size > 2 * sum(part.nbytes for part in field):
         return None
     return np.frombuffer((ctypes.c_char * size).from_address(start), np.uint8)
-
-
-def _byte_range(array: NDArray[Any]) -> tuple[int, int]:
-    reach = [
-        (points - 1) * stride for points, stride in zip(array.shape, array.strides, strict=True)
-    ]
-    start = array.ctypes.data + sum(min(bytes_, 0) for bytes_ in reach)
-    return start, start + sum(map(abs, reach)) + array.itemsize
 
 
 def _padded(size: int) -> int:
