@@ -1,5 +1,7 @@
 """Seed injection: turn seeds into particles, ordered so that neighbours in space run together."""
 
+from __future__ import annotations  # or those of `results` would be evaluated in each call
+
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
