@@ -40,6 +40,7 @@ def advect(
     direction: str | None = None,
     until: Domain | Iterable[Block] | None = None,
     interval: float | None = None,
+    threads: int | None = None,
 ) -> Result:
     """Advect seeds through a vector field with classic RK4. Collective.
 
@@ -60,6 +61,8 @@ def advect(
         until: A second time level on the same grid, for pathlines. The field starts as
             `blocks` and turns linearly into this.
         interval: The time between the two levels. Default: the time of all the steps.
+        threads: The most that the cpu kernel uses on this rank. Default: this rank's fair share
+            of the cores that it may run on.
     """
     started = perf_counter()
     domain = as_domain(blocks, comm)
@@ -74,7 +77,7 @@ def advect(
             steps, step_size, record_every, direction, unsteady, interval
         )
 
-    call = AdvectionCall(domain, seeds, check, settings, kernel, until)
+    call = AdvectionCall(domain, seeds, check, settings, kernel, until, threads)
     parameters, deadline = call.parameters, started + (time_limit or math.inf)
     ended, counters, paths = _one_way(call, parameters, deadline)
     duration, backward = parameters.steps * parameters.step_size, None

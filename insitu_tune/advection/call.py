@@ -18,8 +18,10 @@ from insitu_tune.advection.parallel.injection import inject
 from insitu_tune.advection.parallel.pod import Counters, PodLoop
 from insitu_tune.advection.particles import BYTES_A_PARTICLE, Particles
 from insitu_tune.advection.seeds import AnySeeds, local_seeds
+from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import differ, extremes, together
 from insitu_tune.core.communicators import attached
+from insitu_tune.core.cores import fair_share
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 from insitu_tune.core.settings import Settings
@@ -44,19 +46,23 @@ class AdvectionCall:
         settings: Settings | None,
         kernel: str,
         until: Domain | Iterable[Block] | None,
+        threads: int | None,
     ) -> None:
+        cores = fair_share(domain.comm)
         with together(domain.channel):
             self.parameters = parameters = check()
             if not isinstance(settings, Settings | None):
                 raise InputError(f"settings must be a Settings, not {settings!r}")
             self._kernel, self._device = find_kernel(kernel, until is not None)
-        agreed = *parameters, kernel, isinstance(until, Domain)
+            self._threads = cores if threads is None else as_count(threads, "threads", 1)
+        self._settings = settings or Settings()
+        agreed = *parameters, kernel, isinstance(until, Domain), self._settings.balance
         if differ(*extremes(domain.channel, crc32(repr(agreed).encode()))):
             raise InputError(
                 "steps, step_size and kernel must be the same on every rank, "
-                "and so must the direction, the recording and the use of a second time level"
+                "and so must the direction, the recording, balance and the use of a second time level"
             )
-        self._settings, self._seeds = settings or Settings(), local_seeds(seeds, domain)
+        self._seeds = local_seeds(seeds, domain)
         self.levels = [domain] if until is None else [domain, domain.as_level(until)]
         _compile(self.levels, self._kernel, type(parameters.observer))
         domain.refresh()
@@ -70,7 +76,7 @@ class AdvectionCall:
         comm, mesh = domain.channel, domain.mesh
         with ExitStack() as stack:
             with together(comm):
-                kernel = self._kernel(domain, parameters, self._until, self._device)
+                kernel = self._kernel(domain, parameters, self._until, self._device, self._threads)
                 stack.callback(kernel.close)
                 sequence = recorder.first_sequence(parameters.first_step)
                 count, injected = inject(

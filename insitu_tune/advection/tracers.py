@@ -64,7 +64,7 @@ class Tracers:
         domain = as_domain(level)
         self._channel, self._level = domain.channel, domain.copy()
         # No step is taken. With a second level, the call compiles what `advance` will run.
-        call = AdvectionCall(self._level, seeds, check, None, "cpu", self._level)
+        call = AdvectionCall(self._level, seeds, check, None, "cpu", self._level, None)
         self._recorder = PathRecorder(domain, call.parameters.record_every)
         self._start_time = self.time = float(time)
         self._steps, self._timeline = 0, [(0, self.time)]
@@ -87,6 +87,7 @@ class Tracers:
         interval: float | None = None,
         settings: Settings | None = None,
         kernel: str = "cpu",
+        threads: int | None = None,
     ) -> Result:
         """Go on to the next time level, as `advect` does with `until=level`. Return `result()`.
 
@@ -103,7 +104,7 @@ class Tracers:
         if self._state is not _State.AT_A_LEVEL:
             raise InputError(f"these tracers cannot go on: {self._state.value}")
         level = self._level.as_level(level)
-        call = AdvectionCall(self._level, self._going, check, settings, kernel, level)
+        call = AdvectionCall(self._level, self._going, check, settings, kernel, level, threads)
         parameters, self._state = call.parameters, _State.FAILED
         with self._recorder.undone_by_failure():
             self._sort_ends(*call.run(parameters, self._recorder))

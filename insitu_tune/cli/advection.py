@@ -43,6 +43,9 @@ def _shared(
     plot: Annotated[Path | None, typer.Option(help="Draw the result in this .png file.")] = None,
     kernel: options.KernelFlag = "cpu",
     ranks: options.Ranks = None,
+    threads: Annotated[
+        int | None, count_option("For the cpu kernel. Default: a rank's share of the cores.", 1)
+    ] = None,
     array: options.Array = None,
     axes: options.Axes = None,
     origin: options.OriginFlag = None,
@@ -70,6 +73,14 @@ def _shared(
         _in_time(help="The time between levels. Default: the file's, or else the steps span them."),
     ] = None,
     cycles: Annotated[int, count_option("Repeat the advection this often.", 1, panel="Tuning")] = 1,
+    spare_memory: Annotated[
+        int | None,
+        count_option(
+            "The most bytes that --balance may copy to a rank, as in 2e9. "
+            "Default: a rank's share of the field.",
+            panel="Tuning",
+        ),
+    ] = None,
     log: Annotated[Path | None, _in_tuning(help="Append a JSON line each cycle.")] = None,
     model: Annotated[str | None, _in_tuning(help="Default: the shipped model.")] = None,
     learn: Annotated[bool, _in_tuning(help="Correct the model with measured cycles.")] = True,

@@ -103,6 +103,8 @@ class Settings:
             them and take in arrivals after every launch.
         launch_size: The most particles in one launch; None is all.
         extra: The values of knobs that the user declared.
+        balance: Ranks that would wait copy the busy parts of other ranks' blocks, and take a share
+            of the particles there.
     """
 
     # The type gives the range, by `_KINDS`. The metadata are that class's attributes.
@@ -117,7 +119,9 @@ class Settings:
         default=None, metadata={"help": "The most particles in a launch.", "counts": "particles"}
     )
     extra: Mapping[str, Hashable] = field(default=_NO_EXTRA)
-    # Later settings go here, with `kw_only=True`.
+    balance: bool = field(
+        default=False, kw_only=True, metadata={"help": "Move work to the ranks that would wait."}
+    )
 
     def __post_init__(self) -> None:
         for name, setting in SETTINGS.items():

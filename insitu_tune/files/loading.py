@@ -12,7 +12,7 @@ import numpy as np
 
 from insitu_tune.advection import Block, Domain, Seeds
 from insitu_tune.advection.analysis.tiling import tile_counts
-from insitu_tune.advection.mesh.domain import checked_periods
+from insitu_tune.advection.mesh.domain import checked_periods, checked_spare_memory
 from insitu_tune.core.boxes import Box, Window
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import Intracomm, or_world, together
@@ -80,6 +80,7 @@ def load_field(
     origin: Sequence[float] | None = None,
     spacing: Sequence[float] | None = None,
     period: Sequence[float | None] | None = None,
+    spare_memory: float | None = None,
 ) -> LoadedField:
     """Open a field, and give each rank its share of the blocks. Collective.
 
@@ -92,12 +93,13 @@ def load_field(
         axes: The order of an array's axes, as in "czyx", where the file does not state it.
         origin: The first point, for a file without coordinates. Default 0.
         spacing: The distance between points, for such a file. Default 1.
-        period: As for `Domain`.
+        period, spare_memory: As for `Domain`.
     """
     comm = or_world(comm)
     sharers = private_comms(comm).node.size
     with together(comm):
         checked_periods(period)
+        checked_spare_memory(spare_memory)
         field = open_field(source, array, time, axes, origin, spacing, sharers)
         counts = _block_counts(field.shape, blocks, comm.size)
     needed = _bytes_needed(field, counts, comm.rank, comm.size)
@@ -111,7 +113,8 @@ def load_field(
     caveats = [*field.caveats, field.time_units.caveat if field.levels > 1 else ""]
     for caveat in filter(None, caveats) if comm.rank == 0 else ():
         _warn_once(f"{source}: {caveat}")
-    return LoadedField.of(field, own, Domain(own, comm=comm, period=period), checksum)
+    domain = Domain(own, comm=comm, period=period, spare_memory=spare_memory)
+    return LoadedField.of(field, own, domain, checksum)
 
 
 def open_field(source: str, *arguments: Any, **keywords: Any) -> Field:

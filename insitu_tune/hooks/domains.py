@@ -39,7 +39,11 @@ class DomainReader:
         checks_overlap = options.check_overlap and not self._has_read
         try:
             domain = Domain(
-                blocks, comm=self._comm, period=options.period, check_overlap=checks_overlap
+                blocks,
+                comm=self._comm,
+                period=options.period,
+                check_overlap=checks_overlap,
+                spare_memory=options.spare_memory,
             )
         except InputError as error:
             self._refuse_refined(mesh, error)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from insitu_tune.advection.integrate.parameters import IntegrationParameters, checked_step_size
-from insitu_tune.advection.mesh.domain import checked_periods
+from insitu_tune.advection.mesh.domain import checked_periods, checked_spare_memory
 from insitu_tune.advection.seeds import lattice_counts
 from insitu_tune.core.checks import as_count, check_names, check_types
 from insitu_tune.core.errors import InputError, describe
@@ -61,6 +61,7 @@ class HookOptions(EngineOptions):
     period: Sequence[float | None] | None = None
     ghost_field: str | None = None
     check_overlap: bool = True
+    spare_memory: float | None = None
     learn: bool = True
     strict: bool = False
     settings: Mapping[str, object]  # those of `SETTINGS` that are given, each by its own name
@@ -80,6 +81,9 @@ class HookOptions(EngineOptions):
         if isinstance(self.period, list | tuple):  # TOML has no null
             self.period = [length or None for length in self.period]
         checked_periods(self.period)
+        checked_spare_memory(self.spare_memory)
+        if self.threads is not None:
+            self.threads = as_count(self.threads, "threads", 1)
         engine_knobs(self.settings, self.model)
         self._check_seeds()
 

@@ -28,7 +28,7 @@ from insitu_tune.workflows.time_schedule import TimeSchedule
 from insitu_tune.workflows.tuned_engine import EngineOptions, TunedCycle, TunedEngine, TunedTracers
 
 _Path = str | os.PathLike[str]
-_READING = ("array", "axes", "origin", "spacing", "period", "blocks")
+_READING = ("array", "axes", "origin", "spacing", "period", "blocks", "spare_memory")
 
 
 def run_advection(

@@ -58,10 +58,12 @@ class TimeSchedule:
         time: Any = None,
         blocks: Sequence[int] | None = None,
         period: Sequence[float | None] | None = None,
+        spare_memory: float | None = None,
         **reading: Any,
     ) -> None:
         comm = or_world(comm)
         self._loading: dict[str, Any] = reading | {"blocks": blocks, "period": period, "comm": comm}
+        self._loading["spare_memory"] = spare_memory
         self.segments: list[Segment] = []
         self.remarks: list[str] = []
         with together(comm):

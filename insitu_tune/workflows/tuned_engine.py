@@ -32,6 +32,7 @@ class EngineOptions:
     kernel: str = "cpu"
     direction: str | None = None
     record_every: int | None = None
+    threads: int | None = None
 
 
 class TunedCycle(NamedTuple):
@@ -53,7 +54,7 @@ class TunedEngine:
         tuner: Make it with `knobs=ENGINE_KNOBS`, on the communicator of the domains.
         flow_field: As for `Workload`.
         on_cycle: Called after each cycle. If it raises on any rank, all raise.
-        options: `kernel`, `direction` and `record_every`, as for `advect`.
+        options: `kernel`, `direction`, `record_every` and `threads`, as for `advect`.
 
     Attributes:
         cycles: How many it has finished.

@@ -27,10 +27,16 @@ class Kernel(Protocol):
     Args:
         until: The next time level on the blocks of `domain`; None in a steady field.
         device: What follows the colon in a name such as "viskores:serial"; usually empty.
+        threads: The most cores to use, for a kernel that shares out its own work.
     """
 
     def __init__(
-        self, domain: Domain, parameters: IntegrationParameters, until: Fields | None, device: str
+        self,
+        domain: Domain,
+        parameters: IntegrationParameters,
+        until: Fields | None,
+        device: str,
+        threads: int = 1,
     ) -> None: ...
 
     @staticmethod

@@ -44,12 +44,15 @@ class Domain:
         period: The length after which each axis wraps, or None where it does not.
         check_overlap: Compare the points that blocks share. Turn this off if the
             arrays are not filled yet; one rank is enough.
+        spare_memory: The most bytes that this rank may spend on copies, with `balance`. Default:
+            as many as the field takes on the rank that has most of it.
 
     Attributes:
         channel: The engine's private duplicate of `comm`.
         fields: The three components of each of this rank's blocks, and then of its halo blocks.
         mesh: The geometry, for compiled code. `tables` is its name in release 0.1.
         storage: Where the values of `fields` lie, for compiled code.
+        was_even: For `balance`: whether the last call of each size loaded the ranks evenly.
     """
 
     def __init__(
@@ -59,6 +62,7 @@ class Domain:
         comm: Intracomm | None = None,
         period: Sequence[float | None] | None = None,
         check_overlap: bool = True,
+        spare_memory: float | None = None,
     ) -> None:
         self.comm = or_world(comm)
         private = private_comms(self.comm)
@@ -68,8 +72,10 @@ class Domain:
         with together(channel):
             interiors = _interiors(blocks)
             periods = checked_periods(period)
+            self.spare_memory = checked_spare_memory(spare_memory)
             if channel.rank == 0:
                 compile_all(announce=True)  # first, so that the others find it in the cache
+        self.was_even: dict[object, bool] = {}
         self._conversions = [each for block in interiors for each in block.conversions]
         spans = [block.spans for block in interiors]
         described = channel.allgather(
@@ -144,7 +150,7 @@ class Domain:
         """Return the domain of another time level of this one. Collective."""
         if not isinstance(blocks, Domain):
             period = [axis.period or None for axis in self.axes]
-            blocks = Domain(blocks, comm=self.comm, period=period)
+            blocks = Domain(blocks, comm=self.comm, period=period, spare_memory=self.spare_memory)
         if blocks.channel != self.channel:
             raise InputError("the two time levels were set up on different communicators")
         if not self.has_grid_of(blocks):
@@ -189,6 +195,14 @@ def checked_periods(period: Any) -> list[float | None]:
     if len(lengths) not in (2, 3) or not all(usable):
         raise InputError(f"period must have a positive length or None for each axis, not {period}")
     return [None if p is None else float(p) for p in (*lengths, None)[:3]]
+
+
+def checked_spare_memory(size: object) -> float | None:
+    if size is None:
+        return None
+    if isinstance(size, bool) or not isinstance(size, Real) or not float(size) >= 0:
+        raise InputError(f"spare_memory must be a number of bytes, 0 or more, not {size!r}")
+    return float(size)
 
 
 def _three_components(block: Interior, axes: Sequence[Axis]) -> list[NDArray[Any]]:

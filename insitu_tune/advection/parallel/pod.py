@@ -27,12 +27,16 @@ class Counters:
         launches: Kernel launches.
         messages: Messages of particles sent.
         comm_seconds: Time spent sending, receiving and waiting for other ranks.
+        idle_seconds: The part of that time in which a rank had no particles to advect.
+        copied_bytes: What `balance` copied of other ranks' blocks.
     """
 
     steps: int = 0
     launches: int = 0
     messages: int = 0
     comm_seconds: float = 0.0
+    idle_seconds: float = 0.0
+    copied_bytes: int = 0
 
     def __add__(self, other: Self) -> "Counters":
         return Counters(*map(add, vars(self).values(), vars(other).values()))
@@ -120,9 +124,12 @@ class PodLoop:
         started = perf_counter()
         self._exchange.send()
         arrivals = self._exchange.receive()
-        while not (arrivals or self._kernel.active or self._completion.reached()):
-            os.sched_yield()  # a rank that shares this core may have work
-            arrivals = self._exchange.receive()
+        if not (arrivals or self._kernel.active):
+            idle_since = perf_counter()
+            while not (arrivals or self._completion.reached()):
+                os.sched_yield()  # a rank that shares this core may have work
+                arrivals = self._exchange.receive()
+            self.counters.idle_seconds += perf_counter() - idle_since
         self.counters.comm_seconds += perf_counter() - started
         while arrivals:
             self._kernel.add(arrivals.pop(0))

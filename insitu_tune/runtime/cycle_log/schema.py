@@ -14,7 +14,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from insitu_tune.core.checks import as_amount, as_count, is_credible
+from insitu_tune.core.checks import as_amount, as_count, as_time, is_credible
 from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 
@@ -121,6 +121,12 @@ class Cycle(NamedTuple):
     work: Annotated[float | None, _AMOUNT] = None
     failed: Annotated[bool, _FLAG] = False
     decision_seconds: Annotated[float, _Codec("{:.7f}".format, as_amount)] = 0.0
+    idle_share: Annotated[float | None, _AMOUNT] = None  # of `seconds`; the mean over the ranks
+    busiest_rank: Annotated[int | None, _COUNT] = None
+    simulation_cycle: Annotated[int | None, _COUNT] = None
+    simulation_time: Annotated[float | None, _AMOUNT._replace(read=as_time)] = None
+    setup_seconds: Annotated[float | None, _AMOUNT] = None
+    output_seconds: Annotated[float | None, _AMOUNT] = None
 
     @property
     def amount(self) -> float:

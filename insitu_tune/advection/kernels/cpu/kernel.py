@@ -31,7 +31,12 @@ class CpuKernel:
     _joined_size = PAGE // 4  # smaller pages are joined up to this many particles
 
     def __init__(
-        self, domain: Domain, parameters: IntegrationParameters, until: Fields | None, device: str
+        self,
+        domain: Domain,
+        parameters: IntegrationParameters,
+        until: Fields | None,
+        device: str,
+        threads: int = 1,
     ) -> None:
         if domain.device_address is not None or device_addresses(until or ()):
             raise InputError('a field that is on a GPU needs kernel="cuda"')

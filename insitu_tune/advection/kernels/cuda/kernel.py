@@ -28,7 +28,12 @@ class CudaKernel:
     """See `Kernel`. The queue is a ring buffer: a launch takes its head and appends at its tail."""
 
     def __init__(
-        self, domain: Domain, parameters: IntegrationParameters, until: Fields | None, device: str
+        self,
+        domain: Domain,
+        parameters: IntegrationParameters,
+        until: Fields | None,
+        device: str,
+        threads: int = 1,
     ) -> None:
         self._parameters, grid, own = parameters, domain.mesh, len(domain.fields)
         self._head = self._count = self._capacity = 0

@@ -24,7 +24,12 @@ class ViskoresKernel(CpuKernel):
     _joined_size = 1 << 19  # enough particles to fill a GPU
 
     def __init__(
-        self, domain: Domain, parameters: IntegrationParameters, until: Fields | None, device: str
+        self,
+        domain: Domain,
+        parameters: IntegrationParameters,
+        until: Fields | None,
+        device: str,
+        threads: int = 1,
     ) -> None:
         super().__init__(domain, parameters, until, device)
         self._device = select_device(device, domain.node_rank)
