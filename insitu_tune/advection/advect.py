@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from insitu_tune.advection.analysis.ftle import Ftle, FtleLattice, check_ftle
 from insitu_tune.advection.analysis.path_recorder import PathRecorder
 from insitu_tune.advection.analysis.walls import warn_of_long_steps
-from insitu_tune.advection.call import AdvectionCall
+from insitu_tune.advection.call import AdvectionCall, check_time_limit
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.mesh.block import Block
 from insitu_tune.advection.mesh.domain import Domain, as_domain
@@ -70,8 +70,7 @@ def advect(
     def check() -> IntegrationParameters:
         if comm is not None and not _same_ranks(or_world(comm), domain.comm):
             raise InputError("comm is not the communicator that the domain was made on")
-        if time_limit is not None and not (isinstance(time_limit, int | float) and time_limit > 0):
-            raise InputError(f"time_limit must be a positive number of seconds, not {time_limit!r}")
+        check_time_limit(time_limit)
         unsteady = until is not None
         return IntegrationParameters.checked(
             steps, step_size, record_every, direction, unsteady, interval

@@ -91,6 +91,11 @@ class AdvectionCall:
         return ended, loop.counters
 
 
+def check_time_limit(seconds: object) -> None:
+    if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
+        raise InputError(f"time_limit must be a positive number of seconds, not {seconds!r}")
+
+
 def _compile(levels: list[Domain], kernel: type[Kernel], observer: type[Observer]) -> None:
     """Rank 0 goes first, and announces it, so that the others find its work in the cache."""
     comm, variant = levels[0].channel, (kernel, len(levels), observer)

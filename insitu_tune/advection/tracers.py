@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable
 from enum import Enum
+from time import perf_counter
 from typing import Any
 
 import numpy as np
 
 from insitu_tune.advection.analysis.path_recorder import PathRecorder
 from insitu_tune.advection.analysis.walls import warn_of_long_steps
-from insitu_tune.advection.call import AdvectionCall
+from insitu_tune.advection.call import AdvectionCall, check_time_limit
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.mesh.block import Block
 from insitu_tune.advection.mesh.domain import Domain, as_domain
@@ -88,14 +89,17 @@ class Tracers:
         settings: Settings | None = None,
         kernel: str = "cpu",
         threads: int | None = None,
+        time_limit: float | None = None,
     ) -> Result:
         """Go on to the next time level, as `advect` does with `until=level`. Return `result()`.
 
         The tracers cannot go on after steps that fall short of an `interval`, or after an advance
         that fails. In the latter case they keep their results from before that advance.
         """
+        started = perf_counter()
 
         def check() -> IntegrationParameters:
+            check_time_limit(time_limit)
             given = IntegrationParameters.checked(
                 steps, step_size, unsteady=True, interval=interval
             )
@@ -107,7 +111,8 @@ class Tracers:
         call = AdvectionCall(self._level, self._going, check, settings, kernel, level, threads)
         parameters, self._state = call.parameters, _State.FAILED
         with self._recorder.undone_by_failure():
-            self._sort_ends(*call.run(parameters, self._recorder))
+            deadline = started + (time_limit or math.inf)
+            self._sort_ends(*call.run(parameters, self._recorder, deadline))
         self._steps += parameters.steps
         self.time += parameters.steps * parameters.step_size
         if self._recorder.every:
