@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
 from typing import Any
 from zlib import crc32
 
@@ -13,17 +12,16 @@ from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.advection.kernels.interface import Kernel
 from insitu_tune.advection.mesh.block import Block
 from insitu_tune.advection.mesh.domain import Domain
-from insitu_tune.advection.parallel.exchange import Exchange
-from insitu_tune.advection.parallel.injection import inject
-from insitu_tune.advection.parallel.pod import Counters, PodLoop
-from insitu_tune.advection.particles import BYTES_A_PARTICLE, Particles
+from insitu_tune.advection.parallel.balance.balancer import compile_balancing, run_balanced
+from insitu_tune.advection.parallel.pod import Counters
+from insitu_tune.advection.parallel.run import PodRun
+from insitu_tune.advection.particles import Particles
 from insitu_tune.advection.seeds import AnySeeds, local_seeds
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import differ, extremes, together
 from insitu_tune.core.communicators import attached
 from insitu_tune.core.cores import fair_share
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.memory import check_fits
 from insitu_tune.core.settings import Settings
 
 
@@ -59,12 +57,13 @@ class AdvectionCall:
         agreed = *parameters, kernel, isinstance(until, Domain), self._settings.balance
         if differ(*extremes(domain.channel, crc32(repr(agreed).encode()))):
             raise InputError(
-                "steps, step_size and kernel must be the same on every rank, "
-                "and so must the direction, the recording, balance and the use of a second time level"
+                "steps, step_size and kernel must be the same on every rank, and so must "
+                "the direction, the recording, balance and the use of a second time level"
             )
         self._seeds = local_seeds(seeds, domain)
         self.levels = [domain] if until is None else [domain, domain.as_level(until)]
-        _compile(self.levels, self._kernel, type(parameters.observer))
+        self._balances = self._settings.balance and domain.channel.size > 1
+        _compile(self.levels, self._kernel, type(parameters.observer), self._balances)
         domain.refresh()
         self._until = None if until is None else self.levels[1].fields_on(domain)
 
@@ -72,23 +71,22 @@ class AdvectionCall:
         self, parameters: IntegrationParameters, recorder: PathRecorder, deadline: float = math.inf
     ) -> tuple[Particles, Counters]:
         """Advect the seeds in one direction. Return the particles that ended on this rank."""
-        domain = self.levels[0]
-        comm, mesh = domain.channel, domain.mesh
-        with ExitStack() as stack:
-            with together(comm):
-                kernel = self._kernel(domain, parameters, self._until, self._device, self._threads)
-                stack.callback(kernel.close)
-                sequence = recorder.first_sequence(parameters.first_step)
-                count, injected = inject(
-                    mesh, self._seeds, comm.rank, parameters, kernel.add, sequence
-                )
-                check_fits(count * BYTES_A_PARTICLE, f"{count:,} particles")
-            loop = PodLoop(comm, kernel, Exchange(comm, mesh.ranks), count, deadline, recorder.add)
-            loop.run(injected, self._settings)
-            with together(comm):
-                stack.close()
-                ended = Particles.collect(loop.finished)
-        return ended, loop.counters
+        run = PodRun(
+            self.levels[0],
+            self._until,
+            self._seeds,
+            parameters,
+            self._settings,
+            self._kernel,
+            self._device,
+            self._threads,
+            recorder.add,
+            recorder.first_sequence(parameters.first_step),
+            deadline,
+        )
+        if self._balances:
+            return run_balanced(run, self.levels, recorder.undone_by_failure)
+        return run.run(Particles.collect)
 
 
 def check_time_limit(seconds: object) -> None:
@@ -96,14 +94,18 @@ def check_time_limit(seconds: object) -> None:
         raise InputError(f"time_limit must be a positive number of seconds, not {seconds!r}")
 
 
-def _compile(levels: list[Domain], kernel: type[Kernel], observer: type[Observer]) -> None:
+def _compile(
+    levels: list[Domain], kernel: type[Kernel], observer: type[Observer], balances: bool
+) -> None:
     """Rank 0 goes first, and announces it, so that the others find its work in the cache."""
-    comm, variant = levels[0].channel, (kernel, len(levels), observer)
+    comm, variant = levels[0].channel, (kernel, len(levels), observer, balances)
     if variant not in (done := attached(comm, _compiled_variants)):
         for first in (True, False):
             with together(comm):
                 if first == (comm.rank == 0):
                     kernel.compile(levels, observer, first)
+                    if balances:
+                        compile_balancing(levels, kernel, first)
         done.add(variant)
 
 

@@ -15,7 +15,7 @@ from insitu_tune.core.memory import check_all_fit
 BYTES_A_PARTICLE = 110  # during a call, at the least
 BYTES_A_SEED = 32
 BYTES_A_POINT = 32  # of a finished path
-_COLUMNS = {name: FINISHED[name] for name in FINISHED.names or ()}
+_COLUMNS = {name: FINISHED[name] for name in ("id", "position", "steps", "status")}
 
 
 @dataclass(frozen=True, eq=False)

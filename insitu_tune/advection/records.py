@@ -21,14 +21,15 @@ MOVING = np.dtype(
         ("stage_position", "f8", 3),  # where stages 1 to 3 sample next
         ("slope_sum", "f8", 3),  # the weighted sum of this step's samples so far
         ("steps", "i8"),
-        ("block", "i4"),  # the block that holds the point to sample next
+        ("block", "i4"),  # holds the point to sample next; at the end, the last one sampled
         ("stage", "u1"),
         ("status", "u1"),
     ],
     align=True,
 )
 FINISHED = np.dtype(
-    [("id", "i8"), ("position", "f8", 3), ("steps", "i8"), ("status", "u1")], align=True
+    [("id", "i8"), ("position", "f8", 3), ("steps", "i8"), ("block", "i4"), ("status", "u1")],
+    align=True,
 )
 # A position that an observer recorded. The id and the sequence number are its key.
 POINT = np.dtype([("id", "i8"), ("sequence", "i8"), ("position", "f8", 3)], align=True)

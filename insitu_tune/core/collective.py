@@ -13,7 +13,13 @@ from typing import TYPE_CHECKING, Any, ForwardRef, ParamSpec, TypeVar, cast
 
 import numpy as np
 
-from insitu_tune.core.errors import InputError, InsituTuneError, MissingExtraError, describe
+from insitu_tune.core.errors import (
+    InputError,
+    InsituTuneError,
+    MissingExtraError,
+    OutOfMemoryError,
+    describe,
+)
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm as Intracomm
@@ -88,11 +94,12 @@ def raise_together(
 ) -> None:
     """If any rank passes an error, raise the lowest such rank's on all. Collective.
 
-    An exception that is not one of ours is raised as the class `foreign`.
+    An exception that is not one of ours is raised as the class `foreign`, or `OutOfMemoryError`.
     """
     comm.Allreduce(array("q", [error is not None]), failures := array("q", [0]))
     if not failures[0]:
         return
+    foreign = OutOfMemoryError if isinstance(error, MemoryError) else foreign
     kind = type(error) if isinstance(error, InsituTuneError) else foreign
     reports = comm.allgather(None if error is None else (kind, describe(error)))
     rank, (kind, message) = next((r, report) for r, report in enumerate(reports) if report)

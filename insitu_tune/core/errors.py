@@ -33,6 +33,10 @@ class AdvectionError(InsituTuneError):
     """A rank failed in mid-advection."""
 
 
+class OutOfMemoryError(AdvectionError):
+    """A rank could not allocate memory."""
+
+
 class TimeLimitError(AdvectionError):
     """An advection ran past the time limit that its caller set."""
 

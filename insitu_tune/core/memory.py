@@ -38,6 +38,14 @@ def check_all_fit(comm: Intracomm, own_bytes: int, what: str) -> None:
         check_fits(node_bytes // sharers, what, sharers)
 
 
+def affordable(wanted_bytes: float, sharers: int) -> float:
+    """Return `wanted_bytes`, or if that is less, this process's share of half the free memory."""
+    if wanted_bytes * sharers < _NEGLIGIBLE:
+        return wanted_bytes
+    free = min(min(_node_rooms(), default=math.inf) / sharers, _process_room())
+    return min(wanted_bytes, max(free / 2, 0))
+
+
 def _size(count: float) -> str:
     power = min(int(math.log10(max(count, 1)) // 3), 6)
     return f"{count / 1000**power:.3g} {('bytes', 'kB', 'MB', 'GB', 'TB', 'PB', 'EB')[power]}"

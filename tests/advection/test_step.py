@@ -41,6 +41,11 @@ def _find_block(mesh, missed):
     return Location(ring if ring < mesh.rings else NOWHERE, missed.cell, missed.point, False)
 
 
+@interface.steps_here.register(Rings)
+def _steps_here(mesh, location, particle_id):
+    return 0 <= location.block - mesh.first_block < mesh.block_count
+
+
 interface.interpolate.register(Rings, lambda mesh, storage, location: location.point)
 
 

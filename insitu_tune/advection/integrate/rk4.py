@@ -15,7 +15,7 @@ from insitu_tune.advection.integrate.observers import (
     observe_particle,
 )
 from insitu_tune.advection.integrate.velocities import Velocity, if_unsteady, velocity_at
-from insitu_tune.advection.mesh.interface import NOWHERE, Mesh, Point, is_finite, is_own, locate
+from insitu_tune.advection.mesh.interface import NOWHERE, Mesh, Point, is_finite, locate, steps_here
 from insitu_tune.advection.records import ACTIVE, DEPARTED, DONE, INVALID, LEFT_DOMAIN, STALLED
 
 STAGES = 4  # after the last, the step is taken if its end point is in the domain
@@ -58,18 +58,22 @@ def advance(
     observed. The result is the sequence number under which to record it, or `NO_RECORD`.
     """
     due = next_due(observer, particle["steps"])
-    _integrate(mesh, velocity, particle, step_size, last_step, min(due, pause_at))
-    return observe_particle(observer, particle) if particle["steps"] == due else NO_RECORD
+    sampled = _integrate(mesh, velocity, particle, step_size, last_step, min(due, pause_at))
+    sequence = observe_particle(observer, particle) if particle["steps"] == due else NO_RECORD
+    if particle["status"] < ACTIVE:
+        particle["block"] = sampled
+    return sequence
 
 
 @called
 def _integrate(
     mesh: Mesh, velocity: Velocity, particle: Any, step_size: float, last_step: int, pause_at: int
-) -> None:
+) -> int:
+    """Return the block of the last sample."""
     stage, steps, block = int(particle["stage"]), particle["steps"], int(particle["block"])
     position, slope_sum = _get(particle["position"]), _get(particle["slope_sum"])
     stage_position = _get(particle["stage_position"]) if stage else position
-    cell = NOWHERE, NOWHERE, NOWHERE
+    cell, sampled = (NOWHERE, NOWHERE, NOWHERE), block
     while True:
         if not is_finite(stage_position):
             status = INVALID
@@ -81,10 +85,11 @@ def _integrate(
             break
         if stage == STAGES:
             position, stage, steps = stage_position, 0, steps + 1
-        status = DONE if steps == last_step else ACTIVE if is_own(mesh, block) else DEPARTED
+        is_here = steps_here(mesh, location, particle["id"])
+        status = DONE if steps == last_step else ACTIVE if is_here else DEPARTED
         if status != ACTIVE or steps == pause_at:
             break
-        slope = velocity_at(velocity, mesh, location, steps + stage_time(stage))
+        slope, sampled = velocity_at(velocity, mesh, location, steps + stage_time(stage)), block
         if if_unsteady(velocity) is None and stage == 0 and slope == (0.0, 0.0, 0.0):
             status = STALLED
             break
@@ -97,6 +102,7 @@ def _integrate(
     _put(particle["slope_sum"], slope_sum)
     particle["stage"], particle["steps"] = stage, steps
     particle["block"], particle["status"] = block, status
+    return sampled
 
 
 @inlined

@@ -86,7 +86,7 @@ def _partition(page: Records, active: Records, finished: Records, departed: Reco
         else:
             record = finished[ended]
             record["id"], record["steps"] = particle["id"], particle["steps"]
-            record["status"] = particle["status"]
+            record["block"], record["status"] = particle["block"], particle["status"]
             for axis in range(3):
                 record["position"][axis] = particle["position"][axis]
             ended += 1

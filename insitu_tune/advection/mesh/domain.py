@@ -22,7 +22,7 @@ from insitu_tune.advection.mesh.block_map import BlockMap
 from insitu_tune.advection.mesh.halo import HaloBlocks, find_halo
 from insitu_tune.advection.mesh.overlap import check_overlap as check_shared_points
 from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RANK, RectilinearGrid
-from insitu_tune.advection.mesh.storage import Fields, Storage, describe_storage
+from insitu_tune.advection.mesh.storage import ITEM_SIZE, Fields, Storage, describe_storage
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.collective import Intracomm, or_world, together, total
 from insitu_tune.core.communicators import private_comms
@@ -52,7 +52,7 @@ class Domain:
         fields: The three components of each of this rank's blocks, and then of its halo blocks.
         mesh: The geometry, for compiled code. `tables` is its name in release 0.1.
         storage: Where the values of `fields` lie, for compiled code.
-        was_even: For `balance`: whether the last call of each size loaded the ranks evenly.
+        balance_history: What `balance` remembers of earlier calls on this layout.
     """
 
     def __init__(
@@ -75,7 +75,7 @@ class Domain:
             self.spare_memory = checked_spare_memory(spare_memory)
             if channel.rank == 0:
                 compile_all(announce=True)  # first, so that the others find it in the cache
-        self.was_even: dict[object, bool] = {}
+        self.balance_history: dict[object, Any] = {}
         self._conversions = [each for block in interiors for each in block.conversions]
         spans = [block.spans for block in interiors]
         described = channel.allgather(
@@ -110,6 +110,11 @@ class Domain:
         low, high = np.transpose([axis.bounds for axis in self.axes])
         return low, high
 
+    @property
+    def item_size(self) -> int:
+        """The bytes of the widest value in this rank's blocks."""
+        return int(self.storage[: len(self._blocks), :, ITEM_SIZE].max(initial=4))
+
     def refresh(self) -> None:
         """Bring halo cells and converted blocks up to date, as `advect` does. Collective."""
         self._convert()
@@ -120,7 +125,7 @@ class Domain:
 
     def storage_of(self, fields: Fields) -> Storage:
         """Describe arrays that are on the same blocks as `self.fields`."""
-        return describe_storage(fields, self.mesh.own_boxes[:, LOW:HIGH])
+        return describe_storage(fields, self.mesh.held[:, LOW:HIGH])
 
     def _convert(self) -> None:
         if self._has_conversions:

@@ -2,7 +2,8 @@
 
 A mesh is a named tuple of arrays and numbers, so that it can be passed to compiled code. There it
 answers three questions, by registering a function for each: `find_cell`, `find_block` and
-`interpolate`. In Python it has the members of `Mesh`.
+`interpolate`. It also says which particles this rank advects: `steps_here`. In Python it has the
+members of `Mesh`.
 
 The blocks of the whole job are numbered in rank order. They include the halo blocks.
 """
@@ -18,22 +19,19 @@ Point = tuple[float, float, float]
 Cell = tuple[int, int, int]  # a mesh uses as many of the indices as it needs
 
 NOWHERE = -1  # in place of a block, a rank or an index
+LOTS = 1 << 20  # ranks that hold the same cells share the particles there by ranges of lots
 
 
 class Mesh(Protocol):
     """The geometry of the whole job's domain, without its values."""
 
     @property
-    def first_block(self) -> int:
-        """The number of this rank's first block."""
-
-    @property
-    def block_count(self) -> int:
-        """How many blocks this rank has."""
+    def slots(self) -> NDArray[np.int32]:
+        """For each block of the job, its place among those that this rank holds, or `NOWHERE`."""
 
     @property
     def ranks(self) -> NDArray[np.int64]:
-        """The rank that holds each block of the job."""
+        """The rank that owns each block of the job."""
 
     def place(self, positions: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.uint16]]:
         """Return each position's block or `NOWHERE`, and a key that sorts neighbours together."""
@@ -79,6 +77,12 @@ def interpolate(mesh: Mesh, storage: Any, location: Location) -> Point:
     raise NotImplementedError
 
 
+@dispatched
+def steps_here(mesh: Mesh, location: Location, particle_id: int) -> bool:
+    """Whether this rank samples a location for this particle. Exactly one rank does."""
+    raise NotImplementedError
+
+
 @inlined
 def locate(mesh: Mesh, point: Point, block: int, hint: Cell) -> Location:
     """Find a finite point anywhere in the mesh, trying `block` first."""
@@ -89,8 +93,9 @@ def locate(mesh: Mesh, point: Point, block: int, hint: Cell) -> Location:
 
 
 @inlined
-def is_own(mesh: Mesh, block: int) -> bool:
-    return 0 <= block - mesh.first_block < mesh.block_count
+def lot_of(particle_id: int) -> int:
+    """Draw a particle's lot, below `LOTS`, by Fibonacci hashing: a run of ids spreads evenly."""
+    return ((particle_id & 0x7FFFFFFF) * 2654435769 >> 12) & (LOTS - 1)
 
 
 @inlined
@@ -99,5 +104,5 @@ def is_finite(point: Any) -> Any:
 
 
 def owners(mesh: Mesh, blocks: NDArray[np.int32]) -> NDArray[np.int64]:
-    """Return the rank that holds each block, or `NOWHERE`."""
+    """Return the rank that owns each block, or `NOWHERE`."""
     return np.where(blocks == NOWHERE, NOWHERE, mesh.ranks[blocks])

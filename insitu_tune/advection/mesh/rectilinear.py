@@ -23,6 +23,8 @@ START, END, SPACING, CELLS_PER_UNIT, PERIOD, PERIODS_PER_UNIT, SLACK = range(7)
 CELLS, BIN_WIDTH, BINS = range(3)
 # Columns of `boxes`
 LOW, HIGH, RANK = 0, 3, 6
+# Columns of `held`, after `LOW` and `HIGH`
+WINDOW, FIRST_LOT, STOP_LOT, HELD_COLUMNS = 6, 12, 13, 14
 
 _TILES = 40  # along each axis, for sorting; their number fits 16 bits, which numpy sorts by radix
 
@@ -36,6 +38,12 @@ class RectilinearGrid(NamedTuple):
         coords: A row an axis, padded to one length.
         boxes: A row for each block of the job: its cells and its rank.
         bin_starts: With `bin_members`, the `BoxIndex` of `boxes`.
+        slots: Each block's row in `held` and in a `Storage`, or `NOWHERE`.
+        held: A row for each of this rank's blocks, and then for each that it has copied from. It
+            has the cells that this rank can read; the block's window, which is the cells that
+            several ranks hold; and this rank's range of lots there. Without `balance`, all
+            windows are empty.
+        first_block: With `block_count`, the blocks that this rank owns.
     """
 
     frame: Annotated[NDArray[np.float64], array_of(np.float64, 2)]
@@ -44,6 +52,8 @@ class RectilinearGrid(NamedTuple):
     boxes: Annotated[NDArray[np.int64], array_of(np.int64, 2)]
     bin_starts: Annotated[NDArray[np.int64], array_of(np.int64)]
     bin_members: Annotated[NDArray[np.int32], array_of(np.int32)]
+    slots: Annotated[NDArray[np.int32], array_of(np.int32)]
+    held: Annotated[NDArray[np.int64], array_of(np.int64, 2)]
     first_block: int
     block_count: int
 
@@ -59,7 +69,11 @@ class RectilinearGrid(NamedTuple):
         index = BoxIndex(boxes, cells)
         counts = np.array([cells, index.width, index.bins], np.int64)
         first, stop = np.searchsorted(boxes[:, RANK], [rank, rank + 1]).tolist()
-        return cls(frame, counts, coords, boxes, index.starts, index.members, first, stop - first)
+        slots = np.full(len(boxes), NOWHERE, np.int32)
+        held = np.zeros((stop - first, HELD_COLUMNS), np.int64)
+        slots[first:stop], held[:, :WINDOW] = np.arange(stop - first), boxes[first:stop, :RANK]
+        search = boxes, index.starts, index.members
+        return cls(frame, counts, coords, *search, slots, held, first, stop - first)
 
     @property
     def ranks(self) -> NDArray[np.int64]:
@@ -72,7 +86,7 @@ class RectilinearGrid(NamedTuple):
     def place(self, positions: NDArray[np.float64]) -> tuple[NDArray[np.int32], NDArray[np.uint16]]:
         """The key is the position's tile, in a coarse lattice over this rank's blocks."""
         blocks, tiles = np.empty(len(positions), np.int32), np.zeros(len(positions), np.uint16)
-        own = self.own_boxes if self.block_count else self.boxes
+        own = self.held if len(self.held) else self.boxes
         _place(self, np.ascontiguousarray(positions), own, blocks, tiles)
         return blocks, tiles
 
@@ -92,7 +106,7 @@ def _find_cell(grid: RectilinearGrid, point: Point, block: int, hint: Cell) -> L
     i, x, past_x = _along(grid, 0, point[0], hint[0])
     j, y, past_y = _along(grid, 1, point[1], hint[1])
     k, z, past_z = _along(grid, 2, point[2], hint[2])
-    if block != NOWHERE and not _holds(grid, block, (i, j, k)):
+    if block != NOWHERE and not box_holds(grid.boxes, block, LOW, (i, j, k)):
         block = NOWHERE
     return Location(block, (i, j, k), (x, y, z), past_x | past_y | past_z)
 
@@ -107,7 +121,7 @@ def _find_block(grid: RectilinearGrid, missed: Location) -> Location:
 
 @interface.interpolate.register(RectilinearGrid)
 def _interpolate(grid: RectilinearGrid, storage: Storage, location: Location) -> Point:
-    slot, cell, point = location.block - grid.first_block, location.cell, location.point
+    slot, cell, point = grid.slots[location.block], location.cell, location.point
     weights = (
         _weight(grid.coords, 0, cell[0], point[0]),
         _weight(grid.coords, 1, cell[1], point[1]),
@@ -118,6 +132,16 @@ def _interpolate(grid: RectilinearGrid, storage: Storage, location: Location) ->
         trilinear(read_edges(storage, slot, 1, cell), weights),
         trilinear(read_edges(storage, slot, 2, cell), weights),
     )
+
+
+@interface.steps_here.register(RectilinearGrid)
+def _steps_here(grid: RectilinearGrid, location: Location, particle_id: int) -> bool:
+    held, slot = grid.held, grid.slots[location.block]
+    if slot == NOWHERE:
+        return False
+    if box_holds(held, slot, WINDOW, location.cell):
+        return bool(held[slot, FIRST_LOT] <= interface.lot_of(particle_id) < held[slot, STOP_LOT])
+    return bool(box_holds(held, slot, LOW, location.cell))
 
 
 @inlined
@@ -164,15 +188,15 @@ def _along(grid: RectilinearGrid, axis: int, x: float, hint: int) -> tuple[int, 
 
 
 @inlined
-def _holds(grid: RectilinearGrid, block: int, cell: Cell) -> Any:
-    boxes = grid.boxes
+def box_holds(boxes: Any, row: int, column: int, cell: Cell) -> Any:
+    """Whether `cell` is in the box that starts at this row and column."""
     return (
-        (boxes[block, LOW] <= cell[0])
-        & (cell[0] < boxes[block, HIGH])
-        & (boxes[block, LOW + 1] <= cell[1])
-        & (cell[1] < boxes[block, HIGH + 1])
-        & (boxes[block, LOW + 2] <= cell[2])
-        & (cell[2] < boxes[block, HIGH + 2])
+        (boxes[row, column] <= cell[0])
+        & (cell[0] < boxes[row, column + 3])
+        & (boxes[row, column + 1] <= cell[1])
+        & (cell[1] < boxes[row, column + 4])
+        & (boxes[row, column + 2] <= cell[2])
+        & (cell[2] < boxes[row, column + 5])
     )
 
 
@@ -184,7 +208,7 @@ def _search_blocks(grid: RectilinearGrid, cell: Cell) -> int:
         number = number * grid.counts[BINS, axis] + int(cell[axis] / grid.counts[BIN_WIDTH, axis])
     for entry in range(grid.bin_starts[number], grid.bin_starts[number + 1]):
         block = int(grid.bin_members[entry])
-        if _holds(grid, block, cell):
+        if box_holds(grid.boxes, block, LOW, cell):
             return block
     return NOWHERE
 

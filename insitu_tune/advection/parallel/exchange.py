@@ -1,5 +1,7 @@
 """The particle exchange between ranks. Nothing here waits for another rank."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,18 +14,21 @@ _TAG = 2
 class Exchange:
     """Sends and receives one call's departed particles, with non-blocking messages.
 
+    Args:
+        route: Returns the rank that each departed particle goes to.
+
     Attributes:
         sent: Messages posted so far.
         received: Messages that have arrived whole.
     """
 
-    def __init__(self, comm: Intracomm, rank_of_block: NDArray[np.int64]) -> None:
+    def __init__(self, comm: Intracomm, route: Callable[[Records], NDArray[np.int64]]) -> None:
         from mpi4py import MPI
 
         self.sent = 0
         self.received = 0
         self._comm = comm
-        self._rank_of_block = rank_of_block
+        self._route = route
         self._byte = MPI.BYTE
         self._status = MPI.Status()
         self._held: dict[int, list[Records]] = {}
@@ -32,8 +37,8 @@ class Exchange:
         self._receiving: list[tuple[Request, Records]] = []
 
     def hold(self, departed: Records) -> None:
-        """Set departed particles aside, each for the rank that owns its block."""
-        ranks = self._rank_of_block[departed["block"]]
+        """Set departed particles aside, each for the rank that goes on with it."""
+        ranks = self._route(departed)
         if (ranks == ranks[0]).all():
             self._held.setdefault(int(ranks[0]), []).append(departed)
             return

@@ -57,14 +57,13 @@ def inject(
     else:
         order = np.argsort(keys, kind="stable")
     steps = parameters.first_step, parameters.last_step
-    own_blocks = mesh.first_block, mesh.first_block + mesh.block_count
 
     def results(order: NDArray[np.intp], blocks: NDArray[np.int32]) -> Iterator[LaunchResult]:
         for first in range(0, len(order), records.PAGE):
             rows = order[first : first + records.PAGE]
             ids = rows + seeds.first_id if seeds.ids is None else seeds.ids[rows]
             page = np.empty(len(rows), records.MOVING)
-            _fill(page, rows, ids, seeds.positions, blocks, *own_blocks, *steps)
+            _fill(page, rows, ids, seeds.positions, blocks, mesh.slots, *steps)
             active, result = compact(page, steps=0)
             if len(active):
                 add(active)
@@ -79,19 +78,17 @@ def inject(
 
 
 _INDICES, _POSITIONS = array_of(np.int64), array_of(np.float64, 2, readonly=True)
+_BLOCKS = array_of(np.int32)
 
 
-@compiled(
-    array_of(records.MOVING), _INDICES, _INDICES, _POSITIONS, array_of(np.int32), int, int, int, int
-)
+@compiled(array_of(records.MOVING), _INDICES, _INDICES, _POSITIONS, _BLOCKS, _BLOCKS, int, int)
 def _fill(
     page: Records,
     rows: Any,
     ids: Any,
     positions: Any,
     blocks: Any,
-    first_block: int,
-    stop_block: int,
+    slots: Any,
     first_step: int,
     last_step: int,
 ) -> None:
@@ -114,5 +111,5 @@ def _fill(
             particle["status"] = records.DONE
         else:
             particle["status"] = (
-                records.ACTIVE if first_block <= blocks[row] < stop_block else records.DEPARTED
+                records.DEPARTED if slots[blocks[row]] == NOWHERE else records.ACTIVE
             )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -28,6 +29,7 @@ _CHUNK_WORK, _SHORTEST_CHUNK = 1 << 25, 2048  # steps: of a whole page, and of o
 class CpuKernel:
     """See `Kernel`. Within a launch, particles pass freely between this rank's blocks."""
 
+    needs_whole_blocks: ClassVar[bool] = False
     _joined_size = PAGE // 4  # smaller pages are joined up to this many particles
 
     def __init__(

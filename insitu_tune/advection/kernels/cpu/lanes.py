@@ -32,7 +32,7 @@ LANES = np.dtype(
     [
         ("values", "f8", (CLOCK + 1, COUNT)),
         ("cell", "i8", (3, COUNT)),
-        ("block", "i8", COUNT),
+        ("slot", "i8", COUNT),
         ("particle", "i8", COUNT),  # its row in the page
         ("pause_at", "i8", COUNT),  # the particle's step count at the end of this launch
         ("pause_round", "i8", COUNT),  # the round in which it gets there
@@ -131,15 +131,15 @@ def change_cells(
             rest &= rest - 1
     rest = changed = (moved[0] | moved[1] | moved[2]) & ~fallback
     while rest:
-        slot, cell = _cell_of(grid, lanes, _lowest(rest))
+        slot, cell = _cell_of(lanes, _lowest(rest))
         prefetch_cell(storage, slot, cell)
         if unsteady is not None:
             prefetch_cell(unsteady.next_storage, slot, cell)
         rest &= rest - 1
     while changed:
-        _read_cell(grid, storage, lanes, _lowest(changed), _EDGES)
+        _read_cell(storage, lanes, _lowest(changed), _EDGES)
         if unsteady is not None:
-            _read_cell(grid, unsteady.next_storage, lanes, _lowest(changed), _NEXT_EDGES)
+            _read_cell(unsteady.next_storage, lanes, _lowest(changed), _NEXT_EDGES)
         changed &= changed - 1
     return fallback
 
@@ -169,22 +169,22 @@ def _move_along(grid: RectilinearGrid, lanes: Any, lane: Any, axis: int) -> Any:
     lanes["cell"][axis, lane] = cell
     values[_LOW + axis, lane], values[_HIGH + axis, lane] = low, high
     values[_PER_WIDTH + axis, lane] = 1.0 / (high - low)
-    block = np.uint64(lanes["block"][lane])
-    return (grid.boxes[block, rectilinear.LOW + axis] <= cell) & (
-        cell < grid.boxes[block, rectilinear.HIGH + axis]
+    slot = np.uint64(lanes["slot"][lane])
+    return (grid.held[slot, rectilinear.LOW + axis] <= cell) & (
+        cell < grid.held[slot, rectilinear.HIGH + axis]
     )
 
 
 @inlined
-def _cell_of(grid: RectilinearGrid, lanes: Any, lane: Any) -> Any:
-    """Return the lane's block, among this rank's, and its cell."""
-    cells, slot = lanes["cell"], np.uint64(lanes["block"][lane] - grid.first_block)
+def _cell_of(lanes: Any, lane: Any) -> Any:
+    """Return the lane's slot and its cell."""
+    cells, slot = lanes["cell"], np.uint64(lanes["slot"][lane])
     return slot, (cells[0, lane], cells[1, lane], cells[2, lane])
 
 
 @inlined
-def _read_cell(grid: RectilinearGrid, storage: Storage, lanes: Any, lane: Any, row: int) -> None:
-    values, (slot, cell) = lanes["values"], _cell_of(grid, lanes, lane)
+def _read_cell(storage: Storage, lanes: Any, lane: Any, row: int) -> None:
+    values, (slot, cell) = lanes["values"], _cell_of(lanes, lane)
     for component in range(3):
         edges, first = read_edges(storage, slot, component, cell), row + 8 * component
         for n in range(4):

@@ -164,7 +164,7 @@ def _load(
         values[POSITION + axis, at] = particle["position"][axis]
         values[STAGE_POSITION + axis, at] = wrapped(grid.frame, axis, particle["position"][axis])
     steps = particle["steps"]
-    lanes["particle"][at], lanes["block"][at] = row, particle["block"]
+    lanes["particle"][at], lanes["slot"][at] = row, grid.slots[np.uint64(particle["block"])]
     lanes["pause_at"][at], lanes["pause_round"][at] = pause_at, rounds + (pause_at - steps)
     values[CLOCK, at] = steps
     if observers.next_due(observer, 0) != observers.NEVER:

@@ -14,7 +14,7 @@ from insitu_tune.advection.integrate.observers import NO_RECORD, Observer
 from insitu_tune.advection.integrate.rk4 import advance
 from insitu_tune.advection.integrate.velocities import SteadyVelocity, UnsteadyVelocity, Velocity
 from insitu_tune.advection.kernels.path_buffer import put_point
-from insitu_tune.advection.mesh.rectilinear import BINS, RANK, SLACK, RectilinearGrid
+from insitu_tune.advection.mesh.rectilinear import BINS, HELD_COLUMNS, RANK, SLACK, RectilinearGrid
 from insitu_tune.advection.mesh.storage import COLUMNS
 from insitu_tune.advection.records import ACTIVE, MOVING, POINT
 
@@ -31,12 +31,15 @@ class GpuGrid(NamedTuple):
     boxes: int
     bin_starts: int
     bin_members: int
+    slots: int
+    held: int
     first_block: int
     block_count: int
     coord_count: int
     box_count: int
     start_count: int
     member_count: int
+    held_count: int
 
 
 class GpuUnsteady(NamedTuple):
@@ -80,13 +83,13 @@ def ring_advancer(unsteady: bool, observer: type[Observer]) -> GpuFunction:
 
 
 def _steady(grid: GpuGrid, address: int, observer: Observer, launch: RingLaunch) -> None:
-    storage = gpu_array(address, (grid.block_count, 3, COLUMNS), np.int64)
+    storage = gpu_array(address, (grid.held_count, 3, COLUMNS), np.int64)
     _advance_ring(_unpack(grid), SteadyVelocity(storage), observer, launch)
 
 
 def _unsteady(grid: GpuGrid, given: GpuUnsteady, observer: Observer, launch: RingLaunch) -> None:
-    first = gpu_array(given.storage, (grid.block_count, 3, COLUMNS), np.int64)
-    second = gpu_array(given.next_storage, (grid.block_count, 3, COLUMNS), np.int64)
+    first = gpu_array(given.storage, (grid.held_count, 3, COLUMNS), np.int64)
+    second = gpu_array(given.next_storage, (grid.held_count, 3, COLUMNS), np.int64)
     velocity = UnsteadyVelocity(first, second, given.first_step, given.per_step)
     _advance_ring(_unpack(grid), velocity, observer, launch)
 
@@ -100,6 +103,8 @@ def _unpack(grid: GpuGrid) -> RectilinearGrid:
         gpu_array(grid.boxes, (grid.box_count, RANK + 1), np.int64),
         gpu_array(grid.bin_starts, (grid.start_count,), np.int64),
         gpu_array(grid.bin_members, (grid.member_count,), np.int32),
+        gpu_array(grid.slots, (grid.box_count,), np.int32),
+        gpu_array(grid.held, (grid.held_count, HELD_COLUMNS), np.int64),
         grid.first_block,
         grid.block_count,
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
+from typing import ClassVar
 
 import numpy as np
 
@@ -26,6 +27,8 @@ _BUFFER_POINTS = 1 << 23
 
 class CudaKernel:
     """See `Kernel`. The queue is a ring buffer: a launch takes its head and appends at its tail."""
+
+    needs_whole_blocks: ClassVar[bool] = False
 
     def __init__(
         self,
@@ -54,7 +57,9 @@ class CudaKernel:
             levels = [on_gpu[:own], on_gpu[own:]] if unsteady else [on_gpu]
             arrays = grid[:-2]
             addresses = upload(self._gpu, [*arrays, *map(domain.storage_of, levels)])
-            sizes = map(len, (grid.coords[0], grid.boxes, grid.bin_starts, grid.bin_members))
+            sizes = map(
+                len, (grid.coords[0], grid.boxes, grid.bin_starts, grid.bin_members, grid.held)
+            )
             self._grid = GpuGrid._make([*addresses[: len(arrays)], *grid[-2:], *sizes])
             clock = float(parameters.first_step), parameters.per_step
             first, last = addresses[len(arrays)], addresses[-1]

@@ -21,6 +21,7 @@ from insitu_tune.advection.records import ACTIVE, DONE, MOVING, POINT, Records, 
 class ViskoresKernel(CpuKernel):
     """Sets a block up, with a copy of its field, when the call's first particle reaches it."""
 
+    needs_whole_blocks = True  # the toolkit counts from a block's corner, in float32
     _joined_size = 1 << 19  # enough particles to fill a GPU
 
     def __init__(
@@ -93,7 +94,7 @@ class ViskoresKernel(CpuKernel):
                     coords[a] = line - line[0]
                     frame[:, a] = line[0], coords[a][-1], axis.period
             even = all(axis.spacing for axis in axes)
-            field = self._domain.fields[block - self._domain.mesh.first_block]
+            field = self._domain.fields[self._domain.mesh.slots[block]]
             step_size = self._parameters.step_size
             self._blocks[block] = ViskoresBlock(self._device, frame, coords, even, field, step_size)
         return self._blocks[block]

@@ -1,0 +1,96 @@
+"""What `balance` gains, with its pilot, planning and copying counted. Run it under mpiexec.
+
+With a core for each rank, it times the default and `balance=True` in turns. With `--count` it
+compares the ranks' steps instead, which needs no cores. Name field files to use those.
+"""
+
+import argparse
+from statistics import geometric_mean, median
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from benchmarks.cellular import print_table
+from insitu_tune import Settings
+from insitu_tune.advection import Result, advect
+from insitu_tune.core.machine import processor
+from insitu_tune.files.loading import LoadedField, load_field
+from insitu_tune.training.timing.engine_runner import _half_cell_step
+
+FIELDS = "tank:96", "tokamak:96", "turbulence:96"
+SIZES = (20_000, 100), (10_000, 1_000)
+PLAIN, BALANCED = Settings(), Settings(balance=True)
+
+
+def timed(field: LoadedField, *arguments: Any, settings: Settings) -> tuple[float, Result]:
+    comm = field.domain.comm
+    comm.Barrier()
+    started = perf_counter()
+    result = advect(field.domain, *arguments, settings=settings, threads=1)
+    return max(comm.allgather(perf_counter() - started)), result
+
+
+def check_same(first: Result, second: Result) -> None:
+    """Each rank must hold the same particles, to the bit."""
+    a, b = (each.local.take(np.argsort(each.local.ids)) for each in (first, second))
+    if not all(map(np.array_equal, vars(a).values(), vars(b).values())):
+        raise SystemExit("balancing changed the answer")
+
+
+def speedups(field: LoadedField, arguments: Any, repeats: int) -> list[float]:
+    """Return the default's milliseconds, the speedups of a first and a later call, and MB."""
+    plain, first, later = [], [], []
+    for _ in range(repeats):
+        seconds, expected = timed(field, *arguments, settings=PLAIN)
+        plain.append(seconds)
+        field.domain.balance_history.clear()
+        first.append(seconds / timed(field, *arguments, settings=BALANCED)[0])
+        balanced, found = timed(field, *arguments, settings=BALANCED)
+        later.append(seconds / balanced)
+    check_same(expected, found)
+    return [1e3 * median(plain), median(first), median(later), found.counters.copied_bytes / 1e6]
+
+
+def counts(field: LoadedField, arguments: Any, _repeats: int) -> list[float]:
+    """Return the busiest rank's steps over the mean, without and with balance; and MB."""
+    comm = field.domain.comm
+    results = [timed(field, *arguments, settings=each)[1] for each in (PLAIN, BALANCED)]
+    check_same(*results)
+    steps = np.array(comm.allgather([result.local_counters.steps for result in results]))
+    copied = np.array(comm.allgather(results[1].local_counters.copied_bytes)) / 1e6
+    return [*steps.max(axis=0) / steps.mean(axis=0), copied.sum(), copied.max()]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("fields", nargs="*", default=FIELDS)
+    parser.add_argument("--count", action="store_true")
+    parser.add_argument("--repeats", type=int, default=11)
+    options, comm = parser.parse_args(), MPI.COMM_WORLD
+    measure, sizes = (counts, SIZES[1:]) if options.count else (speedups, SIZES)
+    rows: dict[str, list[list[Any]]] = {"region": [], "whole": []}
+    for source in options.fields:
+        field = load_field(source)
+        step_size = _half_cell_step(field)
+        for seeding, found in rows.items():
+            for particles, steps in sizes:
+                arguments = field.seeds(particles, seeding), steps, step_size
+                figures = measure(field, arguments, options.repeats)
+                found.append([f"{field.name}, {seeding}, {particles:,} x {steps:,}", *figures])
+    if comm.rank:
+        return
+    print(f"{comm.size} ranks on {processor()}\n")
+    headings = ["default, ms", "first call", "later calls", "MB copied"]
+    if options.count:
+        headings = ["busiest over mean", "with balance", "MB copied", "most on a rank"]
+    table = [[name, *(f"{x:.2f}" for x in rest)] for part in rows.values() for name, *rest in part]
+    print_table(["", *headings], table)
+    for seeding, part in () if options.count else rows.items():
+        first, later = (geometric_mean(row[column] for row in part) for column in (2, 3))
+        print(f"Geometric mean, {seeding}: {first:.2f} in a first call, {later:.2f} later")
+
+
+if __name__ == "__main__":
+    main()

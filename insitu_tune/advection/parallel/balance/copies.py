@@ -1,0 +1,205 @@
+"""Copy a plan's windows to their holders, each down a pipelined binary tree."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.advection.backend.device_array import device_addresses, on_host
+from insitu_tune.advection.backend.jit import EntryPoint, array_of, inlined
+from insitu_tune.advection.mesh.domain import Domain
+from insitu_tune.advection.mesh.rectilinear import (
+    FIRST_LOT,
+    HELD_COLUMNS,
+    HIGH,
+    LOW,
+    WINDOW,
+    RectilinearGrid,
+)
+from insitu_tune.advection.mesh.storage import (
+    ITEM_SIZE,
+    STRIDES,
+    Fields,
+    Storage,
+    address_at,
+    describe_storage,
+    read_value,
+)
+from insitu_tune.advection.parallel.balance.plan import Plan
+from insitu_tune.advection.parallel.balance.windows import Cut, Integers
+from insitu_tune.core.boxes import Box
+from insitu_tune.core.collective import Request, together
+
+_TAG = 3
+_PIECE = 1 << 16  # points in one message
+_Values = NDArray[Any]  # indexed [level, point, component], through one rank's windows in turn
+
+
+class Copies:
+    """The copies that one rank holds for one call. Making them is collective.
+
+    Args:
+        windows: Those of all the job's blocks.
+        until: The next time level, as a `Kernel` takes it.
+
+    Attributes:
+        domain: What to give a kernel: the domain, with the copies after this rank's own blocks.
+        until: Likewise.
+        size: In bytes.
+    """
+
+    def __init__(
+        self, domain: Domain, until: Fields | None, plan: Plan, cut: Cut, windows: Integers
+    ) -> None:
+        self._comm, self._plan = domain.channel, plan
+        comm, grid = domain.channel, domain.mesh
+        levels = [domain.fields] if until is None else [domain.fields, until]
+        with together(comm):
+            kind, shapes = f"f{cut.point_bytes // 3 // len(levels)}", cut.shapes(windows)
+            points, lots = shapes.prod(axis=1), plan.lots_of(comm.rank)[grid.ranks]
+            held = np.flatnonzero((points > 0) & (lots[:, 0] >= 0))
+            is_own = grid.ranks[held] == comm.rank
+            lent, borrowed = held[is_own], held[~is_own]
+            lenders = np.bincount(grid.ranks[borrowed], points[borrowed])
+            values = {
+                owner: np.empty((len(levels), int(lenders[owner]), 3), kind)
+                for owner in np.flatnonzero(lenders).tolist()
+            }
+            self.size = sum(each.nbytes for each in values.values())
+            slots, corners = grid.slots[lent], windows[lent, LOW:HIGH]
+            sources = [_host_storage(fields, grid, slots, windows[lent]) for fields in levels]
+            starts = np.concatenate([[0], np.cumsum(points[lent])])
+            table = np.column_stack([corners, shapes[lent], starts[:-1]])
+            piece = np.empty((min(_PIECE, starts[-1]), 3), kind)
+
+            self.domain = copy.copy(domain)
+            self.domain.mesh = _holding(grid, windows, lots, lent, borrowed)
+            copies = [
+                _as_fields([each[level] for each in values.values()], shapes[borrowed])
+                for level in range(len(levels))
+            ]
+            self.domain.fields = [*domain.fields, *copies[0]]
+            added = describe_storage(copies[0], windows[borrowed, LOW:HIGH])
+            self.domain.storage = np.concatenate([domain.storage, added])
+            self.until = None if until is None else [*until, *copies[1]]
+        # All memory is in hand, so nothing below can fail on one rank and leave the others waiting.
+        arriving = self._expect(values)
+        for storage, _keep_alive in sources:
+            self._lend(storage, table, int(starts[-1]), piece)
+        self._pass_on(arriving)
+
+    def _family(self, owner: int) -> tuple[int, list[int]]:
+        """Return this rank's parent and children in the tree of that owner's windows."""
+        holders = self._plan.holders_of(owner)
+        place = holders.index(self._comm.rank)
+        return holders[(place - 1) // 2], holders[2 * place + 1 : 2 * place + 3]
+
+    def _expect(self, values: dict[int, _Values]) -> list[tuple[int, Request, Any, list[int]]]:
+        """Post every receive, in the order of the sends: a parent's own windows come first."""
+        families = {owner: self._family(owner) for owner in values}
+        arriving = []
+        for owner in sorted(values, key=lambda owner: (families[owner][0] != owner, owner)):
+            parent, children = families[owner]
+            for level in values[owner]:
+                for first in range(0, len(level), _PIECE):
+                    piece = level[first : first + _PIECE]
+                    arriving.append((owner, self._comm.Irecv(piece, parent, _TAG), piece, children))
+        return sorted(arriving, key=lambda each: each[0])
+
+    def _lend(self, storage: Storage, table: Integers, points: int, buffer: NDArray[Any]) -> None:
+        children = self._family(self._comm.rank)[1]
+        for first in range(0, points, _PIECE):
+            piece = buffer[: points - first]
+            PACKERS[piece.itemsize](storage, table, first, piece)
+            for request in [self._comm.Isend(piece, child, _TAG) for child in children]:
+                request.Wait()
+
+    def _pass_on(self, arriving: list[tuple[int, Request, Any, list[int]]]) -> None:
+        sending = []
+        for _, request, piece, children in arriving:
+            request.Wait()
+            sending += [self._comm.Isend(piece, child, _TAG) for child in children]
+        for request in sending:
+            request.Wait()
+
+
+def _holding(
+    grid: RectilinearGrid, windows: Integers, lots: Integers, lent: Integers, borrowed: Integers
+) -> RectilinearGrid:
+    """Return the grid of a rank that shares the windows of these blocks."""
+    slots = grid.slots.copy()
+    slots[borrowed] = len(grid.held) + np.arange(len(borrowed))
+    held = np.vstack([grid.held, np.empty((len(borrowed), HELD_COLUMNS), np.int64)])
+    held[slots[borrowed], :WINDOW] = windows[borrowed]
+    for blocks in (lent, borrowed):
+        held[slots[blocks], WINDOW:FIRST_LOT] = windows[blocks]
+        held[slots[blocks], FIRST_LOT:] = lots[blocks]
+    return grid._replace(slots=slots, held=held)
+
+
+def _as_fields(parts: Sequence[NDArray[Any]], shapes: Integers) -> Fields:
+    """Return views of the components of each window. One layer serves both sides of a flat axis."""
+    fields, rest, later = [], np.empty(0), iter(parts)
+    for shape in shapes.tolist():
+        rest, size = rest if len(rest) else next(later), shape[0] * shape[1] * shape[2]
+        window, rest = rest[:size].reshape(*shape, 3), rest[size:]
+        if 1 in shape:
+            window = np.broadcast_to(window, [*np.maximum(shape, 2), 3])
+        fields.append([window[..., component] for component in range(3)])
+    return fields
+
+
+def _host_storage(
+    fields: Fields, grid: RectilinearGrid, slots: NDArray[np.int32], windows: Integers
+) -> tuple[Storage, Fields]:
+    """Describe the windows of these slots in host memory. Also return what keeps that alive."""
+    chosen, corners = [fields[slot] for slot in slots.tolist()], grid.held[slots, LOW:HIGH]
+    if device_addresses(chosen):
+        cuts = [
+            Box.from_row(window).grown(0, 1).within(Box.from_row(grid.held[slot]))
+            for slot, window in zip(slots, windows.tolist(), strict=True)
+        ]
+        parts = on_host(
+            [part[cut] for field, cut in zip(chosen, cuts, strict=True) for part in field]
+        )
+        chosen = [parts[first : first + 3] for first in range(0, len(parts), 3)]
+        corners = windows[:, LOW:HIGH]
+    return describe_storage(chosen, corners), chosen
+
+
+def _pack(storage: Storage, table: Any, first: int, piece: Any) -> None:
+    """Fill `piece` from point `first` on. A window's row has its corner, shape and first point."""
+    slot, done = np.searchsorted(table[:, 6], first, side="right") - 1, 0
+    while done < len(piece):
+        window = table[slot]
+        line, k = divmod(first + done - window[6], window[5])
+        i, j = divmod(line, window[4])
+        if i == window[3]:
+            slot += 1
+            continue
+        count = min(window[5] - k, len(piece) - done)
+        index = window[0] + i, window[1] + j, window[2] + k
+        for component in range(3):
+            address = address_at(storage, slot, component, index)
+            stride = storage[slot, component, STRIDES + 2]
+            if storage[slot, component, ITEM_SIZE] == 4:  # tested once, and not for each value
+                _read_line(address, stride, 4, piece, done, count, component)
+            else:
+                _read_line(address, stride, 8, piece, done, count, component)
+        done += count
+
+
+@inlined
+def _read_line(
+    address: int, stride: int, size: int, piece: Any, first: int, count: int, component: int
+) -> None:
+    for n in range(count):
+        piece[np.uint64(first + n), component] = read_value(address + n * stride, size)
+
+
+PACKERS = {
+    size: EntryPoint(_pack, Storage, array_of(np.int64, 2), int, array_of(f"f{size}", 2))
+    for size in (4, 8)
+}

@@ -1,0 +1,108 @@
+"""The pilot: advect a sample of the seeds by plain POD, to see where a call's steps will fall."""
+
+from typing import Any
+
+import numpy as np
+
+from insitu_tune.advection.backend.jit import EntryPoint, array_of
+from insitu_tune.advection.kernels.cpu.kernel import CpuKernel
+from insitu_tune.advection.kernels.interface import Kernel
+from insitu_tune.advection.mesh.interface import NOWHERE, is_finite, locate
+from insitu_tune.advection.mesh.rectilinear import RANK, RectilinearGrid
+from insitu_tune.advection.parallel.balance.windows import Integers, Routes
+from insitu_tune.advection.parallel.injection import LocalSeeds
+from insitu_tune.advection.parallel.run import PodRun
+from insitu_tune.advection.records import Records
+from insitu_tune.core.collective import together
+from insitu_tune.core.settings import Settings
+
+_GOLDEN = (5**0.5 - 1) / 2
+_POINTS_A_ROUTE = 16  # besides those at which it changes ranks
+_TICKS = 8  # in a step. Points of one step are ordered by their RK4 stage.
+_ROUTE, _TICK, _RANK, _CELL, _COLUMNS = 0, 1, 2, 3, 6
+
+
+def route_count(particles: int, ranks: int) -> int:
+    """Under 1% of a large call, but enough for each rank's load to show."""
+    least = max(96, 16 * ranks)
+    return min(max(min(particles // 128, 512), least), -(-particles // 4))
+
+
+def sample_of(positions: Any, count: int) -> Any:
+    """Pick rows by the golden ratio, which unlike a stride cannot fall in step with a lattice."""
+    return positions[(np.arange(1, count + 1) * _GOLDEN % 1 * len(positions)).astype(np.intp)]
+
+
+def kernel_for(kernel: type[Kernel]) -> type[Kernel]:
+    """The cpu kernel runs the pilot of one that is built on it, and that costs more to set up."""
+    return CpuKernel if issubclass(kernel, CpuKernel) else kernel
+
+
+def run_pilot(call: PodRun, particles: int) -> Routes | None:
+    """Return a sample of the call's routes on rank 0, and None elsewhere. Collective.
+
+    Args:
+        particles: How many seeds the whole job has.
+    """
+    comm, seeds, parameters = call.domain.channel, call.seeds, call.parameters
+    routes, every = route_count(particles, comm.size), -(-parameters.steps // _POINTS_A_ROUTE)
+    seen: list[tuple[Any, Any, Any]] = []  # ids, ticks and positions
+
+    def record(points: Records) -> None:
+        steps = np.maximum(points["sequence"] * every, parameters.first_step)
+        seen.append((points["id"], steps * _TICKS, points["position"]))
+
+    def route(departed: Records) -> Integers:
+        ticks = departed["steps"] * _TICKS + departed["stage"] + 1
+        seen.append((departed["id"], ticks, departed["stage_position"]))
+        return call.to_owners(departed)
+
+    def collect(finished: list[Records]) -> Integers:
+        for ended in finished:
+            seen.append((ended["id"], (ended["steps"] + 1) * _TICKS - 1, ended["position"]))
+        rows = np.empty((sum(len(ids) for ids, _, _ in seen), _COLUMNS), np.int64)
+        if seen:
+            rows[:, _ROUTE], rows[:, _TICK], points = map(np.concatenate, zip(*seen, strict=True))
+            locate_rows(call.domain.mesh, points, rows)
+        return rows
+
+    # Each rank rounds its count differently, so that the sample has no bias.
+    turn = 0 if seeds.replicated else comm.rank
+    count = int(len(seeds.positions) * routes / particles + turn * _GOLDEN % 1)
+    rows, _ = call._replace(
+        seeds=LocalSeeds(sample_of(seeds.positions, count), None, turn * routes, seeds.replicated),
+        parameters=parameters._replace(record_every=every),
+        settings=Settings(),
+        kernel=kernel_for(call.kernel),
+        threads=1,
+        record=record,
+        first_sequence=0,
+        route=route,
+    ).run(collect)
+    parts = comm.gather(rows)
+    with together(comm):
+        return _as_routes(np.concatenate(parts), particles / routes) if parts else None
+
+
+def _as_routes(rows: Integers, particles_a_route: float) -> Routes:
+    rows = rows[rows[:, _RANK] != NOWHERE]
+    rows = rows[np.lexsort((rows[:, _TICK], rows[:, _ROUTE]))]
+    route, steps = rows[:, _ROUTE], np.zeros(len(rows))
+    steps[:-1] = np.diff(rows[:, _TICK] // _TICKS) * (route[1:] == route[:-1]) * particles_a_route
+    return Routes(route, rows[:, _RANK], rows[:, _CELL:], steps)
+
+
+def _locate_rows(grid: RectilinearGrid, positions: Any, rows: Any) -> None:
+    for n in range(len(rows)):
+        point = positions[n, 0], positions[n, 1], positions[n, 2]
+        rows[n, _RANK] = NOWHERE
+        if is_finite(point):
+            found = locate(grid, point, NOWHERE, (NOWHERE, NOWHERE, NOWHERE))
+            if found.block != NOWHERE:
+                rows[n, _RANK] = grid.boxes[found.block, RANK]
+                rows[n, _CELL], rows[n, _CELL + 1], rows[n, _CELL + 2] = found.cell
+
+
+locate_rows = EntryPoint(
+    _locate_rows, RectilinearGrid, array_of(np.float64, 2), array_of(np.int64, 2)
+)

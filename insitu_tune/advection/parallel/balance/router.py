@@ -1,0 +1,115 @@
+"""Send seeds and particles to the ranks that a plan names, and finished particles home again."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from insitu_tune.advection.backend.jit import EntryPoint, array_of
+from insitu_tune.advection.mesh.interface import NOWHERE, is_finite, locate, lot_of, owners
+from insitu_tune.advection.mesh.rectilinear import RANK, RectilinearGrid, box_holds
+from insitu_tune.advection.parallel.balance.plan import Plan
+from insitu_tune.advection.parallel.balance.windows import Integers
+from insitu_tune.advection.parallel.delivery import Parcel, deliver
+from insitu_tune.advection.parallel.injection import LocalSeeds
+from insitu_tune.advection.records import FINISHED, ROUND_RECORDS, Records, in_pages, join
+from insitu_tune.core.collective import Intracomm, together
+
+_SEED = np.dtype([("id", "i8"), ("position", "f8", 3)])
+
+
+class Router:
+    """Finds, on any rank, the one rank whose `steps_here` holds for a particle."""
+
+    def __init__(self, comm: Intracomm, grid: RectilinearGrid, plan: Plan, windows: Integers):
+        self._comm, self._grid = comm, grid
+        self._tables = grid, windows, plan.pools, plan.starts, plan.holders, plan.stops
+
+    def route(self, departed: Records) -> Integers:
+        columns = (departed[name] for name in ("id", "stage_position", "block"))
+        return self._ranks(*map(np.ascontiguousarray, columns))
+
+    def hand_out(self, seeds: LocalSeeds) -> LocalSeeds:
+        """Return the seeds that this rank starts. Those in no block stay put. Collective."""
+        comm, arrived = self._comm, [np.empty(0, _SEED)]
+        if seeds.replicated:
+            with together(comm):
+                arrived += [page[ranks == comm.rank] for ranks, page in self._parcels(seeds, 0)]
+        else:
+            deliver(comm, _SEED, self._parcels(seeds, comm.rank), arrived.append)
+        with together(comm):
+            own = join(arrived)
+            return LocalSeeds(own["position"].copy(), own["id"].copy())
+
+    def send_home(self, finished: list[Records]) -> list[Records]:
+        """Move each particle to where plain POD ends it: the owner of its last block sampled.
+
+        Collective. It empties `finished` as it goes.
+        """
+
+        def parcels() -> Iterator[Parcel]:
+            for page in in_pages(finished, ROUND_RECORDS):
+                homes = owners(self._grid, page["block"])
+                yield np.where(homes == NOWHERE, self._comm.rank, homes), page
+
+        arrived: list[Records] = []
+        deliver(self._comm, FINISHED, parcels(), arrived.append)
+        return arrived
+
+    def _parcels(self, seeds: LocalSeeds, keeper: int) -> Iterator[Parcel]:
+        for first in range(0, len(seeds.positions), ROUND_RECORDS):
+            positions = np.ascontiguousarray(seeds.positions[first : first + ROUND_RECORDS])
+            rows = np.arange(first, first + len(positions))
+            ids = rows + seeds.first_id if seeds.ids is None else seeds.ids[rows]
+            ranks = self._ranks(ids, positions, np.full(len(ids), NOWHERE, np.int32))
+            page = np.empty(len(ids), _SEED)
+            page["id"], page["position"] = ids, positions
+            yield np.where(ranks == NOWHERE, keeper, ranks), page
+
+    def _ranks(self, ids: Any, positions: Any, blocks: Any) -> Integers:
+        ranks = np.empty(len(ids), np.int64)
+        find_ranks(*self._tables, ids, positions, blocks, ranks)
+        return ranks
+
+
+def _find_ranks(
+    grid: RectilinearGrid,
+    windows: Any,
+    pools: Any,
+    starts: Any,
+    holders: Any,
+    stops: Any,
+    ids: Any,
+    positions: Any,
+    blocks: Any,
+    ranks: Any,
+) -> None:
+    """A seed's block is `NOWHERE`, and so is its rank if it lies outside the domain."""
+    for n in range(len(ids)):
+        point = positions[n, 0], positions[n, 1], positions[n, 2]
+        ranks[n] = NOWHERE
+        if not is_finite(point):
+            continue
+        found = locate(grid, point, np.int64(blocks[n]), (NOWHERE, NOWHERE, NOWHERE))
+        if found.block == NOWHERE or (found.outside and blocks[n] == NOWHERE):
+            continue
+        ranks[n] = grid.boxes[found.block, RANK]
+        if box_holds(windows, found.block, 0, found.cell):
+            pool, lot = pools[ranks[n]], lot_of(ids[n])
+            row, last = starts[pool], starts[pool + 1] - 1
+            while row < last:
+                middle = (row + last) >> 1
+                row, last = (row, middle) if lot < stops[middle] else (middle + 1, last)
+            ranks[n] = holders[row]
+
+
+_INTEGERS = array_of(np.int64)
+find_ranks = EntryPoint(
+    _find_ranks,
+    RectilinearGrid,
+    array_of(np.int64, 2),
+    *[_INTEGERS] * 5,
+    array_of(np.float64, 2, readonly=True),
+    array_of(np.int32),
+    _INTEGERS,
+)

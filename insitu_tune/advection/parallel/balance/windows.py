@@ -1,0 +1,102 @@
+"""Choose the part of each rank's blocks that is worth copying: its cells within one box."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RANK
+
+Integers = NDArray[np.int64]
+
+# A pilot sees few of the particles, so a box is wider than its routes: by cells, and by a share.
+_MARGIN_CELLS, _MARGIN_SHARE = 2, 0.1
+_HALVINGS = 7
+
+
+class Routes(NamedTuple):
+    """Points along a sample of the particles' routes, in order, and one route after another.
+
+    Attributes:
+        route: The route that each point is on.
+        rank: The owner of each point's block.
+        cell: `(n, 3)`
+        steps: How many of the whole call's steps the way to the route's next point stands for.
+    """
+
+    route: Integers
+    rank: Integers
+    cell: Integers
+    steps: NDArray[np.float64]
+
+
+class Cut(NamedTuple):
+    """The job's blocks, as far as copying is concerned.
+
+    Attributes:
+        blocks: `RectilinearGrid.boxes`.
+        closing: Along each axis, how many more points than cells are stored: 1, or 0 if it is flat.
+        point_bytes: What a copy takes for a point, with all its components and time levels.
+        whole_blocks: The kernel's bits depend on a block's extent, so no block may be split.
+    """
+
+    blocks: Integers
+    closing: Integers
+    point_bytes: int
+    whole_blocks: bool
+
+    def windows(self, boxes: Integers) -> Integers:
+        """Return each block's cells in the box of its rank. A block with none has all zeros."""
+        blocks, theirs = self.blocks[:, :RANK], boxes[self.blocks[:, RANK]]
+        windows = np.minimum(blocks, theirs)
+        windows[:, LOW:HIGH] = np.maximum(blocks[:, LOW:HIGH], theirs[:, LOW:HIGH])
+        meets = (windows[:, LOW:HIGH] < windows[:, HIGH:]).all(axis=1, keepdims=True)
+        return np.asarray((blocks if self.whole_blocks else windows) * meets)
+
+    def shapes(self, windows: Integers) -> Integers:
+        """Return the points that are stored along each axis."""
+        cells = windows[:, HIGH:RANK] - windows[:, LOW:HIGH]
+        return np.asarray(cells + self.closing * (cells > 0))
+
+    def bytes_by_rank(self, windows: Integers, ranks: int) -> NDArray[np.float64]:
+        points = np.bincount(self.blocks[:, RANK], self.shapes(windows).prod(axis=1), ranks)
+        return np.asarray(points * self.point_bytes, float)
+
+    def fit(self, boxes: Integers, most_bytes: float) -> NDArray[np.bool_]:
+        return self.bytes_by_rank(self.windows(boxes), len(boxes)) <= most_bytes
+
+
+def busy_boxes(routes: Routes, cut: Cut, ranks: int, most_bytes: float) -> Integers:
+    """Return a box round the routes of each rank, shrunk until its windows fit in `most_bytes`."""
+    order = np.argsort(routes.rank, kind="stable")
+    firsts = np.flatnonzero(np.diff(routes.rank[order], prepend=-1))
+    visited = routes.rank[order[firsts]]
+    # With a route's next point, a box reaches the face through which the route leaves the rank.
+    here, onward = routes.cell[order], routes.cell[order + (routes.steps[order] > 0)]
+    low = np.minimum.reduceat(np.minimum(here, onward), firsts)
+    high = np.maximum.reduceat(np.maximum(here, onward), firsts) + 1
+    margin = _MARGIN_CELLS + (_MARGIN_SHARE * (high - low)).astype(np.int64)
+    boxes = np.zeros((ranks, 6), np.int64)
+    boxes[visited] = np.hstack([low - margin, high + margin])
+    fits = cut.fit(boxes, most_bytes)
+    if fits.all():
+        return boxes
+    centres = np.zeros((ranks, 3), np.int64)
+    centres[visited] = np.add.reduceat(here, firsts) // np.diff(firsts, append=len(here))[:, None]
+    return _shrunk(boxes, np.tile(centres, 2), fits, cut, most_bytes)
+
+
+def _shrunk(
+    boxes: Integers, centres: Integers, fits: NDArray[np.bool_], cut: Cut, most_bytes: float
+) -> Integers:
+    """Scale each box about its centre, by bisection."""
+
+    def scaled(scales: NDArray[np.float64]) -> Integers:
+        reach = (boxes - centres) * scales[:, None]
+        return np.asarray(centres + np.copysign(np.ceil(abs(reach)), reach), np.int64)
+
+    scales = fits.astype(float)
+    for halving in range(1, _HALVINGS + 1):
+        larger = np.minimum(scales + 0.5**halving, 1)
+        scales = np.where(cut.fit(scaled(larger), most_bytes), larger, scales)
+    return scaled(scales)
