@@ -1,85 +1,114 @@
 """`insitu-tune demo`"""
 
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from insitu_tune.cli import job, options
+from insitu_tune.cli.console import progress
 from insitu_tune.core.atomic import check_writable
-from insitu_tune.core.collective import together
+from insitu_tune.core.collective import Intracomm, together
 from insitu_tune.core.errors import MissingExtraError
 from insitu_tune.core.notices import note
-from insitu_tune.core.settings import SETTINGS, Settings
+from insitu_tune.core.settings import Settings
+from insitu_tune.reports.tables import Table, changes
 
 if TYPE_CHECKING:
-    from insitu_tune.workflows.demo import DemoCycle
+    from insitu_tune.workflows.demo import DemoCycle, TimedCall
 
 
 def demo(
     ranks: Annotated[int | None, options.count_option("Ranks to start. Default: 2.", 1)] = None,
-    out: Annotated[Path, typer.Option(help="The folder for the log and the report.")] = Path(
-        "demo-output"
-    ),
+    out: Annotated[
+        Path, typer.Option(help="The folder for the log, the report and a picture.")
+    ] = Path("demo-output"),
     cycles: Annotated[int, options.count_option("How many cycles to run.", 1)] = 120,
 ) -> None:
     """Run a small simulation with tuned advection, and measure the speedup."""
     comm = job.join(ranks, default=2)
     from insitu_tune.workflows.demo import run_demo
 
-    log, report, leads = out / "cycles.jsonl", out / "report.html", comm.rank == 0
+    log, report, picture = out / "cycles.jsonl", out / "report.html", out / "flow.png"
+    leads = comm.rank == 0
     with together(comm):
         if leads:
-            check_writable(log)
-            check_writable(report)
+            for path in (log, report, picture):
+                check_writable(path)
             if log.exists():
                 note(f"going on from what the tuner learned in {log}")
             note(f"starting on {comm.size} rank(s); a first run compiles the kernel")
     done = []
-    for number, cycle in enumerate(run_demo(log, cycles, comm)):
-        done.append(cycle)
-        if leads:
-            _print_row(number, cycle)
-    with together(comm):
-        reported = leads and _write_report(log, report)
+    with progress("cycles", cycles, shown=leads) as show:
+        for cycle in run_demo(log, cycles, comm):
+            done.append(cycle)
+            show(len(done))
+    illustrated = _write_report_and_picture(log, report, picture, cycles - 1, comm)
     if leads:
+        print(_by_workload(done), end="\n\n")
+        print(f"Cycle log: {log}")
+        if illustrated:
+            print(f"Report:    {report}\nThe flow:  {picture}")
         print("\nTuned and default runs gave the same particles.")
-        print(f"The cycle log is {log}{f', and its report is {report}' * reported}.")
         same = [c for c in done if c.decision and c.decision.settings == Settings()]
         if 0 < len(same) < len(done):
             print(f"Where the tuner kept the default, which shows the noise: {_speedup(same)}")
         print(f"Measured speedup over the default: {_speedup(done)}")
 
 
-def _print_row(number: int, cycle: "DemoCycle") -> None:
-    assert cycle.decision
-    workload, chosen = cycle.workload, cycle.decision.settings.by_name()
-    cells = [  # the heading, the least width and the value
-        ("cycle", 5, number),
-        ("particles", 9, f"{workload.particles:,}"),
-        ("steps", 6, f"{workload.steps:,}"),
-        ("seeding", 7, workload.seeding),
-        *((s.label.split()[0], 5, s.spell(chosen[name])) for name, s in SETTINGS.items()),
-        ("reason", 11, cycle.decision.reason),
-        ("tuned ms", 8, f"{1e3 * cycle.tuned_seconds:.1f}"),
-        ("default ms", 10, f"{1e3 * cycle.default_seconds:.1f}"),
-    ]
-    if number == 0:
-        print(*(f"{heading:>{width}}" for heading, width, _ in cells))
-    print(*(f"{value:>{max(width, len(heading))}}" for heading, width, value in cells), flush=True)
+def _write_report_and_picture(
+    log: Path, report: Path, picture: Path, last_cycle: int, comm: Intracomm
+) -> bool:
+    """Return whether they were written, which needs the `report` extra. Collective."""
+    from insitu_tune.workflows.demo import streamlines
 
-
-def _write_report(log: Path, report: Path) -> bool:
     try:
-        from insitu_tune.reports.report import write_report
+        with together(comm):
+            from insitu_tune.files.output.pictures import draw_result
+            from insitu_tune.reports.report import write_report
     except MissingExtraError as error:
-        note(str(error))
+        if comm.rank == 0:
+            note(str(error))
         return False
-    write_report([log], report)
+    draw_result(picture, streamlines(last_cycle, comm))
+    with together(comm):
+        if comm.rank == 0:
+            write_report([log], report)
     return True
 
 
+def _by_workload(cycles: "list[DemoCycle]") -> Table:
+    groups = defaultdict(list)
+    for cycle in cycles:
+        groups[cycle.workload].append(cycle)
+    rows = []
+    for workload, own in groups.items():
+        default, tuned = [c.default for c in own], [c.tuned for c in own]
+        chosen = Counter(c.decision.settings for c in own if c.decision).most_common(1)[0][0]
+        rows.append(
+            [
+                str(workload.name),
+                f"{workload.particles:,} x {workload.steps:,}, {workload.seeding}",
+                *(_mean(calls) for calls in (default, tuned)),
+                f"{_seconds(default) / _seconds(tuned):.2f}x",
+                changes(chosen),
+            ]
+        )
+    header = ["workload", "particles x steps", "default", "tuned", "speedup", "usual choice"]
+    title = "Mean time of a cycle, and the share of it in which the ranks waited"
+    return Table(title, header, rows)
+
+
+def _seconds(calls: "list[TimedCall]") -> float:
+    return sum(call.seconds for call in calls)
+
+
+def _mean(calls: "list[TimedCall]") -> str:
+    waited = sum(call.idle_seconds for call in calls) / _seconds(calls)
+    return f"{1e3 * _seconds(calls) / len(calls):5.1f} ms {waited:3.0%}"
+
+
 def _speedup(cycles: "list[DemoCycle]") -> str:
-    tuned = sum(cycle.tuned_seconds for cycle in cycles)
-    default = sum(cycle.default_seconds for cycle in cycles)
+    tuned, default = _seconds([c.tuned for c in cycles]), _seconds([c.default for c in cycles])
     return f"{default / tuned:.2f}x ({tuned:.2f} s tuned, {default:.2f} s default)"

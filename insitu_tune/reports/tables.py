@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from insitu_tune.core.settings import SETTINGS, Settings
+
 Json = Mapping[str, Any]
 
 
@@ -18,6 +20,17 @@ class Table(NamedTuple):
         lines = [self.header, ["-" * width for width in widths], *self.rows]
         body = "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
         return "\n\n".join(filter(None, [self.title, body if self.rows else "", self.note]))
+
+
+def changes(settings: Settings) -> str:
+    """Name only the settings that are not at their defaults."""
+    words = [
+        f"{setting.label} {setting.spell(value)}"
+        for setting, value in zip(SETTINGS.values(), settings.by_name().values(), strict=True)
+        if value != setting.default
+    ]
+    words += [f"{name} {value}" for name, value in settings.extra.items()]
+    return ", ".join(words) or "the default"
 
 
 def assessment_table(assessment: Json) -> Table:

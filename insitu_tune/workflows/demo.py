@@ -1,6 +1,6 @@
 """A small simulation with a tuned in-situ hook, timed against the default settings."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from time import perf_counter
@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from insitu_tune.advection import advect
+from insitu_tune.advection import Domain, Result, advect
 from insitu_tune.core.collective import Intracomm
 from insitu_tune.core.errors import AdvectionError
 from insitu_tune.core.settings import ENGINE_KNOBS
 from insitu_tune.core.workload import Workload
 from insitu_tune.files.analytic import turbulence
-from insitu_tune.files.loading import load_field
+from insitu_tune.files.loading import LoadedField, load_field
 from insitu_tune.runtime.surrogate.oracle import Decision
 from insitu_tune.runtime.tuner import Tuner
-from insitu_tune.workflows.tuned_engine import TunedEngine
+from insitu_tune.workflows.tuned_engine import EngineOptions, TunedEngine, warm_up_kernel
 
-_SIZE = 48
+_FIELD = "turbulence:48"
 _STEP_SIZE = 0.01  # half a cell at the top speed
 _TIME_A_CYCLE = 0.02
 # The hooks of a simulation take turns: coverage of the whole flow, and long lines from one spot.
@@ -31,13 +31,20 @@ _WORKLOADS = (
 )
 
 
+class TimedCall(NamedTuple):
+    """The slowest rank's time in one advection, and the mean of the time that a rank waited."""
+
+    seconds: float
+    idle_seconds: float
+
+
 class DemoCycle(NamedTuple):
-    """One cycle. The times are the slowest rank's. Only rank 0 has the `decision`."""
+    """One cycle. Only rank 0 has the `decision`."""
 
     workload: Workload
     decision: Decision | None
-    tuned_seconds: float
-    default_seconds: float
+    tuned: TimedCall
+    default: TimedCall
 
 
 def run_demo(log: Path, cycles: int, comm: Intracomm) -> Iterator[DemoCycle]:
@@ -46,26 +53,49 @@ def run_demo(log: Path, cycles: int, comm: Intracomm) -> Iterator[DemoCycle]:
     Each cycle advects twice, tuned and not, in an order that alternates, and checks
     that both give the same particles. The tuned time includes the tuner's own.
     """
-    field = load_field(f"turbulence:{_SIZE}", comm=comm)
+    field = load_field(_FIELD, comm=comm)
+    # A domain remembers its last call's load, which a tuned call must not learn from its twin.
+    plain_domain = Domain(field.blocks, comm=comm)
+    warm_up_kernel(plain_domain, EngineOptions(), _STEP_SIZE, unsteady=False)
     with Tuner(comm=comm, log=log, knobs=ENGINE_KNOBS, kernel="cpu") as tuner:
         engine = TunedEngine(tuner, flow_field=field.name)
         engine.warm_up(field.domain, _STEP_SIZE)
         for cycle in range(cycles):
-            for block in field.blocks:  # the domain sees the new values
-                x, y, z = np.meshgrid(*block.coords or [], indexing="ij", sparse=True)
-                block.velocity[...] = np.stack(turbulence(x, y, z, cycle * _TIME_A_CYCLE), -1)
+            _simulate(field, cycle)
             repeat, index = divmod(cycle, len(_WORKLOADS))
             workload = _WORKLOADS[index]
             seeds = field.seeds(workload.particles, workload.seeding, seed=cycle)
-            tuned = partial(engine.advect, seeding=workload.seeding, name=workload.name)
-
-            seconds, results = {}, []
-            for call in (tuned, advect) if (repeat + index) % 2 else (advect, tuned):
-                comm.Barrier()
-                started = perf_counter()
-                results.append(call(field.domain, seeds, workload.steps, _STEP_SIZE))
-                seconds[call] = max(comm.allgather(perf_counter() - started))
-            a, b = (result.gather() for result in results)
+            task = seeds, workload.steps, _STEP_SIZE
+            default = partial(advect, plain_domain, *task)
+            tuned = partial(
+                engine.advect, field.domain, *task, seeding=workload.seeding, name=workload.name
+            )
+            times, results = {}, {}
+            for call in (tuned, default) if (repeat + index) % 2 else (default, tuned):
+                results[call], times[call] = _timed(call, comm)
+            a, b = results[tuned].gather(), results[default].gather()
             if not comm.bcast(a is None or b is None or np.array_equal(a.positions, b.positions)):
                 raise AdvectionError("tuning changed the answer; please report this")
-            yield DemoCycle(workload, tuner.decision, seconds[tuned], seconds[advect])
+            yield DemoCycle(workload, tuner.decision, times[tuned], times[default])
+
+
+def streamlines(cycle: int, comm: Intracomm) -> Result:
+    """Trace a few lines from the seeding region through that cycle's flow. Collective."""
+    field = load_field(_FIELD, comm=comm)
+    _simulate(field, cycle)
+    return advect(field.domain, field.seeds(150, "region"), 400, _STEP_SIZE, record_every=1)
+
+
+def _simulate(field: LoadedField, cycle: int) -> None:
+    """Overwrite this rank's blocks with the cycle's flow. Their domains see the new values."""
+    for block in field.blocks:
+        x, y, z = np.meshgrid(*block.coords or [], indexing="ij", sparse=True)
+        block.velocity[...] = np.stack(turbulence(x, y, z, cycle * _TIME_A_CYCLE), -1)
+
+
+def _timed(call: Callable[[], Result], comm: Intracomm) -> tuple[Result, TimedCall]:
+    comm.Barrier()
+    started = perf_counter()
+    result = call()
+    seconds = max(comm.allgather(perf_counter() - started))
+    return result, TimedCall(seconds, result.counters.idle_seconds / comm.size)

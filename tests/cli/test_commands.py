@@ -24,20 +24,21 @@ def test_the_demo_starts_its_ranks_and_reports_what_it_measured(tmp_path):
     assert [(record["ranks"], record["model"]) for record in records] == [(2, "default")] * 4
     assert all(record["predicted_speedup"] >= 1 and record["work"] for record in records)
     assert "long lines" in (tmp_path / "report.html").read_text()
+    assert (tmp_path / "flow.png").read_bytes().startswith(b"\x89PNG")
+    assert "1 of 4 cycles" in done.stderr
+    assert not {"\r", "\x1b"} & set(done.stderr)  # it is no terminal
     lines = done.stdout.splitlines()
-    columns = "cycle particles steps seeding batch delay launch reason tuned ms default ms"
-    assert lines[0].split() == columns.split()
-    for number, (line, r) in enumerate(zip(lines[1:5], records, strict=True)):
-        row = (
-            number,
-            f"{r['particles']:,}",
-            f"{r['steps']:,}",
-            r["seeding"],
-            r["batch_size"] or "all",
-        )
-        row += "on" if r["delay_send"] else "off", r["launch_size"] or "all", r["reason"]
-        assert (line.split()[:8], len(line)) == (list(map(str, row)), len(lines[0]))
-    tuned, default = (sum(float(line.split()[n]) for line in lines[1:5]) for n in (-2, -1))
+    rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if "|" in line][2:]
+    assert [row[:2] for row in rows] == [
+        ["coverage", "20,000 x 100, whole"],
+        ["long lines", "2,000 x 2,000, region"],
+        ["mixing", "5,000 x 1,000, whole"],
+        ["plume", "10,000 x 500, region"],
+    ]
+    for row, record in zip(rows, records, strict=True):
+        assert ("balance on" in row[5]) == record["balance"]
+        assert float(row[3].split()[0]) >= 1e3 * record["seconds"] - 0.1  # the tuner's own too
+    default, tuned = (sum(float(row[n].split()[0]) for row in rows) for n in (2, 3))
     speedup = float(lines[-1].partition(": ")[2].partition("x")[0])
     assert speedup == pytest.approx(default / tuned, abs=0.02)
 
