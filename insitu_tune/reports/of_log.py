@@ -1,4 +1,4 @@
-"""The sections for a cycle log: what was chosen and why, how long it took, and what it saved."""
+"""The sections for a cycle log: where the time went, why cycles were slow, and what tuning did."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -7,120 +7,149 @@ from typing import Any
 import numpy as np
 
 from insitu_tune.core.errors import LogError
-from insitu_tune.core.settings import SETTINGS, Setting, Size
-from insitu_tune.reports.page import COLOURS, GREY, Section, drawing, log_scale
-from insitu_tune.reports.tables import Table
+from insitu_tune.reports import diagnosis, log_figures
+from insitu_tune.reports.page import Section
+from insitu_tune.reports.reasons import reasons_table
+from insitu_tune.reports.tables import Table, changes, counted, duration
+from insitu_tune.reports.timeline import Part, Timeline, labels, timelines
 from insitu_tune.runtime.cycle_log.schema import Cycle
-from insitu_tune.runtime.savings import measured_speedups, summarise
-from insitu_tune.runtime.workload_index import HookKey, hook_of
+from insitu_tune.runtime.savings import summarise
 
-_MOST_HOOKS, _MOST_MARKS, _MOST_ROWS = 12, 2_000, 12
-_TRIALS = ("explore", "confirm")
-# The first switch is drawn as hollow marks. Any other setting gets a panel.
-_HOLLOW = next(setting for setting in SETTINGS.values() if not isinstance(setting, Size))
+_MOST_WORKLOADS, _MOST_RUNS, _MOST_SETTINGS, _MOST_SLOW, _MOST_RESTARTS = 12, 200, 8, 6, 5
 
 
 def log_sections(cycles: Sequence[Cycle]) -> list[Section]:
     if not cycles:
         raise LogError("the cycle log has no cycles")
-    hooks: dict[HookKey, list[int]] = defaultdict(list)
-    for number, cycle in enumerate(cycles):
-        hooks[hook_of(cycle.workload)].append(number)
-    largest = sorted(hooks, key=lambda hook: -len(hooks[hook]))[:_MOST_HOOKS]
-    sections = [_overview(cycles)]
-    sections += [_hook(hook, hooks[hook], cycles) for hook in largest]
-    if len(hooks) > len(largest):
-        rest = (
-            f"{len(hooks) - len(largest):,} workloads with fewer cycles count only in the summary."
-        )
-        sections.append(Section("Other workloads", [rest]))
-    return sections
-
-
-def _overview(cycles: Sequence[Cycle]) -> Section:
-    parts: list[Any] = [str(summarise(cycles))]
-    if failed := sum(cycle.seconds is None for cycle in cycles):
-        parts.append(f"{failed:,} more failed.")
-    jobs = Counter((c.run_id, c.machine, c.ranks, c.kernel) for c in cycles)
-    rows = [[*(str(cell or "-") for cell in job), f"{n:,}"] for job, n in jobs.items()][-200:]
-    parts.append(Table("Runs", ["run", "machine", "ranks", "kernel", "cycles"], rows))
-    reasons = Counter(cycle.reason for cycle in cycles).most_common(50)
-    rows = [[reason, f"{n:,}", f"{n / len(cycles):.1%}"] for reason, n in reasons]
-    parts.append(Table("Reasons", ["reason", "cycles", "share"], rows))
-    _predicted_against_measured(parts, cycles)
-    return Section("Summary", parts)
-
-
-def _predicted_against_measured(parts: list[Any], cycles: Sequence[Cycle]) -> None:
-    points = [
-        (cycle.predicted_speedup, speedup, _role(cycle))
-        for cycle, speedup in zip(cycles, measured_speedups(cycles), strict=True)
-        if cycle.predicted_speedup and not cycle.baseline and speedup > 0
+    lines = sorted(timelines(cycles), key=lambda line: -line.seconds.sum())
+    decisions: list[Any] = [reasons_table(cycles)]
+    log_figures.draw_predictions(decisions, cycles)
+    return [
+        _summary(cycles, lines),
+        *map(_workload, lines[:_MOST_WORKLOADS]),
+        Section("The tuner's decisions", decisions),
     ]
-    if not points:
-        parts.append(
-            "Predicted speedups cannot be set against measured ones: no tuned cycle has both a "
-            "prediction and a cycle with the baseline settings near it."
+
+
+def _summary(cycles: Sequence[Cycle], lines: Sequence[Timeline]) -> Section:
+    opening = _whole_time(lines)
+    if skipped := sum(cycle.skipped for cycle in cycles):
+        opening += f" {skipped:,} more {'was' if skipped == 1 else 'were'} skipped."
+    if failed := sum(map(diagnosis.has_failed, cycles)):
+        opening += f" {failed:,} more failed."
+    return Section("Summary", [opening, _saving(cycles), _by_workload(lines), _runs(cycles)])
+
+
+def _saving(cycles: Sequence[Cycle]) -> str:
+    return f"Counting only the advection and its tuning, {summarise(cycles)}"
+
+
+def _whole_time(lines: Sequence[Timeline]) -> str:
+    totals = sum(line.seconds.sum(axis=0) for line in lines) + np.zeros(len(Part))
+    count = counted(sum(int(line.timed.sum()) for line in lines), "cycle")
+    if not (known := _columns(lines)) or not totals.any():
+        return f"{count} took {duration(totals.sum())}."
+    shares = [f"{totals[part] / totals.sum():.0%} {label}" for part, label in known.items()]
+    return f"{count} took {duration(totals.sum())}: {', '.join(shares[:-1])} and {shares[-1]}."
+
+
+def _columns(lines: Sequence[Timeline]) -> dict[Part, str]:
+    """Return the parts that the log gives, with their labels; none if it splits no time."""
+    known = labels({part for line in lines for part in line.known})
+    return known if len(known) > 1 else {}
+
+
+def _by_workload(lines: Sequence[Timeline]) -> Table:
+    shown = lines[:_MOST_WORKLOADS]
+    known = _columns(shown)
+    header = ["workload", "cycles", "time", *known.values(), "waited for"]
+    rows = []
+    for line in shown:
+        totals = line.seconds.sum(axis=0)
+        whole = totals.sum()
+        shares = [f"{totals[p] / whole:.0%}" if whole and p in line.known else "-" for p in known]
+        ranks = diagnosis.busy_ranks(line) or "-"
+        rows.append([line.title, f"{line.timed.sum():,}", duration(whole), *shares, ranks])
+    notes = []
+    if Part.WAITING in known:
+        notes.append(
+            "Waiting is the mean time in which a rank had no particles. Stepping is the rest of "
+            "the advection, with its messages and copies."
         )
-        return
-    caption = (
-        "Predicted against measured speedup. Each tuned cycle is compared with the baseline's "
-        "cycles round it, for equal work. On the red line they agree."
+    else:
+        notes.append("The log does not say how long the ranks waited; Tuner.add_idle tells it.")
+    if Part.SETUP not in known:
+        notes.append("Only the advection is counted, since the log has no set-up or output.")
+    if rest := len(lines) - len(shown):
+        notes.append(f"Not shown: {counted(rest, 'workload')} that took less time.")
+    return _without_blanks(Table("Where the time went", header, rows, " ".join(notes)))
+
+
+def _runs(cycles: Sequence[Cycle]) -> Table:
+    runs = defaultdict(list)
+    for c in cycles:
+        runs[c.run_id, c.machine, c.ranks, c.kernel].append(c)
+    rows = []
+    for run, own in list(runs.items())[-_MOST_RUNS:]:
+        numbers = [c.simulation_cycle for c in own if c.simulation_cycle is not None]
+        ran = sum(c.seconds is not None for c in own)
+        rows.append([*(str(cell or "-") for cell in run), f"{ran:,}", _span(numbers)])
+    header = ["run", "machine", "ranks", "kernel", "cycles", "the simulation's cycles"]
+    note = f"These are the last of {len(runs):,}." * (len(runs) > len(rows))
+    return _without_blanks(Table("Runs", header, rows, note))
+
+
+def _workload(line: Timeline) -> Section:
+    chosen = [cycle for cycle in line.cycles if not cycle.skipped]
+    particles, steps = [c.workload.particles for c in chosen], [c.workload.steps for c in chosen]
+    opening = f"{_span(particles)} particles, {_span(steps)} steps." * bool(chosen)
+    parts: list[Any] = [opening + _restarts(line)]
+    slow = diagnosis.slow_cycles(line)
+    if findings := diagnosis.findings(line, slow):
+        parts.append(findings)
+    log_figures.draw_time(parts, line)
+    if slow:
+        parts.append(_slowest(line, slow))
+    if chosen:
+        parts.append(_settings(chosen))
+    log_figures.draw_settings(parts, line)
+    return Section(line.title, parts)
+
+
+def _restarts(line: Timeline) -> str:
+    if not (count := len(line.restarts)):
+        return ""
+    times = "once" if count == 1 else f"{count:,} times"
+    if count > _MOST_RESTARTS or not line.has_simulation_cycles:
+        return f" The job restarted {times}."
+    where = (f"at cycle {line.number(n)}, after {line.number(n - 1)}" for n in line.restarts)
+    return f" The job restarted {times}: {'; '.join(where)}."
+
+
+def _slowest(line: Timeline, slow: Sequence[diagnosis.SlowCycle]) -> Table:
+    """The slowest cycle of each cause comes first, so that one cause does not fill the table."""
+    worst = {cycle.cause: cycle for cycle in reversed(slow)}.values()
+    shown = list(dict.fromkeys([*sorted(worst, key=lambda c: -c.lost), *slow]))[:_MOST_SLOW]
+    known = _columns([line])
+    rows = []
+    for position, _, cause in sorted(shown, key=lambda cycle: -cycle.lost):
+        cycle, seconds = line.cycles[position], line.seconds[position]
+        why, time = cause.words, cycle.simulation_time
+        if cause in (diagnosis.Cause.TRIAL, diagnosis.Cause.SETTINGS):
+            why += f": {changes(cycle.settings)}"
+        number = line.number(position) + ("" if time is None else f" (t = {time:.5g})")
+        rank = "-" if cycle.busiest_rank is None or cycle.ranks == 1 else str(cycle.busiest_rank)
+        rows.append(
+            [number, duration(seconds.sum()), why, *(duration(seconds[p]) for p in known), rank]
+        )
+    header = ["cycle", "time", "why", *known.values(), "busiest rank"]
+    median = line.seconds[slow[0].position].sum() - slow[0].lost
+    note = (
+        f"{counted(len(slow), 'cycle')} took over {diagnosis.SLOW} times the median, which is "
+        f"{duration(median)}."
     )
-    with drawing(parts, caption) as (axes,):
-        _marks(axes, _thinned(points))
-        ends = [extreme(point[0] for point in points) for extreme in (min, max)]
-        axes.plot(*[[min(ends[0], 1), max(ends[1], 1)]] * 2, color="#B00020", linewidth=1)
-        axes.axhline(1, color=GREY, linewidth=0.8)
-        axes.set(xlabel="predicted", ylabel="measured")
-        log_scale(axes, "xy")
-        axes.legend(loc="upper left", bbox_to_anchor=(1, 1))
-
-
-def _hook(hook: HookKey, numbers: list[int], cycles: Sequence[Cycle]) -> Section:
-    own = [cycles[number] for number in numbers]
-    particles, steps = ([getattr(c.workload, key) for c in own] for key in ("particles", "steps"))
-    parts: list[Any] = [f"{_span(particles)} particles, {_span(steps)} steps. {summarise(own)}"]
-    by_reason = defaultdict(list)  # thinned apart, so that the rare decisions stay in sight
-    for number in numbers:
-        by_reason[cycles[number].reason].append((number, cycles[number]))
-    shown = [pair for pairs in by_reason.values() for pair in _thinned(pairs)]
-    series: dict[str, list[Any]] = {"seconds": [cycle.seconds for _, cycle in shown]}
-    for key, setting in SETTINGS.items():
-        is_used = any(getattr(cycle.settings, key) != setting.default for cycle in own)
-        if setting is not _HOLLOW and (setting.in_paper or is_used):
-            series[setting.label] = [_drawn(setting, cycle) for _, cycle in shown]
-    caption = (
-        'Time and settings by cycle, counted through the whole log. A size of "all" is drawn as '
-        f"the step or particle count; a hollow mark has {_HOLLOW.label} on."
-    )
-    with drawing(parts, caption, len(series), height=1.9 * len(series), sharex=True) as panels:
-        for axes, (label, values) in zip(panels, series.items(), strict=True):
-            for hollow in (False, True):
-                points = [
-                    (number, value, _role(cycle))
-                    for (number, cycle), value in zip(shown, values, strict=True)
-                    if value and getattr(cycle.settings, _HOLLOW.name) == hollow
-                ]
-                _marks(axes, points, hollow)
-            axes.set_ylabel(label)
-            if any(values) and not isinstance(values[0], str):
-                log_scale(axes, "y")
-        panels[-1].set_xlabel("cycle")
-        panels[-1].locator_params(axis="x", integer=True)
-        handles, labels = panels[1].get_legend_handles_labels()
-        if named := dict(zip(labels[::-1], handles[::-1], strict=True)):
-            panels[0].legend(named.values(), named, loc="upper left", bbox_to_anchor=(1, 1))
-    parts.append(_settings(own))
-    name, field, seeding = hook
-    return Section(", ".join(filter(None, [name, field, f"{seeding} seeding"])), parts)
-
-
-def _drawn(setting: Setting, cycle: Cycle) -> Any:
-    value = getattr(cycle.settings, setting.name)
-    if isinstance(setting, Size):
-        return value or getattr(cycle.workload, setting.counts)
-    return setting.spell(value)
+    note += " Shown are the slowest, with the worst of each cause." * (len(slow) > len(rows))
+    return _without_blanks(Table("Slow cycles", header, rows, note))
 
 
 def _settings(cycles: Sequence[Cycle]) -> Table:
@@ -128,33 +157,28 @@ def _settings(cycles: Sequence[Cycle]) -> Table:
     for cycle in cycles:
         groups[cycle.settings].append(cycle)
     rows = []
-    for settings in sorted(groups, key=lambda each: -len(groups[each]))[:_MOST_ROWS]:
+    for settings in sorted(groups, key=lambda each: -len(groups[each]))[:_MOST_SETTINGS]:
         own = groups[settings]
         seconds = [cycle.seconds for cycle in own if cycle.seconds is not None]
-        reasons = Counter(cycle.reason for cycle in own).most_common(4)
+        median = duration(float(np.median(seconds))) if seconds else "-"
+        waiting = "-" if (share := diagnosis.waiting_share(own)) is None else f"{share:.0%}"
+        reasons = Counter(cycle.reason for cycle in own).most_common(3)
         why = ", ".join(f"{reason} ({count:,})" for reason, count in reasons)
-        rows.append(
-            [str(settings), f"{len(own):,}", f"{np.median(seconds):.3g}" if seconds else "-", why]
-        )
-    note = f"{len(groups) - len(rows)} more were used less often." * (len(groups) > len(rows))
-    return Table("Settings used", ["settings", "cycles", "median seconds", "reasons"], rows, note)
+        rows.append([changes(settings), f"{len(own):,}", median, waiting, why])
+    note = f"Not shown: {len(groups) - len(rows)} used less often. " * (len(groups) > len(rows))
+    header = ["settings", "cycles", "median advection", "waiting", "reasons"]
+    return _without_blanks(Table("Settings used", header, rows, note + _saving(cycles)))
 
 
-def _role(cycle: Cycle) -> str:
-    return "baseline" if cycle.baseline else "trial" if cycle.reason in _TRIALS else "tuned"
-
-
-def _marks(axes: Any, points: Sequence[tuple[Any, Any, str]], hollow: bool = False) -> None:
-    for role, colour in (("baseline", COLOURS[0]), ("trial", COLOURS[4]), ("tuned", COLOURS[2])):
-        if own := [point[:2] for point in points if point[2] == role]:
-            colours = {"edgecolors": colour, "facecolors": "none" if hollow else colour}
-            axes.scatter(*zip(*own, strict=True), s=12, linewidths=0.8, label=role, **colours)
-
-
-def _thinned(items: list[Any]) -> list[Any]:
-    return items[:: -(-len(items) // _MOST_MARKS)]
+def _without_blanks(table: Table) -> Table:
+    """Drop the columns of which the log says nothing."""
+    kept = [n for n in range(len(table.header)) if any(row[n] != "-" for row in table.rows)]
+    header, *rows = ([row[n] for n in kept] for row in (table.header, *table.rows))
+    return table._replace(header=header, rows=rows)
 
 
 def _span(counts: Sequence[int]) -> str:
+    if not counts:
+        return "-"
     low, high = min(counts), max(counts)
     return f"{low:,}" if low == high else f"{low:,} to {high:,}"

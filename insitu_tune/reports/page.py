@@ -9,6 +9,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 
 from insitu_tune.core.imports import needs_extra
+from insitu_tune.reports.diagnosis import Finding
 from insitu_tune.reports.tables import Table
 
 with needs_extra("report", "a report"):
@@ -39,7 +40,7 @@ class Picture(NamedTuple):
 
 class Section(NamedTuple):
     title: str
-    parts: Sequence[str | Table | Picture]
+    parts: Sequence[str | Table | Picture | list[Finding]]
 
 
 @contextmanager

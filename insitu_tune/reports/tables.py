@@ -33,6 +33,18 @@ def changes(settings: Settings) -> str:
     return ", ".join(words) or "the default"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def duration(seconds: float) -> str:
+    """Give a time to three figures, in a unit that suits it."""
+    for unit, length, least in (("h", 3600, 2), ("min", 60, 10), ("s", 1, 0.9995)):
+        if seconds >= least * length:
+            return f"{float(f'{seconds / length:.3g}'):,g} {unit}"
+    return f"{round(1e3 * seconds, 3):.3g} ms"
+
+
 def assessment_table(assessment: Json) -> Table:
     scores = assessment["scores"]
     rows = [
