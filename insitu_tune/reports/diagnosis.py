@@ -44,7 +44,7 @@ class Cause(Enum):
     )
     TRIAL = (
         "the tuner tried other settings",
-        "Trials have a small budget, and the saving counts them. Fix the settings to have none.",
+        "Trials have a small budget, and the saving counts them. Fixed settings need none.",
     )
     BASELINE = (
         "the baseline settings were used",
@@ -101,6 +101,10 @@ class _Usual:
         self._work = float(np.median([cycle.amount for cycle in cycles]))
         self._job = Counter(map(_job, cycles)).most_common(1)[0][0]
         self._settings = Counter(cycle.settings for cycle in cycles).most_common(1)[0][0]
+        times = defaultdict(list)
+        for cycle in line.cycles:
+            times[cycle.settings] += [cycle.seconds] if cycle.seconds else []
+        self._medians = {key: np.median(own) for key, own in times.items() if len(own) > 2}
 
     def cause(self, position: int) -> Cause:
         """Find the part that grew most, and then the first known difference that explains it."""
@@ -114,7 +118,8 @@ class _Usual:
             return Cause.WORK
         if _job(cycle) != self._job:
             return Cause.JOB
-        if cycle.settings != self._settings:
+        explained = self._medians.get(cycle.settings, np.inf) - usual  # by the settings alone
+        if cycle.settings != self._settings and explained > advection / 2:
             other = Cause.BASELINE if cycle.baseline else Cause.SETTINGS
             return Cause.TRIAL if cycle.reason in TRIALS else other
         if waiting > advection / 3:  # of two ranks, one that stalls makes it a half
@@ -173,7 +178,7 @@ def _steady_costs(line: Timeline) -> Iterator[Finding]:
     if deciding >= _LARGE_SHARE * totals.sum():
         yield Finding(
             f"Choosing the settings took {duration(deciding)}.",
-            "These cycles are too short for tuning to pay. Fix the settings.",
+            "These cycles are too short for tuning to pay. Use fixed settings.",
         )
 
 

@@ -1,7 +1,8 @@
 """The figures for a cycle log. Those of a workload show its cycles in the order that they ran."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,6 @@ _MOST_BARS, _MOST_MARKS, _MOST_RESTARTS = 150, 2_000, 40
 _TALLEST = 3  # times the tallest of the lower nine tenths of the bars; taller ones are cut
 _PART_COLOURS = dict(zip(Part, (COLOURS[3], COLOURS[0], COLOURS[4], COLOURS[2]), strict=True))
 _ROLE_COLOURS = {"baseline": "#555555", "tuned": COLOURS[5], "trial": COLOURS[1]}
-_ABOVE = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 8, "columnspacing": 1.2}
 
 
 def draw_time(parts: list[Any], line: Timeline) -> None:
@@ -36,13 +36,12 @@ def draw_time(parts: list[Any], line: Timeline) -> None:
     heights = [2.6] + [0.4] * bool(undone) + [0.9] * has_ranks
     caption = "The time of each cycle."
     if size > 1:
-        caption = f"The time of a cycle. Each bar is the mean of those that ran among {size:,}."
+        caption = f"The mean time of the cycles that ran, with {size:,} cycles to a bar."
     if undone:
         caption += " The strip shows the share of the due cycles that were left undone."
     if has_ranks:
         caption += " The darker a rank's mark, the longer the others waited for that rank."
-    layout = {"height": sum(heights) + 0.6, "sharex": True, "height_ratios": heights}
-    with drawing(parts, caption, len(heights), **layout) as panels:
+    with _by_cycle(parts, caption, line, heights) as panels:
         _draw_parts(panels[0], line, edges)
         if undone:
             shares = [np.add.reduceat(which, edges[:-1]) / np.diff(edges) for *_, which in undone]
@@ -50,7 +49,6 @@ def draw_time(parts: list[Any], line: Timeline) -> None:
             panels[1].set(ylim=(0, 1), yticks=[0, 1], yticklabels=["none", "all"])
         if has_ranks:
             _draw_busiest(panels[-1], cycles)
-        _finish(panels, line)
 
 
 def _draw_parts(axes: Any, line: Timeline, edges: Any) -> None:
@@ -58,6 +56,7 @@ def _draw_parts(axes: Any, line: Timeline, edges: Any) -> None:
     means = np.add.reduceat(line.seconds, edges[:-1]) / np.maximum(ran, 1)[:, None]
     heights = means.sum(axis=1)
     top = heights.max()
+    ran[np.searchsorted(edges, line.starts, "right") - 1] = 0  # first cycles may compile
     if ran.any():
         top = min(top, _TALLEST * np.percentile(heights[ran > 0], 90, method="lower")) or top
     scale, unit = (1e3, "milliseconds") if top < 1 else (1, "seconds")
@@ -66,9 +65,9 @@ def _draw_parts(axes: Any, line: Timeline, edges: Any) -> None:
     axes.set(ylabel=unit, ylim=(0, 1.05 * scale * top or 1))
     labelled: list[int] = []
     for bar in sorted(np.flatnonzero(heights > 1.05 * top), key=lambda bar: -heights[bar]):
-        if all(abs(bar - other) > len(heights) / 10 for other in labelled):
+        if all(abs(bar - other) > len(heights) / 6 for other in labelled):
             labelled.append(bar)
-            side = "left" if bar < 0.9 * len(heights) else "right"
+            side = "left" if bar < 0.8 * len(heights) else "right"
             text, middle = f"↑ {duration(heights[bar])}", (edges[bar] + edges[bar + 1] - 1) / 2
             box = {"facecolor": "white", "alpha": 0.85, "linewidth": 0, "pad": 1}
             axes.text(middle, scale * top, text, ha=side, va="top", bbox=box, in_layout=False)
@@ -115,8 +114,7 @@ def draw_settings(parts: list[Any], line: Timeline) -> None:
     caption = "The advection's time, and the settings that varied."
     if any(isinstance(setting, Size) for setting in varied):
         caption += ' A size of "all" is drawn as the step or particle count.'
-    layout = {"height": sum(heights) + 0.7, "sharex": True, "height_ratios": heights}
-    with drawing(parts, caption, len(heights), **layout) as panels:
+    with _by_cycle(parts, caption, line, heights) as panels:
         _marks(panels[0], [(position, c.seconds, _role(c)) for position, c in shown])
         panels[0].set_ylabel("seconds")
         log_scale(panels[0], "y")
@@ -127,7 +125,6 @@ def draw_settings(parts: list[Any], line: Timeline) -> None:
                 log_scale(axes, "y")
             else:
                 axes.set(ylim=(-0.5, 1.5), yticks=[0, 1], yticklabels=["off", "on"])
-        _finish(panels, line)
 
 
 def _drawn(setting: Setting, cycle: Cycle) -> float:
@@ -137,32 +134,50 @@ def _drawn(setting: Setting, cycle: Cycle) -> float:
     return float(value)
 
 
-def _finish(panels: Sequence[Any], line: Timeline) -> None:
-    """Mark the restarts, number the cycles, and put one legend over the panels."""
-    count = len(line.cycles)
-    style = {"colors": "black", "linestyles": "dashed", "linewidths": 0.9, "label": "restart"}
-    if len(line.restarts) > _MOST_RESTARTS:  # so many lines would hide the rest
-        style |= {"linestyles": "solid", "ymin": 0.96}
+@contextmanager
+def _by_cycle(
+    parts: list[Any], caption: str, line: Timeline, heights: Sequence[float]
+) -> Iterator[list[Any]]:
+    """Yield panels of these heights that share the axis of cycles; then mark the restarts."""
+
+    def fit(panels: list[Any], narrow: bool) -> None:
+        _add_legend(panels, narrow)
+        _number_cycles(panels[-1], line, 4 if narrow else 9)
+
+    layout = {"sharex": True, "height_ratios": heights}
+    with drawing(parts, caption, len(heights), 1, sum(heights) + 0.7, fit, **layout) as panels:
+        yield panels
+        few = len(line.restarts) <= _MOST_RESTARTS  # more lines than that would hide the rest
+        style = {"colors": "black", "linestyles": "dashed" if few else "solid", "linewidths": 0.9}
+        for axes in panels if line.restarts else []:
+            where, across = np.array(line.restarts) - 0.5, axes.get_xaxis_transform()
+            axes.vlines(where, 0 if few else 0.96, 1, transform=across, label="restart", **style)
+        whose = "the simulation's" if line.has_simulation_cycles else "the tuner's"
+        label = f"{whose} cycle" + ", in the order run" * bool(line.restarts)
+        panels[-1].set(xlim=(-0.5, len(line.cycles) - 0.5), xlabel=label)
+        panels[-1].figure.align_ylabels()
+
+
+def _add_legend(panels: Sequence[Any], narrow: bool) -> None:
     named = {}
     for axes in panels:
-        if line.restarts:
-            across = {"ymin": 0, "ymax": 1, "transform": axes.get_xaxis_transform()}
-            axes.vlines(np.array(line.restarts) - 0.5, **across | style)
         handles, names = axes.get_legend_handles_labels()
         named |= dict(zip(names, handles, strict=True))
     if names := sorted(named, key=lambda name: name == "restart"):
-        panels[0].legend([named[name] for name in names], names, **_ABOVE)
-    last = panels[-1]
-    last.set_xlim(-0.5, count - 0.5)
-    last.locator_params(axis="x", integer=True, nbins=9, min_n_ticks=1)
+        place = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2}
+        spacing = {"handlelength": 1.2, "handletextpad": 0.4, "columnspacing": 1}
+        columns = 4 if narrow else 8
+        panels[0].legend([named[n] for n in names], names, ncols=columns, **place, **spacing)
+
+
+def _number_cycles(axes: Any, line: Timeline, most: int) -> None:
+    count = len(line.cycles)
+    stride = next(s * 10**p for p in range(19) for s in (1, 2, 5) if s * 10**p * most >= count - 1)
     ticks: list[int] = []
-    for tick in (0, *line.restarts, *last.get_xticks()):  # the numbers jump at a restart
-        if 0 <= tick < count and all(abs(tick - other) > count / 13 for other in ticks):
-            ticks.append(int(tick))
-    last.set_xticks(ticks, list(map(line.number, ticks)))
-    whose = "simulation's" if line.has_simulation_cycles else "tuner's"
-    last.set_xlabel(f"the {whose} cycle" + ", in the order that they ran" * bool(line.restarts))
-    last.figure.align_ylabels()
+    for tick in (0, *line.restarts, *range(0, count, stride)):  # the numbers jump at a restart
+        if all(abs(tick - other) > count / (most + 2) for other in ticks):
+            ticks.append(tick)
+    axes.set_xticks(ticks, list(map(line.number, ticks)))
 
 
 def draw_predictions(parts: list[Any], cycles: Sequence[Cycle]) -> None:
@@ -181,14 +196,13 @@ def draw_predictions(parts: list[Any], cycles: Sequence[Cycle]) -> None:
         "Predicted against measured speedup. Each tuned cycle is compared with the baseline's "
         "cycles round it, for equal work. On the black line they agree."
     )
-    with drawing(parts, caption) as (axes,):
+    with drawing(parts, caption, fit=_add_legend) as (axes,):
         _marks(axes, _thinned(points))
         ends = [extreme(point[0] for point in points) for extreme in (min, max)]
         axes.plot(*[[min(ends[0], 1), max(ends[1], 1)]] * 2, color="black", linewidth=1)
         axes.axhline(1, color=GREY, linewidth=0.8)
         axes.set(xlabel="predicted", ylabel="measured")
         log_scale(axes, "xy")
-        axes.legend(**_ABOVE)
 
 
 def _role(cycle: Cycle) -> str:

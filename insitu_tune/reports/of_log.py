@@ -1,5 +1,6 @@
 """The sections for a cycle log: where the time went, why cycles were slow, and what tuning did."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -41,7 +42,10 @@ def _summary(cycles: Sequence[Cycle], lines: Sequence[Timeline]) -> Section:
 
 
 def _saving(cycles: Sequence[Cycle]) -> str:
-    return f"Counting only the advection and its tuning, {summarise(cycles)}"
+    sentence = re.sub(
+        r"[\d.]+e\+0\d", lambda large: f"{float(large[0]):,.0f}", str(summarise(cycles))
+    )
+    return f"Counting only the advection and its tuning, {sentence}"
 
 
 def _whole_time(lines: Sequence[Timeline]) -> str:
@@ -122,7 +126,9 @@ def _restarts(line: Timeline) -> str:
     times = "once" if count == 1 else f"{count:,} times"
     if count > _MOST_RESTARTS or not line.has_simulation_cycles:
         return f" The job restarted {times}."
-    where = (f"at cycle {line.number(n)}, after {line.number(n - 1)}" for n in line.restarts)
+    where = (
+        f"at cycle {line.number(n)}, having reached {line.number(n - 1)}" for n in line.restarts
+    )
     return f" The job restarted {times}: {'; '.join(where)}."
 
 

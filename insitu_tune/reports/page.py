@@ -3,7 +3,7 @@
 import base64
 import io
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -21,6 +21,7 @@ with needs_extra("report", "a report"):
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY = "#A0A0A0"
+_WIDE, _NARROW = 9.0, 4.2  # inches
 _STYLE: Any = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -34,8 +35,11 @@ _STYLE: Any = {
 
 
 class Picture(NamedTuple):
+    """A figure. Without a narrow version, it scrolls sideways on a phone."""
+
     caption: str
     png_base64: str
+    narrow_png_base64: str = ""
 
 
 class Section(NamedTuple):
@@ -50,16 +54,28 @@ def drawing(
     rows: int = 1,
     columns: int = 1,
     height: float = 3.2,
+    fit: Callable[[list[Any], bool], object] | None = None,
     **sharing: Any,
 ) -> Iterator[list[Any]]:
-    """Yield a figure's axes, row by row; then add the figure to `parts`."""
+    """Yield a figure's axes, row by row; then add the figure to `parts`.
+
+    With `fit` there is a narrow version too. `fit` is called before each version is saved, with
+    the axes and whether it is the narrow one.
+    """
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in another script
-        figure = Figure(figsize=(9, height), layout="constrained")
-        yield list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
-        image = io.BytesIO()
-        figure.savefig(image, format="png", dpi=160, metadata={"Software": None})
-    parts.append(Picture(caption, base64.b64encode(image.getvalue()).decode()))
+        figure = Figure(figsize=(_WIDE, height), layout="constrained")
+        panels = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+        yield panels
+        versions = []
+        for width in (_WIDE, _NARROW) if fit else (_WIDE,):
+            figure.set_figwidth(width)
+            if fit:
+                fit(panels, width == _NARROW)
+            image = io.BytesIO()
+            figure.savefig(image, format="png", dpi=160, metadata={"Software": None})
+            versions.append(base64.b64encode(image.getvalue()).decode())
+    parts.append(Picture(caption, *versions))
 
 
 def log_scale(axes: Any, which: str) -> None:
