@@ -9,6 +9,7 @@
 #include <string.h>
 
 enum { TIMES = 1, LAST_WORD = 2 };
+enum { DOUBLES = sizeof(part) / sizeof(double) };
 
 struct channel {
     channel *next; /* once it is closed */
@@ -133,14 +134,17 @@ int channel_announce(channel *self, reply *answer, reply *error)
     return failed ? INSITU_TUNE_ERROR_MPI : INSITU_TUNE_OK;
 }
 
-int channel_report(channel *self, part *own, int wait, reply *error)
+static double busy(const part *each) { return each->seconds - fmax(each->idle, 0); }
+
+int channel_report(channel *self, part *own, int *busiest, int wait, reply *error)
 {
     int posted = MPI_SUCCESS;
     self->parts[0] = *own;
+    *busiest = 0;
     if (self->rank)
-        posted = MPI_Isend(self->parts, 3, MPI_DOUBLE, 0, TIMES, self->comm, self->times);
+        posted = MPI_Isend(self->parts, DOUBLES, MPI_DOUBLE, 0, TIMES, self->comm, self->times);
     for (int rank = 1; !posted && self->rank == 0 && rank < self->size; ++rank)
-        posted = MPI_Irecv(&self->parts[rank], 3, MPI_DOUBLE, rank, TIMES, self->comm,
+        posted = MPI_Irecv(&self->parts[rank], DOUBLES, MPI_DOUBLE, rank, TIMES, self->comm,
                            &self->times[rank - 1]);
     if (checked(posted, error) || (wait && wait_for(self, self->times, error)))
         return INSITU_TUNE_ERROR_MPI;
@@ -150,7 +154,12 @@ int channel_report(channel *self, part *own, int wait, reply *error)
         own->failed = fmax(own->failed, theirs->failed);
         if (theirs->work >= 0)
             own->work = fmax(own->work, 0) + theirs->work;
+        if (theirs->idle >= 0)
+            own->idle = fmax(own->idle, 0) + theirs->idle;
+        if (busy(theirs) > busy(&self->parts[*busiest]))
+            *busiest = rank;
     }
+    own->idle /= self->size;
     return INSITU_TUNE_OK;
 }
 

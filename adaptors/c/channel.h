@@ -10,11 +10,6 @@
 
 typedef struct channel channel;
 
-/* One rank's part of a cycle. Negative work is none. */
-typedef struct {
-    double seconds, work, failed;
-} part;
-
 #pragma GCC visibility push(hidden)
 
 int mpi_is_running(void);
@@ -28,8 +23,9 @@ int channel_size(const channel *self);
 /* Gives every rank rank 0's answer, at the same moment. The status is MPI's, not the answer's. */
 int channel_announce(channel *self, reply *answer, reply *error);
 
-/* Once after each announcement. With `wait`, rank 0's part becomes that of the whole job. */
-int channel_report(channel *self, part *own, int wait, reply *error);
+/* Once after each announcement. With `wait`, rank 0's part becomes that of the whole job, with
+ * the mean idle time, and `busiest` the rank that has the most time apart from its idle time. */
+int channel_report(channel *self, part *own, int *busiest, int wait, reply *error);
 
 /* Passes on rank 0's last answer. With `wait`, the others receive it in `answer`. */
 int channel_last_word(channel *self, reply *answer, int wait, reply *error);

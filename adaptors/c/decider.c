@@ -215,9 +215,10 @@ void decider_choose(decider *self, const insitu_tune_workload *workload, reply *
          (long long)w->steps, w->seeding, w->flow_field, w->name, w->imbalance);
 }
 
-void decider_finish(decider *self, double seconds, double work, int failed, reply *out)
+void decider_finish(decider *self, const part *job, int busiest, reply *out)
 {
-    call(self, 0, out, "finish", "(ddi)", seconds, work, failed);
+    call(self, 0, out, "finish", "(ddidi)", job->seconds, job->work, job->failed != 0, job->idle,
+         busiest);
 }
 
 void decider_summary(decider *self, reply *out) { call(self, 0, out, "summary", "()"); }

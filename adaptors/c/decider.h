@@ -11,7 +11,7 @@ typedef struct decider decider;
 /* Returns NULL if `out` has an error. */
 decider *decider_start(const insitu_tune_options *options, int ranks, reply *out);
 void decider_choose(decider *self, const insitu_tune_workload *workload, reply *out);
-void decider_finish(decider *self, double seconds, double work, int failed, reply *out);
+void decider_finish(decider *self, const part *job, int busiest, reply *out);
 void decider_summary(decider *self, reply *out);
 void decider_close(decider *self, reply *out);
 

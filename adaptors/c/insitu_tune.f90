@@ -5,7 +5,7 @@ module insitu_tune
   private
 
   public :: insitu_tune_create, insitu_tune_choose, insitu_tune_record, insitu_tune_abandon
-  public :: insitu_tune_close, insitu_tune_summary, insitu_tune_message
+  public :: insitu_tune_add_idle, insitu_tune_close, insitu_tune_summary, insitu_tune_message
 
   integer, parameter, public :: INSITU_TUNE_OK = 0, INSITU_TUNE_ERROR_INPUT = 1, &
     INSITU_TUNE_ERROR_MODEL = 2, INSITU_TUNE_ERROR_LOG = 3, INSITU_TUNE_ERROR_PYTHON = 4, &
@@ -68,6 +68,12 @@ module insitu_tune
       type(c_ptr), value :: tuner
       type(c_workload), intent(in) :: workload
       type(insitu_tune_settings), intent(out) :: settings
+    end function
+
+    integer(c_int) function c_add_idle(tuner, seconds) bind(c, name="insitu_tune_add_idle")
+      import
+      type(c_ptr), value :: tuner
+      real(c_double), value :: seconds
     end function
 
     integer(c_int) function c_record(tuner, seconds, work) bind(c, name="insitu_tune_record")
@@ -189,12 +195,22 @@ contains
                    seeding, flow_field, name, imbalance)
   end subroutine
 
-  subroutine insitu_tune_record(tuner, seconds, status, work)
+  subroutine insitu_tune_add_idle(tuner, seconds, status)
     type(insitu_tune_tuner), intent(in) :: tuner
     real(c_double), intent(in) :: seconds
     integer, intent(out) :: status
-    real(c_double), intent(in), optional :: work
 
+    status = c_add_idle(tuner%handle, seconds)
+  end subroutine
+
+  !> idle is added as by insitu_tune_add_idle.
+  subroutine insitu_tune_record(tuner, seconds, status, work, idle)
+    type(insitu_tune_tuner), intent(in) :: tuner
+    real(c_double), intent(in) :: seconds
+    integer, intent(out) :: status
+    real(c_double), intent(in), optional :: work, idle
+
+    if (present(idle)) status = c_add_idle(tuner%handle, idle)  ! if this fails, so does record
     if (present(work)) then
       status = c_record(tuner%handle, seconds, work)
     else

@@ -1,6 +1,6 @@
 /* insitu-tune from C and C++: choose the settings of each advection call.
  *
- * All calls but insitu_tune_summary and insitu_tune_message are collective, and rank 0's
+ * All calls but insitu_tune_add_idle, _summary and _message are collective, and rank 0's
  * options and workloads count. None aborts. If Python, the model or the log fails, rank 0 warns
  * once and every rank still gets settings; with `strict`, every rank gets the status too. */
 #ifndef INSITU_TUNE_H
@@ -76,6 +76,9 @@ int insitu_tune_create(MPI_Comm comm, const insitu_tune_options *options,
 /* Starts a cycle, on all ranks at once. `settings` are fit to run with whatever the status. */
 int insitu_tune_choose(insitu_tune_tuner *tuner, const insitu_tune_workload *workload,
                        insitu_tune_settings *settings);
+
+/* Optional, between choose and record: adds to the time in which this rank waited for others. */
+int insitu_tune_add_idle(insitu_tune_tuner *tuner, double seconds);
 
 /* Ends the cycle with this rank's time, and its share of the work or INSITU_TUNE_NO_WORK. */
 int insitu_tune_record(insitu_tune_tuner *tuner, double seconds, double work);

@@ -1,4 +1,4 @@
-/* What rank 0 tells the others. insitu_tune/runtime/embedded.py packs it in the same way. */
+/* What the ranks tell each other. insitu_tune/runtime/embedded.py packs a reply in the same way. */
 #ifndef INSITU_TUNE_REPLY_H
 #define INSITU_TUNE_REPLY_H
 
@@ -14,6 +14,11 @@ typedef struct {
     insitu_tune_settings settings;
     char message[MESSAGE_SIZE];
 } reply;
+
+/* One rank's part of a cycle. Negative work or idle time is none. */
+typedef struct {
+    double seconds, work, failed, idle;
+} part;
 
 /* Sets the status and the message, and returns the status. */
 __attribute__((format(printf, 3, 4)))

@@ -3,6 +3,7 @@
 #include "decider.h"
 #include "knobs.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,12 +11,14 @@
 struct insitu_tune_tuner {
     channel *channel;
     int strict, in_cycle, abandoned, warned_of_python, warned_of_time;
+    part own; /* of the open cycle, so far */
     insitu_tune_settings baseline;
     decider *decider; /* on rank 0, if Python works */
     reply pending;    /* an error for a strict tuner's next broadcast */
     reply summary;
 };
 
+static const part fresh = {.work = -1, .idle = -1}, failure = {.work = -1, .failed = 1, .idle = -1};
 static _Thread_local reply latest;
 
 const char *insitu_tune_message(void) { return latest.message; }
@@ -100,10 +103,11 @@ static int end_cycle(insitu_tune_tuner *tuner, part own, int wait)
 {
     tuner->in_cycle = 0;
     tuner->abandoned = !wait;
-    const int status = channel_report(tuner->channel, &own, wait, &latest);
+    int busiest;
+    const int status = channel_report(tuner->channel, &own, &busiest, wait, &latest);
     if (tuner->decider) {
         reply answer = {0};
-        decider_finish(tuner->decider, own.seconds, own.work, own.failed != 0 || status, &answer);
+        decider_finish(tuner->decider, status ? &failure : &own, busiest, &answer);
         survive(tuner, &answer);
         if (answer.status)
             tuner->pending = answer;
@@ -114,7 +118,7 @@ static int end_cycle(insitu_tune_tuner *tuner, part own, int wait)
 int insitu_tune_abandon(insitu_tune_tuner *tuner)
 {
     const int status = unusable(tuner);
-    return status || !tuner->in_cycle ? status : end_cycle(tuner, (part){0, -1, 1}, 0);
+    return status || !tuner->in_cycle ? status : end_cycle(tuner, failure, 0);
 }
 
 int insitu_tune_choose(insitu_tune_tuner *tuner, const insitu_tune_workload *workload,
@@ -135,6 +139,7 @@ int insitu_tune_choose(insitu_tune_tuner *tuner, const insitu_tune_workload *wor
         set_error(&answer, (int)tuner->pending.status, "%s", tuner->pending.message);
     tuner->pending.status = INSITU_TUNE_OK;
     status = announce(tuner, &answer);
+    tuner->own = fresh;
     tuner->in_cycle = 1;
     tuner->abandoned = 0;
     if (!settings)
@@ -151,6 +156,28 @@ static int is_finite(double value)
     return (bits >> 52 & 0x7ff) != 0x7ff;
 }
 
+/* Marks the cycle as failed. An error on this rank alone would part it from the others. */
+static void refuse_number(insitu_tune_tuner *tuner, const char *what)
+{
+    if (!tuner->warned_of_time++)
+        fprintf(stderr, "insitu-tune: warning: a cycle's %s is not a number of use\n", what);
+    tuner->own.failed = 1;
+}
+
+int insitu_tune_add_idle(insitu_tune_tuner *tuner, double seconds)
+{
+    const int status = unusable(tuner);
+    if (status)
+        return status;
+    if (!tuner->in_cycle)
+        return set_error(&latest, INSITU_TUNE_ERROR_INPUT, "add_idle must follow choose");
+    if (is_finite(seconds) && seconds >= 0)
+        tuner->own.idle = fmax(tuner->own.idle, 0) + seconds;
+    else
+        refuse_number(tuner, "idle time");
+    return INSITU_TUNE_OK;
+}
+
 int insitu_tune_record(insitu_tune_tuner *tuner, double seconds, double work)
 {
     const int status = unusable(tuner);
@@ -158,12 +185,11 @@ int insitu_tune_record(insitu_tune_tuner *tuner, double seconds, double work)
         return status;
     if (!tuner->in_cycle)
         return set_error(&latest, INSITU_TUNE_ERROR_INPUT, "record must follow choose");
-    if (is_finite(seconds) && is_finite(work) && seconds >= 0)
-        return end_cycle(tuner, (part){seconds, work, 0}, 1);
-    /* An error on this rank alone would part it from the others. */
-    if (!tuner->warned_of_time++)
-        fprintf(stderr, "insitu-tune: warning: a cycle's time or work is not a number of use\n");
-    return end_cycle(tuner, (part){0, -1, 1}, 1);
+    if (!(is_finite(seconds) && is_finite(work) && seconds >= 0))
+        refuse_number(tuner, "time or work");
+    if (tuner->own.failed)
+        return end_cycle(tuner, failure, 1);
+    return end_cycle(tuner, (part){seconds, work, 0, fmin(tuner->own.idle, seconds)}, 1);
 }
 
 const char *insitu_tune_summary(insitu_tune_tuner *tuner)

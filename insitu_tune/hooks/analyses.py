@@ -134,15 +134,26 @@ class TracerAnalysis(FrozenAnalysis):
         return moves
 
     def _steps_between(self, last: DueCycle, now: DueCycle) -> tuple[int, float]:
-        """Return the count of steps and their size. Due cycles that failed add their steps."""
-        steps = (self._options.steps or 0) * (now.count_due - last.count_due)
-        step_size = self._options.step_size
+        """Return the count of steps and their size.
+
+        Due cycles that failed add their steps. Those that the budget skipped act as a longer
+        `every` would, since adding their steps would leave nothing saved.
+        """
+        each, step_size = self._options.steps or 0, self._options.step_size
+        due, skipped = now.count_due - last.count_due, now.count_skipped - last.count_skipped
         if now.time is not None and last.time is not None:
             interval = now.time - last.time
-            steps = max(steps or 1, steps_across(interval, step_size) if step_size else 1)
+            fewest = steps_across(interval, step_size) if step_size else 1
+            steps = max(each * (due - skipped), fewest, 1)
+            if skipped and not step_size:
+                self._warn(
+                    "longer steps",
+                    f"the budget has skipped cycles before cycle {now.cycle}, so the tracers "
+                    "take longer steps; give step_size to limit them",
+                )
             return steps, interval / steps
-        if steps and step_size:
-            return steps, step_size
+        if each and step_size:
+            return each * due, step_size
         raise InputError(
             "the hook does not know the time between cycles: pass it the simulation's "
             "time, or give both steps and step_size"

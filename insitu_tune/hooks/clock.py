@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,7 +30,8 @@ class DueCycle(NamedTuple):
 
     cycle: int
     time: float | None  # None if the host does not state it
-    count_due: int  # of the due cycles so far, those that failed included
+    count_due: int  # of the due cycles so far, those that failed or were skipped included
+    count_skipped: int = 0  # of those that the budget has skipped
 
 
 class SimulationClock:
@@ -37,13 +39,21 @@ class SimulationClock:
 
     A rank may state 0 or nothing. While the host states 0 for every cycle, the calls are counted.
 
+    Args:
+        needs_time: Read the time, and refuse a bad one.
+        logs_time: Read the time even if it is not needed; a bad one is then none.
+
     Attributes:
         cycle: The latest call's cycle; None if it was refused.
+        count_skipped: The hook counts here the due cycles that it skips.
     """
 
-    def __init__(self, comm: Intracomm, every: int, needs_time: bool, warn: Warn) -> None:
+    def __init__(
+        self, comm: Intracomm, every: int, needs_time: bool, logs_time: bool, warn: Warn
+    ) -> None:
         self._comm, self._every, self._needs_time, self._warn = comm, every, needs_time, warn
-        self._last_time, self._count_due = 0.0, 0
+        self._reads_time = needs_time or logs_time
+        self._last_time, self._count_due, self.count_skipped = 0.0, 0, 0
         self.cycle: int | None = None
         self._last_cycle: int | None = None
         self._host_counts = False
@@ -64,19 +74,21 @@ class SimulationClock:
         before = now - 1 if last is None or last > now else last
         if now // every <= before // every:
             return None
-        agreed = self._agree_on_time(mesh, time) if self._needs_time else None
+        agreed = self._agree_on_time(mesh, time) if self._reads_time else None
         self._count_due += 1
-        return DueCycle(now, agreed, self._count_due)
+        return DueCycle(now, agreed, self._count_due, self.count_skipped)
 
     def _agree_on_time(self, mesh: Any, time: object) -> float | None:
-        with together(self._comm):
+        own = None
+        with together(self._comm) if self._needs_time else suppress(Exception):
             own = stated(mesh, "time", as_time) if time is None else as_time(time, _TIME)
         found = np.array([own is not None, *((-own, own) if own else (-math.inf, -math.inf))])
         greatest(self._comm, found)
         is_stated, earliest, latest = bool(found[0]), -float(found[1]), float(found[2])
         if latest == -math.inf:
             return 0.0 if is_stated else None
-        if latest - earliest > _TIME_TOLERANCE * max(abs(latest), abs(self._last_time)):
+        tolerance = _TIME_TOLERANCE * max(abs(latest), abs(self._last_time))
+        if self._needs_time and latest - earliest > tolerance:
             self._disagree("time", earliest, latest, _GARBAGE_TIME)
         self._last_time = latest
         return latest
@@ -92,6 +104,7 @@ class JumpDetector:
     """Tells a jump in time from an interval that tracers should cross.
 
     It compares each interval with the usual one: the longest that was crossed, or the last.
+    An interval that spans skipped cycles is compared as its mean for a due cycle.
     """
 
     def __init__(self, steps: int | None, step_size: float | None, warn: Warn) -> None:
@@ -103,14 +116,15 @@ class JumpDetector:
         """Whether the tracers must start again. If so, it warns."""
         if last.time is None or now.time is None or now.time == last.time:
             return False
-        interval, usual = now.time - last.time, max(self._longest, self._last)
+        span, usual = now.time - last.time, max(self._longest, self._last)
+        interval = span / (1 + now.count_skipped - last.count_skipped)
         self._last, is_steady = interval, interval <= _STEADY * usual
         self._count += 1
         sudden = _SUDDEN if self._step_size or self._count > 3 else _SUDDEN_AT_FIRST
         is_jump = 0 < sudden * usual < interval or math.isinf(interval)
         cost = ""
         if self._step_size:
-            steps = interval / self._step_size
+            steps = span / self._step_size
             cost = f", which is {steps:.3g} steps of {self._step_size:g}"
             is_jump |= steps > (_MOST_STEPS if is_steady else _MANY_STEPS)
             is_jump &= steps > max(_FEW_STEPS, self._steps)
@@ -119,7 +133,7 @@ class JumpDetector:
         elif is_steady:
             self._warn(
                 "interval",
-                f"due cycles are {interval:g} apart{cost}, and the limit is {_MOST_STEPS:,}: the "
+                f"due cycles are {span:g} apart{cost}, and the limit is {_MOST_STEPS:,}: the "
                 "tracers start again in every such cycle, and give no result; check that the time "
                 "and step_size have one unit, or set steps to at least that count",
             )

@@ -5,20 +5,28 @@ import pickle
 import re
 from contextlib import ExitStack
 from importlib import import_module
+from time import perf_counter
 from typing import Any, Self
 
-from insitu_tune.advection import Ftle
+from insitu_tune.advection import Ftle, Result
 from insitu_tune.advection.analysis.walls import forget_walls
 from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.core.collective import Intracomm, abort_at_exit, interrupt_ends_job, together
 from insitu_tune.core.communicators import attached
-from insitu_tune.core.errors import InputError, InsituTuneError, TooLargeError, describe
+from insitu_tune.core.errors import (
+    InputError,
+    InsituTuneError,
+    TimeLimitError,
+    TooLargeError,
+    describe,
+)
 from insitu_tune.core.float_traps import traps_masked
 from insitu_tune.core.launcher_env import job_comm
 from insitu_tune.core.notices import Notices, warn
 from insitu_tune.core.threads import one_thread_at_a_time
 from insitu_tune.hooks.analyses import FrozenAnalysis, TracerAnalysis
-from insitu_tune.hooks.clock import SimulationClock
+from insitu_tune.hooks.budget import Budget
+from insitu_tune.hooks.clock import DueCycle, SimulationClock
 from insitu_tune.hooks.communicators import HookCommPool
 from insitu_tune.hooks.domains import DomainReader
 from insitu_tune.hooks.options import HookOptions, read_options
@@ -84,7 +92,8 @@ class AdvectionHook:
             self._cleanup = undo.pop_all()
         self._options = checked or chosen
         needs_time = chosen.unsteady or self._writer.needs_time
-        self._clock = SimulationClock(channel, chosen.every, needs_time, self._warn)
+        self._clock = SimulationClock(channel, chosen.every, needs_time, bool(chosen.log), self._warn)
+        self._budget = Budget(channel, chosen.budget, self._warn)
         forget_walls(channel)
         self._domains = DomainReader(chosen, self._comms, self._warn)
         passed_on = {name: getattr(chosen, name) for name in vars(EngineOptions())}
@@ -103,26 +112,23 @@ class AdvectionHook:
             time: The simulation's. Default: the mesh's `state/time`.
 
         Returns:
-            A `Result`, or an `Ftle`; None if no cycle is due, or tracers have no result yet.
+            A `Result`, or an `Ftle`; None if no cycle is due, if the budget or the time limit
+            leaves it out, or if tracers have no result yet.
         """
+        started = perf_counter()
         self._check_usable()
-        if (now := self._clock.due(mesh, cycle, time)) is None:
-            return None
-        domain, grid_changed = self._domains.read(mesh, now.cycle)
         try:
-            dated = self._analysis.run(domain, now, grid_changed)
-        except TooLargeError as error:
-            if self._options.strict or not self._engine.cycles:
-                raise
-            lost = "the tracers start again" if self._options.unsteady else "its result is left out"
-            self._warn("memory", f"{error}; the run goes on from cycle {now.cycle}, but {lost}")
-            return None
-        if not dated:
-            return None
-        result, filed_at = dated
-        self._comms.results.add(result.advection if isinstance(result, Ftle) else result)
-        self._writer.write(result, filed_at)
-        return result
+            with self.tuner.whole_call(started) as notes:
+                if (now := self._clock.due(mesh, cycle, time)) is None:
+                    return None
+                notes.simulation_cycle, notes.simulation_time = now.cycle, now.time
+                if self._budget.allows():
+                    return self._run(mesh, now)
+                self._clock.count_skipped += 1
+                self.tuner.skip("budget")
+                return None
+        finally:
+            self._budget.charge(started)
 
     def call_or_skip(self, mesh: Any, cycle: int | None = None, time: float | None = None) -> Any:
         """As a call, but unless the hook is strict, a cycle that fails is skipped with a warning.
@@ -157,6 +163,25 @@ class AdvectionHook:
             elif isinstance(details[1], KeyboardInterrupt):
                 abort_at_exit(details[1])
             self.tuner.__exit__(*details)
+
+    def _run(self, mesh: Any, now: DueCycle) -> Result | Ftle | None:
+        domain, grid_changed = self._domains.read(mesh, now.cycle)
+        try:
+            dated = self._analysis.run(domain, now, grid_changed)
+        except (TimeLimitError, TooLargeError) as error:
+            is_late = isinstance(error, TimeLimitError)
+            if self._options.strict or not (is_late or self._engine.cycles):
+                raise
+            lost = "the tracers start again" if self._options.unsteady else "its result is left out"
+            topic = "time limit" if is_late else "memory"
+            self._warn(topic, f"{error}; the run goes on from cycle {now.cycle}, but {lost}")
+            return None
+        if not dated:
+            return None
+        result, filed_at = dated
+        self._comms.results.add(result.advection if isinstance(result, Ftle) else result)
+        self._writer.write(result, filed_at)
+        return result
 
     def _check_usable(self) -> None:
         self._threads.check()

@@ -1,11 +1,13 @@
 """The hook's options, from its arguments and a TOML file."""
 
 import copy
+import math
 import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +55,7 @@ class HookOptions(EngineOptions):
     seeds: ArrayLike | _Path | None = None
     columns: str | Sequence[str | int] | None = None
     every: int = 1
+    budget: float | None = None
     output: _Path | None = None
     plot: _Path | None = None
     model: _Path | None = "default"
@@ -84,6 +87,8 @@ class HookOptions(EngineOptions):
         checked_spare_memory(self.spare_memory)
         if self.threads is not None:
             self.threads = as_count(self.threads, "threads", 1)
+        self.budget = _positive(self.budget, "budget", "over 0 and at most 1, as in 0.05", most=1)
+        self.time_limit = _positive(self.time_limit, "time_limit", "a positive number of seconds")
         engine_knobs(self.settings, self.model)
         self._check_seeds()
 
@@ -207,6 +212,14 @@ def _read_toml(path: Path) -> dict[str, Any]:
         if isinstance(given.get(key), str) and not shipped:
             given[key] = path.parent.absolute() / os.path.expanduser(given[key])
     return given
+
+
+def _positive(value: Any, name: str, words: str, most: float = math.inf) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= most:
+        raise InputError(f"{name} must be {words}, not {value!r:.40}")
+    return float(value)
 
 
 def _points(values: Any, name: str) -> Any:

@@ -11,6 +11,8 @@ import os
 import threading
 from array import array
 from collections.abc import Sequence
+from enum import IntEnum
+from operator import sub
 from typing import Any, NamedTuple
 
 from insitu_tune.core import errors
@@ -25,12 +27,26 @@ _detached: list[tuple[list[Request], Any]] = []
 _detached_lock = threading.Lock()
 
 
+class Ending(IntEnum):
+    """How a cycle ended on one rank. The job's cycle ended as the greatest of these."""
+
+    FINISHED = 0
+    CUT_OFF = 1
+    FAILED = 2
+
+
 class CycleTime(NamedTuple):
-    """A cycle over all ranks: the slowest one's time, and the sum of their work."""
+    """A cycle over all ranks: the slowest one's time, the sum of their work, their mean waiting."""
 
     seconds: float | None = None
     work: float | None = None
     failed: bool = False
+    idle_seconds: float | None = None
+    busiest_rank: int | None = None
+    cut_off: bool = False
+
+
+_ELSEWHERE = CycleTime()
 
 
 class TunerComm:
@@ -55,21 +71,28 @@ class TunerComm:
             raise error or shared
         return message[1:]
 
-    def gather_time(self, seconds: float, work: float | None, failed: bool) -> CycleTime:
-        """Send this rank's time and work. Only on rank 0 is the result filled in."""
-        requests, parts = self._start_gather(seconds, work, failed)
+    def gather_time(
+        self, seconds: float, work: float | None, idle: float | None, ending: Ending
+    ) -> CycleTime:
+        """Send this rank's time, work and waiting. Only on rank 0 is the result filled in."""
+        requests, parts = self._start_gather(seconds, work, idle, ending)
         self._wait(requests, parts)
         if not self.is_root:
-            return CycleTime()
-        times, failures, amounts, counted = zip(*parts, strict=True)
-        failed = any(failures)
-        return CycleTime(
-            None if failed else max(times), sum(amounts) if any(counted) else None, failed
-        )
+            return _ELSEWHERE
+        times, endings, amounts, counted, waits, timed = zip(*parts, strict=True)
+        work = sum(amounts) if any(counted) else None
+        if any(endings):
+            if Ending.FAILED in endings:
+                return CycleTime(None, work, failed=True)
+            return CycleTime(max(times), 0.0, cut_off=True)
+        if not any(timed):
+            return CycleTime(max(times), work)
+        busy = list(map(sub, times, waits))
+        return CycleTime(max(times), work, False, sum(waits) / len(waits), busy.index(max(busy)))
 
     def report_failure(self) -> None:
         """Take part in `gather_time` for a cycle that raised, without waiting for any rank."""
-        _detach(*self._start_gather(0.0, None, failed=True))
+        _detach(*self._start_gather(0.0, None, None, Ending.FAILED))
 
     def share_closing_error(
         self, error: InsituTuneError | None, wait: bool
@@ -109,9 +132,10 @@ class TunerComm:
             raise
 
     def _start_gather(
-        self, seconds: float, work: float | None, failed: bool
+        self, seconds: float, work: float | None, idle: float | None, ending: Ending
     ) -> tuple[list[Request], Any]:
-        own = array("d", (seconds, failed, work or 0.0, work is not None))
+        waited = min(idle, seconds) if idle else 0.0
+        own = array("d", (seconds, ending, work or 0.0, work is not None, waited, idle is not None))
         if not self.is_root:
             return [self.comm.Isend(own, 0, _TIMES)], own
         requests, parts = [], [own]

@@ -3,6 +3,7 @@
 import os
 from difflib import get_close_matches
 from functools import partial
+from itertools import count
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from insitu_tune.core.notices import Notices, logger
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.broadcast import CycleTime
+from insitu_tune.runtime.cycle_log.ledger import Ledger
 from insitu_tune.runtime.cycle_log.reader import recent_cycles
 from insitu_tune.runtime.cycle_log.schema import NO_WORKLOAD, Cycle, timestamp
 from insitu_tune.runtime.cycle_log.writer import LogWriter
@@ -43,6 +45,7 @@ class Controller:
     Attributes:
         notices: Warns of a failure once or, if strict, keeps it for all ranks to raise.
         latest: The cycle that was decided last.
+        ledger: Every line goes through it to the log.
     """
 
     def __init__(
@@ -83,6 +86,7 @@ class Controller:
         )
         self._learner = new_learner() if learn else None
         self._log: LogWriter | None = None
+        self.ledger, self._numbers = Ledger(self._write), count()
         if log is None:
             return
         try:
@@ -91,7 +95,8 @@ class Controller:
             self.notices.fail("log", error, "running without it")
         if self._learner and self._log and os.path.isfile(log):
             try:
-                self._learner.resume(recent_cycles(log, self._warn_of_damage))
+                cycles = recent_cycles(log, self._warn_of_damage)
+                self._learner.resume(c._replace(seconds=None) if c.cut_off else c for c in cycles)
             except Exception as error:
                 self._learner = new_learner()
                 self.notices.warn("resume", f"{describe(error)}; not resuming from {log}")
@@ -111,7 +116,7 @@ class Controller:
         except Exception as error:
             decision = Decision(self._knobs.baseline, "error")
             self.notices.fail("model" if given else "workload", error, _AT_BASELINE)
-        number, seconds = self.latest.number + 1, perf_counter() - started
+        number, seconds = next(self._numbers), perf_counter() - started
         self.latest = PendingCycle(number, given or NO_WORKLOAD, decision, seconds, search)
         oracle, caveat = self._oracle, decision.caveat
         if caveat and given and oracle and oracle.merits_warning(given, caveat):
@@ -124,27 +129,39 @@ class Controller:
         number, workload, decision, overhead, search = pending or self.latest
         settings, reason, speedup, caveat = decision
         baseline = settings is self._knobs.baseline or settings == self._knobs.baseline
+        seconds, work, failed, idle, busiest, cut_off = time
+        ended = perf_counter()
         try:
             try:
                 if self._learner:
-                    started = perf_counter()
                     self._learner.pending = search  # a nested cycle may have replaced it
-                    self._learner.observe(settings, time.seconds, time.work)
-                    overhead += perf_counter() - started
+                    self._learner.observe(settings, None if cut_off else seconds, work)
+                    overhead += perf_counter() - ended
             finally:  # even on Ctrl-C, the cycle gets its line
                 which = number, timestamp() if self._log else "", workload, settings, baseline
+                share = idle / seconds if seconds and idle is not None else None
+                measured = seconds, work, failed, overhead, share, busiest
                 # By position, since keywords would add several percent to a cycle.
-                cycle = Cycle(*self._run, *which, reason, caveat, speedup, *time, overhead)
-                self._write(cycle)
+                cycle = Cycle(*self._run, *which, reason, caveat, speedup, *measured)
+                if cut_off:
+                    cycle = cycle._replace(cut_off=True)
+                self.ledger.add(cycle, ended)
             # Only the learner runs the baseline among other settings.
             self.savings.add(cycle, compare=self._learner is not None)
         except Exception as error:
             self.notices.fail("learning", error, "that cycle is not learned from")
 
+    def skip_cycle(self, reason: str) -> None:
+        """Log a cycle that did not run. It takes a number, and nothing is learned from it."""
+        which = next(self._numbers), timestamp(), NO_WORKLOAD, self._knobs.baseline, True
+        self.ledger.add(Cycle(*self._run, *which, reason, skipped=True), perf_counter())
+
     def close(self) -> None:
-        if self._log:
+        self.ledger.release(perf_counter())
+        log, self._log = self._log, None
+        if log:
             try:
-                self._log.close()
+                log.close()
             except Exception as error:
                 self.notices.fail("log", error, "its last lines may be missing")
 

@@ -94,11 +94,14 @@ class Decider:
                 workload = error
         return self._reply(self._controller.decide(workload))
 
-    def finish(self, seconds: float, work: float, failed: bool) -> bytes:
-        """Any error waits for the next broadcast. Negative `work` is none."""
-        self._controller.finish_cycle(
-            CycleTime(None if failed else seconds, work if work >= 0 else None, bool(failed))
-        )
+    def finish(
+        self, seconds: float, work: float, failed: bool, idle: float = -1.0, busiest_rank: int = 0
+    ) -> bytes:
+        """Any error waits for the next broadcast. Negative `work` or `idle` is none."""
+        time = CycleTime(None if failed else seconds, work if work >= 0 else None, bool(failed))
+        if idle >= 0 and not failed:
+            time = time._replace(idle_seconds=idle, busiest_rank=busiest_rank)
+        self._controller.finish_cycle(time)
         return _reply()
 
     def summary(self) -> bytes:

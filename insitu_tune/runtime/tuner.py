@@ -5,7 +5,7 @@ import math
 import os
 import pickle
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any, Self, SupportsFloat, TypeVar
@@ -18,8 +18,9 @@ from insitu_tune.core.notices import warn
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.threads import one_thread_at_a_time
 from insitu_tune.core.workload import Workload
-from insitu_tune.runtime.broadcast import CycleTime, TunerComm
+from insitu_tune.runtime.broadcast import CycleTime, Ending, TunerComm
 from insitu_tune.runtime.controller import Controller, PendingCycle
+from insitu_tune.runtime.cycle_log.ledger import CallNotes
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.savings import Summary
 from insitu_tune.runtime.surrogate.oracle import Decision, as_variant
@@ -33,13 +34,14 @@ class _OpenCycle:
     pending: PendingCycle | None  # on rank 0
     in_block: bool  # a `with` block will end it, so a later cycle lies inside it
     work: float | None = None
-    failed: bool = False
+    idle: float | None = None
+    ending: Ending = Ending.FINISHED
 
 
 class Tuner:
     """Chooses the settings of each advection call, the same on every rank.
 
-    All calls but `add_work` and `summary` are collective, the constructor included. Only rank 0's
+    The constructor, `choose`, `record`, `cycle` and `close` are collective. Only rank 0's
     arguments and workloads are used. If the model or the log fails, the tuner warns and goes on.
 
     Args:
@@ -111,8 +113,26 @@ class Tuner:
         elif self._open:
             self._open[-1].work = (self._open[-1].work or 0.0) + amount
 
-    def record(self, seconds: SupportsFloat, work: SupportsFloat | None = None) -> None:
-        """End the cycle with this rank's time, and optionally its work."""
+    def add_idle(self, seconds: SupportsFloat) -> None:
+        """Add to the part of the cycle's time in which this rank waited for others."""
+        if (amount := _amount(seconds)) is None:
+            self._fail_cycle("idle time", seconds)
+        elif self._open:
+            self._open[-1].idle = (self._open[-1].idle or 0.0) + amount
+
+    def cut_off(self) -> None:
+        """Say that a time limit stopped the cycle. Its time is logged, and its settings avoided."""
+        if self._open:
+            self._open[-1].ending = max(self._open[-1].ending, Ending.CUT_OFF)
+
+    def record(
+        self,
+        seconds: SupportsFloat,
+        work: SupportsFloat | None = None,
+        *,
+        idle: SupportsFloat | None = None,
+    ) -> None:
+        """End the cycle with this rank's time, and optionally its work and its waiting."""
         if not self._threads.is_owner:
             self._threads.check()
         if not self._open:
@@ -121,9 +141,11 @@ class Tuner:
             self._fail_cycle("time", seconds)
         if work is not None:
             self.add_work(work)
+        if idle is not None:
+            self.add_idle(idle)
         cycle, time = self._open.pop(), _FAILED
         try:
-            time = self._comm.gather_time(duration or 0.0, cycle.work, cycle.failed)
+            time = self._comm.gather_time(duration or 0.0, cycle.work, cycle.idle, cycle.ending)
         finally:  # even on Ctrl-C, the cycle gets its line
             if self._controller:
                 self._controller.finish_cycle(time, cycle.pending)
@@ -154,6 +176,22 @@ class Tuner:
             return tuned
 
         return decorate
+
+    def whole_call(self, started: float | None = None) -> AbstractContextManager[CallNotes]:
+        """Log the rest of a `with` block as the set-up and the output of the cycle inside it.
+
+        The cycle's line is written when the block ends, with the notes that the block has set.
+        `started` is a time of `perf_counter`, if the set-up began before the block.
+        """
+        controller = self._controller
+        return controller.ledger.call(started) if controller else nullcontext(CallNotes())
+
+    def skip(self, reason: str) -> None:
+        """Log that a cycle was left out, in place of `choose` and `record`."""
+        if self._closed:
+            raise InputError("the tuner is closed")
+        if self._controller:
+            self._controller.skip_cycle(str(reason))
 
     def summary(self) -> Summary | None:
         """On rank 0, how much time tuning has saved in this run. It needs no other rank."""
@@ -226,7 +264,7 @@ class Tuner:
             warn(f"cannot record {value!r} as a cycle's {name}")
         self._warned = True
         if self._open:
-            self._open[-1].failed = True
+            self._open[-1].ending = Ending.FAILED
 
     def _abandon_cycles(self, keep: int) -> None:
         """End as failed all open cycles but the outermost `keep`, waiting for no one."""

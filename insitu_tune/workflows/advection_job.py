@@ -1,9 +1,11 @@
 """A whole tuned run in one call: load a field, seed, advect and write."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, nullcontext
+from functools import partial
 from pathlib import Path
+from time import perf_counter
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
@@ -119,6 +121,7 @@ def _run(
     **others: Any,
 ) -> Any:
     """Refuse what can be refused before any file is touched, then advect and write."""
+    started = perf_counter()
     reading = {name: others.pop(name, None) for name in _READING}
     fixed = {name: others.pop(name, None) for name in SETTINGS}
     with together(comm):
@@ -157,33 +160,47 @@ def _run(
     seeds = make_seeds(schedule.first)
     series = files.Series(out) if out and is_series(out) else None
 
-    def results(seeds: Any, every_level: bool) -> Iterator[tuple[Any, float | None]]:
-        """Advect once. Yield the result at the end, or so far at every level, with its time."""
+    def advections(seeds: Any) -> Generator[tuple[Callable[[], Any], float | None], None, None]:
+        """Advect once, a cycle at a time. Yield a function for the result so far, and its time."""
         labels: dict[str, Any] = {"seeding": seeding, "name": "ftle" if is_ftle else None}
         if not segments:
-            yield engine.advect(domain, seeds, steps or 0, step_size, **labels), schedule.start_time
+            frozen = engine.advect(domain, seeds, steps or 0, step_size, **labels)
+            yield lambda: frozen, schedule.start_time
             return
         tuned = TunedTracers(engine, domain, seeds, schedule.start_time or 0.0, **labels)
         for segment in segments:
             level = schedule.load(segment.level).domain
             tuned.advance(level, segment.steps, segment.step_size, interval=segment.interval)
-            if (is_last := segment is segments[-1]) or every_level:
-                yield tuned.result(forget=is_last), tuned.tracers.time
+            yield partial(tuned.result, forget=segment is segments[-1]), tuned.tracers.time
 
     with (
         closing(series) if series else nullcontext(),
         Tuner(model, comm=comm, log=log, learn=learn, knobs=knobs, kernel=options.kernel) as tuner,
     ):
         engine = TunedEngine(tuner, flow_field=schedule.first.name, on_cycle=on_cycle, **others)
-        for _ in range(cycles - 1):  # these need no exponent
-            list(results(seeds.seeds if is_ftle else seeds, every_level=False))
-        for number, (result, result_time) in enumerate(results(seeds, bool(series))):
-            if series:
-                series.add(result, number, result_time)
+        last = max(len(segments) - 1, 0)
+        for repeats_left in reversed(range(cycles)):  # only the last needs an exponent, or writes
+            pending = advections(seeds.seeds if is_ftle and repeats_left else seeds)
+            for number in range(last + 1):
+                with tuner.whole_call(None if engine.cycles else started) as notes:
+                    result_so_far, result_time = next(pending)
+                    notes.simulation_time = None if schedule.start_time is None else result_time
+                    if not repeats_left and (series or number == last):
+                        result = result_so_far()
+                        if series:
+                            series.add(result, number, result_time)
+                    del result_so_far
+                    if number == last:
+                        pending.close()  # frees the tracers and their copy of the field
+                        if not repeats_left:
+                            _write(result, None if series else out, plot)
     if engine.cycles > 1 and knobs is ENGINE_KNOBS and comm.rank == 0:
         note(str(tuner.summary()))
-    if out and not series:
+    return result
+
+
+def _write(result: Result | Ftle, out: Path | None, plot: Path | None) -> None:
+    if out:
         files.write_result(out, result)
     if plot:
         files.draw_result(plot, result)
-    return result

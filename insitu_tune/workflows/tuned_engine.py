@@ -13,7 +13,7 @@ from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.seeds import AnySeeds, imbalance_of
 from insitu_tune.core.checks import check_types
 from insitu_tune.core.collective import together
-from insitu_tune.core.errors import InputError
+from insitu_tune.core.errors import InputError, TimeLimitError
 from insitu_tune.core.settings import ENGINE_KNOBS, SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.tuner import Tuner
@@ -33,6 +33,7 @@ class EngineOptions:
     direction: str | None = None
     record_every: int | None = None
     threads: int | None = None
+    time_limit: float | None = None
 
 
 class TunedCycle(NamedTuple):
@@ -48,13 +49,14 @@ class TunedCycle(NamedTuple):
 class TunedEngine:
     """The engine under a tuner: each advection is a cycle. Its methods are collective.
 
-    It describes the `Workload`, keeps compiling out of the cycle's time, and records the work.
+    It describes the `Workload`, keeps compiling out of the cycle's time, and records the work and
+    the waiting. A cycle that passes its time limit is logged as cut off, and then raises.
 
     Args:
         tuner: Make it with `knobs=ENGINE_KNOBS`, on the communicator of the domains.
         flow_field: As for `Workload`.
         on_cycle: Called after each cycle. If it raises on any rank, all raise.
-        options: `kernel`, `direction`, `record_every` and `threads`, as for `advect`.
+        options: `kernel`, `direction`, `record_every`, `threads` and `time_limit`, as for `advect`.
 
     Attributes:
         cycles: How many it has finished.
@@ -129,11 +131,18 @@ class TunedEngine:
         return seeds, lattice, workload
 
     def _cycle(self, workload: Workload, call: Callable[..., Result]) -> Result:
-        with self._tuner.cycle(workload) as settings:
+        tuner = self._tuner
+        with tuner.cycle(workload) as settings:
             started = perf_counter()
-            result = call(settings=settings)
+            try:
+                result = call(settings=settings)
+            except TimeLimitError:  # on every rank, so the ranks can still gather their times
+                tuner.cut_off()
+                tuner.record(perf_counter() - started)
+                raise
             seconds = perf_counter() - started
-            self._tuner.add_work(result.local_counters.steps)
+            tuner.add_work(result.local_counters.steps)
+            tuner.add_idle(result.local_counters.idle_seconds)
         cycle = TunedCycle(self.cycles, workload, settings, seconds, result.counters.steps)
         self.cycles += 1
         with together(result.channel):
@@ -201,7 +210,8 @@ def warm_up_kernel(
     """
     seeds = Seeds.whole(domain, 64 * domain.channel.size)
     steps, size = (0, 1.0) if step_size is None else (1, step_size)
-    advect(domain, seeds, steps, size, until=domain if unsteady else None, **vars(options))
+    unlimited = vars(options) | {"time_limit": None}
+    advect(domain, seeds, steps, size, until=domain if unsteady else None, **unlimited)
 
 
 def engine_knobs(given: Mapping[str, object], model: object) -> Mapping[str, Any]:

@@ -1,6 +1,6 @@
 """`Cycle`, the schema of a line of the log, and its conversion to and from JSON.
 
-To add a key, add a field to `Cycle`, and give its value in `Controller.finish_cycle`.
+To add a key, add a field to `Cycle`, and give its value in `Controller.finish_cycle` or `Ledger`.
 """
 
 import json
@@ -136,7 +136,7 @@ class Cycle(NamedTuple):
     simulation_time: Annotated[float | None, _AMOUNT._replace(read=as_time)] = None
     setup_seconds: Annotated[float | None, _AMOUNT] = None
     output_seconds: Annotated[float | None, _AMOUNT] = None
-    cut_off: Annotated[bool, _FLAG] = False  # the time limit stopped it; `work` is what it did
+    cut_off: Annotated[bool, _FLAG] = False  # by a time limit; it has `seconds`, and 0 `work`
     skipped: Annotated[bool, _FLAG] = False
 
     @property
