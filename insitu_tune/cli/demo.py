@@ -38,7 +38,7 @@ def demo(
                 check_writable(path)
             if log.exists():
                 note(f"going on from what the tuner learned in {log}")
-            note(f"starting on {comm.size} rank(s); a first run compiles the kernel")
+            note(f"starting on {comm.size} rank(s) of one thread; a first run compiles the kernel")
     done = []
     with progress("cycles", cycles, shown=leads) as show:
         for cycle in run_demo(log, cycles, comm):
@@ -82,31 +82,31 @@ def _by_workload(cycles: "list[DemoCycle]") -> Table:
     groups = defaultdict(list)
     for cycle in cycles:
         groups[cycle.workload].append(cycle)
-    rows = []
+    rows, choices = [], ["The tuner's most frequent choice:"]
     for workload, own in groups.items():
         default, tuned = [c.default for c in own], [c.tuned for c in own]
-        chosen = Counter(c.decision.settings for c in own if c.decision).most_common(1)[0][0]
         rows.append(
             [
                 str(workload.name),
                 f"{workload.particles:,} x {workload.steps:,}, {workload.seeding}",
-                *(_mean(calls) for calls in (default, tuned)),
+                *(f"{1e3 * _seconds(calls) / len(calls):7.1f}" for calls in (default, tuned)),
                 f"{_seconds(default) / _seconds(tuned):.2f}x",
-                changes(chosen),
+                ", ".join(f"{_waiting_share(calls):3.0%}" for calls in (default, tuned)),
             ]
         )
-    header = ["workload", "particles x steps", "default", "tuned", "speedup", "usual choice"]
-    title = "Mean time of a cycle, and the share of it in which the ranks waited"
-    return Table(title, header, rows)
+        chosen = Counter(c.decision.settings for c in own if c.decision).most_common(1)[0][0]
+        choices.append(f"  {workload.name}: {changes(chosen)}")
+    header = ["workload", "particles x steps", "default", "tuned", "speedup", "waiting"]
+    title = "Milliseconds a cycle, and the share in which ranks waited, by default and tuned"
+    return Table(title, header, rows, "\n".join(choices))
 
 
 def _seconds(calls: "list[TimedCall]") -> float:
     return sum(call.seconds for call in calls)
 
 
-def _mean(calls: "list[TimedCall]") -> str:
-    waited = sum(call.idle_seconds for call in calls) / _seconds(calls)
-    return f"{1e3 * _seconds(calls) / len(calls):5.1f} ms {waited:3.0%}"
+def _waiting_share(calls: "list[TimedCall]") -> float:
+    return sum(call.idle_seconds for call in calls) / _seconds(calls)
 
 
 def _speedup(cycles: "list[DemoCycle]") -> str:

@@ -37,6 +37,7 @@ class Cause(Enum):
         "output took longer",
         "If the result was no larger than usual, the file system was busy. Try a faster one.",
     )
+    CUT_OFF = "the advection ran until the time limit", ""  # `_left_undone` has the advice
     WORK = "there was more work", "Only fewer particles or steps make less of it."
     JOB = (
         "the job had another machine, rank count or kernel",
@@ -85,7 +86,8 @@ def slow_cycles(line: Timeline) -> list[SlowCycle]:
         return []
     whole = line.seconds.sum(axis=1)
     median = np.percentile(whole[line.timed], 50, method="lower")
-    is_slow = line.timed & (whole > SLOW * median)
+    # A skipped cycle can be slow too, since its line holds the calls before it that had none.
+    is_slow = (whole > SLOW * median) & [not has_failed(cycle) for cycle in line.cycles]
     usual = _Usual(line, np.flatnonzero(line.timed & ~is_slow).tolist())
     slow = [SlowCycle(n, whole[n] - median, usual.cause(n)) for n in np.flatnonzero(is_slow)]
     return sorted(slow, key=lambda cycle: -cycle.lost)
@@ -113,6 +115,8 @@ class _Usual:
         advection = stepping + waiting
         if max(setup, output) > advection:
             return Cause.OUTPUT if output > setup else Cause.FIRST if is_first else Cause.SETUP
+        if cycle.cut_off:
+            return Cause.CUT_OFF
         usual = self._seconds[Part.STEPPING] + self._seconds[Part.WAITING]
         if (cycle.amount - self._work) * usual > advection / 2 * self._work:
             return Cause.WORK
@@ -160,8 +164,8 @@ def _steady_costs(line: Timeline) -> Iterator[Finding]:
     if shares[Part.SETUP] >= _LARGE_SHARE:
         yield Finding(
             f"Set-up took {shares[Part.SETUP]:.0%} {of_time}.",
-            "Keep the mesh's layout the same between cycles, and pass fewer, larger blocks. "
-            "If the advection is just short, call the hook less often with every.",
+            "Keep the mesh's layout the same between cycles, and pass fewer, larger blocks. Set-up "
+            "also holds the calls that were not due, and the wait for ranks that came late.",
         )
     if shares[Part.OUTPUT] >= _LARGE_SHARE:
         yield Finding(
@@ -218,24 +222,29 @@ def _slow_causes(line: Timeline, slow: Sequence[SlowCycle]) -> Iterator[Finding]
     for cycle in slow:
         by_cause[cycle.cause].append(cycle.lost)
     for cause, losses in sorted(by_cause.items(), key=lambda pair: -sum(pair[1])):
-        if sum(losses) >= _NOTABLE_LOSS * line.seconds.sum():
+        if cause.advice and sum(losses) >= _NOTABLE_LOSS * line.seconds.sum():
             fact = f"{counted(len(losses), 'slow cycle')} lost {duration(sum(losses))}"
             yield Finding(f"{fact}, because {cause.words}.", cause.advice)
 
 
 def _left_undone(line: Timeline) -> Iterator[Finding]:
     cycles = line.cycles
-    if skipped := sum(cycle.skipped for cycle in cycles):
+    skipped = Counter(cycle.reason == "budget" for cycle in cycles if cycle.skipped)
+    due = counted(len(cycles), "due cycle")
+    if skipped[True]:
         yield Finding(
-            f"The hook skipped {skipped:,} of {counted(len(cycles), 'due cycle')}, to keep its "
-            "budget.",
-            "Raise budget, or make a cycle cheaper. Pathlines cross a skipped cycle as one longer "
-            "interval, and so are less exact.",
+            f"The hook skipped {skipped[True]:,} of {due}, to keep its budget.",
+            "Raise the budget, or make a cycle cheaper. Pathlines cross a skipped cycle as one "
+            "longer interval, and so are less exact.",
+        )
+    if skipped[False]:
+        yield Finding(
+            f"Your code skipped {skipped[False]:,} of {due}.", "The table of reasons says why."
         )
     if cut_off := sum(cycle.cut_off for cycle in cycles):
         yield Finding(
-            f"The time limit stopped {counted(cut_off, 'cycle')} early.",
-            "Particles took fewer steps than you asked for. Raise time_limit, or ask for less.",
+            f"The time limit cut off {counted(cut_off, 'cycle')}.",
+            "Such a cycle gives no result. Raise time_limit, or take fewer particles or steps.",
         )
     if failed := [n for n, cycle in enumerate(cycles) if has_failed(cycle)]:
         yield Finding(

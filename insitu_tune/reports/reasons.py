@@ -36,7 +36,7 @@ WORDS = {
 
 def reasons_table(cycles: Sequence[Cycle]) -> Table:
     rows = [
-        [reason or "-", f"{n:,}", WORDS.get(reason, "This release does not know that reason.")]
+        [reason or "-", f"{n:,}", WORDS.get(reason, "-")]
         for reason, n in Counter(cycle.reason for cycle in cycles).most_common(50)
     ]
     return Table("Reasons for the settings", ["reason", "cycles", "meaning"], rows)

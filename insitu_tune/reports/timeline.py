@@ -35,7 +35,7 @@ class Timeline:
             Stepping is the advection's time less the waiting, so it holds any unknown waiting.
         known: The parts that any line gives.
         timed: Which lines have a time: those that were not skipped and did not fail.
-        starts: The positions of the runs' first lines.
+        starts: The positions of each run's first line, and of its first timed one.
         restarts: The positions at which a run follows one that has ended, or the host goes back.
     """
 
@@ -95,14 +95,16 @@ def _starts_and_restarts(cycles: Sequence[Cycle]) -> tuple[list[int], list[int]]
     """Runs whose lines alternate are hooks or jobs side by side, and so no restarts."""
     ends = {cycle.run_id: position for position, cycle in enumerate(cycles)}
     reached: dict[str, int] = {}
-    starts, restarts = [], []
+    firsts: dict[tuple[str, bool], int] = {}
+    restarts = []
     for position, cycle in enumerate(cycles):
         run, number = cycle.run_id, cycle.simulation_cycle
+        if run not in reached or cycle.seconds is not None:
+            firsts.setdefault((run, cycle.seconds is not None), position)
         if run not in reached:
-            starts.append(position)
             if position and ends[cycles[position - 1].run_id] < position:
                 restarts.append(position)
         elif number is not None and number < reached[run]:
             restarts.append(position)
         reached[run] = reached.get(run, 0) if number is None else number
-    return starts, restarts
+    return list(firsts.values()), restarts

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from insitu_tune.advection import Domain, Result, advect
+from insitu_tune.advection import Domain, Result, Seeds, advect
 from insitu_tune.core.collective import Intracomm
 from insitu_tune.core.errors import AdvectionError
 from insitu_tune.core.settings import ENGINE_KNOBS
@@ -22,6 +22,7 @@ from insitu_tune.workflows.tuned_engine import EngineOptions, TunedEngine, warm_
 _FIELD = "turbulence:48"
 _STEP_SIZE = 0.01  # half a cell at the top speed
 _TIME_A_CYCLE = 0.02
+_THREADS = 1  # as in a job with a rank for each core, however many this machine has
 # The hooks of a simulation take turns: coverage of the whole flow, and long lines from one spot.
 _WORKLOADS = (
     Workload(20_000, 100, "whole", name="coverage"),
@@ -54,22 +55,28 @@ def run_demo(log: Path, cycles: int, comm: Intracomm) -> Iterator[DemoCycle]:
     that both give the same particles. The tuned time includes the tuner's own.
     """
     field = load_field(_FIELD, comm=comm)
-    # A domain remembers its last call's load, which a tuned call must not learn from its twin.
+    # A domain remembers the load of its calls, which a tuned call must not learn from its twin.
     plain_domain = Domain(field.blocks, comm=comm)
-    warm_up_kernel(plain_domain, EngineOptions(), _STEP_SIZE, unsteady=False)
+    warm_up_kernel(plain_domain, EngineOptions(threads=_THREADS), _STEP_SIZE, unsteady=False)
     with Tuner(comm=comm, log=log, knobs=ENGINE_KNOBS, kernel="cpu") as tuner:
-        engine = TunedEngine(tuner, flow_field=field.name)
+        engine = TunedEngine(tuner, flow_field=field.name, threads=_THREADS)
         engine.warm_up(field.domain, _STEP_SIZE)
+
+        def advect_tuned(cycle: int, workload: Workload, seeds: Seeds) -> Result:
+            with tuner.whole_call() as notes:
+                notes.simulation_cycle, notes.simulation_time = cycle, cycle * _TIME_A_CYCLE
+                task = field.domain, seeds, workload.steps, _STEP_SIZE
+                result: Result = engine.advect(*task, seeding=workload.seeding, name=workload.name)
+            return result
+
         for cycle in range(cycles):
             _simulate(field, cycle)
             repeat, index = divmod(cycle, len(_WORKLOADS))
             workload = _WORKLOADS[index]
             seeds = field.seeds(workload.particles, workload.seeding, seed=cycle)
-            task = seeds, workload.steps, _STEP_SIZE
-            default = partial(advect, plain_domain, *task)
-            tuned = partial(
-                engine.advect, field.domain, *task, seeding=workload.seeding, name=workload.name
-            )
+            steps = workload.steps
+            default = partial(advect, plain_domain, seeds, steps, _STEP_SIZE, threads=_THREADS)
+            tuned = partial(advect_tuned, cycle, workload, seeds)
             times, results = {}, {}
             for call in (tuned, default) if (repeat + index) % 2 else (default, tuned):
                 results[call], times[call] = _timed(call, comm)

@@ -28,6 +28,8 @@ def test_the_demo_starts_its_ranks_and_reports_what_it_measured(tmp_path):
     assert "1 of 4 cycles" in done.stderr
     assert not {"\r", "\x1b"} & set(done.stderr)  # it is no terminal
     lines = done.stdout.splitlines()
+    assert max(len(line) for line in lines if "|" in line) < 80
+    assert [record["simulation_cycle"] for record in records] == [0, 1, 2, 3]
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines if "|" in line][2:]
     assert [row[:2] for row in rows] == [
         ["coverage", "20,000 x 100, whole"],
@@ -36,9 +38,10 @@ def test_the_demo_starts_its_ranks_and_reports_what_it_measured(tmp_path):
         ["plume", "10,000 x 500, region"],
     ]
     for row, record in zip(rows, records, strict=True):
-        assert ("balance on" in row[5]) == record["balance"]
-        assert float(row[3].split()[0]) >= 1e3 * record["seconds"] - 0.1  # the tuner's own too
-    default, tuned = (sum(float(row[n].split()[0]) for row in rows) for n in (2, 3))
+        (choice,) = (line for line in lines if line.startswith(f"  {row[0]}: "))
+        assert ("balance on" in choice) == record["balance"]
+        assert float(row[3]) >= 1e3 * record["seconds"] - 0.1  # the tuner's own too
+    default, tuned = (sum(float(row[n]) for row in rows) for n in (2, 3))
     speedup = float(lines[-1].partition(": ")[2].partition("x")[0])
     assert speedup == pytest.approx(default / tuned, abs=0.02)
 

@@ -1,11 +1,16 @@
+import json
 import re
+import sys
 from html.parser import HTMLParser
 
 import pytest
 
 from insitu_tune import InsituTuneError, Tuner, Workload
 from insitu_tune.reports.report import write_report
-from tests.support.jobs import FIXTURES
+from insitu_tune.runtime.cycle_log import read_cycle_log
+from insitu_tune.runtime.cycle_log.schema import LineEncoder
+from tests.reports.logs import ran, skipped
+from tests.support.jobs import FIXTURES, launcher, run, succeeded
 
 NASTY = '<script>alert(1)</script> "$\\frac$" {{7*7}} 流れ'
 
@@ -18,7 +23,7 @@ class _Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
-        self.links += [value for name, value in attributes if name in ("src", "href")]
+        self.links += [value for name, value in attributes if name in ("src", "srcset", "href")]
 
     def handle_data(self, data):
         self.text += data
@@ -61,6 +66,77 @@ def test_files_of_format_1_have_reports(tmp_path, name, word):
     assert word in page.text
     assert page.text.count("Speedup over the default by batch size") == name.endswith(".csv")
     assert "img" in page.tags
+    assert ("does not say how long the ranks waited" in page.text) == name.endswith(".jsonl")
+
+
+_HOOKED = """
+import numpy as np
+from mpi4py import MPI
+from insitu_tune.advection import Block
+from insitu_tune.hooks import AdvectionHook
+
+block = Block(np.full((5, 5, 5, 3), 0.01), origin=(4 * MPI.COMM_WORLD.rank, 0, 0), spacing=1)
+task = {"particles": 50, "steps": 9, "step_size": 0.1, "every": 10, "output": "ends.csv"}
+for cycles, budget in ((range(40), None), (range(20, 60), 1e-9)):
+    with AdvectionHook(**task, budget=budget, log="cycles.jsonl", strict=True) as hook:
+        for cycle in cycles:
+            hook(block, cycle, cycle / 4)
+"""
+
+
+@pytest.mark.mpi
+def test_a_hooks_log_shows_its_parts_its_restart_and_its_skipped_cycles(tmp_path):
+    succeeded(run([*launcher(2), sys.executable, "-m", "mpi4py", "-c", _HOOKED], cwd=tmp_path))
+    text = _report(tmp_path, tmp_path).text
+    parts = r"5 cycles took (\S+) (m?s): (\d+)% set-up, (\d+)% stepping, (\d+)% waiting and (\d+)%"
+    whole, unit, *shares = re.search(parts, text).groups()
+    keys = "setup_seconds", "seconds", "output_seconds"
+    logged = sum(r[key] or 0 for r in read_cycle_log(tmp_path / "cycles.jsonl") for key in keys)
+    assert float(whole) / (1e3 if unit == "ms" else 1) == pytest.approx(logged, rel=0.01)
+    assert sum(map(int, shares)) == pytest.approx(100, abs=2)
+    assert "restarted once: at cycle 20, having reached 30" in text
+    assert "skipped 3 of 8 due cycles, to keep its budget" in text
+    assert "failed" not in text
+
+
+def _written(folder, cycles):
+    (folder / "cycles.jsonl").write_bytes(b"".join(map(LineEncoder().encode, cycles)))
+    return folder
+
+
+def test_a_long_log_gives_a_short_page_that_still_names_its_slowest_cycle(tmp_path):
+    cycles = [ran(n, run_id=f"run {n // 50}", seconds=1 + n % 7 / 5) for n in range(3_000)]
+    cycles[1_234] = ran(1_234, run_id="run 24", output_seconds=900.0)
+    text = _report(_written(tmp_path, cycles), tmp_path).text
+    assert re.search(r"12,340 \(t = 617\)\s*15 min\s*output took longer", text)
+    assert "restarted 59 times." in text
+    assert len(text) < 12_000
+
+
+_NEW_KEYS = "idle_share", "busiest_rank", "simulation_cycle", "simulation_time"
+_NEW_KEYS += "setup_seconds", "output_seconds"
+
+
+@pytest.mark.filterwarnings("error")
+def test_nulls_and_absurd_figures_in_the_keys_for_waiting_give_a_page(tmp_path):
+    lines = [json.loads(LineEncoder().encode(ran(n))) for n in range(20)]
+    for n, key in enumerate(_NEW_KEYS):
+        lines[n][key] = None
+        lines[6 + n][key] = 2**63 - 1 if key.endswith(("rank", "cycle")) else 1e308
+    lines[0] |= {"simulation_cycle": None, "cycle": NASTY}
+    (tmp_path / "cycles.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    text = _report(tmp_path, tmp_path).text
+    assert "20 cycles took 23.6 s" in text  # four figures of 0.1 s are missing
+    assert not re.search(r"\b(nan|inf|None)\b", text)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("cycle", "words"),
+    [(skipped(0), "1 more was skipped"), (ran(0, seconds=None, failed=True), "1 cycle failed")],
+)
+def test_a_log_in_which_nothing_ran_says_so(tmp_path, cycle, words):
+    assert words in _report(_written(tmp_path, [cycle]), tmp_path).text
 
 
 @pytest.mark.parametrize(
