@@ -8,7 +8,9 @@ from importlib import import_module
 from time import perf_counter
 from typing import Any, Self
 
-from insitu_tune.advection import Ftle, Result
+import numpy as np
+
+from insitu_tune.advection import Block, Domain, Ftle, Result
 from insitu_tune.advection.analysis.walls import forget_walls
 from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.core.collective import Intracomm, abort_at_exit, interrupt_ends_job, together
@@ -32,7 +34,12 @@ from insitu_tune.hooks.domains import DomainReader
 from insitu_tune.hooks.options import HookOptions, read_options
 from insitu_tune.hooks.writer import ResultWriter
 from insitu_tune.runtime.tuner import Tuner
-from insitu_tune.workflows.tuned_engine import EngineOptions, TunedEngine, engine_knobs
+from insitu_tune.workflows.tuned_engine import (
+    EngineOptions,
+    TunedEngine,
+    engine_knobs,
+    warm_up_kernel,
+)
 
 
 class AdvectionHook:
@@ -80,6 +87,9 @@ class AdvectionHook:
                     import_module("insitu_tune.files.output.pictures")
                 self._writer = ResultWriter(chosen, self._warn)
                 undo.callback(self._writer.close)
+            passed_on = {name: getattr(chosen, name) for name in vars(EngineOptions())}
+            if chosen.budget:
+                _start_engine(self._comms.comm, EngineOptions(**passed_on), chosen.unsteady)
             self.tuner = Tuner(
                 chosen.model,
                 comm=self._comms.comm,
@@ -92,11 +102,12 @@ class AdvectionHook:
             self._cleanup = undo.pop_all()
         self._options = checked or chosen
         needs_time = chosen.unsteady or self._writer.needs_time
-        self._clock = SimulationClock(channel, chosen.every, needs_time, bool(chosen.log), self._warn)
+        self._clock = SimulationClock(
+            channel, chosen.every, needs_time, bool(chosen.log), self._warn
+        )
         self._budget = Budget(channel, chosen.budget, self._warn)
         forget_walls(channel)
         self._domains = DomainReader(chosen, self._comms, self._warn)
-        passed_on = {name: getattr(chosen, name) for name in vars(EngineOptions())}
         self._engine = TunedEngine(self.tuner, flow_field=chosen.field, **passed_on)
         analysis = TracerAnalysis if chosen.unsteady else FrozenAnalysis
         self._analysis = analysis(self._options, self._engine, self._warn)
@@ -191,3 +202,9 @@ class AdvectionHook:
     def _warn(self, topic: str, message: str) -> None:
         if self._notices:
             self._notices.warn(topic, message)
+
+
+def _start_engine(comm: Intracomm, options: EngineOptions, unsteady: bool) -> None:
+    """Compile on one cell. In the first call, that would use up the budget of many cycles."""
+    cell = [] if comm.rank else [Block(np.ones((2, 2, 2, 3)))]
+    warm_up_kernel(Domain(cell, comm=comm), options, 1e-3, unsteady)

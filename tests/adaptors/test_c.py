@@ -143,6 +143,18 @@ def test_the_pages_programs(installed, tmp_path):
     assert [(record["ranks"], record["failed"]) for record in records] == [(2, False)] * 20
 
 
+def test_waiting_is_logged_as_from_python(in_c, tmp_path):
+    assert in_c("waits").stderr.count("idle time is not a number") == 1
+    records = read_cycle_log(tmp_path / "cycles.jsonl")
+    assert [(r["idle_share"], r["busiest_rank"], r["failed"]) for r in records] == [
+        (0.25, 1, False),
+        (0.125, 0, False),
+        (None, None, False),
+        (0.5, 1, False),
+        (None, None, True),
+    ]
+
+
 def test_misuse_gives_a_status(in_c):
     assert in_c("misused").stderr == ""
 
@@ -169,6 +181,7 @@ def test_fortran(programs, tmp_path):
     assert {
         (r["name"], r["seeding"], r["work"], r["seconds"] * r["extra"]["threads"]) for r in records
     } == {("lines", "region", 10, 2)}
+    assert {(r["idle_share"], r["busiest_rank"]) for r in records} == {(0.25, 1)}
     assert sum(record["extra"] == {"threads": 4} for record in records) > 40
 
 

@@ -27,15 +27,25 @@ def test_a_line_has_the_keys_of_format_1_in_order_and_is_read_back_as_written(tm
     settings = Settings(3, False, extra={"mode": ("a", 1)})
     run = "r", "m", 2, None, "default", 7, "t"
     full = Cycle(*run, workload, settings, False, "model", "\u00e9", 1.25, 0.5, 9.0, False, 4.5e-5)
-    cycles = [full, Cycle(failed=True, baseline=True), full, full._replace(work=None)]
+    full = Cycle(*full[: Cycle._fields.index("idle_share")], 0.25, 1, 40, -0.5, 0.125, 2.0)
+    cycles = [
+        full,
+        Cycle(skipped=True),
+        Cycle(failed=True, baseline=True),
+        full,
+        full._replace(work=None),
+    ]
     (path := tmp_path / "log").write_bytes(b"".join(map(LineEncoder().encode, cycles)))
     assert path.read_text().splitlines()[0] == (
         '{"format": 1, "run_id": "r", "machine": "m", "ranks": 2, "kernel": null, '
         '"model": "default", "cycle": 7, "timestamp": "t", "particles": 10, "steps": 20, '
         '"seeding": "region", "flow_field": "tank", "name": "a \\"b\\"", "imbalance": 1.5, '
-        '"batch_size": 3, "delay_send": false, "launch_size": null, "extra": {"mode": ["a", 1]}, '
+        '"batch_size": 3, "delay_send": false, "launch_size": null, "balance": false, '
+        '"extra": {"mode": ["a", 1]}, '
         '"baseline": false, "reason": "model", "caveat": "\\u00e9", "predicted_speedup": 1.25, '
-        '"seconds": 0.5, "work": 9.0, "failed": false, "decision_seconds": 0.0000450}'
+        '"seconds": 0.5, "work": 9.0, "failed": false, "decision_seconds": 0.0000450, '
+        '"idle_share": 0.25, "busiest_rank": 1, "simulation_cycle": 40, "simulation_time": -0.5, '
+        '"setup_seconds": 0.125, "output_seconds": 2.0, "cut_off": false, "skipped": false}'
     )
     records = list(read_cycle_log(path))
     assert (list(records[1]), records[1]["particles"]) == (list(records[0]), None)

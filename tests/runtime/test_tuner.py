@@ -132,6 +132,50 @@ def test_all_ranks_get_rank_0s_choice_and_it_is_logged(played, ranks):
 
 
 @scenario([3])
+def _waiting(comm, log, _):
+    with Tuner(None, comm=comm, log=log) as tuner:
+        tuner.add_idle(9)  # outside a cycle
+        for waits in ([1.5, 0.5, 1], [None, None, 1.5], [None] * 3, [0, 99, 0], [0, math.nan, 0]):
+            tuner.choose(USUAL)
+            tuner.record(2, idle=waits[comm.rank])
+        tuner.choose(USUAL)
+        tuner.add_idle(0.25 * comm.rank)
+        tuner.add_idle(np.float32(0.25))
+        tuner.record(1 + comm.rank / 2, idle=0.5)
+
+
+def test_waiting_is_logged_as_a_mean_share_with_the_busiest_rank(played):
+    stderr, records = played(_waiting, 3)
+    assert stderr == "insitu-tune: warning: cannot record nan as a cycle's idle time\n"
+    assert [(r["idle_share"], r["busiest_rank"], r["failed"]) for r in records] == [
+        (0.5, 1, False),
+        (0.25, 0, False),
+        (None, None, False),
+        (pytest.approx(1 / 3), 0, False),  # no rank waits for longer than its own time
+        (None, None, True),
+        (0.5, 2, False),
+    ]
+    unknown = "simulation_cycle", "simulation_time", "setup_seconds", "output_seconds"
+    assert {records[0][key] for key in unknown} == {None}
+
+
+def test_settings_that_were_cut_off_are_avoided_after_a_restart_too(log):
+    chosen = []
+    for _ in range(2):
+        with Tuner(None, log=log, knobs={"mode": ["usual", "slow"]}) as tuner:
+            for _ in range(40):
+                chosen.append(mode := tuner.choose(USUAL).extra["mode"])
+                if mode == "slow":
+                    tuner.cut_off()
+                tuner.record(0.1 if mode == "slow" else 1, work=5)
+                tuner.skip("budget")
+    assert chosen.count("slow") == 1
+    records = list(read_cycle_log(log))
+    assert [(r["seconds"], r["work"]) for r in records if r["cut_off"]] == [(0.1, 0)]
+    assert [(r["cycle"], r["skipped"]) for r in records] == [(n, n % 2) for n in range(80)] * 2
+
+
+@scenario([3])
 def _late_rank(comm, log, _):
     flag = log.with_suffix(".arrived")
     with Tuner(None, comm=comm) as tuner:

@@ -2,6 +2,8 @@
 
 import os
 from pathlib import Path
+from time import perf_counter
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,10 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from insitu_tune import InputError, InsituTuneError, Settings
 from insitu_tune.advection import Seeds, advect
-from insitu_tune.files import load_field
+from insitu_tune.files import load_field, write_result
 from insitu_tune.files.output.results import check_spared
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from insitu_tune.workflows import run_advection, run_ftle
+from insitu_tune.workflows import advection_job, run_advection, run_ftle
+from insitu_tune.workflows.time_schedule import TimeSchedule
 from tests.cli.commands import on_all
 from tests.support.flows import assert_same
 from tests.support.jobs import on_ranks, succeeded
@@ -196,3 +199,38 @@ def test_no_output_takes_the_place_of_an_input(output, source, tmp_path, monkeyp
     with pytest.raises(InputError, match="could overwrite"):
         check_spared(Path(output), [Path(source)])
     check_spared(Path("other.pvd"), [Path(source)])
+
+
+@pytest.mark.parametrize(
+    ("field", "options", "times"),
+    [
+        ("tank:8", {"steps": 2}, [None, None]),
+        ("flow.pvd", {"steps": 2, "time": 1}, [1.5, 1.5]),
+        ("flow.pvd", {"time": "all"}, [1.5, 2.5, 1.5, 2.5]),
+    ],
+)
+def test_the_log_has_the_fields_time_and_all_of_the_runs(levels, field, options, times):
+    spans = {}
+
+    def timed(name, function):
+        def call(*arguments, **keywords):
+            started = perf_counter()
+            returned = function(*arguments, **keywords)
+            spans[name] = perf_counter() - started
+            return returned
+
+        return call
+
+    with (
+        mock.patch.object(advection_job, "TimeSchedule", timed("load", TimeSchedule)),
+        mock.patch("insitu_tune.files.write_result", timed("write", write_result)),
+    ):
+        run = timed("run", run_advection)
+        run(field, seeds=SEEDS, step_size=0.1, cycles=2, log="log", out="a.csv", **options)
+    records = list(read_cycle_log("log"))
+    assert [record["simulation_time"] for record in records] == pytest.approx(times)
+    assert {(r["simulation_cycle"], r["busiest_rank"]) for r in records} == {(None, 0)}
+    assert records[0]["setup_seconds"] > spans["load"]
+    assert records[-1]["output_seconds"] > spans["write"]
+    parts = "setup_seconds", "seconds", "output_seconds"
+    assert sum(record[part] for record in records for part in parts) < spans["run"]

@@ -129,6 +129,23 @@ static void abandons(int culprit)
     CHECK(!insitu_tune_record(tuner, 1, 1) && !insitu_tune_close(&tuner));
 }
 
+static void waits(void)
+{
+    const insitu_tune_options options = logged(NULL);
+    const double idle[][2] = {{1, 0}, {-1, 0.5}, {-1, -1}, {9, 0}, {0, NAN}}; /* -1: not given */
+    insitu_tune_tuner *tuner;
+    insitu_tune_settings settings;
+    CHECK(!insitu_tune_create(MPI_COMM_WORLD, &options, &tuner));
+    CHECK(insitu_tune_add_idle(tuner, 1) == INSITU_TUNE_ERROR_INPUT);
+    for (int cycle = 0; cycle < 5; ++cycle) {
+        CHECK(!insitu_tune_choose(tuner, &workload, &settings));
+        for (int half = 0; half < 2 && idle[cycle][rank] != -1; ++half)
+            CHECK(!insitu_tune_add_idle(tuner, idle[cycle][rank] / 2));
+        CHECK(!insitu_tune_record(tuner, 2, INSITU_TUNE_NO_WORK));
+    }
+    CHECK(!insitu_tune_close(&tuner) && insitu_tune_add_idle(tuner, 1) == INSITU_TUNE_ERROR_INPUT);
+}
+
 static void misused(void)
 {
     insitu_tune_options options = logged(NULL);
@@ -185,6 +202,8 @@ int main(int argc, char **argv)
         abandons(atoi(argv[2]));
     else if (!strcmp(argv[1], "starves"))
         starves();
+    else if (!strcmp(argv[1], "waits"))
+        waits();
     else
         misused();
     CHECK(rank == 0 || !dlsym(RTLD_DEFAULT, "Py_IsInitialized"));

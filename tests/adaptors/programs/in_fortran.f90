@@ -18,7 +18,9 @@ program in_fortran
     if (status /= INSITU_TUNE_OK) stop 2
     call insitu_tune_choose(tuner, 10000, 1000, settings, status, INSITU_TUNE_REGION, name="lines")
     if (status /= INSITU_TUNE_OK) stop 3
-    call insitu_tune_record(tuner, (1d0 + rank)/settings%extra(1), status, work=5d0)
+    if (rank == 0) call insitu_tune_add_idle(tuner, 0.5d0/settings%extra(1), status)
+    call insitu_tune_record(tuner, (1d0 + rank)/settings%extra(1), status, work=5d0, &
+                            idle=0.25d0/settings%extra(1))
   end do
   if (rank == 0) print "(a)", insitu_tune_summary(tuner)
   call insitu_tune_close(tuner, status)
