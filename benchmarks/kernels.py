@@ -1,4 +1,4 @@
-"""Time whole `advect` calls on one rank, with default settings, beside other codes."""
+"""Time whole `advect` calls on one core, with default settings, beside other codes."""
 
 import argparse
 import tempfile
@@ -19,7 +19,7 @@ from insitu_tune.core.machine import processor
 
 def ours(block: Block, seeds: Any, steps: int, step_size: float, kernel: str) -> peers.Measurement:
     started = perf_counter()
-    result = advect([block], seeds, steps, step_size, kernel=kernel)
+    result = advect([block], seeds, steps, step_size, kernel=kernel, threads=1)
     rate = result.counters.steps / (perf_counter() - started)
     return rate, result.local.positions[np.argsort(result.local.ids)]
 

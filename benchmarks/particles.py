@@ -29,7 +29,7 @@ def measure(domain: Domain, count: int, settings: Settings) -> tuple[float, floa
     before = resident("VmRSS")
     COMM.Barrier()
     started = perf_counter()
-    advect(domain, seeds, STEPS, 1 / (STEPS * COMM.size), settings=settings)
+    advect(domain, seeds, STEPS, 1 / (STEPS * COMM.size), settings=settings, threads=1)
     seconds = max(COMM.allgather(perf_counter() - started))
     return seconds, COMM.allreduce(resident("VmHWM") - before) / count
 

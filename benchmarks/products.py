@@ -21,14 +21,16 @@ def main() -> None:
     seeds = Seeds.lattice(domain, _LATTICE, *(box := ((0.01,) * 3, (0.99,) * 3)))
 
     def lines(**how: Any) -> Callable[[], Any]:
-        return lambda: advect(domain, seeds, _STEPS, step_size, **how)
+        return lambda: advect(domain, seeds, _STEPS, step_size, threads=1, **how)
 
     runs: dict[str, Callable[[], Any]] = {
         "end points": lines(),
         "streamlines, every 10th step": lines(record_every=10),
         "streamlines, every step": lines(record_every=1),
         "end points, two time levels": lines(until=later),
-        "FTLE": lambda: ftle(domain, _LATTICE, _STEPS, step_size, low=box[0], high=box[1]),
+        "FTLE": lambda: ftle(
+            domain, _LATTICE, _STEPS, step_size, low=box[0], high=box[1], threads=1
+        ),
     }
     times: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(7):

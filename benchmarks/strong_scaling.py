@@ -27,7 +27,9 @@ def rates(comm: MPI.Intracomm) -> list[float]:
         for repeats, (seeding, settings) in zip(found, CASES, strict=True):
             comm.Barrier()
             started = perf_counter()
-            result = advect(field.domain, seeds[seeding], STEPS, STEP_SIZE, settings=settings)
+            result = advect(
+                field.domain, seeds[seeding], STEPS, STEP_SIZE, settings=settings, threads=1
+            )
             repeats.append(result.counters.steps / max(comm.allgather(perf_counter() - started)))
     return [median(repeats) for repeats in found]
 

@@ -124,6 +124,9 @@ def _become_launcher(ranks: int) -> NoReturn:
     os.environ[_STARTED_BY_US] = str(ranks)
     os.environ.setdefault("OMPI_MCA_rmaps_base_oversubscribe", "1")
     os.environ.setdefault("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe")
+    # Open MPI would bind each of two ranks to one core, and leave its threads no other.
+    os.environ.setdefault("OMPI_MCA_hwloc_base_binding_policy", "none")
+    os.environ.setdefault("PRTE_MCA_hwloc_default_binding_policy", "none")
     pass_terminal_on()
     program = [sys.executable, "-P", "-m", "insitu_tune", *sys.argv[1:]]
     exec_launcher(command_line("mpiexec", Resources(ranks), program))

@@ -34,7 +34,9 @@ def launch(
     ] = None,
     nodes: Annotated[int | None, count_option("Spread the ranks over this many.", 1)] = None,
     gpus_per_rank: Annotated[int, count_option("Default: none.")] = 0,
-    cores_per_rank: Annotated[int | None, count_option("Default: the launcher's.", 1)] = None,
+    cores_per_rank: Annotated[
+        int | None, count_option("For a rank's threads. Default: the launcher's, often one.", 1)
+    ] = None,
     launcher_arg: Annotated[
         list[str] | None, typer.Option(help="One more word for the launcher; repeatable.")
     ] = None,

@@ -1,6 +1,7 @@
 """What a launcher's environment says of this process."""
 
 import os
+import re
 from typing import NamedTuple
 
 from insitu_tune.core.collective import Intracomm, or_world
@@ -39,6 +40,15 @@ _PROTOCOLS = (
     _Variables("a PMI launcher", "PMI_RANK", "PMI_SIZE", _SAME_MPI),
     _Variables("a PMIx launcher", "PMIX_RANK", "", _SAME_MPI, "PMIX_RANK"),
 )
+# How many ranks are on this node: Open MPI, Hydra, MVAPICH, jsrun, PALS and Cray's PMI.
+_NODE_SIZES = (
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+    "MV2_COMM_WORLD_LOCAL_SIZE",
+    "JSM_NAMESPACE_LOCAL_SIZE",
+    "PALS_LOCAL_SIZE",
+    "PMI_LOCAL_SIZE",
+)
 
 
 class LaunchedProcess(NamedTuple):
@@ -72,6 +82,23 @@ def launched() -> LaunchedProcess | None:
         if _number(names.mark or names.size) is not None:
             rank, size = _number(names.rank), _number(names.size)
             return LaunchedProcess(names.launcher, rank or 0, size, names.remedy)
+    return None
+
+
+def ranks_on_node() -> int | None:
+    """Return how many processes a launcher started on this node; of nested launchers, the most."""
+    counts = [*map(_number, _NODE_SIZES), _slurm_tasks_on_node()]
+    if (size := _number("FLUX_JOB_SIZE")) and (nodes := _number("FLUX_JOB_NNODES")):
+        counts.append(-(-size // nodes))
+    return max(filter(None, counts), default=None)
+
+
+def _slurm_tasks_on_node() -> int | None:
+    """Slurm lists the step's nodes in order, as in "4(x2),3"."""
+    node, listed = _number("SLURM_NODEID") or 0, os.environ.get("SLURM_STEP_TASKS_PER_NODE", "")
+    for tasks, repeats in re.findall(r"(\d+)(?:\(x(\d+)\))?", listed):
+        if (node := node - int(repeats or 1)) < 0:
+            return int(tasks)
     return None
 
 

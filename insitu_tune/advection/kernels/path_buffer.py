@@ -27,7 +27,7 @@ class PathBuffer:
 
     def __init__(self) -> None:
         self.count = 0
-        self._points = NO_POINTS
+        self._points = self._adopted = NO_POINTS
 
     def reserve(self, points: int) -> None:
         if points > len(self._points):
@@ -37,9 +37,16 @@ class PathBuffer:
     def room(self) -> Records:
         return self._points[self.count :] if self.count else self._points
 
+    def adopt(self, points: Records) -> None:
+        """Hold all of a chunk's points, which were recorded elsewhere than in `room`."""
+        self._adopted, self.count = points, len(points)
+
     def take(self) -> Records:
-        """Return a copy of the points, and empty the buffer."""
+        """Return the points for the caller to keep, and empty the buffer."""
         count, self.count = self.count, 0
+        if len(self._adopted):
+            points, self._adopted = self._adopted, NO_POINTS
+            return points
         return self._points[:count].view(np.uint8).copy().view(POINT)
 
 

@@ -1,1 +1,1 @@
-"""The `cpu` kernel: one core, float64, and the caller's arrays read in place."""
+"""The `cpu` kernel: a rank's cores, float64, and the caller's arrays read in place."""

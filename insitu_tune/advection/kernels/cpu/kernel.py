@@ -1,17 +1,15 @@
-"""The cpu kernel's queue and launches. `lockstep.py` takes the steps."""
+"""The cpu kernel's queue and launches. `lockstep.py` takes the steps; `slices.py` shares them."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-
-import numpy as np
 
 from insitu_tune.advection.backend.device_array import device_addresses
 from insitu_tune.advection.integrate.observers import Observer
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.integrate.velocities import SteadyVelocity, UnsteadyVelocity
 from insitu_tune.advection.kernels.active_queue import ActiveQueue, compact
-from insitu_tune.advection.kernels.cpu.lanes import LANES
 from insitu_tune.advection.kernels.cpu.lockstep import page_advancer
+from insitu_tune.advection.kernels.cpu.slices import ThreadedAdvancer, is_worth_sharing, new_lanes
 from insitu_tune.advection.kernels.interface import LaunchResult
 from insitu_tune.advection.kernels.path_buffer import PathBuffer, plan_chunk
 from insitu_tune.advection.mesh.domain import Domain
@@ -19,7 +17,6 @@ from insitu_tune.advection.mesh.storage import Fields
 from insitu_tune.advection.records import PAGE, Records
 from insitu_tune.core.errors import InputError
 
-_CACHE_LINE = 64
 _BUFFER_POINTS = 1 << 18
 # A long launch reports back after each chunk of a second or two, so that it can be stopped.
 _CHUNK_WORK, _SHORTEST_CHUNK = 1 << 25, 2048  # steps: of a whole page, and of one particle
@@ -44,14 +41,11 @@ class CpuKernel:
         next_storage = None if until is None else domain.storage_of(until)
         velocity = parameters.velocity(domain.storage, next_storage)
         self._queue, self._points = ActiveQueue(self._joined_size), PathBuffer()
-        memory = np.zeros(LANES.itemsize + _CACHE_LINE, np.uint8)
-        start = -memory.ctypes.data % _CACHE_LINE
-        lanes = memory[start : start + LANES.itemsize].view(LANES)
         method = domain.mesh, velocity, self._observer
         compiled = page_advancer(type(velocity), type(self._observer)).compile()
-        self._advance_page = partial(
-            compiled, *method, parameters.step_size, parameters.last_step, lanes
-        )
+        self._advance_page = partial(compiled, *method, parameters.step_size, parameters.last_step)
+        self._lanes, self._threads = new_lanes(), threads
+        self._threaded: ThreadedAdvancer | None = None  # until a chunk is large enough to share
 
     @staticmethod
     def compile(levels: Sequence[Domain], observer: type[Observer], announce: bool) -> None:
@@ -67,25 +61,44 @@ class CpuKernel:
 
     def launch(self, launch_size: int | None, batch_size: int | None) -> Iterator[LaunchResult]:
         points, every = self._points, self._parameters.record_every
-        for page in self._queue.take(launch_size):
-            left = batch_size or self._parameters.steps
+        batch, pages = batch_size or self._parameters.steps, self._queue.take(launch_size)
+        if self._threads > 1 and min(launch_size or PAGE + 1, self._queue.count) > PAGE:
+            pages = self._shared().look_ahead(pages, partial(self._chunk_steps, left=batch))
+        for page in pages:
+            left = batch
             while left and len(page):
-                steps = left
-                if steps > _SHORTEST_CHUNK:
-                    steps = min(steps, max(_CHUNK_WORK // len(page), _SHORTEST_CHUNK))
+                steps = self._chunk_steps(len(page), left)
                 if every:
-                    steps, most_points = plan_chunk(len(page), steps, every, _BUFFER_POINTS)
-                    points.reserve(most_points)
+                    points.reserve(len(page) * -(-steps // every))
                 page, result = compact(page, self._advance(page, steps))
                 left -= steps
                 yield result._replace(points=points.take()) if points.count else result
             self._queue.put(page)
 
     def close(self) -> None:
-        self._queue = ActiveQueue(0)
+        if self._threaded:
+            self._threaded.close()
+        self._queue, self._threaded = ActiveQueue(0), None
+
+    def _chunk_steps(self, particles: int, left: int) -> int:
+        """Return the steps of a page's next chunk, which do not depend on the threads."""
+        if left > _SHORTEST_CHUNK:
+            left = min(left, max(_CHUNK_WORK // particles, _SHORTEST_CHUNK))
+        every = self._parameters.record_every
+        return plan_chunk(particles, left, every, _BUFFER_POINTS)[0] if every else left
+
+    def _shared(self) -> ThreadedAdvancer:
+        if self._threaded is None:
+            every = self._parameters.record_every
+            self._threaded = ThreadedAdvancer(self._advance_page, self._lanes, self._threads, every)
+        return self._threaded
 
     def _advance(self, page: Records, batch: int) -> int:
         """Advance each particle in place by at most `batch` steps. Return the steps taken."""
-        steps, points = self._advance_page(page, batch, self._points.room)
+        if self._threads > 1 and is_worth_sharing(len(page), batch):
+            steps, recorded = self._shared().advance(page, batch)
+            self._points.adopt(recorded)
+            return steps
+        steps, points = self._advance_page(self._lanes, page, batch, self._points.room)
         self._points.count += points
         return int(steps)
