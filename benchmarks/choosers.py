@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune import Settings, Workload
-from insitu_tune.core.features import Features
+from insitu_tune.core.features import Features, WideFeatures
 from insitu_tune.core.model_card import ModelCard, Ranges
+from insitu_tune.core.workload import SEEDINGS
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.learning.learner import Learner
 from insitu_tune.runtime.surrogate.lookup_table import LookupTable
@@ -43,6 +44,20 @@ class ConfidentModel(Model):
     def score(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         off = 0.15 * abs(rows[:, -1] - self._peak[0]) + 0.3 * abs(rows[:, -4] - self._peak[1])
         return np.asarray(2 - off, np.float32).clip(0.1)
+
+
+class BalancingModel(Model):
+    """Promises `speedup` from `balance`, and a loss from small sizes, whatever the workload."""
+
+    def __init__(self, speedup: float) -> None:
+        self._speedup, counts, both = speedup, (1, 10**9), (False, True)
+        seen = Ranges(counts, counts, (2, 10**4), 1, True, both, SEEDINGS, (2, 10**6), both)
+        self.card = ModelCard("balancing", WideFeatures(balance=True), seen, {}, "", {})
+
+    def score_with_uncertainty(self, rows: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+        depth = -rows[:, -2] - rows[:, -1]  # the logarithm of the number of launches
+        speedups = self._speedup ** rows[:, 0] * np.exp(-0.01 * (depth**2 + 1 - rows[:, 2]))
+        return [speedups, np.full_like(speedups, 0.05)]
 
 
 class _Rival:

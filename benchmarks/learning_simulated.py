@@ -1,6 +1,7 @@
 """The learner on simulated costs, and beside Optuna's TPE sampler and random search."""
 
 import argparse
+import itertools
 import random
 from collections.abc import Callable
 from time import perf_counter
@@ -9,8 +10,8 @@ import numpy as np
 
 from benchmarks import surfaces
 from benchmarks.cellular import print_table
-from benchmarks.choosers import RIVALS, ConfidentModel, Ours
-from benchmarks.surfaces import CHANGING, FAMILIES, FLAT, STEADY, Chooser, Tally, total
+from benchmarks.choosers import RIVALS, BalancingModel, ConfidentModel, Ours
+from benchmarks.surfaces import BALANCING, CHANGING, FAMILIES, FLAT, STEADY, Chooser, Tally, total
 from insitu_tune import ENGINE_KNOBS, Settings, Workload
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.model import load_model
@@ -39,9 +40,15 @@ def misled(seed: int) -> Chooser:
     return Ours(seed, ConfidentModel(draw.choice((2, 4, 16, 64)), draw.random() < 0.5))
 
 
-def tallies(family: str, count: int, seed: int, make: Callable[[int], Chooser]) -> list[Tally]:
+def tallies(
+    family: str,
+    count: int,
+    seed: int,
+    make: Callable[[int], Chooser],
+    cycles: int = surfaces.CYCLES,
+) -> list[Tally]:
     cases = enumerate(surfaces.cases(family, count, seed))
-    return [surfaces.play(case, make(n), f"{family} {seed} {n}") for n, case in cases]
+    return [surfaces.play(case, make(n), f"{family} {seed} {n}", cycles) for n, case in cases]
 
 
 def by_family(count: int, seed: int) -> None:
@@ -64,11 +71,28 @@ def by_family(count: int, seed: int) -> None:
     print_table(["surfaces", "slowdown", "the worst case's"], rows)
 
 
+def with_balance(count: int, seed: int) -> None:
+    """The engine's four settings, in a short run and a long one."""
+    four, three = Knobs(ENGINE_KNOBS), Knobs({n: "auto" for n in ENGINE_KNOBS if n != "balance"})
+    makers: dict[str, Callable[[int], Chooser]] = {
+        "without balance": lambda n: Ours(n, None, three),
+        "no model": lambda n: Ours(n, None, four),
+        "a model that promises 1.7": lambda n: Ours(n, BalancingModel(1.7), four),
+        "a model that promises nothing": lambda n: Ours(n, BalancingModel(0.98), four),
+    }
+    rows = []
+    for family, cycles in itertools.product(BALANCING, (30, surfaces.CYCLES)):
+        sums = [total(tallies(family, count, seed, make, cycles)) for make in makers.values()]
+        times = [sums[0].best, *(each.tuned for each in sums)]
+        rows.append([f"{family}, {cycles} cycles", *(f"{t / sums[0].default:.3f}" for t in times)])
+    print_table(["time over the default's", "best fixed", *makers], rows)
+
+
 def against_rivals(count: int, seed: int) -> None:
     makers: dict[str, Callable[[int], Chooser]] = {"ours": Ours, **RIVALS}
-    # The dearest decisions. Here a launch size does nothing, and the model is of other costs.
+    # The dearest decisions. Here two settings do nothing, and the model is of other costs.
     model, knobs = load_model("wide"), Knobs(ENGINE_KNOBS)
-    makers["ours, with wide and three settings"] = lambda seed: Ours(seed, model, knobs)
+    makers["ours, with wide and four settings"] = lambda seed: Ours(seed, model, knobs)
     rows = []
     for name, make in makers.items():
         costs: list[float] = []
@@ -93,9 +117,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", type=int, default=200, help="of each family")
     parser.add_argument("--rival-cases", type=int, default=6, help="of each family")
+    parser.add_argument("--balance-cases", type=int, default=50, help="of each family")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    by_family(options.cases, options.seed)
+    if options.cases:
+        by_family(options.cases, options.seed)
+    if options.balance_cases:
+        print()
+        with_balance(options.balance_cases, options.seed)
     if options.rival_cases:
         print()
         against_rivals(options.rival_cases, options.seed)

@@ -63,6 +63,11 @@ class Case(NamedTuple):
     workload: Workload
     cost: Cost
     phases: tuple[range, ...]  # in each, one setting is best
+    balanced: Cost | None = None  # the cost with `balance`, if that changes it
+
+    def of(self, cycle: int, settings: Settings) -> float:
+        cost = self.balanced if settings.balance and self.balanced else self.cost
+        return cost(cycle, settings.batch_size, settings.delay_send)
 
 
 class Tally(NamedTuple):
@@ -138,6 +143,14 @@ def _changing(draw: random.Random, appears: bool) -> Case:
     return _case(*shapes, lambda cycle: jump if cycle >= change else 1, change)
 
 
+def _balancing(draw: random.Random, gain: float, dips: bool) -> Case:
+    """With `gain` over 1, `balance` gives that speedup and leaves the sizes nothing to add."""
+    shape = _shape(draw, _BROAD, False) if dips else _flat(draw)
+    shape = replace(shape, dip=min(shape.dip, 0.35))
+    balanced = replace(shape, dip=0) if gain > 1 else shape
+    return _case(shape)._replace(balanced=_case(balanced, level=lambda _: 1 / gain).cost)
+
+
 _BROAD, _NARROW = (1.0, 2.2), (0.4, 0.7)
 FAMILIES: dict[str, Callable[[random.Random], Case]] = {
     "broad, delay send off": lambda draw: _case(_shape(draw, _BROAD, False)),
@@ -150,21 +163,29 @@ FAMILIES: dict[str, Callable[[random.Random], Case]] = {
     "no gain, trending": lambda draw: _case(_flat(draw), level=_trend(draw)),
 }
 STEADY, CHANGING, FLAT = (list(FAMILIES)[part] for part in (slice(4), slice(4, 6), slice(6, 8)))
+BALANCING: dict[str, Callable[[random.Random], Case]] = {
+    "balance gains": lambda draw: _balancing(draw, draw.uniform(1.5, 2), draw.random() < 0.5),
+    "only a size gains": lambda draw: _balancing(draw, 0.98, True),
+    "nothing gains": lambda draw: _balancing(draw, 0.98, False),
+}
 
 
 def cases(family: str, count: int, seed: int = 0) -> Iterator[Case]:
     draw = random.Random(f"{family} {seed}")
-    return (FAMILIES[family](draw) for _ in range(count))
+    return ((FAMILIES | BALANCING)[family](draw) for _ in range(count))
 
 
-def play(case: Case, chooser: Chooser, seed: float | str = 0) -> Tally:
+def play(case: Case, chooser: Chooser, seed: float | str = 0, cycles: int = CYCLES) -> Tally:
+    """Run the first `cycles` of a case."""
     draw, tuned = random.Random(seed), 0.0
-    for cycle in range(CYCLES):
-        settings = chooser.choose(case.workload)
-        tuned += (cost := case.cost(cycle, settings.batch_size, settings.delay_send))
+    for cycle in range(cycles):
+        tuned += (cost := case.of(cycle, chooser.choose(case.workload)))
         chooser.record(cost * disturbance(draw))
-    default = sum(case.cost(cycle, None, True) for cycle in range(CYCLES))
-    return Tally(tuned, default, sum(_best(case.cost, case.workload.steps, p) for p in case.phases))
+    default = sum(case.cost(cycle, None, True) for cycle in range(cycles))
+    costs, steps = [case.cost, *filter(None, [case.balanced])], case.workload.steps
+    phases = [range(each.start, min(each.stop, cycles)) for each in case.phases]
+    best = sum(min(_best(cost, steps, phase) for cost in costs) for phase in phases if phase)
+    return Tally(tuned, default, best)
 
 
 def disturbance(draw: random.Random) -> float:

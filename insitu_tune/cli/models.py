@@ -11,7 +11,7 @@ from insitu_tune.cli.console import progress
 from insitu_tune.cli.options import count_option
 from insitu_tune.core.atomic import check_writable
 from insitu_tune.core.notices import note
-from insitu_tune.core.settings import ENGINE_KNOBS
+from insitu_tune.core.settings import SETTINGS
 from insitu_tune.core.workload import Workload
 from insitu_tune.reports.tables import assessment_table
 from insitu_tune.runtime.knobs import Knobs
@@ -86,10 +86,14 @@ def suggest(
     launch_size: Annotated[
         bool, typer.Option("--launch-size", help="Choose that too, if the model knows it.")
     ] = False,
+    balance: Annotated[
+        bool, typer.Option("--balance", help="Choose that too, if the model knows it.")
+    ] = False,
 ) -> None:
     """Print the settings that a model would choose for a workload."""
     workload = Workload(particles, steps, seeding, flow_field)
-    knobs = Knobs(ENGINE_KNOBS if launch_size else None)
+    asked = {"launch_size": launch_size, "balance": balance}
+    knobs = Knobs({name: "auto" for name, s in SETTINGS.items() if s.in_paper or asked.get(name)})
     chooser = Oracle(load_model(model), oracle, knobs, ranks=ranks)
     settings, reason, speedup, caveat = chooser.decide(workload)
     if caveat and (chooser.ranks_caveat or chooser.merits_warning(workload)):
@@ -117,7 +121,7 @@ def table(
     export = TableExport(model, out, particles or (), steps or ())
     with progress("workloads", len(export.keys), shown=bool(export.keys)) as show:
         entries = export.run(show).entries
-    gains = sum(entry.speedup > 1 for entry in entries.values())
+    gains = sum(max(each.speedup, each.balance_speedup or 1) > 1 for each in entries.values())
     print(f"{out}: {len(entries)} workloads, {gains} of them predicted to beat the default")
 
 

@@ -39,6 +39,7 @@ def _runner_flags(
     ] = None,
     kernel: options.KernelFlag = "cpu",
     ranks: options.Ranks = None,
+    threads: Annotated[int, count_option("For the cpu kernel, on each rank.", 1)] = 1,
     command: Annotated[
         str | None,
         typer.Option(
@@ -76,9 +77,12 @@ def sweep(
     particles: Annotated[list[int] | None, count_option("Default: 100 to 1e6.", 1)] = None,
     steps: Annotated[list[int] | None, count_option("Default: 10 to 10000.", 1)] = None,
     seeding: options.Seedings = None,
-    trials: Annotated[int, count_option("Settings to try on each workload.", 1)] = 24,
+    trials: Annotated[int, count_option("Settings to try on each workload.")] = 24,
     launch_trials: Annotated[
         int | None, count_option("More, with a launch size. Default: half as many.")
+    ] = None,
+    balance_trials: Annotated[
+        int | None, count_option("More, with balance. Default: half of --launch-trials.")
     ] = None,
     gaps: Annotated[
         int | None, count_option("Gaps in the grid to fill. Default: one for 8 trials.")
@@ -103,6 +107,7 @@ def sweep(
         max_work=max_work,
         trials=trials,
         launch_trials=launch_trials,
+        balance_trials=balance_trials,
         gaps=gaps,
         cut_off=cut_off,
         shard=options.parse_shard(shard),

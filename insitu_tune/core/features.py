@@ -76,10 +76,15 @@ class CandidateRows:
 
 @dataclass(frozen=True)
 class WideFeatures:
-    """The columns of `wide`: three settings, with each size also relative to the workload."""
+    """The columns of `wide`: the settings, with each size also relative to the workload.
 
+    Attributes:
+        balance: Whether the first column is `balance`. It is only if the corpus had such runs.
+    """
+
+    balance: bool = False
     flow_fields: ClassVar[tuple[str, ...]] = ()
-    settings: ClassVar = (*Features.settings, "launch_size")
+    settings: ClassVar = (*Features.settings, "launch_size", "balance")
     logarithms: ClassVar = (
         *("ln_ranks", "ln_particles_a_rank", "ln_steps", "ln_batch_size", "ln_launch_size"),
         *("ln_batch_over_steps", "ln_launch_over_fullest_rank"),
@@ -87,7 +92,8 @@ class WideFeatures:
 
     @property
     def names(self) -> list[str]:
-        return ["seeding=region", "delay_send", "crowding", *self.logarithms]
+        first = ["balance"] * self.balance
+        return [*first, "seeding=region", "delay_send", "crowding", *self.logarithms]
 
     def encode(
         self,
@@ -99,9 +105,13 @@ class WideFeatures:
         steps: ArrayLike,
         batch_size: NDArray[np.float64],
         launch_size: NDArray[np.float64],
+        balance: ArrayLike,
     ) -> NDArray[np.float32]:
         """Return a row for each pair of sizes. A size of NaN is "all"."""
-        rows = np.empty((len(batch_size), 10), np.float32)
+        whole = np.empty((len(batch_size), self.balance + 10), np.float32)
+        if self.balance:
+            whole[:, 0] = balance
+        rows = whole[:, -10:]
         rows[:, 0] = seeding == "region"
         rows[:, 1] = delay_send
         rows[:, 2] = crowding
@@ -113,7 +123,7 @@ class WideFeatures:
         rows[:, 7] = ln_launch = np.fmin(np.log(launch_size), ln_fullest)
         rows[:, 8] = ln_batch - ln_steps
         rows[:, 9] = ln_launch - ln_fullest
-        return rows
+        return whole
 
 
 def crowding(seeding: str, imbalance: float | None, ranks: int) -> float:

@@ -28,6 +28,7 @@ class Ranges:
         batch_per_step: The greatest ratio of a batch size to its run's step count.
         batch_all: Whether any run had "all".
         launch_size: As `batch_size`.
+        balance: Its values in the runs, as for `delay_send`.
     """
 
     particles: tuple[int, int]
@@ -38,6 +39,7 @@ class Ranges:
     delay_send: tuple[bool, ...]
     seeding: tuple[str, ...]
     launch_size: tuple[int, int] | None = None
+    balance: tuple[bool, ...] = (False,)
 
     @classmethod
     def from_json(cls, values: Mapping[str, Any]) -> Self:
@@ -50,6 +52,7 @@ class Ranges:
             delay_send=tuple(map(bool, values["delay_send"])),
             seeding=tuple(map(str, values["seeding"])),
             launch_size=_range(values["launch_size"]) if values.get("launch_size") else None,
+            balance=tuple(map(bool, values.get("balance", cls.balance))),
         )
 
 
@@ -72,6 +75,10 @@ class ModelCard:
     scores: Mapping[str, float]
     corpus_rank_seconds: float | None = None
 
+    @property
+    def knows_balance(self) -> bool:
+        return isinstance(self.features, WideFeatures) and self.features.balance
+
     def to_json(self) -> dict[str, Any]:
         return {
             "format": FORMAT,
@@ -93,7 +100,8 @@ class ModelCard:
         with _explained():
             if values["format"] != FORMAT:
                 raise ModelError(f"it has format {values['format']}; this release reads {FORMAT}")
-            known = Features(tuple(map(str, values["flow_fields"]))), WideFeatures()
+            papers = Features(tuple(map(str, values["flow_fields"])))
+            known = papers, WideFeatures(), WideFeatures(balance=True)
             features = next((each for each in known if each.names == values["features"]), None)
             if features is None:
                 raise ModelError(f"it reads features that are unknown here: {values['features']}")

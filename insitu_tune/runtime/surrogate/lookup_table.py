@@ -26,10 +26,15 @@ class Key(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """Oracle I's answer: the default, with a speedup of 1, where nothing beats it."""
+    """Oracle I's answer for the paper's settings: the default, at 1, where nothing beats it.
+
+    Attributes:
+        balance_speedup: Its answer for `balance` alone; None if the model does not know that.
+    """
 
     settings: Settings
     speedup: float
+    balance_speedup: float | None = None
 
 
 class LookupTable:
@@ -60,8 +65,9 @@ class LookupTable:
                 key._asdict()
                 | {"batch_size": settings.batch_size, "delay_send": settings.delay_send}
                 | {"predicted_speedup": speedup}
+                | ({} if balanced is None else {"balance_speedup": balanced})
             )
-            for key, (settings, speedup) in self.entries.items()
+            for key, (settings, speedup, balanced) in self.entries.items()
         )
         return json.dumps(head)[:-1] + ', "entries": [\n' + ",\n".join(lines) + "\n]}\n"
 
@@ -90,7 +96,13 @@ def borders(counts: Sequence[int]) -> list[int]:
 
 def _entry(values: Mapping[str, Any]) -> tuple[Key, Entry]:
     counts = (as_count(values[name], name, minimum=1) for name in ("particles", "steps"))
-    if not 0 < (speedup := float(values["predicted_speedup"])) < math.inf:
-        raise ValueError(f"{speedup} is not a speedup")
     settings = Settings(values["batch_size"], values["delay_send"])
-    return Key(values["flow_field"], values["seeding"], *counts), Entry(settings, speedup)
+    balanced = _speedup(values["balance_speedup"]) if "balance_speedup" in values else None
+    entry = Entry(settings, _speedup(values["predicted_speedup"]), balanced)
+    return Key(values["flow_field"], values["seeding"], *counts), entry
+
+
+def _speedup(value: Any) -> float:
+    if not 0 < (speedup := float(value)) < math.inf:
+        raise ValueError(f"{speedup} is not a speedup")
+    return speedup

@@ -27,10 +27,11 @@ from insitu_tune.core.model_card import ModelCard
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.surrogate.lookup_table import Key, LookupTable
+from insitu_tune.runtime.surrogate.lookup_table import Entry, Key, LookupTable
 from insitu_tune.runtime.surrogate.model import Model
 
 _PAPER_SIZES, _WIDE_SIZES = 128, 20  # values of a size that are scored at run time
+_COARSER = 3  # with `balance` the sizes matter less, so one value in this many is scored
 _LARGEST_SIZE = 2**53  # the sizes pass through float64
 _CAUTION = 0.7  # uncertainties by which a candidate of `wide` must beat the baseline
 
@@ -44,7 +45,7 @@ def make_scorer(
     if isinstance(model, LookupTable):
         return _TableScorer(model, knobs, ranks)
     if isinstance(features := model.card.features, WideFeatures):
-        return _WideScorer(model, knobs, ranks, batch_sizes)
+        return _WideScorer(model, features, knobs, ranks, batch_sizes)
     return _PaperScorer(model, features, knobs, batch_sizes or _PAPER_SIZES)
 
 
@@ -98,10 +99,15 @@ class _WideScorer:
     """For `wide`. It ranks candidates by a lower confidence bound on the log speedup."""
 
     def __init__(
-        self, model: Model, knobs: Knobs, ranks: int | None, batch_sizes: int | None
+        self,
+        model: Model,
+        features: WideFeatures,
+        knobs: Knobs,
+        ranks: int | None,
+        batch_sizes: int | None,
     ) -> None:
         seen, trained_on = model.card.ranges, model.card.machine.get("ranks") or [1]
-        self._model, baseline = model, knobs.baseline
+        self._model, self._features, baseline = model, features, knobs.baseline
         self._candidate = cache(partial(replace, baseline))
         # A corpus that does not give its ranks is taken to be of this job's.
         self._job_ranks = (ranks if model.card.machine.get("ranks") else 1) or max(trained_on)
@@ -109,15 +115,21 @@ class _WideScorer:
         self.particle_scale = self._ranks / self._job_ranks
         # One rank is most like several that share the work evenly.
         self._alone = self._job_ranks == 1 < self._ranks
-        launches = _sizes(knobs, "launch_size", seen.launch_size, _WIDE_SIZES)
-        batches = _sizes(knobs, "batch_size", seen.batch_size, batch_sizes or _WIDE_SIZES)
-        first = baseline.batch_size, baseline.delay_send, baseline.launch_size
-        others = itertools.product(batches, _delays(model.card, knobs), launches)
-        self._triples = [first, *(triple for triple in others if triple != first)]
-        self._columns = np.array(self._triples, np.float64).T
+        self._scores_balance = _scores_balance(model.card, ranks)
+        candidates = [_wide_values(baseline)]
+        for balance in _balances(model.card, knobs, ranks):
+            stride = 1 if balance == baseline.balance else _COARSER
+            count = math.ceil(_WIDE_SIZES / stride)
+            launches = _sizes(knobs, "launch_size", seen.launch_size, count)
+            batches = _sizes(knobs, "batch_size", seen.batch_size, batch_sizes or count)
+            candidates += itertools.product(
+                batches, _delays(model.card, knobs), launches, [balance]
+            )
+        self._candidates = list(dict.fromkeys(candidates))
+        self._columns = np.array(self._candidates, np.float64).T
 
     def best(self, workload: Workload, particles: int, steps: int) -> Best:
-        batches, _, launches = self._columns
+        batches, _, launches, _ = self._columns
         fullest = on_fullest_rank(particles, self._ranks, self._crowding(workload))
         redundant = (batches >= steps) | (launches >= fullest)
         redundant[0] = False
@@ -128,25 +140,28 @@ class _WideScorer:
         margins[0] = 0.0
         sure = bool(margins.max() > 0)
         best = int((margins if sure else gains).argmax())
-        batch, delay, launch = self._triples[places[best]]
-        settings = self._candidate(batch_size=batch, delay_send=delay, launch_size=launch)
+        batch, delay, launch, balance = self._candidates[places[best]]
+        settings = self._candidate(
+            batch_size=batch, delay_send=delay, launch_size=launch, balance=balance
+        )
         return settings, math.exp(gains[best]), sure
 
     def speedups(
         self, workload: Workload, particles: int, steps: int, settings: Sequence[Settings]
     ) -> NDArray[np.float64]:
-        triples = [(each.batch_size, each.delay_send, each.launch_size) for each in settings]
-        return self._score(workload, particles, steps, np.array(triples, np.float64).T)[0]
+        columns = np.array([*map(_wide_values, settings)], np.float64).T
+        return self._score(workload, particles, steps, columns)[0]
 
     def _score(
         self, workload: Workload, particles: int, steps: int, columns: NDArray[np.float64]
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        batches, delays, launches = columns
+        batches, delays, launches, balances = columns
         job = self._crowding(workload), self._ranks, particles, steps
         seeding = "whole" if self._alone else workload.seeding
-        rows = WideFeatures().encode(seeding, delays, *job, batches, launches)
+        balances = balances * self._scores_balance
+        rows = self._features.encode(seeding, delays, *job, batches, launches, balances)
         speedups, errors = self._model.score_with_uncertainty(rows)
-        default = np.isnan(batches) & np.isnan(launches) & (delays == 1)
+        default = np.isnan(batches) & np.isnan(launches) & (delays == 1) & (balances == 0)
         return np.where(default, 1.0, speedups.clip(1e-6)), np.where(default, 0.0, errors)
 
     def _crowding(self, workload: Workload) -> float:
@@ -156,7 +171,10 @@ class _WideScorer:
 
 
 class _TableScorer:
-    """A table knows only its best settings, so speedups fall off in a parabola round those."""
+    """A table knows only its best settings, so speedups fall off in a parabola round those.
+
+    It knows `balance` only with the other settings at their defaults, and holds that for any.
+    """
 
     def __init__(self, table: LookupTable, knobs: Knobs, ranks: int | None) -> None:
         self._table, self._knobs = table, knobs
@@ -164,9 +182,22 @@ class _TableScorer:
         trained_on = table.card.machine.get("ranks")
         by_rank = isinstance(table.card.features, WideFeatures)
         self.particle_scale = max(trained_on) / ranks if by_rank and trained_on and ranks else 1.0
+        self._scores_balance = _scores_balance(table.card, ranks)
+        self._may_balance = not knobs.baseline.balance and True in _balances(
+            table.card, knobs, ranks
+        )
 
     def best(self, workload: Workload, particles: int, steps: int) -> Best:
-        found, speedup = self._nearest(workload, particles, steps)
+        best = self._best_of_the_papers(workload, particles, steps)
+        if self._may_balance:
+            both = self._knobs.baseline, self._candidate(balance=True)
+            without, balanced = self.speedups(workload, particles, steps, both).tolist()
+            if balanced / without > best[1]:
+                return both[1], balanced / without, True
+        return best
+
+    def _best_of_the_papers(self, workload: Workload, particles: int, steps: int) -> Best:
+        found, speedup, _ = self._nearest(workload, particles, steps)
         knobs = self._knobs
         if "batch_size" in knobs.free and found.delay_send in knobs.values("delay_send"):
             own = self._candidate(batch_size=found.batch_size, delay_send=found.delay_send)
@@ -179,14 +210,16 @@ class _TableScorer:
     def speedups(
         self, workload: Workload, particles: int, steps: int, settings: Sequence[Settings]
     ) -> NDArray[np.float64]:
-        found, speedup = self._nearest(workload, particles, steps)
+        found, speedup, balanced = self._nearest(workload, particles, steps)
         apart = np.log([(s.batch_size or steps) / (found.batch_size or steps) for s in settings])
         pairs = [(each.batch_size, each.delay_send) for each in settings]
         alike = [pair[1] == found.delay_send and pair != (None, True) for pair in pairs]
         hill: NDArray[np.float64] = speedup ** (np.clip(1 - (apart / 1.5) ** 2, 0, 1) * alike)
+        if balanced and self._scores_balance:
+            hill[[each.balance for each in settings]] = balanced
         return hill
 
-    def _nearest(self, workload: Workload, particles: int, steps: int) -> tuple[Settings, float]:
+    def _nearest(self, workload: Workload, particles: int, steps: int) -> Entry:
         field = _field(self._table.card, workload)
         return self._table.nearest(Key(field, workload.seeding, particles, steps))
 
@@ -197,6 +230,21 @@ def _field(card: ModelCard, workload: Workload) -> str:
 
 def _delays(card: ModelCard, knobs: Knobs) -> list[bool]:
     return [delay for delay in card.ranges.delay_send if delay in knobs.values("delay_send")]
+
+
+def _wide_values(settings: Settings) -> tuple[int | None, bool, int | None, bool]:
+    return settings.batch_size, settings.delay_send, settings.launch_size, settings.balance
+
+
+def _scores_balance(card: ModelCard, ranks: int | None) -> bool:
+    """Whether the model can say what `balance` does. On one rank it does nothing."""
+    return card.knows_balance and ranks != 1
+
+
+def _balances(card: ModelCard, knobs: Knobs, ranks: int | None) -> list[bool]:
+    if not _scores_balance(card, ranks):
+        return [knobs.baseline.balance]
+    return [balance for balance in card.ranges.balance if balance in knobs.values("balance")]
 
 
 def _sizes(knobs: Knobs, name: str, seen: tuple[int, int] | None, count: int) -> list[Any]:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -105,8 +106,19 @@ def _rows(path: Path, notes: list[str]) -> Iterator["_NamedRow"]:
         why = "as comments, or for lying above the header"
         notes.append(f"{path}: {len(hidden)} row(s) left out {why}, from line {hidden[0]}")
     numbers = Numbers(cells.get(name, "") for _, cells in named for name in _NUMERIC)
+    if any(_is_a_measure(cells.get("balance", ""), numbers) for _, cells in named):
+        notes.append(f"{path}: its column balance holds numbers, so it is not read as the setting")
+        for _, cells in named:
+            cells.pop("balance", None)
     for line, cells in named:
         yield _NamedRow(cells, numbers, f"{path}, line {line}")
+
+
+def _is_a_measure(cell: str, numbers: Numbers) -> bool:
+    """Whether a cell under `balance` is the user's own measure, which release 0.1 passed over."""
+    with suppress(ValueError):
+        return cell.lower() not in _ABSENT and numbers.read(cell.rstrip("% ")) not in (0, 1)
+    return False
 
 
 def _is_header(row: Row) -> bool:

@@ -42,6 +42,9 @@ class Samples(NamedTuple):
     def features(self, sensitive: bool) -> Features:
         return Features(tuple(sorted(set(self.fields))) if sensitive and any(self.fields) else ())
 
+    def wide_features(self) -> WideFeatures:
+        return WideFeatures(balance=any(run.settings.balance for run in self.runs))
+
     def encode(self, features: Features | WideFeatures) -> NDArray[np.float32]:
         runs = self.runs
         seedings = np.array([run.workload.seeding for run in runs])
@@ -56,7 +59,10 @@ class Samples(NamedTuple):
             for run, count in zip(runs, ranks, strict=True)
         ]
         launches = np.array([run.settings.launch_size for run in runs], np.float64)
-        return features.encode(seedings, delays, crowded, ranks, *counts, batches, launches)
+        balances = [run.settings.balance for run in runs]
+        return features.encode(
+            seedings, delays, crowded, ranks, *counts, batches, launches, balances
+        )
 
     def ranges(self) -> Ranges:
         particles = [run.workload.particles for run in self.runs]
@@ -72,6 +78,7 @@ class Samples(NamedTuple):
             delay_send=tuple(sorted({run.settings.delay_send for run in self.runs})),
             seeding=tuple(sorted({run.workload.seeding for run in self.runs})),
             launch_size=(min(launches), max(launches)) if launches else None,
+            balance=tuple(sorted({run.settings.balance for run in self.runs})),
         )
 
     def machine(self) -> dict[str, list[Any]]:

@@ -198,7 +198,11 @@ def _oracles(models: Sequence[str], runner: Runner, ranks: int | None) -> dict[P
     for source, stem in zip(dict.fromkeys(models), stems, strict=True):
         model, label = load_model(source), stem if stems.count(stem) == 1 else source
         entries = [(label, "I", knobs), (label, "II", knobs)]
-        if isinstance(model, Model) and model.card.ranges.launch_size and "launch_size" in knobs:
+        further = {
+            "launch_size": model.card.ranges.launch_size,
+            "balance": model.card.knows_balance,
+        }
+        if isinstance(model, Model) and any(further.get(name) for name in knobs):
             two = {name: "auto" for name in knobs if name in _PAPER_SETTINGS}
             entries.append((f"{label}, two settings", "II", two))
         for name, variant, allowed in entries:

@@ -52,7 +52,7 @@ class ModelSpec(NamedTuple):
         module, name = _TRAINERS[self.technique].split(".")
         trainer = getattr(import_module(f"{__package__}.{module}"), name)
         wide = self.technique == "wide"
-        features = WideFeatures() if wide else samples.features(self.kind == "sensitive")
+        features = samples.wide_features() if wide else samples.features(self.kind == "sensitive")
         rows = samples.encode(features)
         scaling = Scaling.fit(rows, len(features.logarithms))
         more = {"fields": samples.fields} if wide else {}

@@ -9,6 +9,7 @@ from insitu_tune.core.atomic import check_writable, write_text
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.workload import Workload
+from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.lookup_table import (
     FORMAT,
     Entry,
@@ -18,7 +19,7 @@ from insitu_tune.runtime.surrogate.lookup_table import (
     table_keys,
 )
 from insitu_tune.runtime.surrogate.model import Model, load_model
-from insitu_tune.runtime.surrogate.oracle import Oracle
+from insitu_tune.runtime.surrogate.oracle import Decision, Oracle
 
 _BATCH_SIZES = 12_500  # each with and without delay send
 _HEADER = Template("""\
@@ -135,14 +136,24 @@ def plan_table(model: Model, particles: Sequence[int] = (), steps: Sequence[int]
 def make_table(
     model: Model, keys: Sequence[Key] = (), report: Callable[[int], None] = lambda _: None
 ) -> LookupTable:
-    """Find the best batch size and delay send for each workload. `report` gets the count done."""
+    """Find each workload's best batch size and delay send, and what `balance` alone gains.
+
+    `report` gets the count done.
+    """
     oracle = Oracle(model, "I", batch_sizes=_BATCH_SIZES)
+    balancing = Oracle(model, "I", Knobs({"balance": "auto"})) if model.card.knows_balance else None
     entries = {}
     for key in keys or plan_table(model):
-        decision = oracle.decide(Workload(key.particles, key.steps, key.seeding, key.flow_field))
-        entries[key] = Entry(decision.settings, round(decision.predicted_speedup or 1.0, 6))
+        workload = Workload(key.particles, key.steps, key.seeding, key.flow_field)
+        decision = oracle.decide(workload)
+        balanced = _speedup(balancing.decide(workload)) if balancing else None
+        entries[key] = Entry(decision.settings, _speedup(decision), balanced)
         report(len(entries))
     return LookupTable(model.card, entries)
+
+
+def _speedup(decision: Decision) -> float:
+    return round(decision.predicted_speedup or 1.0, 6)
 
 
 def _counts(given: Sequence[int], seen: tuple[int, int], name: str) -> list[int]:
@@ -172,7 +183,7 @@ def _c_header(table: LookupTable) -> str:
         shape=len(entries),
         particle_borders=_lines(f"{n}LL" for n in [*borders(table.particles), 2**63 - 1]),
         step_borders=_lines(f"{n}LL" for n in [*borders(table.steps), 2**63 - 1]),
-        choices=_lines(f"{{{s.batch_size or 0},{s.delay_send:d},{gain!r}}}" for s, gain in entries),
+        choices=_lines(f"{{{s.batch_size or 0},{s.delay_send:d},{up!r}}}" for s, up, _ in entries),
     )
 
 

@@ -21,6 +21,7 @@ def open_runner(
     axes: str | None = None,
     origin: Sequence[float] | None = None,
     spacing: Sequence[float] | None = None,
+    threads: int = 1,
 ) -> Runner:
     """Return a runner for our engine on `comm`, or for `command` on `ranks` ranks. Collective.
 
@@ -29,13 +30,14 @@ def open_runner(
         step_size: Default: half a cell at each field's top speed.
         array: With `time`, `axes`, `origin` and `spacing`, as for `load_field`; for files only.
         command: A template for the user's own program, to time in place of our engine.
+        threads: For the cpu kernel, on each rank. The default is one, unlike that of `advect`.
     """
     given = {"array": array, "time": time, "axes": axes, "origin": origin, "spacing": spacing}
     file_options = {name: value for name, value in given.items() if value is not None}
     if command is None:
         from insitu_tune.training.timing.engine_runner import EngineRunner  # it needs numba
 
-        return EngineRunner(fields, step_size, file_options, kernel, comm)
-    if ours := ["kernel"] if kernel != "cpu" else list(file_options):
+        return EngineRunner(fields, step_size, file_options, kernel, comm, threads)
+    if ours := ["kernel"] * (kernel != "cpu") + ["threads"] * (threads != 1) + list(file_options):
         raise InputError(f"--{ours[0]} is for our engine; a command chooses its own")
     return CommandRunner(command, fields, step_size, ranks)

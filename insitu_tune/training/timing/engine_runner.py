@@ -12,6 +12,7 @@ from insitu_tune.advection import advect
 from insitu_tune.advection.integrate.parameters import checked_step_size
 from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.advection.particles import check_particles_fit
+from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import Intracomm, on_root, or_world, together
 from insitu_tune.core.errors import InputError, TimeLimitError
 from insitu_tune.core.machine import machine
@@ -27,9 +28,10 @@ _WARM_UP_STEPS = 100
 
 
 class EngineRunner:
-    """A `Runner` that keeps its fields loaded, a block to a rank. Making one is collective."""
+    """A `Runner` that keeps its fields loaded, a block to a rank. Making one is collective.
 
-    variables = frozenset((*WORKLOAD_COLUMNS, *SETTINGS))
+    It always states `threads`, so that no time depends on the cores that a rank happens to have.
+    """
 
     def __init__(
         self,
@@ -38,13 +40,16 @@ class EngineRunner:
         file_options: Mapping[str, Any],
         kernel: str,
         comm: Intracomm | None,
+        threads: int = 1,
     ) -> None:
         self._comm = comm = or_world(comm)
-        self._kernel = kernel
+        idle = {"balance"} if comm.size == 1 else set()  # it would only time the noise
+        self.variables = frozenset((*WORKLOAD_COLUMNS, *SETTINGS)) - idle
         layout = {name: value for name, value in file_options.items() if name != "array"}
         files = [s for s in sources if s.partition(":")[0] not in analytic.NAMES]
         with together(comm):
             find_kernel(kernel)
+            self._options = EngineOptions(kernel=kernel, threads=as_count(threads, "threads", 1))
             if file_options and not files:
                 raise InputError(f"--{next(iter(file_options))} was given, but no field is a file")
             given_step = None if step_size is None else checked_step_size(step_size)
@@ -56,10 +61,12 @@ class EngineRunner:
             grid = f"{'x'.join(map(str, field.shape))} {field.checksum}".strip()
             if layout and source in files:  # the same values, placed otherwise, are another flow
                 grid += f" {crc32(repr(layout).encode()):08x}"
+            if threads > 1:
+                grid += f" on {threads} threads"
             name = source if field.name in self._fields else field.name
             self._fields[name] = field, step
             self.setups[name] = Setup(comm.bcast(machine()), comm.size, kernel, grid, step)
-            warm_up_kernel(field.domain, EngineOptions(kernel=kernel), step, unsteady=False)
+            warm_up_kernel(field.domain, self._options, step, unsteady=False)
 
     def check_fit(self, particles: int) -> None:
         check_particles_fit(self._comm, particles)
@@ -70,7 +77,7 @@ class EngineRunner:
     def prepare(self, workload: Workload, limit: float) -> float:
         field, step = self._fields[workload.flow_field or ""]
         seeds = field.seeds(workload.particles, workload.seeding)
-        self._advect = partial(advect, field.domain, seeds, step_size=step, kernel=self._kernel)
+        self._advect = partial(advect, field.domain, seeds, step_size=step, **vars(self._options))
         self._imbalance = seeds.imbalance(field.domain) or 1.0
         self._steps = workload.steps
         steps = min(workload.steps, _WARM_UP_STEPS)

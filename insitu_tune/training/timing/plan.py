@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 from zlib import crc32
 
@@ -79,10 +80,16 @@ def plan_groups(
     trials: int,
     launch_trials: int | None = None,
     gaps: int | None = None,
+    balance_trials: int | None = None,
 ) -> list[TrialGroup]:
     """Plan rounds with a group for each workload, and a share of the gaps after each round."""
     launch_trials = trials // 2 if launch_trials is None else launch_trials
-    rounds = math.ceil(trials / _GROUP_SIZE)
+    balance_trials = math.ceil(launch_trials / 2) if balance_trials is None else balance_trials
+    further = {
+        "launch_size": (launch_trials, launch_trial_settings),
+        "balance": (balance_trials, balance_trial_settings),
+    }
+    rounds = math.ceil((trials or max(launch_trials, balance_trials, 1)) / _GROUP_SIZE)
     grid = {
         w: restricted_to([trial_settings(w, n) for n in range(trials)], variables)
         for w in workloads
@@ -94,11 +101,9 @@ def plan_groups(
     for nth in range(rounds):
         for workload in workloads:
             own = grid[workload][nth * _GROUP_SIZE : (nth + 1) * _GROUP_SIZE]
-            if "launch_size" in variables:
-                numbers = range(nth, launch_trials, rounds)
-                own += restricted_to(
-                    [launch_trial_settings(workload, n) for n in numbers], variables
-                )
+            for name, (count, settings_of) in further.items():
+                numbers = range(nth, count if name in variables else 0, rounds)
+                own += restricted_to([settings_of(workload, n) for n in numbers], variables)
             groups.append(TrialGroup(workload, own))
         groups += [TrialGroup(w, [trial]) for w, trial in fillers[nth * share : (nth + 1) * share]]
     return [group for group in groups if group.trials]
@@ -114,13 +119,19 @@ def shard_of(groups: Sequence[TrialGroup], index: int, count: int) -> list[Trial
 
 
 def exhaustive_grid(workload: Workload, factor: int = 4) -> list[Settings]:
-    """Return sizes `factor` apart, the default first. A launch size has delay send off."""
+    """Return sizes `factor` apart, the default first. A launch size has delay send off.
+
+    With `balance` there are only the largest sizes, since small ones then gain little.
+    """
     powers = [factor**n for n in range(1, 64)]
     batches = [None, *(size for size in powers if workload.steps / 1024 < size < workload.steps)]
     launches = [size for p in powers if p <= 100 and (size := workload.particles // p) >= 8]
-    return [Settings(batch, True) for batch in batches] + [
+    grid = [Settings(batch, True) for batch in batches] + [
         Settings(batch, False, launch) for batch in batches for launch in (None, *launches)
     ]
+    large = (None, batches[-1]), (None, *launches[:1])
+    coarse = (s for s in grid if s.batch_size in large[0] and s.launch_size in large[1])
+    return grid + [replace(settings, balance=True) for settings in coarse]
 
 
 def restricted_to(trials: Sequence[Settings], variables: Collection[str]) -> list[Settings]:
@@ -150,6 +161,17 @@ def launch_trial_settings(workload: Workload, number: int) -> Settings:
     launch_size = workload.particles / min(512, workload.particles) ** across
     batch_size = max(2, round(workload.steps / min(32, workload.steps) ** (2 * up)))
     return Settings(batch_size if up < 0.5 else None, number % 6 == 5, round(launch_size))
+
+
+def balance_trial_settings(workload: Workload, number: int) -> Settings:
+    """Return a workload's `number`th settings with `balance`.
+
+    One in three has nothing else, since that is what a tuner runs most. The others are trials of
+    the other two kinds in turn, so that a model sees what `balance` does to each.
+    """
+    nth, kind = divmod(number, 3)
+    others = Settings(), launch_trial_settings(workload, nth), trial_settings(workload, nth)
+    return replace(others[kind], balance=True)
 
 
 def shuffle_key(workload: Workload) -> float:

@@ -54,6 +54,7 @@ class Sweep:
         max_work: The default grid stops at this many particle steps.
         trials: How many of the paper's settings to try on each workload of the grid.
         launch_trials: How many more with a launch size. Default: half as many.
+        balance_trials: How many more with `balance`. Default: half of `launch_trials`.
         gaps: How many gaps in the grid to fill. Default: one for every 8 of its trials.
         cut_off: Stop a trial that takes this many times as long as the default.
         shard: As in `(3, 8)`: make only that part of the plan.
@@ -72,6 +73,7 @@ class Sweep:
         max_work: int = plan.MAX_WORK,
         trials: int = 24,
         launch_trials: int | None = None,
+        balance_trials: int | None = None,
         gaps: int | None = None,
         cut_off: float = CUT_OFF,
         shard: tuple[int, int] = (1, 1),
@@ -92,8 +94,15 @@ class Sweep:
 
         def make_groups() -> list[plan.TrialGroup]:
             workloads = plan.runner_workloads(runner, particles, steps, seedings, max_work)
-            count = as_count(trials, "trials", minimum=1)
-            groups = plan.plan_groups(workloads, runner.variables, count, launch_trials, gaps)
+            count = as_count(trials, "trials")
+            more = {"launch_trials": launch_trials, "gaps": gaps, "balance_trials": balance_trials}
+            counts = {name: as_count(n, name) for name, n in more.items() if n is not None}
+            groups = plan.plan_groups(workloads, runner.variables, count, **counts)
+            if not (groups or count):
+                raise InputError(
+                    "there is nothing to time: give --trials, --launch-trials or, "
+                    "on two ranks or more, --balance-trials"
+                )
             return plan.shard_of(groups, *shard)
 
         groups = runner.on_leader(make_groups)
