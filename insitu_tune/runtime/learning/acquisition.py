@@ -114,8 +114,10 @@ class Trials:
 
     def propose(self, incumbent: Point, noise: float, budget: float, now: int) -> Proposal | None:
         """Return the trial that promises most for what it may cost, if any is worth that."""
+        if first := self._balance_trial(incumbent):
+            return first
         reference, tried = self._rows[incumbent], self.cost_model.places
-        untried = self._untried()
+        untried = self._untried(incumbent)
         places = np.vstack([tried, *(self._frontier[point] for point in untried)])
         similarity = self.space.correlation(places, tried)
         known = self.cost_model.gains(reference)
@@ -143,6 +145,16 @@ class Trials:
             return None
         return Proposal(points[best], gains.item(best), risk.item(best))
 
+    def _balance_trial(self, incumbent: Point) -> Proposal | None:
+        """Return `balance` alone, until it has been timed: it may gain most, and loses little."""
+        point = self.space.balanced
+        if point is None or point == incumbent or point in self.barred:
+            return None
+        if (row := self.row(point)) is not None and self.records[row].runs:
+            return None
+        row = self.add(point, incumbent)
+        return Proposal(point, self.cost_model.gains(self._rows[incumbent])[0].item(row), 0.0)
+
     def _risk(
         self, places: Places, similarity: NDArray[np.float64], noise: float
     ) -> NDArray[np.float64]:
@@ -167,13 +179,13 @@ class Trials:
         risk[:tried] = 0.8 * excess  # one time that was bad had some bad luck in it
         return risk
 
-    def _untried(self) -> list[Point]:
+    def _untried(self, incumbent: Point) -> list[Point]:
         near = (each for point in self._unexpanded for each in self.space.neighbours(point))
         new = [p for p in dict.fromkeys(near) if p not in self._rows and p not in self._frontier]
         if new:
             self._frontier.update(zip(new, self._places(new), strict=True))
         self._unexpanded = []
-        points = list(self._frontier)
+        points = self.space.open_from(incumbent, self._frontier)
         if len(points) <= _MOST_GUESSES:
             return points
         return [points[n] for n in self._random.permutation(len(points))[:_MOST_GUESSES].tolist()]

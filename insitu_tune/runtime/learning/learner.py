@@ -22,6 +22,7 @@ from insitu_tune.runtime.workload_index import WorkloadIndex, hook_of
 _SAME, _CLOSE, _RELATED = math.log(2), math.log(5), math.log(30)  # distances between workloads
 _LONGEST_LEAP = 32  # times the baseline's launches, on the word of a model that is fully trusted
 _MOST_GAIN, _MOST_LOSS = 0.7, 0.3  # in log cost, that a model is believed
+_PRESUMED_GAIN = 0.05  # expected of `balance`, in log cost, for it to be the first incumbent
 # The reasons under which a cycle runs the incumbent.
 _HELD = ("learned", "no_evidence", "measure", "inherited", "resumed", "reverted")
 
@@ -108,9 +109,11 @@ class Learner:
             search.observe(self._knobs.encode(settings), cost, held)
 
     def _start(self, workload: Workload, origin: Origin) -> tuple[Search, str | None]:
-        space = Space(self._knobs, workload, origin.ranks or 1, self._variant)
+        space = Space(self._knobs, workload, origin.ranks, self._variant)
         advice = self._consult(lambda oracle: oracle.decide(workload))
-        budget_share = 1 - 0.6 * self._trust * bool(advice and advice.predicted_speedup == 1)
+        presumed = space.balanced if self._expects_gain(workload, space.balanced) else None
+        little_left = bool(presumed or (advice and advice.predicted_speedup == 1))
+        budget_share = 1 - 0.6 * self._trust * little_left
         search = Search(Trials(space, partial(self._prior, workload), self._random), budget_share)
         hook = hook_of(workload)
         if found := self._searches.nearest(lambda key: key == (hook, origin), workload, _RELATED):
@@ -122,10 +125,15 @@ class Learner:
         else:
             if found := self._searches.nearest(lambda key: key[0] == hook, workload, _RELATED):
                 search.take_hints(found[1], math.log(_LONGEST_LEAP))
+            if presumed:
+                search.presume(presumed)
             if advice and advice.reason == "model":
                 search.opening = self._first_step(space, workload, advice)
         self._searches.add((hook, origin), workload, search)
         return search, advice.caveat if advice else None
+
+    def _expects_gain(self, workload: Workload, point: Point | None) -> bool:
+        return point is not None and self._prior(workload, [point]).item() < -_PRESUMED_GAIN
 
     def _first_step(self, space: Space, workload: Workload, advice: Decision) -> Choice | None:
         """Return the model's choice or, if that is too far to risk, its best within reach."""

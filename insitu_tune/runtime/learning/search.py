@@ -59,12 +59,18 @@ class Search:
         self._expected = self._cost_model.expect(0)
         self._settled = self._trials_in_row = 0  # `_settled` counts the incumbent's cycles
         self._clock = self._idle_until = 0
-        self._modelled_at = self._baseline_at = self._changed_at = self._incumbent_since = 0
+        self._modelled_at = self._changed_at = self._incumbent_since = 0
+        self._baseline_at = 0.0
 
     @property
     def has_compared(self) -> bool:
         """Whether anything has been timed against the baseline."""
-        return len(self._trials.records) > 1
+        return len(self._trials.records) > 1 and self._baseline_at > -math.inf
+
+    def presume(self, point: Point) -> None:
+        """Make `point` the incumbent on a model's word. The first trial is then the baseline."""
+        self._set_incumbent(point)
+        self._baseline_at = -math.inf
 
     def inherit(self, other: "Search", inflation: float, follow: bool) -> None:
         """Start from `other`, with inflated covariance; with `follow`, from its incumbent too."""

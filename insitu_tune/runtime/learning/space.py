@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from numbers import Real
 from typing import Any
 
@@ -23,13 +23,21 @@ _SHORT, _LONG = 0.8, 4.0  # distances over which costs stay alike, in natural lo
 # Correlations. A switch changes what the sizes do; a declared knob more often just adds to it.
 _ACROSS_SWITCH, _ACROSS_CHOICES = 0.45, 0.8
 _SIZES = [n for n, setting in enumerate(SETTINGS.values()) if isinstance(setting, Size)]
+_BALANCE = list(SETTINGS).index("balance")
 _SWITCHES = [n for n in range(len(SETTINGS)) if n not in _SIZES]
 
 
 class Space:
-    """An axis for each knob. A size lies at the logarithm of the number of launches it makes."""
+    """An axis for each knob. A size lies at the logarithm of the number of launches it makes.
 
-    def __init__(self, knobs: Knobs, workload: Workload, ranks: int, variant: str) -> None:
+    Attributes:
+        balanced: The baseline with `balance` turned on. None if the knobs leave no such choice,
+            or there is only one rank.
+    """
+
+    def __init__(self, knobs: Knobs, workload: Workload, ranks: int | None, variant: str) -> None:
+        may_balance = len(knobs.values("balance")) > 1 and ranks != 1
+        ranks = ranks or 1
         uneven = crowding(workload.seeding, workload.imbalance, ranks)
         wholes = vars(workload) | {"particles": on_fullest_rank(workload.particles, ranks, uneven)}
         self._axes: list[_SizeAxis | _CategoricalAxis] = []
@@ -44,6 +52,7 @@ class Space:
             )
         self._axes += map(_declared, knobs.declared.values())
         self.baseline: Point = knobs.encode(knobs.baseline)
+        self.balanced = _moved(self.baseline, _BALANCE, 1) if may_balance else None
         self._varying = [n for n, axis in enumerate(self._axes) if axis.near(self.baseline[n])]
 
     def admits(self, point: Point) -> bool:
@@ -55,11 +64,25 @@ class Space:
         return np.array(rows, np.float64)
 
     def neighbours(self, point: Point) -> list[Point]:
-        """Return the points with one knob moved a little, or a size and a switch together."""
+        """Return the points with one knob moved a little, or a size and a switch together.
+
+        `balance` moves only alone, since it needs no size to gain.
+        """
         moves = [(n, value) for n in self._varying for value in self._axes[n].near(point[n])]
         sized = [_moved(point, n, value) for n, value in moves if n in _SIZES]
-        both = [_moved(each, n, value) for each in sized for n, value in moves if n in _SWITCHES]
+        flips = [(n, value) for n, value in moves if n in _SWITCHES and n != _BALANCE]
+        both = [_moved(each, n, value) for each in sized for n, value in flips]
         return [_moved(point, n, value) for n, value in moves] + both
+
+    @staticmethod
+    def open_from(incumbent: Point, points: Iterable[Point]) -> list[Point]:
+        """Keep the points with the incumbent's `balance`, and the incumbent with the other value.
+
+        Searching the sizes under both values would halve the trials for each.
+        """
+        own = incumbent[_BALANCE]
+        other = _moved(incumbent, _BALANCE, 1 - own)
+        return [point for point in points if point[_BALANCE] == own or point == other]
 
     def correlation(self, first: Places, second: Places) -> NDArray[np.float64]:
         """The Gaussian process's kernel: on an ordered axis, Matérn 3/2 plus an exponential."""
