@@ -107,7 +107,7 @@ class BoxIndex:
     """
 
     def __init__(self, rows: NDArray[np.int64], extent: Sequence[int]) -> None:
-        self._rows = rows
+        self.rows = rows
         low, high = rows[:, :3], rows[:, 3:6]
         self.width = np.maximum(np.ceil((high - low).mean(axis=0)), 1).astype(np.int64)
         while np.ceil(np.divide(extent, self.width)).prod() > 8 * len(rows) + 64:
@@ -117,13 +117,15 @@ class BoxIndex:
         first = low // self.width
         reach = (high - 1) // self.width - first + 1
         counts = np.where((high > low).all(axis=1), reach.prod(axis=1), 0)
-        box = np.repeat(np.arange(len(rows)), counts)
+        by_position = np.lexsort(rows[:, :6].T)
+        counts = counts[by_position]
+        box = np.repeat(by_position, counts)
         nth = np.arange(len(box)) - np.repeat(counts.cumsum() - counts, counts)
         rest, k = np.divmod(nth, reach[box, 2])
         i, j = np.divmod(rest, reach[box, 1])
         bins = np.ravel_multi_index((first[box] + np.stack([i, j, k], 1)).T, self.bins)
 
-        order = np.lexsort((*rows[box, :6].T, bins))
+        order = np.argsort(bins, kind="stable")
         self.members = box[order].astype(np.int32)
         self.starts = np.searchsorted(bins[order], np.arange(self.bins.prod() + 1)).astype(np.int64)
 
@@ -139,10 +141,10 @@ class BoxIndex:
         ]
         runs = [self.members[self.starts[n + first[2]] : self.starts[n + stop[2]]] for n in lines]
         near = np.unique(np.concatenate(runs))
-        rows = self._rows[near]
+        rows = self.rows[near]
         meets = ((rows[:, :3] < box.high) & (rows[:, 3:6] > box.low)).all(axis=1)
         return list(near[meets].tolist())
 
     def covers(self, box: Box) -> bool:
         """Whether the indexed boxes, together, hold all of `box`."""
-        return not subtract([box], map(Box.from_row, self._rows[self.meeting(box)].tolist()))
+        return not subtract([box], map(Box.from_row, self.rows[self.meeting(box)].tolist()))

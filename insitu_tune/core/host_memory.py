@@ -22,7 +22,8 @@ def is_readable(array: NDArray[Any]) -> bool:
     The operating system is asked to copy both into a pipe. That fails with EFAULT where a direct
     read would be a segmentation fault.
     """
-    if array.flags.owndata or not array.size or array.dtype.kind not in "biufc":
+    owner = base if isinstance(base := array.base, np.ndarray) else array
+    if owner.flags.owndata or not array.size or array.dtype.kind not in "biufc":
         return True
     ends: Any = [array[(end,) * array.ndim + (...,)] for end in (slice(1), slice(-1, None))]
     outlet, inlet = os.pipe()

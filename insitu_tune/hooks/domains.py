@@ -1,5 +1,6 @@
 """Join the ranks' meshes into the `Domain` of a cycle, and warn of a grid that changes."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,53 +8,77 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection import Domain
 from insitu_tune.advection.mesh.axes import AXES, Axis
-from insitu_tune.core.boxes import Box, BoxIndex
+from insitu_tune.advection.mesh.block_table import BlockTable, KnownBlocks
+from insitu_tune.advection.mesh.box_sets import covered
+from insitu_tune.advection.mesh.layout import Layout
+from insitu_tune.core.boxes import BoxIndex
 from insitu_tune.core.collective import extremes, together, total
 from insitu_tune.core.errors import InputError
 from insitu_tune.hooks.clock import Warn
 from insitu_tune.hooks.communicators import HookComm
 from insitu_tune.hooks.options import HookOptions
-from insitu_tune.meshes.convert import OtherPart, read_mesh, refinement_levels
+from insitu_tune.meshes.convert import OtherPart, read_table, refinement_levels
 
 _MOST_WARNINGS = 10
 
 
 class DomainReader:
-    """Reads the mesh of each due cycle of one hook."""
+    """Reads the mesh of each due cycle of one hook.
+
+    It keeps the last domain's layout, and sets up anew only if that does not fit on some rank.
+    """
 
     def __init__(self, options: HookOptions, comms: HookComm, warn: Warn) -> None:
         self._options, self._warn = options, warn
         self._comm, self._channel = comms.comm, comms.channel
-        self._has_read = False
+        self._known = KnownBlocks()
+        self._layout: Layout | None = None
         self._changes = _GridChanges(warn, options.unsteady)
 
     def read(self, mesh: Any, cycle: int) -> tuple[Domain, bool]:
         """Return the domain, and whether its grid differs from the last one's. Collective."""
         options, channel = self._options, self._channel
         with together(channel):
-            blocks, other = read_mesh(mesh, options.field, options.ghost_field)
-        counts, others = extremes(channel, len(blocks) or None, other and other.dimensions)
+            blocks, other = read_table(mesh, options.field, options.ghost_field, self._known)
+            domain = self._on_last_layout(blocks)
+        counts, others, changed = extremes(
+            channel, len(blocks) or None, other and other.dimensions, None if domain else 1
+        )
         if others and not counts:
             raise self._largest(other).refusal()
+        if changed or not domain:
+            del domain  # its halo blocks are freed before the next are made
+            domain = self._set_up(mesh, blocks, cycle, bool(counts))
+        if others and others[1] >= sum(not axis.flat for axis in domain.axes):
+            self._warn("left out", self._largest(other).warning())
+        return domain, self._changes.check(domain, len(blocks), cycle)
+
+    def _on_last_layout(self, blocks: BlockTable) -> Domain | None:
+        if self._layout and self._layout.fits(blocks):
+            with suppress(InputError):  # a full set-up raises it again, and names the cycle
+                return Domain.on_layout(
+                    self._layout, blocks, self._comm, self._options.spare_memory
+                )
+        return None
+
+    def _set_up(self, mesh: Any, blocks: BlockTable, cycle: int, has_blocks: bool) -> Domain:
         # A mismatch in the first cycle shows a wrong set-up. A later one should not end the run.
-        checks_overlap = options.check_overlap and not self._has_read
+        options, is_first = self._options, self._layout is None
         try:
             domain = Domain(
                 blocks,
                 comm=self._comm,
                 period=options.period,
-                check_overlap=checks_overlap,
+                check_overlap=options.check_overlap and is_first,
                 spare_memory=options.spare_memory,
             )
         except InputError as error:
             self._refuse_refined(mesh, error)
-            if self._has_read and counts:
+            if has_blocks and not is_first:
                 raise type(error)(f"the mesh changed in cycle {cycle}: {error}") from error
             raise
-        self._has_read = True
-        if others and others[1] >= sum(not axis.flat for axis in domain.axes):
-            self._warn("left out", self._largest(other).warning())
-        return domain, self._changes.check(domain, len(blocks), cycle)
+        self._layout = domain.layout
+        return domain
 
     def _largest(self, own: OtherPart | None) -> OtherPart:
         largest: OtherPart = max(filter(None, self._channel.allgather(own)))
@@ -79,8 +104,7 @@ class _Cells(NamedTuple):
     def lie_within(self, other: "_Cells") -> bool:
         """Whether `other`, on the same axes, has every cell of this rank's."""
         index = BoxIndex(other.boxes, [axis.cells for axis in self.axes])
-        own = map(Box.from_row, self.own_boxes.tolist())
-        return all(box.empty or index.covers(box) for box in own)
+        return bool(covered(index, self.own_boxes).all())
 
 
 class _GridChanges:
@@ -119,7 +143,7 @@ class _GridChanges:
         for name, before, axis in zip(AXES, last.axes, now.axes, strict=True):
             if not before.matches(axis):
                 return f"along {name} it has {_extent(axis)}, after {_extent(before)}"
-        if np.array_equal(last.boxes, now.boxes):
+        if last.boxes is now.boxes or np.array_equal(last.boxes, now.boxes):
             return None
         if total(domain.channel, not last.lie_within(now)):
             self._lacks_block = True

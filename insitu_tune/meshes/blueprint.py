@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.advection.mesh.block_table import Signature, frozen
 from insitu_tune.core.checks import as_count, as_floats
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import check_readable, not_on_host
@@ -19,6 +21,7 @@ from insitu_tune.meshes.velocity_arrays import choose_arrays
 
 _Tree = Mapping[str, Any]
 _STRUCTURED = ("uniform", "rectilinear", "structured")
+_PADDING = ("offsets", "strides")
 
 
 def particles_only(domain: _Tree) -> str | None:
@@ -47,13 +50,7 @@ def blueprint_mesh(
         fetch(domain, f"topologies/{name}/type") in _STRUCTURED for name in meshes
     ):
         _check_type(domain, meshes[0])  # a mesh that we cannot take is named before its fields
-    fields = {
-        name: field
-        for name, field in fetch(domain, "fields", {}).items()
-        if fetch(field, "values", None) is not None
-        and (wanted or not _is_particles(domain, fetch(field, "topology", None)))
-    }
-    names = choose_arrays({n: _width(f["values"]) for n, f in fields.items()}, wanted, 2, "field")
+    fields, names = _fields(domain, wanted)
     homes = {(fetch(fields[n], "topology"), _on_cells(fields[n], n)) for n in names}
     if len(homes) > 1:
         raise InputError(f"{', '.join(names)} are not all on one topology's vertices or elements")
@@ -72,10 +69,69 @@ def blueprint_mesh(
     return StructuredMesh(lines, frame, spacing, components, on_cells, flags)
 
 
+def blueprint_signature(
+    domain: _Tree, wanted: str | None, ghost_fields: Sequence[str]
+) -> Signature | None:
+    """Return all that `blueprint_mesh` reads of a domain. A malformed one may raise anything."""
+    fields, names = _fields(domain, wanted)
+    home = fields[names[0]]["topology"]
+    topology = domain["topologies"][home]
+    if topology["type"] not in ("uniform", "rectilinear"):  # each point must be checked
+        return None
+    coordset = domain["coordsets"][topology["coordset"]]
+    if coordset["type"] == "uniform":
+        places = coordset.get("origin", {})
+        grid = tuple(coordset["dims"].items()), tuple(coordset.get("spacing", {}).items())
+        x, y, z = places.get("x"), places.get("y"), places.get("z")
+    else:
+        places = coordset["values"]
+        grid = tuple(map(len, places.values())), ()
+        x, y, z = frozen(places.get("x")), frozen(places.get("y")), frozen(places.get("z"))
+    form, sources = [coordset["type"], grid, tuple(coordset), tuple(places), home, names], []
+    for name in names:
+        values = fields[name]["values"]
+        sources += values.values() if type(values) is dict else _whole_or_parts(values)
+        form += type(values) is np.ndarray, _arrangement(fields[name])
+    for name in ghost_fields:
+        if name in fields:
+            form += name, _arrangement(fields[name]), frozen(fields[name]["values"])
+    return Signature(tuple(form), (x, y, z), sources)
+
+
+def _whole_or_parts(values: Any) -> Sequence[Any]:
+    return values if type(values) is tuple else (values,)
+
+
+def _arrangement(field: _Tree) -> tuple[Any, ...]:
+    padding = (
+        frozen([field[key] if key in field else "" for key in _PADDING]) if len(field) > 3 else ()
+    )
+    return field["topology"], field["association"], padding
+
+
+def _fields(domain: _Tree, wanted: str | None) -> tuple[dict[str, Any], tuple[str, ...]]:
+    """Return the fields that may be used, and the names of the velocity's."""
+    fields = {
+        name: field
+        for name, field in domain.get("fields", {}).items()
+        if isinstance(field, dict)
+        and field.get("values") is not None
+        and (wanted or not _is_particles(domain, field.get("topology")))
+    }
+    return fields, _chosen(tuple([(n, _width(f["values"])) for n, f in fields.items()]), wanted)
+
+
+@lru_cache(64)
+def _chosen(widths: tuple[tuple[str, int], ...], wanted: str | None) -> tuple[str, ...]:
+    return tuple(choose_arrays(dict(widths), wanted, 2, "field"))
+
+
 def _is_particles(domain: _Tree, topology: object) -> bool:
-    kind = fetch(domain, f"topologies/{topology}/type", None)
-    shape = fetch(domain, f"topologies/{topology}/elements/shape", None)
-    return bool(kind == "points" or (kind == "unstructured" and shape == "point"))
+    found = fetch(domain.get("topologies"), str(topology), None)
+    kind = found.get("type") if isinstance(found, dict) else None
+    if kind == "unstructured":
+        return bool(fetch(found, "elements/shape", None) == "point")
+    return bool(kind == "points")
 
 
 def _on_host(tree: Any, path: str) -> Any:
@@ -95,6 +151,8 @@ def _on_host(tree: Any, path: str) -> Any:
 
 def _width(values: Any) -> int:
     """Return the number of components, without reading any value."""
+    if isinstance(values, dict):
+        return len(values)
     if interface := getattr(values, "__cuda_array_interface__", None):
         shape = interface["shape"]
         return int(shape[1]) if len(shape) == 2 and shape[1] in (2, 3) else 1

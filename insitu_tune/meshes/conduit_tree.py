@@ -9,6 +9,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import byte_at, is_readable
 
 _ON_HOST = ("dims", "origin", "spacing")  # Conduit's own mesh functions read these on the CPU
+_LEAVES = frozenset({str, int, float, list, tuple, np.ndarray, np.float64, np.int64, np.int32})
 
 
 def is_node(value: object) -> bool:
@@ -39,6 +40,16 @@ def as_tree(value: Any, on_host: bool = False) -> Any:
         merging = isinstance(child, dict) and isinstance(branch.get(name), dict)
         branch[name] = branch[name] | child if merging else child
     return tree
+
+
+def is_tree(value: dict[Any, Any]) -> bool:
+    """Whether `as_tree` would surely return a mere copy. This is far quicker than making one."""
+    for name, child in value.items():
+        if type(name) is not str or "/" in name:
+            return False
+        if not (is_tree(child) if type(child) is dict else type(child) in _LEAVES):
+            return False
+    return True
 
 
 def _leaf(node: Any, on_host: bool) -> Any:

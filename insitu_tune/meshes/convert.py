@@ -6,14 +6,33 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from insitu_tune.advection import Block
+from insitu_tune.advection.mesh.block_table import (
+    BlockTable,
+    KnownBlocks,
+    Signature,
+    block_signature,
+)
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.host_memory import check_readable
 from insitu_tune.core.notices import warn
-from insitu_tune.meshes.blueprint import blueprint_level, blueprint_mesh, particles_only
-from insitu_tune.meshes.conduit_tree import as_tree, fetch, is_node
+from insitu_tune.meshes.blueprint import (
+    blueprint_level,
+    blueprint_mesh,
+    blueprint_signature,
+    particles_only,
+)
+from insitu_tune.meshes.conduit_tree import as_tree, fetch, is_node, is_tree
 from insitu_tune.meshes.geometry import GRIDS
 from insitu_tune.meshes.ghosts import GHOST_FIELDS
-from insitu_tune.meshes.vtk_mesh import dimensions_if_left_out, vtk_kind, vtk_leaves, vtk_mesh
+from insitu_tune.meshes.vtk_mesh import (
+    dimensions_if_left_out,
+    vtk_kind,
+    vtk_leaves,
+    vtk_mesh,
+    vtk_signature,
+)
+
+_MALFORMED = ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 
 
 class OtherPart(NamedTuple):
@@ -53,30 +72,71 @@ def read_mesh(
     mesh: Any, field: str | None, ghost_field: str | None
 ) -> tuple[list[Block], OtherPart | None]:
     """Return the blocks and, of the parts that are passed over, one with the most dimensions."""
-    parts = [
+    parts = _parts(mesh)
+    found = [_converted(parts, number, field, ghost_field) for number in range(len(parts))]
+    others = (each for each in found if isinstance(each, OtherPart))
+    return [each for each in found if isinstance(each, Block)], max(others, default=None)
+
+
+def read_table(
+    mesh: Any, field: str | None, ghost_field: str | None, known: KnownBlocks
+) -> tuple[BlockTable, OtherPart | None]:
+    """As `read_mesh`, but convert in full only the parts whose like is not `known`."""
+    parts, table, others = _parts(mesh), BlockTable(known), []
+    ghost_fields = _ghost_fields(ghost_field)
+    known.trim(len(parts))
+    for number, part in enumerate(parts):
+        signature = _signature(part, field, ghost_fields)
+        if not table.add_known(signature):
+            found = _converted(parts, number, field, ghost_field)
+            if isinstance(found, OtherPart):
+                others.append(found)
+            elif found:
+                table.add(found, signature)
+    return table, max(others, default=None)
+
+
+def _parts(mesh: Any) -> list[Any]:
+    return [
         part
         for each in _domains(mesh)
-        for part in ([each] if isinstance(each, Block | dict) else vtk_leaves(each))
+        for part in ([each] if isinstance(each, (Block, dict)) else vtk_leaves(each))
     ]
-    blocks, others = [], []
-    for number, part in enumerate(parts):
-        try:
-            if isinstance(part, Block):
-                blocks.append(part)
-            elif other := _passed_over(part, field):
-                others.append(other)
-            else:
-                read = blueprint_mesh if isinstance(part, dict) else vtk_mesh
-                found = read(part, field, (ghost_field,) if ghost_field else GHOST_FIELDS)
-                if ghost_field and not found.ghosts:
-                    raise InputError(f"there is no ghost field {ghost_field!r}")
-                blocks += filter(None, [found.block()])
-        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-            is_ours = isinstance(error, InputError)
-            cause = str(error) if is_ours else f"it is malformed ({describe(error)})"
-            which = f"domain {number} of the mesh" if len(parts) > 1 else "the mesh"
-            raise InputError(f"cannot take {which}: {cause}") from error
-    return blocks, max(others, default=None)
+
+
+def _ghost_fields(named: str | None) -> tuple[str, ...]:
+    return (named,) if named else GHOST_FIELDS
+
+
+def _signature(part: Any, field: str | None, ghost_fields: tuple[str, ...]) -> Signature | None:
+    if isinstance(part, Block):
+        return block_signature(part)
+    try:
+        sign = blueprint_signature if isinstance(part, dict) else vtk_signature
+        return sign(part, field, ghost_fields)
+    except (*_MALFORMED, BufferError):  # the full conversion says what is wrong
+        return None
+
+
+def _converted(
+    parts: list[Any], number: int, field: str | None, ghost_field: str | None
+) -> Block | OtherPart | None:
+    """Return None for a part that is all ghosts."""
+    if isinstance(part := parts[number], Block):
+        return part
+    try:
+        if other := _passed_over(part, field):
+            return other
+        read = blueprint_mesh if isinstance(part, dict) else vtk_mesh
+        found = read(part, field, _ghost_fields(ghost_field))
+        if ghost_field and not found.ghosts:
+            raise InputError(f"there is no ghost field {ghost_field!r}")
+        return found.block()
+    except _MALFORMED as error:
+        is_ours = isinstance(error, InputError)
+        cause = str(error) if is_ours else f"it is malformed ({describe(error)})"
+        which = f"domain {number} of the mesh" if len(parts) > 1 else "the mesh"
+        raise InputError(f"cannot take {which}: {cause}") from error
 
 
 def _passed_over(part: Any, field: str | None) -> OtherPart | None:
@@ -135,7 +195,7 @@ def _domains(mesh: Any) -> Iterator[Any]:
     if isinstance(mesh, Block) or (hasattr(mesh, "IsA") and mesh.IsA("vtkDataObject")):
         yield mesh
     elif is_node(mesh) or isinstance(mesh, Mapping):
-        tree = as_tree(mesh)
+        tree = mesh if type(mesh) is dict and is_tree(mesh) else as_tree(mesh)
         if not isinstance(tree, dict):
             raise InputError("the node holds a value, not a Blueprint mesh")
         if tree.keys() & {"coordsets", "topologies", "fields"}:

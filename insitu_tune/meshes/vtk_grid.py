@@ -59,7 +59,7 @@ class DataSetGrid:
         self._data, self.points = data, Box.from_extent(data.GetExtent())
         if self.points.empty:
             raise InputError("it holds no points")
-        self._arrays = [_numeric(home) for home in (data.GetPointData(), data.GetCellData())]
+        self._arrays = [numeric_arrays(home) for home in (data.GetPointData(), data.GetCellData())]
         self.arrays = [{name: _info(a) for name, a in each.items()} for each in self._arrays]
 
     def values(self, names: Sequence[str], on_cells: bool, box: Box) -> NDArray[Any]:
@@ -139,7 +139,7 @@ def _first_bytes(array: Any) -> list[NDArray[np.uint8]]:
     return [byte_at(int(pointer.split("_")[1], 16)) for pointer in pointers if pointer]
 
 
-def _numeric(attributes: Any) -> dict[str, Any]:
+def numeric_arrays(attributes: Any) -> dict[str, Any]:
     numeric = (attributes.GetArray(index) for index in range(attributes.GetNumberOfArrays()))
     return {a.GetName() or "": a for a in numeric if a is not None and not a.IsA("vtkBitArray")}
 
@@ -147,8 +147,12 @@ def _numeric(attributes: Any) -> dict[str, Any]:
 def _info(array: Any) -> ArrayInfo:
     """No value is read: an array that is not wanted may be on a GPU."""
     width = array.GetNumberOfComponents()
-    labels = [str(array.GetComponentName(number) or "") for number in range(min(width, 3))]
-    return ArrayInfo(width, _dtype(array.GetDataType()), labels)
+    return ArrayInfo(width, _dtype(array.GetDataType()), component_labels(array))
+
+
+def component_labels(array: Any) -> tuple[str, ...]:
+    numbers = range(min(array.GetNumberOfComponents(), 3))
+    return tuple(str(array.GetComponentName(number) or "") for number in numbers)
 
 
 @cache

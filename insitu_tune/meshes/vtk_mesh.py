@@ -1,15 +1,28 @@
 """A host's VTK data set: its leaves, which of them carry the flow, and each as a mesh."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from insitu_tune.advection.mesh.block_table import Signature, frozen
+from insitu_tune.core.boxes import Box
 from insitu_tune.core.errors import InputError
 from insitu_tune.meshes.geometry import GRIDS, value_shape
 from insitu_tune.meshes.ghosts import GhostField
 from insitu_tune.meshes.structured import StructuredMesh, as_grid
-from insitu_tune.meshes.vtk_grid import DataSetGrid, as_numpy, choose_velocity
+from insitu_tune.meshes.vtk_grid import (
+    ArrayInfo,
+    DataSetGrid,
+    as_numpy,
+    choose_velocity,
+    component_labels,
+    numeric_arrays,
+)
+
+_IDENTITY = (1, 0, 0, 0, 1, 0, 0, 0, 1)
 
 
 def vtk_leaves(data: Any) -> Iterator[Any]:
@@ -92,3 +105,47 @@ def vtk_mesh(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> Stru
         signs = [np.sign(line[-1] - line[0]) or 1 for line in lines]
         spacing = [sign * abs(step) for sign, step in zip(signs, data.GetSpacing(), strict=True)]
     return StructuredMesh(lines, frame, spacing, components, on_cells, ghosts)
+
+
+def vtk_signature(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> Signature | None:
+    """Return all that `vtk_mesh` reads of a data set. A malformed one may raise anything."""
+    is_image = data.IsA("vtkImageData")
+    if not (is_image or data.IsA("vtkRectilinearGrid")):  # each point must be checked
+        return None
+    extent = i, last_i, j, last_j, k, last_k = data.GetExtent()
+    shape = last_i - i + 1, last_j - j + 1, last_k - k + 1
+    places: Sequence[Any]
+    if is_image:
+        (x, y, z), direction = data.GetOrigin(), data.GetDirectionMatrix().GetData()
+        places = ((i, x), (j, y), (k, z)) if direction == _IDENTITY else [(extent, x, y, z)] * 3
+        grid = data.GetSpacing(), direction
+    else:
+        lines = data.GetXCoordinates(), data.GetYCoordinates(), data.GetZCoordinates()
+        places, grid = [frozen(_in_place(line)) for line in lines], None
+    arrays, listing, ghosts = {}, [], []
+    for on_cells, home in enumerate((data.GetPointData(), data.GetCellData())):
+        for name, array in numeric_arrays(home).items():
+            arrays[on_cells, name] = array
+            labels = component_labels(array) if array.HasAComponentName() else ()
+            listing.append((on_cells, name, array.GetNumberOfComponents(), labels))
+        for name in ghost_fields:
+            if home.HasArray(name):
+                ghosts.append((on_cells, name, frozen(_in_place(home.GetArray(name)))))
+    names, on_cells, _ = choice = _chosen(tuple(listing), shape, wanted)
+    sources = [_in_place(arrays[on_cells, name]) for name in names]
+    return Signature((shape, grid, choice, *ghosts), places, sources)
+
+
+def _in_place(array: Any) -> Any:
+    """Return a view, which is not read, or else something that no signature matches."""
+    return np.asarray(memoryview(array)) if array.HasStandardMemoryLayout() else object()
+
+
+@lru_cache(64)
+def _chosen(listing: Any, shape: tuple[int, ...], wanted: str | None) -> tuple[Any, bool, Any]:
+    arrays: list[dict[str, ArrayInfo]] = [{}, {}]
+    for on_cells, name, width, labels in listing:
+        arrays[on_cells][name] = ArrayInfo(width, np.dtype(float), labels)
+    grid: Any = SimpleNamespace(points=Box((0, 0, 0), shape), arrays=arrays)
+    names, on_cells, order = choose_velocity(grid, wanted, "field")
+    return tuple(names), on_cells, tuple(order)

@@ -5,17 +5,24 @@ profile with a value for each plane of points. The job's profile is the maximum 
 """
 
 import math
-from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.backend.jit import compiled
+from insitu_tune.advection.backend.jit import array_of, compiled, inlined
+from insitu_tune.advection.mesh.box_sets import covered, shapes
 from insitu_tune.advection.mesh.domain import Domain
-from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RectilinearGrid
-from insitu_tune.advection.mesh.storage import ADDRESS, ITEM_SIZE, STRIDES, Storage, read_value
-from insitu_tune.core.boxes import Box, BoxIndex
+from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RANK, RectilinearGrid
+from insitu_tune.advection.mesh.storage import (
+    ADDRESS,
+    ITEM_SIZE,
+    STRIDES,
+    Storage,
+    address_at,
+    read_value,
+)
+from insitu_tune.core.boxes import BoxIndex
 
 # A profile is indexed [axis, row, plane]. Its rows hold the top speed along the axis, and the
 # kind of wall, if any, whose first or last point is in that plane.
@@ -23,92 +30,142 @@ SPEED, FIRST, LAST = ROWS = range(3)
 AT_REST, UNDEFINED = 1.0, 2.0  # the kinds; a hole is undefined, as NaN is
 Profile = NDArray[np.float64]
 
-_TILE = 1 << 15  # points that are read at once; it bounds the temporary arrays
-_TILE_COST, _FACE_COST = 4_000, 5_000  # in the points that are read in the same time
+_TILE = 32  # cells along an axis, whose points are read at once
+_STILL, _NOT_FINITE = 1, 2  # the bits of a point's mark; the second comes with the first
+_BOX_COST, _FACE_COST, _SEARCH_COST = 30, 100, 20_000  # in the points read in the same time
 _SAMPLES = 64
 _SPREAD = 2**0.5, 3**0.5, 5**0.5  # the fractions of their multiples fill a box evenly
 
 
 def scan(domain: Domain, profile: Profile) -> int:
     """Add this rank's boxes, which are in host memory, to `profile`. Return the cost in points."""
-    boxes = [Box.from_row(row) for row in domain.mesh.own_boxes.tolist()]
-    cost = _mark_holes(domain, boxes, profile)
-    for cells, field in zip(boxes, domain.fields, strict=True):
-        points = cells.grown(0, 1)
-        strides = [max(abs(component.strides[a]) for component in field) for a in range(3)]
-        for tile in _tiles(points, strides):
-            # One layer stands for the whole of an axis that is broadcast.
-            window = [
-                w if s else slice(1) for w, s in zip(tile.within(points), strides, strict=True)
-            ]
-            rows = [profile[a, :, tile.low[a] : tile.high[a]] for a in range(3)]
-            cost += _scan_tile([component[tuple(window)] for component in field], rows)
+    marks = np.empty((_TILE + 1,) * 3, np.uint8)
+    points = _scan_boxes(domain.mesh.own_boxes, domain.storage, marks, profile)
+    return points + _BOX_COST * len(domain.storage) + _mark_holes(domain, profile)
+
+
+@compiled(array_of(np.int64, 2), Storage, array_of(np.uint8, 3), array_of(np.float64, 3))
+def _scan_boxes(boxes: Any, storage: Storage, marks: Any, profile: Any) -> int:
+    """Go through each box in tiles that share their faces. Return the cost in points."""
+    cost, tile = 0, len(marks) - 1
+    for slot in range(len(boxes)):
+        box = boxes[slot]
+        strides = _stride(storage, slot, 0), _stride(storage, slot, 1), _stride(storage, slot, 2)
+        # One layer stands for the whole of an axis that is broadcast.
+        ni = box[HIGH] - box[LOW] if strides[0] else 0
+        nj = box[HIGH + 1] - box[LOW + 1] if strides[1] else 0
+        nk = box[HIGH + 2] - box[LOW + 2] if strides[2] else 0
+        for i in range(0, max(ni, 1), tile):
+            for j in range(0, max(nj, 1), tile):
+                for k in range(0, max(nk, 1), tile):
+                    low = box[LOW] + i, box[LOW + 1] + j, box[LOW + 2] + k
+                    shape = min(ni - i, tile) + 1, min(nj - j, tile) + 1, min(nk - k, tile) + 1
+                    size = shape[0] * shape[1] * shape[2]
+                    cost += size
+                    if _read_tile(storage, slot, low, shape, strides, box, marks, profile):
+                        _mark_walls(marks, low, shape, profile)
+                        cost += size
     return cost
 
 
-def _tiles(points: Box, strides: Sequence[int]) -> Iterator[Box]:
-    """Halve a box into tiles that share their faces, and are long where memory is contiguous."""
-    shape = [count if stride else 1 for count, stride in zip(points.shape, strides, strict=True)]
-    if math.prod(shape) <= _TILE:
-        yield points
-        return
-    inner = min(filter(None, strides))
-    axis = max(range(3), key=lambda a: (shape[a] - 2) / (8 if strides[a] == inner else 1))
-    middle = points.low[axis] + shape[axis] // 2
-    yield from _tiles(points.along(axis, points.low[axis], middle + 1), strides)
-    yield from _tiles(points.along(axis, middle, points.high[axis]), strides)
+@inlined
+def _stride(storage: Storage, slot: int, axis: int) -> int:
+    rows, column = storage[slot], STRIDES + axis
+    return int(max(abs(rows[0, column]), abs(rows[1, column]), abs(rows[2, column])))
 
 
-def _scan_tile(components: Sequence[NDArray[Any]], rows: Sequence[Profile]) -> int:
-    speeds = [np.abs(component) for component in components]
-    top = np.maximum(np.maximum(speeds[0], speeds[1]), speeds[2])
-    cost = top.size + _TILE_COST
-    if not (top.min() > 0 and top.max() < math.inf):
-        undefined = ~np.isfinite(top)
-        still = undefined | (top == 0)
-        for axis in range(3):
-            speeds[axis][undefined] = 0
-            _mark(_whole_faces(still.swapaxes(0, axis)), AT_REST, rows[axis])
-            _mark(undefined.swapaxes(0, axis), UNDEFINED, rows[axis])
-        cost += top.size + 2 * _TILE_COST
+@inlined
+def _read_tile(
+    storage: Storage,
+    slot: int,
+    low: Any,
+    shape: Any,
+    strides: Any,
+    box: Any,
+    marks: Any,
+    profile: Any,
+) -> bool:
+    """Note a tile's speeds, and mark its points. Return whether their marks differ."""
+    some, every, top, rows = 0, _STILL | _NOT_FINITE, (0.0, 0.0, 0.0), storage[slot]
+    is_x_inner = 0 < strides[0] < strides[2] or not strides[2]
+    outer_count, inner_count = (shape[2], shape[0]) if is_x_inner else (shape[0], shape[2])
+    for outer in range(outer_count):
+        for j in range(shape[1]):
+            for inner in range(inner_count):
+                i, k = (inner, outer) if is_x_inner else (outer, inner)
+                point = low[0] + i, low[1] + j, low[2] + k
+                u = abs(read_value(address_at(storage, slot, 0, point), rows[0, ITEM_SIZE]))
+                v = abs(read_value(address_at(storage, slot, 1, point), rows[1, ITEM_SIZE]))
+                w = abs(read_value(address_at(storage, slot, 2, point), rows[2, ITEM_SIZE]))
+                mark = _STILL | _NOT_FINITE
+                if u < math.inf and v < math.inf and w < math.inf:
+                    mark = _STILL if u + v + w == 0 else 0
+                    _note_speed(profile, 0, point[0], u)
+                    _note_speed(profile, 1, point[1], v)
+                    _note_speed(profile, 2, point[2], w)
+                    top = max(top[0], u), max(top[1], v), max(top[2], w)
+                marks[i, j, k], some, every = mark, some | mark, every & mark
     for axis in range(3):
-        seen = rows[axis][SPEED]
-        np.maximum(seen, speeds[axis].swapaxes(0, axis).max(axis=(1, 2)), out=seen)
-    return int(cost)
+        for plane in range(low[axis], 0 if strides[axis] else box[HIGH + axis] + 1):
+            _note_speed(profile, axis, plane, top[axis])
+    return some != every
 
 
-def _whole_faces(points: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The cells' faces across axis 0 with all corners set: a stagnation line is no wall."""
-    edges = points[:, 1:] & points[:, :-1] if points.shape[1] > 1 else points
-    return edges[:, :, 1:] & edges[:, :, :-1] if points.shape[2] > 1 else edges
+@inlined
+def _note_speed(profile: Any, axis: int, plane: int, speed: float) -> None:
+    if speed > profile[axis, SPEED, plane]:
+        profile[axis, SPEED, plane] = speed
 
 
-def _mark(wall: NDArray[np.bool_], kind: float, rows: Profile) -> None:
-    """Note the planes along axis 0 in which `wall` begins or ends."""
-    if len(wall) > 1:
-        firsts, lasts = rows[FIRST, 1:], rows[LAST, :-1]
-        np.maximum(firsts, kind * (wall[1:] > wall[:-1]).any(axis=(1, 2)), out=firsts)
-        np.maximum(lasts, kind * (wall[:-1] > wall[1:]).any(axis=(1, 2)), out=lasts)
+@inlined
+def _mark_walls(marks: Any, low: Any, shape: Any, profile: Any) -> None:
+    """Note the planes in which a wall begins or ends.
+
+    A solid needs a cell's face with all its corners still: a stagnation line is no wall.
+    """
+    flat, steps = marks.flat, (len(marks) ** 2, len(marks), 1)
+    for axis in range(3):
+        b, c = (1 if axis == 0 else 0), (1 if axis == 2 else 2)
+        ahead, db, dc = steps[axis], steps[b] * (shape[b] > 1), steps[c] * (shape[c] > 1)
+        for plane in range(shape[axis] - 1):
+            begins = ends = 0
+            for m in range(max(shape[b] - 1, 1)):
+                for n in range(max(shape[c] - 1, 1)):
+                    at = plane * ahead + m * db + n * dc
+                    here = there = _STILL
+                    for corner in (at, at + db, at + dc, at + db + dc):
+                        before, after = flat[corner], flat[corner + ahead]
+                        begins |= after & ~before & _NOT_FINITE
+                        ends |= before & ~after & _NOT_FINITE
+                        here, there = here & before, there & after
+                    begins, ends = begins | (there & ~here), ends | (here & ~there)
+            first, last = low[axis] + plane + 1, low[axis] + plane
+            profile[axis, FIRST, first] = max(profile[axis, FIRST, first], _kind(begins))
+            profile[axis, LAST, last] = max(profile[axis, LAST, last], _kind(ends))
 
 
-def _mark_holes(domain: Domain, own: Sequence[Box], profile: Profile) -> int:
+@inlined
+def _kind(mark: int) -> float:
+    return UNDEFINED if mark & _NOT_FINITE else AT_REST if mark else 0.0
+
+
+def _mark_holes(domain: Domain, profile: Profile) -> int:
     """Look for cells that no box holds, in the layers round this rank's boxes."""
-    layers = [
-        (a, row, layer % axis.cells, box)
-        for box in own
-        if not box.empty  # as that of a block which is one point thick
-        for a, axis in enumerate(domain.axes)
-        for row, layer in ((FIRST, box.high[a]), (LAST, box.low[a] - 1))
-        if box.shape[a] < axis.cells and (axis.period or 0 <= layer < axis.cells)
-    ]
-    if not layers:
+    own, cells = domain.mesh.own_boxes[:, :RANK], [axis.cells for axis in domain.axes]
+    own = own[(shapes(own) > 0).all(axis=1)]  # a block that is one point thick has no cells
+    if (shapes(own) == cells).all():
         return 0
-    boxes = domain.mesh.boxes
-    index = BoxIndex(boxes, [axis.cells for axis in domain.axes])
-    for a, row, layer, box in layers:
-        if not index.covers(box.along(a, layer, layer + 1)):
-            profile[a, row, layer + (row == FIRST)] = UNDEFINED
-    return _FACE_COST * (len(layers) + 2) + 50 * len(boxes)
+    index, faces = BoxIndex(domain.mesh.boxes, cells), 0
+    for a, axis in enumerate(domain.axes):
+        short = own[shapes(own)[:, a] < axis.cells]
+        for row, layer in ((FIRST, short[:, HIGH + a]), (LAST, short[:, LOW + a] - 1)):
+            layers = short.copy()
+            layers[:, LOW + a] = layer % axis.cells
+            layers[:, HIGH + a] = layers[:, LOW + a] + 1
+            layers = layers if axis.period else layers[layers[:, LOW + a] == layer]
+            profile[a, row, layers[~covered(index, layers), LOW + a] + (row == FIRST)] = UNDEFINED
+            faces += len(layers)
+    return _SEARCH_COST + _FACE_COST * (faces + len(index.rows))
 
 
 @compiled(RectilinearGrid, Storage)

@@ -64,15 +64,9 @@ def address_of(array: NDArray[Any] | DeviceArray) -> int:
 
 def device_addresses(fields: Iterable[Iterable[object]]) -> list[int]:
     """Return the addresses of those components of `fields` that are on a GPU."""
+    if hasattr(fields, "device_addresses"):  # it knows, and need not make each of its arrays
+        return list(fields.device_addresses)
     return [part.address for field in fields for part in field if isinstance(part, DeviceArray)]
-
-
-def broadcast(array: Any, shape: list[int]) -> Any:
-    """`numpy.broadcast_to`, for either kind of array."""
-    if not isinstance(array, DeviceArray):
-        return np.broadcast_to(array, shape)
-    strides = [s if n > 1 else 0 for s, n in zip(array.strides, array.shape, strict=True)]
-    return replace(array, shape=tuple(shape), strides=tuple(strides))
 
 
 def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
@@ -81,7 +75,7 @@ def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
 
 
 def unbroadcast(array: Any) -> Any:
-    """Undo `broadcast`: keep one layer of each axis whose stride is 0."""
+    """Undo broadcasting: keep one layer of each axis whose stride is 0."""
     return array[tuple(slice(None if stride else 1) for stride in array.strides)]
 
 
@@ -97,12 +91,7 @@ def on_host(arrays: Sequence[Any]) -> list[NDArray[Any]]:
 
 
 def copied(arrays: Sequence[Any]) -> list[NDArray[Any]]:
-    """Copy either kind of array to host memory. One that was `broadcast` stays so."""
+    """Copy either kind of array to host memory. One that was broadcast stays so."""
     parts = [unbroadcast(array) for array in arrays]
     parts = on_host([p if isinstance(p, DeviceArray) else np.array(p, order="K") for p in parts])
     return [np.broadcast_to(part, array.shape) for part, array in zip(parts, arrays, strict=True)]
-
-
-def copy_size(array: Any) -> int:
-    """The bytes that `copied` takes for one array."""
-    return int(math.prod(unbroadcast(array).shape) * array.itemsize)

@@ -36,6 +36,14 @@ def read_float64(address: int) -> float:
     return ctypes.c_double.from_address(int(address)).value
 
 
+def write_float32(address: int, value: float) -> None:
+    ctypes.c_float.from_address(int(address)).value = value
+
+
+def write_float64(address: int, value: float) -> None:
+    ctypes.c_double.from_address(int(address)).value = value
+
+
 @cache
 def _libm_fma() -> Any:
     # PYFUNCTYPE keeps the GIL, which the simulator's spinning main thread would take for long.
@@ -79,6 +87,18 @@ def _read(kind: Any, builder: Any, address: Any) -> Any:
         builder.load(builder.inttoptr(address, kind.as_pointer())), ir.DoubleType()
     )
 
+
+def _write(kind: Any, builder: Any, address: Any, value: Any) -> None:
+    builder.store(builder.fptrunc(value, kind), builder.inttoptr(address, kind.as_pointer()))
+
+
+for _writer, _kind in ((write_float32, ir.FloatType()), (write_float64, ir.DoubleType())):
+    define(
+        _writer,
+        types.none,
+        partial(_write, _kind),
+        lambda *given: given == (types.int64, types.float64),
+    )
 
 for _function, _build, _argument in (
     (fma, llvm_intrinsic("llvm.fma.f64"), types.float64),

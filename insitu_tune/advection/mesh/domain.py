@@ -9,27 +9,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.backend.device_array import (
-    broadcast,
-    copied,
-    copy_size,
-    device_addresses,
-)
 from insitu_tune.advection.backend.jit import compile_all
 from insitu_tune.advection.mesh.axes import Axis
-from insitu_tune.advection.mesh.block import Block, Interior, interior
-from insitu_tune.advection.mesh.block_map import BlockMap
-from insitu_tune.advection.mesh.halo import HaloBlocks, find_halo
+from insitu_tune.advection.mesh.block import Block
+from insitu_tune.advection.mesh.block_table import BlockTable
+from insitu_tune.advection.mesh.fields import StoredFields
+from insitu_tune.advection.mesh.halo import HaloExchange
+from insitu_tune.advection.mesh.layout import Layout
 from insitu_tune.advection.mesh.overlap import check_overlap as check_shared_points
-from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RANK, RectilinearGrid
-from insitu_tune.advection.mesh.storage import Fields, Storage, describe_storage
-from insitu_tune.core.boxes import Box
+from insitu_tune.advection.mesh.rectilinear import HIGH, LOW
+from insitu_tune.advection.mesh.storage import Fields, Storage, describe_storage, to_storage
 from insitu_tune.core.collective import Intracomm, or_world, together, total
 from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_all_fit
-
-_ZERO = np.zeros(1)
 
 
 class Domain:
@@ -50,6 +43,7 @@ class Domain:
     Attributes:
         channel: The engine's private duplicate of `comm`.
         fields: The three components of each of this rank's blocks, and then of its halo blocks.
+        layout: What does not depend on the arrays. See `on_layout`.
         mesh: The geometry, for compiled code. `tables` is its name in release 0.1.
         storage: Where the values of `fields` lie, for compiled code.
         was_even: For `balance`: whether the last call of each size loaded the ranks evenly.
@@ -57,52 +51,61 @@ class Domain:
 
     def __init__(
         self,
-        blocks: Iterable[Block],
+        blocks: Iterable[Block] | BlockTable,
         *,
         comm: Intracomm | None = None,
         period: Sequence[float | None] | None = None,
         check_overlap: bool = True,
         spare_memory: float | None = None,
     ) -> None:
-        self.comm = or_world(comm)
-        private = private_comms(self.comm)
-        self.channel = channel = private.comm
-        node = private.node
-        self.node_rank, self.node_size = node.rank, node.size
+        comm = or_world(comm)
+        channel = private_comms(comm).comm
         with together(channel):
-            interiors = _interiors(blocks)
+            table = BlockTable.of(blocks)
+            if table.error:
+                raise table.error
             periods = checked_periods(period)
-            self.spare_memory = checked_spare_memory(spare_memory)
+            spare_memory, is_unchecked = checked_spare_memory(spare_memory), not check_overlap
             if channel.rank == 0:
                 compile_all(announce=True)  # first, so that the others find it in the cache
-        self.was_even: dict[object, bool] = {}
-        self._conversions = [each for block in interiors for each in block.conversions]
-        spans = [block.spans for block in interiors]
-        described = channel.allgather(
-            (periods, bool(check_overlap), spans, bool(self._conversions))
-        )
-        all_periods, checks, all_spans, conversions = zip(*described, strict=True)
-        self._has_conversions = any(conversions)
+        layout = Layout(table, periods, channel)
         with together(channel):
-            compile_all()
-            if any(theirs != periods for theirs in all_periods):
-                raise InputError("period differs between ranks")
-            block_map = BlockMap(list(all_spans), periods)
-            self._blocks = [_three_components(block, block_map.axes) for block in interiors]
-        if all(checks) and (block_map.block_count > 1 or any(periods)):
-            check_shared_points(block_map, self._blocks, channel)
-        self._block_map, self.axes = block_map, block_map.axes
-        self._halo = HaloBlocks(find_halo(block_map, channel.rank), channel)
-        self._has_halo = total(channel, len(self._halo.cells)) > 0
-        extents = map(block_map.extent, block_map.numbers_on(channel.rank))
-        cells = [extent.points.grown(0, -1) for extent in extents] + self._halo.cells
-        own = np.array([(*box.low, *box.high, channel.rank) for box in cells], np.int64)
-        boxes = np.vstack(channel.allgather(own.reshape(-1, RANK + 1)))
-        self.fields = self._blocks + self._halo.fields
-        self.device_address = next(iter(device_addresses(self._blocks)), None)
-        with together(channel):
-            self.mesh = self.tables = RectilinearGrid.of(self.axes, boxes, channel.rank)
-            self.storage = self.storage_of(self.fields)
+            self._take(layout, table, comm, spare_memory)
+        if layout.has_neighbours and not total(channel, is_unchecked):
+            check_shared_points(layout.block_map, self.fields, channel)
+
+    @classmethod
+    def on_layout(
+        cls, layout: Layout, blocks: BlockTable, comm: Intracomm, spare_memory: float | None
+    ) -> Self:
+        """Make a domain with an earlier one's layout and `comm`, and with no communication.
+
+        Before it is used, the ranks must agree that the layout `fits` the blocks of every one.
+        """
+        domain = cls.__new__(cls)
+        domain._take(layout, blocks, comm, checked_spare_memory(spare_memory))
+        return domain
+
+    def _take(
+        self, layout: Layout, blocks: BlockTable, comm: Intracomm, spare_memory: float | None
+    ) -> None:
+        private = private_comms(comm)
+        self.comm, self.channel, self.spare_memory = comm, private.comm, spare_memory
+        self.node_rank, self.node_size = private.node.rank, private.node.size
+        self.layout, self.axes, self.was_even = layout, layout.block_map.axes, layout.was_even
+        self.mesh = self.tables = layout.mesh
+        self._conversions = blocks.conversions if layout.has_conversions else None
+        self._halo, self._first_halo = layout.halo, len(blocks)
+        rows, on_gpu = blocks.components(self.axes)
+        storage, halo_values = to_storage(rows, self.mesh.own_boxes[: len(rows), LOW:HIGH]), None
+        if layout.halo:
+            halo_values, halo_storage = layout.halo.allocate()
+            storage = np.concatenate([storage, halo_storage])
+        self._hold(StoredFields(storage, layout.windows, (blocks, halo_values), on_gpu))
+
+    def _hold(self, fields: StoredFields) -> None:
+        self.fields, self.storage = fields, fields.storage
+        self.device_address = next(iter(fields.device_addresses), None)
 
     @property
     def bounds(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -113,17 +116,19 @@ class Domain:
     def refresh(self) -> None:
         """Bring halo cells and converted blocks up to date, as `advect` does. Collective."""
         self._convert()
-        if self._has_halo:
-            self._halo.refill(self._blocks)
+        if self._halo:
+            self._halo.fetch(self.fields, self.storage[self._first_halo :])
 
     refill_seams = refresh  # its name in release 0.1
 
     def storage_of(self, fields: Fields) -> Storage:
         """Describe arrays that are on the same blocks as `self.fields`."""
+        if isinstance(fields, StoredFields):
+            return fields.storage
         return describe_storage(fields, self.mesh.own_boxes[:, LOW:HIGH])
 
     def _convert(self) -> None:
-        if self._has_conversions:
+        if self._conversions is not None:
             with together(self.channel):
                 for conversion in self._conversions:
                     conversion.refresh()
@@ -131,15 +136,11 @@ class Domain:
     def copy(self) -> Self:
         """Return a domain that keeps the present values, in host memory. Collective."""
         self.refresh()
-        frozen, size = copy.copy(self), sum(copy_size(part) for f in self.fields for part in f)
-        check_all_fit(self.comm, size, "a copy of the field")
+        frozen = copy.copy(self)
+        check_all_fit(self.comm, self.fields.copy_size(), "a copy of the field")
         with together(self.channel):
-            parts = copied([part for field in self.fields for part in field])
-            frozen.fields = [parts[first : first + 3] for first in range(0, len(parts), 3)]
-            frozen.storage = self.storage_of(frozen.fields)
-        frozen._blocks = frozen.fields[: len(self._blocks)]
-        frozen._has_halo, frozen.device_address = False, None
-        frozen._has_conversions, frozen._conversions = False, []
+            frozen._hold(self.fields.copy())
+        frozen._halo = frozen._conversions = None
         return frozen
 
     def has_grid_of(self, other: "Domain") -> bool:
@@ -159,33 +160,19 @@ class Domain:
 
     def fields_on(self, other: "Domain") -> Fields:
         """Return the present values on the blocks of another cut of the grid. Collective."""
-        if np.array_equal(self.mesh.boxes, other.mesh.boxes):
+        if self.layout is other.layout or np.array_equal(self.mesh.boxes, other.mesh.boxes):
             self.refresh()
             return self.fields
-        boxes = map(Box.from_row, other.mesh.own_boxes.tolist())
-        wanted = ((box, list(self._block_map.around(box.grown(0, 1)).values())) for box in boxes)
-        copies = HaloBlocks(wanted, self.channel)
+        exchange = HaloExchange(self.layout.block_map, other.mesh.own_boxes, self.channel)
+        with together(self.channel):
+            values, storage = exchange.allocate()
         self._convert()
-        copies.refill(self._blocks)
-        return copies.fields
+        exchange.fetch(self.fields, storage)
+        return StoredFields(storage, exchange.windows, values)
 
 
 def as_domain(blocks: Domain | Iterable[Block], comm: Intracomm | None = None) -> Domain:
     return blocks if isinstance(blocks, Domain) else Domain(blocks, comm=comm)
-
-
-def _interiors(blocks: Iterable[Block]) -> list[Interior]:
-    if isinstance(blocks, Block):
-        blocks = [blocks]
-    if isinstance(blocks, np.ndarray) or not isinstance(blocks, Iterable):
-        raise InputError(f"blocks must be a list of Block, not {type(blocks).__name__}")
-    interiors = []
-    for number, block in enumerate(blocks):
-        try:
-            interiors.append(interior(block))
-        except InputError as error:
-            raise type(error)(f"block {number}: {error}") from error
-    return interiors
 
 
 def checked_periods(period: Any) -> list[float | None]:
@@ -203,17 +190,3 @@ def checked_spare_memory(size: object) -> float | None:
     if isinstance(size, bool) or not isinstance(size, Real) or not float(size) >= 0:
         raise InputError(f"spare_memory must be a number of bytes, 0 or more, not {size!r}")
     return float(size)
-
-
-def _three_components(block: Interior, axes: Sequence[Axis]) -> list[NDArray[Any]]:
-    """Stretch a 2-D field over the one cell of its flat axis, with no flow along it."""
-    along = [index for index, axis in enumerate(axes) if not axis.flat]
-    if len(block.components) < len(along):
-        raise InputError("a 3-D field needs three velocity components, but a block has two")
-    if len(along) == 3:
-        return block.components
-    # Two components are x and y, unless the field extends along z.
-    places = along if len(block.components) == 2 and not axes[2].flat else range(3)
-    given = dict(zip(places, block.components, strict=False))
-    shape = [2 if axis.flat else span.points for axis, span in zip(axes, block.spans, strict=True)]
-    return [broadcast(given[index] if index in along else _ZERO, shape) for index in range(3)]

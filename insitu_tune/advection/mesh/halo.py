@@ -1,142 +1,125 @@
 """Halo cells, whose corners lie in several blocks, and the exchange that fills them."""
 
-import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.backend.device_array import on_host
-from insitu_tune.advection.mesh.block_map import BlockExtent, BlockMap
-from insitu_tune.core.boxes import Box, subtract
+from insitu_tune.advection.mesh.block_map import BlockMap
+from insitu_tune.advection.mesh.box_sets import (
+    Boxes,
+    Groups,
+    Indices,
+    common,
+    grown,
+    shapes,
+    subtract,
+)
+from insitu_tune.advection.mesh.fields import StoredFields
+from insitu_tune.advection.mesh.storage import Storage
+from insitu_tune.advection.mesh.windows import (
+    SHAPE,
+    STEP,
+    PackedBoxes,
+    Windows,
+    copy_windows,
+    windows_of,
+)
 from insitu_tune.core.collective import Intracomm, together
 
 _TAG = 1
 
 
-class BlockWindow(NamedTuple):
-    """A window of one rank's block."""
+class _Messages:
+    """One message for each rank, of so many `windows` each, in one array."""
 
-    rank: int
-    block: int
-    slices: tuple[slice, ...]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (*(len(range(s.start, s.stop, s.step)) for s in self.slices), 3)
+    def __init__(self, windows: Windows, counts: Indices) -> None:
+        self.boxes = PackedBoxes(windows[:, SHAPE:STEP])
+        edges = self.boxes.starts[np.concatenate([[0], counts.cumsum()])]
+        self.parts = {r: slice(*edges[r : r + 2]) for r in np.flatnonzero(counts).tolist()}
 
 
 class WindowFetcher:
-    """Fetches the same windows again and again, with one message each way between neighbours."""
+    """Fetches the same windows again and again, with one message each way between neighbours.
 
-    def __init__(self, comm: Intracomm, wanted: Sequence[BlockWindow]) -> None:
-        """Tell the holders what this rank wants. Collective."""
-        self._comm = comm
-        self._count = len(wanted)
-        self._wanted: dict[int, dict[int, BlockWindow]] = defaultdict(dict)
-        for place, window in enumerate(wanted):
-            self._wanted[window.rank][place] = window
-        orders = [list(self._wanted.get(rank, {}).values()) for rank in range(comm.size)]
-        self._owed = {rank: order for rank, order in enumerate(comm.alltoall(orders)) if order}
-
-    def fetch(self, blocks: Sequence[Sequence[NDArray[Any]]]) -> list[NDArray[np.float64]]:
-        """Return the windows' present values, given this rank's components. Collective."""
-        comm = self._comm
-        values = [np.empty(0)] * self._count
-        outgoing, incoming = {}, {}
-        with together(comm):
-            owed = [window for order in self._owed.values() for window in order]
-            parts = iter(on_host([part[p.slices] for p in owed for part in blocks[p.block]]))
-            for rank, order in self._owed.items():
-                outgoing[rank], views = _buffer(order)
-                for view in views:
-                    for index in range(3):
-                        view[..., index] = next(parts)
-            for rank, windows in self._wanted.items():
-                incoming[rank], views = _buffer(list(windows.values()))
-                for place, view in zip(windows, views, strict=True):
-                    values[place] = view
-        requests = [comm.Irecv(buffer, rank, _TAG) for rank, buffer in incoming.items()]
-        requests += [comm.Isend(buffer, rank, _TAG) for rank, buffer in outgoing.items()]
-        for request in requests:
-            request.Wait()
-        return values
-
-
-def _buffer(
-    windows: Sequence[BlockWindow],
-) -> tuple[NDArray[np.float64], list[NDArray[np.float64]]]:
-    """Return one message's memory, and a view of it for each window."""
-    shapes = [window.shape for window in windows]
-    ends = np.cumsum([math.prod(shape) for shape in shapes])
-    buffer = np.empty(ends[-1])
-    parts = np.split(buffer, ends[:-1])
-    return buffer, [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
-
-
-class HaloBlocks:
-    """Boxes of cells on this rank, filled by halo exchange from the blocks that hold their points.
-
-    Attributes:
-        cells: Each box's cells.
-        fields: Each box's components; NaN where no block holds the point.
+    It holds no values, and serves any arrays that have the same points.
     """
 
-    def __init__(self, boxes: Iterable[tuple[Box, list[BlockExtent]]], comm: Intracomm) -> None:
-        """Plan the exchange, given each box and the blocks round it. Collective."""
-        self.cells: list[Box] = []
-        self.fields: list[list[NDArray[np.float64]]] = []
-        self._targets: list[NDArray[np.float64]] = []
-        wanted = []
+    def __init__(self, comm: Intracomm, ranks: Indices, wanted: Windows, places: Windows) -> None:
+        """Tell `ranks` what this rank wants of their blocks, to put in `places`. Collective."""
+        self._comm, is_own = comm, ranks == comm.rank
+        remote = np.flatnonzero(~is_own)
+        remote = remote[np.argsort(ranks[remote], kind="stable")]
+        counts = np.bincount(ranks[remote], minlength=comm.size)
+        edges = pairwise([0, *counts.cumsum().tolist()])
+        orders = comm.alltoall([wanted[remote[a:b]] if b > a else () for a, b in edges])
+        self._own_places, self._remote_places = places[is_own], places[remote]
+        self._read = np.vstack([wanted[is_own], *filter(len, orders)])  # its own, then the others'
+        owed = self._read[len(self._own_places) :]
+        self._outgoing = _Messages(owed, np.array([*map(len, orders)]))
+        self._incoming = _Messages(self._remote_places, counts)
+
+    def fetch(self, fields: StoredFields, target: Storage) -> None:
+        """Copy the windows' present values to `target`, given this rank's blocks. Collective."""
+        comm, own = self._comm, len(self._own_places)
+        outgoing, incoming = self._outgoing, self._incoming
         with together(comm):
-            for cells, around in boxes:
-                points = cells.grown(0, 1)
-                velocity = np.full((*points.shape, 3), np.nan)
-                self.cells.append(cells)
-                self.fields.append(list(np.moveaxis(velocity, 3, 0)))
-                for part, source in _sources(points, around):
-                    wanted.append(
-                        BlockWindow(source.rank, source.block, part.within(source.points))
-                    )
-                    self._targets.append(velocity[part.within(points)])
-        self._fetcher = WindowFetcher(comm, wanted)
-
-    def refill(self, blocks: Sequence[Sequence[NDArray[Any]]]) -> None:
-        """Copy in the blocks' present values. Collective."""
-        for target, values in zip(self._targets, self._fetcher.fetch(blocks), strict=True):
-            target[...] = values
+            fields, windows = fields.readable(self._read)
+            sent, sent_storage = outgoing.boxes.allocate()
+            received, received_storage = incoming.boxes.allocate()
+            copy_windows(fields.storage, windows[own:], sent_storage, outgoing.boxes.windows)
+        requests = [comm.Irecv(received[part], r, _TAG) for r, part in incoming.parts.items()]
+        requests += [comm.Isend(sent[part], r, _TAG) for r, part in outgoing.parts.items()]
+        copy_windows(fields.storage, windows[:own], target, self._own_places)
+        for request in requests:
+            request.Wait()
+        copy_windows(received_storage, incoming.boxes.windows, target, self._remote_places)
 
 
-def find_halo(block_map: BlockMap, rank: int) -> Iterator[tuple[Box, list[BlockExtent]]]:
-    """Yield a rank's halo, for `HaloBlocks`. A cell goes to a rank with its lowest corner."""
-    for number in block_map.numbers_on(rank):
-        own = block_map.extent(number).points
-        around = list(block_map.around(own.grown(0, 1)).values())
-        for cells in _halo_cells(own, [extent.points for extent in around], block_map.cells):
-            yield cells, around
+class HaloExchange:
+    """A plan to fill boxes of cells on this rank from the blocks that hold their points.
+
+    Attributes:
+        windows: The whole of each box.
+    """
+
+    def __init__(self, block_map: BlockMap, cells: Boxes, comm: Intracomm) -> None:
+        """Collective."""
+        with together(comm):
+            points = grown(cells, 0, 1)
+            self._boxes = PackedBoxes(shapes(points), points[:, :3])
+            self.windows = self._boxes.windows
+            numbers, held = _around(block_map, points)
+            parts = subtract(points, held, np.arange(len(points)), inside=True)
+            sources = numbers[parts.holes]
+            wanted = block_map.windows(sources, parts.boxes)
+            places = windows_of(parts.origins, parts.boxes)
+        self.fetch = WindowFetcher(comm, block_map.ranks[sources], wanted, places).fetch
+
+    def allocate(self) -> tuple[NDArray[np.float64], Storage]:
+        """Return memory for the boxes, and its storage. Points that no block holds stay NaN."""
+        values, storage = self._boxes.allocate()
+        values.fill(np.nan)
+        return values, storage
 
 
-def _halo_cells(own: Box, held: list[Box], grid: Box) -> list[Box]:
-    """Return the cells with their lowest corner in `own` that only several blocks complete."""
-    # The cells that start at these points have the same indices as the points.
-    candidates = own.common(grid)
-    if candidates.empty:
-        return []
-    shell = subtract([candidates], [own.grown(0, -1)])
-    halo = []
-    for cells in subtract(shell, (points.grown(0, -1) for points in held)):
-        missing = subtract([cells.grown(0, 1)], held)
-        halo += subtract([cells], (points.grown(1, 0) for points in missing))
-    return halo
+def find_halo(block_map: BlockMap, rank: int) -> Boxes:
+    """Return the cells that only several blocks complete, and whose lowest corner `rank` has."""
+    own = block_map.points[block_map.numbers_on(rank)]
+    _, held = _around(block_map, grown(own, 0, 1))
+    # The cells that start at a block's points have the same indices as the points.
+    grid = np.array([[0, 0, 0, *(axis.cells for axis in block_map.axes)]])
+    inner = Groups(grown(own, 0, -1), np.arange(len(own) + 1))
+    shell = subtract(common(own, grid), inner, np.arange(len(own)))
+    cells = subtract(shell.boxes, held._replace(boxes=grown(held.boxes, 0, -1)), shell.origins)
+    count = len(cells.boxes)
+    missing = subtract(grown(cells.boxes, 0, 1), held, shell.origins[cells.origins]).grouped(count)
+    spoilt = missing._replace(boxes=grown(missing.boxes, 1, 0))
+    return subtract(cells.boxes, spoilt, np.arange(count)).boxes
 
 
-def _sources(points: Box, around: list[BlockExtent]) -> list[tuple[Box, BlockExtent]]:
-    """Share out `points` among the blocks that hold them."""
-    sources = []
-    rest = [points]
-    for extent in around:
-        sources += [(box.common(extent.points), extent) for box in rest if box.meets(extent.points)]
-        rest = subtract(rest, [extent.points])
-    return sources
+def _around(block_map: BlockMap, points: Boxes) -> tuple[Indices, Groups]:
+    """Return the numbers and the points of the blocks and images that meet each box."""
+    rows, numbers = block_map.around(points)
+    starts = np.searchsorted(rows, np.arange(len(points) + 1))
+    return numbers, Groups(block_map.points.take(numbers, axis=0), starts)

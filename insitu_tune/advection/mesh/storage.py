@@ -24,12 +24,16 @@ ADDRESS, STRIDES, ITEM_SIZE, PACKED, COLUMNS = 0, 1, 4, 5, 6
 def describe_storage(fields: Fields, corners: NDArray[np.int64]) -> Storage:
     """Describe blocks whose first points are `corners`. The caller keeps `fields` alive."""
     rows = [[(address_of(c), *c.strides, c.itemsize, 0) for c in field] for field in fields]
-    storage = np.array(rows, np.int64).reshape(len(fields), 3, COLUMNS)
+    return to_storage(np.array(rows, np.int64).reshape(len(fields), 3, COLUMNS), corners)
+
+
+def to_storage(storage: NDArray[np.int64], corners: NDArray[np.int64]) -> Storage:
+    """Complete, in place, rows that have the address of each block's first point."""
     strides = storage[:, :, STRIDES:ITEM_SIZE]
     storage[:, :, ADDRESS] -= (strides * corners[:, None]).sum(axis=2)
     change = np.diff(storage, axis=1)
     adjacent = change[:, :, ADDRESS] == storage[:, 1:, ITEM_SIZE]
-    packed = adjacent.all(axis=1) & ~change[:, :, STRIDES:].any(axis=(1, 2))
+    packed = adjacent.all(axis=1) & ~change[:, :, STRIDES:PACKED].any(axis=(1, 2))
     storage[:, :, PACKED] = packed[:, None]
     return storage
 
