@@ -45,7 +45,7 @@ def speedups(field: LoadedField, arguments: Any, repeats: int) -> list[float]:
     for _ in range(repeats):
         seconds, expected = timed(field, *arguments, settings=PLAIN)
         plain.append(seconds)
-        field.domain.balance_history.clear()
+        field.domain.layout.balance_history.clear()
         first.append(seconds / timed(field, *arguments, settings=BALANCED)[0])
         balanced, found = timed(field, *arguments, settings=BALANCED)
         later.append(seconds / balanced)

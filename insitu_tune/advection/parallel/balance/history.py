@@ -36,7 +36,7 @@ class CallHistory:
 
     def __init__(self, run: PodRun) -> None:
         self._comm = comm = run.domain.channel
-        self._entries, parameters = run.domain.balance_history, run.parameters
+        self._entries, parameters = run.domain.layout.balance_history, run.parameters
         with together(comm):
             own = _own_seed_count(run)
         self.particles: int = len(run.seeds.positions) if run.seeds.replicated else total(comm, own)
