@@ -168,7 +168,7 @@ class Domain:
             raise InputError("the two time levels must have the same grid and periods")
         return blocks
 
-    def fields_on(self, other: "Domain") -> Fields:
+    def fields_on(self, other: "Domain") -> StoredFields:
         """Return the present values on the blocks of another cut of the grid. Collective."""
         if self.layout is other.layout or np.array_equal(self.mesh.boxes, other.mesh.boxes):
             self.refresh()

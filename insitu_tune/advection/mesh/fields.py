@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.backend.device_array import DeviceArray, copied, on_host
+from insitu_tune.advection.mesh.box_sets import Boxes
 from insitu_tune.advection.mesh.storage import (
     ADDRESS,
     ITEM_SIZE,
@@ -16,7 +17,15 @@ from insitu_tune.advection.mesh.storage import (
     Storage,
     describe_storage,
 )
-from insitu_tune.advection.mesh.windows import CORNER, SHAPE, SLOT, STEP, Windows, copy_windows
+from insitu_tune.advection.mesh.windows import (
+    CORNER,
+    SHAPE,
+    SLOT,
+    STEP,
+    Windows,
+    copy_windows,
+    windows_of,
+)
 
 _TYPES = {4: np.dtype(np.float32), 8: np.dtype(np.float64)}
 
@@ -89,6 +98,15 @@ class StoredFields(Sequence[list[Any]]):
         fetched = windows.copy()
         fetched[:, SLOT], fetched[:, STEP] = np.arange(len(windows)), 1
         return self.of(parts, fetched), fetched
+
+    def extended(self, storage: Storage, points: Boxes, owner: object) -> "StoredFields":
+        """Return these fields followed by more, which are in host memory."""
+        added = windows_of(len(self) + np.arange(len(points)), points)
+        storage, windows = (
+            np.concatenate([self.storage, storage]),
+            np.vstack([self._windows, added]),
+        )
+        return StoredFields(storage, windows, (self._owner, owner), self._on_gpu)
 
     def copy_size(self) -> int:
         """The bytes that `copy` takes."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.kernels.interface import Kernel
 from insitu_tune.advection.mesh.domain import Domain
-from insitu_tune.advection.mesh.storage import Fields
+from insitu_tune.advection.mesh.fields import StoredFields
 from insitu_tune.advection.parallel.exchange import Exchange
 from insitu_tune.advection.parallel.injection import LocalSeeds, inject
 from insitu_tune.advection.parallel.pod import Counters, PodLoop
@@ -34,7 +34,7 @@ class PodRun(NamedTuple):
     """
 
     domain: Domain
-    until: Fields | None
+    until: StoredFields | None
     seeds: LocalSeeds
     parameters: IntegrationParameters
     settings: Settings

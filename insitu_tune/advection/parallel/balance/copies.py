@@ -1,15 +1,15 @@
 """Copy a plan's windows to their holders, each down a pipelined binary tree."""
 
 import copy
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.backend.device_array import device_addresses, on_host
 from insitu_tune.advection.backend.jit import EntryPoint, array_of, inlined
+from insitu_tune.advection.mesh.box_sets import grown
 from insitu_tune.advection.mesh.domain import Domain
+from insitu_tune.advection.mesh.fields import StoredFields
 from insitu_tune.advection.mesh.rectilinear import (
     FIRST_LOT,
     HELD_COLUMNS,
@@ -19,17 +19,18 @@ from insitu_tune.advection.mesh.rectilinear import (
     RectilinearGrid,
 )
 from insitu_tune.advection.mesh.storage import (
+    ADDRESS,
+    COLUMNS,
     ITEM_SIZE,
     STRIDES,
-    Fields,
     Storage,
     address_at,
-    describe_storage,
     read_value,
+    to_storage,
 )
+from insitu_tune.advection.mesh.windows import SLOT, windows_of
 from insitu_tune.advection.parallel.balance.plan import Plan
 from insitu_tune.advection.parallel.balance.windows import Cut, Integers
-from insitu_tune.core.boxes import Box
 from insitu_tune.core.collective import Request, together
 
 _TAG = 3
@@ -51,7 +52,7 @@ class Copies:
     """
 
     def __init__(
-        self, domain: Domain, until: Fields | None, plan: Plan, cut: Cut, windows: Integers
+        self, domain: Domain, until: StoredFields | None, plan: Plan, cut: Cut, windows: Integers
     ) -> None:
         self._comm, self._plan = domain.channel, plan
         comm, grid = domain.channel, domain.mesh
@@ -68,25 +69,25 @@ class Copies:
                 for owner in np.flatnonzero(lenders).tolist()
             }
             self.size = sum(each.nbytes for each in values.values())
-            slots, corners = grid.slots[lent], windows[lent, LOW:HIGH]
-            sources = [_host_storage(fields, grid, slots, windows[lent]) for fields in levels]
+            wanted = windows_of(grid.slots[lent].astype(np.int64), grown(windows[lent], 0, 1))
+            sources = [fields.readable(wanted) for fields in levels]
+            storages = [fields.storage[found[:, SLOT]] for fields, found in sources]
             starts = np.concatenate([[0], np.cumsum(points[lent])])
-            table = np.column_stack([corners, shapes[lent], starts[:-1]])
+            table = np.column_stack([windows[lent, LOW:HIGH], shapes[lent], starts[:-1]])
             piece = np.empty((min(_PIECE, starts[-1]), 3), kind)
 
+            corners, boxes = windows[borrowed, LOW:HIGH], grown(windows[borrowed], 0, 1)
+            extended = [
+                fields.extended(_describe(values, level, shapes[borrowed], corners), boxes, values)
+                for level, fields in enumerate(levels)
+            ]
             self.domain = copy.copy(domain)
             self.domain.mesh = _holding(grid, windows, lots, lent, borrowed)
-            copies = [
-                _as_fields([each[level] for each in values.values()], shapes[borrowed])
-                for level in range(len(levels))
-            ]
-            self.domain.fields = [*domain.fields, *copies[0]]
-            added = describe_storage(copies[0], windows[borrowed, LOW:HIGH])
-            self.domain.storage = np.concatenate([domain.storage, added])
-            self.until = None if until is None else [*until, *copies[1]]
+            self.domain.fields, self.domain.storage = extended[0], extended[0].storage
+            self.until = None if until is None else extended[1]
         # All memory is in hand, so nothing below can fail on one rank and leave the others waiting.
         arriving = self._expect(values)
-        for storage, _keep_alive in sources:
+        for storage in storages:
             self._lend(storage, table, int(starts[-1]), piece)
         self._pass_on(arriving)
 
@@ -139,34 +140,21 @@ def _holding(
     return grid._replace(slots=slots, held=held)
 
 
-def _as_fields(parts: Sequence[NDArray[Any]], shapes: Integers) -> Fields:
-    """Return views of the components of each window. One layer serves both sides of a flat axis."""
-    fields, rest, later = [], np.empty(0), iter(parts)
-    for shape in shapes.tolist():
-        rest, size = rest if len(rest) else next(later), shape[0] * shape[1] * shape[2]
-        window, rest = rest[:size].reshape(*shape, 3), rest[size:]
-        if 1 in shape:
-            window = np.broadcast_to(window, [*np.maximum(shape, 2), 3])
-        fields.append([window[..., component] for component in range(3)])
-    return fields
-
-
-def _host_storage(
-    fields: Fields, grid: RectilinearGrid, slots: NDArray[np.int32], windows: Integers
-) -> tuple[Storage, Fields]:
-    """Describe the windows of these slots in host memory. Also return what keeps that alive."""
-    chosen, corners = [fields[slot] for slot in slots.tolist()], grid.held[slots, LOW:HIGH]
-    if device_addresses(chosen):
-        cuts = [
-            Box.from_row(window).grown(0, 1).within(Box.from_row(grid.held[slot]))
-            for slot, window in zip(slots, windows.tolist(), strict=True)
-        ]
-        parts = on_host(
-            [part[cut] for field, cut in zip(chosen, cuts, strict=True) for part in field]
-        )
-        chosen = [parts[first : first + 3] for first in range(0, len(parts), 3)]
-        corners = windows[:, LOW:HIGH]
-    return describe_storage(chosen, corners), chosen
+def _describe(
+    values: dict[int, _Values], level: int, shapes: Integers, corners: Integers
+) -> Storage:
+    """Describe the borrowed windows. One layer serves both sides of a flat axis."""
+    rows = np.zeros((len(shapes), 3, COLUMNS), np.int64)
+    if values:
+        parts = [each[level] for each in values.values()]
+        size, points = parts[0].itemsize, shapes.prod(axis=1)
+        firsts, part_firsts = points.cumsum() - points, np.cumsum([0, *map(len, parts)])[:-1]
+        origins = np.array([part.ctypes.data for part in parts]) - 3 * size * part_firsts
+        addresses = origins[np.searchsorted(part_firsts, firsts, "right") - 1] + 3 * size * firsts
+        strides = points[:, None] // shapes.cumprod(axis=1) * (shapes > 1) * 3 * size
+        rows[:, :, ADDRESS] = addresses[:, None] + size * np.arange(3)
+        rows[:, :, STRIDES:ITEM_SIZE], rows[:, :, ITEM_SIZE] = strides[:, None], size
+    return to_storage(rows, corners)
 
 
 def _pack(storage: Storage, table: Any, first: int, piece: Any) -> None:
