@@ -3,6 +3,7 @@
 Rank 0 makes every decision, so the ranks cannot disagree.
 """
 
+import gc
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from time import perf_counter
@@ -44,6 +45,7 @@ def run_balanced(
     costs = Costs(step=Costs().step / plain.threads)
     history = CallHistory(plain)
     if on_root(comm, lambda: history.is_worth_a_pilot(costs)):
+        plan = None
         with suppress(TooLargeError, OutOfMemoryError), undone_by_failure():
             cut, memory = _cut_and_memory(levels, plain.kernel)
             routes = pilot.run_pilot(plain, history.particles)
@@ -52,6 +54,8 @@ def run_balanced(
                 found = _run_planned(plain, plan, cut, started)
                 history.note_balanced_call()
                 return found
+        if plan is not None:
+            gc.collect()  # the error's traceback is in a cycle, and holds the copies
         history.note_futile_pilot()
     started = perf_counter()
     ended, counters = plain.run(Particles.collect)

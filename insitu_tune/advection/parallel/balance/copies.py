@@ -31,11 +31,13 @@ from insitu_tune.advection.mesh.storage import (
 from insitu_tune.advection.mesh.windows import SLOT, windows_of
 from insitu_tune.advection.parallel.balance.plan import Plan
 from insitu_tune.advection.parallel.balance.windows import Cut, Integers
-from insitu_tune.core.collective import Request, together
+from insitu_tune.core.collective import Request, raise_together, together
+from insitu_tune.core.errors import AdvectionError
 
 _TAG = 3
 _PIECE = 1 << 16  # points in one message
 _Values = NDArray[Any]  # indexed [level, point, component], through one rank's windows in turn
+_Arrival = tuple[int, Request, Any, list[int]]  # a piece's owner, receive, values and next ranks
 
 
 class Copies:
@@ -85,11 +87,12 @@ class Copies:
             self.domain.mesh = _holding(grid, windows, lots, lent, borrowed)
             self.domain.fields, self.domain.storage = extended[0], extended[0].storage
             self.until = None if until is None else extended[1]
-        # All memory is in hand, so nothing below can fail on one rank and leave the others waiting.
+        self._failure: Exception | None = None
         arriving = self._expect(values)
         for storage in storages:
             self._lend(storage, table, int(starts[-1]), piece)
         self._pass_on(arriving)
+        raise_together(comm, self._failure, AdvectionError)
 
     def _family(self, owner: int) -> tuple[int, list[int]]:
         """Return this rank's parent and children in the tree of that owner's windows."""
@@ -97,7 +100,7 @@ class Copies:
         place = holders.index(self._comm.rank)
         return holders[(place - 1) // 2], holders[2 * place + 1 : 2 * place + 3]
 
-    def _expect(self, values: dict[int, _Values]) -> list[tuple[int, Request, Any, list[int]]]:
+    def _expect(self, values: dict[int, _Values]) -> list[_Arrival]:
         """Post every receive, in the order of the sends: a parent's own windows come first."""
         families = {owner: self._family(owner) for owner in values}
         arriving = []
@@ -113,11 +116,14 @@ class Copies:
         children = self._family(self._comm.rank)[1]
         for first in range(0, points, _PIECE):
             piece = buffer[: points - first]
-            PACKERS[piece.itemsize](storage, table, first, piece)
+            try:
+                PACKERS[piece.itemsize](storage, table, first, piece)
+            except Exception as error:  # the children wait for every piece, so go on sending
+                self._failure = error
             for request in [self._comm.Isend(piece, child, _TAG) for child in children]:
                 request.Wait()
 
-    def _pass_on(self, arriving: list[tuple[int, Request, Any, list[int]]]) -> None:
+    def _pass_on(self, arriving: list[_Arrival]) -> None:
         sending = []
         for _, request, piece, children in arriving:
             request.Wait()

@@ -3,7 +3,7 @@
 For P ranks, planning takes time in proportion to P log P, to the routes and to the blocks.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from insitu_tune.advection.mesh.interface import LOTS
 from insitu_tune.advection.mesh.rectilinear import HIGH, RANK
 from insitu_tune.advection.parallel.balance.shares import Floats, Loads, Shares, pooled, shared
-from insitu_tune.advection.parallel.balance.windows import Cut, Integers, Routes, busy_boxes
+from insitu_tune.advection.parallel.balance.windows import Cut, Integers, Routes, busy_boxes, sums
 
 _LEAST_GAIN = 1.1  # a smaller one may be the sample's noise
 _MOST_HOPS = 32  # that are told apart along a route
@@ -74,7 +74,7 @@ def make_plan(routes: Routes, cut: Cut, memory: Floats, costs: Costs) -> Plan | 
     """
     ranks = len(memory)
     alone = np.arange(ranks)
-    inside = np.ones(len(routes.steps), bool)
+    inside: Any = np.ones(len(routes.steps), bool)
     plain = _longest_steps(routes, inside, alone, Shares(alone, alone, np.ones(ranks)))
     if plain <= _LEAST_GAIN * routes.steps.sum() / ranks:
         return None
@@ -86,7 +86,7 @@ def make_plan(routes: Routes, cut: Cut, memory: Floats, costs: Costs) -> Plan | 
     windows = cut.windows(boxes)
     sizes = cut.bytes_by_rank(windows, ranks)
     window_counts = np.bincount(cut.blocks[:, RANK], windows.any(axis=1), ranks)
-    movable, fixed = (np.bincount(routes.rank, routes.steps * m, ranks) for m in (inside, ~inside))
+    movable, fixed = (sums(routes.rank, routes.steps * part, ranks) for part in (inside, ~inside))
     loads = Loads(movable, fixed, sizes, memory)
     copy_seconds = sizes * costs.byte + window_counts * costs.window
 
@@ -98,7 +98,7 @@ def make_plan(routes: Routes, cut: Cut, memory: Floats, costs: Costs) -> Plan | 
         seconds += _longest_copy(pools, shares, copy_seconds)
         if seconds < least:
             best, least = (pools, shares), seconds
-    return best and _as_plan(boxes, *best)
+    return best and as_plan(boxes, *best)
 
 
 def _longest_steps(
@@ -116,9 +116,7 @@ def _longest_steps(
     rounds = hops.max(initial=0) + 1
 
     def by_round(holder: Integers, steps: Floats) -> Floats:
-        return (
-            np.bincount(holder * rounds + hops, steps, ranks * rounds).reshape(ranks, rounds) * 1.0
-        )
+        return sums(holder * rounds + hops, steps, ranks * rounds).reshape(ranks, rounds)
 
     loads = by_round(routes.rank, routes.steps * ~inside)
     movable = by_round(pool, routes.steps * inside)
@@ -134,7 +132,7 @@ def _longest_copy(pools: Integers, shares: Shares, seconds: Floats) -> float:
     return float(np.bincount(shares.holder, each[shares.pool]).max())
 
 
-def _as_plan(boxes: Integers, pools: Integers, shares: Shares) -> Plan:
+def as_plan(boxes: Integers, pools: Integers, shares: Shares) -> Plan:
     starts = np.searchsorted(shares.pool, np.arange(len(pools) + 1))
     reached = np.cumsum(shares.fraction)
     before = (reached - shares.fraction)[starts[shares.pool]]

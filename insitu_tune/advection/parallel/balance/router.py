@@ -90,7 +90,7 @@ def _find_ranks(
         ranks[n] = NOWHERE
         if not is_finite(point):
             continue
-        found = locate(grid, point, np.int64(blocks[n]), (NOWHERE, NOWHERE, NOWHERE))
+        found = locate(grid, point, int(blocks[n]), (NOWHERE, NOWHERE, NOWHERE))
         if found.block == NOWHERE or (found.outside and blocks[n] == NOWHERE):
             continue
         ranks[n] = grid.boxes[found.block, RANK]

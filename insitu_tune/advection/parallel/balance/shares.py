@@ -1,7 +1,7 @@
 """Pool the ranks that particles cross between, and share each pool's work out among the ranks."""
 
 import heapq
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -97,7 +97,7 @@ def shared(pools: Integers, loads: Loads) -> Shares:
     lent = steps / work[lenders]
     kept = (1 - np.bincount(lenders, lent, ranks)).clip(min=0)[pools] / counts[pools]
     columns = (pools, lenders), (np.arange(ranks), borrowers), (kept, lent)
-    pool, holder, fraction = map(np.concatenate, columns)
+    pool, holder, fraction = (np.concatenate(list[Any](parts)) for parts in columns)
     order = np.argsort(pool, kind="stable")
     return Shares(pool[order], holder[order], fraction[order])
 

@@ -1,6 +1,6 @@
 """Choose the part of each rank's blocks that is worth copying: its cells within one box."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,11 @@ Integers = NDArray[np.int64]
 # A pilot sees few of the particles, so a box is wider than its routes: by cells, and by a share.
 _MARGIN_CELLS, _MARGIN_SHARE = 2, 0.1
 _HALVINGS = 7
+
+
+def sums(groups: Integers, values: NDArray[Any], count: int) -> NDArray[np.float64]:
+    """Add up the values of each of `count` groups."""
+    return np.asarray(np.bincount(groups, values, count), float)
 
 
 class Routes(NamedTuple):
@@ -59,8 +64,8 @@ class Cut(NamedTuple):
         return np.asarray(cells + self.closing * (cells > 0))
 
     def bytes_by_rank(self, windows: Integers, ranks: int) -> NDArray[np.float64]:
-        points = np.bincount(self.blocks[:, RANK], self.shapes(windows).prod(axis=1), ranks)
-        return np.asarray(points * self.point_bytes, float)
+        sizes = self.shapes(windows).prod(axis=1) * self.point_bytes
+        return sums(self.blocks[:, RANK], sizes, ranks)
 
     def fit(self, boxes: Integers, most_bytes: float) -> NDArray[np.bool_]:
         return self.bytes_by_rank(self.windows(boxes), len(boxes)) <= most_bytes
