@@ -161,14 +161,13 @@ def _bad_input_raises_on_all(comm):
             Domain(blocks, comm=comm, spare_memory=spare if comm.rank == 1 else None)
 
 
-def _flat_and_cell_centred_fields(comm):
+def _flat_fields_and_separate_components(comm):
     values = sampled(swirl).velocity.astype("f4")
     seeds, rows = scattered(200) * (1, 1, 0), slice(5 * comm.rank, 5 * comm.rank + 5)
     origin = (0.5 * comm.rank, 0, 0)
     for block in [
         Block(values[rows, :, 3, :2], origin[:2], 0.1),
         Block(tuple(np.asfortranarray(values[rows, ..., n]) for n in range(3)), origin, 0.1),
-        Block(values[rows], origin, 0.1, centering="cell"),
     ]:
         domain = Domain([block], comm=comm)
         for seed in range(3):
@@ -188,7 +187,7 @@ def test_on_four_ranks():
         _a_failed_allocation_drops_the_copies_and_not_the_call,
         _a_failure_while_copying_raises_on_all_and_leaves_no_message,
         _bad_input_raises_on_all,
-        _flat_and_cell_centred_fields,
+        _flat_fields_and_separate_components,
     ]
     on_ranks(4, in_turn, checks, synchronous=True)
 

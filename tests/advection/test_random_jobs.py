@@ -1,4 +1,4 @@
-"""Random cuts, owners, settings, plans, threads and ranks give the answer of one block on one rank."""
+"""Random cuts, owners, settings, plans, threads and ranks give one rank's answer."""
 
 import numpy as np
 import pytest
