@@ -53,6 +53,28 @@ def _a_first_call_shares_the_steps_and_copies_part_of_a_block(comm):
         blocks[0].velocity[...] *= -0.9  # the next call must not use an old copy
 
 
+def _a_plan_serves_until_the_seeds_move_or_ranks_wait_or_it_does_not_fit(comm):
+    domain, _, (seeds, *work) = _an_eddy_a_rank(comm)
+    entries = domain.layout.balance_history
+
+    def pilots(seeds, **last_call):
+        for kind, entry in entries.items():
+            calm = {"usual": 0, "waiting": 0, "stale_in": 1}
+            entries[kind] = entry._replace(**calm | last_call)
+        with patch.object(pilot, "run_pilot", wraps=pilot.run_pilot) as run_pilot:
+            found = advect(domain, seeds, *work, **BALANCE)
+        assert found.local_counters.copied_bytes <= (domain.spare_memory or np.inf)
+        assert _busiest_over_mean(comm, found) < (comm.size if domain.spare_memory else 1.2)
+        return run_pilot.call_count
+
+    assert [pilots(seeds), pilots(seeds), pilots(seeds + 0.001)] == [1, 0, 0]
+    assert [pilots(seeds, waiting=0.3), pilots(seeds, stale_in=0)] == [1, 1]
+    moved = seeds + np.array([1, 0, 0])
+    assert [pilots(moved), pilots(moved)] == [1, 0]
+    domain.spare_memory = 60_000
+    assert [pilots(moved), pilots(moved)] == [1, 0]
+
+
 def _seeds_that_one_rank_gives_keep_their_ids(comm):
     domain, _, (positions, *work) = _an_eddy_a_rank(comm)
     positions = np.vstack([positions, [[-1, 0, 0], [np.nan, 0, 0]]])[: 5000 * (comm.rank == 1)]
@@ -180,6 +202,7 @@ def _flat_fields_and_separate_components(comm):
 def test_on_four_ranks():
     checks = [
         _a_first_call_shares_the_steps_and_copies_part_of_a_block,
+        _a_plan_serves_until_the_seeds_move_or_ranks_wait_or_it_does_not_fit,
         _seeds_that_one_rank_gives_keep_their_ids,
         _nothing_is_copied_that_cannot_pay,
         _blocks_that_particles_circle_through_are_pooled,

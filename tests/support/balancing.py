@@ -26,6 +26,10 @@ def random_plan(random, routes, cut, memory, costs):
     return plan.as_plan(boxes, pools, Shares(*map(np.array, zip(*rows, strict=True))))
 
 
+def _has_steps(history, _costs):
+    return history._steps > 0
+
+
 @contextmanager
 def forced(seed=None):
     """With a seed, plans are random. Without, they are the planner's for very slow steps."""
@@ -37,7 +41,7 @@ def forced(seed=None):
 
     with ExitStack() as stack:
         stack.enter_context(patch.object(balancer, "make_plan", make))
-        stack.enter_context(patch.object(CallHistory, "is_worth_a_pilot", lambda *_: True))
+        stack.enter_context(patch.object(CallHistory, "is_worth_a_pilot", _has_steps))
         stack.enter_context(patch.object(copies, "_PIECE", 100))  # a copy takes many messages
         yield
 

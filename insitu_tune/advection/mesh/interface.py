@@ -95,7 +95,8 @@ def locate(mesh: Mesh, point: Point, block: int, hint: Cell) -> Location:
 @inlined
 def lot_of(particle_id: int) -> int:
     """Draw a particle's lot, below `LOTS`, by Fibonacci hashing: a run of ids spreads evenly."""
-    return ((particle_id & 0x7FFFFFFF) * 2654435769 >> 12) & (LOTS - 1)
+    folded = (particle_id ^ particle_id >> 31) & 0x7FFFFFFF
+    return (folded * 2654435769 >> 12) & (LOTS - 1)
 
 
 @inlined

@@ -44,22 +44,22 @@ def run_balanced(
     started, comm = perf_counter(), plain.domain.channel
     costs = Costs(step=Costs().step / plain.threads)
     history = CallHistory(plain)
-    if on_root(comm, lambda: history.is_worth_a_pilot(costs)):
-        plan = None
+    needs_pilot = on_root(comm, lambda: history.is_worth_a_pilot(costs))
+    plan, found, pilot_seconds = history.plan, None, 0.0
+    if needs_pilot or plan:
         with suppress(TooLargeError, OutOfMemoryError), undone_by_failure():
             cut, memory = _cut_and_memory(levels, plain.kernel)
-            routes = pilot.run_pilot(plain, history.particles)
-            plan = on_root(comm, lambda: routes and make_plan(routes, cut, memory, costs))
-            if plan is not None:
-                found = _run_planned(plain, plan, cut, started)
-                history.note_balanced_call()
-                return found
-        if plan is not None:
-            gc.collect()  # the error's traceback is in a cycle, and holds the copies
-        history.note_futile_pilot()
-    started = perf_counter()
-    ended, counters = plain.run(Particles.collect)
-    history.note_plain_call(counters.idle_seconds, perf_counter() - started)
+            if needs_pilot or not on_root(comm, lambda: plan and plan.fits(cut, memory)):
+                routes = pilot.run_pilot(plain, history.particles)
+                plan = on_root(comm, lambda: routes and make_plan(routes, cut, memory, costs))
+                pilot_seconds = perf_counter() - started
+            found = plan and _run_planned(plain, plan, cut, started)
+    if plan and not found:
+        plan = None
+        gc.collect()  # the error's traceback is in a cycle, and holds the copies
+    ended, counters = found or plain.run(Particles.collect)
+    seconds = perf_counter() - started - pilot_seconds
+    history.note(plan, pilot_seconds, counters.idle_seconds, seconds)
     return ended, counters
 
 
