@@ -128,23 +128,3 @@ class BoxIndex:
         order = np.argsort(bins, kind="stable")
         self.members = box[order].astype(np.int32)
         self.starts = np.searchsorted(bins[order], np.arange(self.bins.prod() + 1)).astype(np.int64)
-
-    def meeting(self, box: Box) -> list[int]:
-        """Return the numbers of the boxes that share something with `box`, ascending."""
-        first = (np.maximum(box.low, 0) // self.width).tolist()
-        stop = np.minimum(np.subtract(box.high, 1) // self.width + 1, self.bins).tolist()
-        _, across, deep = self.bins.tolist()
-        lines = [
-            (i * across + j) * deep
-            for i in range(first[0], stop[0])
-            for j in range(first[1], stop[1])
-        ]
-        runs = [self.members[self.starts[n + first[2]] : self.starts[n + stop[2]]] for n in lines]
-        near = np.unique(np.concatenate(runs))
-        rows = self.rows[near]
-        meets = ((rows[:, :3] < box.high) & (rows[:, 3:6] > box.low)).all(axis=1)
-        return list(near[meets].tolist())
-
-    def covers(self, box: Box) -> bool:
-        """Whether the indexed boxes, together, hold all of `box`."""
-        return not subtract([box], map(Box.from_row, self.rows[self.meeting(box)].tolist()))

@@ -12,7 +12,7 @@ from insitu_tune.advection.mesh.block_table import BlockTable, KnownBlocks
 from insitu_tune.advection.mesh.box_sets import covered
 from insitu_tune.advection.mesh.layout import Layout
 from insitu_tune.core.boxes import BoxIndex
-from insitu_tune.core.collective import extremes, together, total
+from insitu_tune.core.collective import extremes, raise_together, together, total
 from insitu_tune.core.errors import InputError
 from insitu_tune.hooks.clock import Warn
 from insitu_tune.hooks.communicators import HookComm
@@ -38,12 +38,18 @@ class DomainReader:
     def read(self, mesh: Any, cycle: int) -> tuple[Domain, bool]:
         """Return the domain, and whether its grid differs from the last one's. Collective."""
         options, channel = self._options, self._channel
-        with together(channel):
+        try:
             blocks, other = read_table(mesh, options.field, options.ghost_field, self._known)
             domain = self._on_last_layout(blocks)
-        counts, others, changed = extremes(
-            channel, len(blocks) or None, other and other.dimensions, None if domain else 1
+        except Exception as error:
+            extremes(channel, 1, None, None, None)
+            raise_together(channel, error)
+        # While the layout stays, this is the only collective.
+        failed, changed, counts, others = extremes(
+            channel, None, None if domain else 1, len(blocks) or None, other and other.dimensions
         )
+        if failed:
+            raise_together(channel, None)
         if others and not counts:
             raise self._largest(other).refusal()
         if changed or not domain:

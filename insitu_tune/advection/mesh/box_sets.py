@@ -1,4 +1,4 @@
-"""The algebra of `core/boxes.py` for many boxes at once. A box is a row: low corner, high corner."""
+"""The algebra of `core/boxes.py` for many boxes at once. A box is a row of its two corners."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

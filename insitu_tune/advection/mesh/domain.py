@@ -67,8 +67,8 @@ class Domain:
         channel = private_comms(comm).comm
         with together(channel):
             table = BlockTable.of(blocks)
-            if table.error:
-                raise table.error
+            if table.error:  # raised itself, it would form a cycle that keeps the arrays alive
+                raise copy.copy(table.error)
             periods = checked_periods(period)
             spare_memory, is_unchecked = checked_spare_memory(spare_memory), not check_overlap
             if channel.rank == 0:
