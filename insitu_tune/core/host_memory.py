@@ -3,12 +3,16 @@
 import ctypes
 import errno
 import os
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
+
+_ENDS = (slice(1),), (slice(-1, None),)
+_MOST_ENDS = 128  # in one write; any pipe has room for so many values
 
 
 def byte_at(address: int) -> NDArray[np.uint8]:
@@ -17,18 +21,32 @@ def byte_at(address: int) -> NDArray[np.uint8]:
 
 
 def is_readable(array: NDArray[Any]) -> bool:
-    """Whether this process can read the first and the last value.
+    """Whether this process can read the first and the last value."""
+    return not _is_foreign(array) or all_readable([array])
 
-    The operating system is asked to copy both into a pipe. That fails with EFAULT where a direct
-    read would be a segmentation fault.
+
+def all_readable(arrays: Iterable[object]) -> bool:
+    """As `is_readable`, for all the numpy arrays among these, at far less cost for each.
+
+    The operating system is asked to copy the values into a pipe. That fails with EFAULT where a
+    direct read would be a segmentation fault.
     """
-    owner = base if isinstance(base := array.base, np.ndarray) else array
-    if owner.flags.owndata or not array.size or array.dtype.kind not in "biufc":
+    ends: list[Any] = [
+        array[end * array.ndim + (...,)]
+        for array in arrays
+        if isinstance(array, np.ndarray) and _is_foreign(array)
+        for end in _ENDS
+    ]
+    if not ends:
         return True
-    ends: Any = [array[(end,) * array.ndim + (...,)] for end in (slice(1), slice(-1, None))]
     outlet, inlet = os.pipe()
     try:
-        return os.writev(inlet, ends) == 2 * array.itemsize
+        for first in range(0, len(ends), _MOST_ENDS):
+            size = sum(end.itemsize for end in ends[first : first + _MOST_ENDS])
+            if os.writev(inlet, ends[first : first + _MOST_ENDS]) != size:
+                return False
+            os.read(outlet, size)
+        return True
     except OSError as error:
         if error.errno != errno.EFAULT:
             raise
@@ -36,6 +54,12 @@ def is_readable(array: NDArray[Any]) -> bool:
     finally:
         os.close(outlet)
         os.close(inlet)
+
+
+def _is_foreign(array: NDArray[Any]) -> bool:
+    """Whether the array has numbers in memory that numpy did not allocate."""
+    owner = base if isinstance(base := array.base, np.ndarray) else array
+    return not owner.flags.owndata and array.size > 0 and array.dtype.kind in "biufc"
 
 
 def check_readable(values: object, name: str) -> None:

@@ -148,7 +148,7 @@ def test_a_scan_takes_little_memory(comm):
     advect(domain, SEED, 3, 0.1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert 200_000 < peak < 2_000_000
+    assert 30_000 < peak < 200_000
 
 
 @pytest.mark.parametrize("case", range(20))

@@ -6,6 +6,7 @@ full conversion alone says what a block is, and a `Signature` says when it would
 """
 
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from insitu_tune.advection.mesh.axes import Axis, Span
 from insitu_tune.advection.mesh.block import Block, ConvertedArray, Interior, interior
 from insitu_tune.advection.mesh.storage import ADDRESS, ITEM_SIZE, STRIDES
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.host_memory import is_readable
+from insitu_tune.core.host_memory import all_readable, check_readable, is_readable
 
 _MOST_BYTES = 1 << 16  # of an array in a signature; a larger block repays its full conversion
 _IMMUTABLE = str, bytes, int, float, type(None), np.number, np.dtype
@@ -111,7 +112,7 @@ class BlockTable:
         self.error: InputError | None = None
         self._rows: list[bytes] = []
         self._addresses: list[int] = []
-        self._arrays: list[Any] = []
+        self._arrays: list[tuple[Any, ...]] = []
 
     @classmethod
     def of(cls, blocks: "Iterable[Block] | BlockTable") -> "BlockTable":
@@ -143,7 +144,7 @@ class BlockTable:
             return False
         self._rows.append(rows)
         self._addresses += _addresses(sources)
-        self._arrays += sources
+        self._arrays.append(tuple(sources))
         return True
 
     def add(self, block: Block, signature: Signature | None = None) -> None:
@@ -165,7 +166,7 @@ class BlockTable:
             self._known.learn(key, signature.places, rows.tobytes(), found)
         self._rows.append(rows.tobytes())
         self._addresses += addresses
-        self._arrays += parts
+        self._arrays.append(tuple(parts))
         self.spans += found.spans
         self.conversions += found.conversions
 
@@ -174,6 +175,9 @@ class BlockTable:
 
         A 2-D field is stretched over the one cell of its flat axis, with no flow along it.
         """
+        if not all_readable(chain.from_iterable(self._arrays)):  # `add_known` has not looked
+            for number, arrays in enumerate(self._arrays):
+                check_readable(arrays, f"block {number}: its velocity")
         rows = np.frombuffer(bytearray().join(self._rows), np.int64).reshape(-1, 3, _HOME + 1)
         rows[:, :, ADDRESS] += np.array(self._addresses, np.int64).reshape(-1, 3)
         along = [index for index, axis in enumerate(axes) if not axis.flat]
@@ -189,10 +193,10 @@ class BlockTable:
 
 
 def _key(signature: Signature) -> Hashable | None:
-    """Return the form with the sources' layout, or None unless they are plain, readable arrays."""
+    """Return the form with the sources' layout, or None unless they are plain, aligned arrays."""
     key = [signature.form]
     for source in signature.sources:
-        if type(source) is not np.ndarray or not (source.flags.aligned and is_readable(source)):
+        if type(source) is not np.ndarray or not source.flags.aligned:
             return None
         key += source.shape, source.strides, source.dtype
     return tuple(key)
