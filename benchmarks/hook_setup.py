@@ -4,6 +4,7 @@ import argparse
 import itertools
 from collections.abc import Callable
 from contextlib import ExitStack
+from importlib import import_module
 from statistics import median
 from time import process_time
 from typing import Any
@@ -41,6 +42,18 @@ def as_blueprint(values: NDArray[Any], corner: _Corner, width: float) -> Any:
     }
 
 
+def as_node(values: NDArray[Any], corner: _Corner, width: float) -> Any:
+    def fill(node: Any, tree: dict[str, Any]) -> Any:
+        for name, value in tree.items():
+            if isinstance(value, dict):
+                fill(node.fetch(name), value)
+            else:
+                node[name] = np.ascontiguousarray(value) if np.ndim(value) else value
+        return node
+
+    return fill(import_module("conduit").Node(), as_blueprint(values, corner, width))
+
+
 def as_vtk(values: NDArray[Any], corner: _Corner, width: float) -> Any:
     from vtkmodules.util.numpy_support import numpy_to_vtk
     from vtkmodules.vtkCommonDataModel import vtkImageData
@@ -53,7 +66,7 @@ def as_vtk(values: NDArray[Any], corner: _Corner, width: float) -> Any:
     return image
 
 
-HOSTS = {"Block": as_block, "Blueprint": as_blueprint, "VTK": as_vtk}
+HOSTS = {"Block": as_block, "Blueprint": as_blueprint, "VTK": as_vtk, "Conduit": as_node}
 
 
 def mesh(host: Callable[..., Any], cells: int, across: int) -> list[Any]:
@@ -90,7 +103,7 @@ def first(blocks: list[Any]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hosts", nargs="+", choices=HOSTS, default=list(HOSTS))
+    parser.add_argument("--hosts", nargs="+", choices=HOSTS, default=["Block", "Blueprint", "VTK"])
     parser.add_argument("--cells", type=int, default=128, help="along an axis")
     parser.add_argument("--particles", type=int, default=100_000)
     parser.add_argument("--cycles", type=int, default=5)

@@ -199,7 +199,7 @@ def _outcome(comm, hook, mesh):
     return comm.allgather(rows[np.argsort(own.ids)].tobytes())
 
 
-def _changes_on_the_last_rank(comm, host, is_listed, compute):
+def changes_on_the_last_rank(comm, host, is_listed, compute):
     with _hooks(comm, compute=compute) as (hook, forgetful):
 
         def cycle(parts):
@@ -225,7 +225,7 @@ def _changes_on_the_last_rank(comm, host, is_listed, compute):
 @on_each_host
 @pytest.mark.parametrize("compute", ["ends", "pathlines"])
 def test_no_change_goes_unnoticed(host, is_listed, compute):
-    _changes_on_the_last_rank(MPI.COMM_SELF, host, is_listed, compute)
+    changes_on_the_last_rank(MPI.COMM_SELF, host, is_listed, compute)
 
 
 @on_each_host
@@ -402,7 +402,7 @@ def _balancing_lets_go(comm):
 
 def _changes_for_each_host(comm):
     for (host, is_listed), compute in zip(HOSTS, ["ends", "pathlines", "ends"] * 2, strict=True):
-        _changes_on_the_last_rank(comm, host, is_listed, compute)
+        changes_on_the_last_rank(comm, host, is_listed, compute)
 
 
 @pytest.mark.mpi

@@ -14,6 +14,7 @@ from insitu_tune.core.checks import as_time
 from insitu_tune.hooks import AdvectionHook, to_blocks
 from insitu_tune.meshes.convert import stated
 from insitu_tune.runtime.cycle_log import read_cycle_log
+from tests.hooks.test_reuse import BlueprintPart, changes_on_the_last_rank
 from tests.meshes.test_device_memory import unreadable
 from tests.meshes.test_mesh_parts import particles
 from tests.support.ascent import Ascent
@@ -45,6 +46,16 @@ def _node(tree, node=None):
         else:
             node[name] = value
     return node
+
+
+class _NodePart(BlueprintPart):
+    node = None
+
+    def show(self):
+        if self.values.strides[0] < 0:  # Conduit has no negative strides
+            self.values = self.values.copy()
+        self.node = _node(super().show(), self.node)
+        return self.node
 
 
 def _example(name, *arguments):
@@ -159,6 +170,7 @@ def _all_cases(comm, folder):
     logging.disable()  # the test judges the warnings of that case alone
     if comm.size == 1:
         _conduits_examples(comm)
+        changes_on_the_last_rank(comm, _NodePart, False, "ends")
     else:
         _our_flow_in_nodes(comm)
         _strictly(comm, folder / "strict")
