@@ -1,7 +1,7 @@
 """The algebra of boxes of grid indices, and a spatial index that finds boxes by position."""
 
 from collections.abc import Iterable, Sequence
-from operator import add
+from operator import add, itemgetter
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -109,9 +109,7 @@ class BoxIndex:
     def __init__(self, rows: NDArray[np.int64], extent: Sequence[int]) -> None:
         self.rows = rows
         low, high = rows[:, :3], rows[:, 3:6]
-        self.width = np.maximum(np.ceil((high - low).mean(axis=0)), 1).astype(np.int64)
-        while np.ceil(np.divide(extent, self.width)).prod() > 8 * len(rows) + 64:
-            self.width *= 2
+        self.width = _bin_width(low, high, extent)
         self.bins = -(-np.asarray(extent, np.int64) // self.width)
 
         first = low // self.width
@@ -128,3 +126,20 @@ class BoxIndex:
         order = np.argsort(bins, kind="stable")
         self.members = box[order].astype(np.int32)
         self.starts = np.searchsorted(bins[order], np.arange(self.bins.prod() + 1)).astype(np.int64)
+
+
+def _bin_width(
+    low: NDArray[np.int64], high: NDArray[np.int64], extent: Sequence[int]
+) -> NDArray[np.int64]:
+    """Return the boxes' mean size or their greatest, whichever leaves fewer in a bin.
+
+    The greatest lines the bins up with equal blocks that have thin halo boxes between them.
+    """
+    choices = []
+    for size in ((high - low).mean(axis=0), (high - low).max(axis=0)):
+        width = np.maximum(np.ceil(size), 1).astype(np.int64)
+        while (bins := np.ceil(np.divide(extent, width)).prod()) > 8 * len(low) + 64:
+            width *= 2
+        entries = ((high - 1) // width - low // width + 1).prod(axis=1).sum()
+        choices.append((entries / bins, width))
+    return min(choices, key=itemgetter(0))[1]

@@ -85,3 +85,9 @@ def test_a_look_up_among_30000_uneven_blocks_reads_few():
     index = BoxIndex(np.hstack([low, high]), edges[:, -1])
     assert np.diff(index.starts).mean() < 10
     assert np.diff(index.starts).max() <= 64
+
+
+def test_a_look_up_among_equal_blocks_reads_one_and_its_halo_boxes():
+    corners = 8 * np.indices((6, 6, 6)).reshape(3, -1).T
+    mesh = Domain([Block(np.ones((8, 8, 8, 3)), corner) for corner in corners]).mesh
+    assert np.diff(mesh.bin_starts).max() == 4

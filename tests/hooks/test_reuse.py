@@ -165,7 +165,7 @@ CHANGES = {
     "an axis descends": (_each(_flip), True, True),
     "origin": (_add("origin", [WIDTH, 0, 0]), False, True),
     "origin, off the grid": (_add("origin", [0, WIDTH / 3, 0]), False, True),
-    "spacing": (_add("spacing", [0, 0, WIDTH / 4]), False, True),
+    "spacing": (_add("spacing", [0, 0, WIDTH / 2]), False, True),
     "one coordinate": (_set("bend", WIDTH / 4), False, True),
     "ghosts": (_set("ghosts", 1), False, True),
     "two blocks swap places": (_swap_places, False, True),
@@ -342,6 +342,8 @@ def _lets_go(comm, host, is_listed, **options):
             try:
                 results.append(hook.call_or_skip(mesh))
                 del parts, mesh, arrays
+                if len(results) == 1:  # numba leaves cycles of frames behind when it compiles
+                    gc.collect()
                 assert not any(each() is not None for each in alive), (name, host, options)
             finally:
                 gc.enable()
