@@ -119,7 +119,7 @@ class ThreadedAdvancer:
             if stop == len(page):
                 return chunk
             self._mean_steps = chunk.done[-1][0] / size
-            start, size = stop, 16 * size
+            start, size = stop, 4 * size
         for first, stop in pairwise(self._cuts(start, len(page), steps)):
             chunk.tasks.append(workers.submit(partial(advance_slice, first, stop)))
         workers.grow(helpers)
