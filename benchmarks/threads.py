@@ -17,6 +17,7 @@ from insitu_tune.core.cores import fair_share
 from insitu_tune.core.machine import processor
 
 Call = Callable[..., Result]
+_CASES = (Case(128, 100_000, 100), *CASES)
 
 
 def call_of(case: Case, drift: float = 0.0) -> Call:
@@ -71,7 +72,7 @@ def main() -> None:
     parser.add_argument("--case", action="append", help="POINTS,PARTICLES,STEPS")
     options = parser.parse_args()
     counts = options.threads or sorted({2, max(fair_share(or_world(None)), 2)})
-    cases = [Case(*map(int, text.split(","))) for text in options.case or ()] or CASES
+    cases = [Case(*map(int, text.split(","))) for text in options.case or ()] or _CASES
     calls = {str(case): call_of(case) for case in cases} | ({} if options.case else other_calls())
 
     print(f"Speedup over one thread, as median (quartiles), on {processor()}\n")

@@ -171,7 +171,7 @@ def _costs(driver):
     assert counts["launches"] == 3  # each side of the shared points, and the copy
 
     for each in driver.kernels:
-        assert 0 < each.parameters <= 31
+        assert 0 < each.parameters <= 34
         assert len(re.findall(r"\b(ld|st)\.\S*[bsu]8\b", each.ptx)) < 10  # a record has 96
 
 

@@ -301,6 +301,7 @@ def _ranks_with_their_own_numbers(comm):
     found = advect(*call, threads=2 + comm.rank, record_every=9)
     assert_same(found.gather(), expected.gather())
     assert_same_paths(found.paths, expected.paths)
+    watch.assert_all_helped_and_ended()
     watch.has_helped.clear()
     if comm.rank == 1:
         watch.in_worker = _fail
@@ -312,3 +313,19 @@ def _ranks_with_their_own_numbers(comm):
 @pytest.mark.mpi
 def test_ranks_may_differ_and_a_workers_error_raises_on_all():
     on_ranks(2, _ranks_with_their_own_numbers, env={"MPI4PY_RC_THREAD_LEVEL": "funneled"})
+
+
+def _balanced_on_threads(comm):
+    domain = Domain(share(sampled(rotation).cut((1, 1, 2)), comm), comm=comm)
+    call = domain, np.tile(_CIRCLING * (1, 1, 0.4), (10, 1)), 200, 0.1  # all on one rank
+    expected, watch = advect(*call, threads=1, record_every=50), Watch(pytest.MonkeyPatch())
+    found = advect(*call, threads=3, record_every=50, settings=Settings(balance=True))
+    assert found.counters.copied_bytes
+    assert_same(found.gather(), expected.gather())
+    assert_same_paths(found.paths, expected.paths)
+    watch.assert_all_helped_and_ended()
+
+
+@pytest.mark.mpi
+def test_threads_step_in_the_copies_that_balance_makes():
+    on_ranks(2, _balanced_on_threads)

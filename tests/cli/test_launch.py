@@ -147,6 +147,22 @@ def test_the_launcher_of_the_allocation_is_found(stand_ins):
         assert succeeded(done).stdout.split()[0].endswith(name)
 
 
+_START_TWO = """
+import sys
+from insitu_tune.cli import job
+
+shown = "import os; os.write(1, b'%d ' % len(os.sched_getaffinity(0)))"
+job.command_line = lambda *_: [*sys.argv[1:], sys.executable, "-c", shown]
+job.join(2)
+"""
+
+
+@pytest.mark.mpi
+def test_open_mpi_does_not_bind_the_ranks_that_we_start():
+    done = succeeded(run([sys.executable, "-c", _START_TWO, *system_launcher(2)]))
+    assert done.stdout.split() == [str(len(os.sched_getaffinity(0)))] * 2
+
+
 def test_exit_status_and_signals_pass_through():
     start = [*PROGRAM, "launch", "--launcher", launcher(1)[0], "--ranks", "1", "--nodes", "1", "--"]
     assert run([*start, "sh", "-c", "exit 7"]).returncode == 7
