@@ -86,7 +86,8 @@ class ThreadedAdvancer:
 
     def advance(self, page: Records, steps: int) -> tuple[int, Records]:
         """Advance each particle in place by at most `steps`. Return the steps taken, and points."""
-        points, done, tasks = self._ahead.pop(id(page), None) or self._begin(page, steps)
+        begun = self._ahead.pop(id(page), None)
+        points, done, tasks = begun or self._begin(page, steps)
         done += map(self._workers.result, tasks)
         taken = sum(count for count, _ in done)
         self._work += taken + _LOAD_WORK * len(page)
