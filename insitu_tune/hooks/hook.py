@@ -87,9 +87,6 @@ class AdvectionHook:
                     import_module("insitu_tune.files.output.pictures")
                 self._writer = ResultWriter(chosen, self._warn)
                 undo.callback(self._writer.close)
-            passed_on = {name: getattr(chosen, name) for name in vars(EngineOptions())}
-            if chosen.budget:
-                _start_engine(self._comms.comm, EngineOptions(**passed_on), chosen.unsteady)
             self.tuner = Tuner(
                 chosen.model,
                 comm=self._comms.comm,
@@ -99,6 +96,10 @@ class AdvectionHook:
                 kernel=chosen.kernel,
                 strict=chosen.strict,
             )
+            undo.callback(self.tuner.close)
+            passed_on = {name: getattr(chosen, name) for name in vars(EngineOptions())}
+            if chosen.budget:
+                self._compile(EngineOptions(**passed_on), chosen.unsteady)
             self._cleanup = undo.pop_all()
         self._options = checked or chosen
         needs_time = chosen.unsteady or self._writer.needs_time
@@ -175,6 +176,12 @@ class AdvectionHook:
                 abort_at_exit(details[1])
             self.tuner.__exit__(*details)
 
+    def _compile(self, options: EngineOptions, unsteady: bool) -> None:
+        """Compile on one cell. In the first call, that would use up the budget of many cycles."""
+        comm = self._comms.comm
+        cell = [] if comm.rank else [Block(np.ones((2, 2, 2, 3)))]
+        warm_up_kernel(Domain(cell, comm=comm), options, 1e-3, unsteady, self.tuner.may_balance)
+
     def _run(self, mesh: Any, now: DueCycle) -> Result | Ftle | None:
         domain, grid_changed = self._domains.read(mesh, now.cycle)
         try:
@@ -202,9 +209,3 @@ class AdvectionHook:
     def _warn(self, topic: str, message: str) -> None:
         if self._notices:
             self._notices.warn(topic, message)
-
-
-def _start_engine(comm: Intracomm, options: EngineOptions, unsteady: bool) -> None:
-    """Compile on one cell. In the first call, that would use up the budget of many cycles."""
-    cell = [] if comm.rank else [Block(np.ones((2, 2, 2, 3)))]
-    warm_up_kernel(Domain(cell, comm=comm), options, 1e-3, unsteady)

@@ -102,6 +102,11 @@ class Tuner:
         """On rank 0, the latest settings with their reason and predicted speedup."""
         return self._controller.latest.decision if self._controller else None
 
+    @property
+    def may_balance(self) -> bool:
+        """Whether the knobs allow `balance`. It is the same on every rank."""
+        return True in self._knobs.values("balance")
+
     def choose(self, workload: Workload) -> Settings:
         """Start a cycle: return its settings, on all ranks at once. End it with `record`."""
         return self._choose(workload, in_block=False)

@@ -156,7 +156,7 @@ def _run(
     for remark in schedule.remarks if comm.rank == 0 else ():
         note(remark)
     domain, segments = schedule.first.domain, schedule.segments
-    tuned_engine.warm_up_kernel(domain, options, None, unsteady=bool(segments))
+    tuned_engine.warm_up_kernel(domain, options, None, unsteady=bool(segments), balance=False)
     seeds = make_seeds(schedule.first)
     series = files.Series(out) if out and is_series(out) else None
 

@@ -100,7 +100,7 @@ class TunedEngine:
     def warm_up(self, domain: Domain, step_size: float | None, *, unsteady: bool = False) -> None:
         """Run the kernel untimed, if it has not run yet. The first advection does this itself."""
         if unsteady not in self._warm:
-            warm_up_kernel(domain, self._options, step_size, unsteady)
+            warm_up_kernel(domain, self._options, step_size, unsteady, self._tuner.may_balance)
             self._warm.add(unsteady)
 
     def _describe(
@@ -202,16 +202,21 @@ class TunedTracers:
 
 
 def warm_up_kernel(
-    domain: Domain, options: EngineOptions, step_size: float | None, unsteady: bool
+    domain: Domain,
+    options: EngineOptions,
+    step_size: float | None,
+    unsteady: bool,
+    balance: bool = True,
 ) -> None:
     """Run the kernel on a few seeds, untimed, or raise if it cannot run. Collective.
 
     With a `step_size` they take a step, which brings the field's first scan for walls.
+    With `balance`, a job of several ranks compiles what balancing needs too.
     """
     seeds = Seeds.whole(domain, 64 * domain.channel.size)
     steps, size = (0, 1.0) if step_size is None else (1, step_size)
-    unlimited = vars(options) | {"time_limit": None}
-    advect(domain, seeds, steps, size, until=domain if unsteady else None, **unlimited)
+    given = vars(options) | {"time_limit": None, "settings": Settings(balance=balance)}
+    advect(domain, seeds, steps, size, until=domain if unsteady else None, **given)
 
 
 def engine_knobs(given: Mapping[str, object], model: object) -> Mapping[str, Any]:

@@ -99,7 +99,7 @@ _KILLED = f"""
 import os, signal, sys, numpy
 from insitu_tune.advection import Block
 from insitu_tune.hooks import AdvectionHook
-hook = AdvectionHook(log=sys.argv[1], budget=1e-9, **{ENDS})
+hook = AdvectionHook(log=sys.argv[1], budget=1e-9, balance=False, **{ENDS})
 for cycle in range(3):
     hook(Block(numpy.ones((2, 2, 2, 3))), cycle)
 os.kill(os.getpid(), signal.SIGKILL)
@@ -109,7 +109,7 @@ os.kill(os.getpid(), signal.SIGKILL)
 def test_a_killed_job_has_logged_every_call_that_returned(tmp_path):
     assert run([sys.executable, "-c", _KILLED, tmp_path / "log"]).returncode == -signal.SIGKILL
     assert _logged(tmp_path / "log", "cycle", "simulation_cycle", "skipped", "reason") == [
-        (0, 0, False, "opening"),
+        (0, 0, False, "fixed"),
         (1, 1, True, "budget"),
         (2, 2, True, "budget"),
     ]

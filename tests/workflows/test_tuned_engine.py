@@ -1,5 +1,7 @@
 """The tuned step, as the author of a simulation calls it."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from mpi4py import MPI
@@ -7,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from insitu_tune import ENGINE_KNOBS, InputError, Tuner
 from insitu_tune.advection import Domain, FtleLattice, Seeds, Tracers, advect, ftle
+from insitu_tune.advection.backend import jit
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from insitu_tune.workflows import TunedEngine, TunedTracers
 from tests.support.flows import assert_same, assert_same_paths, sampled, scattered, share, swirl
@@ -94,3 +97,27 @@ def test_tracers_go_in_the_engines_direction():
     with Tuner(None) as tuner:
         tuned = TunedTracers(TunedEngine(tuner, direction="backward"), domain, [[1, 0.5, 0.5]])
         assert tuned.advance(domain, 2, 0.25).local.positions.tolist() == [[0.5, 0.5, 0.5]]
+
+
+def _balanced_after_a_warm_up(comm):
+    domain, options = _domain(comm), {"comm": comm, "model": None}
+    seeds = Seeds.region(domain, 4000, (0.3, 0.3, 0.3), (0.7, 0.7, 0.7))
+    with mock.patch.object(jit, "through_cache", wraps=jit.through_cache) as compiled:
+        for balance in (False, True):
+            with Tuner(knobs={"balance": [balance]}, **options) as tuner:
+                engine = TunedEngine(tuner, threads=1)
+                engine.warm_up(domain, 1e-3)
+                tracers = TunedTracers(engine, domain, seeds)
+                assert compiled.called  # so balancing is not compiled until it may be chosen
+                compiled.reset_mock()
+                results = (
+                    engine.advect(domain, seeds, 500, 1e-3),
+                    tracers.advance(domain, 500, 1e-3),
+                )
+            assert [result.counters.copied_bytes > 0 for result in results] == [balance] * 2
+            assert [call.args[1].__name__ for call in compiled.call_args_list] == []
+
+
+@pytest.mark.mpi
+def test_no_timed_cycle_compiles():
+    on_ranks(2, _balanced_after_a_warm_up)
