@@ -118,6 +118,8 @@ def _python(names):
 
 def _tuner(names):
     assert _logged("particles", "work", "name") == [(1000, 100, None)] * 3 + [(5000, None, "wake")]
+    waits = [(r["simulation_cycle"], r["idle_share"] > 0) for r in read_cycle_log("waiting.jsonl")]
+    assert waits == [(0, True), (1, True)]
 
 
 # What each page's examples promise, given the names that they leave behind.

@@ -141,6 +141,7 @@ def test_the_pages_programs(installed, tmp_path):
         succeeded(run([*system_launcher(2), built / program], cwd=tmp_path))
     records = list(read_cycle_log(tmp_path / "cycles.jsonl"))
     assert [(record["ranks"], record["failed"]) for record in records] == [(2, False)] * 20
+    assert all(0 <= record["idle_share"] <= 1 for record in records)
 
 
 def test_waiting_is_logged_as_from_python(in_c, tmp_path):

@@ -102,15 +102,6 @@ class Cycle(NamedTuple):
     """One line of the log, in the order of its keys. docs/formats.md describes each.
 
     A key that is absent or null is read as its field's default.
-
-    A due cycle that the hook left out has a line of its own, which is `skipped`. Its `reason` is
-    "budget"; it has `NO_WORKLOAD`, the baseline settings and no `seconds`, and has not `failed`.
-
-    Over the lines of a hook, `setup_seconds`, `seconds` and `output_seconds` add up to its whole
-    time, `decision_seconds` included. A call that has no line counts in the next line's set-up.
-
-    A restarted job has a new `run_id`, and so has each hook that shares the log. A host that goes
-    back within one run shows as a `simulation_cycle` under the last one of that `run_id`.
     """
 
     run_id: Annotated[str, _TEXT] = ""
