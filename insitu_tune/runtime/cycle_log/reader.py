@@ -16,7 +16,7 @@ from insitu_tune.runtime.cycle_log.schema import FORMAT, Cycle, decode
 
 _OPENING = f'{{"format": {FORMAT}, "{Cycle._fields[0]}": '
 _SAMPLE = 2**20  # characters from a file's start that tell whether it is a log
-_RESUMED_BYTES = 32 * 2**20  # about 60,000 cycles
+_RESUMED_BYTES = 32 * 2**20  # about 45,000 cycles
 _RESUMED_CYCLES = 3000  # of one hook; older ones count for little with the learner
 _HOOK_AND_ORIGIN = ("name", "flow_field", "seeding", "machine", "ranks", "kernel")
 _open = partial(open, encoding="utf-8-sig", errors="replace")

@@ -12,7 +12,7 @@ from insitu_tune.core.notices import Notices
 from insitu_tune.runtime.cycle_log.reader import holds_something_else
 from insitu_tune.runtime.cycle_log.schema import Cycle, LineEncoder
 
-_MOST_WAITING = 10_000  # lines; about 6 MB
+_MOST_WAITING = 10_000  # lines; about 8 MB
 _CHECK_SPACING = 100  # times what a check for a moved file took, before the next one
 
 
