@@ -162,11 +162,7 @@ def _steady_costs(line: Timeline) -> Iterator[Finding]:
             fact += f" They waited for {ranks}."
         yield Finding(fact, _against_waiting(line))
     if shares[Part.SETUP] >= _LARGE_SHARE:
-        yield Finding(
-            f"Set-up took {shares[Part.SETUP]:.0%} {of_time}.",
-            "Keep the mesh's layout the same between cycles, and pass fewer, larger blocks. Set-up "
-            "also holds the calls that were not due, and the wait for ranks that came late.",
-        )
+        yield Finding(f"Set-up took {shares[Part.SETUP]:.0%} {of_time}.", _against_setup(line))
     if shares[Part.OUTPUT] >= _LARGE_SHARE:
         yield Finding(
             f"Output took {shares[Part.OUTPUT]:.0%} {of_time}.",
@@ -186,6 +182,20 @@ def _steady_costs(line: Timeline) -> Iterator[Finding]:
         )
 
 
+def _against_setup(line: Timeline) -> str:
+    setups = line.seconds[:, Part.SETUP].copy()
+    setups[line.starts] = 0
+    if setups[[cycle.skipped for cycle in line.cycles]].sum() > setups.sum() / 2:
+        return (
+            "Most of it is in calls that advected nothing, where the ranks wait for each other. "
+            "Call the hook only when a cycle is due, and look for ranks that come late."
+        )
+    return (
+        "Keep the mesh's layout the same between cycles, and pass fewer, larger blocks. Set-up "
+        "also holds the calls that were not due, and the wait for ranks that came late."
+    )
+
+
 def _against_waiting(line: Timeline) -> str:
     """Advise by how the settings that the run ended with fare."""
     cycles = [cycle for cycle in line.cycles if cycle.seconds and cycle.idle_share is not None]
@@ -193,7 +203,7 @@ def _against_waiting(line: Timeline) -> str:
     settings = Counter(cycle.settings for cycle in recent).most_common(1)[0][0]
     share = waiting_share([cycle for cycle in recent if cycle.settings == settings]) or 0
     if share < _LARGE_SHARE:
-        return f"Nothing: by the end, with {changes(settings)}, they waited for {share:.0%}."
+        return f"That has passed: by the end, with {changes(settings)}, they waited for {share:.0%}."
     if settings.balance:
         return (
             "Balance is on already. It may lack room for its copies, so raise spare_memory; or "

@@ -77,6 +77,14 @@ def test_the_advice_against_waiting_follows_what_was_tried(early, late, advice):
     assert "They waited for rank 2 (100%)." in _findings(cycles)
 
 
+@pytest.mark.parametrize(("idle_call", "advice"), [(0.01, "layout"), (2, "advected nothing")])
+def test_set_up_in_skipped_cycles_is_not_blamed_on_the_mesh(idle_call, advice):
+    cycles = [
+        skipped(n, setup_seconds=idle_call) if n % 3 else ran(n, setup_seconds=1) for n in range(9)
+    ]
+    assert advice in _findings(cycles)
+
+
 def test_ranks_are_named_by_the_waiting_that_they_caused():
     cycles = [ran(n, busiest_rank=0, idle_share=0.05) for n in range(4)] + [ran(4, idle_share=0.8)]
     (line,) = timelines(cycles)
