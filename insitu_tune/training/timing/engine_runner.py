@@ -57,7 +57,7 @@ class EngineRunner:
         self._fields: dict[str, tuple[LoadedField, float]] = {}
         for source in dict.fromkeys(sources or analytic.NAMES):
             field = load_field(source, comm=comm, **(file_options if source in files else {}))
-            step = given_step or _half_cell_step(field)
+            step = given_step or half_cell_step(field)
             grid = f"{'x'.join(map(str, field.shape))} {field.checksum}".strip()
             if layout and source in files:  # the same values, placed otherwise, are another flow
                 grid += f" {crc32(repr(layout).encode()):08x}"
@@ -102,7 +102,7 @@ class EngineRunner:
         return Measurement(seconds, seconds, measures, cut_off=counters is None)
 
 
-def _half_cell_step(field: LoadedField) -> float:
+def half_cell_step(field: LoadedField) -> float:
     """The step in which the fastest flow crosses half of a typical cell."""
     comm = field.domain.comm
     with together(comm):
