@@ -4,6 +4,8 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import SETTINGS, Settings, Size
 from insitu_tune.runtime.cycle_log.schema import as_logged
@@ -35,16 +37,17 @@ class Knobs:
         self.declared: dict[str, list[Any]] = {}
         self._listed = {name: [setting.default] for name, setting in SETTINGS.items()}
         for name, values in knobs.items():
-            if name not in built_in:
-                for value in (given := _as_list(name, values)):
+            automatic = name in built_in and isinstance(values, str) and values == "auto"
+            given = [True, False] if automatic else _as_list(name, values)
+            if name not in built_in or _is_own_balance(name, given):
+                for value in given:
                     Settings(extra={name: value})  # refuses what cannot be a setting
                 self.declared[name] = list(dict.fromkeys(given))
                 continue
-            setting, automatic = SETTINGS[name], isinstance(values, str) and values == "auto"
+            setting = SETTINGS[name]
             if automatic and isinstance(setting, Size):
                 self.free.add(name)
                 continue
-            given = [True, False] if automatic else _as_list(name, values)
             distinct = dict.fromkeys(map(setting.checked, given))
             self._listed[name] = sorted(distinct, key=lambda value: value != setting.default)
         self._decoded: dict[tuple[int, ...], Settings] = {}
@@ -95,6 +98,11 @@ class Knobs:
             extra = {name: values[next(rest)] for name, values in self.declared.items()}
             settings = self._decoded[key] = Settings(**own, extra=extra)
         return settings
+
+
+def _is_own_balance(name: str, values: Iterable[Any]) -> bool:
+    """Whether this is a knob of the caller's called `balance`, as release 0.1 allowed."""
+    return name == "balance" and not all(isinstance(value, bool | np.bool_) for value in values)
 
 
 def _as_list(name: str, values: Any) -> list[Any]:

@@ -10,15 +10,18 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import surfaces
-from benchmarks.choosers import RIVALS, ConfidentModel, Ours
+from benchmarks.choosers import RIVALS, BalancingModel, ConfidentModel, Ours
 from benchmarks.learning_simulated import misled, tallies
 from benchmarks.surfaces import CHANGING, FAMILIES, FLAT, STEADY, total
 from insitu_tune import ENGINE_KNOBS, Settings, Workload
+from insitu_tune.runtime.cycle_log.reader import recent_cycles
 from insitu_tune.runtime.cycle_log.schema import Cycle
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.learning.learner import Learner, Origin
 from insitu_tune.runtime.savings import Savings
+from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import Oracle
+from tests.support.jobs import FIXTURES
 
 USUAL = Workload(10_000, 1_000, "region")
 HERE = Origin("here", 2, "cpu")
@@ -48,6 +51,11 @@ def drive(learner, cost, workloads, seed=0, origin=HERE):
 
 def mean_cost(cycles, cost=valley):
     return sum(cost(cycle.settings) for cycle in cycles) / len(cycles)
+
+
+def engine_learner(model=None, origin=HERE):
+    knobs = Knobs(ENGINE_KNOBS)
+    return Learner(knobs, model and Oracle(model, knobs=knobs, ranks=origin.ranks), origin=origin)
 
 
 def _pooled(families, make=Ours, *, count):
@@ -143,8 +151,8 @@ def test_it_finds_a_launch_size_that_pays_only_without_delay_send():
         overhead = 0.001 / share * 1_000 / (settings.batch_size or 1_000)
         return overhead + (1 if settings.delay_send else 0.55 + 0.45 * share)
 
-    cycles = drive(Learner(Knobs(ENGINE_KNOBS), origin=HERE), cost, [USUAL] * 150)
-    assert mean_cost(cycles, cost) < 0.68
+    runs = [drive(engine_learner(), cost, [USUAL] * 150, seed) for seed in range(5)]
+    assert sum(mean_cost(cycles, cost) for cycles in runs) / len(runs) < 0.68
 
 
 def test_the_reasons_tell_of_a_gain_and_of_its_loss():
@@ -223,3 +231,54 @@ def test_a_row_of_spikes_does_not_condemn_the_best_settings_for_good():
     drive(learner, valley, [USUAL] * 200)
     drive(learner, lambda settings: 3 * valley(settings), [USUAL] * 3)
     assert mean_cost(drive(learner, valley, [USUAL] * 3_000)[2_000:]) < 0.68
+
+
+def balancing(settings):
+    return 0.55 if settings.balance else valley(settings)
+
+
+@pytest.mark.parametrize("model", [None, BalancingModel(0.9)])
+def test_balance_alone_is_the_first_trial_whatever_the_model_says(model):
+    cycles = drive(engine_learner(model), balancing, [USUAL] * 30)
+    assert next(c.settings for c in cycles if c.reason == "explore") == Settings(balance=True)
+    assert mean_cost(cycles[10:], balancing) < 0.6
+
+
+def test_balance_runs_from_the_first_cycle_on_a_models_word_and_the_default_is_timed_once():
+    cycles = drive(engine_learner(BalancingModel(1.7)), balancing, [USUAL] * 30)
+    assert cycles[0].reason == "model"
+    assert [(c.settings, c.reason) for c in cycles if not c.settings.balance] == [
+        (Settings(), "recheck")
+    ]
+
+
+def test_balance_is_given_up_if_the_model_was_wrong():
+    cycles = drive(engine_learner(BalancingModel(1.7)), lambda s: 1 + s.balance / 4, [USUAL] * 40)
+    assert [cycle.reason for cycle in cycles].index("reverted") < 8
+    assert sum(cycle.settings.balance for cycle in cycles[8:]) <= 2
+
+
+def test_balance_that_fails_is_given_up():
+    learner, chosen = engine_learner(BalancingModel(1.7)), []
+    for _ in range(30):
+        chosen.append(settings := learner.decide(USUAL).settings)
+        learner.observe(settings, None if settings.balance else 1.0)
+    assert not any(settings.balance for settings in chosen[3:])
+
+
+def test_balance_is_not_tried_on_one_rank_nor_unless_it_is_a_knob():
+    model = BalancingModel(1.7)
+    for learner in (engine_learner(model, HERE._replace(ranks=1)), Learner(oracle=Oracle(model))):
+        assert not any(cycle.settings.balance for cycle in drive(learner, balancing, [USUAL] * 200))
+
+
+def test_a_released_log_is_resumed_with_its_incumbent_and_balance_is_tried_next():
+    log = list(recent_cycles(FIXTURES / "cycles-1-learned.jsonl", pytest.fail))
+    last = next(cycle for cycle in reversed(log) if cycle.reason == "learned")
+    origin = Origin(last.machine, last.ranks, last.kernel)
+    for model in (load_model(FIXTURES / "model-1-wide.onnx"), BalancingModel(1.7)):
+        learner = engine_learner(model, origin)
+        learner.resume(log)
+        cycles = drive(learner, balancing, [last.workload] * 40, origin=origin)
+        assert (cycles[0].reason, cycles[0].settings) == ("resumed", last.settings)
+        assert any(cycle.settings == Settings(balance=True) for cycle in cycles)

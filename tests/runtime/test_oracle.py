@@ -2,11 +2,13 @@ from dataclasses import replace
 
 import pytest
 
-from insitu_tune import InputError, ModelError, Settings, Workload
+from benchmarks.choosers import BalancingModel
+from insitu_tune import ENGINE_KNOBS, InputError, ModelError, Settings, Workload
 from insitu_tune.core.folders import shipped
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import Oracle
+from tests.support.jobs import FIXTURES
 from tests.support.models import SEEN, broken_models, peaked_model
 
 USUAL = Workload(10_000, 1_000)
@@ -114,3 +116,33 @@ def test_unusable_models_raise_one_line(tmp_path):
     for path in [*broken_models(tmp_path), tmp_path]:
         with pytest.raises(ModelError, match=r"^.*model.*\Z"):
             Oracle(load_model(path)).decide(USUAL)
+
+
+def test_balance_is_chosen_only_as_a_knob_and_on_several_ranks():
+    def balances(knobs, ranks):
+        oracle = Oracle(BalancingModel(1.7), knobs=Knobs(knobs), ranks=ranks)
+        return oracle.decide(USUAL).settings.balance
+
+    assert balances(ENGINE_KNOBS, 2)
+    assert balances({"balance": [False, True]}, 64)
+    assert not balances(None, 2)
+    assert not balances(ENGINE_KNOBS, 1)
+    assert balances({"balance": [True], "delay_send": "auto"}, 1)
+
+
+@pytest.mark.parametrize(
+    "name", ["model-1.onnx", "model-1-wide.onnx", "table-1.json", "table-1-wide.json"]
+)
+def test_a_released_model_chooses_the_same_with_balance_as_a_knob(name):
+    model, three = load_model(FIXTURES / name), {n: "auto" for n in ENGINE_KNOBS if n != "balance"}
+    region = Workload(2_000, 2_000, "region")
+    decision = Oracle(model, knobs=Knobs(ENGINE_KNOBS)).decide(region)
+    assert (decision.reason, decision.settings.balance) == ("model", False)
+    assert decision == Oracle(model, knobs=Knobs(three)).decide(region)
+
+
+@pytest.mark.parametrize("values", [["static", "dynamic"], [0, 1], [0.1, 0.5]])
+def test_a_knob_called_balance_that_is_no_switch_stays_the_users_own(values):
+    knobs = Knobs({"balance": iter(values)})
+    assert knobs.baseline == Settings(extra={"balance": values[0]})
+    assert knobs.values("balance") == [False]

@@ -138,3 +138,14 @@ def test_joined_files_may_have_other_columns(read):
     runs, notes = read(f"tank,whole,1,1,1,0,1\n{CLEAN}{wider}")
     assert runs == read(CLEAN, wider).runs
     assert "above the header, from line 1" in notes[0]
+
+
+def test_balance_is_a_setting_unless_its_column_holds_a_measure(read):
+    def with_column(first, second):
+        header, default, trial = CLEAN.splitlines()
+        return read(f"{header},balance\n{default},{first}\n{trial},{second}\n")
+
+    assert [run.settings.balance for run in with_column("", "on").runs] == [False, True]
+    runs, notes = with_column("1", "0.83")
+    assert runs == read(CLEAN).runs
+    assert "not read as the setting" in notes[0]

@@ -1,5 +1,6 @@
 import hashlib
 import itertools
+import json
 import math
 import os
 import sys
@@ -184,3 +185,26 @@ def test_a_cycle_log_serves_as_a_corpus(tmp_path):
 def test_a_model_of_format_1_without_the_later_keys_still_chooses():
     oracle = Oracle(load_model(FIXTURES / "model-1.onnx"))
     assert oracle.decide(Workload(2_000, 2_000, "region")).settings == Settings(149, False)
+
+
+def test_wide_and_its_table_learn_where_balance_pays(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("insitu_tune.training.models.wide._MEMBERS", 1)
+    monkeypatch.setattr("insitu_tune.training.models.wide._UPDATES", 1_000)
+    rows = []
+    for seeding, power, balance in itertools.product(("whole", "region"), range(3, 8), (0, 1)):
+        gain = {"whole": 0.9, "region": 1.8}[seeding] if balance else 1
+        rows += [f"a,{seeding},10000,128,{2**power},1,{gain * power / 7},2,cpu,{balance}\n"] * 8
+    (tmp_path / "corpus.csv").write_text(HEADER[:-1] + ",balance\n" + "".join(rows))
+    command("export", "corpus.csv", "--out", ".", "--model", "wide")
+    command("table", "wide.onnx", "--out", "table.json")
+
+    def suggest(model, flags):
+        what = f"--model {model} --particles 10000 --steps 128 --json {flags}"
+        return json.loads(command("suggest", *what.split()))
+
+    for model in ("wide.onnx", "table.json"):
+        answer = suggest(model, "--seeding region --balance")
+        assert answer["balance"]
+        assert answer["predicted_speedup"] == pytest.approx(1.8, abs=0.2)
+        assert not suggest(model, "--seeding whole --balance")["balance"]
+        assert not suggest(model, "--seeding region")["balance"]

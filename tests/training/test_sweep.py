@@ -1,4 +1,5 @@
 import itertools
+import shutil
 from collections import Counter
 from zlib import crc32
 
@@ -12,7 +13,7 @@ from insitu_tune.training.corpus.samples import select_samples
 from insitu_tune.training.timing import budgeted_runner, engine_runner, open_runner, sweep
 from insitu_tune.training.timing.plan import plan_groups, plan_workloads, shard_of, trial_settings
 from tests.support.corpora import NoisyRunner
-from tests.support.jobs import on_ranks
+from tests.support.jobs import FIXTURES, on_ranks
 
 ALL = {"batch_size", "delay_send", "launch_size"}
 
@@ -78,6 +79,7 @@ def test_a_file_is_read_as_its_flags_say(tmp_path, monkeypatch, command):
         ("sweep --field tank:8 --particles 10 --particles 1e15", r"would need about \d"),
         ("validate --model nn-c --field tank:8 --particles 1e15", r"would need about \d"),
         ("sweep --field tank:8 --shard 4/3", "no shard 4"),
+        ("sweep --field tank:8 --trials 0 --balance-trials 3", "nothing to time"),
         ("sweep --field absent.vtk --array u", "absent.vtk"),
         ("sweep --field tank:8 --axes zyxc", "no field is a file"),
     ],
@@ -169,3 +171,18 @@ def _cut_off(comm, out):
     runs = budgeted_runner.BudgetedRunner(open_runner(["tokamak:12"], comm=comm), out, cut_off=2)
     for settings in (Settings(), Settings(1, False, 1), Settings()):
         runs.run(Workload(5_000, 500, "region", "tokamak"), settings, "id")
+
+
+def _add_balance_trials(comm, out):
+    what = {"fields": ["tank:8"], "particles": [50], "steps": [40], "cut_off": 1e6}
+    return sweep.Sweep(out, trials=0, balance_trials=3, **what).run().done
+
+
+def test_trials_of_balance_are_added_to_a_released_corpus(tmp_path):
+    before = read_corpus([shutil.copy(FIXTURES / "corpus-1.csv", out := tmp_path / "c.csv")]).runs
+    assert on_ranks(2, _add_balance_trials, out) == [6, 6]
+    runs = read_corpus([out]).runs
+    assert runs[: len(before)] == before
+    added = [run.settings for run in runs[len(before) :] if run.settings != Settings()]
+    assert [settings.balance for settings in added] == [True] * 6
+    assert added.count(Settings(balance=True)) == 2

@@ -111,7 +111,7 @@ class Learner:
     def _start(self, workload: Workload, origin: Origin) -> tuple[Search, str | None]:
         space = Space(self._knobs, workload, origin.ranks, self._variant)
         advice = self._consult(lambda oracle: oracle.decide(workload))
-        presumed = space.balanced if self._expects_gain(workload, space.balanced) else None
+        presumed = self._presumed(workload, space)
         little_left = bool(presumed or (advice and advice.predicted_speedup == 1))
         budget_share = 1 - 0.6 * self._trust * little_left
         search = Search(Trials(space, partial(self._prior, workload), self._random), budget_share)
@@ -132,8 +132,10 @@ class Learner:
         self._searches.add((hook, origin), workload, search)
         return search, advice.caveat if advice else None
 
-    def _expects_gain(self, workload: Workload, point: Point | None) -> bool:
-        return point is not None and self._prior(workload, [point]).item() < -_PRESUMED_GAIN
+    def _presumed(self, workload: Workload, space: Space) -> Point | None:
+        """Return `balance` alone if the model expects a gain: unlike a size, it risks little."""
+        point = space.balanced
+        return point if point and self._prior(workload, [point]).item() < -_PRESUMED_GAIN else None
 
     def _first_step(self, space: Space, workload: Workload, advice: Decision) -> Choice | None:
         """Return the model's choice or, if that is too far to risk, its best within reach."""

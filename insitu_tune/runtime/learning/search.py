@@ -60,7 +60,7 @@ class Search:
         self._settled = self._trials_in_row = 0  # `_settled` counts the incumbent's cycles
         self._clock = self._idle_until = 0
         self._modelled_at = self._changed_at = self._incumbent_since = 0
-        self._baseline_at = 0.0
+        self._baseline_at = 0.0  # minus infinity while a presumed incumbent awaits the baseline
 
     @property
     def has_compared(self) -> bool:

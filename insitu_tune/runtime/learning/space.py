@@ -36,8 +36,7 @@ class Space:
     """
 
     def __init__(self, knobs: Knobs, workload: Workload, ranks: int | None, variant: str) -> None:
-        may_balance = len(knobs.values("balance")) > 1 and ranks != 1
-        ranks = ranks or 1
+        alone, ranks = ranks == 1, ranks or 1
         uneven = crowding(workload.seeding, workload.imbalance, ranks)
         wholes = vars(workload) | {"particles": on_fullest_rank(workload.particles, ranks, uneven)}
         self._axes: list[_SizeAxis | _CategoricalAxis] = []
@@ -45,6 +44,8 @@ class Space:
             values = [int(value or 0) for value in knobs.values(name)]
             if name == "batch_size" and variant == "II":
                 values[1:] = [size for size in values[1:] if size < workload.steps]
+            if name == "balance" and alone:
+                del values[1:]
             self._axes.append(
                 _SizeAxis(wholes[setting.counts], None if name in knobs.free else values)
                 if isinstance(setting, Size)
@@ -52,8 +53,8 @@ class Space:
             )
         self._axes += map(_declared, knobs.declared.values())
         self.baseline: Point = knobs.encode(knobs.baseline)
-        self.balanced = _moved(self.baseline, _BALANCE, 1) if may_balance else None
         self._varying = [n for n, axis in enumerate(self._axes) if axis.near(self.baseline[n])]
+        self.balanced = _moved(self.baseline, _BALANCE, 1) if _BALANCE in self._varying else None
 
     def admits(self, point: Point) -> bool:
         pairs = zip(self._axes, point, strict=True)
