@@ -63,15 +63,16 @@ class BalancingModel(Model):
 class _Rival:
     """Tries the default first. After `trials`, it keeps the fastest that it has seen."""
 
-    def __init__(self, trials: float, launch_size: bool) -> None:
-        self._trials, self._launch_size = trials, launch_size
+    def __init__(self, trials: float, all_settings: bool) -> None:
+        self._trials, self._all_settings = trials, all_settings
+        self._switches = ["delay_send", *["balance"] * all_settings]
         self._seen: list[tuple[float, Settings]] = []
 
     def choose(self, workload: Workload) -> Settings:
         if len(self._seen) >= self._trials:
             return min(self._seen, key=lambda pair: pair[0])[1]
         wholes = {"batch_size": workload.steps}
-        if self._launch_size:
+        if self._all_settings:
             wholes["launch_size"] = workload.particles
         drawn = self._draw(wholes)
         self._latest = Settings(**{k: v for k, v in drawn.items() if v != wholes.get(k)})
@@ -90,33 +91,33 @@ class _Rival:
 
 
 class RandomSearch(_Rival):
-    def __init__(self, seed: int, trials: float, launch_size: bool = False) -> None:
-        super().__init__(trials, launch_size)
+    def __init__(self, seed: int, trials: float, all_settings: bool = False) -> None:
+        super().__init__(trials, all_settings)
         self._random = random.Random(seed)
 
     def _draw(self, wholes: dict[str, int]) -> dict[str, Any]:
         if not self._seen:
             return {}
         sizes = {name: round(2 * (n / 2) ** self._random.random()) for name, n in wholes.items()}
-        return {**sizes, "delay_send": self._random.random() < 0.5}
+        return sizes | {name: self._random.random() < 0.5 for name in self._switches}
 
 
 class Tpe(_Rival):
     """Optuna's sampler with its own defaults, on log-scaled sizes from 2 to all."""
 
-    def __init__(self, seed: int, trials: float, launch_size: bool = False) -> None:
+    def __init__(self, seed: int, trials: float, all_settings: bool = False) -> None:
         import optuna
 
-        super().__init__(trials, launch_size)
+        super().__init__(trials, all_settings)
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
 
     def _draw(self, wholes: dict[str, int]) -> dict[str, Any]:
         if not self._seen:
-            self._study.enqueue_trial({**wholes, "delay_send": True})
+            self._study.enqueue_trial(wholes | {n: getattr(Settings(), n) for n in self._switches})
         self._trial = trial = self._study.ask()
         sizes = {name: trial.suggest_int(name, 2, n, log=True) for name, n in wholes.items()}
-        return {**sizes, "delay_send": trial.suggest_categorical("delay_send", (True, False))}
+        return sizes | {n: trial.suggest_categorical(n, (True, False)) for n in self._switches}
 
     def _tell(self, seconds: float) -> None:
         self._study.tell(self._trial, seconds)

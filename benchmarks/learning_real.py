@@ -89,7 +89,7 @@ def race(
         for name, model in (("ours", "default"), ("ours, no model", None)):
             contenders[name] = stack.enter_context(Tuner(model, knobs=ENGINE_KNOBS, kernel="cpu"))
         for name, make in RIVALS.items() if rivals else ():
-            contenders[name] = OnRankZero(make(workload.particles, launch_size=True))
+            contenders[name] = OnRankZero(make(workload.particles, all_settings=True))
         totals, steadied = dict.fromkeys(contenders, 0.0), dict.fromkeys(contenders, 0.0)
         times, runs = defaultdict(list), []
         for cycle in range(cycles):

@@ -32,7 +32,6 @@ class Knobs:
             raise InputError(f"knobs must map names to lists of values, not {knobs!r}")
         if knobs is None:
             knobs = {name: "auto" for name, setting in SETTINGS.items() if setting.in_paper}
-        self.built_in = built_in
         self.free: set[str] = set()
         self.declared: dict[str, list[Any]] = {}
         self._listed = {name: [setting.default] for name, setting in SETTINGS.items()}
@@ -50,6 +49,7 @@ class Knobs:
                 continue
             distinct = dict.fromkeys(map(setting.checked, given))
             self._listed[name] = sorted(distinct, key=lambda value: value != setting.default)
+        self.built_in = [name for name in built_in if name not in self.declared]
         self._decoded: dict[tuple[int, ...], Settings] = {}
         self._last_encoded: tuple[Settings | None, tuple[int, ...]] = None, ()
         self.baseline = Settings(

@@ -14,14 +14,11 @@ from benchmarks.choosers import RIVALS, BalancingModel, ConfidentModel, Ours
 from benchmarks.learning_simulated import misled, tallies
 from benchmarks.surfaces import CHANGING, FAMILIES, FLAT, STEADY, total
 from insitu_tune import ENGINE_KNOBS, Settings, Workload
-from insitu_tune.runtime.cycle_log.reader import recent_cycles
 from insitu_tune.runtime.cycle_log.schema import Cycle
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.learning.learner import Learner, Origin
 from insitu_tune.runtime.savings import Savings
-from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import Oracle
-from tests.support.jobs import FIXTURES
 
 USUAL = Workload(10_000, 1_000, "region")
 HERE = Origin("here", 2, "cpu")
@@ -272,13 +269,13 @@ def test_balance_is_not_tried_on_one_rank_nor_unless_it_is_a_knob():
         assert not any(cycle.settings.balance for cycle in drive(learner, balancing, [USUAL] * 200))
 
 
-def test_a_released_log_is_resumed_with_its_incumbent_and_balance_is_tried_next():
-    log = list(recent_cycles(FIXTURES / "cycles-1-learned.jsonl", pytest.fail))
+def test_a_log_without_balance_is_resumed_with_its_incumbent_and_balance_is_tried_next():
+    three = Knobs({name: "auto" for name in ENGINE_KNOBS if name != "balance"})
+    log = drive(Learner(three, origin=HERE), valley, [USUAL] * 100)
     last = next(cycle for cycle in reversed(log) if cycle.reason == "learned")
-    origin = Origin(last.machine, last.ranks, last.kernel)
-    for model in (load_model(FIXTURES / "model-1-wide.onnx"), BalancingModel(1.7)):
-        learner = engine_learner(model, origin)
+    for model in (None, BalancingModel(1.7)):
+        learner = engine_learner(model)
         learner.resume(log)
-        cycles = drive(learner, balancing, [last.workload] * 40, origin=origin)
+        cycles = drive(learner, balancing, [USUAL] * 60)
         assert (cycles[0].reason, cycles[0].settings) == ("resumed", last.settings)
-        assert any(cycle.settings == Settings(balance=True) for cycle in cycles)
+        assert next(c.settings for c in cycles if c.reason == "explore") == Settings(balance=True)

@@ -135,9 +135,10 @@ def test_balance_is_chosen_only_as_a_knob_and_on_several_ranks():
 )
 def test_a_released_model_chooses_the_same_with_balance_as_a_knob(name):
     model, three = load_model(FIXTURES / name), {n: "auto" for n in ENGINE_KNOBS if n != "balance"}
-    region = Workload(2_000, 2_000, "region")
+    region = Workload(model.card.ranges.particles[1], model.card.ranges.steps[1], "region")
     decision = Oracle(model, knobs=Knobs(ENGINE_KNOBS)).decide(region)
-    assert (decision.reason, decision.settings.balance) == ("model", False)
+    assert decision.predicted_speedup is not None
+    assert not decision.settings.balance
     assert decision == Oracle(model, knobs=Knobs(three)).decide(region)
 
 

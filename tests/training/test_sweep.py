@@ -175,12 +175,12 @@ def _cut_off(comm, out):
 
 def _add_balance_trials(comm, out):
     what = {"fields": ["tank:8"], "particles": [50], "steps": [40], "cut_off": 1e6}
-    return sweep.Sweep(out, trials=0, balance_trials=3, **what).run().done
+    assert sweep.Sweep(out, trials=0, balance_trials=3, **what).run().done == 6
 
 
 def test_trials_of_balance_are_added_to_a_released_corpus(tmp_path):
     before = read_corpus([shutil.copy(FIXTURES / "corpus-1.csv", out := tmp_path / "c.csv")]).runs
-    assert on_ranks(2, _add_balance_trials, out) == [6, 6]
+    on_ranks(2, _add_balance_trials, out)
     runs = read_corpus([out]).runs
     assert runs[: len(before)] == before
     added = [run.settings for run in runs[len(before) :] if run.settings != Settings()]
