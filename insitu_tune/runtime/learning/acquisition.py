@@ -114,8 +114,6 @@ class Trials:
 
     def propose(self, incumbent: Point, noise: float, budget: float, now: int) -> Proposal | None:
         """Return the trial that promises most for what it may cost, if any is worth that."""
-        if first := self._balance_trial(incumbent):
-            return first
         reference, tried = self._rows[incumbent], self.cost_model.places
         untried = self._untried(incumbent)
         places = np.vstack([tried, *(self._frontier[point] for point in untried)])
@@ -145,15 +143,15 @@ class Trials:
             return None
         return Proposal(points[best], gains.item(best), risk.item(best))
 
-    def _balance_trial(self, incumbent: Point) -> Proposal | None:
-        """Return `balance` alone, until it has been timed: it may gain most, and loses little."""
+    def balance_trial(self, incumbent: Point) -> Proposal | None:
+        """Return `balance` alone until it has been timed, since it may gain most."""
         point = self.space.balanced
         if point is None or point == incumbent or point in self.barred:
             return None
         if (row := self.row(point)) is not None and self.records[row].runs:
             return None
-        row = self.add(point, incumbent)
-        return Proposal(point, self.cost_model.gains(self._rows[incumbent])[0].item(row), 0.0)
+        lead = self.cost_model.gains(0)[0].item(self._rows[incumbent])
+        return Proposal(point, -self._prior([point]).item() - lead, 0.0)
 
     def _risk(
         self, places: Places, similarity: NDArray[np.float64], noise: float

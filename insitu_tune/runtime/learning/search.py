@@ -154,11 +154,13 @@ class Search:
         patience = min(2 + _RECHECK_PER_GAIN * (self._speedup - 1), _RECHECK)
         if self._row and self._clock - self._baseline_at > patience:
             return Choice(self._baseline, "recheck", 1.0)
-        if self._budget <= 0 or self._clock < self._idle_until:
+        # This one trial is made even if the budget is spent, as it may be in a resumed log.
+        first = self._trials.balance_trial(self._incumbent)
+        if not first and (self._budget <= 0 or self._clock < self._idle_until):
             return None
         self._catch_up()
         self._trials.records[self._row].last = self._clock
-        proposal = self._trials.propose(
+        proposal = first or self._trials.propose(
             self._incumbent, self._detector.noise, self._budget, self._clock
         )
         if proposal is None:
