@@ -1,5 +1,6 @@
 """Time workloads on our own engine."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from time import perf_counter
@@ -57,7 +58,7 @@ class EngineRunner:
         self._fields: dict[str, tuple[LoadedField, float]] = {}
         for source in dict.fromkeys(sources or analytic.NAMES):
             field = load_field(source, comm=comm, **(file_options if source in files else {}))
-            step = given_step or _half_cell_step(field)
+            step = given_step or half_cell_step(field)
             grid = f"{'x'.join(map(str, field.shape))} {field.checksum}".strip()
             if layout and source in files:  # the same values, placed otherwise, are another flow
                 grid += f" {crc32(repr(layout).encode()):08x}"
@@ -67,6 +68,9 @@ class EngineRunner:
             self._fields[name] = field, step
             self.setups[name] = Setup(comm.bcast(machine()), comm.size, kernel, grid, step)
             warm_up_kernel(field.domain, self._options, step, unsteady=False)
+            # Balancing has compiled code of its own, which a trial must not pay for.
+            self.prepare(Workload(comm.size, 1, flow_field=name), math.inf)
+            self.time(Settings(balance=True), math.inf)
 
     def check_fit(self, particles: int) -> None:
         check_particles_fit(self._comm, particles)
@@ -102,7 +106,7 @@ class EngineRunner:
         return Measurement(seconds, seconds, measures, cut_off=counters is None)
 
 
-def _half_cell_step(field: LoadedField) -> float:
+def half_cell_step(field: LoadedField) -> float:
     """The step in which the fastest flow crosses half of a typical cell."""
     comm = field.domain.comm
     with together(comm):
