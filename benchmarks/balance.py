@@ -17,7 +17,7 @@ from insitu_tune import Settings
 from insitu_tune.advection import Result, advect
 from insitu_tune.core.machine import processor
 from insitu_tune.files.loading import LoadedField, load_field
-from insitu_tune.training.timing.engine_runner import _half_cell_step
+from insitu_tune.training.timing.engine_runner import half_cell_step
 
 FIELDS = "tank:96", "tokamak:96", "turbulence:96"
 SIZES = (20_000, 100), (10_000, 1_000)
@@ -73,7 +73,7 @@ def main() -> None:
     rows: dict[str, list[list[Any]]] = {"region": [], "whole": []}
     for source in options.fields:
         field = load_field(source)
-        step_size = _half_cell_step(field)
+        step_size = half_cell_step(field)
         for seeding, found in rows.items():
             for particles, steps in sizes:
                 arguments = field.seeds(particles, seeding), steps, step_size
