@@ -142,4 +142,4 @@ def _bin_width(
             width *= 2
         entries = ((high - 1) // width - low // width + 1).prod(axis=1).sum()
         choices.append((entries / bins, width))
-    return min(choices, key=itemgetter(0))[1]
+    return np.asarray(min(choices, key=itemgetter(0))[1])

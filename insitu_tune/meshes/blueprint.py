@@ -87,7 +87,8 @@ def blueprint_signature(
         places = coordset["values"]
         grid = tuple(map(len, places.values())), ()
         x, y, z = frozen(places.get("x")), frozen(places.get("y")), frozen(places.get("z"))
-    form, sources = [coordset["type"], grid, tuple(coordset), tuple(places), home, names], []
+    form = [coordset["type"], grid, tuple(coordset), tuple(places), home, names]
+    sources: list[Any] = []
     for name in names:
         values = fields[name]["values"]
         sources += values.values() if type(values) is dict else _whole_or_parts(values)
@@ -103,9 +104,7 @@ def _whole_or_parts(values: Any) -> Sequence[Any]:
 
 
 def _arrangement(field: _Tree) -> tuple[Any, ...]:
-    padding = (
-        frozen([field[key] if key in field else "" for key in _PADDING]) if len(field) > 3 else ()
-    )
+    padding = frozen([field.get(key, "") for key in _PADDING]) if len(field) > 3 else ()
     return field["topology"], field["association"], padding
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from insitu_tune.core.settings import Settings
 from insitu_tune.reports.tables import changes, counted, duration
 from insitu_tune.reports.timeline import Part, Timeline
 from insitu_tune.runtime.cycle_log.schema import Cycle
@@ -89,7 +90,8 @@ def slow_cycles(line: Timeline) -> list[SlowCycle]:
     # A skipped cycle can be slow too, since its line holds the calls before it that had none.
     is_slow = (whole > SLOW * median) & [not has_failed(cycle) for cycle in line.cycles]
     usual = _Usual(line, np.flatnonzero(line.timed & ~is_slow).tolist())
-    slow = [SlowCycle(n, whole[n] - median, usual.cause(n)) for n in np.flatnonzero(is_slow)]
+    positions = np.flatnonzero(is_slow).tolist()
+    slow = [SlowCycle(n, whole[n] - median, usual.cause(n)) for n in positions]
     return sorted(slow, key=lambda cycle: -cycle.lost)
 
 
@@ -103,7 +105,7 @@ class _Usual:
         self._work = float(np.median([cycle.amount for cycle in cycles]))
         self._job = Counter(map(_job, cycles)).most_common(1)[0][0]
         self._settings = Counter(cycle.settings for cycle in cycles).most_common(1)[0][0]
-        times = defaultdict(list)
+        times: dict[Settings, list[float]] = defaultdict(list)
         for cycle in line.cycles:
             times[cycle.settings] += [cycle.seconds] if cycle.seconds else []
         self._medians = {key: np.median(own) for key, own in times.items() if len(own) > 2}
@@ -203,7 +205,9 @@ def _against_waiting(line: Timeline) -> str:
     settings = Counter(cycle.settings for cycle in recent).most_common(1)[0][0]
     share = waiting_share([cycle for cycle in recent if cycle.settings == settings]) or 0
     if share < _LARGE_SHARE:
-        return f"That has passed: by the end, with {changes(settings)}, they waited for {share:.0%}."
+        return (
+            f"That has passed: by the end, with {changes(settings)}, they waited for {share:.0%}."
+        )
     if settings.balance:
         return (
             "Balance is on already. It may lack room for its copies, so raise spare_memory; or "

@@ -64,7 +64,7 @@ def _draw_parts(axes: Any, line: Timeline, edges: Any) -> None:
     _stack(axes, edges, [(label, _PART_COLOURS[p], scale * means[:, p]) for p, label in known])
     axes.set(ylabel=unit, ylim=(0, 1.05 * scale * top or 1))
     labelled: list[int] = []
-    for bar in sorted(np.flatnonzero(heights > 1.05 * top), key=lambda bar: -heights[bar]):
+    for bar in sorted(np.flatnonzero(heights > 1.05 * top).tolist(), key=lambda bar: -heights[bar]):
         if all(abs(bar - other) > len(heights) / 6 for other in labelled):
             labelled.append(bar)
             side = "left" if bar < 0.8 * len(heights) else "right"
@@ -159,7 +159,7 @@ def _by_cycle(
 
 
 def _add_legend(panels: Sequence[Any], narrow: bool) -> None:
-    named = {}
+    named: dict[str, Any] = {}
     for axes in panels:
         handles, names = axes.get_legend_handles_labels()
         named |= dict(zip(names, handles, strict=True))

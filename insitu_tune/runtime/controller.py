@@ -138,11 +138,12 @@ class Controller:
                     self._learner.observe(settings, None if cut_off else seconds, work)
                     overhead += perf_counter() - ended
             finally:  # even on Ctrl-C, the cycle gets its line
-                which = number, timestamp() if self._log else "", workload, settings, baseline
+                stamp = timestamp() if self._log else ""
                 share = idle / seconds if seconds and idle is not None else None
-                measured = seconds, work, failed, overhead, share, busiest
+                chosen = number, stamp, workload, settings, baseline, reason, caveat, speedup
+                values: Any = *self._run, *chosen, seconds, work, failed, overhead, share, busiest
                 # By position, since keywords would add several percent to a cycle.
-                cycle = Cycle(*self._run, *which, reason, caveat, speedup, *measured)
+                cycle = Cycle(*values)
                 if cut_off:
                     cycle = cycle._replace(cut_off=True)
                 self.ledger.add(cycle, ended)

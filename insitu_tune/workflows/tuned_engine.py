@@ -215,7 +215,7 @@ def warm_up_kernel(
     """
     seeds = Seeds.whole(domain, 64 * domain.channel.size)
     steps, size = (0, 1.0) if step_size is None else (1, step_size)
-    given = vars(options) | {"time_limit": None, "settings": Settings(balance=balance)}
+    given: Any = vars(options) | {"time_limit": None, "settings": Settings(balance=balance)}
     advect(domain, seeds, steps, size, until=domain if unsteady else None, **given)
 
 

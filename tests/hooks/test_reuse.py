@@ -3,7 +3,7 @@
 import gc
 import itertools
 import weakref
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext
 from unittest import mock
 
 import numpy as np
@@ -190,10 +190,11 @@ def _outcome(comm, hook, mesh):
     try:
         result = hook(mesh)
     except InputError as error:
-        assert set(comm.allgather(str(error))) == {str(error)}
-        return str(error)
-    if result is None:
-        return None
+        result = str(error)
+    if isinstance(result, str):
+        assert set(comm.allgather(result)) == {result}
+    if isinstance(result, str | None):
+        return result
     own = result.local
     rows = np.column_stack([own.ids, own.positions, own.steps, own.status_codes])
     return comm.allgather(rows[np.argsort(own.ids)].tobytes())
@@ -317,7 +318,8 @@ def _errors_reach_every_rank(comm):
             assert "the CPU cannot read" in _outcome(comm, hook, _shown(parts))
             assert "not str" in _outcome(comm, hook, [*good, "mesh"] if is_last else good)
             failure = mock.patch.object(layout.halo, "allocate", side_effect=MemoryError)
-            with failure if is_last else suppress(), pytest.raises(InsituTuneError, match="Memory"):
+            failing = failure if is_last else nullcontext()
+            with failing, pytest.raises(InsituTuneError, match="Memory"):
                 hook(good)
             assert _outcome(comm, hook, good) == before
             assert hook._domains._layout is layout

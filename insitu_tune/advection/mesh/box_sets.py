@@ -1,6 +1,7 @@
 """The algebra of `core/boxes.py` for many boxes at once. A box is a row of its two corners."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,7 +37,7 @@ class Pieces(NamedTuple):
 
 
 def grown(boxes: Boxes, below: int, above: int) -> Boxes:
-    return boxes[:, :6] + np.array([-below] * 3 + [above] * 3)
+    return np.asarray(boxes[:, :6] + np.array([-below] * 3 + [above] * 3))
 
 
 def shapes(boxes: Boxes) -> Indices:
@@ -67,8 +68,8 @@ def subtract(boxes: Boxes, holes: Groups, groups: Indices, *, inside: bool = Fal
     """
     stack = np.empty((5 * np.diff(holes.starts).max(initial=0) + 2, 7), np.int64)
     given = map(np.ascontiguousarray, (boxes, *holes, groups))
-    arguments = *given, int(inside), stack
-    found = _collected(lambda pieces: _subtract(*arguments, pieces), 5 * len(boxes), 8)
+    arguments: list[Any] = [*given, int(inside), stack]
+    found = _collected(partial(_subtract, *arguments), 5 * len(boxes), 8)
     return Pieces(found[:, :6], found[:, 6], found[:, 7])
 
 

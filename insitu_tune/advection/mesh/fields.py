@@ -27,7 +27,7 @@ from insitu_tune.advection.mesh.windows import (
     windows_of,
 )
 
-_TYPES = {4: np.dtype(np.float32), 8: np.dtype(np.float64)}
+_TYPES: dict[int, np.dtype[Any]] = {4: np.dtype(np.float32), 8: np.dtype(np.float64)}
 
 
 class StoredFields(Sequence[list[Any]]):

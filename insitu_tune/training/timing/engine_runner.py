@@ -94,7 +94,7 @@ class EngineRunner:
         self._comm.Barrier()
         started = perf_counter()
         try:
-            counters = self._advect(steps, settings=settings, time_limit=limit).counters
+            counters = self._advect(steps=steps, settings=settings, time_limit=limit).counters
         except TimeLimitError:
             counters = None
         seconds = max(self._comm.allgather(perf_counter() - started))
