@@ -1,7 +1,8 @@
 """What `balance` gains, with its pilot, planning and copying counted. Run it under mpiexec.
 
-With a core for each rank, it times the default and `balance=True` in turns. With `--count` it
-compares the ranks' steps instead, which needs no cores. Name field files to use those.
+With a core for each rank, it times the default, `balance=True` and a ceiling in turns. For the
+ceiling, each rank holds the whole field and an equal share of the seeds, and nothing is sent. With
+`--count` it compares the ranks' steps instead, which needs no cores. Name field files to use those.
 """
 
 import argparse
@@ -25,7 +26,7 @@ PLAIN, BALANCED = Settings(), Settings(balance=True)
 
 
 def timed(field: LoadedField, *arguments: Any, settings: Settings) -> tuple[float, Result]:
-    comm = field.domain.comm
+    comm = MPI.COMM_WORLD
     comm.Barrier()
     started = perf_counter()
     result = advect(field.domain, *arguments, settings=settings, threads=1)
@@ -39,9 +40,10 @@ def check_same(first: Result, second: Result) -> None:
         raise SystemExit("balancing changed the answer")
 
 
-def speedups(field: LoadedField, arguments: Any, repeats: int) -> list[float]:
-    """Return the default's milliseconds, the speedups of a first and a later call, and MB."""
-    plain, first, later = [], [], []
+def speedups(field: LoadedField, whole: LoadedField, arguments: Any, repeats: int) -> list[float]:
+    """Return the default's milliseconds, and the speedups and MB of the table."""
+    comm, plain, first, later, ceiling = field.domain.comm, [], [], [], []
+    share = np.vstack(comm.allgather(arguments[0].positions))[comm.rank :: comm.size].copy()
     for _ in range(repeats):
         seconds, expected = timed(field, *arguments, settings=PLAIN)
         plain.append(seconds)
@@ -49,11 +51,16 @@ def speedups(field: LoadedField, arguments: Any, repeats: int) -> list[float]:
         first.append(seconds / timed(field, *arguments, settings=BALANCED)[0])
         balanced, found = timed(field, *arguments, settings=BALANCED)
         later.append(seconds / balanced)
+        ceiling.append(seconds / timed(whole, share, *arguments[1:], settings=PLAIN)[0])
     check_same(expected, found)
-    return [1e3 * median(plain), median(first), median(later), found.counters.copied_bytes / 1e6]
+    return [
+        1e3 * median(plain),
+        *map(median, (first, later, ceiling)),
+        found.counters.copied_bytes / 1e6,
+    ]
 
 
-def counts(field: LoadedField, arguments: Any, _repeats: int) -> list[float]:
+def counts(field: LoadedField, arguments: Any) -> list[float]:
     """Return the busiest rank's steps over the mean, without and with balance; and MB."""
     comm = field.domain.comm
     results = [timed(field, *arguments, settings=each)[1] for each in (PLAIN, BALANCED)]
@@ -67,29 +74,34 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fields", nargs="*", default=FIELDS)
     parser.add_argument("--count", action="store_true")
-    parser.add_argument("--repeats", type=int, default=11)
+    parser.add_argument("--repeats", type=int, default=21)
     options, comm = parser.parse_args(), MPI.COMM_WORLD
-    measure, sizes = (counts, SIZES[1:]) if options.count else (speedups, SIZES)
     rows: dict[str, list[list[Any]]] = {"region": [], "whole": []}
     for source in options.fields:
         field = load_field(source)
+        whole = None if options.count else load_field(source, comm=MPI.COMM_SELF)
         step_size = half_cell_step(field)
         for seeding, found in rows.items():
-            for particles, steps in sizes:
+            for particles, steps in SIZES if whole else SIZES[1:]:
                 arguments = field.seeds(particles, seeding), steps, step_size
-                figures = measure(field, arguments, options.repeats)
+                if whole:
+                    figures = speedups(field, whole, arguments, options.repeats)
+                else:
+                    figures = counts(field, arguments)
                 found.append([f"{field.name}, {seeding}, {particles:,} x {steps:,}", *figures])
     if comm.rank:
         return
     print(f"{comm.size} ranks on {processor()}\n")
-    headings = ["default, ms", "first call", "later calls", "MB copied"]
+    headings = ["default, ms", "first call", "later calls", "ceiling", "MB copied"]
     if options.count:
         headings = ["busiest over mean", "with balance", "MB copied", "most on a rank"]
     table = [[name, *(f"{x:.2f}" for x in rest)] for part in rows.values() for name, *rest in part]
     print_table(["", *headings], table)
     for seeding, part in () if options.count else rows.items():
-        first, later = (geometric_mean(row[column] for row in part) for column in (2, 3))
-        print(f"Geometric mean, {seeding}: {first:.2f} in a first call, {later:.2f} later")
+        means = (
+            f"{geometric_mean(row[n] for row in part):.2f} {headings[n - 1]}" for n in (2, 3, 4)
+        )
+        print(f"Geometric mean, {seeding}: {', '.join(means)}")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.mesh.interface import owners
-from insitu_tune.advection.parallel.balance.pilot import sample_of
+from insitu_tune.advection.parallel.balance.pilot import route_count, sample_of
 from insitu_tune.advection.parallel.balance.plan import Costs, Plan
 from insitu_tune.advection.parallel.run import PodRun
 from insitu_tune.core.collective import greatest, together, total
@@ -19,7 +19,7 @@ _FEW_RANKS = 4  # even seeds seldom load so few ranks unevenly
 _MORE_WAITING = 0.12  # of a call's time; such a rise is worth a new pilot
 _PILOT_SHARE = 0.02  # of the time, that may go on pilots for which there is no sign of need
 _MOVED = 0.05  # of the domain; seeds whose centre is this far from the pilot's make a new kind
-_SAMPLED_SEEDS, _SCALE = 2048, 1 << 16
+_SAMPLED_SEEDS, _SCALE = 1024, 1 << 16
 
 
 class _Entry(NamedTuple):
@@ -72,6 +72,8 @@ class CallHistory:
             return False
         if last := self._last:
             return last.waiting > last.usual + _MORE_WAITING or last.stale_in <= 0
+        # Its routes count in full, since they may all be on one rank at a time.
+        pilot += seconds * route_count(self.particles, ranks) / self.particles
         is_cheap = pilot < _PILOT_SHARE * seconds / ranks
         return self._imbalance > 1.1 or ranks > _FEW_RANKS or is_cheap
 

@@ -30,7 +30,8 @@ def route_count(particles: int, ranks: int) -> int:
 
 def sample_of(positions: Any, count: int) -> Any:
     """Pick rows by the golden ratio, which unlike a stride cannot fall in step with a lattice."""
-    return positions[(np.arange(1, count + 1) * _GOLDEN % 1 * len(positions)).astype(np.intp)]
+    turns = np.arange(1, count + 1) * _GOLDEN
+    return positions.take(((turns - np.floor(turns)) * len(positions)).astype(np.intp), axis=0)
 
 
 def kernel_for(kernel: type[Kernel]) -> type[Kernel]:
@@ -85,8 +86,8 @@ def run_pilot(call: PodRun, particles: int) -> Routes | None:
 
 
 def _as_routes(rows: Integers, particles_a_route: float) -> Routes:
-    rows = rows[rows[:, _RANK] != NOWHERE]
-    rows = rows[np.lexsort((rows[:, _TICK], rows[:, _ROUTE]))]
+    order = np.lexsort((rows[:, _TICK], rows[:, _ROUTE]))
+    rows = rows.take(order[rows[order, _RANK] != NOWHERE], axis=0)
     route, steps = rows[:, _ROUTE], np.zeros(len(rows))
     steps[:-1] = np.diff(rows[:, _TICK] // _TICKS) * (route[1:] == route[:-1]) * particles_a_route
     return Routes(route, rows[:, _RANK], rows[:, _CELL:], steps)

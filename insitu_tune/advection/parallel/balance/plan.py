@@ -83,12 +83,13 @@ def make_plan(routes: Routes, cut: Cut, memory: Floats, costs: Costs) -> Plan | 
     alone = np.arange(ranks)
     inside: Any = np.ones(len(routes.steps), bool)
     plain = _longest_steps(routes, inside, alone, Shares(alone, alone, np.ones(ranks)))
-    if plain <= _LEAST_GAIN * routes.steps.sum() / ranks:
+    even = routes.steps.sum() / ranks
+    if plain <= _LEAST_GAIN * even:
         return None
-    repayable = (plain - routes.steps.sum() / ranks) * costs.step / costs.byte / 2
+    repayable = (plain - even) * costs.step / costs.byte / 2
     memory = np.minimum(memory, repayable)
     boxes = busy_boxes(routes, cut, ranks, np.sort(memory)[ranks // 2])
-    theirs = boxes[routes.rank]
+    theirs = boxes.take(routes.rank, axis=0)
     inside = ((theirs[:, :HIGH] <= routes.cell) & (routes.cell < theirs[:, HIGH:])).all(axis=1)
     windows = cut.windows(boxes)
     sizes = cut.bytes_by_rank(windows, ranks)
@@ -105,6 +106,8 @@ def make_plan(routes: Routes, cut: Cut, memory: Floats, costs: Costs) -> Plan | 
         seconds += _longest_copy(pools, shares, copy_seconds)
         if seconds < least:
             best, least = (pools, shares), seconds
+        if least <= _LEAST_GAIN * even * costs.step:
+            break
     return best and as_plan(boxes, *best)
 
 

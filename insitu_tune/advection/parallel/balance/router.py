@@ -85,12 +85,15 @@ def _find_ranks(
     ranks: Any,
 ) -> None:
     """A seed's block is `NOWHERE`, and so is its rank if it lies outside the domain."""
+    last_block = NOWHERE
     for n in range(len(ids)):
         point = positions[n, 0], positions[n, 1], positions[n, 2]
         ranks[n] = NOWHERE
         if not is_finite(point):
             continue
-        found = locate(grid, point, int(blocks[n]), (NOWHERE, NOWHERE, NOWHERE))
+        guess = last_block if blocks[n] == NOWHERE else int(blocks[n])
+        found = locate(grid, point, guess, (NOWHERE, NOWHERE, NOWHERE))
+        last_block = found.block
         if found.block == NOWHERE or (found.outside and blocks[n] == NOWHERE):
             continue
         ranks[n] = grid.boxes[found.block, RANK]
