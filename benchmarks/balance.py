@@ -33,6 +33,13 @@ def timed(field: LoadedField, *arguments: Any, settings: Settings) -> tuple[floa
     return max(comm.allgather(perf_counter() - started)), result
 
 
+def off_centre(field: LoadedField) -> LoadedField:
+    """Move a file's region for seeding onto one rank, where the built-in fields have theirs."""
+    low, high = field.domain.bounds
+    first, last = (tuple(low + share * (high - low)) for share in (0.2, 0.4))
+    return field._replace(region=field.region or (first, last))
+
+
 def check_same(first: Result, second: Result) -> None:
     """Each rank must hold the same particles, to the bit."""
     a, b = (each.local.take(np.argsort(each.local.ids)) for each in (first, second))
@@ -74,11 +81,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fields", nargs="*", default=FIELDS)
     parser.add_argument("--count", action="store_true")
+    parser.add_argument("--off-centre", action="store_true", help="for a file's region")
     parser.add_argument("--repeats", type=int, default=21)
     options, comm = parser.parse_args(), MPI.COMM_WORLD
     rows: dict[str, list[list[Any]]] = {"region": [], "whole": []}
     for source in options.fields:
         field = load_field(source)
+        if options.off_centre:
+            field = off_centre(field)
         whole = None if options.count else load_field(source, comm=MPI.COMM_SELF)
         step_size = half_cell_step(field)
         for seeding, found in rows.items():

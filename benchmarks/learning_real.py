@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 from mpi4py import MPI
 
+from benchmarks.balance import off_centre
 from benchmarks.cellular import print_table
 from benchmarks.choosers import RIVALS
 from benchmarks.surfaces import Chooser, Tally, total
@@ -30,14 +31,10 @@ SIZES = (("region", 2_000, 1_000), ("region", 10_000, 200), ("whole", 2_000, 1_0
 
 
 class OffCentre(EngineRunner):
-    """A file's region for seeding is moved onto one rank, where the built-in fields have theirs."""
-
     def __init__(self, sources: Sequence[str]) -> None:
         super().__init__(sources, None, {}, "cpu", COMM)
         for name, (field, step_size) in self._fields.items():
-            low, high = field.domain.bounds
-            first, last = (tuple(low + share * (high - low)) for share in (0.2, 0.4))
-            self._fields[name] = field._replace(region=field.region or (first, last)), step_size
+            self._fields[name] = off_centre(field), step_size
 
 
 class Fixed:

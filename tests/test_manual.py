@@ -75,6 +75,12 @@ def _readme(names):
     assert _logged("particles", "steps") == [(1000, 1000)] * 2
 
 
+def _balance(names):
+    result = names["result"]
+    assert result.gather().ids.tolist() == list(range(20_000))
+    assert result.counters.copied_bytes == 0  # a rank alone has nobody to copy from
+
+
 def _engine(names):
     assert names["particles"].ids.tolist() == list(range(1000))
     assert names["particles"].steps.max() == 1000
@@ -125,6 +131,7 @@ def _tuner(names):
 # What each page's examples promise, given the names that they leave behind.
 PROMISES = {"../README.md": _readme, "engine.md": _engine, "fields.md": _fields, "hook.md": _hook}
 PROMISES |= {"learning.md": _learning, "paths.md": _paths, "python.md": _python, "tuner.md": _tuner}
+PROMISES |= {"balance.md": _balance}
 
 
 @pytest.mark.parametrize(

@@ -131,12 +131,15 @@ class BoxIndex:
 def _bin_width(
     low: NDArray[np.int64], high: NDArray[np.int64], extent: Sequence[int]
 ) -> NDArray[np.int64]:
-    """Return the boxes' mean size or their greatest, whichever leaves fewer in a bin.
+    """Return the boxes' mean size or the large ones' pitch, whichever leaves fewer in a bin.
 
-    The greatest lines the bins up with equal blocks that have thin halo boxes between them.
+    The pitch lines the bins up with equal blocks that have thin halo boxes between them.
     """
-    choices = []
-    for size in ((high - low).mean(axis=0), (high - low).max(axis=0)):
+    sizes, choices = high - low, []
+    volumes = sizes.prod(axis=1)
+    starts = low[2 * volumes >= volumes.max()].T
+    pitch = [np.diff(np.unique(np.append(starts[a], extent[a]))).max(initial=1) for a in range(3)]
+    for size in (sizes.mean(axis=0), pitch):
         width = np.maximum(np.ceil(size), 1).astype(np.int64)
         while (bins := np.ceil(np.divide(extent, width)).prod()) > 8 * len(low) + 64:
             width *= 2

@@ -86,11 +86,20 @@ def _seeds_that_one_rank_gives_keep_their_ids(comm):
 
 def _nothing_is_copied_that_cannot_pay(comm):
     domain, _, (crowd, steps, step_size) = _an_eddy_a_rank(comm)
-    even = np.vstack([crowd + np.array([rank, 0, 0]) for rank in range(comm.size)])
+    even = scattered(16_000, (0, 0, 0), (comm.size, 1, 1))
     with patch.object(pilot, "run_pilot", wraps=pilot.run_pilot) as run_pilot:
         for call in [(crowd[:50], 20), (even, steps), (np.empty((0, 3)), steps), (crowd, 0)]:
             assert advect(domain, *call, step_size, **BALANCE).counters.copied_bytes == 0
     assert run_pilot.call_count == 0
+
+
+def _bunched_seeds_that_start_on_every_rank_and_drift_to_one_are_shared(comm):
+    grid = sampled(lambda x, y, z: (1.0, 1.0, 0.0), (41, 41, 5), high=(1, 1, 1))
+    domain = Domain(share(grid.cut((2, 2, 1)), comm), comm=comm)
+    call = scattered(4000, (0.48, 0.48, 0), (0.52, 0.52, 1)), 400, 0.001
+    found, plain = advect(domain, *call, **BALANCE), advect(domain, *call)
+    assert_held_alike(found, plain)
+    assert _busiest_over_mean(comm, found) < 1.5 < 3.5 < _busiest_over_mean(comm, plain)
 
 
 def _blocks_that_particles_circle_through_are_pooled(comm):
@@ -205,6 +214,7 @@ def test_on_four_ranks():
         _a_plan_serves_until_the_seeds_move_or_ranks_wait_or_it_does_not_fit,
         _seeds_that_one_rank_gives_keep_their_ids,
         _nothing_is_copied_that_cannot_pay,
+        _bunched_seeds_that_start_on_every_rank_and_drift_to_one_are_shared,
         _blocks_that_particles_circle_through_are_pooled,
         _less_memory_means_smaller_copies,
         _a_failed_allocation_drops_the_copies_and_not_the_call,

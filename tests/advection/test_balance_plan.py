@@ -54,6 +54,13 @@ def test_there_is_no_plan_without_memory_or_for_a_call_too_short_to_repay_a_copy
     assert make_plan(routes._replace(steps=routes.steps / 1e6), cut, shares, Costs()) is None
 
 
+def test_there_is_no_plan_for_particles_that_cost_more_to_move_than_to_advect():
+    _, routes, cut, shares = _job(0)
+    steps = int(routes.steps.sum())
+    assert make_plan(routes, cut, shares, Costs(), seeds=steps // 1000)
+    assert make_plan(routes, cut, shares, Costs(), seeds=steps // 2) is None
+
+
 @pytest.mark.parametrize("stride", [1, 2, 64, 1000, 2**20, 2**32, -3])
 def test_evenly_spaced_ids_fall_evenly_among_the_lots(stride):
     lots = np.array([lot_of(n * stride) for n in range(4000)])

@@ -12,7 +12,7 @@ from insitu_tune.advection.parallel.balance.shares import Shares
 from tests.support.flows import assert_same
 
 
-def random_plan(random, routes, cut, memory, costs):
+def random_plan(random, routes, cut, memory, *_costs):
     """Any boxes, pools, borrowers and shares, however foolish."""
     ranks = len(memory)
     top = cut.blocks[:, 3:6].max(axis=0)
@@ -36,8 +36,8 @@ def forced(seed=None):
     make = partial(random_plan, np.random.default_rng(seed))
     if seed is None:
 
-        def make(routes, cut, memory, costs):
-            return plan.make_plan(routes, cut, memory, costs._replace(step=1.0))
+        def make(routes, cut, memory, costs, seeds):
+            return plan.make_plan(routes, cut, memory, costs._replace(step=1.0), seeds)
 
     with ExitStack() as stack:
         stack.enter_context(patch.object(balancer, "make_plan", make))

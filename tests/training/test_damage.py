@@ -119,7 +119,7 @@ def test_damage_gives_no_traceback(originals, tmp_path, name, use):
 @pytest.mark.parametrize("figure", [b"1e308", b"1e-320"])
 def test_a_time_that_nothing_measured_is_refused_or_a_failed_cycle(originals, tmp_path, figure):
     (corpus := tmp_path / "corpus.csv").write_bytes(
-        originals["corpus.csv"] + b"a,whole,1,1,1,0,all,%b,,,,,,,,,,,,1\n" % figure
+        originals["corpus.csv"] + b"a,whole,1,1,1,0,all,0,%b,,,,,,,,,,,,1\n" % figure
     )
     with pytest.raises(InsituTuneError, match="column seconds"):
         _read(corpus)

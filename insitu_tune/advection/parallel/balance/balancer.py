@@ -51,7 +51,8 @@ def run_balanced(
             cut, memory = _cut_and_memory(levels, plain.kernel)
             if needs_pilot or not on_root(comm, lambda: plan and plan.fits(cut, memory)):
                 routes = pilot.run_pilot(plain, history.particles)
-                plan = on_root(comm, lambda: routes and make_plan(routes, cut, memory, costs))
+                given = cut, memory, costs, history.fullest
+                plan = on_root(comm, lambda: routes and make_plan(routes, *given))
                 pilot_seconds = perf_counter() - started
             found = plan and _run_planned(plain, plan, cut, started)
     if plan and not found:

@@ -16,6 +16,7 @@ from insitu_tune.advection.parallel.run import PodRun
 from insitu_tune.core.collective import greatest, together, total
 
 _FEW_RANKS = 4  # even seeds seldom load so few ranks unevenly
+_BUNCHED = 0.25  # of the domain's volume; seeds in less tend to travel together
 _MORE_WAITING = 0.12  # of a call's time; such a rise is worth a new pilot
 _PILOT_SHARE = 0.02  # of the time, that may go on pilots for which there is no sign of need
 _MOVED = 0.05  # of the domain; seeds whose centre is this far from the pilot's make a new kind
@@ -43,7 +44,7 @@ class CallHistory:
     """The domain's record of calls of about this size and spread. Making one is collective.
 
     Attributes:
-        particles: How many seeds the whole job has.
+        particles: How many seeds the whole job has; and `fullest`, the most that a rank has.
         plan: The one that the last such call followed.
     """
 
@@ -51,12 +52,14 @@ class CallHistory:
         self._comm = comm = run.domain.channel
         self._entries, parameters = run.domain.layout.balance_history, run.parameters
         with together(comm):
-            own, centre = _own_seeds(run)
-        count, *moments = total(comm, [own, *(own * _SCALE * centre)]).tolist()
+            own, moments = _own_seeds(run)
+        count, *sums = total(comm, [own, *(own * _SCALE * moments)]).tolist()
         self.particles: int = len(run.seeds.positions) if run.seeds.replicated else count
-        self._centre = np.divide(moments, _SCALE * max(count, 1))
-        fullest = int(greatest(comm, np.array(own, np.int64)))
-        self._imbalance = max(fullest * comm.size / max(self.particles, 1), 1)
+        self._centre, squares = np.divide(sums, _SCALE * max(count, 1)).reshape(2, 3)
+        widths = np.sqrt(abs(12 * (squares - self._centre**2)))  # of a box with these variances
+        self._volume = widths[[not axis.flat for axis in run.domain.axes]].prod()
+        self.fullest = int(greatest(comm, np.array(own, np.int64)))
+        self._imbalance = max(self.fullest * comm.size / max(self.particles, 1), 1)
         self._steps = self.particles * parameters.steps
         sizes = self.particles, parameters.steps, abs(parameters.step_size), self._imbalance**3
         self._kind = *(round(math.log2(size or 1)) for size in sizes), parameters.step_size > 0
@@ -75,7 +78,7 @@ class CallHistory:
         # Its routes count in full, since they may all be on one rank at a time.
         pilot += seconds * route_count(self.particles, ranks) / self.particles
         is_cheap = pilot < _PILOT_SHARE * seconds / ranks
-        return self._imbalance > 1.1 or ranks > _FEW_RANKS or is_cheap
+        return self._imbalance > 1.1 or self._volume < _BUNCHED or ranks > _FEW_RANKS or is_cheap
 
     def note(self, plan: Plan | None, pilot: float, idle: float, whole: float) -> None:
         """Remember a call by this rank's seconds: in the pilot, if any, and after. Collective."""
@@ -90,13 +93,13 @@ class CallHistory:
 
 
 def _own_seeds(run: PodRun) -> tuple[int, NDArray[np.float64]]:
-    """Return this rank's count of seeds, and their centre in the unit cube.
+    """Return this rank's count of seeds, and their means and mean squares in the unit cube.
 
     Where every rank has all the seeds, the count is an estimate of those in its blocks.
     """
     mesh, count = run.domain.mesh, len(run.seeds.positions)
     if not count:
-        return 0, np.zeros(3)
+        return 0, np.zeros(6)
     sample = sample_of(run.seeds.positions, min(count, _SAMPLED_SEEDS))
     if run.seeds.replicated:
         count = round(
@@ -104,4 +107,5 @@ def _own_seeds(run: PodRun) -> tuple[int, NDArray[np.float64]]:
         )
     low, high = run.domain.bounds
     inside = np.fmin(np.fmax(sample.T.copy(), low[:, None]), high[:, None])  # NaN goes too
-    return count, (inside.mean(axis=1) - low) / np.where(high > low, high - low, 1)
+    unit = (inside - low[:, None]) / np.where(high > low, high - low, 1)[:, None]
+    return count, np.concatenate([unit, unit * unit]).mean(axis=1)

@@ -22,12 +22,14 @@ class Costs(NamedTuple):
 
     Attributes:
         byte: To copy one; and `window`, to set one up.
+        particle: To hand one out, and to send it home.
         pilot: What any pilot and plan cost; and `planning`, what each rank of the job adds.
     """
 
     step: float = 20e-9
     byte: float = 0.5e-9
     window: float = 20e-6
+    particle: float = 100e-9
     pilot: float = 1e-3
     planning: float = 70e-6
 
@@ -73,11 +75,14 @@ class Plan(NamedTuple):
         return lots[self.pools]
 
 
-def make_plan(routes: Routes, cut: Cut, memory: Floats, costs: Costs) -> Plan | None:
+def make_plan(
+    routes: Routes, cut: Cut, memory: Floats, costs: Costs, seeds: int = 0
+) -> Plan | None:
     """Return the quicker of the plans with and without pools, if it beats plain POD.
 
     Args:
         memory: The bytes that each rank may spend on copies.
+        seeds: The most that a rank has to hand out.
     """
     ranks = len(memory)
     alone = np.arange(ranks)
@@ -98,7 +103,7 @@ def make_plan(routes: Routes, cut: Cut, memory: Floats, costs: Costs) -> Plan | 
     loads = Loads(movable, fixed, sizes, memory)
     copy_seconds = sizes * costs.byte + window_counts * costs.window
 
-    best, least = None, plain * costs.step / _LEAST_GAIN
+    best, least = None, plain * costs.step / _LEAST_GAIN - seeds * costs.particle
     together = pooled(routes, loads)
     for pools in [alone] if (together == alone).all() else [together, alone]:
         shares = shared(pools, loads)
