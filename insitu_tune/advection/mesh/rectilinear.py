@@ -214,6 +214,12 @@ def _search_blocks(grid: RectilinearGrid, cell: Cell) -> int:
 
 
 @inlined
+def block_of_cell(grid: RectilinearGrid, cell: Cell, block: int) -> int:
+    """Return the block that `locate` would find for a point inside the cell, or `NOWHERE`."""
+    return block if box_holds(grid.boxes, block, LOW, cell) else _search_blocks(grid, cell)
+
+
+@inlined
 def _across_face(grid: RectilinearGrid, axis: int, cell: int, x: float) -> tuple[int, float]:
     """If `x` is on a face of its cell, return the cell behind that face, and the face."""
     cells, slack = grid.counts[CELLS, axis], grid.frame[SLACK, axis]

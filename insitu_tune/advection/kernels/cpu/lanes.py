@@ -16,8 +16,10 @@ from insitu_tune.advection.integrate import velocities
 from insitu_tune.advection.integrate.rk4 import stage_time, take_stage
 from insitu_tune.advection.integrate.velocities import UnsteadyVelocity
 from insitu_tune.advection.mesh import rectilinear
+from insitu_tune.advection.mesh.interface import NOWHERE, Location, steps_here
 from insitu_tune.advection.mesh.rectilinear import RectilinearGrid
 from insitu_tune.advection.mesh.storage import Storage, prefetch_cell, read_edges, trilinear
+from insitu_tune.advection.records import Records
 
 Moved = tuple[int, int, int]  # for each axis, the lanes whose stage position has left their cell
 
@@ -32,6 +34,7 @@ LANES = np.dtype(
     [
         ("values", "f8", (CLOCK + 1, COUNT)),
         ("cell", "i8", (3, COUNT)),
+        ("block", "i8", COUNT),  # its record has the block in which the step began
         ("slot", "i8", COUNT),
         ("particle", "i8", COUNT),  # its row in the page
         ("pause_at", "i8", COUNT),  # the particle's step count at the end of this launch
@@ -112,24 +115,54 @@ def _stage_along(axis: int, shared: Any, unsteady: UnsteadyVelocity | None) -> t
 
 
 @inlined
-def change_cells(
-    grid: RectilinearGrid,
-    storage: Storage,
-    unsteady: UnsteadyVelocity | None,
-    lanes: Any,
-    moved: Moved,
-    fallback: int,
-) -> int:
-    """Copy in the cells that lanes have moved to. Add those that left their block to `fallback`.
+def find_cells(grid: RectilinearGrid, lanes: Any, moved: Moved, fallback: int) -> tuple[int, int]:
+    """Move lanes to their cells.
 
-    All the cells are prefetched before any is read, so that their cache misses overlap.
+    Add those that left the grid to `fallback`. Also return the others that left their block.
     """
+    crossed = 0
     for axis in range(3):
         rest = moved[axis] & ~fallback
         while rest:
-            fallback |= 0 if _move_along(grid, lanes, _lowest(rest), axis) else rest & -rest
+            on_grid, in_block = _move_along(grid, lanes, _lowest(rest), axis)
+            if not in_block:
+                crossed |= rest & -rest
+                fallback |= 0 if on_grid else rest & -rest
             rest &= rest - 1
-    rest = changed = (moved[0] | moved[1] | moved[2]) & ~fallback
+    return fallback, crossed & ~fallback
+
+
+@inlined
+def change_blocks(grid: RectilinearGrid, lanes: Any, page: Records, crossed: int) -> int:
+    """Move lanes to their cells' blocks. Return those that this rank does not advect there."""
+    lost = 0
+    while crossed:
+        lane = _lowest(crossed)
+        cell, particle = _cell_of(lanes, lane)[1], page[lanes["particle"][lane]]
+        block = rectilinear.block_of_cell(grid, cell, lanes["block"][lane])
+        location = Location(block, cell, (0.0, 0.0, 0.0), False)
+        if block != NOWHERE and steps_here(grid, location, particle["id"]):
+            lanes["block"][lane], lanes["slot"][lane] = block, grid.slots[block]
+        else:
+            lost |= crossed & -crossed
+        crossed &= crossed - 1
+    return lost
+
+
+@inlined
+def note_blocks(lanes: Any, page: Records, crossed: int) -> None:
+    """Give the records of these lanes the blocks in which their steps have ended."""
+    while crossed:
+        page[lanes["particle"][_lowest(crossed)]]["block"] = lanes["block"][_lowest(crossed)]
+        crossed &= crossed - 1
+
+
+@inlined
+def read_cells(
+    storage: Storage, unsteady: UnsteadyVelocity | None, lanes: Any, changed: int
+) -> None:
+    """Copy in these lanes' cells. All are prefetched first, so that their cache misses overlap."""
+    rest = changed
     while rest:
         slot, cell = _cell_of(lanes, _lowest(rest))
         prefetch_cell(storage, slot, cell)
@@ -141,7 +174,6 @@ def change_cells(
         if unsteady is not None:
             _read_cell(unsteady.next_storage, lanes, _lowest(changed), _NEXT_EDGES)
         changed &= changed - 1
-    return fallback
 
 
 @inlined
@@ -151,7 +183,10 @@ def _lowest(lanes: int) -> Any:
 
 @inlined
 def _move_along(grid: RectilinearGrid, lanes: Any, lane: Any, axis: int) -> Any:
-    """Move the lane along one axis to its stage position's cell. Say if its block has that."""
+    """Move the lane along one axis to its stage position's cell.
+
+    Say if the grid has that cell, and if the lane's block does.
+    """
     values, frame, coords = lanes["values"], grid.frame, grid.coords
     x, count = values[STAGE_POSITION + axis, lane], grid.counts[rectilinear.CELLS, axis]
     along = (x - frame[rectilinear.START, axis]) * frame[rectilinear.CELLS_PER_UNIT, axis]
@@ -165,12 +200,12 @@ def _move_along(grid: RectilinearGrid, lanes: Any, lane: Any, axis: int) -> Any:
         cell = rectilinear.search_axis(coords, axis, count, x, cell)
         low, high = coords[axis, cell], coords[axis, cell + 1]
         if not low <= x < high:
-            return False
+            return False, False
     lanes["cell"][axis, lane] = cell
     values[_LOW + axis, lane], values[_HIGH + axis, lane] = low, high
     values[_PER_WIDTH + axis, lane] = 1.0 / (high - low)
     slot = np.uint64(lanes["slot"][lane])
-    return (grid.held[slot, rectilinear.LOW + axis] <= cell) & (
+    return True, (grid.held[slot, rectilinear.LOW + axis] <= cell) & (
         cell < grid.held[slot, rectilinear.HIGH + axis]
     )
 

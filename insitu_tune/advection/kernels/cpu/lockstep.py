@@ -1,7 +1,7 @@
 """Advance a page of particles in lockstep, by loading them into `lanes`. Compiled code.
 
-In a round, every lane takes one step. A lane that meets anything but the inside of its block needs
-the scalar fallback: `rk4.advance` takes that step again from its start.
+In a round, every lane takes one step. A lane that meets anything but cells that this rank advects
+needs the scalar fallback: `rk4.advance` takes that step again from its start.
 """
 
 from typing import Any
@@ -21,7 +21,10 @@ from insitu_tune.advection.kernels.cpu.lanes import (
     POSITION,
     PREVIOUS,
     STAGE_POSITION,
-    change_cells,
+    change_blocks,
+    find_cells,
+    note_blocks,
+    read_cells,
     take_stage_in_lanes,
 )
 from insitu_tune.advection.kernels.path_buffer import put_point
@@ -69,14 +72,20 @@ def _advance_page(
         if busy == 0:
             return taken, recorded
 
-        fallback, moved = 0, (loaded, loaded, loaded)
+        fallback, in_new_block, moved = 0, 0, (loaded, loaded, loaded)
         for stage in range(STAGES + 1):
-            fallback = change_cells(grid, velocity.storage, unsteady, lanes, moved, fallback)
+            fallback, crossed = find_cells(grid, lanes, moved, fallback)
+            # A particle that ends must keep the block of its last sample, and not its end point's.
+            fallback |= crossed if stage == STAGES else change_blocks(grid, lanes, page, crossed)
+            in_new_block |= crossed
+            changed = (moved[0] | moved[1] | moved[2]) & ~fallback
+            read_cells(velocity.storage, unsteady, lanes, changed)
             if stage < STAGES:
                 moved, stalled = take_stage_in_lanes(
                     grid.frame, lanes["values"], busy, stage, step_size, unsteady
                 )
                 fallback |= stalled
+        note_blocks(lanes, page, in_new_block & ~fallback)
         rounds += 1
 
         loaded, leaving = 0, fallback
@@ -164,7 +173,8 @@ def _load(
         values[POSITION + axis, at] = particle["position"][axis]
         values[STAGE_POSITION + axis, at] = wrapped(grid.frame, axis, particle["position"][axis])
     steps = particle["steps"]
-    lanes["particle"][at], lanes["slot"][at] = row, grid.slots[np.uint64(particle["block"])]
+    lanes["particle"][at], lanes["block"][at] = row, particle["block"]
+    lanes["slot"][at] = grid.slots[np.uint64(particle["block"])]
     lanes["pause_at"][at], lanes["pause_round"][at] = pause_at, rounds + (pause_at - steps)
     values[CLOCK, at] = steps
     if observers.next_due(observer, 0) != observers.NEVER:
