@@ -4,21 +4,57 @@ import ctypes
 import mmap
 import sys
 
+import numba
 import numpy as np
 import pytest
 
 from insitu_tune import Settings
 from insitu_tune.advection import Block, Domain, advect
-from insitu_tune.advection.records import PAGE
+from insitu_tune.advection.integrate.observers import NoObserver
+from insitu_tune.advection.integrate.rk4 import advance
+from insitu_tune.advection.integrate.velocities import SteadyVelocity
+from insitu_tune.advection.kernels.cpu.lockstep import page_advancer
+from insitu_tune.advection.kernels.cpu.slices import new_lanes
+from insitu_tune.advection.mesh.interface import NOWHERE
+from insitu_tune.advection.records import MOVING, NO_POINTS, PAGE
 from tests.support.flows import assert_same, sampled, scattered, swirl
 from tests.support.jobs import run, succeeded
 
 
+@numba.njit
+def _step_singly(mesh, velocity, observer, page, step_size, steps):
+    for particle in page:
+        advance(mesh, velocity, observer, particle, step_size, steps, steps)
+
+
 @pytest.mark.parametrize("period", [None, (2, None, 1)])
 @pytest.mark.parametrize("stretch", [1.0, 1.5])
-def test_lanes_and_single_steps_give_the_same_bits(period, stretch):
+@pytest.mark.parametrize("shared", [0, 1, 3])
+def test_lanes_and_single_steps_end_at_the_same_bits_and_block(period, stretch, shared):
+    """Each block's flow differs a little, so a sample from the wrong one of two would show."""
+    blocks = sampled(swirl, stretch=stretch, shape=(17, 13, 13)).cut((4, 3, 3), shared)
+    del blocks[13]  # a hole
+    blocks = [Block(b.velocity * (1 + n / 99), coords=b.coords) for n, b in enumerate(blocks)]
+    domain, seeds = Domain(blocks, period=period, check_overlap=False), scattered(3000)
+    domain.refresh()
+    start = np.zeros(len(seeds), MOVING)
+    start["position"], start["block"] = seeds, domain.mesh.place(seeds)[0]
+    start = start[start["block"] != NOWHERE]
+    method = domain.mesh, SteadyVelocity(domain.storage), NoObserver()
+    for step_size in (0.02, -0.1, 0.4):
+        singly, in_lanes = start.copy(), start.copy()
+        _step_singly(*method, singly, step_size, 12)
+        advance_page = page_advancer(SteadyVelocity, NoObserver)
+        advance_page(*method, step_size, 12, new_lanes(), in_lanes, 12, NO_POINTS)
+        for name in ("position", "steps", "status", "block"):
+            assert np.array_equal(in_lanes[name], singly[name]), name
+        assert (singly["block"] != start["block"]).mean() > 0.1
+
+
+@pytest.mark.parametrize("period", [None, (2, None, 1)])
+@pytest.mark.parametrize("stretch", [1.0, 1.5])
+def test_a_block_a_cell_and_short_launches_give_the_same_bits(period, stretch):
     grid, seeds = sampled(swirl, stretch=stretch, shape=(9, 7, 7)), scattered(2 * PAGE + 17)
-    # With a block a cell, and steps of a cell or more, nearly every step is taken singly.
     cut = Domain(grid.cut((8, 6, 6)), period=period, check_overlap=False)
     whole = Domain([grid.block()], period=period, check_overlap=False)
     for step_size in (0.02, 0.4):

@@ -70,9 +70,30 @@ def read_value(address: int, item_size: int) -> float:
 @inlined
 def read_edges(storage: Storage, slot: Any, component: int, cell: Any) -> Any:
     """Return, for a cell's four edges along x, the value at the start and its change to the end."""
+    return edges_at(place_of(storage, slot, component, cell))
+
+
+@inlined
+def place_of(storage: Storage, slot: Any, component: int, cell: Any) -> Any:
+    """Return the address of a component in a cell's first corner, its strides and its size."""
     address, dx = address_at(storage, slot, component, cell), storage[slot, component, STRIDES]
     dy, dz = storage[slot, component, STRIDES + 1], storage[slot, component, STRIDES + 2]
-    if storage[slot, component, ITEM_SIZE] == 4:  # tested once, and not for each value
+    return address, dx, dy, dz, storage[slot, component, ITEM_SIZE]
+
+
+@inlined
+def next_place(storage: Storage, slot: Any, component: int, cell: Any, place: Any) -> Any:
+    """Return `place_of` the next component, given this one's."""
+    address, dx, dy, dz, size = place
+    if storage[slot, 0, PACKED]:
+        return address + size, dx, dy, dz, size
+    return place_of(storage, slot, component + 1, cell)
+
+
+@inlined
+def edges_at(place: Any) -> Any:
+    address, dx, dy, dz, size = place
+    if size == 4:  # tested once, and not for each value
         return _read_edges(address, dx, dy, dz, 4)
     return _read_edges(address, dx, dy, dz, 8)
 

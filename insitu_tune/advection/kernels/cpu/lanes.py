@@ -18,7 +18,14 @@ from insitu_tune.advection.integrate.velocities import UnsteadyVelocity
 from insitu_tune.advection.mesh import rectilinear
 from insitu_tune.advection.mesh.interface import NOWHERE, Location, steps_here
 from insitu_tune.advection.mesh.rectilinear import RectilinearGrid
-from insitu_tune.advection.mesh.storage import Storage, prefetch_cell, read_edges, trilinear
+from insitu_tune.advection.mesh.storage import (
+    Storage,
+    edges_at,
+    next_place,
+    place_of,
+    prefetch_cell,
+    trilinear,
+)
 from insitu_tune.advection.records import Records
 
 Moved = tuple[int, int, int]  # for each axis, the lanes whose stage position has left their cell
@@ -120,16 +127,25 @@ def find_cells(grid: RectilinearGrid, lanes: Any, moved: Moved, fallback: int) -
 
     Add those that left the grid to `fallback`. Also return the others that left their block.
     """
-    crossed = 0
-    for axis in range(3):
-        rest = moved[axis] & ~fallback
-        while rest:
-            on_grid, in_block = _move_along(grid, lanes, _lowest(rest), axis)
-            if not in_block:
-                crossed |= rest & -rest
-                fallback |= 0 if on_grid else rest & -rest
-            rest &= rest - 1
-    return fallback, crossed & ~fallback
+    # Written out, since LLVM would not unroll a loop over the axes.
+    fallback, x_crossed = _find_along(0, grid, lanes, moved[0], fallback)
+    fallback, y_crossed = _find_along(1, grid, lanes, moved[1], fallback)
+    fallback, z_crossed = _find_along(2, grid, lanes, moved[2], fallback)
+    return fallback, (x_crossed | y_crossed | z_crossed) & ~fallback
+
+
+@inlined
+def _find_along(
+    axis: int, grid: RectilinearGrid, lanes: Any, moved: int, fallback: int
+) -> tuple[int, int]:
+    crossed, rest = 0, moved & ~fallback
+    while rest:
+        on_grid, in_block = _move_along(grid, lanes, _lowest(rest), axis)
+        if not in_block:
+            crossed |= rest & -rest
+            fallback |= 0 if on_grid else rest & -rest
+        rest &= rest - 1
+    return fallback, crossed
 
 
 @inlined
@@ -220,7 +236,10 @@ def _cell_of(lanes: Any, lane: Any) -> Any:
 @inlined
 def _read_cell(storage: Storage, lanes: Any, lane: Any, row: int) -> None:
     values, (slot, cell) = lanes["values"], _cell_of(lanes, lane)
+    place = place_of(storage, slot, 0, cell)
     for component in range(3):
-        edges, first = read_edges(storage, slot, component, cell), row + 8 * component
+        edges, first = edges_at(place), row + 8 * component
+        if component < 2:
+            place = next_place(storage, slot, component, cell, place)
         for n in range(4):
             values[first + 2 * n, lane], values[first + 2 * n + 1, lane] = edges[n]
