@@ -3,6 +3,7 @@
 import ctypes
 import mmap
 import sys
+from dataclasses import replace
 
 import numba
 import numpy as np
@@ -34,7 +35,7 @@ def test_lanes_and_single_steps_end_at_the_same_bits_and_block(period, stretch, 
     """Each block's flow differs a little, so a sample from the wrong one of two would show."""
     blocks = sampled(swirl, stretch=stretch, shape=(17, 13, 13)).cut((4, 3, 3), shared)
     del blocks[13]  # a hole
-    blocks = [Block(b.velocity * (1 + n / 99), coords=b.coords) for n, b in enumerate(blocks)]
+    blocks = [replace(b, velocity=b.velocity * (1 + n / 99)) for n, b in enumerate(blocks)]
     domain, seeds = Domain(blocks, period=period, check_overlap=False), scattered(3000)
     domain.refresh()
     start = np.zeros(len(seeds), MOVING)
