@@ -1,5 +1,6 @@
 """A small simulation with a tuned in-situ hook, timed against the default settings."""
 
+import gc
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -61,6 +62,7 @@ def run_demo(log: Path, cycles: int, comm: Intracomm) -> Iterator[DemoCycle]:
     with Tuner(comm=comm, log=log, knobs=ENGINE_KNOBS, kernel="cpu") as tuner:
         engine = TunedEngine(tuner, flow_field=field.name, threads=_THREADS)
         engine.warm_up(field.domain, _STEP_SIZE)
+        gc.collect()  # or what compiling left behind would be collected in some timed call
 
         def advect_tuned(cycle: int, workload: Workload, seeds: Seeds) -> Result:
             with tuner.whole_call() as notes:

@@ -26,8 +26,6 @@ def test_a_plan_gives_each_lot_to_one_rank_and_keeps_within_each_ranks_memory(se
     assert holds.diagonal().all()
     needed = holds @ sizes - sizes
     assert (needed <= memory).all()
-    assert plan.fits(cut, needed)
-    assert not plan.fits(cut, needed - (needed == needed.max()))
     for owner in range(ranks):
         first, stop = lots[holds[:, owner], owner].T
         assert sorted([*first, LOTS]) == sorted([0, *stop])

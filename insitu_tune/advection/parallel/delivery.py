@@ -30,15 +30,12 @@ def deliver(
             for _, records in parcels:
                 receive(records)
         return
-    parcels, nothing = iter(parcels), (np.empty(0, np.int64), np.empty(0, kind))
-    arrivals = np.empty(comm.size, np.int64)
+    parcels, arrivals = iter(parcels), np.empty(comm.size, np.int64)
     while True:
         with together(comm):
-            parcel = next(parcels, None)
-            ranks, records = parcel or nothing
-            # numpy sorts keys of 16 bits by radix.
-            order = np.argsort(ranks.astype(np.min_scalar_type(comm.size)), kind="stable")
-            outgoing, counts = records.take(order), np.bincount(ranks, minlength=comm.size)
+            outgoing, counts = np.empty(0, kind), np.zeros(comm.size, np.int64)
+            if parcel := next(parcels, None):
+                outgoing, counts = _by_rank(*parcel, comm.size)
         if extremes(comm, parcel is None) == [(1, 1)]:
             return
         comm.Alltoall(counts, arrivals)
@@ -50,6 +47,13 @@ def deliver(
             )
         with together(comm):
             receive(incoming)
+
+
+def _by_rank(ranks: NDArray[np.int64], records: Records, size: int) -> tuple[Records, Any]:
+    """Return the records in the order of their ranks, and how many each rank has."""
+    # numpy sorts keys of 16 bits by radix.
+    order = np.argsort(ranks.astype(np.min_scalar_type(size)), kind="stable")
+    return records.take(order), np.bincount(ranks, minlength=size)
 
 
 def gather_columns(comm: Intracomm, columns: list[NDArray[Any]], what: str) -> list[NDArray[Any]]:

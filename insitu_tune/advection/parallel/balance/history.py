@@ -4,21 +4,26 @@ Any plan gives the right answer, so a call may use an old one. It can only be sl
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from insitu_tune.advection.backend.jit import EntryPoint, array_of
+from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.mesh.interface import owners
+from insitu_tune.advection.mesh.rectilinear import END, START
+from insitu_tune.advection.parallel.balance.holdings import Holdings
 from insitu_tune.advection.parallel.balance.pilot import route_count, sample_of
-from insitu_tune.advection.parallel.balance.plan import Costs, Plan
+from insitu_tune.advection.parallel.balance.plan import Costs
 from insitu_tune.advection.parallel.run import PodRun
 from insitu_tune.core.collective import greatest, together, total
 
 _FEW_RANKS = 4  # even seeds seldom load so few ranks unevenly
 _BUNCHED = 0.25  # of the domain's volume; seeds in less tend to travel together
 _MORE_WAITING = 0.12  # of a call's time; such a rise is worth a new pilot
-_PILOT_SHARE = 0.02  # of the time, that may go on pilots for which there is no sign of need
+_PILOT_SHARE = 0.02  # of a first call, that may go on a pilot for which there is no sign of need
+_PILOTS_A_PLAN = 20  # a plan is made again once the ranks have waited as long as so many pilots
 _MOVED = 0.05  # of the domain; seeds whose centre is this far from the pilot's make a new kind
 _SAMPLED_SEEDS, _SCALE = 1024, 1 << 16
 
@@ -30,11 +35,11 @@ class _Entry(NamedTuple):
         centre: Of the seeds at the last pilot, in the unit cube.
         usual: The share of the ranks' time spent waiting after that pilot; 0 with no pilot.
         waiting: That share in the last call.
-        stale_in: The seconds of calls after which `plan` is made again.
+        stale_in: The seconds of waiting after which the plan is made again.
     """
 
-    centre: NDArray[np.float64]
-    plan: Plan | None = None
+    centre: list[float]
+    holdings: Holdings | None = None
     usual: float = 0.0
     waiting: float = 0.0
     stale_in: float = math.inf
@@ -45,28 +50,34 @@ class CallHistory:
 
     Attributes:
         particles: How many seeds the whole job has; and `fullest`, the most that a rank has.
-        plan: The one that the last such call followed.
+        item_size: The most bytes that a value has on any rank.
+        holdings: Under the plan that the last such call followed.
     """
 
-    def __init__(self, run: PodRun) -> None:
+    def __init__(self, run: PodRun, levels: Sequence[Domain]) -> None:
         self._comm = comm = run.domain.channel
         self._entries, parameters = run.domain.layout.balance_history, run.parameters
         with together(comm):
             own, moments = _own_seeds(run)
-        count, *sums = total(comm, [own, *(own * _SCALE * moments)]).tolist()
+            sizes = np.array([own, max(level.item_size for level in levels)], np.int64)
+        count, *sums = total(comm, [own, *(own * _SCALE * each for each in moments)]).tolist()
+        self.fullest, self.item_size = greatest(comm, sizes).tolist()
         self.particles: int = len(run.seeds.positions) if run.seeds.replicated else count
-        self._centre, squares = np.divide(sums, _SCALE * max(count, 1)).reshape(2, 3)
-        widths = np.sqrt(abs(12 * (squares - self._centre**2)))  # of a box with these variances
-        self._volume = widths[[not axis.flat for axis in run.domain.axes]].prod()
-        self.fullest = int(greatest(comm, np.array(own, np.int64)))
+        moments = [each / (_SCALE * max(count, 1)) for each in sums]
+        self._centre = moments[:3]
+        self._volume = math.prod(  # of a box with these variances
+            abs(12 * (moments[3 + a] - moments[a] ** 2)) ** 0.5
+            for a, axis in enumerate(run.domain.axes)
+            if not axis.flat
+        )
         self._imbalance = max(self.fullest * comm.size / max(self.particles, 1), 1)
         self._steps = self.particles * parameters.steps
-        sizes = self.particles, parameters.steps, abs(parameters.step_size), self._imbalance**3
-        self._kind = *(round(math.log2(size or 1)) for size in sizes), parameters.step_size > 0
+        scales = self.particles, parameters.steps, abs(parameters.step_size), self._imbalance**3
+        self._kind = *(round(math.log2(each or 1)) for each in scales), parameters.step_size > 0
         self._last: _Entry | None = self._entries.get(self._kind)
-        if self._last and np.abs(self._last.centre - self._centre).max() > _MOVED:
+        if self._last and math.dist(self._last.centre, self._centre) > _MOVED:
             self._last = None
-        self.plan = self._last.plan if self._last else None
+        self.holdings = self._last.holdings if self._last else None
 
     def is_worth_a_pilot(self, costs: Costs) -> bool:
         ranks, seconds = self._comm.size, self._steps * costs.step
@@ -80,32 +91,41 @@ class CallHistory:
         is_cheap = pilot < _PILOT_SHARE * seconds / ranks
         return self._imbalance > 1.1 or self._volume < _BUNCHED or ranks > _FEW_RANKS or is_cheap
 
-    def note(self, plan: Plan | None, pilot: float, idle: float, whole: float) -> None:
+    def note(self, holdings: Holdings | None, pilot: float, idle: float, whole: float) -> None:
         """Remember a call by this rank's seconds: in the pilot, if any, and after. Collective."""
-        pilot, idle, whole = total(self._comm, [1e9 * pilot, 1e9 * idle, 1e9 * whole]) / 1e9
+        sums = total(self._comm, [1e9 * pilot, 1e9 * idle, 1e9 * whole]).tolist()
+        pilot, idle, whole = (each / 1e9 for each in sums)
         waiting, entry = idle / max(whole, 1e-9), self._last or _Entry(self._centre)
         if pilot:
-            stale_in = pilot / _PILOT_SHARE if plan else math.inf
+            stale_in = pilot * _PILOTS_A_PLAN if holdings else math.inf
             entry = _Entry(self._centre, usual=waiting, stale_in=stale_in)
         self._entries[self._kind] = entry._replace(
-            plan=plan, waiting=waiting, stale_in=entry.stale_in - whole
+            holdings=holdings, waiting=waiting, stale_in=entry.stale_in - idle
         )
 
 
-def _own_seeds(run: PodRun) -> tuple[int, NDArray[np.float64]]:
+def _own_seeds(run: PodRun) -> tuple[int, list[float]]:
     """Return this rank's count of seeds, and their means and mean squares in the unit cube.
 
     Where every rank has all the seeds, the count is an estimate of those in its blocks.
     """
-    mesh, count = run.domain.mesh, len(run.seeds.positions)
-    if not count:
-        return 0, np.zeros(6)
+    mesh, count, sums = run.domain.mesh, len(run.seeds.positions), np.zeros(6)
     sample = sample_of(run.seeds.positions, min(count, _SAMPLED_SEEDS))
-    if run.seeds.replicated:
-        count = round(
-            count * np.mean(owners(mesh, mesh.place(sample)[0]) == run.domain.channel.rank)
-        )
-    low, high = run.domain.bounds
-    inside = np.fmin(np.fmax(sample.T.copy(), low[:, None]), high[:, None])  # NaN goes too
-    unit = (inside - low[:, None]) / np.where(high > low, high - low, 1)[:, None]
-    return count, np.concatenate([unit, unit * unit]).mean(axis=1)
+    if run.seeds.replicated and count:
+        share = np.mean(owners(mesh, mesh.place(sample)[0]) == run.domain.channel.rank)
+        count = round(count * share)
+    add_moments(mesh.frame, sample, sums)
+    return count, sums.tolist()
+
+
+def _add_moments(frame: Any, positions: Any, sums: Any) -> None:
+    for axis in range(3):
+        start, end = frame[START, axis], frame[END, axis]
+        for n in range(len(positions)):
+            x = (positions[n, axis] - start) / (end - start)
+            x = min(x, 1.0) if x > 0 else 0.0  # NaN goes too
+            sums[axis] += x / len(positions)
+            sums[3 + axis] += x * x / len(positions)
+
+
+add_moments = EntryPoint(_add_moments, *[array_of(np.float64, 2)] * 2, array_of(np.float64))

@@ -58,13 +58,6 @@ class Plan(NamedTuple):
         place = holders.index(owner)
         return list(holders[place:] + holders[:place])
 
-    def fits(self, cut: Cut, memory: Floats) -> bool:
-        """Whether each rank's copies take no more than its `memory`."""
-        ranks = len(memory)
-        sizes = cut.bytes_by_rank(cut.windows(self.boxes), ranks)
-        of_rows = np.repeat(sums(self.pools, sizes, ranks), np.diff(self.starts))
-        return bool((sums(self.holders, of_rows, ranks) - sizes <= memory).all())
-
     def lots_of(self, rank: int) -> Integers:
         """Return, for each owner, this rank's first lot and its stop; -1 where it is no holder."""
         rows = np.flatnonzero(self.holders == rank)
