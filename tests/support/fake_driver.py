@@ -19,7 +19,7 @@ from functools import cached_property
 
 import llvmlite.binding as llvm
 
-from tests.support.jobs import TIME_OUT, job_command, run, succeeded
+from tests.support.jobs import job_command, run, succeeded
 
 # cuda-python finds every function through this one.
 _LIBRARY = """
@@ -49,7 +49,7 @@ def on_fake_gpus(library, function, *arguments, ranks=1, gpus=2, env=None):
     """Call `function(comm, driver, *arguments)` on every rank of a new job, which must succeed."""
     env = {"NUMBA_ENABLE_CUDASIM": "0", "CUDA_VISIBLE_DEVICES": "", **(env or {})}
     command = job_command(ranks, _rank, library, gpus, function, arguments)
-    return succeeded(run(command, env, 2 * TIME_OUT))  # it may have both kernels to compile
+    return succeeded(run(command, env))
 
 
 def _rank(comm, library, gpus, function, arguments):
