@@ -89,7 +89,8 @@ class CallHistory:
         # Its routes count in full, since they may all be on one rank at a time.
         pilot += seconds * route_count(self.particles, ranks) / self.particles
         is_cheap = pilot < _PILOT_SHARE * seconds / ranks
-        return self._imbalance > 1.1 or self._volume < _BUNCHED or ranks > _FEW_RANKS or is_cheap
+        is_uneven = (self._imbalance - 1) * seconds / ranks > 4 * pilot
+        return is_uneven or self._volume < _BUNCHED or ranks > _FEW_RANKS or is_cheap
 
     def note(self, holdings: Holdings | None, pilot: float, idle: float, whole: float) -> None:
         """Remember a call by this rank's seconds: in the pilot, if any, and after. Collective."""

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from insitu_tune.advection.backend.jit import EntryPoint, array_of
-from insitu_tune.advection.mesh.interface import NOWHERE, is_finite, locate, lot_of, owners
-from insitu_tune.advection.mesh.rectilinear import RANK, RectilinearGrid, box_holds
+from insitu_tune.advection.backend.jit import EntryPoint, array_of, inlined
+from insitu_tune.advection.mesh.interface import NOWHERE, Point, is_finite, locate, lot_of, owners
+from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RANK, RectilinearGrid, box_holds
 from insitu_tune.advection.parallel.balance.plan import Plan
 from insitu_tune.advection.parallel.balance.windows import Integers
 from insitu_tune.advection.parallel.delivery import Parcel, deliver
@@ -85,25 +85,37 @@ def _find_ranks(
     ranks: Any,
 ) -> None:
     """A seed's block is `NOWHERE`, and so is its rank if it lies outside the domain."""
-    last_block = NOWHERE
+    block = NOWHERE
     for n in range(len(ids)):
         point = positions[n, 0], positions[n, 1], positions[n, 2]
-        ranks[n] = NOWHERE
-        if not is_finite(point):
-            continue
-        guess = last_block if blocks[n] == NOWHERE else int(blocks[n])
-        found = locate(grid, point, guess, (NOWHERE, NOWHERE, NOWHERE))
-        last_block = found.block
-        if found.block == NOWHERE or (found.outside and blocks[n] == NOWHERE):
-            continue
-        ranks[n] = grid.boxes[found.block, RANK]
-        if box_holds(windows, found.block, 0, found.cell):
+        ranks[n], is_seed = NOWHERE, blocks[n] == NOWHERE
+        # Seeds come in bunches, so most are in the same window as the last.
+        in_window = is_seed & _spans(grid.coords, windows, block, point)
+        if not in_window:
+            if not is_finite(point):
+                continue
+            found = locate(grid, point, int(blocks[n]), (NOWHERE, NOWHERE, NOWHERE))
+            block = found.block
+            if block == NOWHERE or (found.outside and is_seed):
+                continue
+            in_window = box_holds(windows, block, 0, found.cell)
+        ranks[n] = grid.boxes[block, RANK]
+        if in_window:
             pool, lot = pools[ranks[n]], lot_of(ids[n])
-            row, last = starts[pool], starts[pool + 1] - 1
-            while row < last:
-                middle = (row + last) >> 1
-                row, last = (row, middle) if lot < stops[middle] else (middle + 1, last)
+            row, count = starts[pool], starts[pool + 1] - starts[pool]
+            while count > 1:  # a binary search with no branch, since lots are random
+                half = count >> 1
+                row, count = row + half * (lot >= stops[row + half - 1]), count - half
             ranks[n] = holders[row]
+
+
+@inlined
+def _spans(coords: Any, windows: Any, block: int, point: Point) -> Any:
+    inside = block != NOWHERE
+    for axis in range(3):
+        low, high = np.uint64(windows[block, LOW + axis]), np.uint64(windows[block, HIGH + axis])
+        inside &= (coords[axis, low] <= point[axis]) & (point[axis] < coords[axis, high])
+    return inside
 
 
 _INTEGERS = array_of(np.int64)
