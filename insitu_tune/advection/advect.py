@@ -77,7 +77,7 @@ def advect(
         )
 
     call = AdvectionCall(domain, seeds, check, settings, kernel, until, threads)
-    parameters, deadline = call.parameters, started + (time_limit or math.inf)
+    parameters, deadline = call.parameters, started + float(time_limit or math.inf)
     ended, counters, paths = _one_way(call, parameters, deadline)
     duration, backward = parameters.steps * parameters.step_size, None
     if parameters.both_ways:

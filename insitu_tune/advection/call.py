@@ -17,7 +17,7 @@ from insitu_tune.advection.parallel.pod import Counters
 from insitu_tune.advection.parallel.run import PodRun
 from insitu_tune.advection.particles import Particles
 from insitu_tune.advection.seeds import AnySeeds, local_seeds
-from insitu_tune.core.checks import as_count
+from insitu_tune.core.checks import as_count, as_positive
 from insitu_tune.core.collective import differ, extremes, together
 from insitu_tune.core.communicators import attached
 from insitu_tune.core.cores import fair_share
@@ -90,8 +90,7 @@ class AdvectionCall:
 
 
 def check_time_limit(seconds: object) -> None:
-    if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
-        raise InputError(f"time_limit must be a positive number of seconds, not {seconds!r}")
+    as_positive(seconds, "time_limit", "a positive number of seconds")
 
 
 def _compile(

@@ -111,7 +111,7 @@ class Tracers:
         call = AdvectionCall(self._level, self._going, check, settings, kernel, level, threads)
         parameters, self._state = call.parameters, _State.FAILED
         with self._recorder.undone_by_failure():
-            deadline = started + (time_limit or math.inf)
+            deadline = started + float(time_limit or math.inf)
             self._sort_ends(*call.run(parameters, self._recorder, deadline))
         self._steps += parameters.steps
         self.time += parameters.steps * parameters.step_size

@@ -70,3 +70,12 @@ def as_floats(values: Any) -> NDArray[np.float64]:
     if isinstance(values, np.ma.MaskedArray):
         values = np.ma.filled(values.astype(np.float64), np.nan)
     return np.asarray(values, dtype=np.float64)
+
+
+def as_positive(value: Any, name: str, words: str, most: float = math.inf) -> float | None:
+    """Return a number over 0 and up to `most`, or None. `words` say what is wanted."""
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= most:
+        raise InputError(f"{name} must be {words}, not {value!r:.40}")
+    return float(value)

@@ -7,7 +7,7 @@ from time import perf_counter
 from insitu_tune.core.collective import Intracomm, greatest
 from insitu_tune.hooks.clock import Warn
 
-_LONG_GAP = 100  # skipped cycles, after which the debt should have shrunk
+_MANY_SKIPPED = 100  # skipped cycles, after which the debt should have shrunk
 _GROWTH, _GROWING_RUNS = 1.25, 3  # so many runs in a row, each so much dearer, are a trend
 
 
@@ -27,7 +27,7 @@ class Budget:
         self._own = 0.0  # this rank's seconds in the hook since the ranks last compared them
         self._spent = 0.0
         self._costs = deque([0.0], maxlen=2)  # of the last runs; the lesser is expected
-        self._gap: int | None = None  # the cycles skipped since the last run, if there was one
+        self._skipped: int | None = None  # cycles since the last run; None before the first
         self._debt_after_run = 0.0
         self._has_waited, self._growing_runs = False, 0
 
@@ -46,14 +46,14 @@ class Budget:
         least, wall = greatest(self._comm, array("d", (-self._own, wall)))
         self._spent, self._own = self._spent - least, 0.0
         debt = self._spent - share * wall
-        if self._gap == 0:
+        if self._skipped == 0:
             self._count_run(-least)
             self._debt_after_run = debt
-        if self._gap is None or debt + (1 - share) * min(self._costs) / 2 <= 0:
-            self._has_waited, self._gap = bool(self._gap), 0
+        if self._skipped is None or debt + (1 - share) * min(self._costs) / 2 <= 0:
+            self._has_waited, self._skipped = bool(self._skipped), 0
             return True
-        self._gap += 1
-        if self._gap % _LONG_GAP == 0 and debt > self._debt_after_run:
+        self._skipped += 1
+        if self._skipped % _MANY_SKIPPED == 0 and debt > self._debt_after_run:
             self._warn(
                 "budget too small",
                 f"calls that advect nothing take more than the budget of {share:g}, so no cycle "

@@ -1,13 +1,11 @@
 """The hook's options, from its arguments and a TOML file."""
 
 import copy
-import math
 import os
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +15,7 @@ from numpy.typing import ArrayLike
 from insitu_tune.advection.integrate.parameters import IntegrationParameters, checked_step_size
 from insitu_tune.advection.mesh.domain import checked_periods, checked_spare_memory
 from insitu_tune.advection.seeds import lattice_counts
-from insitu_tune.core.checks import as_count, check_names, check_types
+from insitu_tune.core.checks import as_count, as_positive, check_names, check_types
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.settings import SETTINGS
 from insitu_tune.core.workload import as_seeding
@@ -87,8 +85,8 @@ class HookOptions(EngineOptions):
         checked_spare_memory(self.spare_memory)
         if self.threads is not None:
             self.threads = as_count(self.threads, "threads", 1)
-        self.budget = _positive(self.budget, "budget", "over 0 and at most 1, as in 0.05", most=1)
-        self.time_limit = _positive(self.time_limit, "time_limit", "a positive number of seconds")
+        self.budget = as_positive(self.budget, "budget", "over 0 and at most 1, as in 0.05", most=1)
+        self.time_limit = as_positive(self.time_limit, "time_limit", "a positive number of seconds")
         engine_knobs(self.settings, self.model)
         self._check_seeds()
 
@@ -212,14 +210,6 @@ def _read_toml(path: Path) -> dict[str, Any]:
         if isinstance(given.get(key), str) and not shipped:
             given[key] = path.parent.absolute() / os.path.expanduser(given[key])
     return given
-
-
-def _positive(value: Any, name: str, words: str, most: float = math.inf) -> float | None:
-    if value is None:
-        return None
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) <= most:
-        raise InputError(f"{name} must be {words}, not {value!r:.40}")
-    return float(value)
 
 
 def _points(values: Any, name: str) -> Any:

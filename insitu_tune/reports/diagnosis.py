@@ -193,8 +193,8 @@ def _against_setup(line: Timeline) -> str:
             "Call the hook only when a cycle is due, and look for ranks that come late."
         )
     return (
-        "Keep the mesh's layout the same between cycles, and pass fewer, larger blocks. Set-up "
-        "also holds the calls that were not due, and the wait for ranks that came late."
+        "Set-up holds the seeding, the calls that were not due, and the wait for ranks that came "
+        "late. It costs far more if the mesh's layout changes between cycles, or has many blocks."
     )
 
 
@@ -248,8 +248,8 @@ def _left_undone(line: Timeline) -> Iterator[Finding]:
     if skipped[True]:
         yield Finding(
             f"The hook skipped {skipped[True]:,} of {due}, to keep its budget.",
-            "Raise the budget, or make a cycle cheaper. Pathlines cross a skipped cycle as one "
-            "longer interval, and so are less exact.",
+            "Raise the budget, or make a cycle cheaper. If the hook follows tracers, they cross a "
+            "skipped cycle as one longer interval, and so are less exact.",
         )
     if skipped[False]:
         yield Finding(

@@ -10,7 +10,7 @@ import numpy as np
 from insitu_tune.core.errors import LogError
 from insitu_tune.reports import diagnosis, log_figures
 from insitu_tune.reports.page import Section
-from insitu_tune.reports.reasons import reasons_table
+from insitu_tune.reports.reasons import WORDS, reasons_table
 from insitu_tune.reports.tables import Table, changes, counted, duration
 from insitu_tune.reports.timeline import Part, Timeline, labels, timelines
 from insitu_tune.runtime.cycle_log.schema import Cycle
@@ -80,7 +80,7 @@ def _by_workload(lines: Sequence[Timeline]) -> Table:
             "Waiting is the mean time in which a rank had no particles. Stepping is the rest of "
             "the advection, with its messages and copies."
         )
-    else:
+    elif any(cycle.seconds and not cycle.cut_off for line in shown for cycle in line.cycles):
         notes.append("The log does not say how long the ranks waited; Tuner.add_idle tells it.")
     if Part.SETUP not in known:
         notes.append("Only the advection is counted, since the log has no set-up or output.")
@@ -168,11 +168,11 @@ def _settings(cycles: Sequence[Cycle]) -> Table:
         seconds = [cycle.seconds for cycle in own if cycle.seconds is not None]
         median = duration(float(np.median(seconds))) if seconds else "-"
         waiting = "-" if (share := diagnosis.waiting_share(own)) is None else f"{share:.0%}"
-        reasons = Counter(cycle.reason for cycle in own).most_common(3)
-        why = ", ".join(f"{reason} ({count:,})" for reason, count in reasons)
+        reason = Counter(cycle.reason for cycle in own).most_common(1)[0][0]
+        why = WORDS.get(reason, reason or "-").split(". ")[0].rstrip(".")
         rows.append([changes(settings), f"{len(own):,}", median, waiting, why])
     note = f"Not shown: {len(groups) - len(rows)} used less often. " * (len(groups) > len(rows))
-    header = ["settings", "cycles", "median advection", "waiting", "reasons"]
+    header = ["settings", "cycles", "median advection", "waiting", "usual reason"]
     return _without_blanks(Table("Settings used", header, rows, note + _saving(cycles)))
 
 

@@ -10,7 +10,7 @@ from mpi4py import MPI
 from insitu_tune import AdvectionError, InputError, Settings, TimeLimitError
 from insitu_tune.advection import Block, Domain, Seeds, advect
 from insitu_tune.advection.kernels.cpu.kernel import CpuKernel
-from insitu_tune.advection.parallel.balance import balancer, copies, pilot
+from insitu_tune.advection.parallel.balance import balancer, copies, history, pilot
 from insitu_tune.core import memory
 from tests.advection.test_cuda_kernel import OnDevice
 from tests.support.balancing import assert_held_alike, forced
@@ -73,6 +73,18 @@ def _a_plan_serves_until_the_seeds_move_or_ranks_wait_or_it_does_not_fit(comm):
     assert [pilots(moved), pilots(moved)] == [1, 0]
     domain.spare_memory = 60_000
     assert [pilots(moved), pilots(moved)] == [1, 0]
+
+
+def _a_pilot_that_gave_no_plan_runs_again_after_enough_waiting(comm):
+    domain, _, call = _an_eddy_a_rank(comm, spare_memory=0)
+    assert advect(domain, *call, **BALANCE).counters.copied_bytes == 0
+    domain.spare_memory = None
+    with patch.object(history, "_MORE_WAITING", 1):
+        for kind, entry in (entries := domain.layout.balance_history).items():
+            assert entry.stale_in < np.inf
+            entries[kind] = entry._replace(stale_in=1e-6)
+        copied = [advect(domain, *call, **BALANCE).counters.copied_bytes > 0 for _ in range(2)]
+    assert copied == [False, True]
 
 
 def _seeds_that_one_rank_gives_keep_their_ids(comm):
@@ -155,7 +167,7 @@ def _a_failed_allocation_drops_the_copies_and_not_the_call(comm):
         return launches.append(1) or len(launches) > 1
 
     for owner, name, when in [
-        (balancer, "Holdings", lambda *_: True),
+        (balancer, "CopyLayout", lambda *_: True),
         (copies.Copies, "_describe", lambda *_: True),
         (CpuKernel, "launch", in_mid_run),
     ]:
@@ -213,6 +225,7 @@ def test_on_four_ranks():
     checks = [
         _a_first_call_shares_the_steps_and_copies_part_of_a_block,
         _a_plan_serves_until_the_seeds_move_or_ranks_wait_or_it_does_not_fit,
+        _a_pilot_that_gave_no_plan_runs_again_after_enough_waiting,
         _seeds_that_one_rank_gives_keep_their_ids,
         _nothing_is_copied_that_cannot_pay,
         _bunched_seeds_that_start_on_every_rank_and_drift_to_one_are_shared,

@@ -140,7 +140,7 @@ def _a_failure_raises_on_all_and_leaves_no_message(comm):
         CpuKernel._advance = advance
         assert_same(advect(domain, seeds, 50, 0.1).gather(), expected)
     with pytest.raises(TimeLimitError):
-        advect(domain, seeds, 10**9, 0.1, time_limit=0.2)
+        advect(domain, seeds, 10**9, 0.1, time_limit=np.float32(0.2))
 
 
 def _sub_communicators_advect_side_by_side(comm):

@@ -15,8 +15,8 @@ from insitu_tune.advection.kernels.interface import Kernel
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.parallel.balance import pilot, router
 from insitu_tune.advection.parallel.balance.copies import PACKERS, Copies
+from insitu_tune.advection.parallel.balance.copy_layout import CopyLayout
 from insitu_tune.advection.parallel.balance.history import CallHistory, add_moments
-from insitu_tune.advection.parallel.balance.holdings import Holdings
 from insitu_tune.advection.parallel.balance.plan import Costs, make_plan
 from insitu_tune.advection.parallel.balance.router import Router
 from insitu_tune.advection.parallel.balance.windows import Cut
@@ -44,22 +44,24 @@ def run_balanced(
     started, comm = perf_counter(), plain.domain.channel
     costs = Costs(step=Costs().step / plain.threads)
     history, pilot_seconds = CallHistory(plain, levels), 0.0
-    holdings, found = history.holdings, None
+    copy_layout, found = history.copy_layout, None
     needs_pilot = _anywhere(comm, history.is_worth_a_pilot(costs))
-    if needs_pilot or holdings:
+    if needs_pilot or copy_layout:
         with suppress(TooLargeError, OutOfMemoryError), undone_by_failure():
             with together(comm):
                 cut, spare = _cut_and_spare(levels, plain.kernel, history.item_size)
-            if needs_pilot or _anywhere(comm, not (holdings and holdings.fit(cut, spare))):
-                holdings = _plan(plain, history, cut, spare, costs)
+                is_unfit = copy_layout is None or not copy_layout.suits(cut, spare)
+            if needs_pilot or _anywhere(comm, is_unfit):
+                copy_layout = _plan(plain, history, cut, spare, costs)
                 pilot_seconds = perf_counter() - started
-            found = holdings and _run_planned(plain, holdings, history.item_size, started)
-    if holdings and not found:
-        holdings = None
+            if copy_layout:
+                found = _run_planned(plain, copy_layout, history.item_size, started)
+    if copy_layout and not found:  # memory ran out
+        copy_layout = None
         gc.collect()  # the error's traceback is in a cycle, and holds the copies
     ended, counters = found or plain.run(Particles.collect)
     seconds = perf_counter() - started - pilot_seconds
-    history.note(holdings, pilot_seconds, counters.idle_seconds, seconds)
+    history.note(copy_layout, pilot_seconds, counters.idle_seconds, seconds)
     return ended, counters
 
 
@@ -87,23 +89,23 @@ def _cut_and_spare(
 
 def _plan(
     plain: PodRun, history: CallHistory, cut: Cut, spare: float, costs: Costs
-) -> Holdings | None:
+) -> CopyLayout | None:
     """Run a pilot, plan on rank 0, and return this rank's part in any plan. Collective."""
     comm = plain.domain.channel
     routes = pilot.run_pilot(plain, history.particles)
     memory = np.array(comm.gather(spare), float)
     plan = on_root(comm, lambda: routes and make_plan(routes, cut, memory, costs, history.fullest))
     with together(comm):
-        return plan and Holdings(plain.domain.mesh, plan, cut, comm.rank)
+        return plan and CopyLayout(plain.domain.mesh, plan, cut, comm.rank)
 
 
 def _run_planned(
-    plain: PodRun, holdings: Holdings, item_size: int, started: float
+    plain: PodRun, copy_layout: CopyLayout, item_size: int, started: float
 ) -> tuple[Particles, Counters]:
     domain, comm = plain.domain, plain.domain.channel
-    routing = Router(comm, domain.mesh, holdings.plan, holdings.windows)
+    routing = Router(comm, domain.mesh, copy_layout.plan, copy_layout.windows)
     seeds = routing.hand_out(plain.seeds)
-    copies = Copies(domain, plain.until, holdings, item_size)
+    copies = Copies(domain, plain.until, copy_layout, item_size)
     run = plain._replace(domain=copies.domain, until=copies.until, seeds=seeds, route=routing.route)
     preparing, copied_bytes = perf_counter() - started, copies.size
     finished, counters = run.run(lambda pages: pages)

@@ -19,7 +19,12 @@ from insitu_tune.advection.mesh.storage import (
     read_value,
 )
 from insitu_tune.advection.mesh.windows import SLOT
-from insitu_tune.advection.parallel.balance.holdings import Holdings
+from insitu_tune.advection.parallel.balance.copy_layout import (
+    CORNER,
+    FIRST_POINT,
+    SHAPE,
+    CopyLayout,
+)
 from insitu_tune.core.collective import Request, raise_together, together
 from insitu_tune.core.errors import AdvectionError
 
@@ -43,27 +48,25 @@ class Copies:
     """
 
     def __init__(
-        self, domain: Domain, until: StoredFields | None, holdings: Holdings, item_size: int
+        self, domain: Domain, until: StoredFields | None, layout: CopyLayout, item_size: int
     ) -> None:
-        self._comm, self._holdings = domain.channel, holdings
+        self._comm, self._layout = domain.channel, layout
         levels = [domain.fields] if until is None else [domain.fields, until]
         with together(self._comm):
             values = {
                 owner: np.empty((len(levels), points, 3), f"f{item_size}")
-                for owner, points in holdings.borrowed_points.items()
+                for owner, points in layout.borrowed_points.items()
             }
             self.size = sum(each.nbytes for each in values.values())
-            sources = [fields.readable(holdings.lent) for fields in levels]
+            sources = [fields.readable(layout.lent) for fields in levels]
             storages = [fields.storage[found[:, SLOT]] for fields, found in sources]
-            piece = np.empty((min(_PIECE, holdings.lent_points), 3), f"f{item_size}")
+            piece = np.empty((min(_PIECE, layout.lent_points), 3), f"f{item_size}")
             extended = [
-                fields.extended(
-                    self._describe(values, n, item_size), holdings.borrowed_boxes, values
-                )
+                fields.extended(self._describe(values, n, item_size), layout.borrowed_boxes, values)
                 for n, fields in enumerate(levels)
             ]
             self.domain = copy.copy(domain)
-            self.domain.mesh = holdings.mesh
+            self.domain.mesh = layout.mesh
             self.domain.fields, self.domain.storage = extended[0], extended[0].storage
             self.until = None if until is None else extended[1]
         self._failure: Exception | None = None
@@ -75,17 +78,17 @@ class Copies:
 
     def _describe(self, values: dict[int, _Values], level: int, item_size: int) -> Storage:
         addresses = np.array([each[level].ctypes.data for each in values.values()], np.int64)
-        storage = self._holdings.storage.copy()
+        storage = self._layout.storage.copy()
         storage[:, :, :PACKED] *= item_size
-        storage[:, :, ADDRESS] += addresses[self._holdings.arrays, None]
+        storage[:, :, ADDRESS] += addresses[self._layout.arrays, None]
         return storage
 
     def _expect(self, values: dict[int, _Values]) -> list[_Arrival]:
         """Post every receive, in the order of the sends: a parent's own windows come first."""
-        families = self._holdings.families
+        tree_links = self._layout.tree_links
         arriving = []
-        for owner in sorted(values, key=lambda owner: (families[owner][0] != owner, owner)):
-            parent, children = families[owner]
+        for owner in sorted(values, key=lambda owner: (tree_links[owner][0] != owner, owner)):
+            parent, children = tree_links[owner]
             for level in values[owner]:
                 for first in range(0, len(level), _PIECE):
                     piece = level[first : first + _PIECE]
@@ -93,8 +96,8 @@ class Copies:
         return sorted(arriving, key=lambda each: each[0])
 
     def _lend(self, storage: Storage, buffer: NDArray[Any]) -> None:
-        table, points = self._holdings.lent_table, self._holdings.lent_points
-        children = self._holdings.families[self._comm.rank][1]
+        table, points = self._layout.lent_table, self._layout.lent_points
+        children = self._layout.tree_links[self._comm.rank][1]
         for first in range(0, points, _PIECE):
             piece = buffer[: points - first]
             try:
@@ -114,17 +117,17 @@ class Copies:
 
 
 def _pack(storage: Storage, table: Any, first: int, piece: Any) -> None:
-    """Fill `piece` from point `first` on. A window's row has its corner, shape and first point."""
-    slot, done = np.searchsorted(table[:, 6], first, side="right") - 1, 0
+    """Fill `piece` from point `first` on, with the windows of a `CopyLayout.lent_table`."""
+    slot, done = np.searchsorted(table[:, FIRST_POINT], first, side="right") - 1, 0
     while done < len(piece):
         window = table[slot]
-        line, k = divmod(first + done - window[6], window[5])
-        i, j = divmod(line, window[4])
-        if i == window[3]:
+        line, k = divmod(first + done - window[FIRST_POINT], window[SHAPE + 2])
+        i, j = divmod(line, window[SHAPE + 1])
+        if i == window[SHAPE]:
             slot += 1
             continue
-        count = min(window[5] - k, len(piece) - done)
-        index = window[0] + i, window[1] + j, window[2] + k
+        count = min(window[SHAPE + 2] - k, len(piece) - done)
+        index = window[CORNER] + i, window[CORNER + 1] + j, window[CORNER + 2] + k
         for component in range(3):
             address = address_at(storage, slot, component, index)
             stride = storage[slot, component, STRIDES + 2]

@@ -13,7 +13,7 @@ from insitu_tune.advection.backend.jit import EntryPoint, array_of
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.mesh.interface import owners
 from insitu_tune.advection.mesh.rectilinear import END, START
-from insitu_tune.advection.parallel.balance.holdings import Holdings
+from insitu_tune.advection.parallel.balance.copy_layout import CopyLayout
 from insitu_tune.advection.parallel.balance.pilot import route_count, sample_of
 from insitu_tune.advection.parallel.balance.plan import Costs
 from insitu_tune.advection.parallel.run import PodRun
@@ -23,7 +23,7 @@ _FEW_RANKS = 4  # even seeds seldom load so few ranks unevenly
 _BUNCHED = 0.25  # of the domain's volume; seeds in less tend to travel together
 _MORE_WAITING = 0.12  # of a call's time; such a rise is worth a new pilot
 _PILOT_SHARE = 0.02  # of a first call, that may go on a pilot for which there is no sign of need
-_PILOTS_A_PLAN = 20  # a plan is made again once the ranks have waited as long as so many pilots
+_PILOTS_A_PLAN = 20  # a pilot runs again once the ranks have waited as long as so many take
 _MOVED = 0.05  # of the domain; seeds whose centre is this far from the pilot's make a new kind
 _SAMPLED_SEEDS, _SCALE = 1024, 1 << 16
 
@@ -35,11 +35,11 @@ class _Entry(NamedTuple):
         centre: Of the seeds at the last pilot, in the unit cube.
         usual: The share of the ranks' time spent waiting after that pilot; 0 with no pilot.
         waiting: That share in the last call.
-        stale_in: The seconds of waiting after which the plan is made again.
+        stale_in: The seconds of waiting after which a pilot runs again, plan or no plan.
     """
 
     centre: list[float]
-    holdings: Holdings | None = None
+    copy_layout: CopyLayout | None = None
     usual: float = 0.0
     waiting: float = 0.0
     stale_in: float = math.inf
@@ -51,7 +51,7 @@ class CallHistory:
     Attributes:
         particles: How many seeds the whole job has; and `fullest`, the most that a rank has.
         item_size: The most bytes that a value has on any rank.
-        holdings: Under the plan that the last such call followed.
+        copy_layout: Under the plan that the last such call followed.
     """
 
     def __init__(self, run: PodRun, levels: Sequence[Domain]) -> None:
@@ -77,7 +77,7 @@ class CallHistory:
         self._last: _Entry | None = self._entries.get(self._kind)
         if self._last and math.dist(self._last.centre, self._centre) > _MOVED:
             self._last = None
-        self.holdings = self._last.holdings if self._last else None
+        self.copy_layout = self._last.copy_layout if self._last else None
 
     def is_worth_a_pilot(self, costs: Costs) -> bool:
         ranks, seconds = self._comm.size, self._steps * costs.step
@@ -92,16 +92,15 @@ class CallHistory:
         is_uneven = (self._imbalance - 1) * seconds / ranks > 4 * pilot
         return is_uneven or self._volume < _BUNCHED or ranks > _FEW_RANKS or is_cheap
 
-    def note(self, holdings: Holdings | None, pilot: float, idle: float, whole: float) -> None:
+    def note(self, copy_layout: CopyLayout | None, pilot: float, idle: float, whole: float) -> None:
         """Remember a call by this rank's seconds: in the pilot, if any, and after. Collective."""
         sums = total(self._comm, [1e9 * pilot, 1e9 * idle, 1e9 * whole]).tolist()
         pilot, idle, whole = (each / 1e9 for each in sums)
         waiting, entry = idle / max(whole, 1e-9), self._last or _Entry(self._centre)
         if pilot:
-            stale_in = pilot * _PILOTS_A_PLAN if holdings else math.inf
-            entry = _Entry(self._centre, usual=waiting, stale_in=stale_in)
+            entry = _Entry(self._centre, usual=waiting, stale_in=pilot * _PILOTS_A_PLAN)
         self._entries[self._kind] = entry._replace(
-            holdings=holdings, waiting=waiting, stale_in=entry.stale_in - idle
+            copy_layout=copy_layout, waiting=waiting, stale_in=entry.stale_in - idle
         )
 
 

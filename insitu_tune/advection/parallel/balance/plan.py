@@ -97,8 +97,8 @@ def make_plan(
     copy_seconds = sizes * costs.byte + window_counts * costs.window
 
     best, least = None, plain * costs.step / _LEAST_GAIN - seeds * costs.particle
-    together = pooled(routes, loads)
-    for pools in [alone] if (together == alone).all() else [together, alone]:
+    joined = pooled(routes, loads)
+    for pools in [alone] if (joined == alone).all() else [joined, alone]:
         shares = shared(pools, loads)
         seconds = _longest_steps(routes, inside, pools, shares) * costs.step
         seconds += _longest_copy(pools, shares, copy_seconds)

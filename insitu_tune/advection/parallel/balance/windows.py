@@ -67,7 +67,7 @@ class Cut(NamedTuple):
         sizes = self.shapes(windows).prod(axis=1) * self.point_bytes
         return sums(self.blocks[:, RANK], sizes, ranks)
 
-    def fit(self, boxes: Integers, most_bytes: float) -> NDArray[np.bool_]:
+    def are_within(self, boxes: Integers, most_bytes: float) -> NDArray[np.bool_]:
         return self.bytes_by_rank(self.windows(boxes), len(boxes)) <= most_bytes
 
 
@@ -83,7 +83,7 @@ def busy_boxes(routes: Routes, cut: Cut, ranks: int, most_bytes: float) -> Integ
     margin = _MARGIN_CELLS + (_MARGIN_SHARE * (high - low)).astype(np.int64)
     boxes = np.zeros((ranks, 6), np.int64)
     boxes[visited] = np.hstack([low - margin, high + margin])
-    fits = cut.fit(boxes, most_bytes)
+    fits = cut.are_within(boxes, most_bytes)
     if fits.all():
         return boxes
     centres = np.zeros((ranks, 3), np.int64)
@@ -103,5 +103,5 @@ def _shrunk(
     scales = fits.astype(float)
     for halving in range(1, _HALVINGS + 1):
         larger = np.minimum(scales + 0.5**halving, 1)
-        scales = np.where(cut.fit(scaled(larger), most_bytes), larger, scales)
+        scales = np.where(cut.are_within(scaled(larger), most_bytes), larger, scales)
     return scaled(scales)

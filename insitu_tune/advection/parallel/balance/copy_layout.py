@@ -16,8 +16,11 @@ from insitu_tune.advection.mesh.windows import windows_of
 from insitu_tune.advection.parallel.balance.plan import Plan
 from insitu_tune.advection.parallel.balance.windows import Cut, Integers
 
+# Columns of `lent_table`
+CORNER, SHAPE, FIRST_POINT = 0, 3, 6
 
-class Holdings:
+
+class CopyLayout:
     """One rank's part in a plan.
 
     Attributes:
@@ -29,7 +32,7 @@ class Holdings:
         borrowed_points: Their count, by owner. An owner's lie in one array, a window after another.
         storage: Describes the borrowed windows as if each array began at 0, with values of 1 byte.
         arrays: Which of those arrays each borrowed window is in.
-        families: This rank's parent and children in the tree of each owner's windows, and its own.
+        tree_links: This rank's parent and children in the tree of each owner, itself included.
     """
 
     def __init__(self, grid: RectilinearGrid, plan: Plan, cut: Cut, rank: int) -> None:
@@ -40,7 +43,7 @@ class Holdings:
         held = np.flatnonzero((points > 0) & (lots[:, 0] >= 0))
         is_own = grid.ranks[held] == rank
         lent, borrowed = held[is_own], held[~is_own]
-        self.mesh = _holding(grid, windows, lots, lent, borrowed)
+        self.mesh = _with_copies(grid, windows, lots, lent, borrowed)
 
         self.lent = windows_of(grid.slots[lent].astype(np.int64), grown(windows[lent], 0, 1))
         firsts = _starts(points[lent])
@@ -53,10 +56,10 @@ class Holdings:
         self.borrowed_boxes = grown(windows[borrowed], 0, 1)
         firsts = _starts(points[borrowed]) - _starts(counts)[self.arrays]
         self.storage = _describe(firsts, shapes[borrowed], windows[borrowed, LOW:HIGH])
-        self.families = {n: _family(plan.holders_of(n), rank) for n in [*owners.tolist(), rank]}
+        self.tree_links = {n: _links(plan.holders_of(n), rank) for n in [*owners.tolist(), rank]}
 
-    def fit(self, cut: Cut, memory: float) -> bool:
-        """Whether they suit a call with this cut, and their copies take no more than `memory`."""
+    def suits(self, cut: Cut, memory: float) -> bool:
+        """Whether it serves a call with this cut, with copies that take no more than `memory`."""
         size = sum(self.borrowed_points.values()) * cut.point_bytes
         return cut.whole_blocks == self._whole_blocks and size <= memory
 
@@ -65,12 +68,12 @@ def _starts(sizes: Integers) -> Integers:
     return np.asarray(sizes.cumsum() - sizes)
 
 
-def _family(holders: list[int], rank: int) -> tuple[int, list[int]]:
+def _links(holders: list[int], rank: int) -> tuple[int, list[int]]:
     place = holders.index(rank)
     return holders[(place - 1) // 2], holders[2 * place + 1 : 2 * place + 3]
 
 
-def _holding(
+def _with_copies(
     grid: RectilinearGrid, windows: Integers, lots: Integers, lent: Integers, borrowed: Integers
 ) -> RectilinearGrid:
     """Return the grid of a rank that shares the windows of these blocks."""
@@ -85,7 +88,7 @@ def _holding(
 
 
 def _describe(firsts: Integers, shapes: Integers, corners: Integers) -> Integers:
-    """One layer serves both sides of a flat axis."""
+    """Return `CopyLayout.storage`. One layer serves both sides of a flat axis."""
     rows = np.ones((len(shapes), 3, COLUMNS), np.int64)
     rows[:, :, ADDRESS] = 3 * firsts[:, None] + np.arange(3)
     strides = 3 * shapes.prod(axis=1)[:, None] // shapes.cumprod(axis=1) * (shapes > 1)
