@@ -85,7 +85,8 @@ class CallHistory:
         if seconds <= 4 * pilot:
             return False
         if last := self._last:
-            return last.waiting > last.usual + _MORE_WAITING or last.stale_in <= 0
+            repays = last.copy_layout is not None or last.waiting * seconds / ranks > 4 * pilot
+            return last.stale_in <= 0 or (repays and last.waiting > last.usual + _MORE_WAITING)
         # Its routes count in full, since they may all be on one rank at a time.
         pilot += seconds * route_count(self.particles, ranks) / self.particles
         is_cheap = pilot < _PILOT_SHARE * seconds / ranks
