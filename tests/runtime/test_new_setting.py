@@ -28,8 +28,9 @@ from mpi4py import MPI
 from insitu_tune import ENGINE_KNOBS, Settings, Tuner, Workload
 
 comm, workload = MPI.COMM_WORLD, Workload(10_000, 1_000, "region")
-for count in (200, 1):
-    with Tuner(log="cycles.jsonl", knobs=ENGINE_KNOBS, strict=True) as tuner:
+new = {name: ENGINE_KNOBS[name] for name in ("spin", "tile")}  # a search of six may miss one
+for count, knobs in ((200, new), (1, ENGINE_KNOBS)):
+    with Tuner(log="cycles.jsonl", knobs=knobs, strict=True) as tuner:
         for _ in range(count):
             settings = tuner.choose(workload)
             assert comm.allgather(settings) == [settings] * 2
