@@ -89,8 +89,8 @@ class AdvectionCall:
         return run.run(Particles.collect)
 
 
-def check_time_limit(seconds: object) -> None:
-    as_positive(seconds, "time_limit", "a positive number of seconds")
+def check_time_limit(seconds: object) -> float | None:
+    return as_positive(seconds, "time_limit", "a positive number of seconds")
 
 
 def _compile(

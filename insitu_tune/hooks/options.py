@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from insitu_tune.advection.call import check_time_limit
 from insitu_tune.advection.integrate.parameters import IntegrationParameters, checked_step_size
 from insitu_tune.advection.mesh.domain import checked_periods, checked_spare_memory
 from insitu_tune.advection.seeds import lattice_counts
@@ -86,7 +87,7 @@ class HookOptions(EngineOptions):
         if self.threads is not None:
             self.threads = as_count(self.threads, "threads", 1)
         self.budget = as_positive(self.budget, "budget", "over 0 and at most 1, as in 0.05", most=1)
-        self.time_limit = as_positive(self.time_limit, "time_limit", "a positive number of seconds")
+        self.time_limit = check_time_limit(self.time_limit)
         engine_knobs(self.settings, self.model)
         self._check_seeds()
 

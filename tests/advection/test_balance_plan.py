@@ -5,6 +5,8 @@ import pytest
 
 from benchmarks.balance_planning import made_up_job
 from insitu_tune.advection.mesh.interface import LOTS, lot_of
+from insitu_tune.advection.mesh.rectilinear import HELD_COLUMNS, RANK, RectilinearGrid
+from insitu_tune.advection.parallel.balance.copy_layout import CopyLayout
 from insitu_tune.advection.parallel.balance.plan import Costs, make_plan
 
 
@@ -12,6 +14,14 @@ def _job(seed):
     random = np.random.default_rng(seed)
     routes, cut = made_up_job(int(random.integers(2, 7)), random)
     return random, routes, cut, cut.bytes_by_rank(cut.blocks, len(cut.blocks))
+
+
+def _layout(plan, cut, rank):
+    """The job has a block a rank, and a layout reads no coordinates."""
+    slots = np.where(cut.blocks[:, RANK] == rank, 0, -1)
+    given = {"boxes": cut.blocks, "slots": slots, "held": np.zeros((1, HELD_COLUMNS), int)}
+    grid = RectilinearGrid(**dict.fromkeys(RectilinearGrid._fields) | given)
+    return CopyLayout(grid, plan, cut, rank)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -26,6 +36,9 @@ def test_a_plan_gives_each_lot_to_one_rank_and_keeps_within_each_ranks_memory(se
     assert holds.diagonal().all()
     needed = holds @ sizes - sizes
     assert (needed <= memory).all()
+    layout = _layout(plan, cut, fullest := needed.argmax())
+    assert layout.suits(cut, needed[fullest])
+    assert not layout.suits(cut, needed[fullest] - 1)
     for owner in range(ranks):
         first, stop = lots[holds[:, owner], owner].T
         assert sorted([*first, LOTS]) == sorted([0, *stop])

@@ -1,6 +1,5 @@
 """Time workloads on our own engine."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from time import perf_counter
@@ -68,9 +67,6 @@ class EngineRunner:
             self._fields[name] = field, step
             self.setups[name] = Setup(comm.bcast(machine()), comm.size, kernel, grid, step)
             warm_up_kernel(field.domain, self._options, step, unsteady=False)
-            # Balancing has compiled code of its own, which a trial must not pay for.
-            self.prepare(Workload(comm.size, 1, flow_field=name), math.inf)
-            self.time(Settings(balance=True), math.inf)
 
     def check_fit(self, particles: int) -> None:
         check_particles_fit(self._comm, particles)

@@ -23,7 +23,7 @@ from insitu_tune.advection.parallel.balance.windows import Cut
 from insitu_tune.advection.parallel.pod import Counters
 from insitu_tune.advection.parallel.run import PodRun
 from insitu_tune.advection.particles import Particles
-from insitu_tune.core.collective import Intracomm, greatest, on_root, together
+from insitu_tune.core.collective import on_root, together, total
 from insitu_tune.core.errors import OutOfMemoryError, TooLargeError
 from insitu_tune.core.memory import affordable
 
@@ -45,13 +45,13 @@ def run_balanced(
     costs = Costs(step=Costs().step / plain.threads)
     history, pilot_seconds = CallHistory(plain, levels), 0.0
     copy_layout, found = history.copy_layout, None
-    needs_pilot = _anywhere(comm, history.is_worth_a_pilot(costs))
+    needs_pilot = total(comm, history.is_worth_a_pilot(costs)) > 0
     if needs_pilot or copy_layout:
         with suppress(TooLargeError, OutOfMemoryError), undone_by_failure():
             with together(comm):
                 cut, spare = _cut_and_spare(levels, plain.kernel, history.item_size)
                 is_unfit = copy_layout is None or not copy_layout.suits(cut, spare)
-            if needs_pilot or _anywhere(comm, is_unfit):
+            if needs_pilot or total(comm, is_unfit):
                 copy_layout = _plan(plain, history, cut, spare, costs)
                 pilot_seconds = perf_counter() - started
             if copy_layout:
@@ -69,10 +69,6 @@ def compile_balancing(levels: Sequence[Domain], kernel: type[Kernel], announce: 
     pilot.kernel_for(kernel).compile(levels, PathObserver, announce)
     for entry_point in (pilot.locate_rows, router.find_ranks, add_moments, *PACKERS.values()):
         entry_point.compile(announce)
-
-
-def _anywhere(comm: Intracomm, holds: bool) -> bool:
-    return bool(greatest(comm, np.array(holds, np.int64)))
 
 
 def _cut_and_spare(

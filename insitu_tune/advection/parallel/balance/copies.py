@@ -18,13 +18,8 @@ from insitu_tune.advection.mesh.storage import (
     address_at,
     read_value,
 )
-from insitu_tune.advection.mesh.windows import SLOT
-from insitu_tune.advection.parallel.balance.copy_layout import (
-    CORNER,
-    FIRST_POINT,
-    SHAPE,
-    CopyLayout,
-)
+from insitu_tune.advection.mesh.windows import CORNER, SHAPE, SLOT
+from insitu_tune.advection.parallel.balance.copy_layout import FIRST_POINT, CopyLayout
 from insitu_tune.core.collective import Request, raise_together, together
 from insitu_tune.core.errors import AdvectionError
 

@@ -12,12 +12,11 @@ from insitu_tune.advection.mesh.rectilinear import (
     RectilinearGrid,
 )
 from insitu_tune.advection.mesh.storage import ADDRESS, COLUMNS, ITEM_SIZE, STRIDES, to_storage
-from insitu_tune.advection.mesh.windows import windows_of
+from insitu_tune.advection.mesh.windows import SHAPE, windows_of
 from insitu_tune.advection.parallel.balance.plan import Plan
 from insitu_tune.advection.parallel.balance.windows import Cut, Integers
 
-# Columns of `lent_table`
-CORNER, SHAPE, FIRST_POINT = 0, 3, 6
+FIRST_POINT = SHAPE + 3  # the last column of `lent_table`; the others are those of `Windows`
 
 
 class CopyLayout:
@@ -47,7 +46,7 @@ class CopyLayout:
 
         self.lent = windows_of(grid.slots[lent].astype(np.int64), grown(windows[lent], 0, 1))
         firsts = _starts(points[lent])
-        self.lent_table = np.column_stack([windows[lent, LOW:HIGH], shapes[lent], firsts])
+        self.lent_table = np.column_stack([self.lent[:, :SHAPE], shapes[lent], firsts])
         self.lent_points = int(points[lent].sum())
 
         owners, self.arrays = np.unique(grid.ranks[borrowed], return_inverse=True)
