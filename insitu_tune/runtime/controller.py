@@ -130,16 +130,16 @@ class Controller:
         settings, reason, speedup, caveat = decision
         baseline = settings is self._knobs.baseline or settings == self._knobs.baseline
         seconds, work, failed, idle, busiest, cut_off = time
+        share = idle / seconds if seconds and idle is not None else None
         ended = perf_counter()
         try:
             try:
                 if self._learner:
                     self._learner.pending = search  # a nested cycle may have replaced it
-                    self._learner.observe(settings, None if cut_off else seconds, work)
+                    self._learner.observe(settings, None if cut_off else seconds, work, share)
                     overhead += perf_counter() - ended
             finally:  # even on Ctrl-C, the cycle gets its line
                 stamp = timestamp() if self._log else ""
-                share = idle / seconds if seconds and idle is not None else None
                 chosen = number, stamp, workload, settings, baseline, reason, caveat, speedup
                 values: Any = *self._run, *chosen, seconds, work, failed, overhead, share, busiest
                 # By position, since keywords would add several percent to a cycle.

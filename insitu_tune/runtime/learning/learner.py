@@ -1,7 +1,7 @@
 """Keep a search for each kind of workload, and start each from what is known already."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -57,7 +57,7 @@ class Learner:
     ) -> None:
         self._knobs, self._oracle = knobs or Knobs(None), oracle
         self._origin, self._variant = origin or Origin(), variant
-        self._trust = _trust(oracle.card.machine, self._origin) if oracle else 0.0
+        self._trust = oracle.trust(*self._origin) if oracle else 0.0
         self._random = np.random.default_rng(seed)
         self._on_model_error = on_model_error
         self._searches: WorkloadIndex[Search] = WorkloadIndex()
@@ -75,7 +75,13 @@ class Learner:
         point, reason, speedup = search.choose()
         return Decision(self._knobs.decode(point), reason, speedup, caveat)
 
-    def observe(self, settings: Settings, seconds: float | None, work: float | None = None) -> None:
+    def observe(
+        self,
+        settings: Settings,
+        seconds: float | None,
+        work: float | None = None,
+        idle_share: float | None = None,
+    ) -> None:
         """Learn from the pending cycle. If it failed, it has no time."""
         if self.pending:
             (workload, search), self.pending = self.pending, None
@@ -172,11 +178,3 @@ class Learner:
         except Exception as error:
             self._on_model_error(error)
             return None
-
-
-def _trust(trained_on: Mapping[str, list[Any]], origin: Origin) -> float:
-    """Return the model's weight, halved for each part of `origin` that differs from its own."""
-    pairs = zip(("processor", "ranks", "kernel"), origin, strict=True)
-    return 0.5 ** sum(
-        bool(own and trained_on.get(k) and own not in trained_on[k]) for k, own in pairs
-    )

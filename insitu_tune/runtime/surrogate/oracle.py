@@ -34,6 +34,13 @@ class Decision(NamedTuple):
     caveat: str | None = None
 
 
+class LastCycle(NamedTuple):
+    """What an earlier cycle of a workload measured: the ranks' mean share of waiting."""
+
+    settings: Settings
+    idle_share: float
+
+
 def as_variant(oracle: object) -> str:
     """Return "I" or "II"."""
     if (variant := str(oracle).upper()) not in ("I", "II"):
@@ -72,7 +79,7 @@ class Oracle:
             self.ranks_caveat = _other_ranks(seen, ranks)
             self._far_ranks = not any(_near(ranks, count) for count in seen)
 
-    def decide(self, workload: Workload) -> Decision:
+    def decide(self, workload: Workload, last: LastCycle | None = None) -> Decision:
         particles, steps, refusal, caveat = self._locate(workload)
         if self.ranks_caveat:
             caveat = f"{caveat}; {self.ranks_caveat}" if caveat else self.ranks_caveat
@@ -95,7 +102,15 @@ class Oracle:
             return _unknown(self.card, workload) is not None
         return self._far_ranks or self._locate(workload)[-1] is not None
 
-    def speedups(self, workload: Workload, settings: Sequence[Settings]) -> NDArray[np.float64]:
+    def trust(self, machine: str | None, ranks: int | None, kernel: str | None) -> float:
+        """Return the model's weight, halved for each of these that differs from its training."""
+        seen = self.card.machine
+        pairs = zip(("processor", "ranks", "kernel"), (machine, ranks, kernel), strict=True)
+        return 0.5 ** sum(bool(own and seen.get(k) and own not in seen[k]) for k, own in pairs)
+
+    def speedups(
+        self, workload: Workload, settings: Sequence[Settings], last: LastCycle | None = None
+    ) -> NDArray[np.float64]:
         """Predict speedups over the default; all 1 for a workload that is not scored."""
         particles, steps, refusal, _ = self._locate(workload)
         if refusal:
