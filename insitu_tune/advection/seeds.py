@@ -23,7 +23,7 @@ from insitu_tune.core.collective import differ, extremes, together, total, total
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 
-_REGION_WIDTH = 0.2  # of the domain, along each axis
+REGION_WIDTH = 0.2  # of the domain, along each axis
 _COUNT = "the number of particles"
 
 
@@ -60,7 +60,7 @@ class Seeds:
     ) -> Self:
         """Scatter `count` seeds at random over a box. Default: the middle fifth of each axis."""
         with together(domain.channel):
-            box = corners(domain, low, high, _REGION_WIDTH)
+            box = corners(domain, low, high, REGION_WIDTH)
             pattern = patterns.Random(*box, as_count(count, _COUNT), as_count(seed, "seed"))
         return cls._generate(domain, pattern)
 

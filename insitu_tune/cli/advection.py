@@ -13,14 +13,13 @@ from insitu_tune.cli import job, options
 from insitu_tune.cli.options import count_option, parse_numbers
 from insitu_tune.core.collective import total
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.settings import SETTINGS, Setting, Size
 
 if TYPE_CHECKING:
     from insitu_tune.advection import Result
     from insitu_tune.workflows import TunedCycle
 
-_in_field, _in_time, _in_tuning = (
-    partial(typer.Option, rich_help_panel=panel) for panel in ("Field", "Time", "Tuning")
+_in_time, _in_tuning = (
+    partial(typer.Option, rich_help_panel=panel) for panel in ("Time", "Tuning")
 )
 _Corner = Annotated[
     str | None, typer.Option(metavar="X,Y,Z", help="A corner of the lattice. Default: the field's.")
@@ -28,9 +27,7 @@ _Corner = Annotated[
 
 
 def _shared(
-    field: Annotated[
-        str, typer.Argument(help="A file, or tank, tokamak or turbulence, as in tank:128.")
-    ],
+    field: options.FieldArgument,
     *,
     steps: Annotated[
         int | None,
@@ -50,10 +47,8 @@ def _shared(
     axes: options.Axes = None,
     origin: options.OriginFlag = None,
     spacing: options.Spacing = None,
-    period: Annotated[
-        str | None, _in_field(metavar="X,Y,Z", help="The length after which each axis wraps, or 0.")
-    ] = None,
-    blocks: Annotated[str | None, _in_field(help="As in 2x2x2. Default: one a rank.")] = None,
+    period: options.Period = None,
+    blocks: options.Blocks = None,
     time: Annotated[
         str | None,
         _in_time(
@@ -73,14 +68,7 @@ def _shared(
         _in_time(help="The time between levels. Default: the file's, or else the steps span them."),
     ] = None,
     cycles: Annotated[int, count_option("Repeat the advection this often.", 1, panel="Tuning")] = 1,
-    spare_memory: Annotated[
-        int | None,
-        count_option(
-            "The most bytes that --balance may copy to a rank, as in 2e9. "
-            "Default: a rank's share of the field.",
-            panel="Tuning",
-        ),
-    ] = None,
+    spare_memory: options.SpareMemory = None,
     log: Annotated[Path | None, _in_tuning(help="Append a JSON line each cycle.")] = None,
     model: Annotated[str | None, _in_tuning(help="Default: the shipped model.")] = None,
     learn: Annotated[bool, _in_tuning(help="Correct the model with measured cycles.")] = True,
@@ -88,19 +76,8 @@ def _shared(
     """The flags of both commands, apart from those of the settings."""
 
 
-def _setting_flag(setting: Setting) -> inspect.Parameter:
-    kind: Any = Annotated[
-        bool | None, _in_tuning(help=f"{setting.help} Default: {setting.spell(setting.default)}.")
-    ]
-    if isinstance(setting, Size):
-        help = f"{setting.help} A number, or all."
-        kind = Annotated[int | None, count_option(help, 1, all_is_none=True, panel="Tuning")]
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(setting.name, keyword, default=None, annotation=kind)
-
-
 _with_shared_flags = options.with_flags(
-    *inspect.signature(_shared).parameters.values(), *map(_setting_flag, SETTINGS.values())
+    *inspect.signature(_shared).parameters.values(), *options.SETTING_FLAGS
 )
 
 
@@ -155,7 +132,7 @@ def ftle(
 ) -> None:
     """Compute the finite-time Lyapunov exponent, of one frozen field or through time levels."""
     shared |= {"low": parse_numbers(low, "--low"), "high": parse_numbers(high, "--high")}
-    shared["lattice"] = _parse_counts(lattice, "--lattice")
+    shared["lattice"] = options.parse_counts(lattice, "--lattice")
     keywords = _start(out=out, direction=direction, **shared)
     from insitu_tune.workflows import run_ftle
 
@@ -164,31 +141,14 @@ def ftle(
     _print_summary(keywords, exponent.advection, heading)
 
 
-def _start(ranks: int | None, period: str | None, **flags: Any) -> dict[str, Any]:
+def _start(ranks: int | None, **flags: Any) -> dict[str, Any]:
     """Parse the flags that are still text, start the ranks, and return the library's keywords."""
     if not (flags["out"] or flags["plot"]):
         raise InputError("give --out, or --plot, or both")
-    periods = parse_numbers(period and re.sub(r"(?i)none", "0", period), "--period")
-    flags |= {name: "all" for name in SETTINGS if flags[name] == -1}
-    flags |= {
-        "model": flags["model"] or "default",
-        "time": _parse_time(flags["time"]),
-        "origin": parse_numbers(flags["origin"], "--origin"),
-        "spacing": parse_numbers(flags["spacing"], "--spacing"),
-        "period": [length or None for length in periods] if periods else None,
-        "blocks": _parse_counts(flags["blocks"], "--blocks"),
-    }
+    flags = options.parse_field_and_settings(flags)
+    flags |= {"model": flags["model"] or "default", "time": _parse_time(flags["time"])}
     comm = job.join(ranks)
     return flags | {"comm": comm, "on_cycle": None if comm.rank else _print_cycle}
-
-
-def _parse_counts(text: str | None, flag: str) -> list[int] | None:
-    """Return the numbers in "2x2x2"."""
-    if text is None:
-        return None
-    if not re.fullmatch(r"\d{1,18}([xX,]\d{1,18}){1,2}", text):
-        raise InputError(f"{flag} must have a count for each axis, as in 2x2x2, not {text!r}")
-    return [int(count) for count in re.findall(r"\d+", text)]
 
 
 def _parse_time(text: str | None) -> int | tuple[int, int] | None:

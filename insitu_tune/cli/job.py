@@ -44,10 +44,15 @@ def join_or_stay_alone(ranks: int | None, command: str | None) -> Intracomm | No
     """As `join`; but to time a command, which starts its own ranks, return None."""
     if command is None:
         return join(ranks)
-    if (launch := launched()) and launch.several:
-        raise InputError("with --command, put the launcher in the template, not before insitu-tune")
+    stay_alone("with --command, put the launcher in the template, not before insitu-tune")
     signals.end_by_exception()
     return None
+
+
+def stay_alone(refusal: str) -> None:
+    """Refuse to run as one of several ranks."""
+    if (launch := launched()) and launch.several:
+        raise InputError(refusal)
 
 
 def print_once() -> None:

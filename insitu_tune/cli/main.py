@@ -9,7 +9,17 @@ from typing import Annotated, NoReturn
 import typer
 
 import insitu_tune
-from insitu_tune.cli import adaptor, advection, demo, job, launch, models, signals, timing
+from insitu_tune.cli import (
+    adaptor,
+    advection,
+    demo,
+    job,
+    launch,
+    models,
+    prediction,
+    signals,
+    timing,
+)
 from insitu_tune.cli.options import spread_lists
 from insitu_tune.core.errors import InputError, InsituTuneError, LogError, ModelError, describe
 
@@ -17,16 +27,18 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 for command in (
     *(demo.demo, advection.advect, advection.ftle, timing.sweep, models.assess),
     *(models.export, models.suggest, models.table, timing.validate, models.report),
+    *(prediction.calibrate, prediction.predict),
 ):
     app.command()(command)
 # Whatever follows the program's name is its own.
 app.command(context_settings={"allow_interspersed_args": False})(launch.launch)
 app.add_typer(adaptor.app, name="adaptor")
 
-_PARALLEL_COMMANDS = ("demo", "advect", "ftle", "sweep", "validate")
+_PARALLEL_COMMANDS = ("demo", "advect", "ftle", "sweep", "validate", "calibrate", "predict")
 _WHAT = ("--field", "--particles", "--steps", "--seeding")
 _LIST_OPTIONS = {
-    "sweep": _WHAT,
+    "sweep": (*_WHAT, "--ranks"),
+    "predict": ("--ranks",),
     "validate": (*_WHAT, "--model", "--corpus"),
     "table": _WHAT[1:3],
     "advect": ("--until",),

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.settings import SETTINGS, Setting, Size
 
 _Command = Callable[..., None]
 _SECONDS_IN = {"d": 86_400, "h": 3_600, "m": 60, "s": 1}
@@ -88,6 +89,29 @@ def parse_numbers(text: str | None, flag: str) -> list[float] | None:
     return numbers
 
 
+def parse_counts(text: str | None, flag: str) -> list[int] | None:
+    """Return the numbers in "2x2x2"."""
+    if text is None:
+        return None
+    if not re.fullmatch(r"\d{1,18}([xX,]\d{1,18}){1,2}", text):
+        raise InputError(f"{flag} must have a count for each axis, as in 2x2x2, not {text!r}")
+    return [int(count) for count in re.findall(r"\d+", text)]
+
+
+def parse_field_and_settings(flags: dict[str, Any]) -> dict[str, Any]:
+    """Return the library's keywords, with the flags of the field and of the settings parsed."""
+    periods = parse_numbers(
+        flags["period"] and re.sub(r"(?i)none", "0", flags["period"]), "--period"
+    )
+    return flags | {
+        **{name: "all" for name in SETTINGS if flags[name] == -1},
+        "origin": parse_numbers(flags["origin"], "--origin"),
+        "spacing": parse_numbers(flags["spacing"], "--spacing"),
+        "period": [length or None for length in periods] if periods else None,
+        "blocks": parse_counts(flags["blocks"], "--blocks"),
+    }
+
+
 def spread_lists(arguments: list[str], options: Collection[str]) -> list[str]:
     """Read `--steps 10 100` as `--steps 10 --steps 100`."""
     spread: list[str] = []
@@ -102,6 +126,42 @@ def spread_lists(arguments: list[str], options: Collection[str]) -> list[str]:
     return spread
 
 
+def _setting_flag(setting: Setting) -> inspect.Parameter:
+    help = f"{setting.help} Default: {setting.spell(setting.default)}."
+    kind: Any = Annotated[bool | None, typer.Option(help=help, rich_help_panel="Tuning")]
+    if isinstance(setting, Size):
+        help = f"{setting.help} A number, or all."
+        kind = Annotated[int | None, count_option(help, 1, all_is_none=True, panel="Tuning")]
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    return inspect.Parameter(setting.name, keyword, default=None, annotation=kind)
+
+
+SETTING_FLAGS = tuple(map(_setting_flag, SETTINGS.values()))
+FieldArgument = Annotated[
+    str, typer.Argument(help="A file, or tank, tokamak or turbulence, as in tank:128.")
+]
+Period = Annotated[
+    str | None,
+    typer.Option(
+        metavar="X,Y,Z",
+        help="The length after which each axis wraps, or 0.",
+        rich_help_panel="Field",
+    ),
+]
+Blocks = Annotated[
+    str | None, typer.Option(help="As in 2x2x2. Default: one a rank.", rich_help_panel="Field")
+]
+SpareMemory = Annotated[
+    int | None,
+    count_option(
+        "The most bytes that --balance may copy to a rank, as in 2e9. "
+        "Default: a rank's share of the field.",
+        panel="Tuning",
+    ),
+]
+TimeIndex = Annotated[
+    int | None, typer.Option(metavar="INDEX", help="A file's time step; -1 is the last.")
+]
 Ranks = Annotated[int | None, count_option("Start this many MPI ranks.", minimum=1)]
 KernelFlag = Annotated[str, typer.Option(help="cpu, cuda, viskores or viskores:DEVICE.")]
 Array = Annotated[

@@ -157,6 +157,14 @@ def _warn_once(message: str) -> None:
     warn(message)
 
 
+def cut_into_blocks(
+    shape: Sequence[int], blocks: Sequence[int] | None, ranks: int
+) -> list[list[Box]]:
+    """Return the points of each rank's blocks, as `load_field` would share them out."""
+    counts = _block_counts(shape, blocks, ranks)
+    return [_own_boxes(shape, counts, rank, ranks) for rank in range(ranks)]
+
+
 def _own_boxes(shape: Sequence[int], counts: Sequence[int], rank: int, ranks: int) -> list[Box]:
     numbers = np.array(_own_blocks(counts, rank, ranks), np.int64)
     places, cells = np.transpose(np.unravel_index(numbers, counts)), np.subtract(shape, 1)

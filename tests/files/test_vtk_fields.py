@@ -257,8 +257,7 @@ def test_built_in_fields_do_not_depend_on_the_cut(name):
 
 def test_ranks_share_out_the_blocks():
     def own_windows(shape, blocks, rank, ranks):
-        counts = loading._block_counts(shape, blocks, ranks)
-        return [box.window for box in loading._own_boxes(shape, counts, rank, ranks)]
+        return [box.window for box in loading.cut_into_blocks(shape, blocks, ranks)[rank]]
 
     for ranks, blocks, total in [(6, None, 6), (3, (2, 2, 2), 8), (5, (2, 1, 1), 2)]:
         shares = [own_windows((9, 9, 9), blocks, rank, ranks) for rank in range(ranks)]

@@ -27,7 +27,7 @@ def random_plan(random, routes, cut, memory, *_costs):
 
 
 def _has_steps(history, _costs):
-    return history._steps > 0
+    return history.particles * history._call.steps > 0
 
 
 @contextmanager

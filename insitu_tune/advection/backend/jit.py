@@ -164,7 +164,10 @@ def announced(events: ModuleType, kind: str) -> AbstractContextManager[Any]:
 
 @cache
 def _cache_folder() -> Path:
-    """The folder for this source and this processor. All compiled code lies under `advection`."""
+    """The folder for this source and this processor.
+
+    Compiled code outside `advection` may call only what is in its own file, or in `advection`.
+    """
     # numba would notice a change to a function's own file, but not to those that it calls.
     sources = Path(__file__).parents[1].rglob("*.py")
     target = [numba.config.CPU_NAME, numba.config.CPU_FEATURES, llvm.get_host_cpu_name()]

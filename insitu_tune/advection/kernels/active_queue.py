@@ -8,6 +8,7 @@ import numpy as np
 from insitu_tune.advection.backend.jit import array_of, compiled
 from insitu_tune.advection.kernels.interface import LaunchResult
 from insitu_tune.advection.records import ACTIVE, DEPARTED, FINISHED, MOVING, Records, join
+from insitu_tune.advection.schedule import particles_to_launch
 
 _NONE_FINISHED, _NONE_DEPARTED = np.empty(0, FINISHED), np.empty(0, MOVING)
 
@@ -27,7 +28,7 @@ class ActiveQueue:
 
     def take(self, most: int | None) -> Iterator[Records]:
         """Yield the first `most` of those queued now, in pages."""
-        left = min(most or self.count, self.count)
+        left = particles_to_launch(most, self.count)
         while left:
             parts = [self._pop(left)]
             size = len(parts[0])

@@ -11,6 +11,7 @@ from insitu_tune.advection.kernels.interface import Kernel, LaunchResult
 from insitu_tune.advection.parallel.completion import Completion
 from insitu_tune.advection.parallel.exchange import Exchange
 from insitu_tune.advection.records import Records
+from insitu_tune.advection.schedule import communicates
 from insitu_tune.core.collective import Intracomm, raise_together
 from insitu_tune.core.errors import AdvectionError, TimeLimitError
 from insitu_tune.core.settings import Settings
@@ -100,7 +101,7 @@ class PodLoop:
                 self._account(result)
                 if result.steps > _LONG_WORK and completion.reached():
                     return  # another rank has failed, or these were the last particles
-            if not settings.delay_send or not kernel.active:
+            if communicates(settings.delay_send, kernel.active):
                 self._communicate()
 
     def _account(self, result: LaunchResult) -> None:

@@ -16,6 +16,7 @@ from insitu_tune.advection.kernels.path_buffer import PathBuffer, plan_chunk
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.mesh.storage import Fields
 from insitu_tune.advection.records import PAGE, Records
+from insitu_tune.advection.schedule import steps_to_launch
 from insitu_tune.core.errors import InputError
 
 _BUFFER_POINTS = 1 << 18
@@ -63,7 +64,8 @@ class CpuKernel:
 
     def launch(self, launch_size: int | None, batch_size: int | None) -> Iterator[LaunchResult]:
         points, every = self._points, self._parameters.record_every
-        batch, pages = batch_size or self._parameters.steps, self._queue.take(launch_size)
+        batch = steps_to_launch(batch_size, self._parameters.steps)
+        pages = self._queue.take(launch_size)
         if self._threads > 1 and min(launch_size or PAGE + 1, self._queue.count) > PAGE:
             pages = self._shared().look_ahead(pages, partial(self._chunk_steps, left=batch))
         for page in pages:

@@ -20,6 +20,7 @@ from insitu_tune.advection.kernels.path_buffer import plan_chunk
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.mesh.storage import Fields
 from insitu_tune.advection.records import MOVING, POINT, Records, in_pages
+from insitu_tune.advection.schedule import particles_to_launch, steps_to_launch
 
 _CHUNK = 1 << 20  # particles in one grid of threads; it fills a GPU and bounds the buffers
 _BUFFER_POINTS = 1 << 23
@@ -84,10 +85,10 @@ class CudaKernel:
 
     def launch(self, launch_size: int | None, batch_size: int | None) -> Iterator[LaunchResult]:
         self._upload_arrivals()
-        left = min(launch_size or self._count, self._count)
+        left = particles_to_launch(launch_size, self._count)
         while left:
             count = min(left, _CHUNK)
-            yield self._advance(count, batch_size or self._parameters.steps)
+            yield self._advance(count, steps_to_launch(batch_size, self._parameters.steps))
             left -= count
 
     def close(self) -> None:

@@ -42,7 +42,7 @@ def run_balanced(
         undone_by_failure: Takes back what a run that fails has recorded.
     """
     started, comm = perf_counter(), plain.domain.channel
-    costs = Costs(step=Costs().step / plain.threads)
+    costs = Costs.on_threads(plain.threads)
     history, pilot_seconds = CallHistory(plain, levels), 0.0
     copy_layout, found = history.copy_layout, None
     needs_pilot = total(comm, history.is_worth_a_pilot(costs)) > 0
@@ -76,11 +76,10 @@ def _cut_and_spare(
 ) -> tuple[Cut, float]:
     """Also return the bytes that this rank may spend on copies."""
     domain = levels[0]
-    closing = np.array([not axis.flat for axis in domain.axes], np.int64)
-    cut = Cut(domain.mesh.boxes, closing, 3 * item_size * len(levels), kernel.needs_whole_blocks)
-    shares = cut.bytes_by_rank(cut.blocks, domain.channel.size)
-    allowed = shares.max() if domain.spare_memory is None else domain.spare_memory
-    return cut, affordable(min(allowed, shares.sum()), domain.node_size)
+    point_bytes = 3 * item_size * len(levels)
+    cut = Cut.of(domain.mesh.boxes, domain.axes, point_bytes, kernel.needs_whole_blocks)
+    spare = cut.spare_bytes(domain.spare_memory, domain.channel.size)
+    return cut, affordable(spare, domain.node_size)
 
 
 def _plan(

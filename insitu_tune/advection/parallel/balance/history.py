@@ -1,4 +1,4 @@
-"""Judge, from the seeds and the last call of the same kind, whether to run a pilot.
+"""Remember the last call of each kind: its plan, and how long the ranks waited.
 
 Any plan gives the right answer, so a call may use an old one. It can only be slower for that.
 """
@@ -14,16 +14,12 @@ from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.mesh.interface import owners
 from insitu_tune.advection.mesh.rectilinear import END, START
 from insitu_tune.advection.parallel.balance.copy_layout import CopyLayout
-from insitu_tune.advection.parallel.balance.pilot import route_count, sample_of
+from insitu_tune.advection.parallel.balance.pilot import sample_of
+from insitu_tune.advection.parallel.balance.pilot_rule import PILOTS_A_PLAN, CallSize
 from insitu_tune.advection.parallel.balance.plan import Costs
 from insitu_tune.advection.parallel.run import PodRun
 from insitu_tune.core.collective import greatest, together, total
 
-_FEW_RANKS = 4  # even seeds seldom load so few ranks unevenly
-_BUNCHED = 0.25  # of the domain's volume; seeds in less tend to travel together
-_MORE_WAITING = 0.12  # of a call's time; such a rise is worth a new pilot
-_PILOT_SHARE = 0.02  # of a first call, that may go on a pilot for which there is no sign of need
-_PILOTS_A_PLAN = 20  # a pilot runs again once the ranks have waited as long as so many take
 _MOVED = 0.05  # of the domain; seeds whose centre is this far from the pilot's make a new kind
 _SAMPLED_SEEDS, _SCALE = 1024, 1 << 16
 
@@ -65,14 +61,14 @@ class CallHistory:
         self.particles: int = len(run.seeds.positions) if run.seeds.replicated else count
         moments = [each / (_SCALE * max(count, 1)) for each in sums]
         self._centre = moments[:3]
-        self._volume = math.prod(  # of a box with these variances
+        volume = math.prod(  # of a box with these variances
             abs(12 * (moments[3 + a] - moments[a] ** 2)) ** 0.5
             for a, axis in enumerate(run.domain.axes)
             if not axis.flat
         )
-        self._imbalance = max(self.fullest * comm.size / max(self.particles, 1), 1)
-        self._steps = self.particles * parameters.steps
-        scales = self.particles, parameters.steps, abs(parameters.step_size), self._imbalance**3
+        imbalance = max(self.fullest * comm.size / max(self.particles, 1), 1)
+        self._call = CallSize(comm.size, self.particles, parameters.steps, imbalance, volume)
+        scales = self.particles, parameters.steps, abs(parameters.step_size), imbalance**3
         self._kind = *(round(math.log2(each or 1)) for each in scales), parameters.step_size > 0
         self._last: _Entry | None = self._entries.get(self._kind)
         if self._last and math.dist(self._last.centre, self._centre) > _MOVED:
@@ -80,18 +76,13 @@ class CallHistory:
         self.copy_layout = self._last.copy_layout if self._last else None
 
     def is_worth_a_pilot(self, costs: Costs) -> bool:
-        ranks, seconds = self._comm.size, self._steps * costs.step
-        pilot = costs.pilot + costs.planning * ranks
-        if seconds <= 4 * pilot:
+        call, last = self._call, self._last
+        if last is None:
+            return call.is_worth_a_first_pilot(costs)
+        if call.is_too_short(costs):
             return False
-        if last := self._last:
-            repays = last.copy_layout is not None or last.waiting * seconds / ranks > 4 * pilot
-            return last.stale_in <= 0 or (repays and last.waiting > last.usual + _MORE_WAITING)
-        # Its routes count in full, since they may all be on one rank at a time.
-        pilot += seconds * route_count(self.particles, ranks) / self.particles
-        is_cheap = pilot < _PILOT_SHARE * seconds / ranks
-        is_uneven = (self._imbalance - 1) * seconds / ranks > 4 * pilot
-        return is_uneven or self._volume < _BUNCHED or ranks > _FEW_RANKS or is_cheap
+        has_plan = last.copy_layout is not None
+        return last.stale_in <= 0 or call.waited_too_long(costs, last.waiting, last.usual, has_plan)
 
     def note(self, copy_layout: CopyLayout | None, pilot: float, idle: float, whole: float) -> None:
         """Remember a call by this rank's seconds: in the pilot, if any, and after. Collective."""
@@ -99,7 +90,7 @@ class CallHistory:
         pilot, idle, whole = (each / 1e9 for each in sums)
         waiting, entry = idle / max(whole, 1e-9), self._last or _Entry(self._centre)
         if pilot:
-            entry = _Entry(self._centre, usual=waiting, stale_in=pilot * _PILOTS_A_PLAN)
+            entry = _Entry(self._centre, usual=waiting, stale_in=pilot * PILOTS_A_PLAN)
         self._entries[self._kind] = entry._replace(
             copy_layout=copy_layout, waiting=waiting, stale_in=entry.stale_in - idle
         )

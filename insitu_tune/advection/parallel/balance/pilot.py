@@ -17,7 +17,7 @@ from insitu_tune.core.collective import together
 from insitu_tune.core.settings import Settings
 
 _GOLDEN = (5**0.5 - 1) / 2
-_POINTS_A_ROUTE = 16  # besides those at which it changes ranks
+POINTS_A_ROUTE = 16  # besides those at which it changes ranks
 _TICKS = 8  # in a step. Points of one step are ordered by their RK4 stage.
 _ROUTE, _TICK, _RANK, _CELL, _COLUMNS = 0, 1, 2, 3, 6
 
@@ -46,7 +46,7 @@ def run_pilot(call: PodRun, particles: int) -> Routes | None:
         particles: How many seeds the whole job has.
     """
     comm, seeds, parameters = call.domain.channel, call.seeds, call.parameters
-    routes, every = route_count(particles, comm.size), -(-parameters.steps // _POINTS_A_ROUTE)
+    routes, every = route_count(particles, comm.size), -(-parameters.steps // POINTS_A_ROUTE)
     seen: list[tuple[Any, Any, Any]] = []  # ids, ticks and positions
 
     def record(points: Records) -> None:
@@ -88,9 +88,8 @@ def run_pilot(call: PodRun, particles: int) -> Routes | None:
 def _as_routes(rows: Integers, particles_a_route: float) -> Routes:
     order = np.lexsort((rows[:, _TICK], rows[:, _ROUTE]))
     rows = rows.take(order[rows[order, _RANK] != NOWHERE], axis=0)
-    route, steps = rows[:, _ROUTE], np.zeros(len(rows))
-    steps[:-1] = np.diff(rows[:, _TICK] // _TICKS) * (route[1:] == route[:-1]) * particles_a_route
-    return Routes(route, rows[:, _RANK], rows[:, _CELL:], steps)
+    points = rows[:, _ROUTE], rows[:, _RANK], rows[:, _CELL:], rows[:, _TICK] // _TICKS
+    return Routes.through(*points, particles_a_route)
 
 
 def _locate_rows(grid: RectilinearGrid, positions: Any, rows: Any) -> None:

@@ -33,6 +33,10 @@ class Costs(NamedTuple):
     pilot: float = 1e-3
     planning: float = 70e-6
 
+    @classmethod
+    def on_threads(cls, threads: int) -> "Costs":
+        return cls(step=cls().step / threads)
+
 
 class Plan(NamedTuple):
     """Which rank advects which particle, where. Outside the windows, a block's owner does.
@@ -101,7 +105,7 @@ def make_plan(
     for pools in [alone] if (joined == alone).all() else [joined, alone]:
         shares = shared(pools, loads)
         seconds = _longest_steps(routes, inside, pools, shares) * costs.step
-        seconds += _longest_copy(pools, shares, copy_seconds)
+        seconds += longest_copy(pools, shares.pool, shares.holder, copy_seconds)
         if seconds < least:
             best, least = (pools, shares), seconds
         if least <= _LEAST_GAIN * even * costs.step:
@@ -132,12 +136,17 @@ def _longest_steps(
     return float(loads.max(axis=0).sum())
 
 
-def _longest_copy(pools: Integers, shares: Shares, seconds: Floats) -> float:
-    """Return the most seconds that a rank spends on the windows that it sends and receives."""
+def longest_copy(pools: Integers, pool: Integers, holder: Integers, seconds: Floats) -> float:
+    """Return the most seconds that a rank spends on the windows that it sends and receives.
+
+    Args:
+        pool: With `holder`, as in `Shares`.
+        seconds: What one copy of each rank's windows takes.
+    """
     ranks = len(pools)
-    holders = np.bincount(shares.pool, minlength=ranks)
+    holders = np.bincount(pool, minlength=ranks)
     each = np.bincount(pools, seconds, ranks) * np.minimum(holders - 1, 2)  # down a binary tree
-    return float(np.bincount(shares.holder, each[shares.pool]).max())
+    return float(np.bincount(holder, each[pool]).max())
 
 
 def as_plan(boxes: Integers, pools: Integers, shares: Shares) -> Plan:

@@ -101,12 +101,17 @@ def _find_ranks(
             in_window = box_holds(windows, block, 0, found.cell)
         ranks[n] = grid.boxes[block, RANK]
         if in_window:
-            pool, lot = pools[ranks[n]], lot_of(ids[n])
-            row, count = starts[pool], starts[pool + 1] - starts[pool]
-            while count > 1:  # a binary search with no branch, since lots are random
-                half = count >> 1
-                row, count = row + half * (lot >= stops[row + half - 1]), count - half
-            ranks[n] = holders[row]
+            ranks[n] = holder_of(starts, holders, stops, pools[ranks[n]], ids[n])
+
+
+@inlined
+def holder_of(starts: Any, holders: Any, stops: Any, pool: int, particle_id: int) -> Any:
+    """Return the rank that advects a particle in a pool's windows. The arrays are a `Plan`'s."""
+    row, count, lot = starts[pool], starts[pool + 1] - starts[pool], lot_of(particle_id)
+    while count > 1:  # a binary search with no branch, since lots are random
+        half = count >> 1
+        row, count = row + half * (lot >= stops[row + half - 1]), count - half
+    return holders[row]
 
 
 @inlined

@@ -1,10 +1,12 @@
 """Choose the part of each rank's blocks that is worth copying: its cells within one box."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.advection.mesh.axes import Axis
 from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RANK
 
 Integers = NDArray[np.int64]
@@ -34,6 +36,15 @@ class Routes(NamedTuple):
     cell: Integers
     steps: NDArray[np.float64]
 
+    @classmethod
+    def through(
+        cls, route: Integers, rank: Integers, cell: Integers, step: Integers, weight: float
+    ) -> Self:
+        """Take each point's step count, and the number of particles that a route stands for."""
+        steps = np.zeros(len(route))
+        steps[:-1] = np.diff(step) * (route[1:] == route[:-1]) * weight
+        return cls(route, rank, cell, steps)
+
 
 class Cut(NamedTuple):
     """The job's blocks, as far as copying is concerned.
@@ -49,6 +60,15 @@ class Cut(NamedTuple):
     closing: Integers
     point_bytes: int
     whole_blocks: bool
+
+    @classmethod
+    def of(cls, blocks: Integers, axes: Sequence[Axis], point_bytes: int, whole: bool) -> Self:
+        return cls(blocks, np.array([not axis.flat for axis in axes], np.int64), point_bytes, whole)
+
+    def spare_bytes(self, spare_memory: float | None, ranks: int) -> float:
+        """Return what a rank may spend on copies: by default, the largest share of the field."""
+        shares = self.bytes_by_rank(self.blocks, ranks)
+        return float(min(shares.max() if spare_memory is None else spare_memory, shares.sum()))
 
     def windows(self, boxes: Integers) -> Integers:
         """Return each block's cells in the box of its rank. A block with none has all zeros."""

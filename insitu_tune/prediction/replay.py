@@ -1,0 +1,197 @@
+"""`Replay`: one workload on one number of ranks, under any settings. Its figures are simulated."""
+
+import math
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from insitu_tune.advection.mesh.domain import checked_spare_memory
+from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RANK
+from insitu_tune.advection.parallel.balance.pilot_rule import PILOTS_A_PLAN, CallSize
+from insitu_tune.advection.parallel.balance.plan import Costs
+from insitu_tune.advection.parallel.balance.windows import Cut
+from insitu_tune.core.checks import as_count
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.settings import SETTINGS, Settings
+from insitu_tune.core.workload import Workload
+from insitu_tune.files.loading import LoadedField
+from insitu_tune.prediction.balancing import Balancing, plan_balancing
+from insitu_tune.prediction.costs import MachineCosts
+from insitu_tune.prediction.events import play
+from insitu_tune.prediction.legs import Legs, cut_grid, split_routes
+from insitu_tune.prediction.search import best_settings
+from insitu_tune.prediction.trace import Integers, Trace, routes_wanted, seed_box, trace_routes
+
+MOST_RANKS, MOST_PARTICLES = 32_768, 10**12
+_MOST_LEGS = 4_000_000  # a run of so many takes about half a second
+
+
+class Replayed(NamedTuple):
+    """A simulated call. Apart from `seconds`, the times and counts are sums over the ranks.
+
+    Attributes:
+        idle_share: The ranks' mean share of the call in which they had no particles to advect.
+        cut_off: The call was stopped at its limit, which is given as its `seconds`.
+        effort: What the simulation itself cost, in moves of a packet.
+    """
+
+    seconds: float
+    idle_share: float
+    comm_seconds: float
+    messages: int
+    launches: int
+    cut_off: bool = False
+    effort: int = 0
+
+
+class _Queued(NamedTuple):
+    """Legs, and the order in which their routes are injected."""
+
+    legs: Legs
+    order: Integers
+
+
+class Replay:
+    """Simulates the engine's calls on a field that is loaded on one process.
+
+    A call is one of many alike, as in situ: it has nothing to compile, and may keep a plan.
+
+    Args:
+        blocks: With `spare_memory`, as for `load_field`.
+        trace: From `trace_routes`, for as many ranks or more. Default: trace the routes now.
+
+    Attributes:
+        costs: May be replaced by others of the same kernel and threads.
+    """
+
+    def __init__(
+        self,
+        field: LoadedField,
+        workload: Workload,
+        step_size: float,
+        ranks: int,
+        costs: MachineCosts,
+        *,
+        blocks: Sequence[int] | None = None,
+        spare_memory: float | None = None,
+        trace: Trace | None = None,
+    ) -> None:
+        self.workload, self.ranks, self.costs = workload, checked_ranks(ranks), costs
+        check_workload(workload)
+        self._field, self._spare_memory = field, checked_spare_memory(spare_memory)
+        self._grid = cut_grid(field, blocks, self.ranks)
+        trace = trace or trace_routes(field, workload, step_size, self.ranks)
+        self._trace = trace.first(routes_wanted(self.ranks))
+        self._cells_a_step = self._trace.cells_a_step
+        self._plain = self._queued(None)
+        self._call = CallSize(self.ranks, workload.particles, workload.steps, *self._seed_spread())
+
+    @property
+    def imbalance(self) -> float:
+        """The fullest rank's seeds over the mean."""
+        return self._call.imbalance
+
+    @property
+    def routes(self) -> int:
+        """How many routes stand for the particles, without `balance`."""
+        return self._plain.legs.routes
+
+    def run(self, settings: Settings, limit: float = math.inf) -> Replayed:
+        """Simulate a call, for at most `limit` of its seconds."""
+        costs, particles = self.costs.seconds, self.workload.particles
+        levels = math.log2(self.ranks)
+        balances = settings.balance and self.ranks > 1
+        balanced = self._balanced if balances else None
+        fullest = self.imbalance * particles / self.ranks
+        before = costs.call + levels * (costs.collectives + balances * costs.balance)
+        preparing, (legs, order) = 0.0, self._plain
+        if balanced:
+            balancing, (legs, order) = balanced
+            preparing = levels * costs.plan + balancing.copied_bytes * costs.byte
+            preparing += fullest * costs.hand_out / 2
+            starts = np.bincount(legs.rank[legs.offsets[:-1]])
+            fullest = min(fullest, starts.max() * particles / legs.routes)
+        before += preparing + fullest * costs.seed / 2
+
+        on_this_field = costs._replace(step=costs.step + self._cells_a_step * costs.cell)
+        how = settings, self.costs.lanes, on_this_field, max(limit - before, 0.0)
+        loop = play(legs, order, self.ranks, particles, *how)
+        after = loop.most_ended * costs.seed / 2
+        if balanced:
+            after = self._most_at_home * (costs.seed + costs.hand_out) / 2
+            after += loop.idle_seconds / self.ranks / PILOTS_A_PLAN
+        seconds = float(min(before + loop.seconds + after, limit))
+        return Replayed(
+            seconds,
+            loop.idle_seconds / self.ranks / seconds,
+            float(loop.comm_seconds + preparing * self.ranks),
+            round(loop.messages),
+            round(loop.launches),
+            seconds == limit,
+            loop.effort,
+        )
+
+    def best(
+        self, knobs: Collection[str] = tuple(SETTINGS), base: Settings | None = None
+    ) -> tuple[Settings, Replayed]:
+        """Search these settings, with the others as in `base`. Return the quickest found."""
+        fullest = math.ceil(self.imbalance * self.workload.particles / self.ranks)
+        free = set(knobs) - ({"balance"} if self.ranks == 1 else set())
+        return best_settings(self.run, free, base or Settings(), self.workload.steps, fullest)
+
+    @cached_property
+    def _balanced(self) -> tuple[Balancing, _Queued] | None:
+        call, costs, domain = self._call, Costs.on_threads(self.costs.threads), self._field.domain
+        if call.is_too_short(costs):
+            return None
+        if not call.is_worth_a_first_pilot(costs):
+            waiting = self.run(Settings()).idle_share
+            if not call.waited_too_long(costs, waiting, usual=0.0, has_plan=False):
+                return None
+        whole_blocks = self.costs.kernel.startswith("viskores")
+        cut = Cut.of(self._grid.boxes, domain.axes, 3 * domain.item_size, whole_blocks)
+        spare = cut.spare_bytes(self._spare_memory, self.ranks)
+        balancing = plan_balancing(self._trace, self._grid, cut, call, spare, costs)
+        return balancing and (balancing, self._queued(balancing))
+
+    @cached_property
+    def _most_at_home(self) -> float:
+        """The particles that plain POD leaves on the fullest rank."""
+        legs = self._plain.legs
+        counts = np.bincount(legs.rank[legs.offsets[1:] - 2])
+        return float(counts.max() * self.workload.particles / legs.routes)
+
+    def _queued(self, balancing: Balancing | None) -> _Queued:
+        planned = balancing and (balancing.plan, balancing.windows)
+        legs = split_routes(self._trace, self._grid, _MOST_LEGS, planned)
+        # Injection sorts the seeds by their place, x first.
+        return _Queued(legs, np.argsort(self._trace.visits[legs.visit[legs.offsets[:-1]]]))
+
+    def _seed_spread(self) -> tuple[float, float]:
+        """Return the seeds' imbalance, and the share of the domain's volume that they fill."""
+        domain, boxes, legs = self._field.domain, self._grid.boxes, self._plain.legs
+        low, high = seed_box(self._field, self.workload.seeding)
+        shares, volume = np.ones(len(boxes)), 1.0
+        for a, axis in enumerate(domain.axes):
+            if not axis.flat:
+                ends = axis.coords[boxes[:, [LOW + a, HIGH + a]]].clip(low[a], high[a])
+                shares *= np.diff(ends)[:, 0] / (high[a] - low[a])
+                volume *= (high[a] - low[a]) / np.ptp(axis.bounds)
+        shares = np.bincount(boxes[:, RANK], shares)
+        if legs.routes == self.workload.particles:
+            shares = np.bincount(legs.rank[legs.offsets[:-1]]) / legs.routes
+        return max(float(shares.max()) * self.ranks, 1.0), volume
+
+
+def checked_ranks(ranks: object) -> int:
+    if (count := as_count(ranks, "ranks", 1)) > MOST_RANKS:
+        raise InputError(f"a replay takes at most {MOST_RANKS:,} ranks, not {count:,}")
+    return count
+
+
+def check_workload(workload: Workload) -> None:
+    as_count(workload.steps, "steps", 1)
+    if as_count(workload.particles, "particles", 1) > MOST_PARTICLES:
+        raise InputError(f"a replay takes at most 1e12 particles, not {workload.particles:,}")

@@ -1,0 +1,121 @@
+"""`predict`: a workload's simulated time, waiting and best settings at each number of ranks."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from numbers import Real
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from insitu_tune.advection.integrate.parameters import checked_step_size
+from insitu_tune.core.checks import check_names
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.settings import SETTINGS, Settings
+from insitu_tune.core.workload import Workload
+from insitu_tune.files.loading import load_field
+from insitu_tune.prediction.costs import MachineCosts, load_costs
+from insitu_tune.prediction.replay import Replay, check_workload, checked_ranks
+from insitu_tune.prediction.trace import trace_routes
+
+_READING = ("array", "time", "axes", "origin", "spacing", "period")
+_FEW_ROUTES = 8  # for each rank
+
+
+class Prediction(NamedTuple):
+    """One advection call on so many ranks. The times are simulated.
+
+    Attributes:
+        seconds: With `settings`, which are those given or else the best found.
+        idle_share: The ranks' mean share of `seconds` in which they have no particles to advect.
+        routes: How many routes were replayed, to stand for all the particles.
+        caveat: A sentence for the user, if the figures are rougher than usual.
+    """
+
+    ranks: int
+    default_seconds: float
+    default_idle_share: float
+    seconds: float
+    idle_share: float
+    settings: Settings
+    routes: int
+    caveat: str | None = None
+
+    @property
+    def speedup(self) -> float:
+        return self.default_seconds / self.seconds
+
+    def to_json(self) -> dict[str, Any]:
+        values = {name: value for name, value in self._asdict().items() if name != "settings"}
+        return values | {"speedup": self.speedup, **self.settings.by_name(), "simulated": True}
+
+
+def predict(
+    field: str | os.PathLike[str],
+    *,
+    particles: int,
+    steps: int,
+    step_size: float,
+    ranks: int | Iterable[int],
+    seeding: str = "whole",
+    costs: str | os.PathLike[str] | MachineCosts = "cpu",
+    blocks: Sequence[int] | None = None,
+    spare_memory: float | None = None,
+    plot: str | os.PathLike[str] | None = None,
+    on_prediction: Callable[[Prediction], None] = lambda _: None,
+    **options: Any,
+) -> list[Prediction]:
+    """Replay a workload at each number of ranks, on this process alone.
+
+    Args:
+        field: As for `load_field`, like `blocks` and `spare_memory`.
+        costs: A file from `calibrate`, or the shipped set "cpu" or "gpu".
+        plot: Draw the scaling curves in this .png file.
+        options: Any settings, by name, with "all" for a size of None. If none is given, the best
+            are searched for. Also `load_field`'s `array`, `time`, `axes`, `origin`, `spacing`
+            and `period`.
+    """
+    from mpi4py import MPI
+
+    check_names(options, [*SETTINGS, *_READING], "predict")
+    given = {
+        name: setting.from_option(options[name])
+        for name, setting in SETTINGS.items()
+        if options.get(name) is not None
+    }
+    counts = [checked_ranks(count) for count in ([ranks] if isinstance(ranks, Real) else ranks)]  # type: ignore[union-attr]
+    if not counts:
+        raise InputError("give at least one number of ranks")
+    workload, step_size = Workload(particles, steps, seeding), checked_step_size(step_size)
+    check_workload(workload)
+    costs = load_costs(costs)
+    if plot is not None:
+        from insitu_tune.files.output.pictures import check_picture_path
+        from insitu_tune.prediction.curves import draw_curves
+
+        check_picture_path(Path(plot))
+
+    reading = {name: options.get(name) for name in _READING}
+    loaded = load_field(str(field), comm=MPI.COMM_SELF, spare_memory=spare_memory, **reading)
+    trace, predictions = trace_routes(loaded, workload, step_size, max(counts)), []
+    for count in dict.fromkeys(counts):
+        cut: Any = {"blocks": blocks, "spare_memory": spare_memory, "trace": trace}
+        replay = Replay(loaded, workload, step_size, count, costs, **cut)
+        predictions.append(_prediction(replay, Settings(**given) if given else None))
+        on_prediction(predictions[-1])
+    if plot is not None:
+        title = costs.heading(loaded.name, workload)
+        label = str(Settings(**given)) if given else "the best settings found"
+        draw_curves(Path(plot), [each.to_json() for each in predictions], title, label)
+    return predictions
+
+
+def _prediction(replay: Replay, given: Settings | None) -> Prediction:
+    default = replay.run(Settings())
+    settings, chosen = (given, replay.run(given)) if given else replay.best()
+    caveat = None
+    if replay.routes < min(replay.workload.particles, _FEW_ROUTES * replay.ranks):
+        caveat = (
+            f"only {replay.routes:,} routes were replayed for {replay.ranks:,} ranks, "
+            "so the waiting and the times are overstated"
+        )
+    times = default.seconds, default.idle_share, chosen.seconds, chosen.idle_share
+    return Prediction(replay.ranks, *times, settings, replay.routes, caveat)
