@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,8 @@ from insitu_tune.core.collective import (
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.core.machine import machine
-from insitu_tune.prediction.calibration_runs import Run, Stopwatch, kernel_runs, network_runs, rolls
+from insitu_tune.core.settings import Settings
+from insitu_tune.prediction.calibration_runs import Stopwatch, kernel_runs, network_runs, rolls
 from insitu_tune.prediction.costs import MachineCosts, Seconds, load_costs
 from insitu_tune.prediction.replay import Replay
 
@@ -31,9 +32,16 @@ with needs_extra("calibrate", "calibration"):
 MOST_RANKS = 64  # rank 0 replays every run some hundred times
 _OF_THE_NETWORK = Seconds._fields[Seconds._fields.index("collectives") :]
 _OF_THE_KERNEL = ("lanes", *Seconds._fields[: -len(_OF_THE_NETWORK)])
+_GPU_DEVICES = ("cuda", "kokkos")  # of the viskores kernel
 _TYPICAL_ERROR = 0.05  # in log time; the fit discounts much larger ones
 _PULL = 0.01  # towards the shipped value, which holds a cost that the runs do not show
 _REACH = 12.0  # in log cost, from the shipped value
+
+
+class _Timed(NamedTuple):
+    replay: Replay
+    settings: Settings
+    seconds: float
 
 
 @interrupt_ends_job
@@ -60,30 +68,25 @@ def calibrate(
             check_writable(Path(out))
     with together(comm):
         alone = rolls(MPI.COMM_SELF)
-    full = stopwatch.full_count(alone)
-    runs, shared_runs = kernel_runs(full), network_runs(full, comm.size)
-    times = stopwatch.time(alone, runs)
-    shared_times = stopwatch.time(rolls(comm), shared_runs) if comm.size > 1 else []
+    full, cut = stopwatch.full_count(alone), rolls(comm)
+    runs = [(alone, run) for run in kernel_runs(full)]
+    runs += [(cut, run) for run in network_runs(full, comm.size) if comm.size > 1]
+    times = stopwatch.time(runs)
 
     def fit() -> MachineCosts:
-        on_gpu = kernel == "cuda" or device in ("cuda", "kokkos")
-        start = load_costs("gpu" if on_gpu else "cpu")
-        costs = replace(start, machine=machine(), kernel=kernel, threads=stopwatch.threads)
-        assumed = dict.fromkeys(_OF_THE_NETWORK, f"as in the shipped {start.description}")
-
-        def fitted(names: Collection[str], ranks: int, runs: list[Run], times: list[float]) -> Any:
-            replays = [Replay(alone, run.workload, run.step_size, ranks, costs) for run in runs]
-            return _fitted(costs, names, replays, runs, times)
-
-        costs, errors = fitted(_OF_THE_KERNEL, 1, runs, times)
-        if shared_times:
-            (costs, more), assumed = (
-                fitted(_OF_THE_NETWORK, comm.size, shared_runs, shared_times),
-                {},
-            )
-            errors += more
-        error = round(float(np.median(errors)), 3)
-        costs = replace(costs, ranks=comm.size, assumed=assumed, fit_error=error)
+        start = load_costs("gpu" if kernel == "cuda" or device in _GPU_DEVICES else "cpu")
+        source = f"as in the shipped {start.description}"
+        assumed = dict.fromkeys(_OF_THE_NETWORK if comm.size == 1 else (), source)
+        how = machine(), kernel, start.device, stopwatch.threads
+        costs = MachineCosts(*how, start.lanes, start.seconds, comm.size, assumed)
+        timed = [
+            _Timed(Replay(alone, *run[:2], field.domain.comm.size, costs), run.settings, seconds)
+            for (field, run), seconds in zip(runs, times, strict=True)
+        ]
+        # The kernel's costs go first, since they may be far from the shipped ones.
+        costs = _fitted(costs, _OF_THE_KERNEL, [each for each in timed if each.replay.ranks == 1])
+        if comm.size > 1:
+            costs = _fitted(costs, _OF_THE_KERNEL + _OF_THE_NETWORK, timed)
         if out is not None:
             costs.save(out)
         return costs
@@ -91,14 +94,8 @@ def calibrate(
     return on_root(comm, fit)
 
 
-def _fitted(
-    start: MachineCosts,
-    names: Collection[str],
-    replays: Sequence[Replay],
-    runs: Sequence[Run],
-    times: Sequence[float],
-) -> tuple[MachineCosts, list[float]]:
-    """Fit the named costs by robust least squares in log time. Also return the relative errors."""
+def _fitted(start: MachineCosts, names: Collection[str], timed: Sequence[_Timed]) -> MachineCosts:
+    """Fit the named costs by robust least squares in log time."""
     values = {"lanes": start.lanes, **start.seconds._asdict()}
 
     def costs_at(factors: Any) -> MachineCosts:
@@ -110,10 +107,9 @@ def _fitted(
 
     def ratios(factors: Any) -> Any:
         costs = costs_at(factors)
-        for replay in replays:
-            replay.costs = costs
-        pairs = zip(replays, runs, strict=True)
-        return np.array([replay.run(run.settings).seconds for replay, run in pairs]) / times
+        for each in timed:
+            each.replay.costs = costs
+        return np.array([each.replay.run(each.settings).seconds / each.seconds for each in timed])
 
     # The factors are offset, so that the relative `diff_step` is a step of about 5%: smaller ones
     # would see only the jumps that a new order of events makes.
@@ -126,4 +122,5 @@ def _fitted(
         f_scale=_TYPICAL_ERROR,
         max_nfev=30,
     )
-    return costs_at(fit.x), np.abs(ratios(fit.x) - 1).tolist()
+    error = float(np.median(np.abs(ratios(fit.x) - 1)))
+    return replace(costs_at(fit.x), fit_error=round(error, 3))

@@ -16,7 +16,7 @@ _POINTS = 80
 _CELL = 1 / (_POINTS - 1)
 _REGION = (0.1, 0.15, 0.3), (0.35, 0.45, 0.6)
 _FULL_SECONDS, _MOST_FULL = 0.015, 1 << 22
-_REPEATS = 7
+_REPEATS = 15
 
 
 class Run(NamedTuple):
@@ -50,11 +50,13 @@ def kernel_runs(full: int) -> list[Run]:
     return [
         *(_run(1, steps) for steps in (1, 2000)),
         *(_run(full // share, 1000) for share in (1024, 256, 64, 16)),
-        *(_run(full, 100, cells=cells) for cells in (0.05, 0.5)),
-        *(_run(full, 100, "region", cells) for cells in (0.2, 1.0)),
+        *(_run(full, 100, cells=cells) for cells in (0.02, 0.15, 0.5)),
+        *(_run(full, 100, "region", cells) for cells in (0.02, 0.2, 1.0)),
+        _run(full // 8, 200, cells=0.2),
         *(_run(4 * full, steps) for steps in (1, 10)),
         _run(full // 8, 1, "region"),
         _run(1, 300, batch_size=1, **early),
+        _run(256, 10, "region", launch_size=1, **early),
         _run(full // 64, 300, batch_size=1, **early),
         _run(full // 4, 100, "region", batch_size=2),
         *(_run(full // 2, 100, batch_size=size, **early) for size in (4, 16)),
@@ -72,8 +74,14 @@ def network_runs(full: int, ranks: int) -> list[Run]:
         _run(64, 1000, "region", 2.0, launch_size=4, **early),
         _run(many // 16, 500, cells=2.0, batch_size=4, **early),
         _run(many // 4, 200, launch_size=max(full // 512, 1), **early),
-        *(_run(many, 100, cells=cells) for cells in (0.5, 4.0)),
-        _run(many // 4, 300, "region", 2.0),
+        *(_run(many, 100, cells=cells) for cells in (0.1, 0.5, 2.0)),
+        _run(many // 4, 400, cells=0.2),
+        _run(many, 100, cells=0.2, batch_size=10),
+        _run(many // 4, 300, cells=0.3, batch_size=30, **early),
+        _run(many, 100, "region", 0.3, launch_size=max(full // 8, 1), **early),
+        _run(many, 100, cells=0.2, balance=True),
+        _run(4 * many, 5, "region"),
+        _run(many // 4, 300, "region", 1.0),
         _run(many // 4, 300, "region", batch_size=16, **early),
         _run(many // 8, 1000, "region", launch_size=max(full // 64, 1), **early),
         _run(many // 32, 1000, "region", balance=True),
@@ -93,16 +101,19 @@ class Stopwatch(NamedTuple):
     def full_count(self, field: LoadedField) -> int:
         """Return a number of particles that keeps one rank's device busy for a short run."""
         count = 1024
-        while count < _MOST_FULL and self.time(field, [_run(count, 100)], 3)[0] < _FULL_SECONDS:
+        while count < _MOST_FULL and self.time([(field, _run(count, 100))], 3)[0] < _FULL_SECONDS:
             count *= 2
         return count
 
-    def time(self, field: LoadedField, runs: Sequence[Run], repeats: int = _REPEATS) -> list[float]:
-        """Return each run's median seconds on the slowest rank, after a round that warms up."""
-        seeds = [field.seeds(run.workload.particles, run.workload.seeding) for run in runs]
+    def time(self, runs: Sequence[tuple[LoadedField, Run]], repeats: int = _REPEATS) -> list[float]:
+        """Return each run's median seconds on the slowest rank, after a round that warms up.
+
+        The runs take turns, so that a change in the machine's speed touches all alike.
+        """
+        seeds = [field.seeds(run.workload.particles, run.workload.seeding) for field, run in runs]
         seconds = np.empty((repeats + 1, len(runs)))
         for row in seconds:
-            for n, (workload, step_size, settings) in enumerate(runs):
+            for n, (field, (workload, step_size, settings)) in enumerate(runs):
                 how: Any = {"settings": settings, "kernel": self.kernel, "threads": self.threads}
                 self.comm.Barrier()
                 started = perf_counter()

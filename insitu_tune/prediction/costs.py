@@ -25,10 +25,12 @@ class Seconds(NamedTuple):
     call: float
     seed: float
     launch: float
+    compaction: float
     load: float
     round: float
     step: float
     cell: float
+    line: float
     collectives: float
     message: float
     transfer: float

@@ -16,7 +16,7 @@ with needs_extra("report", "a plot"):
 
 
 def draw_curves(path: Path, rows: Sequence[Mapping[str, Any]], title: str, label: str) -> None:
-    """Draw the time and the waiting. `rows` are predictions as JSON; `label` names their settings."""
+    """Draw the time and the waiting of predictions as JSON. `label` names their settings."""
     rows = sorted(rows, key=lambda row: row["ranks"])
     ranks = np.array([row["ranks"] for row in rows])
     with matplotlib.style.context("default"):

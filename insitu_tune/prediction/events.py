@@ -165,6 +165,7 @@ def _launch(legs: Legs, job: _Job, state: _State, rank: int) -> tuple[float, int
     count = min(max(int(packets), 1), queue["count"])
     own["owed"] = packets % 1 if count < queue["count"] else 0.0
     batch, steps, longest = steps_to_launch(job.batch_size, MOST_STEPS), 0, 0
+    queued = queue["count"]
     for _ in range(count):
         route = _pop(state, queue)
         packet = state.packets[route]
@@ -188,6 +189,7 @@ def _launch(legs: Legs, job: _Job, state: _State, rank: int) -> tuple[float, int
         repeats * longest + max(particles - repeats * job.lanes, 0.0) * steps / count / job.lanes
     )
     seconds = repeats * costs.launch + particles * costs.load + rounds * costs.round
+    seconds += min(repeats, (queued - queue["count"]) * job.weight) * costs.compaction
     return seconds + steps * job.weight * costs.step, count
 
 

@@ -22,7 +22,7 @@ from insitu_tune.prediction.costs import MachineCosts
 from insitu_tune.prediction.events import play
 from insitu_tune.prediction.legs import Legs, cut_grid, split_routes
 from insitu_tune.prediction.search import best_settings
-from insitu_tune.prediction.trace import Integers, Trace, routes_wanted, seed_box, trace_routes
+from insitu_tune.prediction.trace import Integers, Reading, Trace, routes_wanted, seed_box, trace_routes
 
 MOST_RANKS, MOST_PARTICLES = 32_768, 10**12
 _MOST_LEGS = 4_000_000  # a run of so many takes about half a second
@@ -84,7 +84,7 @@ class Replay:
         self._grid = cut_grid(field, blocks, self.ranks)
         trace = trace or trace_routes(field, workload, step_size, self.ranks)
         self._trace = trace.first(routes_wanted(self.ranks))
-        self._cells_a_step = self._trace.cells_a_step
+        self._reading = Reading.of(self._trace, workload.particles, math.prod(field.shape))
         self._plain = self._queued(None)
         self._call = CallSize(self.ranks, workload.particles, workload.steps, *self._seed_spread())
 
@@ -115,8 +115,8 @@ class Replay:
             fullest = min(fullest, starts.max() * particles / legs.routes)
         before += preparing + fullest * costs.seed / 2
 
-        on_this_field = costs._replace(step=costs.step + self._cells_a_step * costs.cell)
-        how = settings, self.costs.lanes, on_this_field, max(limit - before, 0.0)
+        step = costs.step + self._reading.cells * costs.cell + self._reading.lines * costs.line
+        how = settings, self.costs.lanes, costs._replace(step=step), max(limit - before, 0.0)
         loop = play(legs, order, self.ranks, particles, *how)
         after = loop.most_ended * costs.seed / 2
         if balanced:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection.backend.jit import EntryPoint, array_of
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
+from insitu_tune.advection.integrate.rk4 import STAGES
 from insitu_tune.advection.kernels.cpu.kernel import CpuKernel
 from insitu_tune.advection.mesh.interface import NOWHERE, locate
 from insitu_tune.advection.mesh.rectilinear import RectilinearGrid
@@ -28,6 +29,7 @@ STEP_BITS = 20
 _LEAST_ROUTES, _ROUTES_A_RANK = 2048, 32
 _MOST_WORK, _MOST_VISITS = 2 * 10**8, 3 * 10**7  # they bound the time, and the memory
 _CHUNK_WORK, _LEAST_CHUNK = 1 << 22, 8
+_READ_VISITS, _LINE_BITS = 1 << 19, 2  # a cache line holds about four cells along z
 _R3 = 1.2207440846057595  # the golden ratio's counterpart in three dimensions
 
 Integers = NDArray[np.int64]
@@ -51,12 +53,6 @@ class Trace(NamedTuple):
     def routes(self) -> int:
         return len(self.offsets) - 1
 
-    @property
-    def cells_a_step(self) -> float:
-        """How often a step ends in another cell."""
-        steps = self.steps(self.offsets[1:] - 1).sum()
-        return float((self.offsets[-1] - 2 * self.routes) / max(steps, 1))
-
     def first(self, routes: int) -> "Trace":
         return self._replace(offsets=self.offsets[: routes + 1])
 
@@ -69,6 +65,33 @@ class Trace(NamedTuple):
     def cells(self, rows: NDArray[Any]) -> Integers:
         masks = (1 << -np.diff(self.shifts)) - 1
         return np.asarray(self.visits[rows, None] >> self.shifts[1:] & masks)
+
+
+class Reading(NamedTuple):
+    """How a workload reads its field, as means over all its steps.
+
+    Attributes:
+        cells: The cells that a step enters.
+        lines: The cache lines that a step is the call's first to read.
+    """
+
+    cells: float
+    lines: float
+
+    @classmethod
+    def of(cls, trace: Trace, particles: int, field_cells: int) -> "Reading":
+        routes = int(np.searchsorted(trace.offsets[1:], _READ_VISITS).clip(1, trace.routes))
+        offsets = trace.offsets[: routes + 1]
+        steps, rows = max(trace.steps(offsets[1:] - 1).sum(), 1), np.arange(offsets[-1])
+        # RK4 samples a few places, so a step that wraps round or leaps enters only so many cells.
+        entered = np.abs(np.diff(trace.cells(rows), axis=0)).clip(max=STAGES).sum(axis=1)
+        entered[offsets[1:-1] - 1] = 0
+        lines = trace.visits[rows] >> STEP_BITS + _LINE_BITS
+        some, all_seen = (len(np.unique(lines[:end])) for end in offsets[[-(-routes // 2), routes]])
+        # The count goes on growing as it did from half of these routes to all of them.
+        read = all_seen * (particles / routes) ** math.log2(all_seen / some)
+        read = min(read, field_cells / 2**_LINE_BITS)
+        return cls(float(entered.sum() / steps), float(read / steps * routes / particles))
 
 
 def routes_wanted(ranks: int) -> int:
