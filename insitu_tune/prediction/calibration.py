@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from insitu_tune.advection.kernels import find_kernel
+from insitu_tune.advection.kernels.cpu.lanes import COUNT
 from insitu_tune.core.atomic import check_writable
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import (
@@ -21,6 +22,7 @@ from insitu_tune.core.collective import (
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.core.machine import machine
+from insitu_tune.core.notices import warn
 from insitu_tune.core.settings import Settings
 from insitu_tune.prediction.calibration_runs import Stopwatch, kernel_runs, network_runs, rolls
 from insitu_tune.prediction.costs import MachineCosts, Seconds, load_costs
@@ -31,9 +33,10 @@ with needs_extra("calibrate", "calibration"):
 
 MOST_RANKS = 64  # rank 0 replays every run some hundred times
 _OF_THE_NETWORK = Seconds._fields[Seconds._fields.index("collectives") :]
-_OF_THE_KERNEL = ("lanes", *Seconds._fields[: -len(_OF_THE_NETWORK)])
+_OF_THE_KERNEL = Seconds._fields[: -len(_OF_THE_NETWORK)]
 _GPU_DEVICES = ("cuda", "kokkos")  # of the viskores kernel
 _TYPICAL_ERROR = 0.05  # in log time; the fit discounts much larger ones
+_STEADY = 1.25  # a run's upper quartile over its lower one, at the most
 _PULL = 0.01  # towards the shipped value, which holds a cost that the runs do not show
 _REACH = 12.0  # in log cost, from the shipped value
 
@@ -71,22 +74,27 @@ def calibrate(
     full, cut = stopwatch.full_count(alone), rolls(comm)
     runs = [(alone, run) for run in kernel_runs(full)]
     runs += [(cut, run) for run in network_runs(full, comm.size) if comm.size > 1]
-    times = stopwatch.time(runs)
+    # Other work on the node only ever adds time, so the lower quartile repeats best.
+    times, slow = np.percentile(stopwatch.time(runs), [25, 75], axis=0)
 
     def fit() -> MachineCosts:
+        if (spread := np.median(slow / times)) > _STEADY:
+            warn(f"the runs' times varied by {spread - 1:.0%}; calibrate again on an idle node")
         start = load_costs("gpu" if kernel == "cuda" or device in _GPU_DEVICES else "cpu")
         source = f"as in the shipped {start.description}"
         assumed = dict.fromkeys(_OF_THE_NETWORK if comm.size == 1 else (), source)
         how = machine(), kernel, start.device, stopwatch.threads
-        costs = MachineCosts(*how, start.lanes, start.seconds, comm.size, assumed)
+        lanes = COUNT * stopwatch.threads if kernel == "cpu" else start.lanes
+        names = _OF_THE_KERNEL if kernel == "cpu" else ("lanes", *_OF_THE_KERNEL)
+        costs = MachineCosts(*how, lanes, start.seconds, comm.size, assumed)
         timed = [
             _Timed(Replay(alone, *run[:2], field.domain.comm.size, costs), run.settings, seconds)
             for (field, run), seconds in zip(runs, times, strict=True)
         ]
         # The kernel's costs go first, since they may be far from the shipped ones.
-        costs = _fitted(costs, _OF_THE_KERNEL, [each for each in timed if each.replay.ranks == 1])
+        costs = _fitted(costs, names, [each for each in timed if each.replay.ranks == 1])
         if comm.size > 1:
-            costs = _fitted(costs, _OF_THE_KERNEL + _OF_THE_NETWORK, timed)
+            costs = _fitted(costs, names + _OF_THE_NETWORK, timed)
         if out is not None:
             costs.save(out)
         return costs

@@ -101,12 +101,14 @@ class Stopwatch(NamedTuple):
     def full_count(self, field: LoadedField) -> int:
         """Return a number of particles that keeps one rank's device busy for a short run."""
         count = 1024
-        while count < _MOST_FULL and self.time([(field, _run(count, 100))], 3)[0] < _FULL_SECONDS:
+        while (
+            count < _MOST_FULL and self.time([(field, _run(count, 100))], 3).min() < _FULL_SECONDS
+        ):
             count *= 2
         return count
 
-    def time(self, runs: Sequence[tuple[LoadedField, Run]], repeats: int = _REPEATS) -> list[float]:
-        """Return each run's median seconds on the slowest rank, after a round that warms up.
+    def time(self, runs: Sequence[tuple[LoadedField, Run]], repeats: int = _REPEATS) -> Any:
+        """Return the slowest rank's seconds, by repeat and run, after a round that warms up.
 
         The runs take turns, so that a change in the machine's speed touches all alike.
         """
@@ -119,4 +121,4 @@ class Stopwatch(NamedTuple):
                 started = perf_counter()
                 advect(field.domain, seeds[n], workload.steps, step_size, **how)
                 row[n] = perf_counter() - started
-        return list(np.median(np.max(self.comm.allgather(seconds), axis=0)[1:], axis=0).tolist())
+        return np.max(self.comm.allgather(seconds), axis=0)[1:]

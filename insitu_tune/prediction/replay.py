@@ -22,7 +22,14 @@ from insitu_tune.prediction.costs import MachineCosts
 from insitu_tune.prediction.events import play
 from insitu_tune.prediction.legs import Legs, cut_grid, split_routes
 from insitu_tune.prediction.search import best_settings
-from insitu_tune.prediction.trace import Integers, Reading, Trace, routes_wanted, seed_box, trace_routes
+from insitu_tune.prediction.trace import (
+    Integers,
+    Reading,
+    Trace,
+    routes_wanted,
+    seed_box,
+    trace_routes,
+)
 
 MOST_RANKS, MOST_PARTICLES = 32_768, 10**12
 _MOST_LEGS = 4_000_000  # a run of so many takes about half a second
