@@ -149,8 +149,8 @@ def report(found: Sequence[Compared]) -> None:
     ]
     headings = ["default, ms", "replayed", "drift", *ERRORS, "the replay's best", "saves"]
     print_table(["", *headings, "attainable"], rows)
-    for what, errors in zip(ERRORS, zip(*map(Compared.errors, found)), strict=True):
-        middle, high = np.percentile(np.concatenate(errors), [50, 90])
+    for n, what in enumerate(ERRORS):
+        middle, high = np.percentile([each.errors()[n] for each in found], [50, 90])
         print(f"Error of the {what}: median {middle:.1%}, 90th percentile {high:.1%}")
     saved, attainable = np.sum([each.savings() for each in found], axis=0)
     print(f"The replay's best settings reach {saved / attainable:.1%} of the attainable saving")

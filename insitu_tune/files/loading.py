@@ -101,7 +101,7 @@ def load_field(
         checked_periods(period)
         checked_spare_memory(spare_memory)
         field = open_field(source, array, time, axes, origin, spacing, sharers)
-        counts = _block_counts(field.shape, blocks, comm.size)
+        counts = block_counts(field.shape, blocks, comm.size)
     needed = _bytes_needed(field, counts, comm.rank, comm.size)
     check_all_fit(comm, needed, f"the blocks of {source}")
     with together(comm):
@@ -161,7 +161,7 @@ def cut_into_blocks(
     shape: Sequence[int], blocks: Sequence[int] | None, ranks: int
 ) -> list[list[Box]]:
     """Return the points of each rank's blocks, as `load_field` would share them out."""
-    counts = _block_counts(shape, blocks, ranks)
+    counts = block_counts(shape, blocks, ranks)
     return [_own_boxes(shape, counts, rank, ranks) for rank in range(ranks)]
 
 
@@ -172,7 +172,7 @@ def _own_boxes(shape: Sequence[int], counts: Sequence[int], rank: int, ranks: in
     return list(map(Box.from_row, corners.tolist()))
 
 
-def _block_counts(shape: Sequence[int], blocks: Sequence[int] | None, ranks: int) -> list[int]:
+def block_counts(shape: Sequence[int], blocks: Sequence[int] | None, ranks: int) -> list[int]:
     counts = tile_counts(shape, ranks) if blocks is None else [*blocks, 1][:3]
     counts = [as_count(count, "a count of blocks") for count in counts]
     pairs = zip(counts, value_shape(shape, on_cells=True), strict=False)

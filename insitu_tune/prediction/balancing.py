@@ -30,8 +30,10 @@ def plan_balancing(
     sample = trace.last(min(route_count(call.particles, call.ranks), trace.routes))
     legs = split_routes(sample, grid, _MOST_PILOT_POINTS, every=-(-call.steps // POINTS_A_ROUTE))
     route = np.repeat(np.arange(legs.routes), np.diff(legs.offsets))
-    points = route, legs.rank.astype(np.int64), trace.cells(legs.visit), legs.step
-    routes = Routes.through(*points, call.particles / legs.routes)
+    rank, step = legs.rank.astype(np.int64), legs.step.astype(np.int64)
+    routes = Routes.through(
+        route, rank, trace.cells(legs.visit), step, call.particles / legs.routes
+    )
     fullest = round(call.imbalance * call.particles / call.ranks)
     if not (plan := make_plan(routes, cut, np.full(call.ranks, spare), costs, fullest)):
         return None

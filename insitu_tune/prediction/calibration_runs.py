@@ -17,6 +17,7 @@ _CELL = 1 / (_POINTS - 1)
 _REGION = (0.1, 0.15, 0.3), (0.35, 0.45, 0.6)
 _FULL_SECONDS, _MOST_FULL = 0.015, 1 << 22
 _REPEATS = 15
+_EARLY: Any = {"delay_send": False}
 
 
 class Run(NamedTuple):
@@ -46,7 +47,6 @@ def _run(particles: int, steps: int, seeding: str = "whole", cells: float = 0.5,
 
 def kernel_runs(full: int) -> list[Run]:
     """Return runs for one rank alone. `full` particles keep its device busy."""
-    early = {"delay_send": False}
     return [
         *(_run(1, steps) for steps in (1, 2000)),
         *(_run(full // share, 1000) for share in (1024, 256, 64, 16)),
@@ -55,35 +55,35 @@ def kernel_runs(full: int) -> list[Run]:
         _run(full // 8, 200, cells=0.2),
         *(_run(4 * full, steps) for steps in (1, 10)),
         _run(full // 8, 1, "region"),
-        _run(1, 300, batch_size=1, **early),
-        _run(256, 10, "region", launch_size=1, **early),
-        _run(full // 64, 300, batch_size=1, **early),
+        _run(1, 300, batch_size=1, **_EARLY),
+        _run(256, 10, "region", launch_size=1, **_EARLY),
+        _run(full // 64, 300, batch_size=1, **_EARLY),
         _run(full // 4, 100, "region", batch_size=2),
-        *(_run(full // 2, 100, batch_size=size, **early) for size in (4, 16)),
-        *(_run(full // 4, 100, launch_size=max(full // n, 1), **early) for n in (1024, 128)),
+        *(_run(full // 2, 100, batch_size=size, **_EARLY) for size in (4, 16)),
+        *(_run(full // 4, 100, launch_size=max(full // n, 1), **_EARLY) for n in (1024, 128)),
     ]
 
 
 def network_runs(full: int, ranks: int) -> list[Run]:
     """Return runs for all ranks, in which messages, waiting and `balance` each count for much."""
-    early, many = {"delay_send": False}, full * ranks // 2
+    many = full * ranks // 2
     return [
         _run(1, 1),
         _run(1, 1, balance=True),
         *(_run(count, 2000, "region", 2.0) for count in (1, 16)),
-        _run(64, 1000, "region", 2.0, launch_size=4, **early),
-        _run(many // 16, 500, cells=2.0, batch_size=4, **early),
-        _run(many // 4, 200, launch_size=max(full // 512, 1), **early),
+        _run(64, 1000, "region", 2.0, launch_size=4, **_EARLY),
+        _run(many // 16, 500, cells=2.0, batch_size=4, **_EARLY),
+        _run(many // 4, 200, launch_size=max(full // 512, 1), **_EARLY),
         *(_run(many, 100, cells=cells) for cells in (0.1, 0.5, 2.0)),
         _run(many // 4, 400, cells=0.2),
         _run(many, 100, cells=0.2, batch_size=10),
-        _run(many // 4, 300, cells=0.3, batch_size=30, **early),
-        _run(many, 100, "region", 0.3, launch_size=max(full // 8, 1), **early),
+        _run(many // 4, 300, cells=0.3, batch_size=30, **_EARLY),
+        _run(many, 100, "region", 0.3, launch_size=max(full // 8, 1), **_EARLY),
         _run(many, 100, cells=0.2, balance=True),
         _run(4 * many, 5, "region"),
         _run(many // 4, 300, "region", 1.0),
-        _run(many // 4, 300, "region", batch_size=16, **early),
-        _run(many // 8, 1000, "region", launch_size=max(full // 64, 1), **early),
+        _run(many // 4, 300, "region", batch_size=16, **_EARLY),
+        _run(many // 8, 1000, "region", launch_size=max(full // 64, 1), **_EARLY),
         _run(many // 32, 1000, "region", balance=True),
         _run(many // 4, 200, "region", 0.05, balance=True),
         _run(many // 4, 500, "region", balance=True),

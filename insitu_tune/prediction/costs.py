@@ -91,7 +91,7 @@ class MachineCosts:
             raise InputError("it was not written by `insitu-tune calibrate`")
         if values["format"] != FORMAT:
             raise InputError(f"it has format {values['format']!r}; this release reads {FORMAT}")
-        names = {name: values.get(name) for name in ("machine", "kernel", "device")}
+        names: Any = {name: values.get(name) for name in ("machine", "kernel", "device")}
         check_types(str, "text", **names)
         if values["device"] not in DEVICES:
             raise InputError(f"device must be cpu or gpu, not {values['device']!r}")
@@ -99,7 +99,7 @@ class MachineCosts:
         check_types(dict, "an object", seconds=values["seconds"], assumed=assumed)
         lanes = as_positive(values.get("lanes") or 0, "lanes", "a number from 1 to 1e9", 1e9)
         return cls(
-            *map(str, names.values()),  # type: ignore[arg-type]
+            **names,
             threads=as_count(values.get("threads"), "threads", 1),
             lanes=max(lanes or 0.0, 1.0),
             seconds=_checked_seconds(values["seconds"]),

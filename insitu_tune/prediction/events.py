@@ -107,9 +107,10 @@ def play(
     )
     end, effort = _play(legs, order, _Job(*sizes, weight, lanes, seconds, limit), state)
     own = state.ranks
-    idle = own["idle"].sum() + np.nansum(min(end, limit) - own["waiting_since"])
-    sums = idle, own["comm"].sum() + idle, own["launches"].sum(), own["messages"].sum()
-    return Played(end, *map(float, sums), float(own["ended"].max() * weight), effort)  # type: ignore[arg-type,call-arg]
+    idle = float(own["idle"].sum() + np.nansum(min(end, limit) - own["waiting_since"]))
+    comm, launches, messages = (float(own[name].sum()) for name in ("comm", "launches", "messages"))
+    most_ended = float(own["ended"].max() * weight)
+    return Played(end, idle, comm + idle, launches, messages, most_ended, effort)
 
 
 def _run_events(legs: Legs, order: Any, job: _Job, state: _State) -> tuple[float, int]:
@@ -212,7 +213,7 @@ def _send(legs: Legs, job: _Job, state: _State, rank: int, now: float, event: in
         _append(state, state.lists[to, _INBOX], route)
         if state.due[to] == math.inf:
             _schedule(state, to, max(arrival, state.ranks[to]["waiting_since"]))
-    return now
+    return float(now)
 
 
 @inlined
@@ -222,7 +223,7 @@ def _receive(job: _Job, state: _State, rank: int, now: float) -> float:
     while inbox["count"] and state.packets[inbox["head"]]["arrival"] <= now:
         _append(state, state.lists[rank, _QUEUE], _pop(state, inbox))
         count += 1
-    return now + count * job.weight * job.seconds.transfer / 2
+    return float(now + count * job.weight * job.seconds.transfer / 2)
 
 
 @inlined

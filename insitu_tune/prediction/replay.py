@@ -26,12 +26,13 @@ from insitu_tune.prediction.trace import (
     Integers,
     Reading,
     Trace,
+    check_workload,
     routes_wanted,
     seed_box,
     trace_routes,
 )
 
-MOST_RANKS, MOST_PARTICLES = 32_768, 10**12
+MOST_RANKS = 32_768
 _MOST_LEGS = 4_000_000  # a run of so many takes about half a second
 
 
@@ -104,6 +105,11 @@ class Replay:
     def routes(self) -> int:
         """How many routes stand for the particles, without `balance`."""
         return self._plain.legs.routes
+
+    @property
+    def holders(self) -> int:
+        """How many ranks have a block."""
+        return len(np.unique(self._grid.boxes[:, RANK]))
 
     def run(self, settings: Settings, limit: float = math.inf) -> Replayed:
         """Simulate a call, for at most `limit` of its seconds."""
@@ -186,19 +192,13 @@ class Replay:
                 ends = axis.coords[boxes[:, [LOW + a, HIGH + a]]].clip(low[a], high[a])
                 shares *= np.diff(ends)[:, 0] / (high[a] - low[a])
                 volume *= (high[a] - low[a]) / np.ptp(axis.bounds)
-        shares = np.bincount(boxes[:, RANK], shares)
+        fullest = np.bincount(boxes[:, RANK], shares).max()
         if legs.routes == self.workload.particles:
-            shares = np.bincount(legs.rank[legs.offsets[:-1]]) / legs.routes
-        return max(float(shares.max()) * self.ranks, 1.0), volume
+            fullest = np.bincount(legs.rank[legs.offsets[:-1]]).max() / legs.routes
+        return max(float(fullest) * self.ranks, 1.0), volume
 
 
 def checked_ranks(ranks: object) -> int:
     if (count := as_count(ranks, "ranks", 1)) > MOST_RANKS:
         raise InputError(f"a replay takes at most {MOST_RANKS:,} ranks, not {count:,}")
     return count
-
-
-def check_workload(workload: Workload) -> None:
-    as_count(workload.steps, "steps", 1)
-    if as_count(workload.particles, "particles", 1) > MOST_PARTICLES:
-        raise InputError(f"a replay takes at most 1e12 particles, not {workload.particles:,}")

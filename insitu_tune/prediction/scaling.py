@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,10 +10,10 @@ from insitu_tune.core.checks import check_names
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
-from insitu_tune.files.loading import load_field
+from insitu_tune.files.loading import block_counts, load_field
 from insitu_tune.prediction.costs import MachineCosts, load_costs
-from insitu_tune.prediction.replay import Replay, check_workload, checked_ranks
-from insitu_tune.prediction.trace import trace_routes
+from insitu_tune.prediction.replay import Replay, checked_ranks
+from insitu_tune.prediction.trace import check_workload, trace_routes
 
 _READING = ("array", "time", "axes", "origin", "spacing", "period")
 _FEW_ROUTES = 8  # for each rank
@@ -76,12 +75,13 @@ def predict(
     from mpi4py import MPI
 
     check_names(options, [*SETTINGS, *_READING], "predict")
-    given = {
+    values: Any = {
         name: setting.from_option(options[name])
         for name, setting in SETTINGS.items()
         if options.get(name) is not None
     }
-    counts = [checked_ranks(count) for count in ([ranks] if isinstance(ranks, Real) else ranks)]  # type: ignore[union-attr]
+    given = Settings(**values) if values else None
+    counts = [checked_ranks(count) for count in (ranks if isinstance(ranks, Iterable) else [ranks])]
     if not counts:
         raise InputError("give at least one number of ranks")
     workload, step_size = Workload(particles, steps, seeding), checked_step_size(step_size)
@@ -95,15 +95,17 @@ def predict(
 
     reading = {name: options.get(name) for name in _READING}
     loaded = load_field(str(field), comm=MPI.COMM_SELF, spare_memory=spare_memory, **reading)
+    for count in counts:
+        block_counts(loaded.shape, blocks, count)  # a cut that cannot be made is refused at once
     trace, predictions = trace_routes(loaded, workload, step_size, max(counts)), []
     for count in dict.fromkeys(counts):
         cut: Any = {"blocks": blocks, "spare_memory": spare_memory, "trace": trace}
         replay = Replay(loaded, workload, step_size, count, costs, **cut)
-        predictions.append(_prediction(replay, Settings(**given) if given else None))
+        predictions.append(_prediction(replay, given))
         on_prediction(predictions[-1])
     if plot is not None:
         title = costs.heading(loaded.name, workload)
-        label = str(Settings(**given)) if given else "the best settings found"
+        label = str(given) if given else "the best settings found"
         draw_curves(Path(plot), [each.to_json() for each in predictions], title, label)
     return predictions
 
@@ -111,11 +113,19 @@ def predict(
 def _prediction(replay: Replay, given: Settings | None) -> Prediction:
     default = replay.run(Settings())
     settings, chosen = (given, replay.run(given)) if given else replay.best()
-    caveat = None
+    times = default.seconds, default.idle_share, chosen.seconds, chosen.idle_share
+    return Prediction(replay.ranks, *times, settings, replay.routes, _caveat(replay))
+
+
+def _caveat(replay: Replay) -> str | None:
+    if replay.holders < replay.ranks:
+        return (
+            f"only {replay.holders:,} of the {replay.ranks:,} ranks get a block; "
+            "give --blocks, or a number of ranks with smaller factors"
+        )
     if replay.routes < min(replay.workload.particles, _FEW_ROUTES * replay.ranks):
-        caveat = (
+        return (
             f"only {replay.routes:,} routes were replayed for {replay.ranks:,} ranks, "
             "so the waiting and the times are overstated"
         )
-    times = default.seconds, default.idle_share, chosen.seconds, chosen.idle_share
-    return Prediction(replay.ranks, *times, settings, replay.routes, caveat)
+    return None

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from insitu_tune.core.settings import Settings
 
@@ -108,8 +108,7 @@ class _Search(Generic[Outcome]):
             size = getattr(settings, name)
             yield _with_size(settings, name, (size or whole) // factor)
             if size:
-                larger = size * factor
-                yield replace(settings, **{name: larger if larger < whole else None})
+                yield _with_size(settings, name, size * factor if size * factor < whole else None)
         if settings.batch_size and not settings.launch_size:
             yield from (replace(settings, delay_send=delay) for delay in self._delays)
 
@@ -125,5 +124,6 @@ class _Search(Generic[Outcome]):
                 yield replace(settings, delay_send=self._delays[-1])
 
 
-def _with_size(settings: Settings, name: str, size: int) -> Settings:
-    return replace(settings, **{name: max(size, 1)})  # type: ignore[arg-type]
+def _with_size(settings: Settings, name: str, size: int | None) -> Settings:
+    change: Any = {name: None if size is None else max(size, 1)}
+    return replace(settings, **change)

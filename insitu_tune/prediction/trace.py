@@ -19,11 +19,13 @@ from insitu_tune.advection.particles import Particles
 from insitu_tune.advection.paths import offsets_of
 from insitu_tune.advection.records import POINT, Records
 from insitu_tune.advection.seeds import REGION_WIDTH, corners
+from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.files.loading import LoadedField
 
+MOST_PARTICLES = 10**12
 MOST_STEPS = 1_000_000  # of one particle
 STEP_BITS = 20
 _LEAST_ROUTES, _ROUTES_A_RANK = 2048, 32
@@ -60,7 +62,7 @@ class Trace(NamedTuple):
         return self._replace(offsets=self.offsets[-routes - 1 :])
 
     def steps(self, rows: NDArray[Any]) -> Integers:
-        return self.visits[rows] & ((1 << STEP_BITS) - 1)
+        return np.asarray(self.visits[rows] & ((1 << STEP_BITS) - 1))
 
     def cells(self, rows: NDArray[Any]) -> Integers:
         masks = (1 << -np.diff(self.shifts)) - 1
@@ -94,6 +96,12 @@ class Reading(NamedTuple):
         return cls(float(entered.sum() / steps), float(read / steps * routes / particles))
 
 
+def check_workload(workload: Workload) -> None:
+    for name, most in (("particles", MOST_PARTICLES), ("steps", MOST_STEPS)):
+        if (count := as_count(getattr(workload, name), name, 1)) > most:
+            raise InputError(f"a replay takes at most {most:,} {name}, not {count:,}")
+
+
 def routes_wanted(ranks: int) -> int:
     return max(_LEAST_ROUTES, _ROUTES_A_RANK * ranks)
 
@@ -102,13 +110,13 @@ def seed_box(field: LoadedField, seeding: str) -> tuple[Any, Any]:
     """Return the corners between which `field.seeds` scatters."""
     if seeding == "whole":
         return field.domain.bounds
-    return corners(field.domain, *(field.region or (None, None)), REGION_WIDTH)
+    low, high = field.region or (None, None)
+    return corners(field.domain, low, high, REGION_WIDTH)
 
 
 def trace_routes(field: LoadedField, workload: Workload, step_size: float, ranks: int) -> Trace:
     """Trace enough routes for so many ranks, or as many as the bounds on time and memory allow."""
-    if workload.steps > MOST_STEPS:
-        raise InputError(f"a replay takes at most {MOST_STEPS:,} steps, not {workload.steps:,}")
+    check_workload(workload)
     if field.domain.comm.size > 1:
         raise InputError("a replay runs on one process: load its field with comm=MPI.COMM_SELF")
     parameters = IntegrationParameters.checked(workload.steps, step_size, record_every=1)

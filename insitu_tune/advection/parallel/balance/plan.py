@@ -94,6 +94,8 @@ def make_plan(
     theirs = boxes.take(routes.rank, axis=0)
     inside = ((theirs[:, :HIGH] <= routes.cell) & (routes.cell < theirs[:, HIGH:])).all(axis=1)
     windows = cut.windows(boxes)
+    if not windows.any():
+        return None
     sizes = cut.bytes_by_rank(windows, ranks)
     window_counts = np.bincount(cut.blocks[:, RANK], windows.any(axis=1), ranks)
     movable, fixed = (sums(routes.rank, routes.steps * part, ranks) for part in (inside, ~inside))
