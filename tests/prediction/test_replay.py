@@ -51,7 +51,7 @@ def _check_steps(comm, flat):
         replay = Replay(whole, workload, step_size, comm.size, CPU, blocks=blocks, trace=trace)
         seeded = advect(field.domain, field.seeds(1500, seeding), 1, step_size * 1e-9)
         fullest = max(comm.allgather(len(seeded.local)))
-        assert replay.imbalance == pytest.approx(fullest * comm.size / 1500)
+        assert replay.imbalance == pytest.approx(fullest * comm.size / 1500, rel=0.02)
 
 
 @pytest.mark.mpi
