@@ -18,7 +18,7 @@ from insitu_tune import Settings
 from insitu_tune.advection import Result, advect
 from insitu_tune.core.machine import processor
 from insitu_tune.files.loading import LoadedField, load_field
-from insitu_tune.training.timing.engine_runner import half_cell_step
+from insitu_tune.training.timing.fields import half_cell_step
 
 FIELDS = "tank:96", "tokamak:96", "turbulence:96"
 SIZES = (20_000, 100), (10_000, 1_000)

@@ -33,8 +33,8 @@ SIZES = (("region", 2_000, 1_000), ("region", 10_000, 200), ("whole", 2_000, 1_0
 class OffCentre(EngineRunner):
     def __init__(self, sources: Sequence[str]) -> None:
         super().__init__(sources, None, {}, "cpu", COMM)
-        for name, (field, step_size) in self._fields.items():
-            self._fields[name] = off_centre(field), step_size
+        for name, swept in self._fields.items():
+            self._fields[name] = swept._replace(field=off_centre(swept.field))
 
 
 class Fixed:

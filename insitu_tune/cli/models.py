@@ -10,13 +10,14 @@ from insitu_tune.cli import options
 from insitu_tune.cli.console import progress
 from insitu_tune.cli.options import count_option
 from insitu_tune.core.atomic import check_writable
+from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import note
-from insitu_tune.core.settings import SETTINGS
+from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.reports.tables import assessment_table
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.model import load_model
-from insitu_tune.runtime.surrogate.oracle import Oracle
+from insitu_tune.runtime.surrogate.oracle import LastCycle, Oracle
 from insitu_tune.training.evaluation.assessment import FOLDS, TARGETS, Assessment
 from insitu_tune.training.models.catalogue import describe_names
 from insitu_tune.training.models.export import MODEL_NAMES, export_models
@@ -63,8 +64,10 @@ def export(
 ) -> None:
     """Train models on a corpus, and write them as ONNX files."""
     for written in export_models(corpus, out, model or MODEL_NAMES, seed=seed, note=note):
+        simulated = written.card.simulated
+        replayed = f" ({simulated.samples} simulated)" if simulated else ""
         print(
-            f"{written.path}: {written.samples} samples, mean error on them "
+            f"{written.path}: {written.samples} samples{replayed}, mean error on them "
             f"{written.card.scores['training_mae']:.3f}; onnxruntime agrees within "
             f"{written.difference:.1e}"
         )
@@ -81,7 +84,7 @@ def suggest(
     ] = "II",
     as_json: options.JsonFlag = False,
     ranks: Annotated[
-        int | None, options.count_option("The job's. Default: as in training.", 1)
+        int | None, options.count_option("The job's. Default: as in the model's real runs.", 1)
     ] = None,
     launch_size: Annotated[
         bool, typer.Option("--launch-size", help="Choose that too, if the model knows it.")
@@ -89,21 +92,37 @@ def suggest(
     balance: Annotated[
         bool, typer.Option("--balance", help="Choose that too, if the model knows it.")
     ] = False,
+    kernel: Annotated[
+        str | None, typer.Option(help="cpu or cuda, if the model knows both. Default: either.")
+    ] = None,
+    imbalance: Annotated[
+        float | None, typer.Option(help="The fullest rank's seeds over the mean, if known.")
+    ] = None,
+    idle_share: Annotated[
+        float | None,
+        typer.Option(help="The ranks' mean waiting with the default settings, 0 to 1, if known."),
+    ] = None,
 ) -> None:
     """Print the settings that a model would choose for a workload."""
-    workload = Workload(particles, steps, seeding, flow_field)
+    workload = Workload(particles, steps, seeding, flow_field, imbalance=imbalance)
+    if idle_share is not None and not 0 <= idle_share <= 1:
+        raise InputError(f"--idle-share must be from 0 to 1, not {idle_share}")
+    last = None if idle_share is None else LastCycle(Settings(), idle_share)
     asked = {"launch_size": launch_size, "balance": balance}
     knobs = Knobs({name: "auto" for name, s in SETTINGS.items() if s.in_paper or asked.get(name)})
-    chooser = Oracle(load_model(model), oracle, knobs, ranks=ranks)
-    settings, reason, speedup, caveat = chooser.decide(workload)
+    chooser = Oracle(load_model(model), oracle, knobs, ranks=ranks, kernel=kernel)
+    settings, reason, speedup, caveat = chooser.decide(workload, last)
+    simulated = speedup is not None and chooser.rests_on_simulation(workload, last)
+    label = ", from simulated runs" * simulated
     if caveat and (chooser.ranks_caveat or chooser.merits_warning(workload)):
         note(f"warning: {caveat}")
     if as_json:
-        print(json.dumps({**settings.by_name(), "predicted_speedup": speedup, "reason": reason}))
+        answer = {"predicted_speedup": speedup, "reason": reason, "simulated": simulated}
+        print(json.dumps(settings.by_name() | answer))
     elif reason == "model":
-        print(f"{settings}: predicted speedup {speedup:.2f}")
+        print(f"{settings}: predicted speedup {speedup:.2f}{label}")
     else:
-        print(f"{settings}: the default ({reason.replace('_', ' ')})")
+        print(f"{settings}: the default ({reason.replace('_', ' ')}){label}")
 
 
 _TableCounts = Annotated[
@@ -116,13 +135,22 @@ def table(
     out: Annotated[Path, typer.Option(help="The table: .json for the tuner, or .h for C.")],
     particles: _TableCounts = None,
     steps: _TableCounts = None,
+    ranks: Annotated[
+        list[int] | None, count_option("Repeatable. Default: as in the model's real runs.", 1)
+    ] = None,
+    kernel: Annotated[
+        list[str] | None, typer.Option(help="cpu or cuda; repeatable. Default: either.")
+    ] = None,
 ) -> None:
     """Write a lookup table of a model's best settings. Using it needs no onnxruntime."""
-    export = TableExport(model, out, particles or (), steps or ())
+    export = TableExport(
+        model, out, particles or (), steps or (), ranks=ranks or (), kernels=kernel or ()
+    )
     with progress("workloads", len(export.keys), shown=bool(export.keys)) as show:
-        entries = export.run(show).entries
+        made = export.run(show)
+    entries, label = made.entries, "; the model saw simulated runs" * bool(made.card.simulated)
     gains = sum(max(each.speedup, each.balance_speedup or 1) > 1 for each in entries.values())
-    print(f"{out}: {len(entries)} workloads, {gains} of them predicted to beat the default")
+    print(f"{out}: {len(entries)} workloads, {gains} of them predicted to beat the default{label}")
 
 
 def report(

@@ -12,10 +12,11 @@ from insitu_tune.cli import job, options
 from insitu_tune.cli.console import progress
 from insitu_tune.cli.options import count_option
 from insitu_tune.core.errors import InputError, ProgramError
+from insitu_tune.core.launcher_env import launched
 from insitu_tune.core.notices import note
 from insitu_tune.reports.tables import validation_summary, validation_tables
 from insitu_tune.training.evaluation.validation import Validation
-from insitu_tune.training.timing import open_runner
+from insitu_tune.training.timing import open_replays, open_runner, real_ranks, refuse_for_replays
 from insitu_tune.training.timing.budgeted_runner import CUT_OFF
 from insitu_tune.training.timing.plan import MAX_WORK
 from insitu_tune.training.timing.runner import Runner
@@ -38,7 +39,6 @@ def _runner_flags(
         float | None, typer.Option(help="Default: half a cell at the field's top speed.")
     ] = None,
     kernel: options.KernelFlag = "cpu",
-    ranks: options.Ranks = None,
     threads: Annotated[int, count_option("For the cpu kernel, on each rank.", 1)] = 1,
     command: Annotated[
         str | None,
@@ -59,9 +59,20 @@ _with_runner_flags = options.with_flags(*inspect.signature(_runner_flags).parame
 def _open_runner(field: list[str] | None, **flags: Any) -> tuple[Runner, bool]:
     """Start the ranks. Return the runner, and whether this is the process that prints."""
     comm = job.join_or_stay_alone(flags["ranks"], flags["command"])
-    for name in ("origin", "spacing"):
-        flags[name] = options.parse_numbers(flags[name], f"--{name}")
-    return open_runner(field or (), comm=comm, **flags), comm is None or comm.rank == 0
+    return open_runner(field or (), comm=comm, **_parsed(flags)), comm is None or comm.rank == 0
+
+
+def _open_replays(
+    field: list[str] | None, kernel: str, threads: int, command: str | None, **flags: Any
+) -> list[Runner]:
+    refuse_for_replays(kernel, threads, command)
+    if (launch := launched()) and launch.several:
+        raise InputError("--simulate runs on one process; leave out the launcher, or use --shard")
+    return open_replays(field or (), **_parsed(flags))
+
+
+def _parsed(flags: dict[str, Any]) -> dict[str, Any]:
+    return flags | {n: options.parse_numbers(flags[n], f"--{n}") for n in ("origin", "spacing")}
 
 
 def _raise_failures(failures: Sequence[str]) -> None:
@@ -94,10 +105,24 @@ def sweep(
     shard: Annotated[
         str, typer.Option(metavar="I/N", help="One part of N, counted from 1 or from 0.")
     ] = "1/1",
+    ranks: Annotated[
+        list[int] | None, count_option("Start this many MPI ranks. With --simulate, repeatable.", 1)
+    ] = None,
+    simulate: Annotated[
+        bool, typer.Option("--simulate", help="Replay the runs on one process, and say so.")
+    ] = False,
+    costs: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="For --simulate: from calibrate, or gpu. Default: cpu."),
+    ] = None,
     **flags: Any,
 ) -> None:
     """Time workloads with the default and other settings, into a corpus."""
-    runner, prints = _open_runner(**flags)
+    runner: Runner | list[Runner]
+    if simulate:
+        runner, prints = _open_replays(ranks=ranks or (), costs=costs, **flags), True
+    else:
+        runner, prints = _open_runner(ranks=real_ranks(ranks, costs), **flags)
     planned = Sweep(
         out,
         runner=runner,
@@ -143,10 +168,11 @@ def validate(
     repeats: Annotated[int, count_option("How often to time each choice.", 1)] = 7,
     grid: Annotated[bool, typer.Option(help="Search a grid for the attainable speedup.")] = True,
     cut_off: options.CutOff = CUT_OFF,
+    ranks: options.Ranks = None,
     **flags: Any,
 ) -> None:
     """Run workloads with the default and with each oracle's choice, and say whether it pays."""
-    runner, prints = _open_runner(**flags)
+    runner, prints = _open_runner(ranks=ranks, **flags)
     planned = Validation(
         runner,
         out,

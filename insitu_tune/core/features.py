@@ -1,12 +1,31 @@
 """A model's inputs, for training and scoring alike: the paper's (4.1.2), and `wide`'s."""
 
 import math
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+
+from insitu_tune.core.settings import Settings
+from insitu_tune.core.workload import Workload
+
+_USUAL_REGION = 30  # the imbalance of region seeds on many ranks, where it is not known
+_LEAST_BUSY = 1e-4  # share of the time
+_DEVICE_WORDS = {
+    "gpu": {"gpu", "cuda", "hip", "rocm", "sycl"},
+    "cpu": {"cpu", "serial", "openmp", "tbb"},
+}
+
+
+class LastCycle(NamedTuple):
+    """What an earlier cycle of a workload measured: the ranks' mean share of waiting."""
+
+    settings: Settings
+    idle_share: float
 
 
 @dataclass(frozen=True)
@@ -78,11 +97,19 @@ class CandidateRows:
 class WideFeatures:
     """The columns of `wide`: the settings, with each size also relative to the workload.
 
+    The optional columns come first. A model has each group only if its corpus could teach it.
+
     Attributes:
-        balance: Whether the first column is `balance`. It is only if the corpus had such runs.
+        balance: Whether it has a column for that setting.
+        imbalance: Whether it is told if the imbalance is known, or only guessed.
+        device: Whether it is told if the kernel runs on a CPU, on a GPU, or on either.
+        waiting: Whether it is told the settings and the waiting of an earlier cycle.
     """
 
     balance: bool = False
+    imbalance: bool = False
+    device: bool = False
+    waiting: bool = False
     flow_fields: ClassVar[tuple[str, ...]] = ()
     settings: ClassVar = (*Features.settings, "launch_size", "balance")
     logarithms: ClassVar = (
@@ -90,10 +117,50 @@ class WideFeatures:
         *("ln_batch_over_steps", "ln_launch_over_fullest_rank"),
     )
 
+    @classmethod
+    def with_groups_of(cls, names: Sequence[str]) -> Self:
+        """Return the features that have each optional group of which `names` has a column."""
+        return cls(
+            *(n in names for n in ("balance", "imbalance_known", "device=gpu", "idle_share"))
+        )
+
     @property
     def names(self) -> list[str]:
-        first = ["balance"] * self.balance
+        first = ["balance"] * self.balance + self.context_names
         return [*first, "seeding=region", "delay_send", "crowding", *self.logarithms]
+
+    @property
+    def context_names(self) -> list[str]:
+        last = ["last_known", "idle_share", "busy_digits", "last_balance", "last_delay_send"]
+        last += ["last_batch_digits", "last_launch_digits"]
+        devices = ["device=cpu", "device=gpu"]
+        return ["imbalance_known"] * self.imbalance + devices * self.device + last * self.waiting
+
+    def crowding(self, seeding: str, imbalance: float | None, ranks: int) -> float:
+        """As the function of that name. On many ranks, a region is seldom all on one."""
+        if self.imbalance and imbalance is None and seeding == "region":
+            imbalance = _USUAL_REGION
+        return crowding(seeding, imbalance, ranks)
+
+    def context(
+        self, workload: Workload, ranks: int, device: str | None, last: LastCycle | None
+    ) -> list[float]:
+        """Return the columns of `context_names`, which are 0 for what is not known.
+
+        A column of digits is how many powers of ten a share lies under 1.
+        """
+        columns: list[float] = [workload.imbalance is not None] * self.imbalance
+        if self.device:
+            columns += [device == "cpu", device == "gpu"]
+        if not self.waiting or last is None:
+            return columns + [0.0] * 7 * self.waiting
+        settings, idle = last.settings, min(max(last.idle_share, 0.0), 1 - _LEAST_BUSY)
+        crowded = self.crowding(workload.seeding, workload.imbalance, ranks)
+        fullest = on_fullest_rank(workload.particles, ranks, crowded)
+        sizes = (workload.steps, settings.batch_size), (fullest, settings.launch_size)
+        digits = [math.log10(max(whole / (size or math.inf), 1)) for whole, size in sizes]
+        switches = settings.balance, settings.delay_send
+        return [*columns, 1.0, idle, -math.log10(1 - idle), *switches, *digits]
 
     def encode(
         self,
@@ -106,9 +173,12 @@ class WideFeatures:
         batch_size: NDArray[np.float64],
         launch_size: NDArray[np.float64],
         balance: ArrayLike,
+        context: ArrayLike = (),
     ) -> NDArray[np.float32]:
         """Return a row for each pair of sizes. A size of NaN is "all"."""
-        whole = np.empty((len(batch_size), self.balance + 10), np.float32)
+        context = np.asarray(context, np.float32)
+        whole = np.empty((len(batch_size), self.balance + context.shape[-1] + 10), np.float32)
+        whole[:, int(self.balance) : -10] = context
         if self.balance:
             whole[:, 0] = balance
         rows = whole[:, -10:]
@@ -136,6 +206,12 @@ def crowding(seeding: str, imbalance: float | None, ranks: int) -> float:
 def on_fullest_rank(particles: int, ranks: int, crowded: float) -> float:
     """Return how many particles start on the fullest rank, given their `crowding`."""
     return particles / math.pow(ranks, 1 - crowded)
+
+
+def device_of(kernel: str | None) -> str | None:
+    """Return "cpu" or "gpu" if a word of a kernel's name says which, as in "viskores:cuda"."""
+    words = set(re.findall("[a-z]+", (kernel or "").lower()))
+    return next((device for device, known in _DEVICE_WORDS.items() if words & known), None)
 
 
 def field_key(name: str) -> str:

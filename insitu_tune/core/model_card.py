@@ -57,6 +57,31 @@ class Ranges:
 
 
 @dataclass(frozen=True)
+class Simulated:
+    """How many of a model's samples were replays, and how far its real runs reach.
+
+    Attributes:
+        real_machine: As `ModelCard.machine`, of the real runs alone.
+        real_work: The most particles times steps of a real run; 0 if there was none.
+        real_waiting: Whether real runs gave their idle share.
+    """
+
+    samples: int
+    real_machine: Mapping[str, list[Any]]
+    real_work: int
+    real_waiting: bool
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> Self:
+        return cls(
+            as_count(values["samples"], "samples"),
+            _machine(values["real_machine"]),
+            as_count(values["real_work"], "real_work"),
+            bool(values["real_waiting"]),
+        )
+
+
+@dataclass(frozen=True)
 class ModelCard:
     """A model's name, inputs and origin.
 
@@ -64,7 +89,8 @@ class ModelCard:
         machine: The corpus's distinct `ranks`, `kernel` and `processor` values, as lists.
         corpus_sha256: The hash of the corpus files' bytes, in order.
         scores: Measures of its error, by name.
-        corpus_rank_seconds: The corpus's seconds times ranks, if it has times.
+        corpus_rank_seconds: The real runs' seconds times ranks, if they have times.
+        simulated: None if all of the corpus's runs were real.
     """
 
     name: str
@@ -74,6 +100,16 @@ class ModelCard:
     corpus_sha256: str
     scores: Mapping[str, float]
     corpus_rank_seconds: float | None = None
+    simulated: Simulated | None = None
+
+    @property
+    def real_machine(self) -> Mapping[str, list[Any]]:
+        return self.simulated.real_machine if self.simulated else self.machine
+
+    @property
+    def usual_ranks(self) -> int | None:
+        """The ranks of a job that gives none: the most of a real run, or else of any."""
+        return max(self.real_machine.get("ranks") or self.machine.get("ranks") or [], default=None)
 
     @property
     def knows_balance(self) -> bool:
@@ -90,7 +126,7 @@ class ModelCard:
             "corpus_sha256": self.corpus_sha256,
             "scores": self.scores,
             "corpus_rank_seconds": self.corpus_rank_seconds,
-        }
+        } | ({"simulated": asdict(self.simulated)} if self.simulated else {})
 
     def to_metadata(self) -> dict[str, str]:
         return {_PREFIX + key: json.dumps(value) for key, value in self.to_json().items()}
@@ -101,7 +137,7 @@ class ModelCard:
             if values["format"] != FORMAT:
                 raise ModelError(f"it has format {values['format']}; this release reads {FORMAT}")
             papers = Features(tuple(map(str, values["flow_fields"])))
-            known = papers, WideFeatures(), WideFeatures(balance=True)
+            known = papers, WideFeatures.with_groups_of(values["features"])
             features = next((each for each in known if each.names == values["features"]), None)
             if features is None:
                 raise ModelError(f"it reads features that are unknown here: {values['features']}")
@@ -110,10 +146,11 @@ class ModelCard:
                 str(values["name"]),
                 features,
                 Ranges.from_json(values["ranges"]),
-                {key: _labels(key, labels) for key, labels in values["machine"].items()},
+                _machine(values["machine"]),
                 str(values["corpus_sha256"]),
                 {name: float(score) for name, score in values["scores"].items()},
                 None if cost is None else as_amount(cost, "corpus_rank_seconds"),
+                Simulated.from_json(values["simulated"]) if "simulated" in values else None,
             )
 
     @classmethod
@@ -139,6 +176,10 @@ def _range(pair: Any) -> tuple[int, int]:
     if low > high:
         raise ValueError(f"{pair} is not a range")
     return low, high
+
+
+def _machine(values: Mapping[str, Any]) -> dict[str, list[Any]]:
+    return {key: _labels(key, labels) for key, labels in values.items()}
 
 
 def _labels(key: str, labels: Any) -> list[Any]:

@@ -22,6 +22,15 @@ _MAIN_SIZE = _SIZES[0]  # the one that the paper varies
 def corpus_sections(corpus: Corpus) -> list[Section]:
     if not corpus.runs:
         raise CorpusError("; ".join(["the corpus has no runs", *corpus.notes]))
+    real = [run for run in corpus.runs if not run.setup.simulated]
+    sections = _sections(Corpus(real, corpus.notes)) if real else []
+    if replayed := [run for run in corpus.runs if run.setup.simulated]:
+        for title, parts in _sections(Corpus(replayed, [] if real else corpus.notes)):
+            sections.append(Section(f"{title}: simulated runs", parts))
+    return sections
+
+
+def _sections(corpus: Corpus) -> list[Section]:
     try:
         samples = select_samples(corpus.runs, SETTINGS)
     except CorpusError as error:

@@ -10,7 +10,7 @@ import numpy as np
 from insitu_tune.core.errors import LogError
 from insitu_tune.reports import diagnosis, log_figures
 from insitu_tune.reports.page import Section
-from insitu_tune.reports.reasons import WORDS, reasons_table
+from insitu_tune.reports.reasons import WORDS, caveats_table, reasons_table
 from insitu_tune.reports.tables import Table, changes, counted, duration
 from insitu_tune.reports.timeline import Part, Timeline, labels, timelines
 from insitu_tune.runtime.cycle_log.schema import Cycle
@@ -23,7 +23,7 @@ def log_sections(cycles: Sequence[Cycle]) -> list[Section]:
     if not cycles:
         raise LogError("the cycle log has no cycles")
     lines = sorted(timelines(cycles), key=lambda line: -line.seconds.sum())
-    decisions: list[Any] = [reasons_table(cycles)]
+    decisions: list[Any] = [*filter(None, (reasons_table(cycles), caveats_table(cycles)))]
     log_figures.draw_predictions(decisions, cycles)
     return [
         _summary(cycles, lines),

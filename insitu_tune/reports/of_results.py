@@ -12,6 +12,7 @@ from insitu_tune.reports.tables import (
     assessment_table,
     contender_name,
     estimate,
+    scored_name,
     validation_summary,
     validation_tables,
     workload_name,
@@ -25,15 +26,19 @@ _GO_ON = "Run the same `validate` command to go on."
 def assessment_section(assessment: Json) -> Section:
     parts: list[Any] = [f"Note: {note}." for note in assessment["notes"]]
     scores = assessment["scores"]
-    kinds, models = (list(dict.fromkeys(s[key] for s in scores)) for key in ("flow_field", "model"))
+    kinds = list(dict.fromkeys(score["flow_field"] for score in scores))
+    models = list(dict.fromkeys(map(scored_name, scores)))
     caption = "Figure 2: each model's errors under cross-validation. Nearer the origin is better."
     with drawing(parts, caption, 1, len(kinds), 3.6, sharex=True, sharey=True) as panels:
         marks = {}
         for score in scores:
-            number, axes = models.index(score["model"]), panels[kinds.index(score["flow_field"])]
+            number, axes = (
+                models.index(scored_name(score)),
+                panels[kinds.index(score["flow_field"])],
+            )
             style = {"color": COLOURS[number % len(COLOURS)], "marker": _MARKERS[number % 8]}
             point = score["unexplained_variance"], score["mae"]
-            marks[short(score["model"])] = axes.scatter(*point, s=55, alpha=0.8, **style)
+            marks[short(scored_name(score))] = axes.scatter(*point, s=55, alpha=0.8, **style)
         for kind, axes in zip(kinds, panels, strict=True):
             axes.set(title=f"flow field {kind}", xlabel="unexplained variance")
             axes.set_xlim(0, 1.1 * max(score["unexplained_variance"] for score in scores) or 1)

@@ -34,6 +34,13 @@ WORDS = {
 }
 
 
+def caveats_table(cycles: Sequence[Cycle]) -> Table | None:
+    """List what the model said of its own answers, such as that they rest on simulation."""
+    counts = Counter(cycle.caveat for cycle in cycles if cycle.caveat)
+    rows = [[caveat, f"{n:,}"] for caveat, n in counts.most_common(10)]
+    return Table("The model's caveats", ["caveat", "cycles"], rows) if rows else None
+
+
 def reasons_table(cycles: Sequence[Cycle]) -> Table:
     rows = [
         [reason or "-", f"{n:,}", WORDS.get(reason, "-")]

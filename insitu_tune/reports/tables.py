@@ -45,18 +45,22 @@ def duration(seconds: float) -> str:
     return f"{round(1e3 * seconds, 3):.3g} ms"
 
 
+def scored_name(score: Json) -> str:
+    return f"{score['model']}{' (simulated runs)' * bool(score.get('simulated'))}"
+
+
 def assessment_table(assessment: Json) -> Table:
     scores = assessment["scores"]
     rows = [
         [
-            s["model"],
+            scored_name(s),
             s["flow_field"],
             *(f"{s[key]:.3f}" for key in ("mae", "unexplained_variance", "r2")),
             f"{s['samples']:,}",
         ]
         for s in scores
     ]
-    best = (f"Best {s['flow_field']} model: {s['model']}." for s in scores if s["best"])
+    best = (f"Best {s['flow_field']} model: {scored_name(s)}." for s in scores if s["best"])
     header = ["model", "flow field", "mean absolute error", "unexplained variance", "R²", "samples"]
     title = f"Predicting {assessment['target']}; {assessment['folds']}"
     return Table(title, header, rows, " ".join(best))
@@ -190,7 +194,7 @@ def _attainable(validation: Json) -> list[Table]:
     count = attainable["worthwhile"]
     bests = [
         _speedups("batch size and delay send", attainable["two_settings"]),
-        _speedups("with launch size too", attainable["all_settings"]),
+        _speedups("with all the settings", attainable["all_settings"]),
     ]
     shares = [
         [
@@ -211,7 +215,7 @@ def _attainable(validation: Json) -> list[Table]:
         Table(
             "Share of the attainable saving",
             [
-                *("model / oracle", "of two settings' best", "of three settings' best"),
+                *("model / oracle", "of two settings' best", "of all settings' best"),
                 *(f"the same, on {count} workloads", "speedup on the rest"),
                 *(["share where the corpus has few trials"] if validation["corpus"] else []),
             ],

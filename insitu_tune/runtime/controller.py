@@ -21,7 +21,8 @@ from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.learning.learner import Learner, Origin
 from insitu_tune.runtime.savings import Savings
 from insitu_tune.runtime.surrogate.model import load_model
-from insitu_tune.runtime.surrogate.oracle import Decision, Oracle
+from insitu_tune.runtime.surrogate.oracle import Decision, LastCycle, Oracle
+from insitu_tune.runtime.surrogate.waiting import WaitingHistory
 
 _AT_BASELINE, _WITHOUT_MODEL = "running with the baseline settings", "learning without it"
 _Path = str | os.PathLike[str]
@@ -85,6 +86,8 @@ class Controller:
             on_model_error=partial(self.notices.fail, "model", consequence=_WITHOUT_MODEL),
         )
         self._learner = new_learner() if learn else None
+        reads_waiting = not learn and self._oracle and self._oracle.reads_waiting
+        self._waiting = WaitingHistory() if reads_waiting else None
         self._log: LogWriter | None = None
         self.ledger, self._numbers = Ledger(self._write), count()
         if log is None:
@@ -111,8 +114,11 @@ class Controller:
                 raise InputError(f"rank 0 gave no Workload ({what})")
             if self._learner:
                 decision, search = self._learner.decide(given), self._learner.pending
+            elif self._oracle:
+                last = self._waiting.last(given) if self._waiting else None
+                decision = self._oracle.decide(given, last)
             else:
-                decision = self._oracle.decide(given) if self._oracle else self._fallback
+                decision = self._fallback
         except Exception as error:
             decision = Decision(self._knobs.baseline, "error")
             self.notices.fail("model" if given else "workload", error, _AT_BASELINE)
@@ -138,6 +144,8 @@ class Controller:
                     self._learner.pending = search  # a nested cycle may have replaced it
                     self._learner.observe(settings, None if cut_off else seconds, work, share)
                     overhead += perf_counter() - ended
+                elif self._waiting and share is not None and not cut_off:
+                    self._waiting.add(workload, LastCycle(settings, share))
             finally:  # even on Ctrl-C, the cycle gets its line
                 stamp = timestamp() if self._log else ""
                 chosen = number, stamp, workload, settings, baseline, reason, caveat, speedup
@@ -190,7 +198,9 @@ class Controller:
         self, model: _Path, variant: str, origin: Origin, learn: bool
     ) -> Oracle | None:
         try:
-            oracle = Oracle(load_model(model), variant, self._knobs, ranks=origin.ranks)
+            oracle = Oracle(
+                load_model(model), variant, self._knobs, ranks=origin.ranks, kernel=origin.kernel
+            )
         except Exception as error:
             self.notices.fail("model", error, _WITHOUT_MODEL if learn else _AT_BASELINE)
             return None

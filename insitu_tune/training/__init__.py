@@ -9,7 +9,7 @@ from insitu_tune.training.evaluation.assessment import Assessment
 from insitu_tune.training.evaluation.validation import Validation
 from insitu_tune.training.models.export import export_models
 from insitu_tune.training.models.table_export import make_table
-from insitu_tune.training.timing import open_runner
+from insitu_tune.training.timing import open_replays, open_runner
 from insitu_tune.training.timing.sweep import Sweep
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "Validation",
     "export_models",
     "make_table",
+    "open_replays",
     "open_runner",
     "read_corpus",
 ]

@@ -9,6 +9,7 @@ import pytest
 from insitu_tune import InputError, Settings, Workload
 from insitu_tune.cli.main import app
 from insitu_tune.training.corpus.reader import read_corpus
+from insitu_tune.training.corpus.runs import MEASURES
 from insitu_tune.training.corpus.samples import select_samples
 from insitu_tune.training.timing import budgeted_runner, engine_runner, open_runner, sweep
 from insitu_tune.training.timing.plan import plan_groups, plan_workloads, shard_of, trial_settings
@@ -164,7 +165,8 @@ def test_a_terrible_setting_is_cut_off_and_recorded(tmp_path):
     default, terrible, after = read_corpus([out]).runs
     assert [run.cut_off for run in (default, terrible, after)] == [False, True, False]
     assert terrible.seconds > 2 * default.seconds
-    assert after.measures.keys() == {"imbalance", "comm_seconds", "messages", "messages_per_launch"}
+    assert after.measures.keys() == set(MEASURES)
+    assert 0 < after.measures["idle_share"] < 1
 
 
 def _cut_off(comm, out):

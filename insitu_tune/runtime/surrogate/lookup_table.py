@@ -16,6 +16,16 @@ FORMAT = 1
 _KIND = "insitu-tune lookup table"
 
 
+class Job(NamedTuple):
+    """What some entries are for. None is the model's usual ranks, or no device in particular."""
+
+    ranks: int | None = None
+    device: str | None = None
+
+
+ANY_JOB = Job()
+
+
 class Key(NamedTuple):
     """A workload of the table. `flow_field` is empty if the model is agnostic."""
 
@@ -23,6 +33,7 @@ class Key(NamedTuple):
     seeding: str
     particles: int
     steps: int
+    job: Job = ANY_JOB
 
 
 class Entry(NamedTuple):
@@ -38,31 +49,45 @@ class Entry(NamedTuple):
 
 
 class LookupTable:
-    """Holds an entry for every combination of its flow fields, seedings and counts."""
+    """Holds an entry for every combination of its jobs, flow fields, seedings and counts."""
 
     def __init__(self, card: ModelCard, entries: Mapping[Key, Entry]) -> None:
         self.card, self.entries = card, entries
         self.particles = sorted({key.particles for key in entries})
         self.steps = sorted({key.steps for key in entries})
+        self.jobs = list(dict.fromkeys(key.job for key in entries))
         self._borders = borders(self.particles), borders(self.steps)
         # Counted first, since scattered counts span a grid that may not fit in memory.
-        spanned = len(self.particles) * len(self.steps)
+        spanned = len(self.jobs) * len(self.particles) * len(self.steps)
         if not 0 < spanned <= len(entries) or entries.keys() != set(
-            table_keys(card, self.particles, self.steps)
+            table_keys(card, self.particles, self.steps, self.jobs)
         ):
             raise ModelError("its entries do not cover a whole grid of workloads")
+
+    def ranks_of(self, job: Job) -> int | None:
+        return job.ranks or self.card.usual_ranks
+
+    def nearest_job(self, wanted: Job) -> Job:
+        """Prefer the same device, then none, then CPUs; and then the nearest ranks in log space."""
+        order = [wanted.device, None, "cpu", "gpu"]
+        ranks = self.ranks_of(wanted) or 1
+        return min(
+            self.jobs,
+            key=lambda j: (order.index(j.device), abs(math.log((self.ranks_of(j) or 1) / ranks))),
+        )
 
     def nearest(self, key: Key) -> Entry:
         """Return the entry of the nearest workload in log space."""
         particles = self.particles[bisect_left(self._borders[0], key.particles)]
         steps = self.steps[bisect_left(self._borders[1], key.steps)]
-        return self.entries[Key(key.flow_field, key.seeding, particles, steps)]
+        return self.entries[Key(key.flow_field, key.seeding, particles, steps, key.job)]
 
     def to_json(self) -> str:
         head = {"kind": _KIND, "format": FORMAT, "model": self.card.to_json()}
         lines = (
             json.dumps(
-                key._asdict()
+                {name: value for name, value in key._asdict().items() if name != "job"}
+                | {name: value for name, value in key.job._asdict().items() if value}
                 | {"batch_size": settings.batch_size, "delay_send": settings.delay_send}
                 | {"predicted_speedup": speedup}
                 | ({} if balanced is None else {"balance_speedup": balanced})
@@ -84,9 +109,15 @@ class LookupTable:
             raise ModelError(f"it is not a whole lookup table ({describe(error)})") from error
 
 
-def table_keys(card: ModelCard, particles: Sequence[int], steps: Sequence[int]) -> list[Key]:
+def table_keys(
+    card: ModelCard,
+    particles: Sequence[int],
+    steps: Sequence[int],
+    jobs: Sequence[Job] = (ANY_JOB,),
+) -> list[Key]:
     fields = card.features.flow_fields or ("",)
-    return [Key(*each) for each in itertools.product(fields, card.ranges.seeding, particles, steps)]
+    workloads = list(itertools.product(fields, card.ranges.seeding, particles, steps))
+    return [Key(*workload, job) for job in jobs for workload in workloads]
 
 
 def borders(counts: Sequence[int]) -> list[int]:
@@ -95,11 +126,14 @@ def borders(counts: Sequence[int]) -> list[int]:
 
 
 def _entry(values: Mapping[str, Any]) -> tuple[Key, Entry]:
-    counts = (as_count(values[name], name, minimum=1) for name in ("particles", "steps"))
+    particles, steps = (as_count(values[name], name, minimum=1) for name in ("particles", "steps"))
+    ranks = as_count(values["ranks"], "ranks", minimum=1) if "ranks" in values else None
+    if (device := values.get("device")) not in (None, "cpu", "gpu"):
+        raise ValueError(f"the device {device!r} is neither cpu nor gpu")
     settings = Settings(values["batch_size"], values["delay_send"])
     balanced = _speedup(values["balance_speedup"]) if "balance_speedup" in values else None
     entry = Entry(settings, _speedup(values["predicted_speedup"]), balanced)
-    return Key(values["flow_field"], values["seeding"], *counts), entry
+    return Key(values["flow_field"], values["seeding"], particles, steps, Job(ranks, device)), entry
 
 
 def _speedup(value: Any) -> float:

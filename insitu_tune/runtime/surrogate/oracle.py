@@ -7,15 +7,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.features import field_key
+from insitu_tune.core.features import LastCycle, WideFeatures, device_of, field_key
 from insitu_tune.core.model_card import ModelCard, Ranges
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.surrogate.lookup_table import LookupTable
+from insitu_tune.runtime.surrogate.lookup_table import Job, LookupTable
 from insitu_tune.runtime.surrogate.model import Model
 from insitu_tune.runtime.surrogate.scorers import make_scorer
 
+__all__ = ["Decision", "LastCycle", "Oracle", "as_variant"]
+
+_SIMULATED = "the model's answer rests on simulated runs"
+_TRUST_IN_REPLAYS, _TRUST_IN_UNSEEN = 0.75, 0.5
 _REACH = 10  # a count within this factor of the model's range is scored at the range's edge
 _SLIGHT_WORK = 10**6  # particles times steps; fewer take some 20 ms, whatever the settings
 
@@ -25,20 +29,14 @@ class Decision(NamedTuple):
 
     Attributes:
         predicted_speedup: Over the baseline. 1 if the baseline won, None if nothing was scored.
-        caveat: A sentence for the user, if the model did not see the workload or the ranks.
+        caveat: A sentence for the user, if the model did not see the workload or the ranks, or
+            saw them only in simulation.
     """
 
     settings: Settings
     reason: str
     predicted_speedup: float | None = None
     caveat: str | None = None
-
-
-class LastCycle(NamedTuple):
-    """What an earlier cycle of a workload measured: the ranks' mean share of waiting."""
-
-    settings: Settings
-    idle_share: float
 
 
 def as_variant(oracle: object) -> str:
@@ -52,11 +50,13 @@ class Oracle:
     """Scores every candidate with a model, and takes the best if it beats the baseline.
 
     Args:
-        ranks: The job's, for a model that reads them. Default: as in its training.
+        ranks: The job's, for a model that reads them. Default: as in its real runs.
+        kernel: The job's, for a model that tells CPUs from GPUs. Default: either.
         batch_sizes: How many to score. Default: few enough for every cycle.
 
     Attributes:
         ranks_caveat: A sentence for the user, if the model did not see this number of ranks.
+        reads_waiting: Whether the model makes use of a `LastCycle`.
     """
 
     def __init__(
@@ -66,26 +66,36 @@ class Oracle:
         knobs: Knobs | None = None,
         *,
         ranks: int | None = None,
+        kernel: str | None = None,
         batch_sizes: int | None = None,
     ) -> None:
         knobs = knobs or Knobs(None)
         self.card = model.card
         self._variant = as_variant(variant)
         self._baseline = knobs.baseline
-        self._scorer = make_scorer(model, knobs, ranks, batch_sizes)
+        self._scorer = make_scorer(model, knobs, Job(ranks, device_of(kernel)), batch_sizes)
         self._any_distance = isinstance(model, LookupTable)
+        features = self.card.features
+        waiting = isinstance(features, WideFeatures) and features.waiting
+        self.reads_waiting = waiting and isinstance(model, Model) and ranks != 1
         self.ranks_caveat, self._far_ranks = None, False
-        if ranks and (seen := self.card.machine.get("ranks")) and ranks not in seen:
+        if ranks and not _saw_ranks(self.card, ranks):
+            seen = self.card.machine["ranks"]
             self.ranks_caveat = _other_ranks(seen, ranks)
             self._far_ranks = not any(_near(ranks, count) for count in seen)
+        self._job_is_simulated = _is_simulated(self.card, ranks, device_of(kernel))
+        # The caveats of a workload inside the model's range, without and with simulation.
+        self._usual = self.ranks_caveat, _joined(self.ranks_caveat, _SIMULATED)
 
     def decide(self, workload: Workload, last: LastCycle | None = None) -> Decision:
-        particles, steps, refusal, caveat = self._locate(workload)
-        if self.ranks_caveat:
-            caveat = f"{caveat}; {self.ranks_caveat}" if caveat else self.ranks_caveat
+        """Choose settings. `last` is what an earlier cycle of this workload measured."""
+        particles, steps, refusal, outside = self._locate(workload)
+        caveat = self._usual[not refusal and self.rests_on_simulation(workload, last)]
+        if outside:
+            caveat = _joined(outside, caveat)
         if refusal:
             return Decision(self._baseline, refusal, None, caveat)
-        settings, speedup, sure = self._scorer.best(workload, particles, steps)
+        settings, speedup, sure = self._scorer.best(workload, particles, steps, last)
         if speedup <= 1:
             return Decision(self._baseline, "no_gain", 1.0, caveat)
         if not sure:
@@ -94,19 +104,37 @@ class Oracle:
             return Decision(self._baseline, "batch_not_under_steps", 1.0, caveat)
         return Decision(settings, "model", speedup, caveat)
 
+    def rests_on_simulation(self, workload: Workload, last: LastCycle | None = None) -> bool:
+        """Whether only replays in the model's corpus were like this job and this workload."""
+        if not (simulated := self.card.simulated):
+            return False
+        work = workload.particles * self._scorer.particle_scale * workload.steps
+        waiting = last is not None and self.reads_waiting and not simulated.real_waiting
+        return self._job_is_simulated or waiting or work > simulated.real_work
+
     def merits_warning(self, workload: Workload, caveat: str = "") -> bool:
         """Whether the user is warned of a decision's `caveat`, which is logged in any case."""
-        if caveat is self.ranks_caveat and not self._far_ranks:  # the usual case, each cycle
+        if caveat in self._usual and not self._far_ranks:  # the usual case, each cycle
             return False
         if workload.particles * workload.steps < _SLIGHT_WORK:
             return _unknown(self.card, workload) is not None
         return self._far_ranks or self._locate(workload)[-1] is not None
 
     def trust(self, machine: str | None, ranks: int | None, kernel: str | None) -> float:
-        """Return the model's weight, halved for each of these that differs from its training."""
-        seen = self.card.machine
-        pairs = zip(("processor", "ranks", "kernel"), (machine, ranks, kernel), strict=True)
-        return 0.5 ** sum(bool(own and seen.get(k) and own not in seen[k]) for k, own in pairs)
+        """Return the model's weight, halved for each of these that differs from its training.
+
+        One that it saw only in simulation costs a quarter.
+        """
+        card, weight = self.card, 1.0
+        for key, own in (("processor", machine), ("ranks", ranks), ("kernel", kernel)):
+            if (
+                own
+                and (seen := card.machine.get(key))
+                and own not in card.real_machine.get(key, ())
+            ):
+                replayed = _saw_ranks(card, int(own)) if key == "ranks" else own in seen
+                weight *= _TRUST_IN_REPLAYS if replayed else _TRUST_IN_UNSEEN
+        return weight
 
     def speedups(
         self, workload: Workload, settings: Sequence[Settings], last: LastCycle | None = None
@@ -115,7 +143,7 @@ class Oracle:
         particles, steps, refusal, _ = self._locate(workload)
         if refusal:
             return np.ones(len(settings))
-        return self._scorer.speedups(workload, particles, steps, settings)
+        return self._scorer.speedups(workload, particles, steps, last, settings)
 
     def _locate(self, workload: Workload) -> tuple[int, int, str | None, str | None]:
         """Return the nearest counts that the model saw, any reason not to score, and any caveat."""
@@ -146,6 +174,25 @@ def _unknown(card: ModelCard, workload: Workload) -> tuple[str, str] | None:
     return None
 
 
+def _saw_ranks(card: ModelCard, ranks: int) -> bool:
+    """A model with replays stands for the counts between its own too, and says it is simulated."""
+    seen = card.machine.get("ranks") or [ranks]
+    return bool(min(seen) <= ranks <= max(seen) if card.simulated else ranks in seen)
+
+
+def _is_simulated(card: ModelCard, ranks: int | None, device: str | None) -> bool:
+    """Whether the model's real runs lack the job's device, or the ranks that it is asked about."""
+    real, seen = card.real_machine, card.machine.get("ranks")
+    if ranks and seen and _clamped(ranks, (min(seen), max(seen))) not in real.get("ranks", ()):
+        return True
+    devices = ({*map(device_of, each.get("kernel", ()))} for each in (card.machine, real))
+    return device is not None and device in set.difference(*devices)
+
+
+def _joined(*sentences: str | None) -> str:
+    return "; ".join(filter(None, sentences))
+
+
 def _clamped(count: int, seen: tuple[int, int]) -> int:
     return seen[0] if count < seen[0] else seen[1] if count > seen[1] else count
 
@@ -156,6 +203,8 @@ def _near(first: int, second: int) -> bool:
 
 def _other_ranks(seen: Sequence[int], ranks: int) -> str:
     counts = " and ".join(f"{count:,}" for count in sorted(seen))
+    if len(seen) > 3:
+        counts = f"{min(seen):,} to {max(seen):,}"
     return (
         f"the model saw only runs on {counts} rank{'s' * (max(seen) > 1)}, not on {ranks:,}, "
         "so its predictions may not hold"

@@ -190,11 +190,15 @@ class _NamedRow:
             self.text("kernel"),
             self.text("grid"),
             self._optional("step_size", self._numbers.read),
+            bool(self._optional("simulated", _truth)),
         )
         if (version := self._optional("format", self._count)) not in (None, FORMAT):
             raise CorpusError(f"{self.place}: it has format {version}; this release reads {FORMAT}")
         given = (name for name in MEASURES if not self._is_absent(name))
-        measures = {name: self._value(name, self._amount) for name in given}
+        measures = {
+            name: self._value(name, self._share if name == "idle_share" else self._amount)
+            for name in given
+        }
         run_id = self.text("run_id")
         return Run(
             workload, settings, setup, run_id, seconds, speedup, self._is_cut_off(), measures
@@ -230,6 +234,11 @@ class _NamedRow:
     def _amount(self, cell: str) -> float:
         if not 0 <= (value := self._numbers.read(cell)) < math.inf:
             raise ValueError(f"it must be zero or more, not {cell}")
+        return value
+
+    def _share(self, cell: str) -> float:
+        if not 0 <= (value := self._numbers.read(cell)) <= 1:
+            raise ValueError(f"it must be a share of the time, from 0 to 1, not {cell}")
         return value
 
     def _positive(self, cell: str) -> float:

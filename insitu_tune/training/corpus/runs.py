@@ -8,7 +8,7 @@ from insitu_tune.core.workload import Workload
 
 FORMAT = 1
 WORKLOAD_COLUMNS = ("flow_field", "seeding", "particles", "steps")
-MEASURES = ("imbalance", "comm_seconds", "messages", "messages_per_launch")
+MEASURES = ("imbalance", "comm_seconds", "messages", "messages_per_launch", "idle_share")
 
 
 def changed_settings(settings: Settings) -> list[str]:
@@ -17,13 +17,18 @@ def changed_settings(settings: Settings) -> list[str]:
 
 
 class Setup(NamedTuple):
-    """What, besides the workload and the run id, makes two timings comparable."""
+    """What, besides the workload and the run id, makes two timings comparable.
+
+    Attributes:
+        simulated: The time is a replay's, with the costs of `machine` and `kernel`.
+    """
 
     machine: str = ""
     ranks: int | None = None
     kernel: str = ""
     grid: str = ""
     step_size: float | None = None
+    simulated: bool = False
 
 
 # A sweep's columns. `format` comes last, so a row that has it is known to be whole.

@@ -1,7 +1,7 @@
 """Training samples: the runs that a model can learn from, each with its speedup."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -9,15 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.errors import CorpusError
-from insitu_tune.core.features import Features, WideFeatures, crowding, field_key
-from insitu_tune.core.model_card import Ranges
+from insitu_tune.core.features import Features, WideFeatures, device_of, field_key
+from insitu_tune.core.model_card import Ranges, Simulated
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
+from insitu_tune.training.corpus import wide_rows
 from insitu_tune.training.corpus.runs import Run, changed_settings
 
 _NO_BASELINE = (
     "no default run (batch_size all, delay_send true) has their workload, run_id, machine, "
-    "ranks, kernel, grid and step_size"
+    "ranks, kernel, grid and step_size, and is real or simulated as they are"
 )
 
 
@@ -26,10 +27,12 @@ class Samples(NamedTuple):
 
     Attributes:
         notes: A sentence about each kind of run that had to be left out.
+        defaults: The default runs of each group of comparable runs.
     """
 
     runs: list[Run]
     notes: list[str]
+    defaults: Mapping[Hashable, list[Run]] = {}
 
     @property
     def speedups(self) -> NDArray[np.float64]:
@@ -43,26 +46,36 @@ class Samples(NamedTuple):
         return Features(tuple(sorted(set(self.fields))) if sensitive and any(self.fields) else ())
 
     def wide_features(self) -> WideFeatures:
-        return WideFeatures(balance=any(run.settings.balance for run in self.runs))
+        runs = self.runs
+        return WideFeatures(
+            balance=any(run.settings.balance for run in runs),
+            imbalance=any("imbalance" in r.measures and (r.setup.ranks or 1) > 2 for r in runs),
+            device={"cpu", "gpu"} <= set(map(device_of, {run.setup.kernel for run in runs})),
+            waiting=any(map(wide_rows.last_cycle, self._default_runs())),
+        )
 
     def encode(self, features: Features | WideFeatures) -> NDArray[np.float32]:
+        """Return a row for each run, as the oracle would ask before the workload's first cycle."""
         runs = self.runs
+        if isinstance(features, WideFeatures):
+            return wide_rows.encode(features, runs, list(map(wide_rows.first_cycle, runs)))
         seedings = np.array([run.workload.seeding for run in runs])
         delays = [run.settings.delay_send for run in runs]
         counts = [run.workload.particles for run in runs], [run.workload.steps for run in runs]
         batches = np.array([run.settings.batch_size for run in runs], np.float64)
-        if isinstance(features, Features):
-            return features.encode(np.array(self.fields), seedings, delays, *counts, batches)
-        ranks = [run.setup.ranks or 1 for run in runs]
-        crowded = [
-            crowding(run.workload.seeding, run.measures.get("imbalance") or None, count)
-            for run, count in zip(runs, ranks, strict=True)
-        ]
-        launches = np.array([run.settings.launch_size for run in runs], np.float64)
-        balances = [run.settings.balance for run in runs]
-        return features.encode(
-            seedings, delays, crowded, ranks, *counts, batches, launches, balances
-        )
+        return features.encode(np.array(self.fields), seedings, delays, *counts, batches)
+
+    def encode_as_told(self, features: WideFeatures, seed: int) -> NDArray[np.float32]:
+        """Return the runs' rows several times over, each with other things known or unknown."""
+        groups = defaultdict(list)
+        for run in self.runs:
+            groups[_group(run)].append(run)
+        cycles = {
+            key: wide_rows.earlier_cycles(self.defaults.get(key, []), trials)
+            for key, trials in groups.items()
+        }
+        earlier = [cycles[_group(run)] for run in self.runs]
+        return wide_rows.encode_as_told(features, self.runs, earlier, seed)
 
     def ranges(self) -> Ranges:
         particles = [run.workload.particles for run in self.runs]
@@ -82,11 +95,28 @@ class Samples(NamedTuple):
         )
 
     def machine(self) -> dict[str, list[Any]]:
-        columns = {"ranks": "ranks", "kernel": "kernel", "processor": "machine"}
-        return {
-            key: sorted(filter(None, {getattr(run.setup, column) for run in self.runs}))
-            for key, column in columns.items()
-        }
+        return _machine(self.runs)
+
+    def simulated(self) -> Simulated | None:
+        real = [run for run in self.runs if not run.setup.simulated]
+        if len(real) == len(self.runs):
+            return None
+        work = max((run.workload.particles * run.workload.steps for run in real), default=0)
+        waiting = any(
+            wide_rows.last_cycle(r) for r in self._default_runs() if not r.setup.simulated
+        )
+        return Simulated(len(self.runs) - len(real), _machine(real), min(work, 2**62), waiting)
+
+    def _default_runs(self) -> list[Run]:
+        return [run for key in set(map(_group, self.runs)) for run in self.defaults.get(key, ())]
+
+
+def _machine(runs: Sequence[Run]) -> dict[str, list[Any]]:
+    columns = {"ranks": "ranks", "kernel": "kernel", "processor": "machine"}
+    return {
+        key: sorted(filter(None, {getattr(run.setup, column) for run in runs}))
+        for key, column in columns.items()
+    }
 
 
 def select_samples(runs: Sequence[Run], inputs: Collection[str] = Features.settings) -> Samples:
@@ -94,11 +124,11 @@ def select_samples(runs: Sequence[Run], inputs: Collection[str] = Features.setti
 
     A run that changes any other setting is left out: the model could not explain its time.
     """
-    default_seconds = defaultdict(list)
+    defaults = defaultdict(list)
     for run in runs:
         if run.settings == Settings() and run.seconds is not None and not run.cut_off:
-            default_seconds[_group(run)].append(run.seconds)
-    baselines = {group: median(seconds) for group, seconds in default_seconds.items()}
+            defaults[_group(run)].append(run)
+    baselines = {group: median(r.seconds or 0 for r in own) for group, own in defaults.items()}
 
     kept = []
     left_out: Counter[str] = Counter()
@@ -121,12 +151,15 @@ def select_samples(runs: Sequence[Run], inputs: Collection[str] = Features.setti
         raise CorpusError(f"the corpus has nothing to train on: {'; '.join(notes) or cause}")
     if cut_off := sum(run.cut_off for run in kept):
         notes.append(f"{cut_off} of the runs were cut off, and count with the time they had taken")
-    return Samples(kept, notes)
+    if replayed := sum(run.setup.simulated for run in kept):
+        notes.append(f"{replayed} of the {len(kept)} samples are simulated")
+    return Samples(kept, notes, dict(defaults))
 
 
 def rank_seconds(runs: Sequence[Run]) -> float | None:
-    """Return the runs' seconds times their ranks, or None if they have only speedups."""
-    return sum(run.seconds * (run.setup.ranks or 1) for run in runs if run.seconds) or None
+    """Return the real runs' seconds times their ranks, or None if they have only speedups."""
+    real = (run for run in runs if not run.setup.simulated)
+    return sum(run.seconds * (run.setup.ranks or 1) for run in real if run.seconds) or None
 
 
 def workload_key(workload: Workload) -> tuple[str, str, int, int]:

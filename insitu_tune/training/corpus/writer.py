@@ -13,9 +13,16 @@ from insitu_tune.files.text_table import as_cell
 from insitu_tune.training.corpus.reader import TORN, read_corpus
 from insitu_tune.training.corpus.runs import COLUMNS, FORMAT, WORKLOAD_COLUMNS, Run
 
+
+def _spelt(value: int | None) -> str:
+    return "all" if value is None else str(value).lower()
+
+
 _HEADER = ",".join(COLUMNS).encode()
 # The columns that an older sweep's corpus may lack, and what its rows mean there.
-_DEFAULTS = {"cut_off": False} | {s.name: s.default for s in SETTINGS.values() if not s.in_paper}
+_DEFAULTS = {"cut_off": "false", "simulated": "false", "idle_share": ""} | {
+    s.name: _spelt(s.default) for s in SETTINGS.values() if not s.in_paper
+}
 
 
 class CorpusWriter:
@@ -60,6 +67,7 @@ class CorpusWriter:
             **{k: float(f"{v:.6g}") if isinstance(v, float) else v for k, v in measures},
             "seconds": float(f"{run.seconds:.6g}"),
             **run.setup._asdict(),
+            "simulated": _spelt(run.setup.simulated),
             "run_id": run.run_id,
             "cut_off": _spelt(run.cut_off),
             "format": FORMAT,
@@ -86,7 +94,7 @@ class CorpusWriter:
                 continue
             for place, name in missing:
                 if any(row[place:]):
-                    row.insert(place, _spelt(_DEFAULTS[name]))
+                    row.insert(place, _DEFAULTS[name])
         with (
             replacing(self._path) as scratch,
             scratch.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
@@ -109,7 +117,3 @@ class CorpusWriter:
 
 def _is_sweep_header(cells: list[str]) -> bool:
     return cells == [name for name in COLUMNS if name in cells or name not in _DEFAULTS]
-
-
-def _spelt(value: int | None) -> str:
-    return "all" if value is None else str(value).lower()

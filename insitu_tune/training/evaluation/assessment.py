@@ -41,6 +41,7 @@ class Score(NamedTuple):
         flow_field: "sensitive" or "agnostic".
         best: No model of the same `flow_field` has a lower sum of `mae` and `unexplained_variance`,
             each relative to the least.
+        simulated: Whether these are its errors on the simulated samples, or on the real ones.
     """
 
     model: str
@@ -50,6 +51,7 @@ class Score(NamedTuple):
     r2: float
     samples: int
     best: bool = False
+    simulated: bool = False
 
 
 class Assessment:
@@ -91,10 +93,10 @@ class Assessment:
 
     def run(self, report: Callable[[int], None] = lambda _: None) -> list[Score]:
         """Return the scores. `report` is told how many models have been trained."""
-        scores = [self._score(spec, report) for spec in self._samples]
+        scores = [score for spec in self._samples for score in self._score(spec, report)]
         best = set()
-        for kind in {score.flow_field for score in scores}:
-            rivals = [score for score in scores if score.flow_field == kind]
+        for kind in {(score.flow_field, score.simulated) for score in scores}:
+            rivals = [score for score in scores if (score.flow_field, score.simulated) == kind]
             rivals = [s for s in rivals if s.model != "wide"] or rivals  # wide has more samples
             errors = np.array([score[2:4] for score in rivals]) + 1e-12
             best.add(rivals[int((errors / errors.min(axis=0)).sum(axis=1).argmin())])
@@ -120,7 +122,7 @@ class Assessment:
     def write(self, scores: Sequence[Score], folder: Path) -> None:
         write_text(self.path(folder), json.dumps(self.describe(scores), indent=1) + "\n")
 
-    def _score(self, spec: ModelSpec, report: Callable[[int], None]) -> Score:
+    def _score(self, spec: ModelSpec, report: Callable[[int], None]) -> list[Score]:
         samples, fold_of = self._samples[spec], self._fold_of[spec]
         truth = np.array([_target(run, self._target) for run in samples.runs], np.float64)
         predicted = np.empty_like(truth)
@@ -131,9 +133,16 @@ class Assessment:
             predicted[held] = trained.predict(samples.encode(trained.features)[held])
             self._fitted += 1
             report(self._fitted)
-        errors, variance = truth - predicted, truth.var()
-        unexplained, r2 = errors.var() / variance, 1 - (errors**2).mean() / variance
-        return Score(*spec, float(abs(errors).mean()), float(unexplained), float(r2), len(truth))
+        simulated, scores = np.array([run.setup.simulated for run in samples.runs]), []
+        for kind in np.unique(simulated).tolist():
+            own = simulated == kind
+            errors, variance = (truth - predicted)[own], truth[own].var() or truth.var()
+            unexplained, r2 = errors.var() / variance, 1 - (errors**2).mean() / variance
+            mae = float(abs(errors).mean())
+            scores.append(
+                Score(*spec, mae, float(unexplained), float(r2), len(errors), False, kind)
+            )
+        return scores
 
     def _split(self, runs: Sequence[Run]) -> NDArray[np.int64]:
         """Return each run's fold."""
@@ -166,4 +175,4 @@ def _with_target(samples: Samples, name: str) -> Samples:
         raise CorpusError(f"there is nothing to predict: {name} {how}")
     lacking = len(samples.runs) - len(runs)
     notes = [f"{lacking} of the runs left out: they have no {name}"] if lacking else []
-    return Samples(runs, samples.notes + notes)
+    return samples._replace(runs=runs, notes=samples.notes + notes)

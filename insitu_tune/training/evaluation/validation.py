@@ -82,13 +82,15 @@ class Validation:
         self._runner, self._path = runner, out / "validation.json"
         self._paper_sizes, self._grid = paper_sizes, grid
         self._setup = next(iter(runner.setups.values()))
+        if self._setup.simulated:
+            raise InputError("a validation times real runs, so its runner cannot simulate")
         own = (_PAPER_PARTICLES, _PAPER_STEPS) if paper_sizes else _scaled_counts(self._setup)
         self._oracles: dict[Policy, Oracle] = {}  # on rank 0 only
 
         def load() -> CorpusSummary:
             as_count(repeats, "repeats", minimum=1)
             check_writable(self._path)
-            self._oracles.update(_oracles(models, runner, self._setup.ranks))
+            self._oracles.update(_oracles(models, runner, self._setup))
             return _summarise(corpora)
 
         self._corpus, self._repeats = runner.on_leader(load), int(repeats)
@@ -189,7 +191,7 @@ def made_by_validation(run: Run) -> bool:
     return re.fullmatch(r"[a-z]+-[0-9a-f]{8}-\d+", run.run_id) is not None
 
 
-def _oracles(models: Sequence[str], runner: Runner, ranks: int | None) -> dict[Policy, Oracle]:
+def _oracles(models: Sequence[str], runner: Runner, setup: Setup) -> dict[Policy, Oracle]:
     if not models:
         raise InputError("give at least one model")
     knobs = {name: "auto" for name in SETTINGS if name in runner.variables}
@@ -207,7 +209,9 @@ def _oracles(models: Sequence[str], runner: Runner, ranks: int | None) -> dict[P
             entries.append((f"{label}, two settings", "II", two))
         for name, variant, allowed in entries:
             policy = Policy(name, variant, model.card.corpus_rank_seconds)
-            oracles[policy] = Oracle(model, variant, Knobs(allowed), ranks=ranks)
+            oracles[policy] = Oracle(
+                model, variant, Knobs(allowed), ranks=setup.ranks, kernel=setup.kernel
+            )
     return oracles
 
 
@@ -226,8 +230,11 @@ def _seconds(rounds: dict[Settings, list[Run]]) -> dict[Settings, list[float]]:
 def _summarise(corpora: Sequence[Path]) -> CorpusSummary:
     corpus = read_corpus(corpora)
     trials = defaultdict(list)
-    if corpora:
-        samples = select_samples(corpus.runs)
+    real = [run for run in corpus.runs if not run.setup.simulated]
+    if replayed := len(corpus.runs) - len(real):
+        corpus.notes.append(f"the corpus's {replayed} simulated runs are left out of these tables")
+    if corpora and (real or not replayed):
+        samples = select_samples(real)
         for run, speedup in zip(samples.runs, samples.speedups.tolist(), strict=True):
             trials[workload_key(run.workload)].append(speedup)
     return CorpusSummary(trials, rank_seconds(corpus.runs), corpus.notes)

@@ -51,12 +51,15 @@ class ModelSpec(NamedTuple):
         """Fit the features, the scaling and the model to these samples, and to no others."""
         module, name = _TRAINERS[self.technique].split(".")
         trainer = getattr(import_module(f"{__package__}.{module}"), name)
-        wide = self.technique == "wide"
-        features = samples.wide_features() if wide else samples.features(self.kind == "sensitive")
+        if self.technique == "wide":
+            wide = samples.wide_features()
+            rows = samples.encode_as_told(wide, seed)
+            scaling = Scaling.fit(rows, len(wide.logarithms))
+            return TrainedModel(wide, scaling, trainer(scaling.apply(rows), targets, seed, samples))
+        features = samples.features(self.kind == "sensitive")
         rows = samples.encode(features)
         scaling = Scaling.fit(rows, len(features.logarithms))
-        more = {"fields": samples.fields} if wide else {}
-        return TrainedModel(features, scaling, trainer(scaling.apply(rows), targets, seed, **more))
+        return TrainedModel(features, scaling, trainer(scaling.apply(rows), targets, seed))
 
 
 _PAPER = {f"{name}-{kind}": ModelSpec(name, kind) for kind in KINDS for name in TECHNIQUES}

@@ -71,7 +71,8 @@ def _train(
     trained = spec.train(samples, samples.speedups, seed)
     rows = samples.encode(features := trained.features)
     scores = {"training_mae": float(np.abs(trained.predict(rows) - samples.speedups).mean())}
-    card = ModelCard(name, features, samples.ranges(), samples.machine(), digest, scores, cost)
+    seen = samples.ranges(), samples.machine()
+    card = ModelCard(name, features, *seen, digest, scores, cost, samples.simulated())
     content = serialise(trained.surrogate.to_onnx(), trained.scaling, card)
 
     probes = np.vstack([rows, _probe_points(rows, len(features.logarithms))])

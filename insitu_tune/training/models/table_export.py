@@ -2,17 +2,21 @@
 
 import textwrap
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache, partial
 from pathlib import Path
 from string import Template
 
 from insitu_tune.core.atomic import check_writable, write_text
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.features import device_of
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.lookup_table import (
+    ANY_JOB,
     FORMAT,
     Entry,
+    Job,
     Key,
     LookupTable,
     borders,
@@ -24,7 +28,7 @@ from insitu_tune.runtime.surrogate.oracle import Decision, Oracle
 _BATCH_SIZES = 12_500  # each with and without delay send
 _HEADER = Template("""\
 /* A lookup table written by `insitu-tune table`, format $format. C99 or C++; it needs no library.
- *
+ *$origin
  *   insitu_tune_choice choice =
  *       insitu_tune_lookup(particles, steps, INSITU_TUNE_REGION, "flow field", 2);
  */
@@ -100,37 +104,58 @@ $choices};
 class TableExport:
     """A table that is ready to be made and written. `source` is a model, or a table to convert.
 
+    It has entries for each of `ranks` with each of `kernels`. A header has those of one job.
+
     Attributes:
         keys: The workloads that `run` will score; none if `source` is a table.
     """
 
     def __init__(
-        self, source: str, out: Path, particles: Sequence[int] = (), steps: Sequence[int] = ()
+        self,
+        source: str,
+        out: Path,
+        particles: Sequence[int] = (),
+        steps: Sequence[int] = (),
+        *,
+        ranks: Sequence[int] = (),
+        kernels: Sequence[str] = (),
     ) -> None:
         if out.suffix.lower() not in (".json", ".h"):
             raise InputError(f"the table's name must end in .json or .h, not {out.name!r}")
         check_writable(out)
         self._out, self._source = out, load_model(source)
+        self._as_c, self._jobs = out.suffix.lower() == ".h", _jobs(ranks, kernels)
+        if self._as_c and len(self._jobs) > 1:
+            raise InputError("a header is for one job: give --ranks and --kernel once at most")
         self.keys = []
         if isinstance(self._source, Model):
-            self.keys = plan_table(self._source, particles, steps)
-        elif particles or steps:
+            self.keys = plan_table(self._source, particles, steps, self._jobs)
+        elif particles or steps or ((ranks or kernels) and not self._as_c):
             raise InputError("a table's workloads are fixed; give the model that it came from")
 
     def run(self, report: Callable[[int], None] = lambda _: None) -> LookupTable:
         table = self._source
         if isinstance(table, Model):
             table = make_table(table, self.keys, report)
-        as_c = self._out.suffix.lower() == ".h"
-        write_text(self._out, _c_header(table) if as_c else table.to_json())
+        if self._as_c:
+            job = table.nearest_job(self._jobs[0])
+            table = LookupTable(
+                table.card, {k: e for k, e in table.entries.items() if k.job == job}
+            )
+        write_text(self._out, _c_header(table) if self._as_c else table.to_json())
         return table
 
 
-def plan_table(model: Model, particles: Sequence[int] = (), steps: Sequence[int] = ()) -> list[Key]:
+def plan_table(
+    model: Model,
+    particles: Sequence[int] = (),
+    steps: Sequence[int] = (),
+    jobs: Sequence[Job] = (ANY_JOB,),
+) -> list[Key]:
     """Return the workloads. Default counts: 1, 2, 5, 10, ... over the range that the model saw."""
     seen = model.card.ranges
     counts = _counts(particles, seen.particles, "particles"), _counts(steps, seen.steps, "steps")
-    return table_keys(model.card, *counts)
+    return table_keys(model.card, *counts, jobs)
 
 
 def make_table(
@@ -140,16 +165,30 @@ def make_table(
 
     `report` gets the count done.
     """
-    oracle = Oracle(model, "I", batch_sizes=_BATCH_SIZES)
-    balancing = Oracle(model, "I", Knobs({"balance": "auto"})) if model.card.knows_balance else None
+
+    @cache
+    def oracles(job: Job) -> tuple[Oracle, Oracle | None]:
+        oracle = partial(Oracle, model, "I", ranks=job.ranks, kernel=job.device)
+        balancing = oracle(Knobs({"balance": "auto"})) if model.card.knows_balance else None
+        return oracle(batch_sizes=_BATCH_SIZES), balancing
+
     entries = {}
     for key in keys or plan_table(model):
+        oracle, balancing = oracles(key.job)
         workload = Workload(key.particles, key.steps, key.seeding, key.flow_field)
         decision = oracle.decide(workload)
         balanced = _speedup(balancing.decide(workload)) if balancing else None
         entries[key] = Entry(decision.settings, _speedup(decision), balanced)
         report(len(entries))
     return LookupTable(model.card, entries)
+
+
+def _jobs(ranks: Sequence[int], kernels: Sequence[str]) -> list[Job]:
+    if unknown := [kernel for kernel in kernels if not device_of(kernel)]:
+        raise InputError(f"the kernel {unknown[0]!r} names no device; give cpu or cuda")
+    counts: list[int | None] = [as_count(count, "ranks", minimum=1) for count in ranks]
+    devices = list(map(device_of, kernels)) or [None]
+    return list(dict.fromkeys(Job(n, device) for device in devices for n in counts or [None]))
 
 
 def _speedup(decision: Decision) -> float:
@@ -169,10 +208,15 @@ def _counts(given: Sequence[int], seen: tuple[int, int], name: str) -> list[int]
 def _c_header(table: LookupTable) -> str:
     """Return the table as one C header that includes nothing."""
     fields, seedings = table.card.features.flow_fields, table.card.ranges.seeding
-    entries = [table.entries[key] for key in table_keys(table.card, table.particles, table.steps)]
+    keys = table_keys(table.card, table.particles, table.steps, table.jobs)
+    entries, (job,) = [table.entries[key] for key in keys], table.jobs
+    origin = f" It is for {ranks:,} rank(s)." if (ranks := table.ranks_of(job)) else ""
+    origin += f" The device is a {job.device.upper()}." if job.device else ""
+    origin += " Its model was trained on simulated runs." * bool(table.card.simulated)
     places = (seedings.index(word) if word in seedings else -1 for word in ("whole", "region"))
     return _HEADER.substitute(
         format=FORMAT,
+        origin=origin,
         fields=", ".join(map(_string, fields or [""])),
         sensitive=int(bool(fields)),
         field_count=len(fields) or 1,

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.training.corpus.samples import Samples
 from insitu_tune.training.models.network import KerasModel, build, fit, keras, tf
 from insitu_tune.training.models.surrogate import Rows, Targets
 
@@ -28,10 +29,11 @@ class Wide(KerasModel):
     timings do not raise it, since noise is no reason to pass up a gain.
     """
 
-    def __init__(self, inputs: Rows, speedups: Targets, seed: int, fields: Sequence[str]) -> None:
+    def __init__(self, inputs: Rows, speedups: Targets, seed: int, samples: Samples) -> None:
         random = np.random.default_rng(seed)
         count, width = inputs.shape
-        heads = _heads(fields)
+        views = count // len(speedups)
+        heads, speedups = np.tile(_heads(samples.fields), (views, 1)), np.tile(speedups, views)
         sizes = [width, *_HIDDEN, heads.shape[1]]
         self._members = [build(sizes, random) for _ in range(_MEMBERS)]
         targets = np.column_stack([np.log(speedups.clip(_FLOOR)), heads])

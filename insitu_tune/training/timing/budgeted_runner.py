@@ -11,7 +11,7 @@ from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.training.corpus.runs import Run
 from insitu_tune.training.corpus.writer import CorpusWriter
-from insitu_tune.training.timing.runner import Measurement, Runner
+from insitu_tune.training.timing.runner import Measurement, Runner, simulates
 
 CUT_OFF = 10.0
 _MOST_FAILURES = 3  # after which a program that has never worked is given up
@@ -27,17 +27,26 @@ class BudgetedRunner:
 
     They raise `TimeLimitError` once the budget is spent. There is no budget until one is set.
 
+    Args:
+        out: The corpus, or a writer that other runners share.
+
     Attributes:
         earlier: The runs that the corpus already held, of this runner's fields and setups.
         failures: The messages of the user's program's failures, since the budget was set.
     """
 
-    def __init__(self, runner: Runner, out: Path, cut_off: float = CUT_OFF) -> None:
+    def __init__(self, runner: Runner, out: Path | CorpusWriter, cut_off: float = CUT_OFF) -> None:
         if not cut_off > 1:
             raise InputError(f"the cut-off must be a factor over 1, not {cut_off}")
         self._runner, self._cut_off = runner, cut_off
-        self._writer = runner.on_leader(lambda: CorpusWriter(out))  # only rank 0 writes with it
-        runs, setups = self._writer.earlier, runner.setups
+        self.simulates = simulates(runner)
+        # Only rank 0 writes with it.
+        self.writer = (
+            runner.on_leader(lambda: CorpusWriter(out))
+            if not isinstance(out, CorpusWriter)
+            else out
+        )
+        runs, setups = self.writer.earlier, runner.setups
         self.earlier = [r for r in runs if r.setup == setups.get(r.workload.flow_field or "")]
         self.failures: list[str] = []
         self._has_worked = bool(self.earlier)
@@ -56,7 +65,7 @@ class BudgetedRunner:
 
     def ensure_corpus(self) -> None:
         """Create the corpus even if it has no run, for the commands that will be given its name."""
-        self._runner.on_leader(self._writer.ensure_header)
+        self._runner.on_leader(self.writer.ensure_header)
 
     def set_budget(self, seconds: float) -> None:
         self._deadline, self._too_much_work, self._warm = perf_counter() + seconds, math.inf, None
@@ -86,12 +95,14 @@ class BudgetedRunner:
         seconds, _, measures, cut_off = self._time(workload, settings, cut)
         setup = self._runner.setups[workload.flow_field or ""]
         run = Run(workload, settings, setup, run_id, seconds, None, cut_off, measures)
-        self._runner.on_leader(lambda: self._writer.append(run))
+        self._runner.on_leader(lambda: self.writer.append(run))
         self._has_worked = True
         return run
 
     def _time(self, workload: Workload, settings: Settings, cut: bool) -> Measurement:
         left, default = self._time_left(), self._default
+        if self.simulates:
+            return self._replay(settings, default if cut else None)
         limit = left / 2 if default is None else math.inf
         if default and cut:
             counted = min(default.seconds, default.elapsed)
@@ -109,6 +120,15 @@ class BudgetedRunner:
                 raise TimeLimitError("the budget is spent")
             start_up = default.elapsed - default.seconds
             return timed._replace(seconds=timed.elapsed - start_up)
+        if settings == Settings():
+            self._default = timed
+        return timed
+
+    def _replay(self, settings: Settings, default: Measurement | None) -> Measurement:
+        """A replay's limit is in simulated seconds, so the budget is checked only between runs."""
+        timed = self._runner.time(
+            settings, self._cut_off * default.seconds if default else math.inf
+        )
         if settings == Settings():
             self._default = timed
         return timed

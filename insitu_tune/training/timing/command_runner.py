@@ -135,6 +135,8 @@ class CommandRunner:
             warn("the command printed no seconds=..., so its start-up is timed too")
         self._prints_time = seconds is not None
         usable = {name: value for name, value in measures.items() if 0 <= value < math.inf}
+        if usable.get("idle_share", 0) > 1:
+            raise ProgramError(f"`{shlex.join(words)}` printed an idle_share over 1; give 0 to 1")
         return Measurement(seconds or elapsed, elapsed, usable)
 
 

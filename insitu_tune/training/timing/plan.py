@@ -9,6 +9,7 @@ from zlib import crc32
 
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.features import WideFeatures, on_fullest_rank
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import SEEDINGS, Workload, as_seeding
 from insitu_tune.training.corpus.runs import WORKLOAD_COLUMNS
@@ -107,6 +108,23 @@ def plan_groups(
             groups.append(TrialGroup(workload, own))
         groups += [TrialGroup(w, [trial]) for w, trial in fillers[nth * share : (nth + 1) * share]]
     return [group for group in groups if group.trials]
+
+
+def for_replay(groups: Sequence[TrialGroup], ranks: int) -> list[TrialGroup]:
+    """Join each workload's groups, since a replay has no drift and tracing its routes is dear.
+
+    Launch sizes are scaled from the job's particles to the fullest rank's, or on many ranks
+    few of them would limit a launch. A trial that comes twice is made once.
+    """
+    joined: dict[Workload, dict[Settings, None]] = {}
+    for workload, trials in groups:
+        crowded = WideFeatures(imbalance=True).crowding(workload.seeding, None, ranks)
+        for trial in trials:
+            size = trial.launch_size and math.ceil(
+                on_fullest_rank(trial.launch_size, ranks, crowded)
+            )
+            joined.setdefault(workload, {})[replace(trial, launch_size=size)] = None
+    return [TrialGroup(workload, list(trials)) for workload, trials in joined.items()]
 
 
 def shard_of(groups: Sequence[TrialGroup], index: int, count: int) -> list[TrialGroup]:

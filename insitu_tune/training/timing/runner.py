@@ -48,6 +48,10 @@ class Runner(Protocol):
         """Run the current workload, for at most `limit` seconds."""
 
 
+def simulates(runner: Runner) -> bool:
+    return any(setup.simulated for setup in runner.setups.values())
+
+
 def check_fit(runner: Runner, workloads: Iterable[Workload]) -> None:
     """Refuse workloads that cannot fit in memory, if the runner can tell. Collective."""
     if check := getattr(runner, "check_fit", None):

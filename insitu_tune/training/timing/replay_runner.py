@@ -1,0 +1,59 @@
+"""Simulate workloads on any number of ranks, by replaying routes on one process."""
+
+from collections.abc import Callable, Mapping
+from time import perf_counter
+from zlib import crc32
+
+from insitu_tune.core.checks import as_count
+from insitu_tune.core.features import device_of
+from insitu_tune.core.settings import SETTINGS, Settings
+from insitu_tune.core.workload import Workload
+from insitu_tune.prediction import MachineCosts, Replay
+from insitu_tune.prediction.trace import Trace
+from insitu_tune.training.corpus.runs import WORKLOAD_COLUMNS, Setup
+from insitu_tune.training.timing.fields import SweptField
+from insitu_tune.training.timing.runner import Measurement, Shared
+
+
+class ReplayRunner:
+    """A `Runner` whose seconds and limits are simulated. It uses no other process.
+
+    Args:
+        fields: From `load_alone`.
+    """
+
+    def __init__(self, fields: Mapping[str, SweptField], ranks: int, costs: MachineCosts) -> None:
+        self._fields, self._costs = fields, costs
+        self._ranks = ranks = as_count(ranks, "ranks", minimum=1)
+        idle = {"balance"} if ranks == 1 else set()
+        self.variables = frozenset((*WORKLOAD_COLUMNS, *SETTINGS)) - idle
+        kernel = costs.kernel
+        if (device_of(kernel) or "cpu") != costs.device:  # a model reads the device from the name
+            kernel += f":{costs.device}"
+        stamp = f"{crc32(repr(costs).encode()):08x}"  # runs with other costs are not these runs
+        self.setups = {
+            name: Setup(costs.machine, ranks, kernel, f"{grid} {stamp}", step, simulated=True)
+            for name, (_, step, grid) in fields.items()
+        }
+        self._replay: Replay | None = None
+
+    def on_leader(self, action: Callable[[], Shared]) -> Shared:
+        return action()
+
+    def prepare(self, workload: Workload, limit: float, trace: Trace | None = None) -> float:
+        """Trace the workload's routes, unless they are given."""
+        field, step, _ = self._fields[workload.flow_field or ""]
+        self._replay = None  # frees the last workload's routes first
+        self._replay = Replay(field, workload, step, self._ranks, self._costs, trace=trace)
+        return 0.0
+
+    def time(self, settings: Settings, limit: float) -> Measurement:
+        assert self._replay is not None, "prepare comes first"
+        started, replayed = perf_counter(), self._replay.run(settings, limit)
+        measures = {"imbalance": float(self._replay.imbalance or 1.0)}
+        if not replayed.cut_off:
+            measures["comm_seconds"] = float(replayed.comm_seconds)
+            measures["messages"] = round(replayed.messages)
+            measures["messages_per_launch"] = float(replayed.messages / max(replayed.launches, 1))
+            measures["idle_share"] = min(max(float(replayed.idle_share), 0.0), 1.0)
+        return Measurement(replayed.seconds, perf_counter() - started, measures, replayed.cut_off)
