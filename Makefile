@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile
 
-.PHONY: demo test test-all bytecode lint models clean
+.PHONY: demo test test-all bytecode lint models simulated-corpus clean
 
 demo: .venv/demo.installed
 	$(BIN)/insitu-tune demo
@@ -25,8 +25,15 @@ lint: .venv/test.installed
 	$(BIN)/lint-imports
 
 models: .venv/test.installed
-	$(BIN)/insitu-tune export models/corpus.csv --out models --model wide --model nn-c
-	$(BIN)/insitu-tune table models/wide.onnx --out models/table.json
+	$(BIN)/insitu-tune export models/corpus.csv --out models --model nn-c
+	$(BIN)/insitu-tune export models/corpus.csv models/simulated.csv --out models --model wide
+	$(BIN)/insitu-tune table models/wide.onnx --out models/table.json --kernel cpu --kernel cuda \
+		--ranks 2 --ranks 8 --ranks 64 --ranks 512 --ranks 4096 --steps 10 100 300 1e3 3e3 1e4 \
+		--particles 100 1e3 3e3 1e4 3e4 1e5 1e6 1e7 1e8 1e9
+
+# It goes on where it stopped. After a change to the replay or its costs, remove the file first.
+simulated-corpus: .venv/test.installed
+	$(BIN)/python -m benchmarks.simulated_corpus models/simulated.csv
 
 clean:
 	rm -rf .venv demo-output

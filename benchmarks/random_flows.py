@@ -75,6 +75,12 @@ _FLOWS: dict[str, _Flow] = {f.__name__: f for f in (cells, channel, swirl, room,
 NAMES = (*analytic.NAMES, *_FLOWS)
 
 
+def graded_line(points: int, grading: float, random: np.random.Generator) -> Points:
+    """Points from 0 to 1, whose spacing swings about its mean by the share `grading`."""
+    even, wave = np.linspace(0, 1, points), np.pi * random.integers(1, 3)
+    return np.asarray(even + grading * np.sin(wave * even) / wave)
+
+
 def random_field(name: str, random: np.random.Generator, least_points: int) -> LoadedField:
     """Return a flow of this kind on a random grid, with a random region or else the usual one."""
     size = round(math.exp(random.uniform(math.log(least_points), math.log(128))))
@@ -82,8 +88,9 @@ def random_field(name: str, random: np.random.Generator, least_points: int) -> L
         field = load_field(f"{name}:{size}", comm=MPI.COMM_SELF)
     else:
         lengths = 2 ** random.uniform(-0.6, 0.6, 3)
-        shape = np.maximum(min(size, 96) * lengths, least_points).astype(int).tolist()
-        lines = [np.linspace(0, 1, points) for points in shape]
+        shape = np.maximum(min(size, 64) * lengths, least_points).astype(int).tolist()
+        grading = random.choice([0.0, 0.9])
+        lines = [graded_line(points, grading * random.uniform(-1, 1), random) for points in shape]
         at: Any = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
         velocity = (_FLOWS[name](at, random) * lengths).astype(np.float32)
         blocks = [Block(velocity, coords=[a * b for a, b in zip(lines, lengths, strict=True)])]

@@ -13,7 +13,7 @@ from time import perf_counter
 
 import numpy as np
 from insitu_tune.prediction import MachineCosts, load_costs
-from insitu_tune.prediction.trace import trace_routes
+from insitu_tune.prediction.trace import routes_wanted, trace_routes
 
 from benchmarks.random_flows import NAMES, random_field
 from insitu_tune import Settings, Workload
@@ -23,12 +23,25 @@ from insitu_tune.training.corpus.writer import CorpusWriter
 from insitu_tune.training.timing.fields import SweptField, half_cell_step
 from insitu_tune.training.timing.replay_runner import ReplayRunner
 
-RANKS = 2 ** np.arange(1, 13)
 MOST_PARTICLES, MOST_STEPS = 10**9, 10_000
-# How often each rank count is drawn. The largest are dear to replay.
-_RANK_WEIGHTS = np.array([4, 3, 4, 4, 4, 8, 4, 4, 5, 1.5, 0.7, 1.2])
-_JOBS_A_FLOW = 3
+# A flow's jobs have the ranks of one row, so that many routes are traced only where they are used.
+# The first number is how often the row is drawn: many ranks are dear to replay.
+_RANKS = (
+    (0.30, (2, 3, 4, 8, 16, 32)),
+    (0.50, (16, 32, 64, 64, 64, 128)),
+    (0.16, (256, 512, 512)),
+    (0.04, (1024, 2048, 4096, 4096)),
+)
+_JOBS_A_FLOW = 2
+_MANY_RANKS = 1024  # from here on, a job has a quarter of a replay's usual routes
 _CUT_OFF = 3.5  # `wide` does not tell worse slowdowns apart
+_COST_GROUPS = (
+    ("step", "cell", "line", "round"),
+    ("launch", "compaction", "load"),
+    ("message", "latency"),
+    ("transfer", "byte", "hand_out"),
+    ("call", "collectives", "balance", "plan"),
+)
 _Random = np.random.Generator
 
 
@@ -42,13 +55,14 @@ def count_between(random: _Random, low: int, high: int) -> int:
 
 
 def varied_costs(random: _Random) -> MachineCosts:
-    """Return a shipped set; or one with its stepping, launches and network up to 3 times off."""
+    """Return a shipped set; or one with each group of costs up to 3 times off."""
     costs = load_costs("gpu" if random.random() < 0.45 else "cpu")
-    if random.random() < 0.6:
+    if random.random() < 0.5:
         return replace(costs, machine=f"{costs.device} costs")
-    parts = ("step", "cell", "round"), ("launch",), ("message", "latency", "transfer", "byte")
-    factors = {name: f for part in parts for f in [log_uniform(random, 1 / 3, 3)] for name in part}
-    seconds = {name: factor * getattr(costs.seconds, name) for name, factor in factors.items()}
+    seconds = {}
+    for names in _COST_GROUPS:
+        factor = log_uniform(random, 1 / 3, 3)
+        seconds |= {name: factor * getattr(costs.seconds, name) for name in names}
     return replace(costs, machine="varied costs", seconds=costs.seconds._replace(**seconds))
 
 
@@ -60,38 +74,41 @@ def trials(random: _Random, steps: int, fullest: float) -> Iterator[Settings]:
         return [max(round(whole / min(depth, whole) ** each), 1) for each in fractions]
 
     yield Settings(balance=True)
-    yield Settings(delay_send=False, balance=bool(random.integers(2)))
+    yield Settings(max(sizes(steps, 256, 1)[0], 2), True, balance=random.random() < 0.4)
+    if random.random() < 0.3:
+        yield Settings(delay_send=False, balance=random.random() < 0.3)
     for balance in (False, True):
-        batches = [max(size, 2) for size in sizes(steps, 512, 4 - balance)]
-        yield from (Settings(size, False, balance=balance) for size in batches)
-        yield Settings(max(sizes(steps, 256, 1)[0], 2), True, balance=balance)
-        for size in sizes(fullest, 512, 2):
+        for size in sizes(steps, 512, 1 if balance else 3):
+            yield Settings(max(size, 2), False, balance=balance)
+        for size in sizes(fullest, 512, 1 + balance):
             yield Settings(None, random.random() < 0.08, size, balance=balance)
-        for pair in zip(
-            sizes(steps, 128, 2 + balance), sizes(fullest, 256, 2 + balance), strict=True
-        ):
-            yield Settings(max(pair[0], 2), False, pair[1], balance=balance)
+        for batch, launch in zip(sizes(steps, 128, 2), sizes(fullest, 256, 2), strict=True):
+            yield Settings(max(batch, 2), False, launch, balance=balance)
 
 
 def runs_of_flow(number: int) -> Iterator[Run]:
     """Trace one flow, and replay its routes for a few jobs. The number seeds every choice."""
     random = np.random.default_rng(number)
     name, seeding = NAMES[number % len(NAMES)], SEEDINGS[number // len(NAMES) % 2]
-    counts = random.choice(RANKS, _JOBS_A_FLOW, p=_RANK_WEIGHTS / _RANK_WEIGHTS.sum()).tolist()
-    field = random_field(name, random, 20 if max(counts) <= 512 else 48)
+    _, row = _RANKS[random.choice(len(_RANKS), p=[share for share, _ in _RANKS])]
+    counts = random.choice(row, _JOBS_A_FLOW).tolist()
+    field = random_field(name, random, 16 if max(counts) <= 512 else 48)
     step_size = float(f"{half_cell_step(field) * log_uniform(random, 1 / 5, 6):.2g}")
     steps = count_between(random, 10 if random.random() < 0.3 else 80, MOST_STEPS)
     fields = {name: SweptField(field, step_size, "x".join(map(str, field.shape)))}
     workload = Workload(MOST_PARTICLES, steps, seeding, name)
-    trace = trace_routes(field, workload, step_size, max(counts))
+    sampled_as = {ranks: ranks // 4 if ranks >= _MANY_RANKS else ranks for ranks in counts}
+    trace = trace_routes(field, workload, step_size, max(sampled_as.values()))
     for ranks in counts:
         least = 100 if random.random() < 0.25 else 100 * ranks
         workload = replace(workload, particles=count_between(random, least, MOST_PARTICLES))
         runner = ReplayRunner(fields, ranks, varied_costs(random))
-        runner.prepare(workload, math.inf, trace.first(workload.particles))
+        routes = min(workload.particles, routes_wanted(sampled_as[ranks]))
+        runner.prepare(workload, math.inf, trace.first(routes))
         default = runner.time(Settings(), math.inf)
         fullest = default.measures["imbalance"] * workload.particles / ranks
-        for settings in dict.fromkeys([Settings(), *trials(random, steps, max(fullest, 1))]):
+        tried = trials(random, steps, max(fullest, 1))
+        for settings in dict.fromkeys([Settings(), *tried]):
             is_default = settings == Settings()
             timed = default if is_default else runner.time(settings, _CUT_OFF * default.seconds)
             # Four figures are more than a replay is good for, and keep the file small.
@@ -106,7 +123,7 @@ def runs_of_flow(number: int) -> Iterator[Run]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--flows", type=int, default=560)
+    parser.add_argument("--flows", type=int, default=1280)
     parser.add_argument("--budget", type=float, default=math.inf, help="in seconds")
     options = parser.parse_args()
     writer, deadline = CorpusWriter(options.out), perf_counter() + options.budget

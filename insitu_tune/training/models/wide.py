@@ -19,6 +19,8 @@ _MOST_FIELDS, _LEAST_SAMPLES = 8, 30  # for a field to have an output of its own
 _LEAST_UNCERTAINTY = 0.03
 _FLOOR = 0.3  # lower speedups are clipped: how bad a bad setting is does not matter
 _TYPICAL_NOISE = 0.03
+_REPLAY_WEIGHT = 3.0  # gives the two losses about the same slope at a usual error
+_STEEPEST = 3.0  # error in the logarithm, past which a replay's loss grows no faster
 
 
 class Wide(KerasModel):
@@ -34,9 +36,10 @@ class Wide(KerasModel):
         count, width = inputs.shape
         views = count // len(speedups)
         heads, speedups = np.tile(_heads(samples.fields), (views, 1)), np.tile(speedups, views)
+        simulated = np.tile([run.setup.simulated for run in samples.runs], views)
         sizes = [width, *_HIDDEN, heads.shape[1]]
         self._members = [build(sizes, random) for _ in range(_MEMBERS)]
-        targets = np.column_stack([np.log(speedups.clip(_FLOOR)), heads])
+        targets = np.column_stack([np.log(speedups.clip(_FLOOR)), simulated, heads])
         epochs = min(math.ceil(_UPDATES / math.isqrt(count)), 500)
         rates = keras.optimizers.schedules.CosineDecay(0.01, epochs * math.isqrt(count))
 
@@ -63,8 +66,17 @@ def _heads(fields: Sequence[str]) -> NDArray[np.float64]:
 
 
 def _loss(outputs: Any, targets: Any) -> Any:
-    """The Charbonnier loss: near the absolute error, so a spike in a timing hardly moves it."""
-    errors = tf.sqrt(tf.square(outputs - targets[:, :1]) + _TYPICAL_NOISE**2)
+    """A real run has the Charbonnier loss, and a simulated run the LINEX loss.
+
+    The first is near the absolute error, so a spike in a timing hardly moves it. Replays have no
+    spikes, and differ because their flows do. The second is least at the harmonic mean of their
+    speedups, so the best candidate is the one with the least expected time.
+    """
+    errors, simulated, heads = outputs - targets[:, :1], targets[:, 1:2], targets[:, 2:]
+    charbonnier = tf.sqrt(tf.square(errors) + _TYPICAL_NOISE**2)
+    capped = tf.minimum(errors, _STEEPEST)
+    linex = tf.exp(capped) * (1 + errors - capped) - errors
+    losses = (1 - simulated) * charbonnier + simulated * _REPLAY_WEIGHT * linex
     # Where a field has no samples, its output stays near the others'.
     apart = tf.square(outputs - tf.reduce_mean(outputs, axis=1, keepdims=True))
-    return tf.reduce_sum(errors * targets[:, 1:] + 0.02 * apart, axis=1, keepdims=True)
+    return tf.reduce_sum(losses * heads + 0.02 * apart, axis=1, keepdims=True)
