@@ -7,28 +7,33 @@ random. A share is the time that the model's choices save over what the replay's
 import argparse
 import itertools
 import math
+import shelve
+import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import cache, partial
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, MutableMapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from pathlib import Path
+from time import perf_counter
+from typing import Any, NamedTuple
 from zlib import crc32
 
 import numpy as np
-from insitu_tune.prediction import Replay, load_costs
 
 from benchmarks.cellular import print_table
 from benchmarks.simulated_corpus import log_uniform
 from insitu_tune import Settings, Workload
 from insitu_tune.core.settings import SETTINGS
 from insitu_tune.core.workload import SEEDINGS
+from insitu_tune.files.loading import LoadedField
+from insitu_tune.prediction import MachineCosts, Replay, load_costs
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import LastCycle, Oracle
 from insitu_tune.training.timing.fields import load_alone
 
 KNOBS = {"all four": tuple(SETTINGS), "the paper's two": ("batch_size", "delay_send")}
-TOLD = ("ranks only", "the job", "and the default's waiting", "and its own choice's waiting")
+TOLD = ("ranks", "and kernel", "and imbalance", "and the default's waiting", "or its own choice's")
 
 
 class Outcome(NamedTuple):
@@ -39,32 +44,67 @@ class Outcome(NamedTuple):
     chosen: float
 
 
-def replays(source: str, ranks: list[int], count: int, seed: int) -> Iterator[Replay]:
-    """Draw `count` workloads for each seeding, rank count and device."""
-    ((field, half_cell, _),) = load_alone([source], None, {}).values()
-    random = np.random.default_rng([seed, crc32(field.name.encode())])
-    for seeding, size, device, _ in itertools.product(
-        SEEDINGS, ranks, ("cpu", "gpu"), range(count)
-    ):
+@dataclass
+class Case:
+    """A workload on a job. It is replayed only for answers that are not in `kept`."""
+
+    field: LoadedField
+    workload: Workload
+    step_size: float
+    ranks: int
+    costs: MachineCosts
+    kept: MutableMapping[str, Any]
+
+    def ask(self, method: str, *arguments: object) -> Any:
+        """Return that attribute of the `Replay`, called with the arguments if there are any."""
+        key = repr((self.field.checksum, self.workload, self.step_size, self.ranks, self.costs))
+        if (key := f"{crc32(key.encode())} {method} {arguments}") not in self.kept:
+            answer = getattr(self._replay, method)
+            self.kept[key] = answer(*arguments) if arguments else answer
+        return self.kept[key]
+
+    @cached_property
+    def _replay(self) -> Replay:
+        return Replay(self.field, self.workload, self.step_size, self.ranks, self.costs)
+
+
+def cases(
+    source: str, options: argparse.Namespace, kept: MutableMapping[str, Any]
+) -> Iterator[Case]:
+    """Draw workloads for each seeding, rank count and device."""
+    layout = {"axes": options.axes} if source.endswith((".h5", ".npy")) else {}
+    ((field, half_cell, _),) = load_alone([source], None, layout).values()
+    random = np.random.default_rng([options.seed, crc32(field.name.encode())])
+    kinds = range(options.workloads), SEEDINGS, options.ranks, ("cpu", "gpu")
+    for _, seeding, ranks, device in itertools.product(*kinds):
         particles, steps = log_uniform(random, 1e4, 1e8), log_uniform(random, 100, 10_000)
         workload = Workload(round(particles), round(steps), seeding)
         step_size = half_cell * log_uniform(random, 0.5, 4)
-        yield Replay(field, workload, step_size, size, load_costs(device))
+        yield Case(field, workload, step_size, ranks, load_costs(device), kept)
 
 
-def choices(replay: Replay, oracle: Callable[..., Oracle]) -> Iterator[Settings]:
-    """Yield the choice for each of `TOLD`. The job is the kernel and the imbalance."""
-    yield oracle(ranks=replay.ranks).decide(replay.workload).settings
-    told = oracle(ranks=replay.ranks, kernel=replay.costs.kernel)
-    workload = replace(replay.workload, imbalance=replay.imbalance)
+def choices(case: Case, oracle: Callable[..., Oracle]) -> Iterator[Settings]:
+    """Yield the choice for each of `TOLD`."""
+    yield oracle(ranks=case.ranks).decide(case.workload).settings
+    told = oracle(ranks=case.ranks, kernel=case.costs.kernel)
+    yield told.decide(case.workload).settings
+    workload = replace(case.workload, imbalance=case.ask("imbalance"))
     yield (first := told.decide(workload).settings)
     for settings in (Settings(), first):
-        yield told.decide(workload, LastCycle(settings, replay.run(settings).idle_share)).settings
+        last = LastCycle(settings, case.ask("run", settings).idle_share)
+        yield told.decide(workload, last).settings
 
 
-def figures(outcomes: list[Outcome]) -> list[str]:
-    """Return the attainable speedup, the shares by time and by workload, and the worst slowdown."""
-    default, best, chosen = np.array(outcomes).T
+def outcomes(case: Case, knobs: tuple[str, ...], oracle: Callable[..., Oracle]) -> list[Outcome]:
+    """Return one for each of `TOLD`. No choice beats the best: one that does replaces it."""
+    times = [case.ask("run", each).seconds for each in choices(case, oracle)]
+    best = min(case.ask("best", knobs)[1].seconds, *times)
+    return [Outcome(case.ask("run", Settings()).seconds, best, seconds) for seconds in times]
+
+
+def figures(results: list[Outcome]) -> list[str]:
+    """Return the attainable speedup, the shares by workload and by time, and the worst slowdown."""
+    default, best, chosen = np.array(results).T
     by_time = (default - chosen).sum() / (default - best).sum()
     alike = (1 - chosen / default).sum() / (1 - best / default).sum()
     attainable, worst = len(best) / (best / default).sum(), (chosen / default).max()
@@ -74,28 +114,34 @@ def figures(outcomes: list[Outcome]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("fields", nargs="+")
+    parser.add_argument("--axes", help="of the fields that are bare arrays")
     parser.add_argument("--model", default="default")
     parser.add_argument("--ranks", type=int, nargs="+", default=[64, 512])
-    parser.add_argument("--workloads", type=int, default=3, help="of each kind")
+    parser.add_argument("--workloads", type=int, default=2, help="of each kind")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--keep", type=Path, help="a file of replays, to go on or to score again")
+    parser.add_argument("--budget", type=float, default=math.inf, help="in seconds")
     options = parser.parse_args()
-    model, results = load_model(options.model), defaultdict(list)
+    deadline, model = perf_counter() + options.budget, load_model(options.model)
     oracles = {
         name: cache(partial(Oracle, model, "II", Knobs(dict.fromkeys(knobs, "auto"))))
         for name, knobs in KNOBS.items()
     }
-    for source in options.fields:
-        for replay in replays(source, options.ranks, options.workloads, options.seed):
-            default = replay.run(Settings(), math.inf).seconds
+    results = defaultdict(list)
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        shelve.open(str(options.keep or Path(folder, "replays"))) as kept,
+    ):
+        for case in (case for source in options.fields for case in cases(source, options, kept)):
+            if perf_counter() > deadline:
+                raise SystemExit("the budget is spent; with --keep, the same command goes on")
             for name, knobs in KNOBS.items():
-                times = [replay.run(each).seconds for each in choices(replay, oracles[name])]
-                best = min(replay.best(knobs)[1].seconds, *times)
-                for told, seconds in zip(TOLD, times, strict=True):
-                    key = name, replay.costs.device, replay.ranks, told
-                    results[key].append(Outcome(default, best, seconds))
-    header = ["simulated: knobs", "costs", "ranks", "the model is told", "workloads"]
+                for told, outcome in zip(TOLD, outcomes(case, knobs, oracles[name]), strict=True):
+                    results[name, f"{case.costs.device}, {case.ranks}", told].append(outcome)
+                    results[name, "all", told].append(outcome)
+    header = ["simulated: knobs", "costs, ranks", "the model is told", "workloads"]
     header += ["attainable speedup", "share, workloads alike", "share, by time", "worst slowdown"]
-    keys = sorted(results, key=lambda key: key[:3])
+    keys = sorted(results, key=lambda key: key[:2])
     print_table(header, [[*key, len(results[key]), *figures(results[key])] for key in keys])
 
 

@@ -12,12 +12,12 @@ from pathlib import Path
 from time import perf_counter
 
 import numpy as np
-from insitu_tune.prediction import MachineCosts, load_costs
-from insitu_tune.prediction.trace import routes_wanted, trace_routes
 
 from benchmarks.random_flows import NAMES, random_field
 from insitu_tune import Settings, Workload
 from insitu_tune.core.workload import SEEDINGS
+from insitu_tune.prediction import MachineCosts, load_costs
+from insitu_tune.prediction.trace import routes_wanted, trace_routes
 from insitu_tune.training.corpus.runs import Run
 from insitu_tune.training.corpus.writer import CorpusWriter
 from insitu_tune.training.timing.fields import SweptField, half_cell_step
@@ -27,13 +27,13 @@ MOST_PARTICLES, MOST_STEPS = 10**9, 10_000
 # A flow's jobs have the ranks of one row, so that many routes are traced only where they are used.
 # The first number is how often the row is drawn: many ranks are dear to replay.
 _RANKS = (
-    (0.30, (2, 3, 4, 8, 16, 32)),
+    (0.22, (2, 3, 4, 8, 16, 32)),
     (0.50, (16, 32, 64, 64, 64, 128)),
-    (0.16, (256, 512, 512)),
-    (0.04, (1024, 2048, 4096, 4096)),
+    (0.25, (256, 512, 512)),
+    (0.03, (1024, 2048, 4096, 4096)),
 )
 _JOBS_A_FLOW = 2
-_MANY_RANKS = 1024  # from here on, a job has a quarter of a replay's usual routes
+_MANY_RANKS, _LONG_ROUTE = 1024, 400  # steps
 _CUT_OFF = 3.5  # `wide` does not tell worse slowdowns apart
 _COST_GROUPS = (
     ("step", "cell", "line", "round"),
@@ -94,10 +94,12 @@ def runs_of_flow(number: int) -> Iterator[Run]:
     counts = random.choice(row, _JOBS_A_FLOW).tolist()
     field = random_field(name, random, 16 if max(counts) <= 512 else 48)
     step_size = float(f"{half_cell_step(field) * log_uniform(random, 1 / 5, 6):.2g}")
-    steps = count_between(random, 10 if random.random() < 0.3 else 80, MOST_STEPS)
+    steps = count_between(random, *[(10, 1_000), (80, 2_000), (80, MOST_STEPS)][random.integers(3)])
     fields = {name: SweptField(field, step_size, "x".join(map(str, field.shape)))}
     workload = Workload(MOST_PARTICLES, steps, seeding, name)
-    sampled_as = {ranks: ranks // 4 if ranks >= _MANY_RANKS else ranks for ranks in counts}
+    # Where they are dear, a job has down to a quarter of a replay's usual routes.
+    share = 1 / 4 if min(counts) >= _MANY_RANKS else min(max(_LONG_ROUTE / steps, 1 / 4), 1)
+    sampled_as = {ranks: math.ceil(ranks * share) for ranks in counts}
     trace = trace_routes(field, workload, step_size, max(sampled_as.values()))
     for ranks in counts:
         least = 100 if random.random() < 0.25 else 100 * ranks

@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from time import perf_counter
 from zlib import crc32
 
-from insitu_tune.core.checks import as_count
 from insitu_tune.core.features import device_of
 from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.prediction import MachineCosts, Replay
+from insitu_tune.prediction.replay import check_workload, checked_ranks
 from insitu_tune.prediction.trace import Trace
 from insitu_tune.training.corpus.runs import WORKLOAD_COLUMNS, Setup
 from insitu_tune.training.timing.fields import SweptField
@@ -24,7 +24,7 @@ class ReplayRunner:
 
     def __init__(self, fields: Mapping[str, SweptField], ranks: int, costs: MachineCosts) -> None:
         self._fields, self._costs = fields, costs
-        self._ranks = ranks = as_count(ranks, "ranks", minimum=1)
+        self._ranks = ranks = checked_ranks(ranks)
         idle = {"balance"} if ranks == 1 else set()
         self.variables = frozenset((*WORKLOAD_COLUMNS, *SETTINGS)) - idle
         kernel = costs.kernel
@@ -36,6 +36,9 @@ class ReplayRunner:
             for name, (_, step, grid) in fields.items()
         }
         self._replay: Replay | None = None
+
+    def check_workload(self, workload: Workload) -> None:
+        check_workload(workload)
 
     def on_leader(self, action: Callable[[], Shared]) -> Shared:
         return action()

@@ -1,6 +1,6 @@
 """`Runner`: the interface through which a sweep or a validation times some advection code."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from insitu_tune.core.settings import Settings
@@ -29,6 +29,7 @@ class Runner(Protocol):
     """Runs workloads. Its methods are collective, and return the same on every rank.
 
     A runner that knows its memory needs also has `check_fit(particles)`, to raise `InputError`.
+    One with other limits has `check_workload(workload)`.
 
     Attributes:
         setups: For each flow field, by name.
@@ -52,7 +53,10 @@ def simulates(runner: Runner) -> bool:
     return any(setup.simulated for setup in runner.setups.values())
 
 
-def check_fit(runner: Runner, workloads: Iterable[Workload]) -> None:
-    """Refuse workloads that cannot fit in memory, if the runner can tell. Collective."""
+def check_fit(runner: Runner, workloads: Sequence[Workload]) -> None:
+    """Refuse workloads that the runner knows it cannot run. Collective."""
+    if check := getattr(runner, "check_workload", None):
+        for workload in workloads:
+            check(workload)
     if check := getattr(runner, "check_fit", None):
         check(max((workload.particles for workload in workloads), default=0))

@@ -142,7 +142,7 @@ class Sweep:
         tasks = []
         for each, budgeted, groups in zip(runners, self._budgeted, plans, strict=True):
             tasks.append([_Task(budgeted, group) for group in self._left(budgeted, groups)])
-            check_fit(each, (group.workload for group in groups if group.trials))
+            check_fit(each, [group.workload for group in groups if group.trials])
         # The rank counts take turns, so that a sweep that stops early has covered them alike.
         self._tasks = [task for turn in itertools.zip_longest(*tasks) for task in turn if task]
 
