@@ -20,6 +20,7 @@ from insitu_tune.cli.main import app
 from insitu_tune.cli.options import spread_lists
 from insitu_tune.hooks import AdvectionHook
 from insitu_tune.runtime.cycle_log import read_cycle_log
+from tests.cli.commands import here
 from tests.support.flows import sampled, swirl
 from tests.support.jobs import ROOT
 from tests.support.meshes import blueprint
@@ -114,6 +115,11 @@ def _paths(names):
     assert_array_equal(written, names["grid"].exponent)
 
 
+def _prediction(names):
+    few, many = names["few"], names["many"]
+    assert many.seconds < few.seconds <= few.default_seconds
+
+
 def _python(names):
     assert_array_equal(_table("a.csv")["x"], names["ends"].gather().positions[:, 0])
     assert names["stretching"].local.description == "forward FTLE accumulated from time 0 to 1"
@@ -131,7 +137,7 @@ def _tuner(names):
 # What each page's examples promise, given the names that they leave behind.
 PROMISES = {"../README.md": _readme, "engine.md": _engine, "fields.md": _fields, "hook.md": _hook}
 PROMISES |= {"learning.md": _learning, "paths.md": _paths, "python.md": _python, "tuner.md": _tuner}
-PROMISES |= {"balance.md": _balance}
+PROMISES |= {"balance.md": _balance, "prediction.md": _prediction}
 
 
 @pytest.mark.parametrize(
@@ -188,6 +194,11 @@ def test_commands(line, folder):
         assert read_vtk(lines).GetNumberOfLines() == int(flags["--particles"])
     if "--plot" in flags:
         assert (folder / flags["--plot"]).read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_predicted_table_is_what_the_command_prints(folder):
+    words = shlex.split(code_blocks("prediction.md", "sh")[0].replace("\\\n", ""))[1:]
+    assert here(*words).stdout == code_blocks("prediction.md", "text")[0]
 
 
 @pytest.mark.parametrize("kernel", ["viskores"], indirect=True)
