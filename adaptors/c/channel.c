@@ -9,16 +9,29 @@
 #include <string.h>
 
 enum { TIMES = 1, LAST_WORD = 2 };
-enum { DOUBLES = sizeof(part) / sizeof(double) };
+
+#ifndef RADIX
+#define RADIX 16 /* of the tree, as in broadcast.py */
+#endif
+
+/* The figures of a rank and all ranks below it. */
+typedef struct {
+    part sum;
+    double most_busy, busiest_rank;
+    double uncollected; /* 1 if a rank failed without its children's figures */
+} subtotal;
+
+enum { DOUBLES = sizeof(subtotal) / sizeof(double) };
 
 struct channel {
     channel *next; /* once it is closed */
     MPI_Comm comm;
-    int rank, size;
-    int peers; /* rank 0 has a message with each other rank, and they have one with it */
-    MPI_Request *times, *words; /* one of each a peer, in one array */
+    int rank, size, children;
+    int peers;          /* rank 0 has a last word for each other rank, and they have one from it */
+    MPI_Request *times; /* to the parent, then from each child */
+    MPI_Request *words; /* one a peer, after `times` in one array */
     reply word;
-    part parts[]; /* this rank's own, and on rank 0 the others' */
+    subtotal subtotals[]; /* in the order of `times` */
 };
 
 /* Closed channels whose buffers MPI may still use. */
@@ -67,18 +80,42 @@ int cannot_use_mpi(reply *error)
                  : INSITU_TUNE_OK;
 }
 
+/* The rank with its lowest nonzero digit, in base RADIX, set to zero. Not for rank 0. */
+static int parent_of(int rank)
+{
+    int64_t span = RADIX;
+    while (rank % span == 0)
+        span *= RADIX;
+    return (int)(rank - rank % span);
+}
+
+/* Children are counted from 0, in the order of their ranks. Returns 0 if there is no such child. */
+static int child_of(const channel *self, int n)
+{
+    int64_t stride = 1;
+    for (; n >= RADIX - 1; n -= RADIX - 1)
+        stride *= RADIX;
+    const int64_t child = self->rank + (n + 1) * stride;
+    return self->rank % (stride * RADIX) == 0 && child < self->size ? (int)child : 0;
+}
+
+static int count_requests(const channel *self) { return 1 + self->children + self->peers; }
+
 static channel *allocate(MPI_Comm comm)
 {
     channel head = {.comm = comm}, *self;
     MPI_Comm_rank(comm, &head.rank);
     MPI_Comm_size(comm, &head.size);
     head.peers = head.rank ? 1 : head.size - 1;
-    const size_t parts = (size_t)head.peers + 1, requests = 2 * (size_t)head.peers;
-    if (!(self = calloc(1, sizeof head + parts * sizeof(part) + requests * sizeof(MPI_Request))))
+    while (child_of(&head, head.children))
+        ++head.children;
+    const size_t edges = (size_t)head.children + 1, requests = (size_t)count_requests(&head);
+    self = calloc(1, sizeof head + edges * sizeof(subtotal) + requests * sizeof(MPI_Request));
+    if (!self)
         return NULL;
     *self = head;
-    self->times = (MPI_Request *)(self->parts + parts);
-    self->words = self->times + head.peers;
+    self->times = (MPI_Request *)(self->subtotals + edges);
+    self->words = self->times + edges;
     for (size_t n = 0; n < requests; ++n)
         self->times[n] = MPI_REQUEST_NULL;
     return self;
@@ -104,6 +141,12 @@ int channel_open(MPI_Comm comm, int trouble, int *strict, channel **out, reply *
         free(self);
         return status;
     }
+    /* A network may connect two ranks at their first message, which needs both to call MPI. A rank
+     * that has failed may never call it again, so the tree is used once now. */
+    if (channel_report(self, &(part){0}, &(int){0}, 1, error)) {
+        channel_close(self);
+        return INSITU_TUNE_ERROR_MPI;
+    }
     *strict = facts[1];
     *out = self;
     return INSITU_TUNE_OK;
@@ -113,10 +156,10 @@ int channel_rank(const channel *self) { return self->rank; }
 
 int channel_size(const channel *self) { return self->size; }
 
-static int wait_for(const channel *self, MPI_Request *requests, reply *error)
+static int wait_for(MPI_Request *requests, int count, reply *error)
 {
     int status = INSITU_TUNE_OK;
-    for (int n = 0; n < self->peers; ++n)
+    for (int n = 0; n < count; ++n)
         if (checked(MPI_Wait(&requests[n], MPI_STATUS_IGNORE), error))
             status = INSITU_TUNE_ERROR_MPI;
     return status;
@@ -127,40 +170,55 @@ int channel_announce(channel *self, reply *answer, reply *error)
     /* Past the barrier every rank has posted its part, so an abandoned cycle's can be finished. */
     const MPI_Comm comm = self->comm;
     const int failed =
-        checked(MPI_Barrier(comm), error) || wait_for(self, self->times, error)
+        checked(MPI_Barrier(comm), error) || wait_for(self->times, 1 + self->children, error)
         || checked(MPI_Bcast(answer, offsetof(reply, message), MPI_BYTE, 0, comm), error)
         || (answer->status
             && checked(MPI_Bcast(answer->message, MESSAGE_SIZE, MPI_BYTE, 0, comm), error));
     return failed ? INSITU_TUNE_ERROR_MPI : INSITU_TUNE_OK;
 }
 
-static double busy(const part *each) { return each->seconds - fmax(each->idle, 0); }
+/* The lowest rank wins a tie, if subtotals are added in the order of their ranks. */
+static void add(subtotal *total, const subtotal *more)
+{
+    total->sum.seconds = fmax(total->sum.seconds, more->sum.seconds);
+    total->sum.failed = fmax(total->sum.failed, more->sum.failed);
+    total->uncollected = fmax(total->uncollected, more->uncollected);
+    if (more->sum.work >= 0)
+        total->sum.work = fmax(total->sum.work, 0) + more->sum.work;
+    if (more->sum.idle >= 0)
+        total->sum.idle = fmax(total->sum.idle, 0) + more->sum.idle;
+    if (more->most_busy > total->most_busy) {
+        total->most_busy = more->most_busy;
+        total->busiest_rank = more->busiest_rank;
+    }
+}
 
 int channel_report(channel *self, part *own, int *busiest, int wait, reply *error)
 {
-    int posted = MPI_SUCCESS;
-    self->parts[0] = *own;
-    *busiest = 0;
-    if (self->rank)
-        posted = MPI_Isend(self->parts, DOUBLES, MPI_DOUBLE, 0, TIMES, self->comm, self->times);
-    for (int rank = 1; !posted && self->rank == 0 && rank < self->size; ++rank)
-        posted = MPI_Irecv(&self->parts[rank], DOUBLES, MPI_DOUBLE, rank, TIMES, self->comm,
-                           &self->times[rank - 1]);
-    if (checked(posted, error) || (wait && wait_for(self, self->times, error)))
-        return INSITU_TUNE_ERROR_MPI;
-    for (int rank = 1; wait && self->rank == 0 && rank < self->size; ++rank) {
-        const part *theirs = &self->parts[rank];
-        own->seconds = fmax(own->seconds, theirs->seconds);
-        own->failed = fmax(own->failed, theirs->failed);
-        if (theirs->work >= 0)
-            own->work = fmax(own->work, 0) + theirs->work;
-        if (theirs->idle >= 0)
-            own->idle = fmax(own->idle, 0) + theirs->idle;
-        if (busy(theirs) > busy(&self->parts[*busiest]))
-            *busiest = rank;
-    }
+    subtotal *total = self->subtotals, *theirs = total + 1;
+    MPI_Request *sent = self->times, *received = sent + 1;
+    int status = INSITU_TUNE_OK;
+    *total = (subtotal){*own, own->seconds - fmax(own->idle, 0), self->rank, 0};
+    for (int n = 0; !status && n < self->children; ++n)
+        status = checked(MPI_Irecv(&theirs[n], DOUBLES, MPI_DOUBLE, child_of(self, n), TIMES,
+                                   self->comm, &received[n]), error);
+    if (wait && !status && !(status = wait_for(received, self->children, error)))
+        for (int n = 0; n < self->children; ++n)
+            add(total, &theirs[n]);
+    else if (self->children)
+        total->sum.failed = total->uncollected = 1;
+    *own = total->sum;
+    *busiest = (int)total->busiest_rank;
     own->idle /= self->size;
-    return INSITU_TUNE_OK;
+    if (total->uncollected)
+        own->work = INSITU_TUNE_NO_WORK;
+    if (self->rank == 0)
+        return status;
+    /* Even after an error, since the parent is waiting. */
+    const int posted =
+        MPI_Isend(total, DOUBLES, MPI_DOUBLE, parent_of(self->rank), TIMES, self->comm, sent);
+    return checked(posted, error) || (wait && wait_for(sent, 1, error)) ? INSITU_TUNE_ERROR_MPI
+                                                                        : status;
 }
 
 int channel_last_word(channel *self, reply *answer, int wait, reply *error)
@@ -173,7 +231,7 @@ int channel_last_word(channel *self, reply *answer, int wait, reply *error)
     for (int rank = 1; !posted && self->rank == 0 && rank < self->size; ++rank)
         posted = MPI_Isend(word, sizeof *word, MPI_BYTE, rank, LAST_WORD, self->comm,
                            &self->words[rank - 1]);
-    if (checked(posted, error) || (wait && wait_for(self, self->words, error)))
+    if (checked(posted, error) || (wait && wait_for(self->words, self->peers, error)))
         return INSITU_TUNE_ERROR_MPI;
     if (wait)
         *answer = *word;
@@ -183,7 +241,7 @@ int channel_last_word(channel *self, reply *answer, int wait, reply *error)
 static int is_finished(channel *self)
 {
     int done = 1;
-    for (int n = 0; done && n < 2 * self->peers; ++n)
+    for (int n = 0; done && n < count_requests(self); ++n)
         MPI_Test(&self->times[n], &done, MPI_STATUS_IGNORE);
     return done;
 }

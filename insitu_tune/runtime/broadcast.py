@@ -1,7 +1,10 @@
 """All of the tuner's MPI: a broadcast before each cycle, and the ranks' times after it.
 
-Messages that involve a failed rank go straight to or from rank 0. `Ireduce` would not do: a rank
-inside its tree that exits without waiting leaves rank 0 waiting for ever.
+The times go up a k-nomial tree: a rank waits for its children, and sends one subtotal to its
+parent. A rank that fails, or is interrupted, tells its parent at once, since its children cannot
+change that outcome. It posts their receives too, and leaves them to MPI. So each edge carries one
+message a cycle, whatever happens. `Ireduce` would not do: a rank inside its tree that exits
+without waiting leaves rank 0 waiting for ever.
 
 Every wait polls. Python cannot handle Ctrl-C inside a blocking call, and the rank that is waited
 for may have left on that same signal.
@@ -12,7 +15,6 @@ import threading
 from array import array
 from collections.abc import Sequence
 from enum import IntEnum
-from operator import sub
 from typing import Any, NamedTuple
 
 from insitu_tune.core import errors
@@ -20,6 +22,7 @@ from insitu_tune.core.collective import Intracomm, Request
 from insitu_tune.core.errors import InsituTuneError
 
 _TIMES, _CLOSING_ERROR = 1, 2  # tags
+_RADIX = 16  # of the tree, as in adaptors/c/channel.c
 _EAGER_POLLS = 200  # enough for a usual wait; a yield can cost a whole time slice
 
 # Operations that a failed rank did not wait for. MPI uses their buffers until they complete.
@@ -48,6 +51,29 @@ class CycleTime(NamedTuple):
 
 _ELSEWHERE = CycleTime()
 
+# A subtotal is the figures of a rank and all ranks below it, as doubles: the slowest time, the
+# ending, the work, whether any gave work, the waiting, whether any gave that, the most time apart
+# from waiting, and the rank that had it.
+_Subtotal = Sequence[float]
+_EMPTY = array("d", [0.0] * 8)
+_UNCOLLECTED = Ending.FAILED + 1  # the ending of a rank that failed without its children's figures
+
+
+def tree_position(rank: int, size: int) -> tuple[int | None, list[int]]:
+    """Return a rank's parent and children. A subtree's ranks are consecutive, as a node's are.
+
+    The parent is the rank with its lowest nonzero digit, in base `_RADIX`, set to zero.
+    """
+    children: list[int] = []
+    stride = 1
+    while stride < size:
+        span = stride * _RADIX
+        if rank % span:
+            return rank - rank % span, children
+        children += range(rank + stride, min(rank + span, size), stride)
+        stride = span
+    return None, children
+
 
 class TunerComm:
     """The tuner's duplicate of the caller's communicator. The constructor is collective."""
@@ -57,7 +83,11 @@ class TunerComm:
 
         self._mpi, self._all_done = MPI, MPI.Request.Testall
         self.comm = comm.Dup()
-        self.is_root, self._others = comm.rank == 0, range(1, comm.size)
+        self.is_root, self._rank, self._size = comm.rank == 0, comm.rank, comm.size
+        self._parent, self._children = tree_position(comm.rank, comm.size)
+        # A network may connect two ranks at their first message, which needs both to call MPI.
+        # A rank that has failed may never call it again, so the tree is used once now.
+        self.gather_time(0.0, None, None, Ending.FINISHED)
 
     def broadcast(self, numbers: Sequence[int], error: InsituTuneError | None) -> Sequence[int]:
         """Return rank 0's `numbers` on all ranks at the same moment, or raise its `error`."""
@@ -75,35 +105,41 @@ class TunerComm:
         self, seconds: float, work: float | None, idle: float | None, ending: Ending
     ) -> CycleTime:
         """Send this rank's time, work and waiting. Only on rank 0 is the result filled in."""
-        requests, parts = self._start_gather(seconds, work, idle, ending)
-        self._wait(requests, parts)
-        if not self.is_root:
-            return _ELSEWHERE
-        times, endings, amounts, counted, waits, timed = zip(*parts, strict=True)
-        work = sum(amounts) if any(counted) else None
-        if any(endings):
-            if Ending.FAILED in endings:
-                return CycleTime(None, work, failed=True)
-            return CycleTime(max(times), 0.0, cut_off=True)
-        if not any(timed):
-            return CycleTime(max(times), work)
-        busy = list(map(sub, times, waits))
-        return CycleTime(max(times), work, False, sum(waits) / len(waits), busy.index(max(busy)))
+        waited = min(idle, seconds) if idle else 0.0
+        figures = seconds, ending, work or 0.0, work is not None, waited, idle is not None
+        total: _Subtotal = (*figures, seconds - waited, self._rank)
+        if self._children:
+            try:
+                requests, subtotals = self._receive_from_children()
+                self._wait(requests, subtotals)
+                total = _combined(total, subtotals)
+            except BaseException:
+                self._tell_parent_of_failure()
+                raise
+        if self._parent is None:
+            return _cycle_time(total, self._size)
+        message = array("d", total)
+        self._wait([self.comm.Isend(message, self._parent, _TIMES)], message)
+        return _ELSEWHERE
 
     def report_failure(self) -> None:
         """Take part in `gather_time` for a cycle that raised, without waiting for any rank."""
-        _detach(*self._start_gather(0.0, None, None, Ending.FAILED))
+        self._tell_parent_of_failure()
+        _detach(*self._receive_from_children())
 
     def share_closing_error(
         self, error: InsituTuneError | None, wait: bool
     ) -> InsituTuneError | None:
-        """Send rank 0's error, which no later broadcast will carry. Return it if `wait` is set."""
+        """Send rank 0's error, which no later broadcast will carry. Return it if `wait` is set.
+
+        It goes straight to each rank: one that does not wait could not pass it down the tree.
+        """
         message = bytearray(1024)
         if error is not None:
             text = f"{type(error).__name__} {error}".encode(errors="replace")[: len(message)]
             message[: len(text)] = text
         if self.is_root:
-            requests = [self.comm.Isend(message, r, _CLOSING_ERROR) for r in self._others]
+            requests = [self.comm.Isend(message, r, _CLOSING_ERROR) for r in range(1, self._size)]
         else:
             requests = [self.comm.Irecv(message, 0, _CLOSING_ERROR)]
         if not wait:
@@ -131,18 +167,46 @@ class TunerComm:
             _detach(requests, buffer)
             raise
 
-    def _start_gather(
-        self, seconds: float, work: float | None, idle: float | None, ending: Ending
-    ) -> tuple[list[Request], Any]:
-        waited = min(idle, seconds) if idle else 0.0
-        own = array("d", (seconds, ending, work or 0.0, work is not None, waited, idle is not None))
-        if not self.is_root:
-            return [self.comm.Isend(own, 0, _TIMES)], own
-        requests, parts = [], [own]
-        for rank in self._others:
-            parts.append(own[:])
-            requests.append(self.comm.Irecv(parts[-1], rank, _TIMES))
-        return requests, parts
+    def _receive_from_children(self) -> tuple[list[Request], list[_Subtotal]]:
+        requests: list[Request] = []
+        subtotals: list[_Subtotal] = []
+        for child in self._children:
+            subtotals.append(message := _EMPTY[:])
+            requests.append(self.comm.Irecv(message, child, _TIMES))
+        return requests, subtotals
+
+    def _tell_parent_of_failure(self) -> None:
+        if self._parent is not None:
+            message = _EMPTY[:]
+            message[1] = _UNCOLLECTED if self._children else Ending.FAILED
+            _detach([self.comm.Isend(message, self._parent, _TIMES)], message)
+
+
+def _combined(own: _Subtotal, subtotals: list[_Subtotal]) -> _Subtotal:
+    """Add subtotals, which are in the order of their ranks. The lowest rank wins a tie."""
+    slowest, ending, work, has_work, idle, has_idle, most_busy, busiest = own
+    for seconds, ended, amount, counted, waited, timed, busy, rank in subtotals:
+        if seconds > slowest:
+            slowest = seconds
+        if ended > ending:
+            ending = ended
+        if busy > most_busy:
+            most_busy, busiest = busy, rank
+        work, has_work = work + amount, has_work or counted
+        idle, has_idle = idle + waited, has_idle or timed
+    return slowest, ending, work, has_work, idle, has_idle, most_busy, busiest
+
+
+def _cycle_time(total: _Subtotal, ranks: int) -> CycleTime:
+    seconds, ending, amount, has_work, idle, has_idle, _, busiest = total
+    work = amount if has_work else None
+    if ending == Ending.CUT_OFF:
+        return CycleTime(seconds, 0.0, cut_off=True)
+    if ending:
+        return CycleTime(None, None if ending == _UNCOLLECTED else work, failed=True)
+    if not has_idle:
+        return CycleTime(seconds, work)
+    return CycleTime(seconds, work, False, idle / ranks, int(busiest))
 
 
 def _detach(requests: list[Request], buffer: Any) -> None:

@@ -1,4 +1,4 @@
-"""The C interface, built as a user would and run on two ranks of the system's MPI."""
+"""The C interface, built as a user would and run on real ranks of the system's MPI."""
 
 import os
 import shlex
@@ -95,6 +95,43 @@ def test_a_broken_model_or_log_warns_or_is_every_ranks_status(in_c):
 def test_a_rank_that_gives_up_waits_for_no_one(in_c, tmp_path, culprit):
     in_c("abandons", culprit)
     assert [record["failed"] for record in read_cycle_log(tmp_path / "cycles.jsonl")] == [True] * 2
+
+
+def _fails_in_every_position(job, folder, ranks, collectors, leavers):
+    succeeded(run([*job, "take_turns"], cwd=folder))
+    records = list(read_cycle_log(folder / "cycles.jsonl"))
+    assert [(r["failed"], r["work"]) for r in records[::2]] == [
+        (True, None if rank in collectors else ranks - 1) for rank in range(ranks)
+    ]
+    assert [
+        (r["seconds"], r["work"], r["idle_share"], r["busiest_rank"]) for r in records[1::2]
+    ] == [(4, sum(range(1, ranks, 2)), pytest.approx(1 / ranks / 4), rank) for rank in range(ranks)]
+    for culprit in leavers:
+        (own := folder / str(culprit)).mkdir()
+        succeeded(run([*job, "abandons", culprit], cwd=own))
+        assert [record["failed"] for record in read_cycle_log(own / "cycles.jsonl")] == [True] * 2
+
+
+def test_a_rank_inside_the_tree_strands_no_one(programs, tmp_path):
+    _fails_in_every_position([*system_launcher(19), programs / "in_c"], tmp_path, 19, {0, 16}, [16])
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("installed")  # for its skip
+@pytest.mark.parametrize("mpi", ["MPICH", "Open MPI"])
+def test_a_deep_tree_strands_no_one(tmp_path, mpi):
+    """With a radix of 2, rank 7 reports to 6, 6 to 4, and 4 to 0."""
+    compiler, start = shutil.which("mpicc", path=SYSTEM["PATH"]), system_launcher(8)
+    if mpi == "MPICH":
+        compiler, start = SCRIPTS / "mpicc", [SCRIPTS / "mpiexec", "-n", 8]
+        if not compiler.exists():
+            pytest.skip("the mpich wheel is not installed")
+    flags = f"--cmake-arg=-DMPI_C_COMPILER={compiler}", "--cmake-arg=-DCMAKE_C_FLAGS=-DRADIX=2"
+    succeeded(cli("adaptor", "build", "c", "--install", tmp_path, *flags, env=SYSTEM))
+    source, program = ROOT / "tests/adaptors/programs/in_c.c", tmp_path / "in_c"
+    library = f"-Wl,-rpath,{tmp_path}/lib", tmp_path / "lib/libinsitu_tune.so", "-lm"
+    succeeded(run([compiler, source, f"-I{tmp_path}/include", "-o", program, *library], SYSTEM))
+    _fails_in_every_position([*start, program], tmp_path, 8, {0, 2, 4, 6}, range(8))
 
 
 def test_a_rank_without_memory_leaves_no_one_waiting(in_c, tmp_path):

@@ -36,7 +36,7 @@ def log(tmp_path):
     return tmp_path / "cycles.jsonl"
 
 
-def _wait_for(path):
+def wait_for(path):
     deadline = time.monotonic() + 60
     while not path.exists():
         assert time.monotonic() < deadline, f"no rank made {path.name}"
@@ -240,7 +240,7 @@ def _raises_and_leaves(comm, log, _, culprit, strict):
         with Tuner(None, comm=comm, log=log, strict=strict) as tuner, tuner.cycle(USUAL):
             if comm.rank == culprit:
                 raise KeyError("mine")
-            _wait_for(flag)
+            wait_for(flag)
 
     flag = log.with_suffix(".left")
     if comm.rank != culprit:

@@ -107,7 +107,7 @@ static void strict(const char *model)
     CHECK(settings.batch_size == 0 && settings.delay_send == 1);
 }
 
-/* One rank gives up and closes, while the other is still inside the cycle. */
+/* One rank gives up and closes, while the others are still inside the cycle. */
 static void abandons(int culprit)
 {
     insitu_tune_options options = logged(NULL);
@@ -127,6 +127,27 @@ static void abandons(int culprit)
     while (access("left", F_OK))
         usleep(1000);
     CHECK(!insitu_tune_record(tuner, 1, 1) && !insitu_tune_close(&tuner));
+}
+
+/* Each rank in turn gives up, and goes on. In the next cycle it is the slowest and the busiest. */
+static void take_turns(void)
+{
+    const insitu_tune_options options = logged(NULL);
+    insitu_tune_tuner *tuner;
+    insitu_tune_settings settings;
+    int size;
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    CHECK(!insitu_tune_create(MPI_COMM_WORLD, &options, &tuner));
+    for (int culprit = 0; culprit < size; ++culprit) {
+        CHECK(!insitu_tune_choose(tuner, &workload, &settings));
+        CHECK(!(rank == culprit ? insitu_tune_abandon(tuner) : insitu_tune_record(tuner, 9, 1)));
+        CHECK(!insitu_tune_choose(tuner, &workload, &settings));
+        CHECK(rank != culprit || !insitu_tune_add_idle(tuner, 1));
+        /* The later ranks are as busy, and only odd ranks give their work. */
+        const double seconds = rank == culprit ? 4 : rank > culprit ? 3 : 2;
+        CHECK(!insitu_tune_record(tuner, seconds, rank % 2 ? rank : INSITU_TUNE_NO_WORK));
+    }
+    CHECK(!insitu_tune_close(&tuner));
 }
 
 static void waits(void)
@@ -202,6 +223,8 @@ int main(int argc, char **argv)
         abandons(atoi(argv[2]));
     else if (!strcmp(argv[1], "starves"))
         starves();
+    else if (!strcmp(argv[1], "take_turns"))
+        take_turns();
     else if (!strcmp(argv[1], "waits"))
         waits();
     else
