@@ -1,140 +1,227 @@
 """Estimate what a workload's tuned cycles would have cost with the baseline settings.
 
-A unit cost is the seconds for a unit of work. The baseline's is interpolated linearly between
-the baseline cycles on either side of each stretch of tuned cycles.
+The logarithm of a cycle's seconds for a unit of work is regressed on
+
+    the job's level + a random walk + the workload's size + the phase of a period
+    + for a tuned cycle: its settings' effect, which varies with the size + another random walk
+
+A tuned cycle's speedup undoes the second line. So whatever else slowed that cycle is taken to
+have slowed the baseline as much. docs/savings.md gives the reasons.
 """
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from insitu_tune.core.settings import Settings
+import numpy as np
+from numpy.typing import NDArray
 
-_SPIKE = 1.3  # times the cycle before, or more where timings are noisy
-_STALE = 120  # cycles over which the baseline's cost may be extrapolated from one side
+from insitu_tune.runtime import regression
+from insitu_tune.runtime.regression import Fit, Floats, Walk
+
+Flags = NDArray[np.bool_]
+_Block = tuple[NDArray[Any], float]  # columns of the design, and their prior deviation
+
+# Prior deviations, in log time.
+_EFFECT, _PHASE, _SIZE = 1.0, 0.3, 1.0  # the last is for a factor of e in particle steps
+_EFFECT_OF_SIZE = 0.15  # how the effect of settings changes with that factor
+_TRIAL = 0.3  # the scale of the effect of settings that ran once; its tails are Cauchy's
+_WALK = 0.003  # the least step of either walk, in one cycle
+_SPIKES, _SPIKE_COUNT = (1.5, 2.5, 5.0), 0.2  # slowdowns, and how often each is taken as seen
+_FIRST_STEP, _FIRST_NOISE, _PLAIN_SPIKE = 0.1, 0.05, math.log(2)  # where the fit starts
+
+_STALE = 120  # cycles from the nearest baseline cycle, beyond which there is no estimate
+_UNKNOWN = 0.5  # nor is there one if a speedup's logarithm is so uncertain
+_LEAST_FREEDOM = 1.5  # to measure the noise
+_CAUTION = 1.15  # widens the interval, since the tuner favours settings that were timed luckily
+_ROUNDS = 6
+# These keep the columns under 100.
+_MOST_SETTINGS, _MOST_SLOPES, _MOST_STEPS, _LONGEST_PERIOD = 24, 6, 20, 20
+_SHORTEST_STEP = 8  # cycles
 
 
-@dataclass(slots=True)
-class Stretch:
-    """Consecutive tuned cycles, and the unit costs of the two baseline cycles on either side."""
+class Timings(NamedTuple):
+    """A workload's cycles, as columns. Each job's are together, and in order.
 
-    earlier: float | None = None
-    before: float | None = None
-    after: float | None = None
-    later: float | None = None
-    cycles: int = 0
-    seconds: float = 0.0
-    work: float = 0.0
-    spike_ratio: float = _SPIKE
+    Attributes:
+        clock: Counts the workload's cycles, failed ones too.
+        age: The clock since its job's first cycle.
+        job: Labels the run; the labels rise.
+        settings: Labels them; 0 is the baseline.
+        size: Particles times steps.
+        counted: 0 for a cycle that is only evidence, and whose saving is not wanted.
+    """
 
-    @property
-    def ends(self) -> list[float]:
-        """The unit costs that are known: two, one, or none if there can be no estimate."""
-        known = [cost for cost in (self.before, self.after) if cost is not None]
-        return known if len(known) == 2 or self.cycles <= _STALE else []
-
-    def unit_cost(self, work_done: float) -> float:
-        """Return the baseline's unit cost after `work_done` of the stretch's work, or NaN.
-
-        An end that is a spike beside both its neighbours is replaced by the slower neighbour.
-        """
-        costs, ends = (self.earlier, self.before, self.after, self.later), []
-        for left, cost, right in (costs[:3], costs[1:]) if self.ends else ():
-            if cost:
-                beside = max(filter(None, (left, right)), default=cost)
-                ends.append(beside if cost > self.spike_ratio * beside else cost)
-        return ends[0] + (ends[-1] - ends[0]) * work_done / self.work if ends else math.nan
+    clock: Floats
+    age: Floats
+    job: Floats
+    settings: Floats
+    seconds: Floats
+    work: Floats
+    size: Floats
+    counted: Floats
 
 
 class Saving(NamedTuple):
     seconds: float = 0.0
-    variance: float = 0.0
+    squared_margin: float = 0.0  # half of the 95% interval, squared, so that savings can be added
     covered: float = 0.0  # the seconds of tuned cycles that have an estimate
 
 
-class _StretchSums(NamedTuple):
-    """Stretches, added up. A baseline cycle's weight is the seconds estimated from it."""
+class _Model(NamedTuple):
+    """A fit, with each row's log speedup and the gradient of that in the coefficients."""
 
-    baseline_seconds: float = 0.0
-    seconds: float = 0.0
-    squared_weights: float = 0.0
-    drift_variance: float = 0.0
-    latest_weight: float = 0.0  # of the baseline cycle that the next stretch shares
-
-    def plus(self, stretch: Stretch) -> "_StretchSums":
-        if not (ends := len(stretch.ends)):
-            return self
-        first, last = ((c or 0.0) * stretch.work / ends for c in (stretch.before, stretch.after))
-        return _StretchSums(
-            self.baseline_seconds + first + last,
-            self.seconds + stretch.seconds,
-            self.squared_weights + (self.latest_weight + first) ** 2,
-            self.drift_variance + (ends == 2) * (first - last) ** 2 / 3,
-            last,
-        )
+    fit: Fit
+    gains: Floats
+    gradients: Floats
 
 
-class BaselineEstimate:
-    """The estimate for the cycles of one workload, made online and in constant memory.
+def estimate(timings: Timings) -> tuple[Saving, Floats]:
+    """Return the saving of the counted cycles, and each one's speedup, or NaN if it is unknown.
 
-    One spike would distort a long stretch. So a baseline cycle is replaced by the next if that
-    is much faster, and the total is raised by what spikes add on average.
+    A job's first cycle may pay for compiling, so its time is never evidence, and it has no speedup.
     """
+    warm, baseline = timings.age > 0, timings.settings == 0
+    speedups = np.where(warm & baseline, 1.0, np.nan)
+    repeated = _repeated(timings.settings[warm & ~baseline])
+    modelled = baseline | np.isin(timings.settings, repeated)
+    near = _distances(timings.clock, timings.clock[warm & baseline]) <= _STALE
+    kept = near & np.isin(timings.job, timings.job[near & warm & modelled])
+    if not (kept & ~baseline & (timings.counted > 0)).any():
+        return Saving(), speedups
+    own, modelled = Timings(*(column[kept] for column in timings)), modelled[kept]
+    saving, tuned = _saving(own, modelled, _fit(own, modelled, repeated))
+    speedups[kept] = np.where(baseline[kept], speedups[kept], tuned)
+    return saving, speedups
 
-    def __init__(self) -> None:
-        self._sums = _StretchSums()
-        self._closed, self._open = Stretch(), Stretch()  # the last two, which are not in the sums
-        self._just_closed = False  # whether the latest baseline cycle gave `_closed.after`
-        self._last: tuple[Settings, float] | None = None
-        self._pairs, self._scatter = 0, 0.0  # of successive cycles with equal settings
-        self._spike_ratio = _SPIKE
-        self._spike_variance = self._outlier_variance = 0.0
-        self._calm_seconds = self._spike_seconds = 0.0
 
-    def add(self, settings: Settings, baseline: bool, seconds: float, work: float) -> Stretch:
-        """Return the stretch that a tuned cycle joins. Later cycles complete that stretch."""
-        cost, stretch, before = seconds / work, self._open, self._open.before
-        if self._last and (self._last[0] is settings or self._last[0] == settings):
-            self._add_repeat(cost / self._last[1], seconds)
-        elif not baseline and before and cost > 2 * before:
-            self._outlier_variance += (seconds - work * before) ** 2  # a bad trial, or a spike
-        self._last = settings, cost
-        if not baseline:
-            stretch.cycles += 1
-            stretch.seconds += seconds
-            stretch.work += work
-            stretch.spike_ratio = self._spike_ratio
-            return stretch
-        self._closed.later = self._closed.later or cost
-        if stretch.cycles:
-            self._sums = self._sums.plus(self._closed)
-            self._closed, self._open, self._just_closed = stretch, Stretch(), True
-            stretch.after = cost
-        elif self._just_closed and before and before > self._spike_ratio * cost:
-            self._closed.after = cost
-        else:
-            self._just_closed = False
-        self._open.earlier, self._open.before = before, cost
-        return stretch
+def _repeated(settings: Floats) -> Floats:
+    """Return the settings that get an effect in the model, the most frequent first."""
+    labels, counts = np.unique(settings, return_counts=True)
+    order = np.argsort(-counts, kind="stable")[:_MOST_SETTINGS]
+    return labels[order[counts[order] > 1]]
 
-    def saving(self) -> Saving:
-        if self._pairs < 3 or not self._calm_seconds:
-            return Saving()
-        sums = self._sums.plus(self._closed).plus(self._open)
-        spikes = sums.baseline_seconds * self._spike_seconds / self._calm_seconds
-        weights = sums.squared_weights + sums.latest_weight**2
-        noise = weights * self._scatter / self._pairs
-        variance = noise + sums.drift_variance + self._outlier_variance
-        share = sums.baseline_seconds / self._calm_seconds  # how far the spikes seen are scaled up
-        variance += self._spike_variance * share * max(share, 1)
-        return Saving(sums.baseline_seconds + spikes - sums.seconds, variance, sums.seconds)
 
-    def _add_repeat(self, ratio: float, seconds: float) -> None:
-        """Measure noise and spikes by the `ratio` of two successive costs of equal settings."""
-        spike = seconds * (1 - 1 / ratio) if ratio > self._spike_ratio else 0.0
-        self._spike_variance += spike**2
-        self._pairs += 1
-        self._scatter += min(abs(math.log(ratio)), math.log(self._spike_ratio)) ** 2 / 2
-        self._spike_ratio = max(_SPIKE, math.exp(3 * math.sqrt(2 * self._scatter / self._pairs)))
-        self._calm_seconds += seconds - spike
-        self._spike_seconds += spike
+def _distances(clock: Floats, marks: Floats) -> Floats:
+    """Return how far each cycle is from the nearest mark."""
+    marks = np.concatenate([[-np.inf], np.sort(marks), [np.inf]])
+    after = np.searchsorted(marks, clock)
+    return np.minimum(marks[after] - clock, clock - marks[after - 1])
+
+
+def _fit(timings: Timings, modelled: Flags, repeated: Floats) -> _Model:
+    y, used = np.log(timings.seconds / timings.work), modelled & (timings.age > 0)
+    weights = _first_weights(timings, y, used)
+    jobs = np.unique(timings.job, return_inverse=True)[1]
+    clock = timings.clock - timings.clock.min()
+    span = max(clock.max() / _MOST_STEPS, _SHORTEST_STEP)
+    steps = math.ceil(clock.max() / span)
+    ramps = (clock[:, None] / span - np.arange(steps)).clip(0, 1)  # each is one step of a walk
+    which = timings.settings[:, None] == repeated
+    tuned = which.any(axis=1, keepdims=True)
+    tuning: list[_Block] = [(tuned * ramps, _FIRST_STEP), (which, _EFFECT)]
+    shared: list[_Block] = [(ramps, _FIRST_STEP)]
+    if np.ptp(timings.size):
+        size = np.log(timings.size / timings.size.mean())[:, None]
+        tuning.append((np.hstack([tuned, which[:, :_MOST_SLOPES]]) * size, _EFFECT_OF_SIZE))
+        shared.append((size, _SIZE))
+    effects = np.hstack([columns for columns, _ in tuning])
+    width = effects.shape[1]
+    walks = [Walk(slice(at, at + steps), span * _WALK**2) for at in (0, width)]
+
+    def fitted(blocks: list[_Block], noise_variance: float, rounds: int) -> Fit:
+        design = np.hstack([columns for columns, _ in blocks])
+        variances = np.concatenate([np.full(c.shape[1], prior**2) for c, prior in blocks])
+        return regression.fit(y, design, jobs, weights, variances, walks, noise_variance, rounds)
+
+    rough = fitted([*tuning, *shared], _FIRST_NOISE**2, 1)
+    phases = _phases(timings, used, rough.residuals)
+    fit = fitted([*tuning, *shared, (phases, _PHASE)], rough.noise_variance / 2, _ROUNDS)
+    # Settings that ran once have no column. Their effect is in their residual, with its noise.
+    gradients = fit.design * ~modelled[:, None]
+    gradients[:, :width] -= effects
+    gains = -np.einsum("ij,j", effects, fit.coefficients[:width]) - fit.residuals * ~modelled
+    return _Model(fit, gains, gradients)
+
+
+def _first_weights(timings: Timings, y: Floats, used: Flags) -> Floats:
+    """Discount a cycle that is far slower than the ones before and after it with its settings.
+
+    A fit that starts from equal weights cannot tell a spike from noise among few cycles.
+    """
+    rows = np.flatnonzero(used)
+    rows = rows[np.argsort(timings.settings[rows], kind="stable")]
+    alike = (np.diff(timings.settings[rows]) == 0) & (np.diff(timings.job[rows]) == 0)
+    rises = np.concatenate([[np.nan], np.where(alike, np.diff(y[rows]), np.nan), [np.nan]])
+    weights = used * 1.0
+    weights[rows[np.fmin(rises[:-1], -rises[1:]) > _PLAIN_SPIKE]] = 1e-3
+    return weights
+
+
+def _phases(timings: Timings, used: Flags, residuals: Floats) -> Flags:
+    """Return a column for each phase of the period that best explains the residuals, if any does.
+
+    The Bayesian information criterion chooses. A period may run on through restarts, or start anew.
+    """
+    tuned = used & (timings.settings > 0)
+    if tuned.sum() > 0.75 * used.sum():
+        used = tuned  # a rare baseline has a rhythm of its own, which is no period of the costs
+    limit = 4 * np.quantile(abs(residuals[used]), 0.75)  # so that a spike is not taken for a phase
+    residuals = residuals[used].clip(-limit, limit)
+    residuals -= residuals.mean()
+    total, count = residuals @ residuals + 1e-12, len(residuals)
+    best, phases = 0.0, np.zeros((len(used), 0), bool)
+    for clock in (timings.clock, timings.age) if np.ptp(timings.job) else (timings.clock,):
+        ticks = clock[used].astype(np.intp)
+        for period in range(2, min(_LONGEST_PERIOD, count // 3) + 1):
+            phase = ticks % period
+            sums, counts = np.bincount(phase, residuals), np.bincount(phase)
+            left = max(1 - sums @ (sums / np.maximum(counts, 1)) / total, 1e-6)
+            if (score := -count * math.log(left) - (period - 1) * math.log(count)) > best:
+                best, phases = score, clock[:, None] % period == np.arange(period)
+    return phases
+
+
+def _saving(timings: Timings, modelled: Flags, model: _Model) -> tuple[Saving, Floats]:
+    """Return the saving, with its variance by the delta method, and the tuned cycles' speedups."""
+    (fit, gains, gradients), warm = model, timings.age > 0
+    doubts = ((gradients[:, None] @ fit.covariance)[:, 0] * gradients).sum(axis=1)
+    known = (timings.settings > 0) & (doubts < _UNKNOWN**2)
+    # The baseline would have had noise of its own.
+    scatter = np.full(len(warm), fit.noise_variance)
+    trials, unseen = ~modelled & warm, ~modelled & ~warm
+    noise, spread = _noise_of_trials(fit.residuals[trials], fit.residuals[modelled & warm])
+    gains[trials] += noise
+    scatter[trials] += spread
+    gains[unseen], scatter[unseen] = 0, _TRIAL**2
+    speedups = np.where(known & warm, _exp(gains), np.nan)
+    if fit.freedom < _LEAST_FREEDOM:
+        return Saving(), speedups
+    wanted = known & (timings.counted > 0)
+    seconds = wanted * timings.seconds * _exp(-fit.residuals * ~warm)  # without any compiling
+    baseline = seconds * _exp(gains)
+    gradient = np.einsum("i,ij", baseline, gradients)
+    jobs = np.unique(timings.job, return_inverse=True)[1]
+    levels = np.bincount(jobs, baseline * ~modelled * np.sqrt(fit.intercept_variance))
+    variance = gradient @ fit.covariance @ gradient + levels @ levels + baseline**2 @ scatter
+    squared_margin = (_CAUTION * regression.t_quantile(fit.freedom + 1)) ** 2 * variance
+    totals = (baseline - seconds).sum(), squared_margin, seconds[warm].sum()
+    return Saving(*map(float, totals)), speedups
+
+
+def _exp(logarithms: Floats) -> Floats:
+    """A damaged log can hold any times, and the squares of their products must not overflow."""
+    return np.exp(logarithms.clip(-100, 100))
+
+
+def _noise_of_trials(excesses: Floats, residuals: Floats) -> tuple[Floats, Floats]:
+    """Say how much of each single trial's excess was noise: its log mean, and relative variance.
+
+    A slow trial had bad settings, or met a spike. The other cycles' residuals tell how often spikes
+    of that size come.
+    """
+    counts = np.concatenate([np.ones(len(residuals)), np.full(len(_SPIKES), _SPIKE_COUNT)])
+    residuals = np.concatenate([residuals, np.log(_SPIKES)])
+    factors = np.exp(residuals.clip(-20, 20))
+    odds = counts / (1 + ((excesses[:, None] - residuals) / _TRIAL) ** 2)
+    mean, square = ((odds * factors**power).sum(axis=1) / odds.sum(axis=1) for power in (1, 2))
+    return np.log(mean), (square / mean**2 - 1).clip(0)

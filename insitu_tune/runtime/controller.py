@@ -95,7 +95,7 @@ class Controller:
             self.notices.fail("log", error, "running without it")
         if self._learner and self._log and os.path.isfile(log):
             try:
-                cycles = recent_cycles(log, self._warn_of_damage)
+                cycles = map(self._recall, recent_cycles(log, self._warn_of_damage))
                 self._learner.resume(c._replace(seconds=None) if c.cut_off else c for c in cycles)
             except Exception as error:
                 self._learner = new_learner()
@@ -172,6 +172,13 @@ class Controller:
                 self._log.append(cycle)
             except Exception as error:
                 self.notices.fail("log", error, "its latest lines wait in memory")
+
+    def _recall(self, cycle: Cycle) -> Cycle:
+        """Show the savings an earlier job's cycle, whose baseline may not have been today's."""
+        settings = self._knobs.recognise(cycle.settings) or cycle.settings
+        baseline = settings == self._knobs.baseline
+        self.savings.recall(cycle._replace(settings=settings, baseline=baseline))
+        return cycle
 
     def _warn_of_damage(self, error: LogError) -> None:
         self.notices.warn("resume", f"{error}; resuming from the log's other lines")

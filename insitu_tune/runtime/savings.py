@@ -1,16 +1,24 @@
 """What tuning saved: in all for `Tuner.summary`, and cycle by cycle for reports and training."""
 
 import math
-from collections.abc import Iterable, Sequence
+from array import array
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
-from insitu_tune.runtime.baseline_estimate import BaselineEstimate, Saving, Stretch
+import numpy as np
+
+from insitu_tune.core.settings import Settings
+from insitu_tune.runtime.baseline_estimate import Saving, Timings, estimate
 from insitu_tune.runtime.cycle_log.schema import Cycle
+from insitu_tune.runtime.regression import Floats
 from insitu_tune.runtime.workload_index import WorkloadIndex, hook_of
 
-_COMPARABLE = math.log(1.3)  # a workload this near the last one counts as the same
-_Z = 2.2  # a little over the normal 1.96, since timings have long tails and few are compared
+# A workload this near the last one is estimated with it: for the saving, and for single speedups.
+_RELATED, _SAME = math.log(4), math.log(1.3)
+_WINDOW = 300  # cycles are estimated so many at a time; the last window has up to twice as many
 _MOST_UNCOVERED = 0.25  # of the tuned cycles' time may lack an estimate; then nothing is claimed
+_COLUMNS = len(Timings._fields) + 1  # the last is the cycle's place among all that were added
+_JOB = Timings._fields.index("job")
 
 
 @dataclass(frozen=True)
@@ -22,8 +30,8 @@ class Summary:
         tuned_cycles: How many had other settings than the baseline, exploration included.
         seconds: The time of all the cycles and of choosing their settings.
         saved_seconds: Against running the baseline throughout; negative is a loss.
-            None if that cannot be told, because the baseline was not timed beside the others.
-        interval: Holds the true saving about 95% of the time.
+            None if that cannot be told, because the baseline was not timed near the others.
+        interval: A 95% interval for the saving.
     """
 
     cycles: int
@@ -59,48 +67,108 @@ class Summary:
         )
 
 
+class _Series:
+    """One workload's latest cycles, and the saving of those before them.
+
+    Args:
+        speedups: If given, receives each cycle's speedup at the cycle's place, once it is settled.
+    """
+
+    def __init__(self, speedups: list[float] | None) -> None:
+        self.clock = 0
+        self._rows, self._settled, self._speedups = array("d"), Saving(), speedups
+        self._baseline: Settings | None = None
+        self._labels: dict[Settings, int] = {}
+        self._last_label = 0
+        self._starts: dict[str, int] = {}  # each job's first clock, which also labels the job
+
+    def add(self, cycle: Cycle, seconds: float, place: int | None) -> bool:
+        """Add a cycle, which counts if it has a `place`. Return whether it is its job's first."""
+        self.clock += 1
+        start = self._starts.setdefault(cycle.run_id, self.clock)
+        settings, workload, label = cycle.settings, cycle.workload, 0
+        if not cycle.baseline:
+            if not (label := self._labels.get(settings, 0)):
+                label = self._labels[settings] = self._last_label = self._last_label + 1
+        elif settings is not self._baseline:
+            if self._baseline and settings != self._baseline:  # other knobs, so start afresh
+                self.settle(int((self._table()[:, _JOB] < start).sum()))
+            self._baseline = settings
+        size = workload.particles * workload.steps
+        when = self.clock, self.clock - start, start
+        counted = place is not None
+        self._rows.extend((*when, label, seconds, cycle.amount, size, counted, place or 0))
+        if len(self._rows) >= 2 * _WINDOW * _COLUMNS:
+            self.settle(_WINDOW)
+        return start == self.clock
+
+    def saving(self) -> Saving:
+        return _sum(self._settled, self._estimate(self._table()))
+
+    def settle(self, count: int | None = None) -> None:
+        """Estimate the oldest `count` cycles, or all, for good. Then forget them."""
+        table = self._table()
+        self._settled = _sum(self._settled, self._estimate(table[:count]))
+        del self._rows[: len(table[:count]) * _COLUMNS]
+        left = Timings(*self._table().T[:-1])
+        labels, jobs = set(left.settings.tolist()), set(left.job.tolist())
+        self._labels = {key: label for key, label in self._labels.items() if label in labels}
+        self._starts = {k: at for k, at in self._starts.items() if at in jobs or at == self.clock}
+
+    def _table(self) -> Floats:
+        return np.array(self._rows).reshape(-1, _COLUMNS)
+
+    def _estimate(self, table: Floats) -> Saving:
+        *columns, places = table[np.argsort(table[:, _JOB], kind="stable")].T
+        saving, speedups = estimate(Timings(*columns))
+        if self._speedups is not None:
+            for place, speedup in zip(places.tolist(), speedups.tolist(), strict=True):
+                self._speedups[int(place)] = speedup
+        return saving
+
+
 class Savings:
-    """Adds up cycles in bounded memory, with a `BaselineEstimate` for each workload."""
+    """Adds up cycles in bounded memory. Jobs with one machine, ranks and kernel share evidence."""
 
     def __init__(self) -> None:
-        self._estimates: WorkloadIndex[BaselineEstimate] = WorkloadIndex(self._keep_saving)
-        self._dropped = Saving()  # of the estimates that the index has dropped
+        self._series: WorkloadIndex[_Series] = WorkloadIndex(self._keep_saving)
+        self._dropped = Saving()  # of the series that the index has dropped
         self._cycles = self._tuned_cycles = 0
         self._seconds = self._tuned_seconds = self._overhead = 0.0
 
-    def add(self, cycle: Cycle, compare: bool = True) -> Stretch | None:
-        """Count a cycle. If it can be compared with others, return the stretch that it is in."""
-        workload, seconds = cycle.workload, cycle.seconds
-        if seconds is None:
-            return None
-        self._cycles += 1
-        self._seconds += seconds
-        self._overhead += cycle.decision_seconds
-        if not cycle.baseline:
-            self._tuned_cycles += 1
-            self._tuned_seconds += seconds
-        if not compare or cycle.cost is None:
-            return None
-        key = cycle.run_id, hook_of(workload), cycle.work is None  # what makes costs comparable
-        if estimate := self._estimates.get(key, workload, _COMPARABLE, follow=True):
-            return estimate.add(cycle.settings, cycle.baseline, seconds, cycle.amount)
-        # A first cycle may pay for compiling, whatever its settings, so it is left out.
-        self._estimates.add(key, workload, BaselineEstimate())
-        self._tuned_seconds -= seconds * (not cycle.baseline)
-        return None
+    def add(self, cycle: Cycle, compare: bool = True) -> None:
+        """Count a cycle. With `compare`, estimate what the baseline would have taken for it."""
+        is_first = compare and self._compare(cycle, self._cycles)
+        if cycle.seconds is not None:
+            self._cycles += 1
+            self._seconds += cycle.seconds
+            self._overhead += cycle.decision_seconds
+            if not cycle.baseline:
+                self._tuned_cycles += 1
+                self._tuned_seconds += 0.0 if is_first else cycle.seconds  # it may have compiled
+
+    def recall(self, cycle: Cycle) -> None:
+        """Take an earlier job's cycle as evidence of the speedups, without counting it."""
+        self._compare(cycle, None)
 
     def summary(self) -> Summary:
-        saved, variance, covered = _sum(self._dropped, *(e.saving() for e in self._estimates))
+        saved, squared_margin, covered = _sum(self._dropped, *(s.saving() for s in self._series))
         counts = self._cycles, self._tuned_cycles, self._seconds + self._overhead
         rest = self._tuned_seconds - covered
-        if rest > _MOST_UNCOVERED * self._tuned_seconds or (self._tuned_cycles and not covered):
+        if rest > _MOST_UNCOVERED * self._tuned_seconds or (
+            self._tuned_cycles and not squared_margin
+        ):
             return Summary(*counts, None, None)
         saved -= self._overhead
-        half = _Z * math.sqrt(variance) + max(rest, 0.0)
+        half = math.sqrt(squared_margin) + max(rest, 0.0)
         return Summary(*counts, saved, (saved - half, saved + half))
 
-    def _keep_saving(self, estimate: BaselineEstimate) -> None:
-        self._dropped = _sum(self._dropped, estimate.saving())
+    def _compare(self, cycle: Cycle, place: int | None) -> bool:
+        origin = cycle.machine, cycle.ranks, cycle.kernel
+        return _add(self._series, origin, _RELATED, cycle, place)
+
+    def _keep_saving(self, series: _Series) -> None:
+        self._dropped = _sum(self._dropped, series.saving())
 
 
 def summarise(cycles: Iterable[Cycle]) -> Summary:
@@ -111,16 +179,41 @@ def summarise(cycles: Iterable[Cycle]) -> Summary:
 
 
 def measured_speedups(cycles: Sequence[Cycle]) -> list[float]:
-    """Return each cycle's speedup over the baseline, for equal work; NaN where it is not known."""
-    savings, speedups, tuned = Savings(), [math.nan] * len(cycles), []
-    for n, cycle in enumerate(cycles):
-        if (stretch := savings.add(cycle)) and cycle.baseline:
-            speedups[n] = 1.0
-        elif stretch and cycle.seconds:
-            tuned.append((n, stretch, stretch.work - cycle.amount / 2, cycle.seconds))
-    for n, stretch, midpoint, seconds in tuned:
-        speedups[n] = stretch.unit_cost(midpoint) * cycles[n].amount / seconds
+    """Return each cycle's speedup over the baseline, for equal work; NaN where it is not known.
+
+    These have no interval to show a doubt, so only baseline cycles of the same job and size count.
+    """
+    speedups = [math.nan] * len(cycles)
+    index: WorkloadIndex[_Series] = WorkloadIndex(_Series.settle)
+    for place, cycle in enumerate(cycles):
+        _add(index, cycle.run_id, _SAME, cycle, place, speedups)
+    for series in index:
+        series.settle()
     return speedups
+
+
+def _add(
+    index: WorkloadIndex[_Series],
+    origin: Hashable,
+    within: float,
+    cycle: Cycle,
+    place: int | None,
+    speedups: list[float] | None = None,
+) -> bool:
+    """Add a cycle to its series. Return whether it is its job's first there."""
+    workload = cycle.workload
+    if not (workload.particles and workload.steps):
+        return False
+    key = origin, hook_of(workload), cycle.work is None  # what makes costs comparable
+    series = index.get(key, workload, within, follow=True)
+    if cycle.seconds is None or cycle.cost is None:
+        for has_no_work in (False, True):  # a failed cycle may not show which
+            if own := index.get((*key[:2], has_no_work), workload, within):
+                own.clock += 1  # a period goes on through the cycle
+        return False
+    if not series:
+        index.add(key, workload, series := _Series(speedups))
+    return series.add(cycle, cycle.seconds, place)
 
 
 def _sum(*parts: Saving) -> Saving:

@@ -1,14 +1,17 @@
 """The estimate of what the baseline would have cost: in all, and for each cycle."""
 
 import math
+import pickle
 import random
+from dataclasses import replace
 
 import pytest
 
 from benchmarks.choosers import ConfidentModel
-from insitu_tune import Settings
+from benchmarks.savings import SCENARIOS, Scenario, disturbances, measure
+from insitu_tune import Settings, Tuner, Workload
 from insitu_tune.runtime.learning.learner import Learner
-from insitu_tune.runtime.savings import Summary, measured_speedups, summarise
+from insitu_tune.runtime.savings import Savings, Summary, measured_speedups, summarise
 from insitu_tune.runtime.surrogate.oracle import Oracle
 from tests.runtime.test_learner import USUAL, drive, timed, valley
 
@@ -25,6 +28,136 @@ def test_the_summarys_interval_holds_the_true_saving():
         conclusive.append(summary.conclusive)
     assert sum(held) >= 54
     assert sum(conclusive) >= 54
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name",
+    [
+        "heavy tails, 15%",
+        "a random walk, 2% a cycle",
+        "every 2nd cycle slow",
+        "particles alternate by 1.8",
+        "15 jobs of 10, own speeds, spikes",
+    ],
+)
+def test_a_tuners_interval_holds_the_truth_and_says_something(name):
+    for trials in measure(SCENARIOS[name], range(20)).values():
+        figures = [trial for trial in trials if trial.summary.interval]
+        assert len(figures) >= 0.9 * len(trials)
+        assert sum(trial.held for trial in figures) >= 0.9 * len(figures)
+        assert min(trial.half_width for trial in figures) < 0.05
+
+
+def _scheduled(scenario, seed, count=200):
+    """Return cycles that gain 30% but for every 30th, always in one phase; and the truth."""
+    cycles, truth = [], 0.0
+    for n, factor in zip(range(count), disturbances(scenario, random.Random(seed)), strict=False):
+        size, baseline = scenario.sizes ** (n % 2), n < 3 or n % 30 == 5
+        default, workload = factor * size**0.5, Workload(round(10_000 * size), 1_000)
+        seconds = default * (1 if baseline else 0.7)
+        run_id = str(n // scenario.cycles)
+        cycles.append(timed(workload, BASELINE if baseline else TUNED, seconds, run_id=run_id))
+        truth += default - seconds
+    return cycles, truth
+
+
+@pytest.mark.parametrize(
+    ("scenario", "widest"),
+    [
+        *((Scenario(period=period), 0.05) for period in (2, 3, 5)),
+        *((Scenario(sizes=factor), 0.08) for factor in (1.8, 3)),
+        (Scenario(period=3, cycles=10), 0.05),
+        (Scenario(spikes=0.05), 0.07),
+        (Scenario(walk=0.02), 0.07),
+    ],
+)
+def test_a_baseline_that_keeps_to_one_phase_or_size_misleads_no_one(scenario, widest):
+    held, widths = 0, []
+    for seed in range(30):
+        cycles, truth = _scheduled(scenario, seed)
+        low, high = (summary := summarise(cycles)).interval
+        held += low <= truth <= high
+        widths.append((high - low) / 2 / (summary.seconds + truth))
+    assert held >= 27
+    assert sorted(widths)[15] < widest
+
+
+def test_a_period_runs_on_through_failed_cycles():
+    cycles, _ = _scheduled(Scenario(0.01, period=2), 0)
+    cycles = [c._replace(seconds=None) if n % 23 == 9 else c for n, c in enumerate(cycles)]
+    truth = sum(c.seconds * 3 / 7 for c in cycles if c.seconds and not c.baseline)
+    low, high = summarise(cycles).interval
+    assert 0.9 * truth < low < truth < high < 1.1 * truth
+
+
+def test_a_job_without_a_baseline_cycle_gets_its_figure_from_the_log(tmp_path):
+    def job(count, speed, modes):
+        with Tuner(None, log=tmp_path / "cycles.jsonl", knobs={"mode": modes}) as tuner:
+            for _ in range(count):
+                tuner.record(
+                    speed * {"a": 100, "b": 60, "c": 80}[tuner.choose(USUAL).extra["mode"]]
+                )
+        return tuner.summary()
+
+    job(40, 1, ["a", "b"])
+    summary = job(3, 2, ["a", "b"])
+    assert summary.cycles == 3
+    assert summary.saved_seconds == pytest.approx(80 * summary.tuned_cycles, rel=0.02)
+    other = job(3, 1, ["c", "b"])  # what "b" saved over "a" says nothing of "c"
+    assert other.saved_seconds in (None, pytest.approx(20 * other.tuned_cycles, abs=5))
+
+
+@pytest.mark.parametrize("change", [{"machine": "other"}, {"ranks": 64}, {"kernel": "cuda"}])
+def test_another_set_ups_cycles_are_no_evidence(change):
+    savings = Savings()
+    for cycle in _scheduled(Scenario(), 0, 40)[0]:
+        savings.recall(cycle._replace(**change))
+    for _ in range(10):
+        savings.add(timed(Workload(10_000, 1_000), TUNED, 1, run_id="new"))
+    assert savings.summary().saved_seconds is None
+
+
+def test_jobs_with_different_baselines_are_each_held_against_their_own():
+    def job(baseline, seconds):
+        pairs = [(TUNED, 1) if n % 4 > 1 else (baseline, seconds) for n in range(40)]
+        return [timed(USUAL, s, t, baseline=s is baseline, run_id=str(seconds)) for s, t in pairs]
+
+    saved = summarise(job(BASELINE, 2) + job(Settings(500), 4)).saved_seconds
+    assert saved == pytest.approx(20 * 1 + 20 * 3, rel=0.01)
+
+
+def test_endless_jobs_and_settings_take_bounded_memory():
+    savings, sizes = Savings(), []
+    for n in range(2_700):
+        settings = Settings(None if n % 3 else 1 + n)
+        savings.add(timed(USUAL, settings, 1 + n % 7 / 100, run_id=str(n // 5)))
+        if n % 900 == 899:
+            sizes.append(len(pickle.dumps(savings)))
+    assert sizes[-1] < 1.05 * sizes[0]
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_credible_times_give_a_finite_figure_or_none():
+    figures = 0
+    for seed in range(150):
+        draw = random.Random(seed)
+        spread, jobs, kinds = draw.choice((0, 0.01, 29)), draw.choice((1, 9)), draw.choice((2, 40))
+        cycles = [
+            timed(
+                replace(USUAL, particles=draw.choice((10_000, 10_000 + seed % 2 * 9_000))),
+                Settings(draw.randrange(kinds) * draw.randrange(2) or None),
+                10 ** draw.uniform(-spread, spread),
+                work=10 ** draw.uniform(-spread, spread),
+                run_id=str(draw.randrange(jobs)),
+            )
+            for _ in range(draw.choice((1, 2, 3, 5, 8, 30, 100)))
+        ]
+        assert all(math.isnan(s) or 0 < s < math.inf for s in measured_speedups(cycles))
+        if interval := summarise(cycles).interval:
+            assert all(map(math.isfinite, interval))
+            figures += 1
+    assert figures > 30
 
 
 @pytest.mark.parametrize(
@@ -64,30 +197,32 @@ def _speedups(*pairs):
     return measured_speedups([timed(USUAL, settings, seconds) for settings, seconds in pairs])
 
 
-def test_a_speedup_is_over_the_baseline_interpolated_between_its_cycles():
+def test_a_speedup_is_over_the_baseline_on_either_side():
     speedups = _speedups((BASELINE, 99), (BASELINE, 2), (TUNED, 1), (TUNED, 1), (BASELINE, 2.4))
-    assert speedups == pytest.approx([math.nan, 1, 2.1, 2.3, 1], nan_ok=True)
-
-
-def test_a_spike_of_the_baseline_is_replaced_by_its_next_cycle():
-    speedups = _speedups(*[(BASELINE, 2)] * 2, (TUNED, 1), (BASELINE, 9), (BASELINE, 2))
-    assert speedups[2] == pytest.approx(2)
+    assert speedups == pytest.approx([math.nan, 1, 2.2, 2.2, 1], rel=0.02, nan_ok=True)
 
 
 @pytest.mark.parametrize(
     "times",
-    [[2, 9, None, 2], [2, 2, 9, None], [2, None, 9, None], [None, 9, None, 2], [None, 9, 2]],
+    [
+        [2, 9, None, 2],
+        [2, 2, 9, None],
+        [2, None, 9, None],
+        [2, None, 9, 2],
+        [None, 9, None, 2],
+        [None, 9, 2],
+    ],
     ids=str,
 )
 def test_a_lone_spike_of_the_baseline_gives_no_speedup(times):
     pairs = [(BASELINE, seconds) if seconds else (TUNED, 1) for seconds in [2, *times]]
     speedups = _speedups(*pairs)[1:]
-    assert speedups == pytest.approx([1 if seconds else 2 for seconds in times])
+    assert speedups == pytest.approx([1 if seconds else 2 for seconds in times], rel=0.02)
 
 
 def test_a_baseline_that_has_drifted_far_is_no_spike():
     speedups = _speedups(*[(BASELINE, 2)] * 3, (TUNED, 1), *[(BASELINE, 4)] * 2)
-    assert speedups[3] == pytest.approx(3)
+    assert 2.5 < speedups[3] < 3.2
 
 
 def test_a_loss_is_told_as_a_cost():
@@ -97,15 +232,15 @@ def test_a_loss_is_told_as_a_cost():
     )
 
 
-@pytest.mark.parametrize(("count", "speedup"), [(120, 2), (121, math.nan)])
-def test_the_baseline_is_not_extrapolated_far(count, speedup):
-    speedups = _speedups(*[(BASELINE, 2)] * 2, *[(TUNED, 1)] * count)
-    assert speedups[2:] == pytest.approx([speedup] * count, nan_ok=True)
+def test_the_baseline_is_not_extrapolated_far():
+    speedups = _speedups(*[(BASELINE, 2)] * 2, *[(TUNED, 1)] * 130)
+    assert speedups[2:] == pytest.approx([2] * 120 + [math.nan] * 10, rel=1e-3, nan_ok=True)
 
 
-def test_without_spikes_the_cycles_speedups_add_up_to_the_summarys_saving():
+@pytest.mark.parametrize("count", [200, 1_000])
+def test_the_cycles_speedups_add_up_to_the_summarys_saving(count):
     draw, cycles = random.Random(0), []
-    for n in range(200):
+    for n in range(count):
         settings, work = BASELINE if n < 5 or n % 9 == 0 else TUNED, draw.uniform(1, 9)
         unit_cost = draw.uniform(1, 1.1) * (1 + n / 100) * (0.7 if settings == TUNED else 1)
         cycles.append(timed(USUAL, settings, unit_cost * work, work=work))
