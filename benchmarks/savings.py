@@ -59,6 +59,7 @@ _RESTARTS = Scenario(jobs=15, cycles=10)
 SCENARIOS = {
     "5% noise": Scenario(),
     "spikes": Scenario(spikes=0.03),
+    "spikes of a fixed time": Scenario(spikes=0.03, added=True),
     "heavy tails, 15%": Scenario(0.15, heavy=True),
     "heavy tails, 30%": Scenario(0.3, heavy=True),
     "a random walk, 2% a cycle": Scenario(walk=0.02),

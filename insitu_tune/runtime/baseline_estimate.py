@@ -3,10 +3,10 @@
 The logarithm of a cycle's seconds for a unit of work is regressed on
 
     the job's level + a random walk + the workload's size + the phase of a period
-    + for a tuned cycle: its settings' effect, which varies with the size + another random walk
+    + for a tuned cycle: its settings' effect + another random walk
 
-A tuned cycle's speedup undoes the second line. So whatever else slowed that cycle is taken to
-have slowed the baseline as much. docs/savings.md gives the reasons.
+The effect varies with the size and the phase. Without the second line, the fit gives the
+baseline's time in a tuned cycle. docs/savings.md describes the method and its limits.
 """
 
 import math
@@ -22,12 +22,14 @@ Flags = NDArray[np.bool_]
 _Block = tuple[NDArray[Any], float]  # columns of the design, and their prior deviation
 
 # Prior deviations, in log time.
-_EFFECT, _PHASE, _SIZE = 1.0, 0.3, 1.0  # the last is for a factor of e in particle steps
+_EFFECT, _PHASE, _SIZE = 1.0, 0.6, 1.0  # the last is for a factor of e in particle steps
 _EFFECT_OF_SIZE = 0.15  # how the effect of settings changes with that factor
+_EFFECT_OF_PHASE = 0.5  # and, as a share of that effect, in a phase that is e times slower
 _TRIAL = 0.3  # the scale of the effect of settings that ran once; its tails are Cauchy's
 _WALK = 0.003  # the least step of either walk, in one cycle
 _SPIKES, _SPIKE_COUNT = (1.5, 2.5, 5.0), 0.2  # slowdowns, and how often each is taken as seen
-_FIRST_STEP, _FIRST_NOISE, _PLAIN_SPIKE = 0.1, 0.05, math.log(2)  # where the fit starts
+_FIRST_STEP, _FIRST_NOISE = 0.1, 0.05  # where the fit starts
+_PLAIN_SPIKE = math.log(1.15), math.log(2)  # the least, in the quietest and in the noisiest runs
 
 _STALE = 120  # cycles from the nearest baseline cycle, beyond which there is no estimate
 _UNKNOWN = 0.5  # nor is there one if a speedup's logarithm is so uncertain
@@ -62,9 +64,23 @@ class Timings(NamedTuple):
 
 
 class Saving(NamedTuple):
+    """The saving of some cycles, in figures that can be added to those of other cycles.
+
+    Attributes:
+        squared_margin: The square of what noise adds to each side of the 95% interval.
+        ambiguity: Spikes may have slowed the baseline by the same factor, or by the same seconds.
+            `seconds` is halfway between the two, and so far from each.
+        covered: The seconds of tuned cycles that have an estimate.
+    """
+
     seconds: float = 0.0
-    squared_margin: float = 0.0  # half of the 95% interval, squared, so that savings can be added
-    covered: float = 0.0  # the seconds of tuned cycles that have an estimate
+    squared_margin: float = 0.0
+    ambiguity: float = 0.0
+    covered: float = 0.0
+
+    @property
+    def half_width(self) -> float:
+        return _CAUTION * math.sqrt(self.squared_margin + self.ambiguity**2)
 
 
 class _Model(NamedTuple):
@@ -124,18 +140,23 @@ def _fit(timings: Timings, modelled: Flags, repeated: Floats) -> _Model:
         size = np.log(timings.size / timings.size.mean())[:, None]
         tuning.append((np.hstack([tuned, which[:, :_MOST_SLOPES]]) * size, _EFFECT_OF_SIZE))
         shared.append((size, _SIZE))
-    effects = np.hstack([columns for columns, _ in tuning])
-    width = effects.shape[1]
-    walks = [Walk(slice(at, at + steps), span * _WALK**2) for at in (0, width)]
 
-    def fitted(blocks: list[_Block], noise_variance: float, rounds: int) -> Fit:
+    def fitted(noise_variance: float, rounds: int) -> Fit:
+        blocks, width = [*tuning, *shared], sum(columns.shape[1] for columns, _ in tuning)
         design = np.hstack([columns for columns, _ in blocks])
         variances = np.concatenate([np.full(c.shape[1], prior**2) for c, prior in blocks])
+        walks = [Walk(slice(at, at + steps), span * _WALK**2) for at in (0, width)]
         return regression.fit(y, design, jobs, weights, variances, walks, noise_variance, rounds)
 
-    rough = fitted([*tuning, *shared], _FIRST_NOISE**2, 1)
-    phases = _phases(timings, used, rough.residuals)
-    fit = fitted([*tuning, *shared, (phases, _PHASE)], rough.noise_variance / 2, _ROUNDS)
+    rough = fitted(_FIRST_NOISE**2, 1)
+    if (phases := _phases(timings, used, rough.residuals)).size:
+        seen, effect = phases[used], which @ rough.coefficients[steps : steps + len(repeated)]
+        offsets = rough.residuals[used] @ seen / seen.sum(axis=0).clip(1)
+        tuning.append(((effect * offsets[phases.argmax(axis=1)])[:, None], _EFFECT_OF_PHASE))
+        shared.append((phases, _PHASE))
+    fit = fitted(rough.noise_variance / 2, _ROUNDS)
+    effects = np.hstack([columns for columns, _ in tuning])
+    width = effects.shape[1]
     # Settings that ran once have no column. Their effect is in their residual, with its noise.
     gradients = fit.design * ~modelled[:, None]
     gradients[:, :width] -= effects
@@ -146,14 +167,15 @@ def _fit(timings: Timings, modelled: Flags, repeated: Floats) -> _Model:
 def _first_weights(timings: Timings, y: Floats, used: Flags) -> Floats:
     """Discount a cycle that is far slower than the ones before and after it with its settings.
 
-    A fit that starts from equal weights cannot tell a spike from noise among few cycles.
+    A fit that starts from equal weights may take a baseline cycle's spike for a passing gain.
     """
     rows = np.flatnonzero(used)
     rows = rows[np.argsort(timings.settings[rows], kind="stable")]
     alike = (np.diff(timings.settings[rows]) == 0) & (np.diff(timings.job[rows]) == 0)
     rises = np.concatenate([[np.nan], np.where(alike, np.diff(y[rows]), np.nan), [np.nan]])
+    usual = np.median(abs(rises[1:-1][alike])) if alike.any() else 0.0
     weights = used * 1.0
-    weights[rows[np.fmin(rises[:-1], -rises[1:]) > _PLAIN_SPIKE]] = 1e-3
+    weights[rows[np.fmin(rises[:-1], -rises[1:]) > np.clip(5 * usual, *_PLAIN_SPIKE)]] = 1e-3
     return weights
 
 
@@ -182,10 +204,16 @@ def _phases(timings: Timings, used: Flags, residuals: Floats) -> Flags:
 
 
 def _saving(timings: Timings, modelled: Flags, model: _Model) -> tuple[Saving, Floats]:
-    """Return the saving, with its variance by the delta method, and the tuned cycles' speedups."""
+    """Return the saving, with its variance by the delta method, and the tuned cycles' speedups.
+
+    A speedup is the baseline's fitted time over the cycle's own, so it keeps the cycle's noise.
+    """
     (fit, gains, gradients), warm = model, timings.age > 0
     doubts = ((gradients[:, None] @ fit.covariance)[:, 0] * gradients).sum(axis=1)
     known = (timings.settings > 0) & (doubts < _UNKNOWN**2)
+    speedups = np.where(known & warm, _exp(gains - fit.residuals * modelled), np.nan)
+    if fit.freedom < _LEAST_FREEDOM:
+        return Saving(), speedups
     # The baseline would have had noise of its own.
     scatter = np.full(len(warm), fit.noise_variance)
     trials, unseen = ~modelled & warm, ~modelled & ~warm
@@ -193,9 +221,6 @@ def _saving(timings: Timings, modelled: Flags, model: _Model) -> tuple[Saving, F
     gains[trials] += noise
     scatter[trials] += spread
     gains[unseen], scatter[unseen] = 0, _TRIAL**2
-    speedups = np.where(known & warm, _exp(gains), np.nan)
-    if fit.freedom < _LEAST_FREEDOM:
-        return Saving(), speedups
     wanted = known & (timings.counted > 0)
     seconds = wanted * timings.seconds * _exp(-fit.residuals * ~warm)  # without any compiling
     baseline = seconds * _exp(gains)
@@ -203,8 +228,10 @@ def _saving(timings: Timings, modelled: Flags, model: _Model) -> tuple[Saving, F
     jobs = np.unique(timings.job, return_inverse=True)[1]
     levels = np.bincount(jobs, baseline * ~modelled * np.sqrt(fit.intercept_variance))
     variance = gradient @ fit.covariance @ gradient + levels @ levels + baseline**2 @ scatter
-    squared_margin = (_CAUTION * regression.t_quantile(fit.freedom + 1)) ** 2 * variance
-    totals = (baseline - seconds).sum(), squared_margin, seconds[warm].sum()
+    squared_margin = regression.t_quantile(fit.freedom + 1) ** 2 * variance
+    saved = baseline - seconds
+    ambiguity = saved @ ((1 - _exp(-fit.residuals)) * (modelled & warm)) / 2
+    totals = saved.sum() - ambiguity, squared_margin, ambiguity, seconds[warm].sum()
     return Saving(*map(float, totals)), speedups
 
 

@@ -152,15 +152,13 @@ class Savings:
         self._compare(cycle, None)
 
     def summary(self) -> Summary:
-        saved, squared_margin, covered = _sum(self._dropped, *(s.saving() for s in self._series))
+        total = _sum(self._dropped, *(series.saving() for series in self._series))
         counts = self._cycles, self._tuned_cycles, self._seconds + self._overhead
-        rest = self._tuned_seconds - covered
-        if rest > _MOST_UNCOVERED * self._tuned_seconds or (
-            self._tuned_cycles and not squared_margin
-        ):
+        rest = max(self._tuned_seconds - total.covered, 0.0)
+        unknown = not total.half_width or rest > _MOST_UNCOVERED * self._tuned_seconds
+        if self._tuned_cycles and unknown:
             return Summary(*counts, None, None)
-        saved -= self._overhead
-        half = math.sqrt(squared_margin) + max(rest, 0.0)
+        saved, half = total.seconds - self._overhead, total.half_width + rest
         return Summary(*counts, saved, (saved - half, saved + half))
 
     def _compare(self, cycle: Cycle, place: int | None) -> bool:

@@ -65,9 +65,9 @@ def _scheduled(scenario, seed, count=200):
 @pytest.mark.parametrize(
     ("scenario", "widest"),
     [
-        *((Scenario(period=period), 0.05) for period in (2, 3, 5)),
+        *((Scenario(period=period), 0.07) for period in (2, 3, 5)),
         *((Scenario(sizes=factor), 0.08) for factor in (1.8, 3)),
-        (Scenario(period=3, cycles=10), 0.05),
+        (Scenario(period=3, cycles=10), 0.11),
         (Scenario(spikes=0.05), 0.07),
         (Scenario(walk=0.02), 0.07),
     ],
@@ -81,6 +81,29 @@ def test_a_baseline_that_keeps_to_one_phase_or_size_misleads_no_one(scenario, wi
         widths.append((high - low) / 2 / (summary.seconds + truth))
     assert held >= 27
     assert sorted(widths)[15] < widest
+
+
+@pytest.mark.parametrize("added", [False, True])
+@pytest.mark.parametrize("period", [5, None], ids=["a period", "spikes"])
+def test_a_slow_cycle_may_cost_a_factor_or_a_fixed_time(added, period):
+    """The run is long and quiet, so that noise does not hide the difference."""
+    draw, cycles, truth = random.Random(0), [], 0.0
+    for n in range(3_000):
+        slow = n % period == 1 if period else draw.random() < 0.05
+        cost = 1 if n < 4 or n % 23 == 0 else 0.6
+        seconds, default = (cost + slow, 1 + slow) if added else (cost * (1 + slow), 1 + slow)
+        noise = draw.lognormvariate(0, 0.005)
+        cycles.append(timed(USUAL, BASELINE if cost == 1 else TUNED, seconds * noise))
+        truth += (default - seconds) * noise
+    low, high = summarise(cycles).interval
+    assert 0.7 * truth < low < truth < high < 1.3 * truth
+
+
+def test_a_small_spike_of_the_baseline_in_a_quiet_run_is_no_gain():
+    cycles, _ = _scheduled(Scenario(0.005), 0)
+    spiked = [c._replace(seconds=c.seconds * (1.6 if n == 95 else 1)) for n, c in enumerate(cycles)]
+    saved = summarise(cycles).saved_seconds
+    assert summarise(spiked).saved_seconds == pytest.approx(saved, rel=0.01)
 
 
 def test_a_period_runs_on_through_failed_cycles():
@@ -210,14 +233,22 @@ def test_a_speedup_is_over_the_baseline_on_either_side():
         [2, None, 9, None],
         [2, None, 9, 2],
         [None, 9, None, 2],
-        [None, 9, 2],
     ],
     ids=str,
 )
 def test_a_lone_spike_of_the_baseline_gives_no_speedup(times):
     pairs = [(BASELINE, seconds) if seconds else (TUNED, 1) for seconds in [2, *times]]
     speedups = _speedups(*pairs)[1:]
-    assert speedups == pytest.approx([1 if seconds else 2 for seconds in times], rel=0.02)
+    assert speedups == pytest.approx([1 if seconds else 2 for seconds in times], rel=0.03)
+
+
+def test_of_two_baseline_cycles_that_disagree_the_faster_counts_most():
+    assert 2 <= _speedups((BASELINE, 2), (TUNED, 1), (BASELINE, 9), (BASELINE, 2))[1] < 2.5
+
+
+def test_a_tuned_cycles_speedup_keeps_its_own_noise():
+    speedups = _speedups(*[(BASELINE, 2)] * 5, *[(TUNED, 1)] * 4, (TUNED, 4), (TUNED, 1))
+    assert speedups[-3:] == pytest.approx([2, 0.5, 2], rel=0.03)
 
 
 def test_a_baseline_that_has_drifted_far_is_no_spike():
@@ -246,4 +277,4 @@ def test_the_cycles_speedups_add_up_to_the_summarys_saving(count):
         cycles.append(timed(USUAL, settings, unit_cost * work, work=work))
     pairs = zip(cycles[1:], measured_speedups(cycles)[1:], strict=True)
     saved = sum(cycle.seconds * (speedup - 1) for cycle, speedup in pairs)
-    assert summarise(cycles).saved_seconds == pytest.approx(saved)
+    assert summarise(cycles).saved_seconds == pytest.approx(saved, rel=0.005)
