@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.runtime import regression
-from insitu_tune.runtime.regression import Fit, Floats, Walk
+from insitu_tune.runtime.regression import Fit, Floats, Indices, Walk
 
 Flags = NDArray[np.bool_]
 _Block = tuple[NDArray[Any], float]  # columns of the design, and their prior deviation
@@ -126,7 +126,6 @@ def _distances(clock: Floats, marks: Floats) -> Floats:
 
 def _fit(timings: Timings, modelled: Flags, repeated: Floats) -> _Model:
     y, used = np.log(timings.seconds / timings.work), modelled & (timings.age > 0)
-    weights = _first_weights(timings, y, used)
     jobs = np.unique(timings.job, return_inverse=True)[1]
     clock = timings.clock - timings.clock.min()
     span = max(clock.max() / _MOST_STEPS, _SHORTEST_STEP)
@@ -141,20 +140,26 @@ def _fit(timings: Timings, modelled: Flags, repeated: Floats) -> _Model:
         tuning.append((np.hstack([tuned, which[:, :_MOST_SLOPES]]) * size, _EFFECT_OF_SIZE))
         shared.append((size, _SIZE))
 
-    def fitted(noise_variance: float, rounds: int) -> Fit:
+    def fitted(weights: Floats, noise_variance: float, rounds: int) -> Fit:
         blocks, width = [*tuning, *shared], sum(columns.shape[1] for columns, _ in tuning)
         design = np.hstack([columns for columns, _ in blocks])
         variances = np.concatenate([np.full(c.shape[1], prior**2) for c, prior in blocks])
         walks = [Walk(slice(at, at + steps), span * _WALK**2) for at in (0, width)]
         return regression.fit(y, design, jobs, weights, variances, walks, noise_variance, rounds)
 
-    rough = fitted(_FIRST_NOISE**2, 1)
+    weights = _first_weights(timings.settings, jobs, y, used)
+    rough = fitted(weights, _FIRST_NOISE**2, 1)
+    effect = which @ rough.coefficients[steps : steps + len(repeated)]
+    if jobs.any():  # a job may have one baseline cycle, whose neighbours are in other jobs
+        levels = _medians((y - effect)[used], jobs[used])[jobs]
+        weights = _first_weights(timings.settings, 0 * jobs, y - levels, used)
+        rough = fitted(weights, _FIRST_NOISE**2, 1)
     if (phases := _phases(timings, used, rough.residuals)).size:
-        seen, effect = phases[used], which @ rough.coefficients[steps : steps + len(repeated)]
+        seen = phases[used]
         offsets = rough.residuals[used] @ seen / seen.sum(axis=0).clip(1)
         tuning.append(((effect * offsets[phases.argmax(axis=1)])[:, None], _EFFECT_OF_PHASE))
         shared.append((phases, _PHASE))
-    fit = fitted(rough.noise_variance / 2, _ROUNDS)
+    fit = fitted(weights, rough.noise_variance / 2, _ROUNDS)
     effects = np.hstack([columns for columns, _ in tuning])
     width = effects.shape[1]
     # Settings that ran once have no column. Their effect is in their residual, with its noise.
@@ -164,14 +169,20 @@ def _fit(timings: Timings, modelled: Flags, repeated: Floats) -> _Model:
     return _Model(fit, gains, gradients)
 
 
-def _first_weights(timings: Timings, y: Floats, used: Flags) -> Floats:
+def _medians(values: Floats, groups: Indices) -> Floats:
+    """Return each group's lower median."""
+    counts = np.bincount(groups)
+    return values[np.lexsort((values, groups))][counts.cumsum() - counts // 2 - 1]
+
+
+def _first_weights(settings: Floats, jobs: Indices, y: Floats, used: Flags) -> Floats:
     """Discount a cycle that is far slower than the ones before and after it with its settings.
 
     A fit that starts from equal weights may take a baseline cycle's spike for a passing gain.
     """
     rows = np.flatnonzero(used)
-    rows = rows[np.argsort(timings.settings[rows], kind="stable")]
-    alike = (np.diff(timings.settings[rows]) == 0) & (np.diff(timings.job[rows]) == 0)
+    rows = rows[np.argsort(settings[rows], kind="stable")]
+    alike = (np.diff(settings[rows]) == 0) & (np.diff(jobs[rows]) == 0)
     rises = np.concatenate([[np.nan], np.where(alike, np.diff(y[rows]), np.nan), [np.nan]])
     usual = np.median(abs(rises[1:-1][alike])) if alike.any() else 0.0
     weights = used * 1.0

@@ -158,7 +158,9 @@ class Savings:
         unknown = not total.half_width or rest > _MOST_UNCOVERED * self._tuned_seconds
         if self._tuned_cycles and unknown:
             return Summary(*counts, None, None)
-        saved, half = total.seconds - self._overhead, total.half_width + rest
+        # Deciding may overlap the other ranks' work, and its time leaves out the messages and log.
+        half = math.hypot(total.half_width, self._overhead) + rest
+        saved = total.seconds - self._overhead
         return Summary(*counts, saved, (saved - half, saved + half))
 
     def _compare(self, cycle: Cycle, place: int | None) -> bool:

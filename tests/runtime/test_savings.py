@@ -89,8 +89,8 @@ def test_a_slow_cycle_may_cost_a_factor_or_a_fixed_time(added, period):
     """The run is long and quiet, so that noise does not hide the difference."""
     draw, cycles, truth = random.Random(0), [], 0.0
     for n in range(3_000):
-        slow = n % period == 1 if period else draw.random() < 0.05
         cost = 1 if n < 4 or n % 23 == 0 else 0.6
+        slow = n % period == 1 if period else draw.random() < 0.05 and cost < 1
         seconds, default = (cost + slow, 1 + slow) if added else (cost * (1 + slow), 1 + slow)
         noise = draw.lognormvariate(0, 0.005)
         cycles.append(timed(USUAL, BASELINE if cost == 1 else TUNED, seconds * noise))
@@ -104,6 +104,19 @@ def test_a_small_spike_of_the_baseline_in_a_quiet_run_is_no_gain():
     spiked = [c._replace(seconds=c.seconds * (1.6 if n == 95 else 1)) for n, c in enumerate(cycles)]
     saved = summarise(cycles).saved_seconds
     assert summarise(spiked).saved_seconds == pytest.approx(saved, rel=0.01)
+
+
+def test_a_spike_of_a_short_jobs_only_baseline_cycle_is_no_gain():
+    cycles, _ = _scheduled(Scenario(0.01, cycles=10), 0, 90)
+    cycles = [c._replace(seconds=c.seconds * (1 + int(c.run_id) % 3)) for c in cycles]
+    spiked = [c._replace(seconds=c.seconds * (3 if n == 65 else 1)) for n, c in enumerate(cycles)]
+    saved = summarise(cycles).saved_seconds
+    assert summarise(spiked).saved_seconds == pytest.approx(saved, rel=0.05)
+
+
+def test_without_tuned_cycles_only_the_time_to_decide_is_lost():
+    summary = summarise([timed(USUAL, BASELINE, 1, decision_seconds=0.25)] * 8)
+    assert (summary.saved_seconds, summary.interval, summary.conclusive) == (-2, (-4, 0), False)
 
 
 def test_a_period_runs_on_through_failed_cycles():
