@@ -183,7 +183,7 @@ def row(trials: list[Trial]) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=200, help="of each scenario")
+    parser.add_argument("--cases", type=int, default=150, help="of each scenario")
     parser.add_argument("--first-seed", type=int, default=1_000)
     parser.add_argument("--only", default="", help="a regular expression for the scenarios' names")
     options = parser.parse_args()
