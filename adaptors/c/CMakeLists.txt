@@ -10,7 +10,7 @@ message(STATUS "The MPI: ${MPI_C_LIBRARIES}")
 find_package(Threads REQUIRED)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 
-# The library is not linked with Python. Rank 0 loads this file when a tuner is created.
+# The library is not linked with Python. It loads this file when a tuner or a hook is created.
 execute_process(
   COMMAND "${Python_EXECUTABLE}" -c "if True:
     import os, sys, sysconfig
@@ -25,7 +25,7 @@ if(NOT INSITU_TUNE_LIBPYTHON)
     "--enable-shared, or set INSITU_TUNE_LIBPYTHON.")
 endif()
 
-add_library(insitu_tune SHARED tuner.c channel.c knobs.c decider.c)
+add_library(insitu_tune SHARED tuner.c channel.c knobs.c decider.c hook.c embedding.c)
 set_target_properties(insitu_tune PROPERTIES
   C_STANDARD 11 EXPORT_NAME C PUBLIC_HEADER insitu_tune.h SOVERSION 1
   INSTALL_RPATH_USE_LINK_PATH ON)
@@ -41,3 +41,4 @@ install(EXPORT InsituTune NAMESPACE InsituTune:: FILE InsituTuneTargets.cmake
   DESTINATION lib/cmake/InsituTune)
 install(FILES InsituTuneConfig.cmake DESTINATION lib/cmake/InsituTune)
 install(FILES insitu_tune.f90 DESTINATION include)
+install(DIRECTORY insitu_tune DESTINATION include)

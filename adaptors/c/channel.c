@@ -38,7 +38,7 @@ struct channel {
 static channel *closed;
 static pthread_mutex_t closed_lock = PTHREAD_MUTEX_INITIALIZER;
 
-static int checked(int mpi_status, reply *error)
+int mpi_checked(int mpi_status, reply *error)
 {
     char text[MPI_MAX_ERROR_STRING] = "";
     int length;
@@ -62,7 +62,7 @@ int cannot_use_mpi(reply *error)
     char version[8192] = ""; /* MPICH's limit: our own header's may be the lower one */
     int length;
     if (!mpi_is_running())
-        return set_error(error, INSITU_TUNE_ERROR_MPI, "call MPI_Init before creating a tuner");
+        return set_error(error, INSITU_TUNE_ERROR_MPI, "call MPI_Init before creating a tuner or a hook");
     MPI_Get_library_version(version, &length);
 #ifdef OPEN_MPI
     const int other =
@@ -121,18 +121,24 @@ static channel *allocate(MPI_Comm comm)
     return self;
 }
 
-int channel_open(MPI_Comm comm, int trouble, int *strict, channel **out, reply *error)
+int duplicate_comm(MPI_Comm comm, MPI_Comm *own, reply *error)
 {
     int between_groups = 0;
-    MPI_Comm own;
     if (comm == MPI_COMM_NULL || MPI_Comm_test_inter(comm, &between_groups) || between_groups)
         return set_error(error, INSITU_TUNE_ERROR_INPUT, "comm must be a group with this rank");
-    if (checked(MPI_Comm_dup(comm, &own), error))
+    if (mpi_checked(MPI_Comm_dup(comm, own), error))
         return INSITU_TUNE_ERROR_MPI;
-    MPI_Comm_set_errhandler(own, MPI_ERRORS_RETURN);
+    return mpi_checked(MPI_Comm_set_errhandler(*own, MPI_ERRORS_RETURN), error);
+}
+
+int channel_open(MPI_Comm comm, int trouble, int *strict, channel **out, reply *error)
+{
+    MPI_Comm own;
+    if (duplicate_comm(comm, &own, error))
+        return (int)error->status;
     channel *self = allocate(own);
     int facts[2] = {self ? trouble : INSITU_TUNE_ERROR_MEMORY, self && !self->rank && *strict};
-    int status = checked(MPI_Allreduce(MPI_IN_PLACE, facts, 2, MPI_INT, MPI_MAX, own), error);
+    int status = mpi_checked(MPI_Allreduce(MPI_IN_PLACE, facts, 2, MPI_INT, MPI_MAX, own), error);
     if (!status && facts[0])
         status = set_error(error, facts[0], "a rank has no %s for the tuner",
                            facts[0] == INSITU_TUNE_ERROR_MEMORY ? "memory" : "place");
@@ -160,7 +166,7 @@ static int wait_for(MPI_Request *requests, int count, reply *error)
 {
     int status = INSITU_TUNE_OK;
     for (int n = 0; n < count; ++n)
-        if (checked(MPI_Wait(&requests[n], MPI_STATUS_IGNORE), error))
+        if (mpi_checked(MPI_Wait(&requests[n], MPI_STATUS_IGNORE), error))
             status = INSITU_TUNE_ERROR_MPI;
     return status;
 }
@@ -170,10 +176,10 @@ int channel_announce(channel *self, reply *answer, reply *error)
     /* Past the barrier every rank has posted its part, so an abandoned cycle's can be finished. */
     const MPI_Comm comm = self->comm;
     const int failed =
-        checked(MPI_Barrier(comm), error) || wait_for(self->times, 1 + self->children, error)
-        || checked(MPI_Bcast(answer, offsetof(reply, message), MPI_BYTE, 0, comm), error)
+        mpi_checked(MPI_Barrier(comm), error) || wait_for(self->times, 1 + self->children, error)
+        || mpi_checked(MPI_Bcast(answer, offsetof(reply, message), MPI_BYTE, 0, comm), error)
         || (answer->status
-            && checked(MPI_Bcast(answer->message, MESSAGE_SIZE, MPI_BYTE, 0, comm), error));
+            && mpi_checked(MPI_Bcast(answer->message, MESSAGE_SIZE, MPI_BYTE, 0, comm), error));
     return failed ? INSITU_TUNE_ERROR_MPI : INSITU_TUNE_OK;
 }
 
@@ -200,7 +206,7 @@ int channel_report(channel *self, part *own, int *busiest, int wait, reply *erro
     int status = INSITU_TUNE_OK;
     *total = (subtotal){*own, own->seconds - fmax(own->idle, 0), self->rank, 0};
     for (int n = 0; !status && n < self->children; ++n)
-        status = checked(MPI_Irecv(&theirs[n], DOUBLES, MPI_DOUBLE, child_of(self, n), TIMES,
+        status = mpi_checked(MPI_Irecv(&theirs[n], DOUBLES, MPI_DOUBLE, child_of(self, n), TIMES,
                                    self->comm, &received[n]), error);
     if (wait && !status && !(status = wait_for(received, self->children, error)))
         for (int n = 0; n < self->children; ++n)
@@ -217,7 +223,7 @@ int channel_report(channel *self, part *own, int *busiest, int wait, reply *erro
     /* Even after an error, since the parent is waiting. */
     const int posted =
         MPI_Isend(total, DOUBLES, MPI_DOUBLE, parent_of(self->rank), TIMES, self->comm, sent);
-    return checked(posted, error) || (wait && wait_for(sent, 1, error)) ? INSITU_TUNE_ERROR_MPI
+    return mpi_checked(posted, error) || (wait && wait_for(sent, 1, error)) ? INSITU_TUNE_ERROR_MPI
                                                                         : status;
 }
 
@@ -231,7 +237,7 @@ int channel_last_word(channel *self, reply *answer, int wait, reply *error)
     for (int rank = 1; !posted && self->rank == 0 && rank < self->size; ++rank)
         posted = MPI_Isend(word, sizeof *word, MPI_BYTE, rank, LAST_WORD, self->comm,
                            &self->words[rank - 1]);
-    if (checked(posted, error) || (wait && wait_for(self->words, self->peers, error)))
+    if (mpi_checked(posted, error) || (wait && wait_for(self->words, self->peers, error)))
         return INSITU_TUNE_ERROR_MPI;
     if (wait)
         *answer = *word;

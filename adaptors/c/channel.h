@@ -15,6 +15,10 @@ typedef struct channel channel;
 
 int mpi_is_running(void);
 int cannot_use_mpi(reply *error);
+int mpi_checked(int mpi_status, reply *error);
+
+/* Duplicates `comm`. The duplicate's errors are returned, and are not fatal. */
+int duplicate_comm(MPI_Comm comm, MPI_Comm *own, reply *error);
 
 /* Fails on every rank if any passes a status as its `trouble`. All get rank 0's `strict`. */
 int channel_open(MPI_Comm comm, int trouble, int *strict, channel **out, reply *error);

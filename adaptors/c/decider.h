@@ -2,9 +2,9 @@
 #ifndef INSITU_TUNE_DECIDER_H
 #define INSITU_TUNE_DECIDER_H
 
-#include "reply.h"
+#include "embedding.h"
 
-typedef struct decider decider;
+typedef python_object decider;
 
 #pragma GCC visibility push(hidden)
 

@@ -1,4 +1,5 @@
-!> insitu-tune from Fortran. Each procedure is the one of its name in insitu_tune.h.
+!> insitu-tune from Fortran. Each procedure is the one of its name in insitu_tune.h or
+!> insitu_tune/hook.h.
 module insitu_tune
   use, intrinsic :: iso_c_binding
   implicit none
@@ -6,11 +7,20 @@ module insitu_tune
 
   public :: insitu_tune_create, insitu_tune_choose, insitu_tune_record, insitu_tune_abandon
   public :: insitu_tune_add_idle, insitu_tune_close, insitu_tune_summary, insitu_tune_message
+  public :: insitu_tune_hook_create, insitu_tune_hook_execute, insitu_tune_hook_close
+  public :: insitu_tune_hook_set_seeds, insitu_tune_hook_set_steps, insitu_tune_hook_result
+  public :: insitu_tune_hook_gather, insitu_tune_hook_summary
+  public :: insitu_tune_default_block, insitu_tune_set_velocity
 
   integer, parameter, public :: INSITU_TUNE_OK = 0, INSITU_TUNE_ERROR_INPUT = 1, &
     INSITU_TUNE_ERROR_MODEL = 2, INSITU_TUNE_ERROR_LOG = 3, INSITU_TUNE_ERROR_PYTHON = 4, &
-    INSITU_TUNE_ERROR_MPI = 5, INSITU_TUNE_ERROR_MEMORY = 6
+    INSITU_TUNE_ERROR_MPI = 5, INSITU_TUNE_ERROR_MEMORY = 6, INSITU_TUNE_ERROR_ADVECTION = 7
   integer, parameter, public :: INSITU_TUNE_WHOLE = 0, INSITU_TUNE_REGION = 1
+  integer, parameter, public :: INSITU_TUNE_FLOAT32 = 1, INSITU_TUNE_FLOAT64 = 2
+  integer, parameter, public :: INSITU_TUNE_GRID = 1
+  integer, parameter, public :: INSITU_TUNE_DONE = 0, INSITU_TUNE_LEFT_DOMAIN = 1, &
+    INSITU_TUNE_STALLED = 2, INSITU_TUNE_INVALID = 3, INSITU_TUNE_OUTSIDE = 4
+  integer(c_int64_t), parameter, public :: INSITU_TUNE_DENSE = ibset(0_c_int64_t, 63)
 
   type, public :: insitu_tune_tuner
     private
@@ -26,6 +36,52 @@ module insitu_tune
   type, public :: insitu_tune_knob
     character(len=64) :: name
     integer(c_int64_t), allocatable :: values(:)
+  end type
+
+  type, public :: insitu_tune_hook
+    private
+    type(c_ptr) :: handle = c_null_ptr
+  end type
+
+  !> ghosts(1, axis) are the low layers, and ghosts(2, axis) the high ones.
+  type, public, bind(c) :: insitu_tune_block
+    integer(c_int64_t) :: size = 224
+    integer(c_int32_t) :: kind = INSITU_TUNE_GRID, type = INSITU_TUNE_FLOAT64
+    integer(c_int64_t) :: points(3) = 1
+    real(c_double) :: origin(3) = 0, spacing(3) = 1
+    type(c_ptr) :: coords(3) = c_null_ptr
+    integer(c_int32_t) :: coords_type = INSITU_TUNE_FLOAT64, on_cells = 0
+    type(c_ptr) :: velocity(3) = c_null_ptr
+    integer(c_int64_t) :: strides(3) = INSITU_TUNE_DENSE, ghosts(2, 3) = 0, on_device = 0
+  end type
+
+  !> The arrays are the hook's. One that was not computed, or that is empty, is not associated.
+  !> Path n has the points from path_offsets(n) + 1 to path_offsets(n + 1).
+  type, public :: insitu_tune_result
+    logical :: ready = .false.
+    integer(c_int64_t) :: count = 0, path_count = 0, ftle_first(3) = 0
+    integer(c_int64_t), pointer :: ids(:) => null(), steps(:) => null()
+    integer(c_int64_t), pointer :: path_ids(:) => null(), path_offsets(:) => null()
+    integer(c_int8_t), pointer :: status(:) => null(), path_status(:) => null()
+    real(c_double), pointer :: positions(:, :) => null(), path_positions(:, :) => null()
+    real(c_double), pointer :: path_times(:) => null(), ftle(:, :, :) => null()
+    real(c_double) :: ftle_origin(3) = 0, ftle_spacing(3) = 0
+  end type
+
+  type, bind(c) :: c_result
+    integer(c_int64_t) :: count
+    type(c_ptr) :: ids, positions, steps, status
+    integer(c_int64_t) :: path_count
+    type(c_ptr) :: path_ids, path_offsets, path_positions, path_times, path_status
+    integer(c_int64_t) :: ftle_points(3), ftle_first(3)
+    real(c_double) :: ftle_origin(3), ftle_spacing(3)
+    type(c_ptr) :: ftle
+  end type
+
+  !> An array's shape, and where its first value and the next along each axis are.
+  type :: layout
+    integer :: shape(3)
+    type(c_ptr) :: at(0:3)
   end type
 
   type, bind(c) :: c_knob
@@ -55,7 +111,73 @@ module insitu_tune
     module procedure choose_32, choose_64, choose_mixed
   end interface
 
+  !> It takes one block or an array of them, and a 32-bit or 64-bit cycle.
+  interface insitu_tune_hook_execute
+    module procedure execute_64, execute_32, execute_one_64, execute_one_32
+  end interface
+
+  !> Points a block at its components, indexed (i, j, k), and sets its type, points and strides.
+  !> They may be sections, as in q(2, :, :, :), of arrays that have the target attribute.
+  interface insitu_tune_set_velocity
+    module procedure set_velocity_32, set_velocity_64
+  end interface
+
   interface
+    integer(c_int) function c_hook_create(comm, config, options, hook) &
+      bind(c, name="insitu_tune_hook_create_f")
+      import
+      integer(c_int), value :: comm
+      type(c_ptr), value :: config, options
+      type(c_ptr), intent(out) :: hook
+    end function
+
+    integer(c_int) function c_set_seeds(hook, positions, ids, count) &
+      bind(c, name="insitu_tune_hook_set_seeds")
+      import
+      type(c_ptr), value :: hook
+      real(c_double), intent(in) :: positions(*)
+      integer(c_int64_t), intent(in), optional :: ids(*)
+      integer(c_int64_t), value :: count
+    end function
+
+    integer(c_int) function c_set_steps(hook, steps, step_size) &
+      bind(c, name="insitu_tune_hook_set_steps")
+      import
+      type(c_ptr), value :: hook
+      integer(c_int64_t), value :: steps
+      real(c_double), value :: step_size
+    end function
+
+    integer(c_int) function c_execute(hook, blocks, count, cycle, time) &
+      bind(c, name="insitu_tune_hook_execute")
+      import
+      type(c_ptr), value :: hook
+      type(insitu_tune_block), intent(in) :: blocks(*)
+      integer(c_int), value :: count
+      integer(c_int64_t), value :: cycle
+      real(c_double), value :: time
+    end function
+
+    type(c_ptr) function c_hook_result(hook) bind(c, name="insitu_tune_hook_result")
+      import
+      type(c_ptr), value :: hook
+    end function
+
+    integer(c_int) function c_gather(hook) bind(c, name="insitu_tune_hook_gather")
+      import
+      type(c_ptr), value :: hook
+    end function
+
+    type(c_ptr) function c_hook_summary(hook) bind(c, name="insitu_tune_hook_summary")
+      import
+      type(c_ptr), value :: hook
+    end function
+
+    integer(c_int) function c_hook_close(hook) bind(c, name="insitu_tune_hook_close")
+      import
+      type(c_ptr), intent(inout) :: hook
+    end function
+
     integer(c_int) function c_create(comm, options, tuner) bind(c, name="insitu_tune_create_f")
       import
       integer(c_int), value :: comm
@@ -244,6 +366,210 @@ contains
 
     text = from_c(c_message())
   end function
+
+  !> comm is as for insitu_tune_create. With options, a config of "" is no file.
+  subroutine insitu_tune_hook_create(comm, config, hook, status, options)
+    integer, intent(in) :: comm
+    character(len=*), intent(in) :: config
+    type(insitu_tune_hook), intent(out) :: hook
+    integer, intent(out) :: status
+    character(len=*), intent(in), optional :: options
+    type(c_text), target :: texts(2)
+    type(c_ptr) :: addresses(2)
+
+    call to_c(texts(1), addresses(1), config)
+    call to_c(texts(2), addresses(2), options)
+    status = c_hook_create(int(comm, c_int), addresses(1), addresses(2), hook%handle)
+  end subroutine
+
+  !> positions(:, n) is a seed's x, y and z.
+  subroutine insitu_tune_hook_set_seeds(hook, positions, status, ids)
+    type(insitu_tune_hook), intent(in) :: hook
+    real(c_double), intent(in), contiguous :: positions(:, :)
+    integer, intent(out) :: status
+    integer(c_int64_t), intent(in), contiguous, optional :: ids(:)
+    integer(c_int64_t) :: count
+
+    count = size(positions, 2, c_int64_t)
+    if (size(positions, 1) /= 3) count = -1  ! which every rank then hears of
+    if (present(ids)) then
+      if (size(ids, 1, c_int64_t) /= count) count = -1
+    end if
+    status = c_set_seeds(hook%handle, positions, ids, count)
+  end subroutine
+
+  subroutine insitu_tune_hook_set_steps(hook, steps, step_size, status)
+    type(insitu_tune_hook), intent(in) :: hook
+    integer, intent(in) :: steps
+    real(c_double), intent(in) :: step_size
+    integer, intent(out) :: status
+
+    status = c_set_steps(hook%handle, int(steps, c_int64_t), step_size)
+  end subroutine
+
+  subroutine execute_64(hook, blocks, cycle, time, status)
+    type(insitu_tune_hook), intent(in) :: hook
+    type(insitu_tune_block), intent(in) :: blocks(:)
+    integer(c_int64_t), intent(in) :: cycle
+    real(c_double), intent(in) :: time
+    integer, intent(out) :: status
+
+    status = c_execute(hook%handle, blocks, size(blocks, kind=c_int), cycle, time)
+  end subroutine
+
+  subroutine execute_32(hook, blocks, cycle, time, status)
+    type(insitu_tune_hook), intent(in) :: hook
+    type(insitu_tune_block), intent(in) :: blocks(:)
+    integer(c_int32_t), intent(in) :: cycle
+    real(c_double), intent(in) :: time
+    integer, intent(out) :: status
+
+    call execute_64(hook, blocks, int(cycle, c_int64_t), time, status)
+  end subroutine
+
+  subroutine execute_one_64(hook, blocks, cycle, time, status)
+    type(insitu_tune_hook), intent(in) :: hook
+    type(insitu_tune_block), intent(in) :: blocks
+    integer(c_int64_t), intent(in) :: cycle
+    real(c_double), intent(in) :: time
+    integer, intent(out) :: status
+
+    call execute_64(hook, [blocks], cycle, time, status)
+  end subroutine
+
+  subroutine execute_one_32(hook, blocks, cycle, time, status)
+    type(insitu_tune_hook), intent(in) :: hook
+    type(insitu_tune_block), intent(in) :: blocks
+    integer(c_int32_t), intent(in) :: cycle
+    real(c_double), intent(in) :: time
+    integer, intent(out) :: status
+
+    call execute_32(hook, [blocks], cycle, time, status)
+  end subroutine
+
+  function insitu_tune_hook_result(hook) result(found)
+    type(insitu_tune_hook), intent(in) :: hook
+    type(insitu_tune_result) :: found
+    type(c_result), pointer :: c
+    integer(c_int64_t), parameter :: xyz = 3
+
+    found = insitu_tune_result(c_associated(c_hook_result(hook%handle)))
+    if (.not. found%ready) return
+    call c_f_pointer(c_hook_result(hook%handle), c)
+    found = insitu_tune_result(.true., c%count, c%path_count, c%ftle_first, &
+                               ftle_origin=c%ftle_origin, ftle_spacing=c%ftle_spacing)
+    if (c%count > 0) then
+      call c_f_pointer(c%ids, found%ids, [c%count])
+      call c_f_pointer(c%positions, found%positions, [xyz, c%count])
+      call c_f_pointer(c%steps, found%steps, [c%count])
+      call c_f_pointer(c%status, found%status, [c%count])
+    end if
+    if (c%path_count > 0) then
+      call c_f_pointer(c%path_ids, found%path_ids, [c%path_count])
+      call c_f_pointer(c%path_status, found%path_status, [c%path_count])
+      call c_f_pointer(c%path_offsets, found%path_offsets, [c%path_count + 1])
+      associate (points => found%path_offsets(c%path_count + 1))
+        call c_f_pointer(c%path_positions, found%path_positions, [xyz, points])
+        call c_f_pointer(c%path_times, found%path_times, [points])
+      end associate
+    end if
+    if (c_associated(c%ftle)) call c_f_pointer(c%ftle, found%ftle, c%ftle_points)
+  end function
+
+  subroutine insitu_tune_hook_gather(hook, status)
+    type(insitu_tune_hook), intent(in) :: hook
+    integer, intent(out) :: status
+
+    status = c_gather(hook%handle)
+  end subroutine
+
+  function insitu_tune_hook_summary(hook) result(text)
+    type(insitu_tune_hook), intent(in) :: hook
+    character(len=:), allocatable :: text
+
+    text = from_c(c_hook_summary(hook%handle))
+  end function
+
+  subroutine insitu_tune_hook_close(hook, status)
+    type(insitu_tune_hook), intent(inout) :: hook
+    integer, intent(out) :: status
+
+    status = c_hook_close(hook%handle)
+  end subroutine
+
+  type(insitu_tune_block) function insitu_tune_default_block()
+    insitu_tune_default_block = insitu_tune_block()
+  end function
+
+  subroutine set_velocity_32(block, u, v, w, on_cells)
+    type(insitu_tune_block), intent(inout) :: block
+    real(c_float), intent(in), target :: u(:, :, :), v(:, :, :)
+    real(c_float), intent(in), target, optional :: w(:, :, :)
+    logical, intent(in), optional :: on_cells
+
+    block%type = INSITU_TUNE_FLOAT32
+    if (present(w)) then
+      call set_layouts(block, [layout_of(u), layout_of(v), layout_of(w)], on_cells)
+    else
+      call set_layouts(block, [layout_of(u), layout_of(v)], on_cells)
+    end if
+  contains
+    type(layout) function layout_of(a)
+      real(c_float), intent(in), target :: a(:, :, :)
+      integer :: n(3)
+
+      n = min(shape(a), 2)
+      layout_of = layout(shape(a), c_null_ptr)
+      if (size(a) > 0) layout_of%at = [c_loc(a(1, 1, 1)), c_loc(a(n(1), 1, 1)), &
+                                       c_loc(a(1, n(2), 1)), c_loc(a(1, 1, n(3)))]
+    end function
+  end subroutine
+
+  subroutine set_velocity_64(block, u, v, w, on_cells)
+    type(insitu_tune_block), intent(inout) :: block
+    real(c_double), intent(in), target :: u(:, :, :), v(:, :, :)
+    real(c_double), intent(in), target, optional :: w(:, :, :)
+    logical, intent(in), optional :: on_cells
+
+    block%type = INSITU_TUNE_FLOAT64
+    if (present(w)) then
+      call set_layouts(block, [layout_of(u), layout_of(v), layout_of(w)], on_cells)
+    else
+      call set_layouts(block, [layout_of(u), layout_of(v)], on_cells)
+    end if
+  contains
+    type(layout) function layout_of(a)
+      real(c_double), intent(in), target :: a(:, :, :)
+      integer :: n(3)
+
+      n = min(shape(a), 2)
+      layout_of = layout(shape(a), c_null_ptr)
+      if (size(a) > 0) layout_of%at = [c_loc(a(1, 1, 1)), c_loc(a(n(1), 1, 1)), &
+                                       c_loc(a(1, n(2), 1)), c_loc(a(1, 1, n(3)))]
+    end function
+  end subroutine
+
+  !> Components that differ in shape or strides get strides of 0, which execute refuses.
+  subroutine set_layouts(block, parts, on_cells)
+    type(insitu_tune_block), intent(inout) :: block
+    type(layout), intent(in) :: parts(:)
+    logical, intent(in), optional :: on_cells
+    integer(c_intptr_t) :: at(0:3), strides(3)
+    integer :: n
+
+    if (present(on_cells)) block%on_cells = merge(1_c_int32_t, 0_c_int32_t, on_cells)
+    block%points = parts(1)%shape
+    if (block%on_cells /= 0) block%points = block%points + 1
+    if (size(parts) == 2 .and. parts(1)%shape(3) == 1) block%points(3) = 1
+    block%velocity = c_null_ptr
+    do n = 1, size(parts)
+      block%velocity(n) = parts(n)%at(0)
+      at = transfer(parts(n)%at, at)
+      strides = (at(1:) - at(0))/merge(4, 8, block%type == INSITU_TUNE_FLOAT32)
+      if (n == 1) block%strides = strides
+      if (any(strides /= block%strides .or. parts(n)%shape /= parts(1)%shape)) block%strides = 0
+    end do
+  end subroutine
 
   !> Points address at a copy of text without its padding, or at nothing if it is absent.
   subroutine to_c(holder, address, text)

@@ -1,4 +1,5 @@
-/* insitu-tune from C and C++: choose the settings of each advection call.
+/* insitu-tune from C and C++. The tuner, below, chooses the settings of your own advection. The
+ * hook, in insitu_tune/hook.h, advects too.
  *
  * All calls but insitu_tune_add_idle, _summary and _message are collective, and rank 0's
  * options and workloads count. None aborts. If Python, the model or the log fails, rank 0 warns
@@ -20,7 +21,8 @@ enum {
     INSITU_TUNE_ERROR_LOG = 3,
     INSITU_TUNE_ERROR_PYTHON = 4,
     INSITU_TUNE_ERROR_MPI = 5,
-    INSITU_TUNE_ERROR_MEMORY = 6
+    INSITU_TUNE_ERROR_MEMORY = 6,
+    INSITU_TUNE_ERROR_ADVECTION = 7 /* the hook's: a rank failed, or the time limit was passed */
 };
 
 #define INSITU_TUNE_WHOLE 0
@@ -99,5 +101,7 @@ const char *insitu_tune_message(void);
 #ifdef __cplusplus
 }
 #endif
+
+#include "insitu_tune/hook.h"
 
 #endif

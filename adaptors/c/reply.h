@@ -1,4 +1,4 @@
-/* What the ranks tell each other. insitu_tune/runtime/embedded.py packs a reply in the same way. */
+/* What Python tells C, and the ranks each other. insitu_tune/core/c_reply.py packs a reply alike. */
 #ifndef INSITU_TUNE_REPLY_H
 #define INSITU_TUNE_REPLY_H
 
@@ -11,7 +11,13 @@
 
 typedef struct {
     int64_t status;
-    insitu_tune_settings settings;
+    union {
+        insitu_tune_settings settings; /* from the tuner */
+        struct {                       /* from the hook */
+            int64_t next_due; /* the cycles until this one are not due; 0 if that is not known */
+            const insitu_tune_result *result;
+        };
+    };
     char message[MESSAGE_SIZE];
 } reply;
 
@@ -19,6 +25,9 @@ typedef struct {
 typedef struct {
     double seconds, work, failed, idle;
 } part;
+
+/* Why this thread's latest failed call failed. */
+extern __attribute__((visibility("hidden"))) _Thread_local reply latest;
 
 /* Sets the status and the message, and returns the status. */
 __attribute__((format(printf, 3, 4)))

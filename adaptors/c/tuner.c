@@ -19,7 +19,7 @@ struct insitu_tune_tuner {
 };
 
 static const part fresh = {.work = -1, .idle = -1}, failure = {.work = -1, .failed = 1, .idle = -1};
-static _Thread_local reply latest;
+_Thread_local reply latest;
 
 const char *insitu_tune_message(void) { return latest.message; }
 

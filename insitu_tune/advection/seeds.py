@@ -116,7 +116,7 @@ def local_seeds(seeds: AnySeeds, domain: Domain) -> LocalSeeds:
     with together(comm):
         if isinstance(seeds, Seeds | Particles):
             positions = _positions(seeds.positions, domain)
-            ids = None if seeds.ids is None else _ids(seeds.ids, len(positions))
+            ids = None if seeds.ids is None else checked_ids(seeds.ids, len(positions))
         else:
             positions, ids = _positions([] if seeds is None else seeds, domain), None
     array = not own and seeds is not None
@@ -168,7 +168,7 @@ def _positions(values: Any, domain: Domain) -> Points:
     return positions
 
 
-def _ids(values: Any, count: int) -> Indices:
+def checked_ids(values: Any, count: int) -> Indices:
     if np.ma.is_masked(values):
         raise InputError("ids must be integers, one a seed, but some are masked")
     ids = np.asarray(values)

@@ -26,7 +26,7 @@ def source_folder(name: str) -> Path:
 
 def library_path(name: str) -> Path:
     """Return where this release's build of an adaptor belongs, whether or not it exists."""
-    version = fingerprint(filter(Path.is_file, source_folder(name).iterdir()), platform.machine())
+    version = fingerprint(filter(Path.is_file, source_folder(name).rglob("*")), platform.machine())
     return cache_root() / f"{name}-{version}" / f"libinsitu_tune_{name}.so"
 
 

@@ -3,11 +3,12 @@
 import ctypes
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from insitu_tune.core.errors import InputError
 
@@ -18,6 +19,27 @@ _MOST_ENDS = 128  # in one write; any pipe has room for so many values
 def byte_at(address: int) -> NDArray[np.uint8]:
     """A view of one byte, which is not read."""
     return np.frombuffer(memoryview((ctypes.c_uint8 * 1).from_address(address)), np.uint8)
+
+
+def array_interface(
+    address: int, shape: Sequence[int], dtype: DTypeLike, strides: Sequence[int] | None = None
+) -> dict[str, Any]:
+    """Describe read-only memory, for `__array_interface__` or `__cuda_array_interface__`."""
+    layout = {"shape": tuple(shape), "strides": strides and tuple(strides)}
+    return {"data": (address, True), "typestr": np.dtype(dtype).str, "version": 3, **layout}
+
+
+def array_at(
+    address: int | None, shape: Sequence[int], dtype: DTypeLike, name: str
+) -> NDArray[Any]:
+    """View a host's packed array, or refuse a pointer that is null or cannot be read."""
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    if not address:
+        raise InputError(f"{name} is null")
+    array = np.asarray(SimpleNamespace(__array_interface__=array_interface(address, shape, dtype)))
+    check_readable(array, name)
+    return array
 
 
 def is_readable(array: NDArray[Any]) -> bool:

@@ -8,6 +8,7 @@ from insitu_tune.advection import Domain, Ftle, FtleLattice, Result, Seeds
 from insitu_tune.advection.integrate.parameters import steps_across
 from insitu_tune.core.errors import InputError
 from insitu_tune.hooks.clock import DueCycle, JumpDetector, Warn
+from insitu_tune.hooks.host_seeds import HostSeeds
 from insitu_tune.hooks.options import HookOptions
 from insitu_tune.workflows import TunedEngine, TunedTracers
 
@@ -20,6 +21,12 @@ class FrozenAnalysis:
 
     def __init__(self, options: HookOptions, engine: TunedEngine, warn: Warn) -> None:
         self._options, self._engine, self._warn = options, engine, warn
+        self._host_seeds: HostSeeds | None = None
+
+    def set_seeds(self, seeds: HostSeeds) -> None:
+        if self._options.compute == "ftle":
+            raise InputError("FTLE takes its seeds from its lattice")
+        self._host_seeds = seeds
 
     def run(self, domain: Domain, now: DueCycle, grid_changed: bool) -> DatedResult | None:
         """Return the result, if this cycle has one. Collective."""
@@ -36,6 +43,11 @@ class FrozenAnalysis:
     def _seeds(self, domain: Domain) -> tuple[Any, dict[str, Any]]:
         """Return the seeds that the options ask for, and their workload's labels. Collective."""
         options = self._options
+        if self._host_seeds:
+            own, box = self._host_seeds
+            return own, {"seeding": _seeding_of(box, domain), "name": options.name}
+        if options.awaits_seeds:
+            raise InputError("the hook has no seeds: give it particles or seeds, or call set_seeds")
         seeds: Any = options.seeds  # on rank 0 alone, whose workload is the one that is used
         corners: Any = () if options.region is None else options.region
         seeding = options.seeding or ("whole" if seeds is None else _seeding_of(seeds, domain))
@@ -48,7 +60,8 @@ class FrozenAnalysis:
 
     def _warn_of_no_move(self, domain: Domain, now: DueCycle) -> None:
         listed: Any = self._options.seeds
-        if self._options.particles != 0 and (listed is None or len(listed)):
+        has_seeds = self._options.particles != 0 and (listed is None or len(listed))
+        if self._host_seeds.corners.size if self._host_seeds else has_seeds:
             low, high = (corner.tolist() for corner in domain.bounds)
             self._warn(
                 "still", f"no particle moved in cycle {now.cycle}; the mesh spans {low} to {high}"
@@ -82,6 +95,10 @@ class TracerAnalysis(FrozenAnalysis):
             self._tuned = tuned
         self._has_result |= dated is not None
         return dated
+
+    def set_seeds(self, seeds: HostSeeds) -> None:
+        super().set_seeds(seeds)
+        self._tuned = None
 
     def close(self) -> None:
         if self._tuned and not self._has_result:
@@ -164,5 +181,5 @@ def _seeding_of(seeds: Any, domain: Domain) -> str:
     """Seeds are in a region if they span less than half of the domain along some axis."""
     low, high = domain.bounds
     finite = seeds[np.isfinite(seeds).all(axis=1)]
-    spans = np.ptp(finite, axis=0) if len(finite) else np.zeros(1)
+    spans = np.ptp(finite, axis=0) if finite.size else np.zeros(1)
     return "region" if (spans < (high - low)[: len(spans)] / 2).any() else "whole"

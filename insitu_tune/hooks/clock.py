@@ -58,6 +58,13 @@ class SimulationClock:
         self._last_cycle: int | None = None
         self._host_counts = False
 
+    @property
+    def next_due(self) -> int | None:
+        """The first later cycle that will be due; None while the calls are counted."""
+        if self._last_cycle is None or not self._host_counts:
+            return None
+        return (self._last_cycle // self._every + 1) * self._every
+
     def due(self, mesh: Any, cycle: object, time: object) -> DueCycle | None:
         """Return the cycle if it reaches or passes a multiple of `every`. Collective."""
         self.cycle = None

@@ -9,6 +9,7 @@ from time import perf_counter
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from insitu_tune.advection import Block, Domain, Ftle, Result
 from insitu_tune.advection.analysis.walls import forget_walls
@@ -31,6 +32,7 @@ from insitu_tune.hooks.budget import Budget
 from insitu_tune.hooks.clock import DueCycle, SimulationClock
 from insitu_tune.hooks.communicators import HookCommPool
 from insitu_tune.hooks.domains import DomainReader
+from insitu_tune.hooks.host_seeds import checked_own_seeds
 from insitu_tune.hooks.options import HookOptions, read_options
 from insitu_tune.hooks.writer import ResultWriter
 from insitu_tune.runtime.tuner import Tuner
@@ -141,6 +143,28 @@ class AdvectionHook:
                 return None
         finally:
             self._budget.charge(started)
+
+    @property
+    def next_due(self) -> int | None:
+        """The first later cycle that will be due; None until the host has given one above 0."""
+        return self._clock.next_due
+
+    @traps_masked()
+    def set_seeds(self, positions: ArrayLike, ids: ArrayLike | None = None) -> None:
+        """Replace the options' seeds with a copy of each rank's own, as for `Seeds.local`.
+
+        Tracers start again from them in the next due cycle. Collective.
+        """
+        self._check_usable()
+        self._analysis.set_seeds(checked_own_seeds(self._comms.channel, positions, ids))
+
+    def set_steps(self, steps: int, step_size: float) -> None:
+        """Replace the options of these names with rank 0's values. Not for tracers. Collective."""
+        self._check_usable()
+        channel = self._comms.channel
+        given = channel.bcast((steps, step_size))
+        with together(channel):
+            self._options.change_steps(*given)
 
     def call_or_skip(self, mesh: Any, cycle: int | None = None, time: float | None = None) -> Any:
         """As a call, but unless the hook is strict, a cycle that fails is skipped with a warning.

@@ -29,6 +29,7 @@ from insitu_tune.workflows.tuned_engine import EngineOptions, engine_knobs
 
 _Path = str | os.PathLike[str]
 _CYCLE = re.compile(r"\{cycle(?::(0?\d{0,2}d?))?\}")
+_PATHS = "seeds", "output", "plot", "model", "log"
 # The options that only some computations have.
 _OWN_OPTIONS = {
     "ends": ("particles", "seeds", "seeding", "direction"),
@@ -52,6 +53,7 @@ class HookOptions(EngineOptions):
     seeding: str | None = None
     region: ArrayLike | None = None
     seeds: ArrayLike | _Path | None = None
+    set_seeds: bool = False
     columns: str | Sequence[str | int] | None = None
     every: int = 1
     budget: float | None = None
@@ -78,7 +80,7 @@ class HookOptions(EngineOptions):
         check_types(str | None, "text", **texts)
         paths = {name: getattr(self, name) for name in ("output", "plot", "model", "log")}
         check_types(str | os.PathLike | None, "a path", **paths)
-        flags = {"check_overlap": self.check_overlap, "learn": self.learn, "strict": self.strict}
+        flags = {n: getattr(self, n) for n in ("check_overlap", "learn", "strict", "set_seeds")}
         check_types(bool, "true or false", **flags)
         if isinstance(self.period, list | tuple):  # TOML has no null
             self.period = [length or None for length in self.period]
@@ -95,6 +97,13 @@ class HookOptions(EngineOptions):
     def unsteady(self) -> bool:
         """Whether particles live on from cycle to cycle."""
         return self.compute == "pathlines" or self.window is not None
+
+    def change_steps(self, steps: int, step_size: float) -> None:
+        if self.unsteady:
+            raise InputError("the steps of tracers follow the simulation's time, and cannot be set")
+        checked = as_count(steps, "steps", int(self.compute == "ftle"))
+        IntegrationParameters.checked(checked, step_size, self.record_every, self.direction)
+        self.steps, self.step_size = checked, checked_step_size(step_size)
 
     def without_seeds(self) -> "HookOptions":
         shared = copy.copy(self)
@@ -140,11 +149,13 @@ class HookOptions(EngineOptions):
     def _check_seeds(self) -> None:
         if isinstance(self.seeds, int | float) and self.particles is None:
             self.particles, self.seeds = self.seeds, None
-        if (self.particles is None) == (self.seeds is None) and self.compute != "ftle":
+        count = (self.particles is not None) + (self.seeds is not None)
+        self.awaits_seeds = self.compute != "ftle" and not count
+        if count > 1 or (self.awaits_seeds and not self.set_seeds):
             raise InputError("give the hook either particles (a count) or seeds (points or a file)")
         self.seeding = None if self.seeding is None else as_seeding(self.seeding)
         if self.region is not None:
-            self.region = _points(self.region, "region")
+            self.region = as_points(self.region, "region")
             if len(self.region) != 2 or self.seeds is not None or self.seeding == "whole":
                 raise InputError("region must be two corners, between which to scatter particles")
         if isinstance(self.seeds, str | os.PathLike):
@@ -153,7 +164,7 @@ class HookOptions(EngineOptions):
         elif self.columns is not None:
             raise InputError("columns is for seeds that are in a file")
         elif self.seeds is not None:
-            self.seeds = _points(self.seeds, "seeds")
+            self.seeds = as_points(self.seeds, "seeds")
         else:
             if self.particles is not None:
                 self.particles = as_count(self.particles, "particles")
@@ -197,23 +208,27 @@ def numbered(pattern: _Path | None, cycle: int) -> Path | None:
     return path if found or not path.name else path.with_stem(f"{path.stem}_{cycle:06d}")
 
 
+def parse_toml(text: str, source: object) -> dict[str, Any]:
+    """Return the options in a TOML text, unchecked."""
+    try:
+        given = tomllib.loads(re.sub(r"\r\n?", "\n", text))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{source} is not valid TOML: {error}") from error
+    given = {key.lower().replace("-", "_"): value for key, value in given.items()}
+    return given | {key: None for key in _PATHS if given.get(key) in ("none", "")}  # it has no null
+
+
 def _read_toml(path: Path) -> dict[str, Any]:
     """Read a TOML file. Its paths start from its own folder."""
-    try:
-        given = tomllib.loads(re.sub(r"\r\n?", "\n", read_text(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from error
-    given = {key.lower().replace("-", "_"): value for key, value in given.items()}
-    for key in ("seeds", "output", "plot", "model", "log"):
-        if given.get(key) in ("none", ""):  # TOML has no null
-            given[key] = None
+    given = parse_toml(read_text(path), path)
+    for key in _PATHS:
         shipped = key == "model" and given.get(key) in ("default", *SHIPPED)
         if isinstance(given.get(key), str) and not shipped:
             given[key] = path.parent.absolute() / os.path.expanduser(given[key])
     return given
 
 
-def _points(values: Any, name: str) -> Any:
+def as_points(values: Any, name: str) -> Any:
     try:
         points = np.array(values, np.float64, ndmin=2)
     except (TypeError, ValueError) as error:

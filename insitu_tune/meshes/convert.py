@@ -21,6 +21,7 @@ from insitu_tune.meshes.blueprint import (
     blueprint_signature,
     particles_only,
 )
+from insitu_tune.meshes.c_blocks import CMesh
 from insitu_tune.meshes.conduit_tree import as_tree, fetch, is_node, is_tree
 from insitu_tune.meshes.geometry import GRIDS
 from insitu_tune.meshes.ghosts import GHOST_FIELDS
@@ -202,6 +203,8 @@ def _domains(mesh: Any) -> Iterator[Any]:
             yield tree
         else:
             yield from _domains([child for name, child in tree.items() if name != "state"])
+    elif isinstance(mesh, CMesh):
+        yield from mesh.blocks()
     elif isinstance(mesh, list | tuple):
         for part in mesh:
             yield from _domains(part)

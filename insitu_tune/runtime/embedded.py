@@ -2,11 +2,11 @@
 
 import os
 import signal  # noqa: F401  # this sets a SIGINT handler, which C undoes only at start-up
-import struct
 from collections.abc import Hashable
 from typing import Any
 
-from insitu_tune.core.errors import InputError, InsituTuneError, LogError, ModelError, describe
+from insitu_tune.core.c_reply import check_version, packed
+from insitu_tune.core.errors import InputError
 from insitu_tune.core.launcher_env import launched
 from insitu_tune.core.notices import warn
 from insitu_tune.core.settings import SETTINGS, Settings, Size
@@ -16,12 +16,9 @@ from insitu_tune.runtime.controller import Controller
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.oracle import as_variant
 
-# These are spelt out in adaptors/c/insitu_tune.h, reply.h and decider.c.
+# These are spelt out in adaptors/c/insitu_tune.h and decider.c.
 _VERSION = 1
-_STATUSES = ((InputError, 1), (ModelError, 2), (LogError, 3), (Exception, 4))
 _STRUCT_SETTINGS = ("batch_size", "delay_send", "launch_size")
-_MOST_EXTRAS = 8
-_REPLY = struct.Struct(f"={4 + _MOST_EXTRAS}q511sx")
 _DEFAULTS = Settings()
 
 
@@ -32,8 +29,7 @@ class Decider:
     """
 
     def __init__(self, version: int) -> None:
-        if version != _VERSION:
-            raise InsituTuneError("the C library is of another release; build it again")
+        check_version(version, _VERSION)
         self._listed: dict[str, list[Hashable]] = {}
         self._controller: Controller
 
@@ -116,11 +112,9 @@ class Decider:
 
 
 def _reply(settings: Settings = _DEFAULTS, error: Exception | None = None, text: str = "") -> bytes:
-    status = next((code for kind, code in _STATUSES if isinstance(error, kind)), 0)
     numbers = [getattr(settings, name) or 0 for name in _STRUCT_SETTINGS]
-    extras = [*settings.extra.values(), *[0] * _MOST_EXTRAS][:_MOST_EXTRAS]
-    message = describe(error) if error else text
-    return _REPLY.pack(status, *numbers, *extras, message.encode(errors="replace"))
+    extras: Any = settings.extra.values()
+    return packed([*numbers, *extras], error, text)
 
 
 def _text(value: bytes | None) -> str | None:

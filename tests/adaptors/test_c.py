@@ -1,7 +1,6 @@
 """The C interface, built as a user would and run on real ranks of the system's MPI."""
 
 import os
-import shlex
 import shutil
 import sys
 
@@ -9,39 +8,9 @@ import numpy as np
 import pytest
 
 from insitu_tune.runtime.cycle_log import read_cycle_log
+from tests.support.building import SYSTEM, build
 from tests.support.jobs import ROOT, SCRIPTS, cli, run, succeeded, system_launcher
 from tests.support.pages import code_blocks
-
-SYSTEM = {"PATH": "/usr/local/bin:/usr/bin:/bin"}  # not the mpich wheel, which has no Fortran
-
-
-def _build(source, folder, *prefixes):
-    path = f"-DCMAKE_PREFIX_PATH={';'.join(map(str, prefixes))}"
-    succeeded(run(["cmake", "-S", source, "-B", folder, path], SYSTEM))
-    succeeded(run(["cmake", "--build", folder], SYSTEM, timeout=240))
-    return folder
-
-
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    if missing := [
-        n
-        for n in ("cmake", "mpicc", "mpifort", "gfortran")
-        if not shutil.which(n, path=SYSTEM["PATH"])
-    ]:
-        pytest.skip(f"the system has no {missing[0]}")
-    folder = tmp_path_factory.mktemp("with space")
-    warnings = "--cmake-arg=-DCMAKE_C_FLAGS=-Wall -Wextra -Werror"
-    (command,) = code_blocks("hosts.md", "sh")
-    words = [folder if word == "DIR" else word for word in shlex.split(command, comments=True)]
-    done = cli(*words[1:], warnings, env=SYSTEM)
-    assert succeeded(done).stdout == f"{folder}\n"
-    return folder
-
-
-@pytest.fixture(scope="module")
-def programs(installed, tmp_path_factory):
-    return _build(ROOT / "tests/adaptors/programs", tmp_path_factory.mktemp("build"), installed)
 
 
 @pytest.fixture
@@ -173,7 +142,7 @@ def test_the_pages_programs(installed, tmp_path):
     files = {"cmake": "CMakeLists.txt", "c": "simulation.c", "fortran": "simulation.f90"}
     for language, name in files.items():
         (tmp_path / name).write_text(*code_blocks("hosts.md", language))
-    built = _build(tmp_path, tmp_path / "build", installed)
+    built = build(tmp_path, tmp_path / "build", installed)
     for program in ("in_c", "in_fortran"):
         succeeded(run([*system_launcher(2), built / program], cwd=tmp_path))
     records = list(read_cycle_log(tmp_path / "cycles.jsonl"))
@@ -228,7 +197,7 @@ def viskores_example(installed, tmp_path_factory):
     if not (prefix := os.environ.get("INSITU_TUNE_TEST_VISKORES")):
         pytest.skip("INSITU_TUNE_TEST_VISKORES does not name the folder that Viskores is in")
     folder = tmp_path_factory.mktemp("viskores")
-    return _build(ROOT / "examples/viskores_mpi", folder, installed, prefix) / "tuned_viskores"
+    return build(ROOT / "examples/viskores_mpi", folder, installed, prefix) / "tuned_viskores"
 
 
 def _mean_end(y):

@@ -1,0 +1,128 @@
+/* The whole hook from C and C++: it tunes, advects, logs and writes. Include <insitu_tune.h>.
+ *
+ * All calls but insitu_tune_hook_result and _summary are collective, and return the same status on
+ * every rank; insitu_tune_message() then gives the cause. None aborts, and after an error the hook
+ * can be called again. */
+#ifndef INSITU_TUNE_HOOK_H
+#define INSITU_TUNE_HOOK_H
+
+#include <mpi.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+enum { INSITU_TUNE_FLOAT32 = 1, INSITU_TUNE_FLOAT64 = 2 };
+enum { INSITU_TUNE_GRID = 1 }; /* a kind of mesh: uniform or rectilinear */
+
+/* Why a particle ended. */
+enum {
+    INSITU_TUNE_DONE = 0,
+    INSITU_TUNE_LEFT_DOMAIN = 1,
+    INSITU_TUNE_STALLED = 2,
+    INSITU_TUNE_INVALID = 3,
+    INSITU_TUNE_OUTSIDE = 4
+};
+
+#define INSITU_TUNE_DENSE INT64_MIN /* as a stride: the values are packed, with i fastest */
+
+typedef struct insitu_tune_hook insitu_tune_hook;
+
+/* One piece of this rank's mesh. Its arrays are read in place, and only during the call.
+ * Start from insitu_tune_default_block(). Later releases may add members at the end. */
+typedef struct {
+    int64_t size; /* of this struct, as the program was compiled */
+    int32_t kind; /* INSITU_TUNE_GRID */
+    int32_t type; /* of the velocity: INSITU_TUNE_FLOAT32, or by default INSITU_TUNE_FLOAT64 */
+
+    int64_t points[3];    /* along x, y and z, ghosts included; 1 along z in 2-D */
+    double origin[3];     /* the first point, ghosts included; default 0 */
+    double spacing[3];    /* default 1 */
+    const void *coords[3]; /* in place of those two: each axis's points, packed, in host memory */
+    int32_t coords_type;  /* default INSITU_TUNE_FLOAT64 */
+
+    int32_t on_cells;        /* there is a value a cell, so one fewer than points along each axis */
+    const void *velocity[3]; /* each component's first value; in 2-D the third may be NULL */
+    int64_t strides[3];      /* elements from a value to the next along x, y and z */
+    int64_t ghosts[3][2];    /* the layers of values, low and high, that are never read */
+    int64_t on_device;       /* the velocity is in a CUDA device's memory; for kernel = "cuda" */
+} insitu_tune_block;
+
+static inline insitu_tune_block insitu_tune_default_block(void)
+{
+    insitu_tune_block block;
+    memset(&block, 0, sizeof block);
+    block.size = sizeof block;
+    block.kind = INSITU_TUNE_GRID;
+    block.type = block.coords_type = INSITU_TUNE_FLOAT64;
+    for (int axis = 0; axis < 3; ++axis) {
+        block.points[axis] = 1;
+        block.spacing[axis] = 1;
+        block.strides[axis] = INSITU_TUNE_DENSE;
+    }
+    return block;
+}
+
+/* This rank's part of a cycle's result. A position is three doubles. An array that was not
+ * computed is NULL, and its count is 0. Later releases may add members at the end. */
+typedef struct {
+    /* The particles that ended on this rank, or the tracers that are here, in no set order. */
+    int64_t count;
+    const int64_t *ids;
+    const double *positions;
+    const int64_t *steps;
+    const uint8_t *status;
+
+    /* Whole paths, sorted by id. Path n has the points from path_offsets[n] up to the next's. */
+    int64_t path_count;
+    const int64_t *path_ids, *path_offsets;
+    const double *path_positions, *path_times;
+    const uint8_t *path_status;
+
+    /* A tile of the FTLE lattice, with i fastest. Its point i is at
+     * ftle_origin + (ftle_first + i) * ftle_spacing. Neighbouring tiles share a face. */
+    int64_t ftle_points[3], ftle_first[3];
+    double ftle_origin[3], ftle_spacing[3];
+    const double *ftle;
+} insitu_tune_result;
+
+/* Starts Python on every rank, and reads the hook's TOML file; rank 0's `config` counts.
+ * On failure `*hook` is NULL on every rank. Calls with a NULL hook return an error at once. */
+int insitu_tune_hook_create(MPI_Comm comm, const char *config, insitu_tune_hook **hook);
+
+/* The same, with `options` as TOML text that overrides the file. Either may be NULL. */
+int insitu_tune_hook_create_with(MPI_Comm comm, const char *config, const char *options,
+                                 insitu_tune_hook **hook);
+
+/* Replaces the file's seeds with a copy of each rank's own, which may lie anywhere. Without `ids`
+ * they are numbered from 0, rank after rank. Tracers start again from them when next due. */
+int insitu_tune_hook_set_seeds(insitu_tune_hook *hook, const double *positions, const int64_t *ids,
+                               int64_t count);
+
+/* Replaces the file's `steps` and `step_size`, except for tracers. Rank 0's values count. */
+int insitu_tune_hook_set_steps(insitu_tune_hook *hook, int64_t steps, double step_size);
+
+/* Call it in every cycle. It reads the blocks only if the cycle is due. A rank may have none. */
+int insitu_tune_hook_execute(insitu_tune_hook *hook, const insitu_tune_block *blocks, int count,
+                             int64_t cycle, double time);
+
+/* The latest execute's result, or on every rank NULL if it gave none. The hook owns it, until the
+ * next execute, gather or close. */
+const insitu_tune_result *insitu_tune_hook_result(const insitu_tune_hook *hook);
+
+/* Moves the whole of that result, if there is one, to rank 0, sorted by id. */
+int insitu_tune_hook_gather(insitu_tune_hook *hook);
+
+/* On rank 0, a sentence on the time that tuning has saved; elsewhere "". The hook owns it. */
+const char *insitu_tune_hook_summary(insitu_tune_hook *hook);
+
+/* Call it before MPI_Finalize. It frees the hook, and sets `*hook` to NULL. */
+int insitu_tune_hook_close(insitu_tune_hook **hook);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,62 @@
+"""A rank's part of a result, as the `insitu_tune_result` that a C or Fortran host reads."""
+
+import ctypes
+from ctypes import c_double, c_int64, c_void_p
+from typing import Any, Self
+
+import numpy as np
+
+from insitu_tune.advection import Ftle, FtleGrid, Particles, Paths, Result
+
+
+class CResult(ctypes.Structure):
+    """It is spelt out in adaptors/c/insitu_tune/hook.h, and keeps the arrays that it points to."""
+
+    _fields_ = (
+        ("count", c_int64),
+        *((name, c_void_p) for name in ("ids", "positions", "steps", "status")),
+        ("path_count", c_int64),
+        *(
+            (f"path_{name}", c_void_p)
+            for name in ("ids", "offsets", "positions", "times", "status")
+        ),
+        *((f"ftle_{name}", c_int64 * 3) for name in ("points", "first")),
+        *((f"ftle_{name}", c_double * 3) for name in ("origin", "spacing")),
+        ("ftle", c_void_p),
+    )
+
+    def __init__(
+        self, particles: Particles | None, paths: Paths | None, grid: FtleGrid | None
+    ) -> None:
+        super().__init__()
+        self._arrays: list[Any] = []
+        if particles is not None:
+            self.count = len(particles)
+            self._point(ids=particles.ids, positions=particles.positions, steps=particles.steps)
+            self._point(status=particles.status_codes)
+        if paths is not None:
+            self.path_count = len(paths)
+            self._point(path_ids=paths.ids, path_offsets=paths.offsets, path_times=paths.times)
+            self._point(path_positions=paths.positions, path_status=paths.status_codes)
+        if grid is not None:
+            self.ftle_points, self.ftle_first = grid.exponent.shape, grid.first
+            self.ftle_origin, self.ftle_spacing = grid.origin, grid.spacing
+            self._point(ftle=grid.exponent.T)
+
+    @classmethod
+    def local(cls, result: Result | Ftle) -> Self:
+        if isinstance(result, Ftle):
+            return cls(None, None, result.local)
+        return cls(result.local, result.paths, None)
+
+    @classmethod
+    def gathered(cls, result: Result | Ftle) -> Self:
+        """Return all of it on rank 0, and nothing elsewhere. Collective."""
+        if isinstance(result, Ftle):
+            return cls(None, None, result.gather())
+        return cls(result.gather(), None if result.paths is None else result.gather_paths(), None)
+
+    def _point(self, **arrays: Any) -> None:
+        for name, array in arrays.items():
+            self._arrays.append(np.ascontiguousarray(array))
+            setattr(self, name, self._arrays[-1].ctypes.data)
