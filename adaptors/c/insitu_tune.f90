@@ -45,14 +45,16 @@ module insitu_tune
 
   !> ghosts(1, axis) are the low layers, and ghosts(2, axis) the high ones.
   type, public, bind(c) :: insitu_tune_block
-    integer(c_int64_t) :: size = 224
+    integer(c_int64_t) :: size = 232
     integer(c_int32_t) :: kind = INSITU_TUNE_GRID, type = INSITU_TUNE_FLOAT64
     integer(c_int64_t) :: points(3) = 1
     real(c_double) :: origin(3) = 0, spacing(3) = 1
     type(c_ptr) :: coords(3) = c_null_ptr
     integer(c_int32_t) :: coords_type = INSITU_TUNE_FLOAT64, on_cells = 0
     type(c_ptr) :: velocity(3) = c_null_ptr
-    integer(c_int64_t) :: strides(3) = INSITU_TUNE_DENSE, ghosts(2, 3) = 0, on_device = 0
+    integer(c_int64_t) :: strides(3) = INSITU_TUNE_DENSE, ghosts(2, 3) = 0
+    type(c_ptr) :: ghost_cells = c_null_ptr
+    integer(c_int64_t) :: on_device = 0
   end type
 
   !> The arrays are the hook's. One that was not computed, or that is empty, is not associated.

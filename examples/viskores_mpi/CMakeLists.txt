@@ -1,5 +1,3 @@
-# cmake -B build -DCMAKE_PREFIX_PATH="$(insitu-tune adaptor build c);VISKORES_PREFIX"
-# cmake --build build && mpiexec -n 2 build/tuned_viskores
 cmake_minimum_required(VERSION 3.18)
 project(tuned_viskores CXX)
 

@@ -1,90 +1,90 @@
-// Each rank advects through its own eddy with Viskores' stock filter. The tuner picks how many
-// steps go into one Execute, and whether to use the filter's threaded algorithm.
-// An argument moves the line of seeds to that y.
-#include <insitu_tune.h>
+// A swirling jet that sways in a channel, cut into a slab for each rank. In each cycle, particles
+// from the inlet cross the ranks, and the quick ones leave by the outlet. The tuner starts from the
+// shipped model, and writes cycles.jsonl.
+//
+//   cmake -B build -DCMAKE_PREFIX_PATH="$(insitu-tune adaptor build c);VISKORES_PREFIX"
+//   cmake --build build
+//   mpiexec -n 2 build/tuned_viskores [CYCLES]
+//   srun -K --nodes 2 --ntasks 16 --cpus-per-task 7 build/tuned_viskores
+//   jsrun --nrs 12 --tasks_per_rs 1 --cpu_per_rs 7 --bind rs build/tuned_viskores
+#include <insitu_tune/viskores.h> // in place of <viskores/filter/flow/ParticleAdvection.h>
 #include <viskores/cont/DataSetBuilderUniform.h>
-#include <viskores/filter/flow/ParticleAdvection.h>
+#include <viskores/cont/Initialize.h>
 
-#include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <vector>
 
+using viskores::Id;
 using viskores::Vec3f;
-constexpr int64_t SEEDS = 200, STEPS = 200;
+constexpr Id LONG = 128, WIDE = 32, SEEDS = 100; // cells along and across; seeds across
+constexpr float CELL = 1.0f / WIDE;
 
-// Returns the sum of the end points' x.
-static double Advect(const viskores::cont::DataSet& mesh, float y,
-                     const insitu_tune_settings& settings)
+// This rank's slab. Neighbours share a layer of points.
+static viskores::cont::DataSet Simulate(int rank, int ranks, float time)
 {
-  // The filter returns no end point for a seed outside the mesh, so those are set aside.
-  const auto bounds = mesh.GetCoordinateSystem().GetBounds();
-  std::vector<viskores::Particle> particles;
-  double sum = 0;
-  const auto keep = [&](const Vec3f& point) {
-    if (bounds.Contains(point))
-      particles.emplace_back(point, particles.size());
-    else
-      sum += point[0];
-  };
-  for (int n = 0; n < SEEDS; ++n)
-    keep(Vec3f(0.1f + 0.7f * n / SEEDS, y, 0));
-  const int64_t batch = settings.batch_size ? settings.batch_size : STEPS;
-  for (int64_t taken = 0; taken < STEPS && !particles.empty(); taken += batch)
+  const Id first = LONG * rank / ranks, last = LONG * (rank + 1) / ranks;
+  const viskores::Id3 points(last - first + 1, WIDE + 1, WIDE + 1);
+  std::vector<Vec3f> velocity;
+  for (Id n = 0; n < points[0] * points[1] * points[2]; ++n)
   {
-    viskores::filter::flow::ParticleAdvection filter;
-    filter.SetActiveField("velocity");
-    filter.SetStepSize(0.01f);
-    filter.SetNumberOfSteps(std::min(batch, STEPS - taken));
-    filter.SetUseThreadedAlgorithm(settings.extra[0]);
-    filter.SetSeeds(particles);
-    const auto ends = filter.Execute(mesh).GetCoordinateSystem().GetDataAsMultiplexer();
-    particles.clear();
-    for (viskores::Id n = 0; n < ends.GetNumberOfValues(); ++n)
-      keep(ends.ReadPortal().Get(n));
+    const float x = (first + n % points[0]) * CELL;
+    const float y = n / points[0] % points[1] * CELL - 0.5f;
+    const float z = n / points[0] / points[1] * CELL - 0.5f;
+    const float off = y - 0.1f * std::sin(time - x);
+    velocity.emplace_back(0.3f + std::exp(-(off * off + z * z) / 0.05f), -z, y);
   }
-  for (const auto& particle : particles)
-    sum += particle.GetPosition()[0];
-  return sum;
+  auto slab =
+    viskores::cont::DataSetBuilderUniform::Create(points, Vec3f(first * CELL, 0, 0), Vec3f(CELL));
+  slab.AddPointField("velocity", velocity);
+  return slab;
 }
 
 int main(int argc, char** argv)
 {
-  int rank, size, threading;
+  int rank, ranks, threading;
   MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &threading);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-  MPI_Comm_size(MPI_COMM_WORLD, &size);
-  const float y = argc > 1 ? std::atof(argv[1]) : 0;
-  auto mesh = viskores::cont::DataSetBuilderUniform::Create(viskores::Id3(9), Vec3f(-1), Vec3f(0.25));
-  std::vector<Vec3f> velocity;
-  for (int n = 0; n < 9 * 9 * 9; ++n)
-    velocity.emplace_back(1 - 0.25f * (n / 9 % 9), 0.25f * (n % 9) - 1, 0);
-  mesh.AddPointField("velocity", velocity);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+  viskores::cont::Initialize(argc, argv);
 
-  const int64_t off_or_on[] = { 0, 1 };
-  const insitu_tune_knob knobs[] = { { "batch_size", nullptr, 0 }, { "threaded", off_or_on, 2 } };
-  insitu_tune_options options = insitu_tune_default_options();
-  options.model = nullptr;
-  options.log = "cycles.jsonl";
-  options.knobs = knobs;
-  options.knob_count = 2;
-  insitu_tune_tuner* tuner;
-  if (insitu_tune_create(MPI_COMM_WORLD, &options, &tuner))
-    std::fprintf(stderr, "%s\n", insitu_tune_message()); // choose will give the default
+  std::vector<viskores::Particle> seeds; // the same list on every rank
+  for (Id n = 0; n < SEEDS * SEEDS; ++n)
+    seeds.emplace_back(
+      Vec3f(0.05f, 0.25f + 0.5f * (n % SEEDS) / SEEDS, 0.25f + 0.5f * (n / SEEDS) / SEEDS), n);
 
-  const insitu_tune_workload workload = { SEEDS * size, STEPS, INSITU_TUNE_WHOLE, "eddy", "", 1 };
-  for (int cycle = 0; cycle < 20; ++cycle)
+  insitu_tune::ParticleAdvection filter; // in place of viskores::filter::flow::ParticleAdvection
+  filter.SetActiveField("velocity");
+  filter.SetStepSize(0.01f);
+  filter.SetNumberOfSteps(400);
+  filter.SetSeeds(seeds);
+
+  for (int cycle = 0; cycle < (argc > 1 ? std::atoi(argv[1]) : 40); ++cycle)
   {
-    insitu_tune_settings settings;
-    insitu_tune_choose(tuner, &workload, &settings);
-    const double started = MPI_Wtime(), sum = Advect(mesh, y, settings);
-    insitu_tune_record(tuner, MPI_Wtime() - started, INSITU_TUNE_NO_WORK);
+    const viskores::cont::DataSet slab = Simulate(rank, ranks, 0.2f * cycle);
+    viskores::cont::DataSet ends;
+    try
+    {
+      ends = filter.Execute(slab);
+    }
+    catch (const viskores::cont::Error& error) // on every rank, so the simulation can go on
+    {
+      if (rank == 0)
+        std::fprintf(stderr, "%s\n", error.GetMessage().c_str());
+      continue;
+    }
+    viskores::cont::ArrayHandle<viskores::UInt8> status;
+    ends.GetField("status").GetData().AsArrayHandle(status);
+    const auto why = status.ReadPortal();
+    long counts[] = { 0, rank ? long(ends.GetNumberOfPoints()) : 0 };
+    for (Id n = 0; n < why.GetNumberOfValues(); ++n)
+      counts[0] += why.Get(n) == INSITU_TUNE_LEFT_DOMAIN;
+    MPI_Allreduce(MPI_IN_PLACE, counts, 2, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
     if (rank == 0)
-      std::printf("batch size %lld, threaded %lld: mean x %.4f\n", (long long)settings.batch_size,
-                  (long long)settings.extra[0], sum / SEEDS);
+      std::printf("cycle %d: %ld left the channel, %ld ended past rank 0\n", cycle, counts[0], counts[1]);
   }
   if (rank == 0)
-    std::puts(insitu_tune_summary(tuner));
-  insitu_tune_close(&tuner);
+    std::puts(filter.GetSummary().c_str());
   MPI_Finalize();
 }

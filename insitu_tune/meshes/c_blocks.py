@@ -14,6 +14,7 @@ from insitu_tune.advection import Block
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import array_at, array_interface
 from insitu_tune.meshes.geometry import centres, value_shape
+from insitu_tune.meshes.ghosts import GhostField, owned_box
 
 # These and the struct are spelt out in adaptors/c/insitu_tune/hook.h and insitu_tune.f90.
 _GRID, _DENSE = 1, -(2**63)
@@ -35,6 +36,7 @@ class CBlock(ctypes.Structure):
         ("velocity", c_void_p * 3),
         ("strides", c_int64 * 3),
         ("ghosts", c_int64 * 2 * 3),
+        ("ghost_cells", c_void_p),
         ("on_device", c_int64),
     )
 
@@ -45,7 +47,7 @@ class CMesh(NamedTuple):
     address: int
     count_given: int
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Iterator[Block | None]:
         count, size = self.count_given, ctypes.sizeof(CBlock)
         if count < 0 or (count and not self.address):
             raise InputError(
@@ -58,7 +60,8 @@ class CMesh(NamedTuple):
                 raise InputError(f"cannot take block {number}: {error}") from error
 
 
-def _block(address: int) -> Block:
+def _block(address: int) -> Block | None:
+    """Return None for a block that is all ghosts."""
     if c_int64.from_address(address).value != ctypes.sizeof(CBlock):
         raise InputError(
             "its size is wrong: start from insitu_tune_default_block(), of this release"
@@ -70,7 +73,8 @@ def _block(address: int) -> Block:
     if min(points) < 1 or not 1 < math.prod(points) < _MOST_ELEMENTS:
         raise InputError(f"its points must be the grid's count along each axis, not {points}")
     velocity = _velocity(given, value_shape(points, bool(given.on_cells)))
-    ghosts = [pair[:] for pair in given.ghosts]
+    if (ghosts := _ghosts(given)) is None:
+        return None
     if not any(given.coords):
         origin, spacing = given.origin[:], given.spacing[:]
         if given.on_cells:
@@ -81,6 +85,20 @@ def _block(address: int) -> Block:
     return Block(
         velocity, coords=list(map(centres, lines)) if given.on_cells else lines, ghosts=ghosts
     )
+
+
+def _ghosts(given: CBlock) -> list[list[int]] | None:
+    layers, points, on_cells = [pair[:] for pair in given.ghosts], given.points[:], given.on_cells
+    if not given.ghost_cells:
+        return layers
+    if any(map(any, layers)):
+        raise InputError("give it either ghosts or ghost_cells, not both")
+    cells = value_shape(points, on_cells=True)
+    flags = array_at(given.ghost_cells, cells[::-1], np.uint8, "its ghost_cells").T
+    if not (own := owned_box([GhostField("ghost_cells", flags, True)], points, bool(on_cells))):
+        return None
+    sides = zip(own.low, own.high, value_shape(points, bool(on_cells)), strict=True)
+    return [[low, count - high] for low, high, count in sides]
 
 
 def _type(code: int, name: str) -> np.dtype[Any]:

@@ -204,7 +204,7 @@ def _domains(mesh: Any) -> Iterator[Any]:
         else:
             yield from _domains([child for name, child in tree.items() if name != "state"])
     elif isinstance(mesh, CMesh):
-        yield from mesh.blocks()
+        yield from filter(None, mesh.blocks())
     elif isinstance(mesh, list | tuple):
         for part in mesh:
             yield from _domains(part)
