@@ -10,13 +10,13 @@
 
 #include <cmath>
 #include <fstream>
-#include <numeric>
 #include <random>
 
 using viskores::Id;
 using viskores::Vec3f;
 using viskores::cont::DataSet;
 constexpr Id CELLS = 96;
+constexpr float SLOW = 4e-3f; // the stock filter stops where the speed squared is under 1e-5
 constexpr float CELL = 1.0f / CELLS, PI = 3.14159265f;
 static int rank, ranks;
 
@@ -78,18 +78,22 @@ static void TimeTheHook()
   insitu_tune_hook_close(&hook);
 }
 
-// This rank's slab of a closed cellular flow, whose top speed is about 1.
+// A closed cellular flow in the unit cube, whose top speed is about 1.
+static Vec3f Flow(const Vec3f& point)
+{
+  const Vec3f at = 2 * PI * point;
+  const Vec3f s(std::sin(at[0]), std::sin(at[1]), std::sin(at[2]));
+  const Vec3f c(std::cos(at[0]), std::cos(at[1]), std::cos(at[2]));
+  return Vec3f(s[0] * (c[1] - c[2]), s[1] * (c[2] - c[0]), s[2] * (c[0] - c[1])) / 2;
+}
+
 static DataSet Slab()
 {
   const Id first = CELLS * rank / ranks, width = CELLS * (rank + 1) / ranks - first + 1;
   std::vector<Vec3f> velocity;
   for (Id n = 0; n < width * (CELLS + 1) * (CELLS + 1); ++n)
-  {
-    const Vec3f at = 2 * PI * CELL * Vec3f(first + n % width, n / width % (CELLS + 1), n / width / (CELLS + 1));
-    const Vec3f s(std::sin(at[0]), std::sin(at[1]), std::sin(at[2]));
-    const Vec3f c(std::cos(at[0]), std::cos(at[1]), std::cos(at[2]));
-    velocity.emplace_back(s[0] * (c[1] - c[2]) / 2, s[1] * (c[2] - c[0]) / 2, s[2] * (c[0] - c[1]) / 2);
-  }
+    velocity.push_back(
+      Flow(CELL * Vec3f(first + n % width, n / width % (CELLS + 1), n / width / (CELLS + 1))));
   DataSet slab = viskores::cont::DataSetBuilderUniform::Create(
     viskores::Id3(width, CELLS + 1, CELLS + 1), Vec3f(first * CELL, 0, 0), Vec3f(CELL));
   slab.AddPointField("velocity", velocity);
@@ -112,6 +116,16 @@ static Filter Made(Id particles, Id steps, float low = 0.01f, float high = 0.99f
   return filter;
 }
 
+static std::vector<Vec3f> LastPoints(const DataSet& data)
+{
+  const auto points = data.GetCoordinateSystem().GetDataAsMultiplexer();
+  const auto portal = points.ReadPortal();
+  std::vector<Vec3f> last;
+  for (Id n = 0, end = 0; n < data.GetNumberOfCells(); ++n)
+    last.push_back(portal.Get((end += data.GetCellSet().GetNumberOfPointsInCell(n)) - 1));
+  return last;
+}
+
 template <typename Stock, typename Ours>
 static void AgainstStock(const char* name, const DataSet& data, Id particles, Id steps)
 {
@@ -120,20 +134,22 @@ static void AgainstStock(const char* name, const DataSet& data, Id particles, Id
   ours.SetOption("threads", 1);
   DataSet expected, found = ours.Execute(data);
   std::vector<double> theirs, own, ratios;
-  for (int n = 0; n < 7; ++n)
+  for (int n = 0; n < 5; ++n)
   {
     theirs.push_back(Seconds([&] { expected = stock.Execute(data); }));
     own.push_back(Seconds([&] { found = ours.Execute(data); }));
     ratios.push_back(theirs.back() / own.back());
   }
-  const auto a = expected.GetCoordinateSystem().GetDataAsMultiplexer();
-  const auto b = found.GetCoordinateSystem().GetDataAsMultiplexer();
-  const auto first = a.ReadPortal(), second = b.ReadPortal();
-  float far = a.GetNumberOfValues() == b.GetNumberOfValues() ? 0 : NAN;
-  for (Id n = 0; !std::isnan(far) && n < a.GetNumberOfValues(); ++n)
-    far = std::max(far, viskores::Magnitude(first.Get(n) - second.Get(n)));
-  std::printf("| %s, %lld x %lld | %.1f | %.1f | %.1f | %.1e |\n", name, (long long)particles,
-              (long long)steps, 1e3 * Median(theirs), 1e3 * Median(own), Median(ratios), far);
+  // The stock filter stops a particle that is slow for a moment, so those are counted apart.
+  const auto first = LastPoints(expected), second = LastPoints(found);
+  double far = 0, stopped = 0;
+  for (std::size_t n = 0; n < first.size(); ++n)
+    if (viskores::Magnitude(Flow(first[n])) < SLOW)
+      ++stopped;
+    else
+      far = std::max<double>(far, viskores::Magnitude(first[n] - second.at(n)));
+  std::printf("| %s, %lld x %lld | %.1f | %.1f | %.1f | %.1e | %g |\n", name, (long long)particles,
+              (long long)steps, 1e3 * Median(theirs), 1e3 * Median(own), Median(ratios), far, stopped);
 }
 
 static void AgainstDefault(const char* name, const DataSet& data, float low, float high)
@@ -164,7 +180,7 @@ int main(int argc, char** argv)
   const DataSet data = Slab();
   if (ranks == 1)
   {
-    std::puts("\n| particles x steps | stock, ms | drop-in, ms | speedup | greatest distance |");
+    std::puts("\n| particles x steps | stock, ms | drop-in, ms | speedup | greatest distance | stopped |");
     for (const auto size : { viskores::Id2(10000, 1000), { 100000, 100 }, { 1000, 1000 }, { 1000, 100 } })
       AgainstStock<flow::ParticleAdvection, insitu_tune::ParticleAdvection>("ends", data, size[0], size[1]);
     AgainstStock<flow::Streamline, insitu_tune::Streamline>("streamlines", data, 2000, 1000);

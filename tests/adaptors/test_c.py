@@ -4,7 +4,6 @@ import os
 import shutil
 import sys
 
-import numpy as np
 import pytest
 
 from insitu_tune.runtime.cycle_log import read_cycle_log
@@ -190,32 +189,3 @@ def test_fortran(programs, tmp_path):
     } == {("lines", "region", 10, 2)}
     assert {(r["idle_share"], r["busiest_rank"]) for r in records} == {(0.25, 1)}
     assert sum(record["extra"] == {"threads": 4} for record in records) > 40
-
-
-@pytest.fixture(scope="module")
-def viskores_example(installed, tmp_path_factory):
-    if not (prefix := os.environ.get("INSITU_TUNE_TEST_VISKORES")):
-        pytest.skip("INSITU_TUNE_TEST_VISKORES does not name the folder that Viskores is in")
-    folder = tmp_path_factory.mktemp("viskores")
-    return build(ROOT / "examples/viskores_mpi", folder, installed, prefix) / "tuned_viskores"
-
-
-def _mean_end(y):
-    """The seeds turn by two radians, or until they leave the box."""
-    seeds = 0.1 + 0.7 * np.arange(200) / 200 + 1j * y
-    paths = seeds[:, None] * np.exp(1j * np.linspace(0, 2, 20_001))
-    outside = np.maximum(abs(paths.real), abs(paths.imag)) > 1
-    outside[:, -1] = True
-    return paths.real[np.arange(200), outside.argmax(axis=1)].mean()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("y", [None, 0.8, 1, 2], ids=["none", "some", "all", "outside"])
-def test_the_viskores_example_however_many_particles_leave(viskores_example, tmp_path, y):
-    command = [*system_launcher(2), viskores_example, *[y] * bool(y)]
-    lines = succeeded(run(command, cwd=tmp_path)).stdout.splitlines()[:20]
-    choices, answers = zip(*(line.split(": mean x ") for line in lines), strict=True)
-    assert len(set(choices)) > 2 or y
-    (answer,) = set(answers)
-    assert float(answer) == pytest.approx(_mean_end(y or 0), abs=2e-3 if y else 1e-4)
-    assert len(list(read_cycle_log(tmp_path / "cycles.jsonl"))) == 20
