@@ -4,7 +4,6 @@ import pytest
 
 from benchmarks.choosers import BalancingModel
 from insitu_tune import ENGINE_KNOBS, InputError, ModelError, Settings, Workload
-from insitu_tune.core.folders import shipped
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import Oracle
@@ -68,7 +67,9 @@ def test_near_the_range_it_says_so_and_far_from_it_does_not_score(oracle):
     assert oracle().decide(Workload(0, 0)).settings == Settings()
 
 
-@pytest.mark.parametrize("name", ["default", "nn-c", shipped("models") / "table.json"])
+@pytest.mark.parametrize(
+    "name", [FIXTURES / "model-1-wide.onnx", "nn-c", FIXTURES / "table-1-wide.json"]
+)
 def test_every_kind_of_model_says_what_ranks_it_saw(name):
     model, usual = load_model(name), Workload(100_000, 1_000)
     for ranks in (None, 2):

@@ -350,7 +350,7 @@ def test_slight_work_and_a_near_rank_count_are_logged_without_a_warning(tmp_path
                 pass
     (warning,) = caplog.messages
     slight, usual, long = (record["caveat"] for record in read_cycle_log(tmp_path / "log"))
-    assert usual.startswith("the model saw only runs on 2 ranks, not on 1,")
+    assert usual.startswith("the model saw only runs on 2 to 4,096 ranks, not on 1,")
     assert ("outside the range" in slight, "outside the range" in long) == (True, True)
     assert warning.endswith(long)
 

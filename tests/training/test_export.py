@@ -137,9 +137,11 @@ def test_an_onnxruntime_two_years_older_loads_them(request, which):
 
 
 def test_the_shipped_model_comes_from_the_shipped_corpus():
-    digest = hashlib.sha256((shipped("models") / "corpus.csv").read_bytes()).hexdigest()
-    for source in ("nn-c", "wide", shipped("models") / "table.json"):
-        assert load_model(source).card.corpus_sha256 == digest
+    real, simulated = (
+        (shipped("models") / n).read_bytes() for n in ("corpus.csv", "simulated.csv")
+    )
+    for name, content in (("nn-c", real), ("wide", real + simulated)):
+        assert load_model(name).card.corpus_sha256 == hashlib.sha256(content).hexdigest()
     assert load_model(shipped("models") / "table.json").card == load_model("default").card
 
 
