@@ -33,7 +33,7 @@ from insitu_tune.runtime.surrogate.oracle import LastCycle, Oracle
 from insitu_tune.training.timing.fields import load_alone
 
 KNOBS = {"all four": tuple(SETTINGS), "the paper's two": ("batch_size", "delay_send")}
-TOLD = ("ranks", "and kernel", "and imbalance", "and the default's waiting", "or its own choice's")
+TOLD = ("ranks and kernel", "and imbalance", "and the default's waiting", "or its own choice's")
 
 
 class Outcome(NamedTuple):
@@ -85,7 +85,6 @@ def cases(
 
 def choices(case: Case, oracle: Callable[..., Oracle]) -> Iterator[Settings]:
     """Yield the choice for each of `TOLD`."""
-    yield oracle(ranks=case.ranks).decide(case.workload).settings
     told = oracle(ranks=case.ranks, kernel=case.costs.kernel)
     yield told.decide(case.workload).settings
     workload = replace(case.workload, imbalance=case.ask("imbalance"))

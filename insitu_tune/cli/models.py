@@ -93,7 +93,7 @@ def suggest(
         bool, typer.Option("--balance", help="Choose that too, if the model knows it.")
     ] = False,
     kernel: Annotated[
-        str | None, typer.Option(help="cpu or cuda, if the model knows both. Default: either.")
+        str | None, typer.Option(help="cpu or cuda, if the model knows both. Default: cpu.")
     ] = None,
     imbalance: Annotated[
         float | None, typer.Option(help="The fullest rank's seeds over the mean, if known.")
@@ -139,7 +139,7 @@ def table(
         list[int] | None, count_option("Repeatable. Default: as in the model's real runs.", 1)
     ] = None,
     kernel: Annotated[
-        list[str] | None, typer.Option(help="cpu or cuda; repeatable. Default: either.")
+        list[str] | None, typer.Option(help="cpu or cuda; repeatable. Default: cpu.")
     ] = None,
 ) -> None:
     """Write a lookup table of a model's best settings. Using it needs no onnxruntime."""

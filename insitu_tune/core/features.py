@@ -102,7 +102,7 @@ class WideFeatures:
     Attributes:
         balance: Whether it has a column for that setting.
         imbalance: Whether it is told if the imbalance is known, or only guessed.
-        device: Whether it is told if the kernel runs on a CPU, on a GPU, or on either.
+        device: Whether it is told if the kernel runs on a GPU. One that does not say is on a CPU.
         waiting: Whether it is told the settings and the waiting of an earlier cycle.
     """
 
@@ -133,8 +133,8 @@ class WideFeatures:
     def context_names(self) -> list[str]:
         last = ["last_known", "idle_share", "busy_digits", "last_balance", "last_delay_send"]
         last += ["last_batch_digits", "last_launch_digits"]
-        devices = ["device=cpu", "device=gpu"]
-        return ["imbalance_known"] * self.imbalance + devices * self.device + last * self.waiting
+        job = ["imbalance_known"] * self.imbalance + ["device=gpu"] * self.device
+        return job + last * self.waiting
 
     def crowding(self, seeding: str, imbalance: float | None, ranks: int) -> float:
         """As the function of that name. On many ranks, a region is seldom all on one."""
@@ -150,8 +150,7 @@ class WideFeatures:
         A column of digits is how many powers of ten a share lies under 1.
         """
         columns: list[float] = [workload.imbalance is not None] * self.imbalance
-        if self.device:
-            columns += [device == "cpu", device == "gpu"]
+        columns += [device == "gpu"] * self.device
         if not self.waiting or last is None:
             return columns + [0.0] * 7 * self.waiting
         settings, idle = last.settings, min(max(last.idle_share, 0.0), 1 - _LEAST_BUSY)

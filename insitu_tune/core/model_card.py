@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from insitu_tune.core.checks import as_amount, as_count
 from insitu_tune.core.errors import ModelError, describe
-from insitu_tune.core.features import Features, WideFeatures
+from insitu_tune.core.features import Features, WideFeatures, device_of
 
 FORMAT = 1
 INPUT, OUTPUT, UNCERTAINTY = "features", "speedup", "uncertainty"
@@ -110,6 +110,19 @@ class ModelCard:
     def usual_ranks(self) -> int | None:
         """The ranks of a job that gives none: the most of a real run, or else of any."""
         return max(self.real_machine.get("ranks") or self.machine.get("ranks") or [], default=None)
+
+    def only_replayed(self, ranks: int | None, device: str | None) -> bool:
+        """Whether it knows a job's device, or the nearest ranks, from simulated runs alone."""
+        if not self.simulated:
+            return False
+        real, seen = self.real_machine, self.machine.get("ranks")
+        if ranks and seen and min(max(ranks, min(seen)), max(seen)) not in real.get("ranks", ()):
+            return True
+        anywhere, in_real = (
+            any((device_of(name) == "gpu") == (device == "gpu") for name in each.get("kernel", ()))
+            for each in (self.machine, real)
+        )
+        return anywhere and not in_real
 
     @property
     def knows_balance(self) -> bool:

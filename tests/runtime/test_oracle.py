@@ -71,11 +71,13 @@ def test_near_the_range_it_says_so_and_far_from_it_does_not_score(oracle):
     "name", [FIXTURES / "model-1-wide.onnx", "nn-c", FIXTURES / "table-1-wide.json"]
 )
 def test_every_kind_of_model_says_what_ranks_it_saw(name):
-    model, usual = load_model(name), Workload(100_000, 1_000)
+    model, usual = load_model(name), Workload(30_000, 100)
     for ranks in (None, 2):
         assert Oracle(model, ranks=ranks).decide(usual).caveat is None
     for ranks, warns in ((1, False), (3, False), (20, False), (21, True), (6400, True)):
         oracle = Oracle(model, ranks=ranks)
+        if name != "nn-c":  # the range of `wide` is of particles a rank
+            usual = replace(usual, particles=15_000 * ranks)
         assert f"only runs on 2 ranks, not on {ranks:,}," in oracle.decide(usual).caveat
         assert (oracle.merits_warning(usual), oracle.merits_warning(Workload(3, 10))) == (
             warns,

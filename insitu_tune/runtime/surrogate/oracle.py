@@ -51,7 +51,7 @@ class Oracle:
 
     Args:
         ranks: The job's, for a model that reads them. Default: as in its real runs.
-        kernel: The job's, for a model that tells CPUs from GPUs. Default: either.
+        kernel: The job's, for a model that tells CPUs from GPUs. Default: a CPU's.
         batch_sizes: How many to score. Default: few enough for every cycle.
 
     Attributes:
@@ -83,7 +83,7 @@ class Oracle:
             seen = self.card.machine["ranks"]
             self.ranks_caveat = _other_ranks(seen, ranks)
             self._far_ranks = not any(_near(ranks, count) for count in seen)
-        self._job_is_simulated = _is_simulated(self.card, ranks, device_of(kernel))
+        self._job_is_simulated = self.card.only_replayed(ranks, device_of(kernel))
         # The caveats of a workload inside the model's range, without and with simulation.
         self._usual = self.ranks_caveat, _joined(self.ranks_caveat, _SIMULATED)
 
@@ -178,15 +178,6 @@ def _saw_ranks(card: ModelCard, ranks: int) -> bool:
     """A model with replays stands for the counts between its own too, and says it is simulated."""
     seen = card.machine.get("ranks") or [ranks]
     return bool(min(seen) <= ranks <= max(seen) if card.simulated else ranks in seen)
-
-
-def _is_simulated(card: ModelCard, ranks: int | None, device: str | None) -> bool:
-    """Whether the model's real runs lack the job's device, or the ranks that it is asked about."""
-    real, seen = card.real_machine, card.machine.get("ranks")
-    if ranks and seen and _clamped(ranks, (min(seen), max(seen))) not in real.get("ranks", ()):
-        return True
-    devices = ({*map(device_of, each.get("kernel", ()))} for each in (card.machine, real))
-    return device is not None and device in set.difference(*devices)
 
 
 def _joined(*sentences: str | None) -> str:

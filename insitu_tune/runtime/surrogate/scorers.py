@@ -36,6 +36,7 @@ _COARSER = 3  # with `balance` the sizes matter less, so one value in this many 
 _DEEPEST = 512  # a launch size is at least this part of the fullest rank's seeds, as in a sweep
 _LARGEST_SIZE = 2**53  # the sizes pass through float64
 _CAUTION = 0.7  # uncertainties by which a candidate of `wide` must beat the baseline
+_CAUTION_IN_REPLAYS = 0.3  # their loss has counted the risk of a slowdown already
 
 
 _Candidate = tuple[int | None, bool, int | None, bool]
@@ -120,6 +121,7 @@ class _WideScorer:
         # One rank is most like several that share the work evenly.
         self._alone = self._job_ranks == 1 < self._ranks
         self._scores_balance = _scores_balance(card, job.ranks)
+        self._caution = _CAUTION_IN_REPLAYS if card.only_replayed(*job) else _CAUTION
         # Launch sizes for many ranks span too many powers of ten for a fixed count of them.
         by_octave = features.imbalance
         self._deepest = _DEEPEST if by_octave and "launch_size" in knobs.free else math.inf
@@ -139,7 +141,7 @@ class _WideScorer:
         )
         speedups, errors = self._score(workload, particles, steps, last, columns, default)
         gains = np.log(speedups / speedups[0])
-        margins = gains - _CAUTION * np.hypot(errors, errors[0])
+        margins = gains - self._caution * np.hypot(errors, errors[0])
         margins[0] = 0.0
         sure = bool(margins.max() > 0)
         best = int((margins if sure else gains).argmax())

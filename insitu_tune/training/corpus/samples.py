@@ -46,11 +46,11 @@ class Samples(NamedTuple):
         return Features(tuple(sorted(set(self.fields))) if sensitive and any(self.fields) else ())
 
     def wide_features(self) -> WideFeatures:
-        runs = self.runs
+        runs, kernels = self.runs, {run.setup.kernel for run in self.runs}
         return WideFeatures(
             balance=any(run.settings.balance for run in runs),
             imbalance=any("imbalance" in r.measures and (r.setup.ranks or 1) > 2 for r in runs),
-            device={"cpu", "gpu"} <= set(map(device_of, {run.setup.kernel for run in runs})),
+            device=len({device_of(kernel) == "gpu" for kernel in kernels}) > 1,
             waiting=any(map(wide_rows.last_cycle, self._default_runs())),
         )
 

@@ -1,5 +1,5 @@
-"""The training rows of `wide`. A job may not know its imbalance, device or waiting, so each run
-is shown several times, with some of those hidden at random.
+"""The training rows of `wide`. A job may not know its imbalance or its waiting, so each run is
+shown several times, with those hidden at random.
 """
 
 import random
@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from insitu_tune.core.features import LastCycle, WideFeatures, device_of
 from insitu_tune.training.corpus.runs import Run
 
-_VIEWS = 8
+_VIEWS = 6
 _HIDE_IMBALANCE, _HIDE_WAITING = 0.35, 0.45
-_HIDE_DEVICE = {"cpu": 0.35, "gpu": 0.15}  # a job that names no device is more often on CPUs
 _FASTEST_TRIALS = 1 / 3  # an earlier cycle ran the default, or settings that a tuner might choose
 
 
@@ -63,13 +62,12 @@ def encode_as_told(
         imbalance, device, last = known
         if features.imbalance and draw.random() < _HIDE_IMBALANCE:
             imbalance = None
-        if device and draw.random() < _HIDE_DEVICE[device]:
-            device = None
         if draw.random() > _HIDE_WAITING and (kind := draw.choice(cycles) or cycles.defaults):
             last = draw.choice(kind)
         return Known(imbalance, device, last)
 
-    whole, views = list(map(first_cycle, runs)), _VIEWS if features.context_names else 1
+    whole = list(map(first_cycle, runs))
+    views = _VIEWS if features.imbalance or features.waiting else 1
     return np.vstack([encode(features, runs, [*map(told, whole, earlier)]) for _ in range(views)])
 
 

@@ -26,9 +26,9 @@ _STEEPEST = 3.0  # error in the logarithm, past which a replay's loss grows no f
 class Wide(KerasModel):
     """Each member has an output for each flow field in the corpus, and no input that names one.
 
-    The prediction is the mean of all those outputs, and the uncertainty is their spread. It
-    is large where the fields differ, and far from the corpus, where the members differ. Noisy
-    timings do not raise it, since noise is no reason to pass up a gain.
+    The prediction is the harmonic mean of all those speedups, which is that of the mean time. The
+    uncertainty is their spread. It is large where the fields differ, and far from the corpus, where
+    the members differ. Noisy timings do not raise it, since noise is no reason to pass up a gain.
     """
 
     def __init__(self, inputs: Rows, speedups: Targets, seed: int, samples: Samples) -> None:
@@ -55,7 +55,8 @@ class Wide(KerasModel):
         outputs = tf.concat([member(rows) for member in self._members], axis=1)
         mean = tf.reduce_mean(outputs, axis=1, keepdims=True)
         variance = tf.reduce_mean(tf.square(outputs - mean), axis=1, keepdims=True)
-        return tf.exp(mean), tf.sqrt(variance + _LEAST_UNCERTAINTY**2)
+        harmonic = 1 / tf.reduce_mean(tf.exp(-outputs), axis=1, keepdims=True)
+        return harmonic, tf.sqrt(variance + _LEAST_UNCERTAINTY**2)
 
 
 def _heads(fields: Sequence[str]) -> NDArray[np.float64]:

@@ -8,8 +8,8 @@ from insitu_tune.core.features import device_of
 from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.prediction import MachineCosts, Replay
-from insitu_tune.prediction.replay import check_workload, checked_ranks
-from insitu_tune.prediction.trace import Trace
+from insitu_tune.prediction.replay import checked_ranks
+from insitu_tune.prediction.trace import Trace, check_workload
 from insitu_tune.training.corpus.runs import WORKLOAD_COLUMNS, Setup
 from insitu_tune.training.timing.fields import SweptField
 from insitu_tune.training.timing.runner import Measurement, Shared
