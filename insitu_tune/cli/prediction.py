@@ -23,8 +23,10 @@ def calibrate(
     """Measure what a step, a launch, a message and a copy cost here, for predict."""
     comm = job.join(ranks, default=2)
     from insitu_tune import prediction
+    from insitu_tune.prediction.calibration_runs import ROUNDS
 
-    costs = prediction.calibrate(out, kernel=kernel, threads=threads, comm=comm)
+    with progress("rounds of timing", ROUNDS, shown=comm.rank == 0) as show:
+        costs = prediction.calibrate(out, kernel=kernel, threads=threads, comm=comm, on_round=show)
     if comm.rank == 0:
         print(f"{out}: {costs_table(costs)}")
 
@@ -90,6 +92,5 @@ def predict(
         print(json.dumps([each.to_json() for each in predictions], indent=2))
     else:
         print(prediction_table(field, Workload(particles, steps, seeding), machine, predictions))
-    for each in predictions:
-        if each.caveat:
-            note(each.caveat)
+    for caveat in dict.fromkeys(caveat for each in predictions for caveat in each.caveats):
+        note(caveat)

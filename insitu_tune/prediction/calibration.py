@@ -1,11 +1,12 @@
 """Measure a machine's costs: time some short runs, and fit the replay to them."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from insitu_tune.advection.kernels import find_kernel
@@ -31,12 +32,11 @@ from insitu_tune.prediction.replay import Replay
 with needs_extra("calibrate", "calibration"):
     from scipy.optimize import least_squares
 
-MOST_RANKS = 64  # rank 0 replays every run some hundred times
+_MOST_REAL_RANKS = 64  # rank 0 replays every run some hundred times
 _OF_THE_NETWORK = Seconds._fields[Seconds._fields.index("collectives") :]
 _OF_THE_KERNEL = Seconds._fields[: -len(_OF_THE_NETWORK)]
 _GPU_DEVICES = ("cuda", "kokkos")  # of the viskores kernel
 _TYPICAL_ERROR = 0.05  # in log time; the fit discounts much larger ones
-_STEADY = 1.25  # a run's upper quartile over its lower one, at the most
 _PULL = 0.01  # towards the shipped value, which holds a cost that the runs do not show
 _REACH = 12.0  # in log cost, from the shipped value
 
@@ -54,10 +54,12 @@ def calibrate(
     kernel: str = "cpu",
     threads: int = 1,
     comm: Intracomm | None = None,
+    on_round: Callable[[int], None] = lambda _: None,
 ) -> MachineCosts:
     """Measure the costs for `predict`, and write them to rank 0's `out`. Collective.
 
     On one rank, the costs of messages and copies are the shipped ones, and are named as assumed.
+    `on_round` is told how many of the `ROUNDS` of timing are done.
     """
     from mpi4py import MPI
 
@@ -65,8 +67,10 @@ def calibrate(
     with together(comm):
         _, device = find_kernel(kernel)
         stopwatch = Stopwatch(comm, kernel, as_count(threads, "threads", 1))
-        if comm.size > MOST_RANKS:
-            raise InputError(f"calibrate on 2 to {MOST_RANKS} ranks, not {comm.size:,}")
+        if kernel == "cuda" and numba.config.ENABLE_CUDASIM:
+            raise InputError("NUMBA_ENABLE_CUDASIM is set, and a simulator's times are no GPU's")
+        if comm.size > _MOST_REAL_RANKS:
+            raise InputError(f"calibrate on 2 to {_MOST_REAL_RANKS} ranks, not {comm.size:,}")
         if out is not None and comm.rank == 0:
             check_writable(Path(out))
     with together(comm):
@@ -75,11 +79,9 @@ def calibrate(
     runs = [(alone, run) for run in kernel_runs(full)]
     runs += [(cut, run) for run in network_runs(full, comm.size) if comm.size > 1]
     # Other work on the node only ever adds time, so the lower quartile repeats best.
-    times, slow = np.percentile(stopwatch.time(runs), [25, 75], axis=0)
+    times, slow = np.percentile(stopwatch.time(runs, on_round=on_round), [25, 75], axis=0)
 
     def fit() -> MachineCosts:
-        if (spread := np.median(slow / times)) > _STEADY:
-            warn(f"the runs' times varied by {spread - 1:.0%}; calibrate again on an idle node")
         start = load_costs("gpu" if kernel == "cuda" or device in _GPU_DEVICES else "cpu")
         source = f"as in the shipped {start.description}"
         assumed = dict.fromkeys(_OF_THE_NETWORK if comm.size == 1 else (), source)
@@ -95,6 +97,9 @@ def calibrate(
         costs = _fitted(costs, names, [each for each in timed if each.replay.ranks == 1])
         if comm.size > 1:
             costs = _fitted(costs, names + _OF_THE_NETWORK, timed)
+        costs = replace(costs, spread=round(float(np.median(slow / times)) - 1, 3))
+        if costs.caveat:
+            warn(costs.caveat)
         if out is not None:
             costs.save(out)
         return costs

@@ -1,6 +1,6 @@
 """The runs that `calibrate` times, and the flow that they take. No other part uses that flow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ _POINTS = 80
 _CELL = 1 / (_POINTS - 1)
 _REGION = (0.1, 0.15, 0.3), (0.35, 0.45, 0.6)
 _FULL_SECONDS, _MOST_FULL = 0.015, 1 << 22
-_REPEATS = 15
+ROUNDS = 15
 _EARLY: Any = {"delay_send": False}
 
 
@@ -107,18 +107,24 @@ class Stopwatch(NamedTuple):
             count *= 2
         return count
 
-    def time(self, runs: Sequence[tuple[LoadedField, Run]], repeats: int = _REPEATS) -> Any:
+    def time(
+        self,
+        runs: Sequence[tuple[LoadedField, Run]],
+        repeats: int = ROUNDS,
+        on_round: Callable[[int], None] = lambda _: None,
+    ) -> Any:
         """Return the slowest rank's seconds, by repeat and run, after a round that warms up.
 
         The runs take turns, so that a change in the machine's speed touches all alike.
         """
         seeds = [field.seeds(run.workload.particles, run.workload.seeding) for field, run in runs]
         seconds = np.empty((repeats + 1, len(runs)))
-        for row in seconds:
+        for done, row in enumerate(seconds):
             for n, (field, (workload, step_size, settings)) in enumerate(runs):
                 how: Any = {"settings": settings, "kernel": self.kernel, "threads": self.threads}
                 self.comm.Barrier()
                 started = perf_counter()
                 advect(field.domain, seeds[n], workload.steps, step_size, **how)
                 row[n] = perf_counter() - started
+            on_round(done)
         return np.max(self.comm.allgather(seconds), axis=0)[1:]

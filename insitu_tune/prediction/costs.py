@@ -1,14 +1,15 @@
 """What each part of an advection call costs on one machine, and the file that holds it."""
 
 import json
+import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from insitu_tune.core.atomic import replacing
-from insitu_tune.core.checks import as_count, as_positive, as_time, check_names, check_types
+from insitu_tune.core.checks import as_count, check_names, check_types
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.folders import shipped
 from insitu_tune.core.workload import Workload
@@ -17,6 +18,7 @@ FORMAT = 1
 DEVICES = ("cpu", "gpu")  # each names a shipped set of costs
 _LARGEST_FILE = 1 << 20
 _MOST_SECONDS = 1e3  # of any one cost
+_MOST_SPREAD, _MOST_FIT_ERROR = 0.25, 0.15
 
 
 class Seconds(NamedTuple):
@@ -52,6 +54,7 @@ class MachineCosts:
         ranks: How many ranks were measured; 0 if none.
         assumed: For each number that was not measured, where it comes from.
         fit_error: The replay's median relative error on the runs that were measured.
+        spread: How far a run's upper quartile lay above its lower one, as a median share.
     """
 
     machine: str
@@ -63,6 +66,28 @@ class MachineCosts:
     ranks: int = 0
     assumed: Mapping[str, str] = field(default_factory=dict)
     fit_error: float | None = None
+    spread: float | None = None
+
+    def __post_init__(self) -> None:
+        check_types(str, "text", machine=self.machine, kernel=self.kernel, device=self.device)
+        if self.device not in DEVICES:
+            raise InputError(f"device must be cpu or gpu, not {self.device!r}")
+        as_count(self.threads, "threads", 1)
+        as_count(self.ranks, "ranks")
+        _check_range(self.lanes, "lanes", 1, 1e9)
+        for name, seconds in self.seconds._asdict().items():
+            _check_range(seconds, name, 1e-12 if name == "call" else 0, _MOST_SECONDS)
+        _check_range(self.fit_error or 0, "fit_error", 0, math.inf)
+        _check_range(self.spread or 0, "spread", 0, math.inf)
+
+    @property
+    def caveat(self) -> str | None:
+        """A sentence for the user, if the calibration was poor."""
+        if (self.spread or 0) > _MOST_SPREAD:
+            return f"the calibration's times varied by {self.spread:.0%}; repeat it on an idle node"
+        if (self.fit_error or 0) > _MOST_FIT_ERROR:
+            return f"the costs fit the calibration's own runs only to {self.fit_error:.0%}"
+        return None
 
     @property
     def description(self) -> str:
@@ -91,25 +116,19 @@ class MachineCosts:
             raise InputError("it was not written by `insitu-tune calibrate`")
         if values["format"] != FORMAT:
             raise InputError(f"it has format {values['format']!r}; this release reads {FORMAT}")
-        names: Any = {name: values.get(name) for name in ("machine", "kernel", "device")}
-        check_types(str, "text", **names)
-        if values["device"] not in DEVICES:
-            raise InputError(f"device must be cpu or gpu, not {values['device']!r}")
-        assumed, error = values.get("assumed", {}), values.get("fit_error")
-        check_types(dict, "an object", seconds=values["seconds"], assumed=assumed)
-        lanes = as_positive(values.get("lanes") or 0, "lanes", "a number from 1 to 1e9", 1e9)
-        return cls(
-            **names,
-            threads=as_count(values.get("threads"), "threads", 1),
-            lanes=max(lanes or 0.0, 1.0),
-            seconds=_checked_seconds(values["seconds"]),
-            ranks=as_count(values.get("ranks", 0), "ranks"),
-            assumed=assumed,
-            fit_error=None if error is None else as_time(error, "fit_error"),
-        )
+        seconds, assumed = values["seconds"], values.get("assumed", {})
+        check_types(dict, "an object", seconds=seconds, assumed=assumed)
+        check_names(seconds, Seconds._fields, '"seconds"')
+        if lacking := [name for name in Seconds._fields if name not in seconds]:
+            raise InputError(f'"seconds" lacks {lacking[0]}')
+        given: Any = {each.name: values.get(each.name) for each in fields(cls)}
+        return cls(**given | {"seconds": Seconds(**seconds), "assumed": assumed})
 
 
-def load_costs(source: "str | os.PathLike[str] | MachineCosts") -> MachineCosts:
+CostsSource = str | os.PathLike[str] | MachineCosts
+
+
+def load_costs(source: CostsSource) -> MachineCosts:
     """Read a file from `calibrate`, or the shipped set "cpu" or "gpu"."""
     if isinstance(source, MachineCosts):
         return source
@@ -126,13 +145,6 @@ def load_costs(source: "str | os.PathLike[str] | MachineCosts") -> MachineCosts:
         raise InputError(f"cannot read the costs {path}: {describe(error)}") from error
 
 
-def _checked_seconds(given: Mapping[str, Any]) -> Seconds:
-    check_names(given, Seconds._fields, '"seconds"')
-    for name in Seconds._fields:
-        if name not in given:
-            raise InputError(f'"seconds" lacks {name}')
-        if isinstance(given[name], bool) or not 0 <= as_time(given[name], name) <= _MOST_SECONDS:
-            raise InputError(f"{name} must be 0 to {_MOST_SECONDS:g} seconds, not {given[name]}")
-    if not given["call"]:
-        raise InputError("call must be more than 0 seconds")
-    return Seconds(*(float(given[name]) for name in Seconds._fields))
+def _check_range(value: Any, name: str, least: float, most: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= most:
+        raise InputError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}")

@@ -34,7 +34,6 @@ _RANK = np.dtype(
         ("repeats", "f8"),  # the real launches that its last one stands for
         ("owed", "f8"),  # the fraction of a packet by which its launches have been short
         ("stamp", "i8"),  # the last event that sent it a message
-        ("ended", "i8"),  # packets
     ],
     align=True,
 )
@@ -72,7 +71,6 @@ class Played(NamedTuple):
 
     Attributes:
         seconds: Until the last particle ended; or infinity, if that was past the limit.
-        most_ended: The particles that ended on the fullest rank.
         effort: What the simulation itself cost, in moves of a packet.
     """
 
@@ -81,7 +79,6 @@ class Played(NamedTuple):
     comm_seconds: float
     launches: float
     messages: float
-    most_ended: float
     effort: int
 
 
@@ -109,8 +106,7 @@ def play(
     own = state.ranks
     idle = float(own["idle"].sum() + np.nansum(min(end, limit) - own["waiting_since"]))
     comm, launches, messages = (float(own[name].sum()) for name in ("comm", "launches", "messages"))
-    most_ended = float(own["ended"].max() * weight)
-    return Played(end, idle, comm + idle, launches, messages, most_ended, effort)
+    return Played(end, idle, comm + idle, launches, messages, effort)
 
 
 def _run_events(legs: Legs, order: Any, job: _Job, state: _State) -> tuple[float, int]:
@@ -174,9 +170,7 @@ def _launch(legs: Legs, job: _Job, state: _State, rank: int) -> tuple[float, int
         packet["left"], steps, longest = packet["left"] - taken, steps + taken, max(longest, taken)
         if packet["left"]:
             _append(state, queue, route)
-        elif packet["leg"] + 1 == packet["end"]:
-            own["ended"] += 1
-        else:
+        elif packet["leg"] + 1 < packet["end"]:
             leg = packet["leg"] + 1
             packet["leg"], packet["left"] = leg, legs.step[leg + 1] - legs.step[leg]
             _append(state, state.lists[rank, _HELD], route)

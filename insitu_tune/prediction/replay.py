@@ -7,24 +7,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+from insitu_tune.advection.kernels import needs_whole_blocks
 from insitu_tune.advection.mesh.domain import checked_spare_memory
 from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RANK
 from insitu_tune.advection.parallel.balance.pilot_rule import PILOTS_A_PLAN, CallSize
 from insitu_tune.advection.parallel.balance.plan import Costs
 from insitu_tune.advection.parallel.balance.windows import Cut
-from insitu_tune.core.checks import as_count
+from insitu_tune.core.checks import as_count, check_names, check_types
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.files.loading import LoadedField
 from insitu_tune.prediction.balancing import Balancing, plan_balancing
-from insitu_tune.prediction.costs import MachineCosts
+from insitu_tune.prediction.costs import CostsSource, load_costs
 from insitu_tune.prediction.events import play
 from insitu_tune.prediction.legs import Legs, cut_grid, split_routes
 from insitu_tune.prediction.search import best_settings
 from insitu_tune.prediction.trace import (
+    FieldReads,
     Integers,
-    Reading,
     Trace,
     check_workload,
     routes_wanted,
@@ -33,6 +34,8 @@ from insitu_tune.prediction.trace import (
 )
 
 MOST_RANKS = 32_768
+_FEW_ROUTES = 8  # for each rank
+_FEW_STEPS = 0.01  # of the workload's
 _MOST_LEGS = 4_000_000  # a run of so many takes about half a second
 
 
@@ -68,7 +71,9 @@ class Replay:
 
     Args:
         blocks: With `spare_memory`, as for `load_field`.
-        trace: From `trace_routes`, for as many ranks or more. Default: trace the routes now.
+        costs: As for `load_costs`.
+        trace: From `trace_routes`, of this field, seeding and steps, for as many ranks or more.
+            That is not checked. Default: trace the routes now.
 
     Attributes:
         costs: May be replaced by others of the same kernel and threads.
@@ -80,19 +85,21 @@ class Replay:
         workload: Workload,
         step_size: float,
         ranks: int,
-        costs: MachineCosts,
+        costs: CostsSource = "cpu",
         *,
         blocks: Sequence[int] | None = None,
         spare_memory: float | None = None,
         trace: Trace | None = None,
     ) -> None:
-        self.workload, self.ranks, self.costs = workload, checked_ranks(ranks), costs
+        check_types(LoadedField, "what load_field returns", field=field)
         check_workload(workload)
+        self.workload, self.ranks, self.costs = workload, checked_ranks(ranks), load_costs(costs)
+        self._mean = workload.particles / self.ranks
         self._field, self._spare_memory = field, checked_spare_memory(spare_memory)
         self._grid = cut_grid(field, blocks, self.ranks)
         trace = trace or trace_routes(field, workload, step_size, self.ranks)
         self._trace = trace.first(routes_wanted(self.ranks))
-        self._reading = Reading.of(self._trace, workload.particles, math.prod(field.shape))
+        self._field_reads = FieldReads.of(self._trace, workload.particles, math.prod(field.shape))
         self._plain = self._queued(None)
         self._call = CallSize(self.ranks, workload.particles, workload.steps, *self._seed_spread())
 
@@ -107,39 +114,62 @@ class Replay:
         return self._plain.legs.routes
 
     @property
-    def holders(self) -> int:
-        """How many ranks have a block."""
-        return len(np.unique(self._grid.boxes[:, RANK]))
+    def mean_steps(self) -> float:
+        """The steps that a particle takes before it ends."""
+        legs = self._plain.legs
+        return float(legs.step[legs.offsets[1:] - 1].mean())
+
+    @property
+    def is_undersampled(self) -> bool:
+        """Whether the bounds on tracing and on legs have left too few routes to trust."""
+        return self.routes < min(self.workload.particles, _FEW_ROUTES * self.ranks)
+
+    @property
+    def caveats(self) -> list[str]:
+        """Sentences for the user, if the figures are rough or the job looks like a mistake."""
+        holders, ranks, found = len(np.unique(self._grid.boxes[:, RANK])), self.ranks, []
+        if holders < ranks:
+            found.append(f"the cut gives a block to only {holders:,} of the {ranks:,} ranks")
+        if self.is_undersampled:
+            found.append(
+                f"only {self.routes:,} routes were replayed for {ranks:,} ranks, so times and "
+                "waiting are overstated, and the speedup and the settings are unreliable"
+            )
+        if self.mean_steps < _FEW_STEPS * self.workload.steps:
+            found.append(
+                f"a particle ends after {self.mean_steps:.3g} steps on average; "
+                "check the field, and the unit of the step size"
+            )
+        return found
 
     def run(self, settings: Settings, limit: float = math.inf) -> Replayed:
         """Simulate a call, for at most `limit` of its seconds."""
-        costs, particles = self.costs.seconds, self.workload.particles
-        levels = math.log2(self.ranks)
+        costs, levels = self.costs.seconds, math.log2(self.ranks)
         balances = settings.balance and self.ranks > 1
-        balanced = self._balanced if balances else None
-        fullest = self.imbalance * particles / self.ranks
-        before = costs.call + levels * (costs.collectives + balances * costs.balance)
-        preparing, (legs, order) = 0.0, self._plain
-        if balanced:
-            balancing, (legs, order) = balanced
-            preparing = levels * costs.plan + balancing.copied_bytes * costs.byte
-            preparing += fullest * costs.hand_out / 2
-            starts = np.bincount(legs.rank[legs.offsets[:-1]])
-            fullest = min(fullest, starts.max() * particles / legs.routes)
-        before += preparing + fullest * costs.seed / 2
+        balancing, (legs, order) = (self._balanced if balances else None) or (None, self._plain)
+        fixed = costs.call + levels * (costs.collectives + balances * costs.balance)
+        planning = levels * costs.plan + balancing.copied_bytes * costs.byte if balancing else 0.0
 
-        step = costs.step + self._reading.cells * costs.cell + self._reading.lines * costs.line
+        # The costs of a seed and a hand-out fall half before the loop, and half after it.
+        seeded, at_home = self.imbalance * self._mean, self._most_at_home
+        injected = min(seeded, self._most_starting(legs)) if balancing else seeded
+        hand_out = costs.hand_out / 2 if balancing else 0.0
+        before = fixed + planning + seeded * hand_out + injected * costs.seed / 2
+        after = at_home * (costs.seed / 2 + hand_out)
+        others_wait = (seeded + at_home - 2 * self._mean) * hand_out
+        others_wait += (injected + at_home - 2 * self._mean) * costs.seed / 2
+
+        reads = self._field_reads
+        step = costs.step + reads.cells * costs.cell + reads.lines * costs.line
         how = settings, self.costs.lanes, costs._replace(step=step), max(limit - before, 0.0)
-        loop = play(legs, order, self.ranks, particles, *how)
-        after = loop.most_ended * costs.seed / 2
-        if balanced:
-            after = self._most_at_home * (costs.seed + costs.hand_out) / 2
-            after += loop.idle_seconds / self.ranks / PILOTS_A_PLAN
-        seconds = float(min(before + loop.seconds + after, limit))
+        loop = play(legs, order, self.ranks, self.workload.particles, *how)
+        waiting = loop.idle_seconds / self.ranks
+        pilots = waiting / PILOTS_A_PLAN if balancing else 0.0  # waiting brings a new one
+        seconds = float(min(before + loop.seconds + after + pilots, limit))
         return Replayed(
             seconds,
-            loop.idle_seconds / self.ranks / seconds,
-            float(loop.comm_seconds + preparing * self.ranks),
+            min((waiting + max(others_wait, 0.0)) / seconds, 1.0),
+            float(loop.comm_seconds + (planning + seeded * hand_out) * self.ranks),
             round(loop.messages),
             round(loop.launches),
             seconds == limit,
@@ -150,20 +180,20 @@ class Replay:
         self, knobs: Collection[str] = tuple(SETTINGS), base: Settings | None = None
     ) -> tuple[Settings, Replayed]:
         """Search these settings, with the others as in `base`. Return the quickest found."""
-        fullest = math.ceil(self.imbalance * self.workload.particles / self.ranks)
+        check_names(knobs, SETTINGS, "the search")
+        fullest = math.ceil(self.imbalance * self._mean)
         free = set(knobs) - ({"balance"} if self.ranks == 1 else set())
         return best_settings(self.run, free, base or Settings(), self.workload.steps, fullest)
 
     @cached_property
     def _balanced(self) -> tuple[Balancing, _Queued] | None:
         call, costs, domain = self._call, Costs.on_threads(self.costs.threads), self._field.domain
-        if call.is_too_short(costs):
+        if not (
+            call.is_worth_a_first_pilot(costs)
+            or call.is_worth_another(costs, self.run(Settings()).idle_share, 0.0, has_plan=False)
+        ):
             return None
-        if not call.is_worth_a_first_pilot(costs):
-            waiting = self.run(Settings()).idle_share
-            if not call.waited_too_long(costs, waiting, usual=0.0, has_plan=False):
-                return None
-        whole_blocks = self.costs.kernel.startswith("viskores")
+        whole_blocks = needs_whole_blocks(self.costs.kernel)
         cut = Cut.of(self._grid.boxes, domain.axes, 3 * domain.item_size, whole_blocks)
         spare = cut.spare_bytes(self._spare_memory, self.ranks)
         balancing = plan_balancing(self._trace, self._grid, cut, call, spare, costs)
@@ -174,6 +204,10 @@ class Replay:
         """The particles that plain POD leaves on the fullest rank."""
         legs = self._plain.legs
         counts = np.bincount(legs.rank[legs.offsets[1:] - 2])
+        return float(counts.max() * self.workload.particles / legs.routes)
+
+    def _most_starting(self, legs: Legs) -> float:
+        counts = np.bincount(legs.rank[legs.offsets[:-1]])
         return float(counts.max() * self.workload.particles / legs.routes)
 
     def _queued(self, balancing: Balancing | None) -> _Queued:

@@ -2,21 +2,21 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from insitu_tune.advection.integrate.parameters import checked_step_size
-from insitu_tune.core.checks import check_names
+from insitu_tune.core.checks import check_names, check_types
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.files.loading import block_counts, load_field
-from insitu_tune.prediction.costs import MachineCosts, load_costs
+from insitu_tune.prediction.costs import CostsSource, load_costs
 from insitu_tune.prediction.replay import Replay, checked_ranks
 from insitu_tune.prediction.trace import check_workload, trace_routes
 
 _READING = ("array", "time", "axes", "origin", "spacing", "period")
-_FEW_ROUTES = 8  # for each rank
 
 
 class Prediction(NamedTuple):
@@ -25,8 +25,10 @@ class Prediction(NamedTuple):
     Attributes:
         seconds: With `settings`, which are those given or else the best found.
         idle_share: The ranks' mean share of `seconds` in which they have no particles to advect.
+        searched: Whether the settings are the best found.
+        mean_steps: The steps that a particle takes before it ends.
         routes: How many routes were replayed, to stand for all the particles.
-        caveat: A sentence for the user, if the figures are rougher than usual.
+        caveats: Sentences for the user, if the figures are rougher than usual.
     """
 
     ranks: int
@@ -35,8 +37,10 @@ class Prediction(NamedTuple):
     seconds: float
     idle_share: float
     settings: Settings
+    searched: bool
+    mean_steps: float
     routes: int
-    caveat: str | None = None
+    caveats: list[str]
 
     @property
     def speedup(self) -> float:
@@ -55,7 +59,8 @@ def predict(
     step_size: float,
     ranks: int | Iterable[int],
     seeding: str = "whole",
-    costs: str | os.PathLike[str] | MachineCosts = "cpu",
+    costs: CostsSource = "cpu",
+    settings: Settings | None = None,
     blocks: Sequence[int] | None = None,
     spare_memory: float | None = None,
     plot: str | os.PathLike[str] | None = None,
@@ -68,9 +73,9 @@ def predict(
         field: As for `load_field`, like `blocks` and `spare_memory`.
         costs: A file from `calibrate`, or the shipped set "cpu" or "gpu".
         plot: Draw the scaling curves in this .png file.
-        options: Any settings, by name, with "all" for a size of None. If none is given, the best
-            are searched for. Also `load_field`'s `array`, `time`, `axes`, `origin`, `spacing`
-            and `period`.
+        settings: Default: search for the best.
+        options: In place of `settings`, any of them by name, with "all" for a size of None. Also
+            `load_field`'s `array`, `time`, `axes`, `origin`, `spacing` and `period`.
     """
     from mpi4py import MPI
 
@@ -80,7 +85,8 @@ def predict(
         for name, setting in SETTINGS.items()
         if options.get(name) is not None
     }
-    given = Settings(**values) if values else None
+    check_types(Settings | None, "a Settings", settings=settings)
+    given = replace(settings or Settings(), **values) if values else settings
     counts = [checked_ranks(count) for count in (ranks if isinstance(ranks, Iterable) else [ranks])]
     if not counts:
         raise InputError("give at least one number of ranks")
@@ -114,18 +120,6 @@ def _prediction(replay: Replay, given: Settings | None) -> Prediction:
     default = replay.run(Settings())
     settings, chosen = (given, replay.run(given)) if given else replay.best()
     times = default.seconds, default.idle_share, chosen.seconds, chosen.idle_share
-    return Prediction(replay.ranks, *times, settings, replay.routes, _caveat(replay))
-
-
-def _caveat(replay: Replay) -> str | None:
-    if replay.holders < replay.ranks:
-        return (
-            f"only {replay.holders:,} of the {replay.ranks:,} ranks get a block; "
-            "give --blocks, or a number of ranks with smaller factors"
-        )
-    if replay.routes < min(replay.workload.particles, _FEW_ROUTES * replay.ranks):
-        return (
-            f"only {replay.routes:,} routes were replayed for {replay.ranks:,} ranks, "
-            "so the waiting and the times are overstated"
-        )
-    return None
+    caveats = list(filter(None, [*replay.caveats, replay.costs.caveat]))
+    sample = replay.mean_steps, replay.routes
+    return Prediction(replay.ranks, *times, settings, given is None, *sample, caveats)

@@ -69,7 +69,7 @@ class Trace(NamedTuple):
         return np.asarray(self.visits[rows, None] >> self.shifts[1:] & masks)
 
 
-class Reading(NamedTuple):
+class FieldReads(NamedTuple):
     """How a workload reads its field, as means over all its steps.
 
     Attributes:
@@ -81,7 +81,7 @@ class Reading(NamedTuple):
     lines: float
 
     @classmethod
-    def of(cls, trace: Trace, particles: int, field_cells: int) -> "Reading":
+    def of(cls, trace: Trace, particles: int, field_cells: int) -> "FieldReads":
         routes = int(np.searchsorted(trace.offsets[1:], _READ_VISITS).clip(1, trace.routes))
         offsets = trace.offsets[: routes + 1]
         steps, rows = max(trace.steps(offsets[1:] - 1).sum(), 1), np.arange(offsets[-1])

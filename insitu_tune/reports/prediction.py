@@ -25,8 +25,11 @@ def prediction_table(
         ]
         for each in predictions
     ]
-    header = ["ranks", "by default", "waiting", "settings", "time", "waiting", "speedup", "saves"]
-    return Table(costs.heading(field, workload), header, rows)
+    which = "best settings found" if predictions[0].searched else "settings given"
+    header = ["ranks", "by default", "waiting", which, "time", "waiting", "speedup", "saves"]
+    steps = max(predictions, key=lambda each: each.routes).mean_steps
+    note = f"A particle takes {steps:,.0f} steps on average."
+    return Table(costs.heading(field, workload), header, rows, note)
 
 
 def costs_table(costs: MachineCosts) -> Table:

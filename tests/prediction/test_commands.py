@@ -51,7 +51,7 @@ def test_too_few_routes_get_a_note(monkeypatch):
 
 
 def test_a_cut_that_leaves_ranks_empty_gets_a_note():
-    assert "only 31 of the 37 ranks get a block" in here(*WORKLOAD, "--ranks", 37).stderr
+    assert "a block to only 31 of the 37 ranks" in here(*WORKLOAD, "--ranks", 37).stderr
 
 
 @pytest.mark.parametrize(
@@ -70,6 +70,27 @@ def test_a_cut_that_leaves_ranks_empty_gets_a_note():
 def test_bad_flags_are_refused_before_any_tracing(flags, words, monkeypatch, tmp_path):
     monkeypatch.delattr("insitu_tune.prediction.scaling.trace_routes")
     assert_one_line_error(here(*WORKLOAD, *flags, cwd=tmp_path), words)
+
+
+def test_a_job_in_which_nothing_moves_and_a_poor_calibration_get_notes(tmp_path):
+    replace(load_costs("cpu"), spread=0.4).save(tmp_path / "a.json")
+    done = here(*WORKLOAD, "--ranks", 8, "--step-size", 1e6, "--costs", tmp_path / "a.json")
+    assert "the unit of the step size" in done.stderr
+    assert "varied by 40%" in done.stderr
+
+
+def test_ranks_without_a_block_wait_throughout():
+    (found,) = predict(
+        "tank:32", ranks=64, blocks=(1, 1, 1), costs="gpu", settings=Settings(), **HOW
+    )
+    assert found.idle_share == pytest.approx(63 / 64, abs=0.03)
+    assert not found.searched
+
+
+def test_costs_are_checked_however_they_are_made():
+    costs = load_costs("cpu")
+    with pytest.raises(InputError, match="step must be"):
+        replace(costs, seconds=costs.seconds._replace(step=-1.0))
 
 
 def test_python_names_an_unknown_keyword():
@@ -124,7 +145,7 @@ def test_the_fit_finds_the_costs_that_made_the_times(monkeypatch):
     seconds = shipped.seconds._replace(step=2e-7, launch=1e-3, call=5e-3)
     true = replace(shipped, seconds=seconds)
 
-    def replayed(_, runs, repeats=1):
+    def replayed(_, runs, repeats=1, on_round=None):
         return np.array([[Replay(f, *r[:2], 1, true).run(r.settings).seconds for f, r in runs]])
 
     monkeypatch.setattr(Stopwatch, "time", replayed)

@@ -21,3 +21,8 @@ def find_kernel(name: str, unsteady: bool = False) -> tuple[type[Kernel], str]:
             "for pathlines, or FTLE over time, use the cpu or the cuda kernel"
         )
     return getattr(import_module(f"{__name__}.{base}.kernel"), _CLASSES[base]), device
+
+
+def needs_whole_blocks(name: str) -> bool:
+    """Whether `balance` copies whole blocks for this kernel, whose library need not be here."""
+    return name.partition(":")[0] == "viskores"

@@ -5,6 +5,7 @@ from time import perf_counter
 from zlib import crc32
 
 from insitu_tune.core.features import device_of
+from insitu_tune.core.notices import warn
 from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.prediction import MachineCosts, Replay
@@ -36,6 +37,7 @@ class ReplayRunner:
             for name, (_, step, grid) in fields.items()
         }
         self._replay: Replay | None = None
+        self._has_warned = False
 
     def check_workload(self, workload: Workload) -> None:
         check_workload(workload)
@@ -48,6 +50,13 @@ class ReplayRunner:
         field, step, _ = self._fields[workload.flow_field or ""]
         self._replay = None  # frees the last workload's routes first
         self._replay = Replay(field, workload, step, self._ranks, self._costs, trace=trace)
+        if self._replay.is_undersampled and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"on {self._ranks:,} ranks, workloads such as {workload.steps:,} steps in "
+                f"{workload.flow_field} leave under 8 routes a rank, so their speedups are "
+                "unreliable; sweep fewer steps or ranks"
+            )
         return 0.0
 
     def time(self, settings: Settings, limit: float) -> Measurement:

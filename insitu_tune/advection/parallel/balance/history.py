@@ -79,10 +79,9 @@ class CallHistory:
         call, last = self._call, self._last
         if last is None:
             return call.is_worth_a_first_pilot(costs)
-        if call.is_too_short(costs):
-            return False
-        has_plan = last.copy_layout is not None
-        return last.stale_in <= 0 or call.waited_too_long(costs, last.waiting, last.usual, has_plan)
+        if last.stale_in <= 0:
+            return not call.is_too_short(costs)
+        return call.is_worth_another(costs, last.waiting, last.usual, last.copy_layout is not None)
 
     def note(self, copy_layout: CopyLayout | None, pilot: float, idle: float, whole: float) -> None:
         """Remember a call by this rank's seconds: in the pilot, if any, and after. Collective."""

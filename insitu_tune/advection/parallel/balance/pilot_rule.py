@@ -40,8 +40,10 @@ class CallSize(NamedTuple):
         is_uneven = (self.imbalance - 1) * work / ranks > _REPAID * pilot
         return is_uneven or self.volume < _BUNCHED or ranks > _FEW_RANKS or is_cheap
 
-    def waited_too_long(self, costs: Costs, waiting: float, usual: float, has_plan: bool) -> bool:
+    def is_worth_another(self, costs: Costs, waiting: float, usual: float, has_plan: bool) -> bool:
         """Whether the last call's share of `waiting` is enough above the `usual` for a pilot."""
+        if self.is_too_short(costs):
+            return False
         repays = waiting * self._work(costs) / self.ranks > _REPAID * self._pilot(costs)
         return (has_plan or repays) and waiting > usual + _MORE_WAITING
 
