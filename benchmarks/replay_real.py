@@ -26,7 +26,7 @@ from insitu_tune.advection.kernels.cpu.kernel import CpuKernel
 from insitu_tune.files.loading import LoadedField, load_field
 from insitu_tune.prediction import MachineCosts, Replay, calibrate, load_costs
 from insitu_tune.prediction.calibration_runs import rolls
-from insitu_tune.training.timing.engine_runner import half_cell_step
+from insitu_tune.training.timing.fields import half_cell_step
 
 FIELDS = "tank:96", "tokamak:96", "turbulence:96"
 SIZES, SLEEPING_SIZES = ((30_000, 80), (5_000, 700)), ((1_500, 300),)

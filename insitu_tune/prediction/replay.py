@@ -180,7 +180,7 @@ class Replay:
         self, knobs: Collection[str] = tuple(SETTINGS), base: Settings | None = None
     ) -> tuple[Settings, Replayed]:
         """Search these settings, with the others as in `base`. Return the quickest found."""
-        check_names(knobs, SETTINGS, "the search")
+        check_names(knobs, list(SETTINGS), "the search")
         fullest = math.ceil(self.imbalance * self._mean)
         free = set(knobs) - ({"balance"} if self.ranks == 1 else set())
         return best_settings(self.run, free, base or Settings(), self.workload.steps, fullest)
