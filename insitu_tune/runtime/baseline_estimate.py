@@ -172,7 +172,8 @@ def _fit(timings: Timings, modelled: Flags, repeated: Floats) -> _Model:
 def _medians(values: Floats, groups: Indices) -> Floats:
     """Return each group's lower median."""
     counts = np.bincount(groups)
-    return values[np.lexsort((values, groups))][counts.cumsum() - counts // 2 - 1]
+    medians: Floats = values[np.lexsort((values, groups))][counts.cumsum() - counts // 2 - 1]
+    return medians
 
 
 def _first_weights(settings: Floats, jobs: Indices, y: Floats, used: Flags) -> Floats:
@@ -185,7 +186,7 @@ def _first_weights(settings: Floats, jobs: Indices, y: Floats, used: Flags) -> F
     alike = (np.diff(settings[rows]) == 0) & (np.diff(jobs[rows]) == 0)
     rises = np.concatenate([[np.nan], np.where(alike, np.diff(y[rows]), np.nan), [np.nan]])
     usual = np.median(abs(rises[1:-1][alike])) if alike.any() else 0.0
-    weights = used * 1.0
+    weights = used.astype(np.float64)
     weights[rows[np.fmin(rises[:-1], -rises[1:]) > np.clip(5 * usual, *_PLAIN_SPIKE)]] = 1e-3
     return weights
 
@@ -208,7 +209,7 @@ def _phases(timings: Timings, used: Flags, residuals: Floats) -> Flags:
         for period in range(2, min(_LONGEST_PERIOD, count // 3) + 1):
             phase = ticks % period
             sums, counts = np.bincount(phase, residuals), np.bincount(phase)
-            left = max(1 - sums @ (sums / np.maximum(counts, 1)) / total, 1e-6)
+            left = max(1 - float(sums @ (sums / np.maximum(counts, 1)) / total), 1e-6)
             if (score := -count * math.log(left) - (period - 1) * math.log(count)) > best:
                 best, phases = score, clock[:, None] % period == np.arange(period)
     return phases
@@ -247,8 +248,9 @@ def _saving(timings: Timings, modelled: Flags, model: _Model) -> tuple[Saving, F
 
 
 def _exp(logarithms: Floats) -> Floats:
-    """A damaged log can hold any times, and the squares of their products must not overflow."""
-    return np.exp(logarithms.clip(-100, 100))
+    """Return a bounded exponential, so that a damaged log's times cannot overflow a variance."""
+    values: Floats = np.exp(logarithms.clip(-100, 100))
+    return values
 
 
 def _noise_of_trials(excesses: Floats, residuals: Floats) -> tuple[Floats, Floats]:

@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats, Indices = NDArray[np.float64], NDArray[np.intp]
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
 
 _NOISE_TAILS = 4.0  # degrees of freedom
 _JUMP_TAILS = 2.0  # the same, for the steps of a walk
