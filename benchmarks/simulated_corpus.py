@@ -125,7 +125,7 @@ def runs_of_flow(number: int) -> Iterator[Run]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--flows", type=int, default=1280)
+    parser.add_argument("--flows", type=int, default=764)
     parser.add_argument("--budget", type=float, default=math.inf, help="in seconds")
     options = parser.parse_args()
     writer, deadline = CorpusWriter(options.out), perf_counter() + options.budget
