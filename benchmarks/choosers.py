@@ -13,7 +13,7 @@ from insitu_tune.core.features import Features, WideFeatures
 from insitu_tune.core.model_card import ModelCard, Ranges
 from insitu_tune.core.workload import SEEDINGS
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.learning.learner import Learner
+from insitu_tune.runtime.learning.learner import Learner, Origin
 from insitu_tune.runtime.surrogate.lookup_table import LookupTable
 from insitu_tune.runtime.surrogate.model import Model
 from insitu_tune.runtime.surrogate.oracle import Oracle
@@ -23,14 +23,16 @@ class Ours:
     def __init__(
         self, seed: int, model: Model | LookupTable | None = None, knobs: Knobs | None = None
     ) -> None:
-        self.learner = Learner(knobs, Oracle(model, knobs=knobs) if model else None, seed=seed)
+        oracle = Oracle(model, knobs=knobs, ranks=2) if model else None
+        self.learner = Learner(knobs, oracle, origin=Origin(ranks=2), seed=seed)
 
     def choose(self, workload: Workload) -> Settings:
         self.decision = self.learner.decide(workload)
         return self.decision.settings
 
-    def record(self, seconds: float) -> None:
-        self.learner.observe(self.decision.settings, seconds)
+    def record(self, seconds: float, *, idle: float | None = None) -> None:
+        share = None if idle is None else idle / seconds
+        self.learner.observe(self.decision.settings, seconds, None, share)
 
 
 class ConfidentModel(Model):
@@ -78,7 +80,7 @@ class _Rival:
         self._latest = Settings(**{k: v for k, v in drawn.items() if v != wholes.get(k)})
         return self._latest
 
-    def record(self, seconds: float) -> None:
+    def record(self, seconds: float, *, idle: float | None = None) -> None:
         if len(self._seen) < self._trials:
             self._seen.append((seconds, self._latest))
             self._tell(seconds)

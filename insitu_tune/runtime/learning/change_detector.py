@@ -1,53 +1,47 @@
-"""Change detection in the incumbent's times: a gate on the residual, and a run rule."""
+"""Change detection in the incumbent's cycles: Page's two-sided CUSUM, on clipped residuals."""
 
-from statistics import median
-
-_MEAN_SIZE = 0.78  # of a normal error, in standard deviations
-_NOISE_MEMORY = 40
-_GATE = 3.5  # standard deviations
-_SPIKES_IN_A_ROW, _DROPS_IN_A_ROW = 3, 2  # that make a shift
+_START = 3  # values, whose median is the first level
+_CLIP, _SLACK, _ALARM = 3.5, 1.25, 6.3  # standard deviations; so two spikes raise no alarm
 
 
 class ChangeDetector:
-    """Estimates the noise, and tells spikes from a lasting shift. All values are log costs.
+    """Tells a lasting shift in a series from its noise and its spikes.
+
+    Args:
+        least: Noise is taken to be at least this, so that a slight shift raises no alarm.
+        memory: The level follows the mean of about this many values, and so a slow trend too.
 
     Attributes:
-        noise: The standard deviation of one cycle.
-        inliers: The latest costs inside the gate, until the caller takes them.
-        outliers: The latest costs in a row that were outside it.
+        level: The usual value. None until enough have come.
     """
 
-    def __init__(self, noise: float = 0.07) -> None:
-        self.noise = noise
-        self.inliers: list[float] = []
-        self.outliers: list[float] = []
-        self._steps = 3
-        self._last: float | None = None
+    def __init__(self, least: float, memory: float) -> None:
+        self._least, self._memory = least, memory
+        self.level: float | None = None
+        self._first: list[float] = []
+        self._count = _START
+        self._sums, self._lengths = [0.0, 0.0], [0, 0]  # of rises, and of falls
 
-    def restart(self) -> None:
-        """Forget the recent costs, since the next is not comparable with them."""
-        self.inliers, self.outliers, self._last = [], [], None
+    @property
+    def suspicious(self) -> bool:
+        """Whether the latest values may be the start of a shift."""
+        return max(self._sums) > _ALARM / 3
 
-    def note_error(self, error: float) -> None:
-        """Update the noise, a clipped moving average of the errors' sizes."""
-        self._steps = min(self._steps + 1, _NOISE_MEMORY)
-        size = min(abs(error) / _MEAN_SIZE, 3 * self.noise)
-        self.noise = max(self.noise + (size - self.noise) / self._steps, 0.01)
-
-    def add(self, cost: float, expected: float, variance: float, settled: bool) -> float | None:
-        """Return the new level if the times have shifted.
-
-        Until the level is `settled`, one faster time is enough: the first may have warmed up.
-        """
-        if self._last is not None:
-            self.note_error((cost - self._last) / 2**0.5)
-        self._last = cost
-        if (cost - expected) ** 2 < _GATE**2 * (self.noise**2 + variance):
-            self.inliers.append(cost)
-            self.outliers.clear()
-            return None
-        if self.outliers and (self.outliers[0] > expected) != (cost > expected):
-            self.outliers.clear()
-        self.outliers.append(cost)
-        needed = _SPIKES_IN_A_ROW if cost > expected else _DROPS_IN_A_ROW if settled else 1
-        return median(self.outliers) if len(self.outliers) >= needed else None
+    def add(self, value: float, noise: float) -> int:
+        """Return how many values ago a shift began, or 0. After a shift, use a new detector."""
+        if self.level is None:
+            self._first.append(value)
+            if len(self._first) == _START:
+                self.level = sorted(self._first)[_START // 2]
+            return 0
+        scale = max(noise, self._least) * (1 + 1 / self._count) ** 0.5
+        z = min(max((value - self.level) / scale, -_CLIP), _CLIP)
+        for side, excess in enumerate((z - _SLACK, -z - _SLACK)):
+            self._sums[side] = total = max(self._sums[side] + excess, 0.0)
+            self._lengths[side] = self._lengths[side] + 1 if total else 0
+            if total > _ALARM:
+                return self._lengths[side]
+        if abs(z) < _CLIP:
+            self._count += 1
+            self.level += z * scale / min(self._count, self._memory)
+        return 0

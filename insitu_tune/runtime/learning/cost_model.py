@@ -1,133 +1,208 @@
-"""The log cost of each setting: a Gaussian process inside a Kalman filter.
+"""Predict each candidate's gain over the incumbent, by Gaussian process regression.
 
-A cycle's log cost is a level that all settings share and that drifts with the flow (a damped
-local linear trend), plus the setting's own cost, plus noise. The filter's state is the level, its
-slope, and the own cost of each tried setting. The Gaussian process predicts the untried ones.
+    log cost = level + wait(point) + overhead(launches) + rest(point) + noise
+
+The level is a random walk that all points share. `wait` and `rest` are Gaussian processes over
+the points. Where waiting is reported, `wait` is fitted to it first, and that posterior joins the
+prior for the costs. The share of waiting is free of whatever slows a whole cycle, so one run then
+tells much more. The overhead is linear in the launches, and the forecast is a mixture over a grid
+of what a launch may cost.
 """
 
-from collections.abc import Callable, Sequence
+import math
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.runtime.learning.space import Places
+from insitu_tune.runtime.learning.history import Samples
+from insitu_tune.runtime.learning.noise import Noise
+from insitu_tune.runtime.learning.space import Array, Candidates, Space
 
-_Array = NDArray[np.float64]
+# Prior standard deviations of the points' own log costs.
+_SPREAD, _BUSY_SPREAD = 0.19, 0.04  # where waiting does not explain them, and where it does
+_WAIT_SPREAD, _MOST_WAIT_SPREAD = 0.42, 0.22  # as a share of the longest wait; at most
+_DECLARED_SPREAD = 0.25  # of the declared knobs, which can gain with no waiting
+_TOLL_SPREAD = 0.025  # of the fixed cost of a switch, or of any size
+_PRIOR_ERROR, _WAIT_ERROR = 0.8, 0.25  # of the factors by which a prior mean and a wait hold
+_USUAL_WAIT = 0.25  # assumed where none is reported
+_MOST_LOSS = 0.03  # that the model is believed, since a wrong fear would never be put right
+_UNKNOWN = 4.0  # the variance of a new level
 
-_LEVEL, _SLOPE, _OWN = 0, 1, 2  # indices in the state
-_SPREAD = 0.28  # of the settings' log costs, before any is timed
-_NUGGET = 0.02  # the part of the spread that no neighbour shares
-_MODEL_ERROR = 0.7  # of the factor by which all of the model's predictions may be off
-_LEVEL_STEP, _SLOPE_STEP, _SLOPE_MEMORY = 0.008, 0.0006, 0.97  # each cycle
-_MEMORY = 2000.0  # cycles in which what was learned of the settings fades to 1/e
-_UNKNOWN = 100.0
+LAUNCH_COSTS = np.geomspace(5e-5, 2, 48)  # as shares of a cycle with one launch
+LAUNCH_PRIOR = -np.log1p(LAUNCH_COSTS / 0.05) / 2  # log weights: even, thinning out above 5%
+_SPIKE_DENSITY = 0.05  # the share of cycles that are spikes, for each unit of their log size
+_SPIKE_CHANCE = 0.25  # from which a lone slow run is set aside
+_REPEATS = 3  # runs that a promising point gets, before it is judged
+
+
+class Forecast(NamedTuple):
+    """The candidates' log speedups over the incumbent: a mixture of Gaussians for each.
+
+    Attributes:
+        weights: Of the mixture's components, one for each likely cost of a launch.
+        gains: Their means, a row for each component.
+        variances: The same in every component.
+        resolved: The standard deviation of the change in a mean that trials would bring.
+        ceilings: The most that each candidate can gain, given the incumbent's waiting.
+        similarity: The prior correlation of each candidate with each sample.
+        spikes: For each sample that was set aside, the chance that it was a spike; else 0.
+        errors: Each sample's log cost, less what the other samples predict.
+        surprises: The same in standard deviations.
+    """
+
+    weights: Array
+    gains: Array
+    variances: Array
+    resolved: Array
+    ceilings: Array
+    similarity: Array
+    spikes: Array
+    errors: Array
+    surprises: Array
+
+    def moments(self) -> tuple[Array, Array]:
+        """Return the mean and the standard deviation of each gain."""
+        means = self.weights @ self.gains
+        return means, np.sqrt(self.variances + self.weights @ (self.gains - means) ** 2)
+
+
+class Gaussian(NamedTuple):
+    """A belief in the samples' own costs, and in the candidates' costs less the incumbent's.
+
+    Attributes:
+        cross: The covariance of the candidates with the samples.
+    """
+
+    sample_means: Array
+    sample_covariance: Array
+    means: Array
+    variances: Array
+    cross: Array
+
+    @classmethod
+    def prior(cls, means: Array, kernel: Array, rows: list[int], relevance: Array) -> Self:
+        """`kernel` has a row a candidate, and columns for the incumbent and then the samples."""
+        fading = np.exp(-abs(np.log(relevance[:, None] / relevance)))
+        variances, cross = 2 * (kernel[0, 0] - kernel[:, 0]), kernel[:, 1:] - kernel[0, 1:]
+        own = kernel[rows, 1:] * fading
+        return cls(means[rows], own, means - means[0], variances, cross * relevance)
+
+    def loosened(self, error: float) -> "Gaussian":
+        """Let all the means be off by one factor, of 1 give or take `error`."""
+        samples, candidates = error * self.sample_means, error * self.means
+        return self._replace(
+            sample_covariance=self.sample_covariance + samples[:, None] * samples,
+            variances=self.variances + candidates**2,
+            cross=self.cross + candidates[:, None] * samples,
+        )
+
+    def given(self, values: Array, errors: Array) -> "Gaussian":
+        """Condition on the samples' values, whose errors have this covariance."""
+        covariance, cross = self.sample_covariance, self.cross
+        precision = np.linalg.inv(covariance + errors)
+        pull, weights = precision @ (values - self.sample_means), cross @ precision
+        return Gaussian(
+            self.sample_means + covariance @ pull,
+            covariance - covariance @ precision @ covariance,
+            self.means + cross @ pull,
+            (self.variances - (weights * cross).sum(axis=1)).clip(0),
+            cross - weights @ covariance,
+        )
 
 
 class CostModel:
-    """The filter's state. The last column of any `places` is the surrogate's log cost.
+    """Fits the samples afresh each time. It keeps no state of its own.
 
-    Attributes:
-        places: The coordinates of the tried settings. Other methods name one by its row.
+    Args:
+        lanes: The kernel's lanes may idle, which reported waiting does not show.
     """
 
-    def __init__(self, correlation: Callable[[Places, Places], _Array], first: Places) -> None:
-        self._correlation = correlation
-        self._set_places(first)
-        self._mean = np.zeros(_OWN + 1)  # own costs are counted from the model's
-        self._covariance = np.diag([_UNKNOWN, 0.003**2, self._prior[0, 0]])
+    def __init__(self, space: Space, lanes: bool = False) -> None:
+        self._space, self._lanes = space, lanes
 
-    def add(self, place: Places) -> None:
-        weights, unexplained = self._weights(place)
-        link = np.concatenate([(0, 0), weights[0]])
-        shared = self._covariance @ link
-        size = len(link)
-        covariance = np.empty((size + 1, size + 1))
-        covariance[:size, :size] = self._covariance
-        covariance[size, :size] = covariance[:size, size] = shared
-        covariance[size, size] = link @ shared + unexplained[0]
-        self._mean, self._covariance = np.append(self._mean, link @ self._mean), covariance
-        self._set_places(np.vstack([self.places, place]))
+    def forecast(
+        self, samples: Samples, noise: list[Noise], candidates: Candidates, wait: float | None
+    ) -> Forecast:
+        """`candidates` hold the incumbent first, and the samples' points. `wait` is its wait."""
+        rows = [candidates.rows[point] for point in samples.points]
+        alike, declared, tolls = self._space.kernels(candidates.places, [0, *rows])
+        advice, hopes = np.minimum(candidates.advice, _MOST_LOSS), candidates.hopes
+        blind = wait is None or self._lanes  # so the gains are sought in the costs alone
+        kernel = (_SPREAD if blind else _BUSY_SPREAD) ** 2 * alike
+        kernel += _DECLARED_SPREAD**2 * declared + _TOLL_SPREAD**2 * tolls
+        means = blind * (advice - _USUAL_WAIT * hopes)
+        belief = rest = Gaussian.prior(means, kernel, rows, samples.relevance).loosened(
+            _PRIOR_ERROR
+        )
+        wait_variances = np.zeros(len(means))
+        if wait is not None:
+            waited = np.isfinite(samples.waits)
+            longest = min((samples.waits * samples.relevance)[waited].max(initial=wait), 1.0)
+            means = np.maximum((not blind) * advice - longest * hopes, -longest)
+            kernel = min(_WAIT_SPREAD * longest, _MOST_WAIT_SPREAD) ** 2 * alike
+            waits = Gaussian.prior(means, kernel, rows, samples.relevance).loosened(_PRIOR_ERROR)
+            errors = error_covariance(samples, noise[1]) + np.diag(~waited * 1e4)
+            waits = waits.given(np.where(waited, samples.waits, wait), errors)
+            belief = Gaussian(*map(np.add, rest, waits.loosened(_WAIT_ERROR)))
+            wait_variances = waits.variances
 
-    def keep(self, rows: Sequence[int]) -> None:
-        self.adopt(self, rows, self.places[rows])
+        overheads = np.log1p(LAUNCH_COSTS[:, None] * (candidates.launches - 1))
+        residuals = samples.costs - samples.costs[-1] - belief.sample_means - overheads[:, rows]
+        precision = np.linalg.inv(belief.sample_covariance + error_covariance(samples, noise[0]))
+        weights, precision, *checks = weigh_launch_costs(residuals, precision, samples.runs == 1)
+        likely = weights > 1e-4
+        weights, overheads = weights[likely] / weights[likely].sum(), overheads[likely]
+        kriging = belief.cross @ precision
+        gains = overheads[:, :1] - overheads - belief.means - residuals[likely] @ kriging.T
+        variances = (belief.variances - (kriging * belief.cross).sum(axis=1)).clip(1e-12)
 
-    def adopt(self, other: "CostModel", rows: Sequence[int], places: Places) -> None:
-        """Copy the state of `other` for its `rows`, which lie at `places` here."""
-        kept = [_LEVEL, _SLOPE, *(_OWN + row for row in rows)]
-        self._mean, self._covariance = other._mean[kept], other._covariance[np.ix_(kept, kept)]
-        self._mean[_OWN:] += other.places[rows, -1] - places[:, -1]
-        self._set_places(places)
+        # A trial measures the wait and the rest apart, each with its own noise.
+        parts = (variances - wait_variances).clip(1e-12), np.minimum(wait_variances, variances)
+        changes = [
+            p**2 / (p + n.deviation**2 / _REPEATS) for p, n in zip(parts, noise, strict=True)
+        ]
+        removable = math.inf if wait is None else wait + weights @ overheads[:, 0]
+        ceilings = removable - rest.means + 2 * np.sqrt(rest.variances.clip(0))
+        resolved = np.sqrt(changes[0] + changes[1])
+        return Forecast(weights, gains, variances, resolved, ceilings, alike[:, 1:], *checks)
 
-    def advance(self, cycles: float) -> None:
-        """The filter's prediction step."""
-        mean, covariance, kept = self._mean, self._covariance, _SLOPE_MEMORY**cycles
-        mean[_LEVEL] += cycles * mean[_SLOPE]
-        mean[_SLOPE] *= kept
-        for lines in (covariance, covariance.T):
-            lines[_LEVEL] += cycles * lines[_SLOPE]
-            lines[_SLOPE] *= kept
-        covariance[_LEVEL, _LEVEL] += cycles * _LEVEL_STEP**2
-        covariance[_SLOPE, _SLOPE] += cycles * _SLOPE_STEP**2
-        self.inflate_covariance(min(cycles / _MEMORY, 1.0), fade=False)
 
-    def inflate_covariance(self, share: float, fade: bool = True) -> None:
-        """Move the own costs' covariance this share back to the prior; with `fade`, the means."""
-        kept, covariance = (1 - share) ** 0.5, self._covariance
-        covariance[_OWN:] *= kept
-        covariance[:, _OWN:] *= kept
-        covariance[_OWN:, _OWN:] += share * self._prior
-        if fade:
-            self._mean[_OWN:] *= kept
+def error_covariance(samples: Samples, noise: Noise) -> Array:
+    """Return the covariance of the samples' noise and of their level, which walks back from now."""
+    walked = _UNKNOWN * (1 + samples.jumps) + noise.drift**2 * samples.ages
+    return np.asarray(
+        np.minimum(walked[:, None], walked) + np.diag(noise.deviation**2 / samples.runs)
+    )
 
-    def forget_level(self) -> None:
-        self._covariance[_LEVEL, _LEVEL] += _UNKNOWN
 
-    def expect(self, row: int) -> tuple[float, float]:
-        """The mean and variance of the log cost that a cycle with these settings would have."""
-        own, covariance = _OWN + row, self._covariance
-        mean = self._mean.item(_LEVEL) + self._mean.item(own) + self.places.item(row, -1)
-        variance = covariance.item(_LEVEL, _LEVEL) + covariance.item(own, own)
-        return mean, variance + 2 * covariance.item(_LEVEL, own)
+def weigh_launch_costs(
+    residuals: Array, precision: Array, lone: NDArray[np.bool_]
+) -> tuple[Array, Array, Array, Array, Array]:
+    """Weigh each cost of a launch, while setting aside the `lone` runs that look like spikes.
 
-    def observe(self, row: int, cost: float, noise_variance: float) -> None:
-        """The filter's update step."""
-        expected, variance = self.expect(row)
-        shared = self._covariance[_LEVEL] + self._covariance[_OWN + row]
-        gain = shared / (variance + noise_variance)
-        self._mean += gain * (cost - expected)
-        self._covariance -= gain[:, None] * shared
-
-    def gains(self, reference: int) -> tuple[_Array, _Array]:
-        """The mean and variance of each tried setting's log speedup over `reference`."""
-        costs = self._mean[_OWN:] + self.places[:, -1]
-        own = self._covariance[_OWN:, _OWN:]
-        variances = own.diagonal() + own[reference, reference] - 2 * own[reference]
-        return costs[reference] - costs, variances.clip(1e-12)
-
-    def predict_gains(
-        self, places: Places, similarity: _Array, reference: int
-    ) -> tuple[_Array, _Array]:
-        """As `gains`, for settings not tried. `similarity` is their correlation with the tried."""
-        weights, unexplained = self._weights(places, similarity)
-        weights[:, reference] -= 1
-        means = self.places[reference, -1] - places[:, -1] - weights @ self._mean[_OWN:]
-        variances = ((weights @ self._covariance[_OWN:, _OWN:]) * weights).sum(axis=1)
-        return means, variances + unexplained
-
-    def _weights(self, places: Places, similarity: _Array | None = None) -> tuple[_Array, _Array]:
-        """Return the kriging weights of the tried settings, and the residual variance."""
-        shared = self._prior_between(places, self.places, similarity)
-        weights = shared @ self._inverse
-        own = _SPREAD**2 + _NUGGET**2 + (_MODEL_ERROR * places[:, -1]) ** 2
-        return weights, (own - (weights * shared).sum(axis=1)).clip(1e-12)
-
-    def _prior_between(
-        self, first: Places, second: Places, similarity: _Array | None = None
-    ) -> _Array:
-        similarity = self._correlation(first, second) if similarity is None else similarity
-        return _SPREAD**2 * similarity + _MODEL_ERROR**2 * first[:, -1, None] * second[:, -1]
-
-    def _set_places(self, places: Places) -> None:
-        self.places = places
-        self._prior = self._prior_between(places, places) + _NUGGET**2 * np.eye(len(places))
-        self._inverse = np.linalg.inv(self._prior)
+    `residuals` has a row for each cost. Return the posterior weights, the precision without those
+    runs, and the spikes, errors and surprises of a `Forecast`.
+    """
+    spikes, errors, surprises = np.zeros((3, len(lone)))
+    while True:
+        pulls, sharpness = residuals @ precision, np.sqrt(precision.diagonal().clip(1e-9))
+        fits = LAUNCH_PRIOR - (pulls * residuals).sum(axis=1) / 2
+        fits -= fits.max()
+        weights = np.exp(fits)
+        # Leave-one-out in closed form: each sample's z given the others, and the others' fit.
+        z = pulls / sharpness
+        without = fits[:, None] + z**2 / 2
+        peak = without.max(axis=0)
+        others = np.exp(without - peak)
+        total, kept = others.sum(axis=0), spikes == 0
+        densities = weights.sum() / total * np.exp(-peak) * sharpness / math.sqrt(math.tau)
+        surprises[kept] = ((others * z).sum(axis=0) / total)[kept]
+        errors[kept] = (surprises / sharpness)[kept]
+        slow = lone & kept & (surprises > 1.5)
+        chances = slow * _SPIKE_DENSITY / (_SPIKE_DENSITY + densities)
+        worst = int((chances + 1e-6 * surprises * slow).argmax())  # of sure spikes, the largest
+        if chances[worst] < _SPIKE_CHANCE:
+            return weights / weights.sum(), precision, spikes, errors, surprises
+        spikes[worst] = chances[worst]
+        precision = precision - np.outer(precision[worst], precision[worst]) / sharpness[worst] ** 2

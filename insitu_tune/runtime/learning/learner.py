@@ -1,28 +1,30 @@
 """Keep a search for each kind of workload, and start each from what is known already."""
 
 import math
+import random
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
-from insitu_tune.runtime.cycle_log.schema import Cycle, log_cost
+from insitu_tune.runtime.cycle_log.schema import NO_WORKLOAD, Cycle, log_cost
 from insitu_tune.runtime.knobs import Knobs
-from insitu_tune.runtime.learning.acquisition import Trials
 from insitu_tune.runtime.learning.search import Choice, Search
-from insitu_tune.runtime.learning.space import Point, Space
-from insitu_tune.runtime.surrogate.oracle import Decision, Oracle
+from insitu_tune.runtime.learning.space import Array, Point, Space
+from insitu_tune.runtime.surrogate.oracle import Decision, LastCycle, Oracle
 from insitu_tune.runtime.workload_index import WorkloadIndex, hook_of
 
 _SAME, _CLOSE, _RELATED = math.log(2), math.log(5), math.log(30)  # distances between workloads
-_LONGEST_LEAP = 32  # times the baseline's launches, on the word of a model that is fully trusted
-_MOST_GAIN, _MOST_LOSS = 0.7, 0.3  # in log cost, that a model is believed
+# Times the baseline's launches, on the word of a model that has timed this machine's, or has not.
+_LONG_LEAP, _SHORT_LEAP = 32, 2.01
+_MOST_GAIN = 0.7  # in log cost, that a model is believed
 _PRESUMED_GAIN = 0.05  # expected of `balance`, in log cost, for it to be the first incumbent
+_RESTART = 0.01  # the forgetting between two jobs, as for `History.mark_change`
+_GPU_KERNELS = ("cuda", "gpu", "hip", "sycl", "kokkos")  # parts of their names
 # The reasons under which a cycle runs the incumbent.
 _HELD = ("learned", "no_evidence", "measure", "inherited", "resumed", "reverted")
 
@@ -40,9 +42,6 @@ class Learner:
 
     Args:
         on_model_error: Called if the oracle fails. Learning goes on without its scores.
-
-    Attributes:
-        pending: The cycle that `observe` will end: the one that `decide` started last.
     """
 
     def __init__(
@@ -58,20 +57,20 @@ class Learner:
         self._knobs, self._oracle = knobs or Knobs(None), oracle
         self._origin, self._variant = origin or Origin(), variant
         self._trust = oracle.trust(*self._origin) if oracle else 0.0
-        self._random = np.random.default_rng(seed)
+        other_code = oracle and oracle.card.machine.get("kernel") and not self._origin.kernel
+        self._leap = _LONG_LEAP if self._trust == 1 and not other_code else _SHORT_LEAP
+        self._random = random.Random(seed)
         self._on_model_error = on_model_error
         self._searches: WorkloadIndex[Search] = WorkloadIndex()
-        self.pending: tuple[Workload, Search] | None = None
+        self._latest = NO_WORKLOAD
 
     def decide(self, workload: Workload) -> Decision:
-        self.pending = None
+        self._latest = workload
         if not workload.particles or not workload.steps:
             return Decision(self._knobs.baseline, "no_work")
         caveat = None
-        search = self._searches.get((hook_of(workload), self._origin), workload, _SAME)
-        if search is None:
+        if (search := self._find(workload, self._origin)) is None:
             search, caveat = self._start(workload, self._origin)
-        self.pending = workload, search
         point, reason, speedup = search.choose()
         return Decision(self._knobs.decode(point), reason, speedup, caveat)
 
@@ -81,11 +80,18 @@ class Learner:
         seconds: float | None,
         work: float | None = None,
         idle_share: float | None = None,
+        *,
+        workload: Workload | None = None,
+        cut_off: bool = False,
     ) -> None:
-        """Learn from the pending cycle. If it failed, it has no time."""
-        if self.pending:
-            (workload, search), self.pending = self.pending, None
-            self._tell(search, settings, seconds is None, log_cost(workload, seconds, work), False)
+        """Learn from a cycle, by default of the workload decided last. A failed one has no time."""
+        workload = workload or self._latest
+        if search := self._find(workload, self._origin):
+            point = self._knobs.encode(settings)
+            if seconds is None or cut_off:
+                search.fail(point, cut_off)
+            elif (cost := log_cost(workload, seconds, work)) is not None:
+                search.observe(point, cost, seconds, idle_share)
 
     def resume(self, cycles: Iterable[Cycle]) -> None:
         """Learn from an earlier job's cycles, before this one's first."""
@@ -95,81 +101,84 @@ class Learner:
             if not (settings and cycle.workload.particles and cycle.workload.steps):
                 continue
             origin, workload = Origin(cycle.machine, cycle.ranks, cycle.kernel), cycle.workload
-            search = self._searches.get((hook_of(workload), origin), workload, _SAME)
-            search = search or self._start(workload, origin)[0]
+            search = self._find(workload, origin) or self._start(workload, origin)[0]
             if run_ids.setdefault(search, cycle.run_id) != cycle.run_id:
                 run_ids[search] = cycle.run_id
-                search.interrupt(0.05)
-            self._tell(search, settings, cycle.seconds is None, cycle.cost, cycle.reason in _HELD)
+                search.restart(_RESTART)
+            point = self._knobs.encode(settings)
+            if cycle.seconds is None or cycle.cut_off:
+                search.fail(point, cycle.cut_off)
+            elif (cost := cycle.cost) is not None:
+                if cycle.reason in _HELD:
+                    search.adopt(point, math.log(cycle.predicted_speedup or 1))
+                search.observe(point, cost, cycle.seconds, cycle.idle_share)
         for search in run_ids:
-            search.interrupt(0.05)
+            search.restart(_RESTART)
             if search.has_compared:  # otherwise, as after jobs of one cycle, the model still leads
                 search.opening = search.incumbent("resumed")
 
-    def _tell(
-        self, search: Search, settings: Settings, failed: bool, cost: float | None, held: bool
-    ) -> None:
-        if failed:
-            search.fail(self._knobs.encode(settings))
-        elif cost is not None:
-            search.observe(self._knobs.encode(settings), cost, held)
+    def _find(self, workload: Workload, origin: Origin) -> Search | None:
+        if not workload.particles or not workload.steps:
+            return None
+        return self._searches.get((hook_of(workload), origin), workload, _SAME)
 
     def _start(self, workload: Workload, origin: Origin) -> tuple[Search, str | None]:
         space = Space(self._knobs, workload, origin.ranks, self._variant)
+        lanes = any(part in (origin.kernel or "").lower() for part in _GPU_KERNELS)
+        prior, alone = partial(self._prior, workload), origin.ranks == 1
+        search, hook = Search(space, prior, self._random, alone, lanes), hook_of(workload)
         advice = self._consult(lambda oracle: oracle.decide(workload))
-        presumed = self._presumed(workload, space)
-        little_left = bool(presumed or (advice and advice.predicted_speedup == 1))
-        budget_share = 1 - 0.6 * self._trust * little_left
-        search = Search(Trials(space, partial(self._prior, workload), self._random), budget_share)
-        hook = hook_of(workload)
         if found := self._searches.nearest(lambda key: key == (hook, origin), workload, _RELATED):
             distance, other = found
-            search.inherit(
-                other, inflation=0.6 * (distance / _RELATED) ** 2, follow=distance < _CLOSE
-            )
+            search.inherit(other, (distance / _RELATED) ** 2, follow=distance < _CLOSE)
             search.opening = search.incumbent("inherited")
         else:
             if found := self._searches.nearest(lambda key: key[0] == hook, workload, _RELATED):
-                search.take_hints(found[1], math.log(_LONGEST_LEAP))
-            if presumed:
-                search.presume(presumed)
+                hint = found[1].incumbent("explore").point
+                limit = _LONG_LEAP * space.launches(space.baseline)
+                if hint != space.baseline and space.admits(hint) and space.launches(hint) <= limit:
+                    search.hint = hint
+            # Unlike a size, `balance` risks little, so the model's word is enough to start with it.
+            balanced = None if alone else space.balanced
+            if balanced and (gain := -prior([balanced], None).item()) > _PRESUMED_GAIN:
+                search.adopt(balanced, gain)
             if advice and advice.reason == "model":
-                search.opening = self._first_step(space, workload, advice)
+                search.opening = self._first_step(space, balanced, workload, advice)
         self._searches.add((hook, origin), workload, search)
         return search, advice.caveat if advice else None
 
-    def _presumed(self, workload: Workload, space: Space) -> Point | None:
-        """Return `balance` alone if the model expects a gain: unlike a size, it risks little."""
-        point = space.balanced
-        return point if point and self._prior(workload, [point]).item() < -_PRESUMED_GAIN else None
-
-    def _first_step(self, space: Space, workload: Workload, advice: Decision) -> Choice | None:
+    def _first_step(
+        self, space: Space, balanced: Point | None, workload: Workload, advice: Decision
+    ) -> Choice | None:
         """Return the model's choice or, if that is too far to risk, its best within reach."""
         target = self._knobs.encode(advice.settings)
-        depths = space.depth(space.places([space.baseline, target]))
-        limit = depths[0] + math.log(max(_LONGEST_LEAP * self._trust, 4))
-        if depths[1] <= limit:
+        limit = self._leap * space.launches(space.baseline)
+        if space.launches(target) <= limit:
             return Choice(target, "model", advice.predicted_speedup or 1.0)
-        near = space.neighbours(space.baseline)
-        points = list(dict.fromkeys(near + [p for n in near for p in space.neighbours(n)]))
-        costs = self._log_costs(workload, points)
-        costs[space.depth(space.places(points)) > limit] = 0
-        best = int(costs.argmin()) if points else None
-        if best is None or costs[best] >= 0:
+        starts = filter(None, (space.baseline, balanced))
+        points = [
+            point for start in starts for point in space.neighbours(start, limit, bool(balanced))
+        ]
+        costs = self._log_costs(workload, points, None)
+        if not points or costs.min() >= 0:
             return None
-        return Choice(points[best], "model", math.exp(-costs[best]))
+        return Choice(points[costs.argmin()], "model", math.exp(-costs.min()))
 
-    def _prior(self, workload: Workload, points: Sequence[Point]) -> NDArray[np.float64]:
-        costs: NDArray[np.float64] = self._log_costs(workload, points).clip(-_MOST_GAIN, _MOST_LOSS)
-        return self._trust * costs
+    def _prior(self, workload: Workload, points: Sequence[Point], waiting: float | None) -> Array:
+        return self._trust * np.maximum(self._log_costs(workload, points, waiting), -_MOST_GAIN)
 
-    def _log_costs(self, workload: Workload, points: Sequence[Point]) -> NDArray[np.float64]:
-        def ask(oracle: Oracle) -> NDArray[np.float64]:
+    def _log_costs(
+        self, workload: Workload, points: Sequence[Point], waiting: float | None
+    ) -> Array:
+        """Return the model's log costs over the baseline, whose share of `waiting` it is told."""
+
+        def ask(oracle: Oracle) -> Array:
             settings = [self._knobs.baseline, *map(self._knobs.decode, points)]
-            costs = -np.log(oracle.speedups(workload, settings).clip(0.01))
-            return np.asarray(costs[1:] - costs[0])
+            last = None if waiting is None else LastCycle(self._knobs.baseline, waiting)
+            costs = -np.log(oracle.speedups(workload, settings, last).clip(0.01))
+            return np.nan_to_num(costs[1:] - costs[0], posinf=0, neginf=0)
 
-        answer: NDArray[np.float64] | None = self._consult(ask)
+        answer: Array | None = self._consult(ask)
         return np.zeros(len(points)) if answer is None else answer
 
     def _consult(self, question: Callable[[Oracle], Any]) -> Any:

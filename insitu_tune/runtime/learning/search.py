@@ -1,34 +1,39 @@
-"""Online search for one workload. The incumbent is the best known settings."""
+"""Online search for one workload: runs the best known settings, and now and then a trial."""
 
+import copy
 import math
+import random
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from statistics import median_low
 from typing import NamedTuple
 
-from insitu_tune.runtime.learning.acquisition import Trials
-from insitu_tune.runtime.learning.change_detector import ChangeDetector
-from insitu_tune.runtime.learning.space import Point
+import numpy as np
 
-# The budget for trials is counted in cycles of the incumbent. A trial pays what it lost.
-_MOST_BUDGET, _LEAST_BUDGET = 3.0, -3.0
-_INCOME, _CHANGE_INCOME = 0.013, 0.006  # each cycle; and once, for each calm one before a change
-_FEE, _USUAL_NOISE = 0.07, 0.05  # a fee for each trial, so trials stay few if they lose nothing
-_LONG_INCUMBENCY = 500  # cycles with one incumbent, after which the income is less
-_RESTART_EVERY = 1000  # cycles with one incumbent, after which the budget is refilled
-_SPIKE_CHARGE = 0.15
+from insitu_tune.runtime.learning.acquisition import Acquisition
+from insitu_tune.runtime.learning.budget import TrialBudget
+from insitu_tune.runtime.learning.cost_model import CostModel, Forecast
+from insitu_tune.runtime.learning.history import History, Samples
+from insitu_tune.runtime.learning.incumbent import Incumbent
+from insitu_tune.runtime.learning.space import STRIDE, Array, Candidates, Point, Space
 
-_SETTLING = 3  # cycles of the incumbent, before anything is compared with it
-_BLOCK = 6  # its cycles reach the cost model this many at a time
-_IDLE = 16  # cycles before looking again, when no trial was worth making
+# The trained model's log costs of some points, given the baseline's share of waiting if known.
+Advice = Callable[[Sequence[Point], float | None], Array]
+
+_SETTLING, _LONG_SETTLING = 3, 8  # cycles before a first trial; the second if they scatter,
+_SCATTERED = 0.2  # by this much in log cost, so that a period can show
 _MOST_IN_ROW = 3  # trials
-_RECHECK, _RECHECK_PER_GAIN = 50, 150  # cycles between runs of the baseline
+_SHORTEST_REST, _LONGEST_REST = 16, 48  # cycles before looking again, when no trial would pay
+_FIRST_RECHECK, _RECHECK, _RECHECK_PER_GAIN = 16, 95, 500  # cycles between runs of the baseline
+_LEAST_WAIT = 0.04  # under which no built-in setting has anything to win
+_DECISION_SECONDS, _MOST_FEE = 0.001, 0.1  # choosing a trial takes time, which short cycles feel
+_CUT_OFF_LEAD = 0.2  # assumed over a baseline that does not finish
 
-# Evidence: z is a gain in its standard deviations. Gains and excesses are in log time.
-_LEAVE_Z, _LEAVE_GAIN = 3.0, 0.025  # to leave the baseline
-_STAY_Z, _STAY_GAIN = 1.0, 0.015  # to stay away from it
-_SWAP_Z = 0.7  # to go from one tuned setting to another
-_PROMISING_Z, _PROMISING_GAIN, _PATIENCE = 1.0, 0.05, 8  # to be run again, up to so often
-_SURPRISE_Z, _SURPRISE_EXCESS = 3.0, 0.35  # to be taken for a spike
-_WORST = 0.35  # a loss is clipped at this, so that it does not drag its neighbours down
-_SHIFT_INFLATION, _DROP_INFLATION = 0.8, 0.4  # shares of what was learned that a change takes back
+# Evidence: z is a gain in its standard deviations. Gains are in log time.
+_LEAVE_Z, _LEAVE_GAIN, _STAY_GAIN = 2.3, 0.025, 0.01  # to leave the baseline; to stay away
+_SWAP_Z = 0.2  # to go from one tuned point to another
+_SURPRISE_Z = 3.8  # a trial that is so much faster than expected shows a change
+_SHIFT, _LEVEL_ONLY = 0.5, 0.1  # the forgetting at a change; if the waiting stayed the same
 
 
 class Choice(NamedTuple):
@@ -38,253 +43,259 @@ class Choice(NamedTuple):
 
 
 class Search:
-    """Runs the incumbent, and spends a bounded budget (a token bucket) on nearby settings.
+    """Joins the history, the cost model, the acquisition, the budget and the incumbent.
+
+    `observe` only stores and counts, so a log is replayed quickly. `choose` fits the cost model,
+    and only when it may make a trial or has one to judge.
+
+    Args:
+        alone: The job has one rank, so `balance` is tried only if waiting is reported.
+        lanes: As for `CostModel`.
 
     Attributes:
         opening: What to choose in the next cycle, in place of the usual.
+        hint: A point to try early.
+        has_compared: Whether anything has been timed against the incumbent.
     """
 
-    def __init__(self, trials: Trials, budget_share: float = 1.0) -> None:
+    def __init__(
+        self, space: Space, advice: Advice, draw: random.Random, alone: bool, lanes: bool
+    ) -> None:
         self.opening: Choice | None = None
-        self._trials, self._cost_model = trials, trials.cost_model
-        self._baseline = self._incumbent = trials.space.baseline
-        self._row = 0
-        self._speedup = 1.0
-        self._detector = ChangeDetector()
-        self._budget = budget_share * _MOST_BUDGET
-        self._early: list[tuple[Point, float]] = []  # trials that came before any reference
-        self._challenger: Choice | None = None
-        self._last_failure: tuple[int, Point] | None = None
-        self._risk: dict[Point, float] = {}
-        self._expected = self._cost_model.expect(0)
-        self._settled = self._trials_in_row = 0  # `_settled` counts the incumbent's cycles
-        self._clock = self._idle_until = 0
-        self._modelled_at = self._changed_at = self._incumbent_since = 0
-        self._baseline_at = 0.0  # minus infinity while a presumed incumbent awaits the baseline
-
-    @property
-    def has_compared(self) -> bool:
-        """Whether anything has been timed against the baseline."""
-        return len(self._trials.records) > 1 and self._baseline_at > -math.inf
-
-    def presume(self, point: Point) -> None:
-        """Make `point` the incumbent on a model's word. The first trial is then the baseline."""
-        self._set_incumbent(point)
-        self._baseline_at = -math.inf
-
-    def inherit(self, other: "Search", inflation: float, follow: bool) -> None:
-        """Start from `other`, with inflated covariance; with `follow`, from its incumbent too."""
-        other._catch_up()
-        self._trials.inherit(other._trials)
-        self._detector.noise = other._detector.noise
-        self._budget = min(max(other._budget, 0) + 2 * inflation * _MOST_BUDGET, _MOST_BUDGET)
-        if follow and self._trials.row(other._incumbent) is not None:
-            self._set_incumbent(other._incumbent)
-            self._baseline_at = other._baseline_at - other._clock
-        self.interrupt(inflation)
-
-    def take_hints(self, other: "Search", deepest: float) -> None:
-        """Let another machine's search suggest trials, though none of its runs is evidence."""
-        other._catch_up()
-        self._trials.inherit(other._trials, deepest)
-        self._trials.outdate()
-        self.interrupt(0.5)
-
-    def interrupt(self, inflation: float) -> None:
-        """Expect a new level: the next cycles may be on other nodes, or of another size."""
-        self._catch_up()
-        self._cost_model.inflate_covariance(inflation, fade=False)
-        self._cost_model.forget_level()
-        self._detector.restart()
-        self._settled, self._challenger = 0, None
-        self._expected = self._cost_model.expect(self._row)
+        self.hint: Point | None = None
+        self.has_compared = False
+        self._space, self._baseline, self._advice, self._draw = space, space.baseline, advice, draw
+        self._alone, self._gains_need_waiting = alone, not (lanes or space.has_declared)
+        self._history, self._budget = History(), TrialBudget()
+        self._cost_model, self._incumbent = CostModel(space, lanes), Incumbent(space.baseline)
+        self._failures = _Failures()
+        self._candidates: tuple[object, Candidates] | None = None  # and what they were made for
+        self._baseline_share: float | None = None  # of waiting
+        self._unjudged: _Trial | None = None
+        self._settling, self._trials_in_row, self._fee = _SETTLING, 0, 0.0
+        self._look_at, self._rest, self._recheck_at = 0, 0, math.inf
 
     def incumbent(self, reason: str) -> Choice:
-        return Choice(self._incumbent, reason, self._speedup)
+        return Choice(self._incumbent.point, reason, math.exp(self._incumbent.lead))
+
+    def adopt(self, point: Point, lead: float) -> None:
+        """Make `point` the incumbent, with this log speedup over the baseline."""
+        if point == self._baseline:
+            self._recheck_at, lead = math.inf, 0.0
+        elif not self._tuned:
+            self._recheck_at = self._history.clock + _FIRST_RECHECK * self.has_compared
+        if point != self._incumbent.point:
+            self._incumbent, self._trials_in_row = Incumbent(point), _MOST_IN_ROW
+            self._look_at = self._rest = 0
+        self._incumbent.lead = lead
+
+    def inherit(self, other: "Search", forgetting: float, follow: bool) -> None:
+        """Start from the history of `other`; with `follow`, from its incumbent too."""
+        self._history, self._budget = copy.deepcopy((other._history, other._budget))
+        self._history.keep(self._space.admits)
+        self._failures.barred.extend(other._failures.barred)
+        self.has_compared = other.has_compared
+        if follow and self._space.admits(other._incumbent.point):
+            self.adopt(other._incumbent.point, other._incumbent.lead)
+            self._recheck_at = other._recheck_at
+        self.restart(forgetting)
+
+    def restart(self, forgetting: float) -> None:
+        """Expect a new level: the next cycles may be on other nodes, or of another size."""
+        self._history.restart(forgetting)
+        self._incumbent = Incumbent(self._incumbent.point, self._incumbent.lead)
+        self._settling, self._look_at, self._unjudged = _SETTLING, 0, None
 
     def choose(self) -> Choice:
         if self.opening:
             choice, self.opening = self.opening, None
             return choice
-        if self._settled < _SETTLING:
+        if self._failures.baseline_cut_off and not self._tuned:
+            return self._rescue()
+        if self._settling:
             return self.incumbent("measure")
-        if (
-            not self._detector.outliers
-            and self._trials_in_row < _MOST_IN_ROW
-            and (trial := self._trial())
-        ):
-            return trial
-        return self.incumbent("learned" if self._row else "no_evidence")
+        if self._trials_in_row < _MOST_IN_ROW:
+            if self._history.clock >= self._recheck_at:
+                return Choice(self._baseline, "recheck", 1.0)
+            due = self._history.clock >= self._look_at and not self._incumbent.suspicious
+            if due and (choice := self._look()):
+                return choice
+        return self.incumbent("learned" if self._tuned else "no_evidence")
 
-    def observe(self, point: Point, cost: float, held: bool = False) -> None:
-        """Learn from a cycle. `held` says that `point` was the incumbent then, as a log may."""
-        self._clock += 1
-        self._earn(_INCOME * (1 if self._clock - self._incumbent_since < _LONG_INCUMBENCY else 0.4))
-        if (self._clock - self._incumbent_since) % _RESTART_EVERY == 0:
-            self._restart_exploration()
-        if held and point != self._incumbent:
-            self._catch_up()
-            self._set_incumbent(point)
+    def observe(self, point: Point, cost: float, seconds: float, idle_share: float | None) -> None:
+        """Learn from a cycle's log cost for a unit of work."""
         if point == self._baseline:
-            self._baseline_at = self._clock
-        if point == self._incumbent:
-            self._observe_incumbent(cost)
-        elif self._settled < _SETTLING:
-            self._early = [*self._early[-2:], (point, cost)]
-        else:
-            self._observe_trial(point, cost)
+            self._failures.baseline_cut_off, self._baseline_share = False, idle_share
+            self._plan_recheck()
+        elif self._failures.baseline_cut_off and not self._tuned:
+            self.has_compared = True
+            self.adopt(point, _CUT_OFF_LEAD)
+        self._failures.counts.clear()
+        wait = math.nan if idle_share is None else -math.log(max(1 - idle_share, 0.01))
+        cost, wait = self._history.add(point, cost, wait)
+        self._budget.earn(self._incumbent.lead)
+        if point == self._incumbent.point:
+            self._trials_in_row, self._fee = 0, min(_DECISION_SECONDS / seconds, _MOST_FEE)
+            self._observe_incumbent(cost, wait)
+            return
+        self._unjudged = _Trial(point, cost, self._history.clock - 1)
+        self._look_at = self._rest = 0
+        if not self._settling:  # a model's opening has nothing to be compared with yet
+            self.has_compared, self._trials_in_row = True, self._trials_in_row + 1
+            self._pay(self._unjudged)
 
-    def fail(self, point: Point) -> None:
+    def fail(self, point: Point, cut_off: bool) -> None:
         """Bar a point that failed. The incumbent has worked before, so it gets two chances."""
-        self._challenger, self._trials_in_row = None, _MOST_IN_ROW
-        failed_twice = self._last_failure == (self._clock, point)
-        self._last_failure = self._clock, point
-        if point == self._baseline or (point == self._incumbent and not failed_twice):
+        failures = self._failures
+        self._history.clock += 1
+        self._trials_in_row = _MOST_IN_ROW
+        failures.counts[point] += 1
+        if point == self._incumbent.point and failures.counts[point] == 1:
             return
-        self._trials.barred.append(point)
-        if point == self._incumbent:
-            self._catch_up()
-            self._set_incumbent(self._baseline)
-            self.opening = self.incumbent("reverted")
+        if point == self._baseline:
+            failures.baseline_cut_off |= cut_off
+            self._plan_recheck()
+        elif self._tuned or not (
+            cut_off and failures.baseline_cut_off
+        ):  # else the limit is at fault
+            failures.barred.append(point)
+            if point == self._incumbent.point:
+                self.adopt(self._baseline, 0.0)
+                self.opening = self.incumbent("reverted")
 
-    def _trial(self) -> Choice | None:
-        if self._challenger:
-            return self._challenger
-        # A small gain is more often an illusion, and costs less to check.
-        patience = min(2 + _RECHECK_PER_GAIN * (self._speedup - 1), _RECHECK)
-        if self._row and self._clock - self._baseline_at > patience:
-            return Choice(self._baseline, "recheck", 1.0)
-        # This one trial is made even if the budget is spent, as it may be in a resumed log.
-        first = self._trials.balance_trial(self._incumbent)
-        if not first and (self._budget <= 0 or self._clock < self._idle_until):
-            return None
-        self._catch_up()
-        self._trials.records[self._row].last = self._clock
-        proposal = first or self._trials.propose(
-            self._incumbent, self._detector.noise, self._budget, self._clock
+    @property
+    def _tuned(self) -> bool:
+        return self._incumbent.point != self._baseline
+
+    def _observe_incumbent(self, cost: float, wait: float) -> None:
+        history, costs = self._history, self._incumbent.costs
+        if shift := self._incumbent.add(cost, wait, history.noise):
+            level_only = shift.same_wait and self._gains_need_waiting
+            history.mark_change(shift.ago, True, _LEVEL_ONLY if level_only else _SHIFT)
+            self._look_at = self._rest = 0
+            if self._tuned and not level_only:
+                self.opening = Choice(self._baseline, "drift", 1.0)
+        if self._settling:
+            self._settling -= 1
+            if not self._settling and len(costs) > 1 and abs(cost - costs[-2]) > _SCATTERED:
+                self._settling = max(_LONG_SETTLING - history.clock, 0)
+            if not self._settling:
+                history.refresh()
+                if self._unjudged:
+                    self._pay(self._unjudged)
+
+    def _pay(self, trial: "_Trial") -> None:
+        if trial.point != self._baseline and (costs := self._incumbent.costs):
+            self._budget.pay(math.expm1(min(trial.cost - median_low(costs), 5)))
+
+    def _look(self) -> Choice | None:
+        """Judge the last trial, and return a new incumbent or the next trial, if there is one."""
+        trial, self._unjudged = self._unjudged, None
+        incumbent, wait = self._incumbent, self._incumbent.wait
+        hopeless = self._gains_need_waiting and wait is not None and wait < _LEAST_WAIT
+        hopeless &= self._space.launches(incumbent.point) == 1  # else fewer launches may gain
+        if trial or not hopeless:
+            candidates, samples, forecast = self._fit(wait)
+            if trial and trial.point in samples.points:
+                own = len(samples.points) - 1 - samples.points[::-1].index(trial.point)
+                self._budget.refund(forecast.spikes.item(own))
+                if forecast.surprises[own] < -_SURPRISE_Z:  # no spike is fast
+                    self._history.mark_change(self._history.clock - trial.cycle, False, _SHIFT)
+                    candidates, samples, forecast = self._fit(wait)
+            acquisition = Acquisition(candidates, samples, forecast)
+            if choice := self._choose_among(candidates, forecast, acquisition):
+                return choice
+        self._rest = min(max(2 * self._rest, _SHORTEST_REST), _LONGEST_REST)
+        self._look_at = self._history.clock + self._rest
+        return None
+
+    def _fit(self, wait: float | None) -> tuple[Candidates, Samples, Forecast]:
+        samples, space, incumbent = self._history.samples(), self._space, self._incumbent.point
+        known = dict.fromkeys([incumbent, self._baseline, self.hint or incumbent, *samples.points])
+        reach = STRIDE * max(map(space.launches, known))
+        balance = not self._alone if wait is None else wait >= _LEAST_WAIT
+        share = self._baseline_share
+        key = incumbent, reach, balance, share is None or round(5 * share)
+        made_for, candidates = self._candidates or (None, None)
+        if candidates is None or made_for != key or not known.keys() <= candidates.rows.keys():
+            points = list(known | dict.fromkeys(space.neighbours(incumbent, reach, balance)))
+            candidates = space.candidates(points, self._advice(points, share))
+            self._candidates = key, candidates
+        noise = self._history.noise
+        return candidates, samples, self._cost_model.forecast(samples, noise, candidates, wait)
+
+    def _choose_among(
+        self, candidates: Candidates, forecast: Forecast, acquisition: Acquisition
+    ) -> Choice | None:
+        (gains, deviations), runs, rows = forecast.moments(), acquisition.runs, candidates.rows
+        allowed = np.array([point not in self._failures.barred for point in candidates.points])
+        lead = -gains.item(rows[self._baseline])
+        if self._failures.baseline_cut_off:
+            allowed[rows[self._baseline]], lead = False, max(lead, _CUT_OFF_LEAD)
+        allowed[0], self._incumbent.lead = False, lead
+        if self._tuned and lead < _STAY_GAIN:
+            self.adopt(self._baseline, 0.0)
+            return self.incumbent("reverted")
+        z, least_runs = (_SWAP_Z, 1) if self._tuned else (_LEAVE_Z, 2)
+        eligible = allowed & (runs >= least_runs) & (gains + lead > _LEAVE_GAIN)
+        margins = (gains - z * deviations) * eligible
+        if margins[best := int(margins.argmax())] > 0:
+            self.adopt(candidates.points[best], lead + gains.item(best))
+            return self.incumbent("learned")
+
+        # `balance` may gain most and loses little, so it does not wait its turn. Nor does a hint.
+        first = (self._space.balanced, self.hint)
+        untried = [rows[p] for p in first if p in rows and allowed[rows[p]] and not runs[rows[p]]]
+        row = (
+            untried[0]
+            if untried
+            else acquisition.best(allowed, self._budget.balance, lead, self._fee)
         )
-        if proposal is None:
-            self._idle_until = self._clock + _IDLE
+        if row is None:
             return None
-        self._risk = {proposal.point: proposal.risk}
-        if proposal.point == self._baseline:
-            return Choice(self._baseline, "recheck", 1.0)
-        return Choice(proposal.point, "explore", self._speedup * math.exp(proposal.gain))
+        point = candidates.points[row]
+        self.hint = None if point == self.hint else self.hint
+        reason = "recheck" if point == self._baseline else "confirm" if runs[row] else "explore"
+        return Choice(point, reason, math.exp(lead + gains[row]))
 
-    def _observe_incumbent(self, cost: float) -> None:
-        returned, self._trials_in_row = self._trials_in_row, 0
-        shifted = self._detector.add(cost, *self._expected, settled=self._settled >= _SETTLING)
-        if shifted is not None:
-            self._shift(shifted)
-        elif not self._detector.outliers:
-            self._settled += 1
-            if returned or self._settled <= _SETTLING or len(self._detector.inliers) >= _BLOCK:
-                self._catch_up()
-                while self._early and self._settled >= _SETTLING:
-                    self._observe_trial(*self._early.pop(0))
-                if returned or self._row:
-                    self._review(bracketed=True)
+    def _rescue(self) -> Choice:
+        """While the baseline is cut off, give every second cycle to a point that may finish."""
+        space, counts = self._space, self._failures.counts
+        points = space.neighbours(self._baseline, STRIDE**3, not self._alone)
+        points = [point for point in points if point not in self._failures.barred]
+        if not points or 2 * counts[self._baseline] <= counts.total() + 1:
+            return self.incumbent("measure")
+        candidates = space.candidates(points, self._advice(points, None))
+        costs = candidates.advice - candidates.hopes + 0.005 * candidates.launches
+        best = min(range(len(points)), key=lambda row: (counts[points[row]], costs[row]))
+        return Choice(points[best], "explore", 1.0)
 
-    def _observe_trial(self, point: Point, cost: float) -> None:
-        self._catch_up()
-        self._trials_in_row += 1
-        row = self._trials.add(point, self._incumbent)
-        self._row = self._trials.add(self._incumbent, self._incumbent)
-        record, noise = self._trials.records[row], self._detector.noise
-        expected, variance = self._cost_model.expect(row)
-        usual, baseline = self._expected[0], self._cost_model.expect(0)[0]
-        z = (cost - expected) / math.sqrt(variance + noise**2)
-        if record.runs:
-            self._detector.note_error(z * noise)
-        worst = baseline + math.log1p(1.5 * self._risk.pop(point, 0.0))
-        surprising = z > _SURPRISE_Z or cost > max(expected, worst) + _SURPRISE_EXCESS + noise
-        record.note(self._clock, surprising, (cost - baseline - noise) * bool(row))
+    def _plan_recheck(self) -> None:
+        """Plan the baseline's next run. A small gain is more often an illusion, and cheap to check.
 
-        loss = math.expm1(min(max(cost - usual, 0), 20))
-        confirming = self._challenger and self._challenger.point == point
-        fee = 0 if confirming else _FEE * max(noise / _USUAL_NOISE, 1)
-        self._earn(-fee - (min(loss, _SPIKE_CHARGE) if record.suspect else loss))
-        if record.suspect:
-            if not row:
-                self._challenger = Choice(point, "recheck", 1.0)
-            return
-        if z < -_SURPRISE_Z and cost < usual - noise:  # no spike is fast: the costs have changed
-            self._note_change(_DROP_INFLATION)
-        self._cost_model.observe(row, min(cost, max(usual, baseline) + _WORST), noise**2)
-        self._expected = self._cost_model.expect(self._row)
-        self._review(bracketed=False)
-
-    def _review(self, bracketed: bool) -> None:
-        """Change the incumbent on evidence, or find the challenger that needs more.
-
-        The baseline is left only once it has been `bracketed`, that is, timed again since.
-        Otherwise the whole flow getting faster would pass for a gain.
+        The gap is random, so that it does not fall in step with a periodic cost.
         """
-        gains, variances = self._cost_model.gains(self._row)
-        deviations = variances**0.5
-        best = int((gains - deviations).argmax())
-        record, gain, lead = self._trials.records[best], gains.item(best), -gains.item(0)
-        z = gain / deviations.item(best)
-        self._speedup, self._challenger = math.exp(lead), None
-        if self._row and lead < max(_STAY_GAIN, 0 if bracketed else _STAY_Z * deviations.item(0)):
-            self._set_incumbent(self._baseline)
-            self.opening = self.incumbent("reverted")
-        elif gain < _LEAVE_GAIN or not record.runs or record.point in self._trials.barred:
-            return
-        elif record.runs > 1 and z > (_SWAP_Z if self._row else _LEAVE_Z):
-            if bracketed or self._row:
-                self._set_incumbent(record.point)
-            else:
-                self._trials_in_row = _MOST_IN_ROW
-        elif z > _PROMISING_Z and gain > _PROMISING_GAIN and record.runs < _PATIENCE:
-            self._challenger = Choice(record.point, "confirm", math.exp(lead + gain))
+        if self._tuned:
+            gap = min(max(_RECHECK_PER_GAIN * self._incumbent.lead, _FIRST_RECHECK), _RECHECK)
+            self._recheck_at = self._history.clock + gap * self._draw.uniform(0.75, 1)
 
-    def _shift(self, level: float) -> None:
-        """Handle a lasting change in the incumbent's times, which may affect all settings."""
-        count = len(self._detector.outliers)
-        self._detector.restart()
-        self._catch_up()
-        if self._settled >= _SETTLING:
-            self._note_change(_SHIFT_INFLATION)
-            self._trials.outdate()
-            self._challenger, self.opening = None, Choice(self._baseline, "drift", 1.0)
-        self._cost_model.forget_level()
-        self._cost_model.observe(self._row, level, self._detector.noise**2 / count)
-        self._expected = self._cost_model.expect(self._row)
 
-    def _restart_exploration(self) -> None:
-        """Refill the budget, which rechecks drain. Retry what spikes may have ruled out."""
-        self._budget, self._idle_until = _MOST_BUDGET, 0
-        if not self._row:
-            self._catch_up()
-            self._cost_model.inflate_covariance(_SHIFT_INFLATION)
-            self._trials.outdate()
-            self._expected = self._cost_model.expect(self._row)
+class _Trial(NamedTuple):
+    point: Point
+    cost: float
+    cycle: int
 
-    def _note_change(self, share: float) -> None:
-        """Inflate the covariance. The budget grows with the time since the last change."""
-        self._cost_model.inflate_covariance(share)
-        self._earn(_CHANGE_INCOME * (self._clock - self._changed_at))
-        self._changed_at, self._idle_until = self._clock, 0
 
-    def _earn(self, cycles: float) -> None:
-        self._budget = min(max(self._budget + cycles, _LEAST_BUDGET), _MOST_BUDGET)
+class _Failures:
+    """What is known of the cycles that gave no time.
 
-    def _catch_up(self) -> None:
-        """Give the cost model the cycles that it has not seen."""
-        usual, noise = self._detector.inliers, self._detector.noise
-        if self._clock > self._modelled_at:
-            self._cost_model.advance(self._clock - self._modelled_at)
-            self._modelled_at = self._clock
-        if usual:
-            self._cost_model.observe(self._row, sum(usual) / len(usual), noise**2 / len(usual))
-            usual.clear()
-        self._expected = self._cost_model.expect(self._row)
+    Attributes:
+        barred: The points that are not run again.
+        counts: Each point's failures since a cycle was last timed.
+        baseline_cut_off: The baseline runs into a time limit.
+    """
 
-    def _set_incumbent(self, point: Point) -> None:
-        self._row = self._trials.add(point, self._incumbent)
-        self._incumbent, self._challenger, self._idle_until, self._trials_in_row = point, None, 0, 0
-        self._incumbent_since = self._clock
-        self._speedup = math.exp(self._cost_model.gains(0)[0].item(self._row))
-        self._expected = self._cost_model.expect(self._row)
-        self._detector.restart()
+    def __init__(self) -> None:
+        self.barred: deque[Point] = deque(maxlen=96)
+        self.counts: Counter[Point] = Counter()
+        self.baseline_cut_off = False

@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,37 +15,57 @@ from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.knobs import Knobs
 
 Point = tuple[int, ...]  # as `Knobs.encode` gives
-Places = NDArray[np.float64]  # coordinates, a row for each point
+Array = NDArray[np.float64]
 
-STRIDE = math.log(4.3)  # the longest step to a size that has not been tried
-_LADDER = sorted({round(2 ** (half / 2)) for half in range(2, 124)})
-_SHORT, _LONG = 0.8, 4.0  # distances over which costs stay alike, in natural logarithms
+STRIDE = 4.3  # a trial makes at most this many times the launches of a point that was run
+_LADDER = sorted({round(2 ** (half / 2)) for half in range(2, 41)})  # numbers of launches
+_SHORT, _LONG = 1.7, 6.0  # distances over which costs stay alike, in natural logarithms
+_SHORT_SHARE = 0.9  # of the variance, that has the shorter distance
 # Correlations. A switch changes what the sizes do; a declared knob more often just adds to it.
-_ACROSS_SWITCH, _ACROSS_CHOICES = 0.45, 0.8
+_ACROSS_SWITCH, _ACROSS_DECLARED = 0.55, 0.8
+# Shares of the waiting that are expected to go: with `balance`; with small sizes; if sent early too.
+_BALANCE_HOPE, _SIZE_HOPE, _EARLY_HOPE = 0.5, 0.1, 0.15
 _SIZES = [n for n, setting in enumerate(SETTINGS.values()) if isinstance(setting, Size)]
-_BALANCE = list(SETTINGS).index("balance")
 _SWITCHES = [n for n in range(len(SETTINGS)) if n not in _SIZES]
+_BALANCE, _DELAY_SEND = map(list(SETTINGS).index, ("balance", "delay_send"))
+
+
+class Candidates(NamedTuple):
+    """Points to choose among. Each array has a row for each.
+
+    Attributes:
+        rows: Each point's row.
+        places: Their coordinates.
+        launches: How many each makes, where the largest sizes make one.
+        hopes: The share of the waiting that each is expected to remove, before anything is known.
+        advice: Their log costs over the baseline's by the trained model, after its weight.
+    """
+
+    points: list[Point]
+    rows: dict[Point, int]
+    places: Array
+    launches: Array
+    hopes: Array
+    advice: Array
 
 
 class Space:
     """An axis for each knob. A size lies at the logarithm of the number of launches it makes.
 
     Attributes:
-        balanced: The baseline with `balance` turned on. None if the knobs leave no such choice,
-            or there is only one rank.
+        balanced: The baseline with `balance` turned on. None if the knobs leave no such choice.
+        has_declared: Whether a knob of the user's has more than one value.
     """
 
     def __init__(self, knobs: Knobs, workload: Workload, ranks: int | None, variant: str) -> None:
-        alone, ranks = ranks == 1, ranks or 1
-        uneven = crowding(workload.seeding, workload.imbalance, ranks)
-        wholes = vars(workload) | {"particles": on_fullest_rank(workload.particles, ranks, uneven)}
+        uneven = crowding(workload.seeding, workload.imbalance, ranks or 1)
+        fullest = on_fullest_rank(workload.particles, ranks or 1, uneven)
+        wholes = vars(workload) | {"particles": fullest}
         self._axes: list[_SizeAxis | _CategoricalAxis] = []
         for name, setting in SETTINGS.items():
             values = [int(value or 0) for value in knobs.values(name)]
             if name == "batch_size" and variant == "II":
                 values[1:] = [size for size in values[1:] if size < workload.steps]
-            if name == "balance" and alone:
-                del values[1:]
             self._axes.append(
                 _SizeAxis(wholes[setting.counts], None if name in knobs.free else values)
                 if isinstance(setting, Size)
@@ -55,85 +75,106 @@ class Space:
         self.baseline: Point = knobs.encode(knobs.baseline)
         self._varying = [n for n, axis in enumerate(self._axes) if axis.near(self.baseline[n])]
         self.balanced = _moved(self.baseline, _BALANCE, 1) if _BALANCE in self._varying else None
+        self._has_sizes = any(n in _SIZES for n in self._varying)
+        self.has_declared = any(n >= len(SETTINGS) for n in self._varying)
 
     def admits(self, point: Point) -> bool:
         pairs = zip(self._axes, point, strict=True)
         return point == self.baseline or all(axis.admits(value) for axis, value in pairs)
 
-    def places(self, points: Sequence[Point]) -> Places:
-        rows = [[a.place(v) for a, v in zip(self._axes, point, strict=True)] for point in points]
-        return np.array(rows, np.float64)
+    def launches(self, point: Point) -> float:
+        return math.exp(sum([self._axes[n].place(point[n]) for n in _SIZES]))
 
-    def neighbours(self, point: Point) -> list[Point]:
-        """Return the points with one knob moved a little, or a size and a switch together.
+    def neighbours(self, point: Point, most_launches: float, balance: bool) -> list[Point]:
+        """Return the points with one knob moved, or with the sizes and a switch moved together.
 
-        `balance` moves only alone, since it needs no size to gain.
+        `balance` moves only alone, and only if allowed: searching the sizes under both of its
+        values would halve the trials for each.
         """
-        moves = [(n, value) for n in self._varying for value in self._axes[n].near(point[n])]
-        sized = [_moved(point, n, value) for n, value in moves if n in _SIZES]
-        flips = [(n, value) for n, value in moves if n in _SWITCHES and n != _BALANCE]
-        both = [_moved(each, n, value) for each in sized for n, value in flips]
-        return [_moved(point, n, value) for n, value in moves] + both
+        moves = {n: self._axes[n].near(point[n]) for n in self._varying if balance or n != _BALANCE}
+        lines = {n: [_moved(point, n, value) for value in values] for n, values in moves.items()}
+        sizes = [n for n in _SIZES if n in moves]
+        sized = [each for n in sizes for each in lines[n]]
+        for a, b in itertools.combinations(sizes, 2):
+            pairs = itertools.product(moves[a][:7:2], moves[b][:7:2])
+            sized += [_moved(_moved(point, a, first), b, second) for first, second in pairs]
+        sized = [each for each in sized if self.launches(each) <= most_launches]
+        flips = [(n, v) for n in _SWITCHES if n != _BALANCE for v in moves.get(n, ())]
+        alone = [each for n, line in lines.items() if n not in sizes for each in line]
+        alone += [self.balanced] if balance and self.balanced and not point[_BALANCE] else []
+        return alone + sized + [_moved(each, n, value) for each in sized for n, value in flips]
 
-    @staticmethod
-    def open_from(incumbent: Point, points: Iterable[Point]) -> list[Point]:
-        """Keep the points with the incumbent's `balance`, and the incumbent with the other value.
+    def candidates(self, points: list[Point], advice: Array) -> Candidates:
+        places = np.array(
+            [[a.place(v) for a, v in zip(self._axes, point, strict=True)] for point in points],
+            float,
+        )
+        launches = np.exp(places[:, _SIZES].sum(axis=1))
+        early = (_SIZE_HOPE + _EARLY_HOPE * (1 - places[:, _DELAY_SEND])) * (1 - launches**-0.5)
+        hopes = np.where(places[:, _BALANCE], _BALANCE_HOPE, early)
+        rows = {point: row for row, point in enumerate(points)}
+        return Candidates(points, rows, places, launches, hopes, advice)
 
-        Searching the sizes under both values would halve the trials for each.
+    def kernels(self, places: Array, columns: list[int]) -> tuple[Array, Array, Array]:
+        """Return three kernels between all `places` and those in `columns`.
+
+        The first is the correlation over all knobs, and the second over the declared ones. The
+        third counts the fixed costs that two points share: of each switch, and of having any size.
         """
-        own = incumbent[_BALANCE]
-        other = _moved(incumbent, _BALANCE, 1 - own)
-        return [point for point in points if point[_BALANCE] == own or point == other]
-
-    def correlation(self, first: Places, second: Places) -> NDArray[np.float64]:
-        """The Gaussian process's kernel: on an ordered axis, Matérn 3/2 plus an exponential."""
-        product = np.ones((len(first), len(second)))
+        depths = places[:, _SIZES].sum(axis=1)
+        tolls = 1.0 * ((depths[:, None] > 0) == (depths[columns] > 0))
+        squares, switches, declared = 0 * tolls, np.ones_like(tolls), np.ones_like(tolls)
         for n in self._varying:
-            apart = abs(first[:, n, None] - second[:, n])
-            if self._axes[n].ordered:
-                scaled = apart * (math.sqrt(3) / _SHORT)
-                product *= 0.6 * (1 + scaled) * np.exp(-scaled) + 0.4 * np.exp(apart / -_LONG)
+            apart = places[:, n, None] - places[columns, n]
+            if n in _SIZES:
+                squares += apart**2
+            elif n in _SWITCHES:
+                angles = places[:, n] * math.acos(_ACROSS_SWITCH)
+                if n == _DELAY_SEND and self._has_sizes:  # with one launch it matters little
+                    angles = (math.acos(_ACROSS_SWITCH) - angles) * (1 - 0.7 * np.exp(-depths))
+                switches *= np.cos(angles[:, None] - angles[columns])
+                tolls += apart == 0
             else:
-                product *= np.where(
-                    apart, _ACROSS_SWITCH if n in _SWITCHES else _ACROSS_CHOICES, 1.0
-                )
-        return product
+                alike = _smooth(abs(apart)) if self._axes[n].ordered else apart == 0
+                declared *= _ACROSS_DECLARED + (1 - _ACROSS_DECLARED) * alike
+        return _smooth(np.sqrt(squares)) * switches * declared, declared, tolls
 
-    @staticmethod
-    def size_distances(first: Places, second: Places) -> NDArray[np.float64]:
-        return np.asarray(sum(abs(first[:, n, None] - second[:, n]) for n in _SIZES))
 
-    @staticmethod
-    def depth(places: Places) -> NDArray[np.float64]:
-        """The logarithm of the number of launches, which is what makes a setting very slow."""
-        return np.asarray(sum(places[:, n] for n in _SIZES))
+def _smooth(distances: Array) -> Array:
+    """A Matérn 5/2 kernel for near points, plus an exponential one for far points."""
+    scaled = distances * (math.sqrt(5) / _SHORT)
+    near = (1 + scaled + scaled**2 / 3) * np.exp(-scaled)
+    return np.asarray(_SHORT_SHARE * near + (1 - _SHORT_SHARE) * np.exp(distances / -_LONG))
 
 
 class _SizeAxis:
-    """A size, of which `whole` is all. Zero stands for all."""
+    """A size, of which `whole` is all. Zero stands for all.
+
+    Listed sizes lie at most a stride apart, so that the search can reach each of them.
+    """
 
     ordered = True
 
     def __init__(self, whole: float, listed: list[int] | None) -> None:
         self._whole, self._free = max(whole, 1), listed is None
-        values = listed or [0, *itertools.takewhile(lambda size: 1.9 * size < whole, _LADDER)]
-        self._values = sorted(values, key=self.place)
-        self._near: dict[int, list[int]] = {}
+        ladder = (math.ceil(whole / count) for count in _LADDER if count < whole)
+        self._places: dict[int, float] = {}
+        place = last = 0.0
+        for value in sorted({*(listed or (0, *ladder))}, key=self._depth):
+            place += min(self._depth(value) - last, math.log(4))
+            self._places[value], last = place, self._depth(value)
 
     def place(self, value: int) -> float:
-        return math.log(self._whole / value) if value else 0.0
+        return self._places[value] if value in self._places else self._depth(value)
 
     def near(self, value: int) -> list[int]:
-        if value not in self._near:
-            here = self.place(value)
-            others = [(self.place(other) - here, other) for other in self._values if other != value]
-            below, above = [o for d, o in others if d < 0], [o for d, o in others if d >= 0]
-            within = [other for apart, other in others if abs(apart) < STRIDE]
-            self._near[value] = list(dict.fromkeys([*below[-1:], *above[:1], *within]))
-        return self._near[value]
+        return [other for other in self._places if other != value]
 
     def admits(self, value: int) -> bool:
-        return value < self._whole if self._free else value in self._values
+        return value < self._whole if self._free else value in self._places
+
+    def _depth(self, value: int) -> float:
+        return max(math.log(self._whole / value), 0.0) if value else 0.0
 
 
 class _CategoricalAxis:
@@ -159,14 +200,14 @@ class _OrdinalAxis(_CategoricalAxis):
 
     def __init__(self, numbers: Sequence[Any]) -> None:
         super().__init__(sorted(range(len(numbers)), key=numbers.__getitem__))
-        self._spacing = min(_SHORT, 8 / len(numbers))
+        self._spacing = min(0.8, 8 / len(numbers))
         self._places = {value: n * self._spacing for n, value in enumerate(self._values)}
 
     def place(self, value: int) -> float:
         return self._places[value]
 
     def near(self, value: int) -> list[int]:
-        here, longest = self._values.index(value), max(round(STRIDE / self._spacing), 1)
+        here, longest = self._values.index(value), max(round(math.log(STRIDE) / self._spacing), 1)
         steps = {sign * max(longest // part, 1) for part in (1, 2, 4, longest) for sign in (-1, 1)}
         last = len(self._values) - 1
         return [

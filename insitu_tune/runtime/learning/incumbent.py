@@ -1,0 +1,60 @@
+"""The point that runs between the trials, and the watch on its cycles."""
+
+import math
+from collections import deque
+from statistics import median_low
+from typing import NamedTuple
+
+from insitu_tune.runtime.learning.change_detector import ChangeDetector
+from insitu_tune.runtime.learning.noise import Noise
+from insitu_tune.runtime.learning.space import Point
+
+
+class Shift(NamedTuple):
+    """A lasting change, which began `ago` cycles back. `same_wait`: the waiting shows none."""
+
+    ago: int
+    same_wait: bool
+
+
+class Incumbent:
+    """Follows the cost and the wait of one point, from its adoption or from a restart.
+
+    Attributes:
+        lead: Its log speedup over the baseline.
+        costs: Of its last few cycles.
+    """
+
+    def __init__(self, point: Point, lead: float = 0.0) -> None:
+        self.point, self.lead = point, lead
+        self.costs: deque[float] = deque(maxlen=3)
+        self._waits: deque[float] = deque(maxlen=3)
+        self._by_cost, self._by_wait = _detectors()
+
+    @property
+    def wait(self) -> float | None:
+        """Its usual wait, if that is reported."""
+        known = [wait for wait in self._waits if not math.isnan(wait)]
+        return max(median_low(known), 0.0) if known else None
+
+    @property
+    def suspicious(self) -> bool:
+        """Whether its latest cycles may be the start of a shift."""
+        return self._by_cost.suspicious or self._by_wait.suspicious
+
+    def add(self, cost: float, wait: float, noise: list[Noise]) -> Shift | None:
+        self.costs.append(cost)
+        self._waits.append(wait)
+        waited = not math.isnan(wait)
+        by_cost = self._by_cost.add(cost, noise[0].deviation)
+        by_wait = waited and self._by_wait.add(wait, noise[1].deviation)
+        if not (by_cost or by_wait):
+            return None
+        shift = Shift(by_wait or by_cost, waited and not self._by_wait.suspicious)
+        self._by_cost, self._by_wait = _detectors()
+        return shift
+
+
+def _detectors() -> tuple[ChangeDetector, ChangeDetector]:
+    """For the cost, whose slow trend is no change, and for the wait, whose slow rise is one."""
+    return ChangeDetector(least=0.03, memory=8), ChangeDetector(least=0.02, memory=math.inf)
