@@ -34,7 +34,6 @@ class PendingCycle(NamedTuple):
     workload: Workload
     decision: Decision
     decision_seconds: float = 0.0
-    search: Any = None  # `Learner.pending`
 
 
 class Controller:
@@ -95,29 +94,28 @@ class Controller:
             self.notices.fail("log", error, "running without it")
         if self._learner and self._log and os.path.isfile(log):
             try:
-                cycles = recent_cycles(log, self._warn_of_damage)
-                self._learner.resume(c._replace(seconds=None) if c.cut_off else c for c in cycles)
+                self._learner.resume(recent_cycles(log, self._warn_of_damage))
             except Exception as error:
                 self._learner = new_learner()
                 self.notices.warn("resume", f"{describe(error)}; not resuming from {log}")
 
     def decide(self, workload: Workload | Exception) -> Settings:
         """Choose for the next cycle. `workload` may be the error that was raised in making one."""
-        started, search = perf_counter(), None
+        started = perf_counter()
         given = workload if isinstance(workload, Workload) else None
         try:
             if given is None:
                 what = describe(workload) if isinstance(workload, Exception) else repr(workload)
                 raise InputError(f"rank 0 gave no Workload ({what})")
             if self._learner:
-                decision, search = self._learner.decide(given), self._learner.pending
+                decision = self._learner.decide(given)
             else:
                 decision = self._oracle.decide(given) if self._oracle else self._fallback
         except Exception as error:
             decision = Decision(self._knobs.baseline, "error")
             self.notices.fail("model" if given else "workload", error, _AT_BASELINE)
         number, seconds = next(self._numbers), perf_counter() - started
-        self.latest = PendingCycle(number, given or NO_WORKLOAD, decision, seconds, search)
+        self.latest = PendingCycle(number, given or NO_WORKLOAD, decision, seconds)
         oracle, caveat = self._oracle, decision.caveat
         if caveat and given and oracle and oracle.merits_warning(given, caveat):
             self.notices.warn("caveat", caveat)
@@ -126,7 +124,7 @@ class Controller:
 
     def finish_cycle(self, time: CycleTime, pending: PendingCycle | None = None) -> None:
         """Learn from a cycle, by default the latest; log it; and add it to the savings."""
-        number, workload, decision, overhead, search = pending or self.latest
+        number, workload, decision, overhead = pending or self.latest
         settings, reason, speedup, caveat = decision
         baseline = settings is self._knobs.baseline or settings == self._knobs.baseline
         seconds, work, failed, idle, busiest, cut_off = time
@@ -135,8 +133,9 @@ class Controller:
         try:
             try:
                 if self._learner:
-                    self._learner.pending = search  # a nested cycle may have replaced it
-                    self._learner.observe(settings, None if cut_off else seconds, work, share)
+                    self._learner.observe(
+                        settings, seconds, work, share, workload=workload, cut_off=cut_off
+                    )
                     overhead += perf_counter() - ended
             finally:  # even on Ctrl-C, the cycle gets its line
                 stamp = timestamp() if self._log else ""
