@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,10 +38,11 @@ class Ours:
 class ConfidentModel(Model):
     """Promises twice the speed at one batch size, whatever the workload."""
 
-    def __init__(self, batch_size: float, delay_send: bool) -> None:
+    def __init__(self, batch_size: float, delay_send: bool, kernel: str | None = None) -> None:
         self._peak = math.log(batch_size), delay_send
         seen = Ranges((1, 10**9), (1, 10**6), (2, 10**6), 1, False, (False, True), ("region",))
-        self.card = ModelCard("confident", Features(), seen, {}, "", {})
+        card = ModelCard("confident", Features(), seen, {}, "", {})
+        self.card = replace(card, machine={"kernel": [kernel]}) if kernel else card
 
     def score(self, rows: NDArray[np.float32]) -> NDArray[np.float32]:
         off = 0.15 * abs(rows[:, -1] - self._peak[0]) + 0.3 * abs(rows[:, -4] - self._peak[1])
@@ -65,19 +66,15 @@ class BalancingModel(Model):
 class _Rival:
     """Tries the default first. After `trials`, it keeps the fastest that it has seen."""
 
-    def __init__(self, trials: float, all_settings: bool) -> None:
-        self._trials, self._all_settings = trials, all_settings
-        self._switches = ["delay_send", *["balance"] * all_settings]
+    def __init__(self, trials: float) -> None:
+        self._trials = trials
         self._seen: list[tuple[float, Settings]] = []
 
     def choose(self, workload: Workload) -> Settings:
         if len(self._seen) >= self._trials:
             return min(self._seen, key=lambda pair: pair[0])[1]
-        wholes = {"batch_size": workload.steps}
-        if self._all_settings:
-            wholes["launch_size"] = workload.particles
-        drawn = self._draw(wholes)
-        self._latest = Settings(**{k: v for k, v in drawn.items() if v != wholes.get(k)})
+        size, delay_send = self._draw(workload.steps)
+        self._latest = Settings(size if size < workload.steps else None, delay_send)
         return self._latest
 
     def record(self, seconds: float, *, idle: float | None = None) -> None:
@@ -85,7 +82,7 @@ class _Rival:
             self._seen.append((seconds, self._latest))
             self._tell(seconds)
 
-    def _draw(self, wholes: dict[str, int]) -> dict[str, Any]:
+    def _draw(self, steps: int) -> tuple[int, bool]:
         raise NotImplementedError
 
     def _tell(self, seconds: float) -> None:
@@ -93,40 +90,39 @@ class _Rival:
 
 
 class RandomSearch(_Rival):
-    def __init__(self, seed: int, trials: float, all_settings: bool = False) -> None:
-        super().__init__(trials, all_settings)
+    def __init__(self, seed: int, trials: float) -> None:
+        super().__init__(trials)
         self._random = random.Random(seed)
 
-    def _draw(self, wholes: dict[str, int]) -> dict[str, Any]:
+    def _draw(self, steps: int) -> tuple[int, bool]:
         if not self._seen:
-            return {}
-        sizes = {name: round(2 * (n / 2) ** self._random.random()) for name, n in wholes.items()}
-        return sizes | {name: self._random.random() < 0.5 for name in self._switches}
+            return steps, True
+        return round(2 * (steps / 2) ** self._random.random()), self._random.random() < 0.5
 
 
 class Tpe(_Rival):
     """Optuna's sampler with its own defaults, on log-scaled sizes from 2 to all."""
 
-    def __init__(self, seed: int, trials: float, all_settings: bool = False) -> None:
+    def __init__(self, seed: int, trials: float) -> None:
         import optuna
 
-        super().__init__(trials, all_settings)
+        super().__init__(trials)
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
 
-    def _draw(self, wholes: dict[str, int]) -> dict[str, Any]:
+    def _draw(self, steps: int) -> tuple[int, bool]:
         if not self._seen:
-            self._study.enqueue_trial(wholes | {n: getattr(Settings(), n) for n in self._switches})
+            self._study.enqueue_trial({"batch_size": steps, "delay_send": True})
         self._trial = trial = self._study.ask()
-        sizes = {name: trial.suggest_int(name, 2, n, log=True) for name, n in wholes.items()}
-        return sizes | {n: trial.suggest_categorical(n, (True, False)) for n in self._switches}
+        size = trial.suggest_int("batch_size", 2, steps, log=True)
+        return size, bool(trial.suggest_categorical("delay_send", (True, False)))
 
     def _tell(self, seconds: float) -> None:
         self._study.tell(self._trial, seconds)
 
 
-RIVALS: dict[str, Callable[..., _Rival]] = {
-    "TPE throughout": lambda seed, **more: Tpe(seed, math.inf, **more),
-    "TPE, 20 trials": lambda seed, **more: Tpe(seed, 20, **more),
-    "random, 20 trials": lambda seed, **more: RandomSearch(seed, 20, **more),
+RIVALS: dict[str, Callable[[int], _Rival]] = {
+    "TPE throughout": lambda seed: Tpe(seed, math.inf),
+    "TPE, 20 trials": lambda seed: Tpe(seed, 20),
+    "random, 20 trials": lambda seed: RandomSearch(seed, 20),
 }

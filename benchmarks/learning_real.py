@@ -1,158 +1,140 @@
-"""The tuner on the real engine, beside the best fixed settings and its rivals. Use mpiexec.
+"""The tuner on the real engine, beside the default and the best fixed settings. Use mpiexec.
 
-Every contender takes its turn in each cycle, in a new order, so all meet the same machine.
+Every contender takes its turn in each cycle, in a new order, so all meet the same machine. Each
+race is appended to a file, and the table is of all races there, so runs add up.
 """
 
 import argparse
-import math
+import json
 import random
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from statistics import median
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any
 
 from mpi4py import MPI
 
 from benchmarks.balance import off_centre
 from benchmarks.cellular import print_table
-from benchmarks.choosers import RIVALS
-from benchmarks.surfaces import Chooser, Tally, total
+from benchmarks.learning_simulated import pooled
+from benchmarks.surfaces import Tally, total
 from insitu_tune import ENGINE_KNOBS, Settings, Tuner, Workload
-from insitu_tune.training.timing.budgeted_runner import undisturbed
-from insitu_tune.training.timing.engine_runner import EngineRunner
+from insitu_tune.advection import advect
+from insitu_tune.files.loading import load_field
+from insitu_tune.training.timing.engine_runner import half_cell_step
 from insitu_tune.training.timing.plan import exhaustive_grid
-from insitu_tune.training.timing.runner import Runner
+from insitu_tune.workflows.tuned_engine import EngineOptions, warm_up_kernel
 
 COMM = MPI.COMM_WORLD
-SIZES = (("region", 2_000, 1_000), ("region", 10_000, 200), ("whole", 2_000, 1_000))
+MODELS = {"shipped model": "default", "no model": None}
+_Race = dict[str, Any]
 
 
-class OffCentre(EngineRunner):
-    def __init__(self, sources: Sequence[str]) -> None:
-        super().__init__(sources, None, {}, "cpu", COMM)
-        for name, (field, step_size) in self._fields.items():
-            self._fields[name] = off_centre(field), step_size
+class Job:
+    """A workload, ready to run. Seeds in a region start on one rank, which leaves much to gain."""
+
+    def __init__(self, source: str, seeding: str, particles: int, steps: int) -> None:
+        field = off_centre(load_field(source, comm=COMM))
+        self._domain, self._seeds = field.domain, field.seeds(particles, seeding)
+        self._step = half_cell_step(field)
+        workload = Workload(particles, steps, seeding, field.name)
+        self.workload = replace(workload, imbalance=self._seeds.imbalance(field.domain))
+        warm_up_kernel(field.domain, EngineOptions(threads=1), self._step, unsteady=False)
+
+    def time(self, chooser: Settings | Tuner) -> float:
+        """Return the slowest rank's time for a cycle, with all that a tuner does in it."""
+        COMM.Barrier()
+        started = perf_counter()
+        if isinstance(chooser, Settings):
+            self._advect(chooser)
+        else:
+            with chooser.cycle(self.workload) as settings:
+                counters = self._advect(settings)
+                chooser.add_work(counters.steps)
+                chooser.add_idle(counters.idle_seconds)
+        return float(max(COMM.allgather(perf_counter() - started)))
+
+    def _advect(self, settings: Settings) -> Any:
+        arguments = self._domain, self._seeds, self.workload.steps, self._step
+        return advect(*arguments, settings=settings, threads=1).local_counters
 
 
-class Fixed:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-
-    def choose(self, workload: Workload) -> Settings:
-        return self._settings
-
-    def record(self, seconds: float) -> None:
-        pass
-
-
-class OnRankZero:
-    """Gives a rival the tuner's place in the job."""
-
-    def __init__(self, chooser: Chooser) -> None:
-        self._chooser = chooser
-
-    def choose(self, workload: Workload) -> Settings:
-        settings: Settings = COMM.bcast(self._chooser.choose(workload) if COMM.rank == 0 else None)
-        return settings
-
-    def record(self, seconds: float) -> None:
-        if COMM.rank == 0:
-            self._chooser.record(seconds)
-
-
-def best_fixed(runner: Runner, workload: Workload) -> tuple[Settings, float]:
-    """Halve the grid again and again. Return the winner, and the share that it seemed to save."""
-    times: dict[Settings, list[float]] = {each: [] for each in exhaustive_grid(workload, factor=3)}
-    left = list(times)
+def best_fixed(job: Job) -> Settings:
+    """Time a grid of settings, keep the faster third, and so on, with more runs each time."""
+    grid = exhaustive_grid(job.workload, factor=4)
+    most = job.workload.steps / 100
+    times: dict[Settings, list[float]] = {s: [] for s in grid if (s.batch_size or most) >= most}
+    left, repeats = list(times), 1
     while len(left) > 1:
-        for settings in [*dict.fromkeys([Settings(), *left])] * 2:
-            times[settings].append(runner.time(settings, math.inf).seconds)
-        left = sorted(left, key=lambda each: undisturbed(times[each]))[: len(left) // 2]
-    return left[0], 1 - undisturbed(times[left[0]]) / undisturbed(times[Settings()])
+        for settings in left * repeats:
+            times[settings].append(job.time(settings))
+        left = sorted(left, key=lambda each: median(times[each]))[: max(len(left) // 3, 1)]
+        repeats *= 3
+    return left[0]
 
 
-def race(
-    runner: Runner, workload: Workload, best: Settings, cycles: int, rivals: bool
-) -> list[dict[str, float]]:
-    """Return each contender's total time, with that of its decisions; and the same, steadied.
-
-    There a cycle counts as the median of all cycles with its settings, whoever chose them.
-    """
+def race(job: Job, best: Settings | None, cycles: int, seed: int) -> dict[str, list[float]]:
+    """Return each contender's time in each cycle."""
     with ExitStack() as stack:
-        contenders: dict[str, Chooser] = {"default": Fixed(Settings()), "best": Fixed(best)}
-        for name, model in (("ours", "default"), ("ours, no model", None)):
-            contenders[name] = stack.enter_context(Tuner(model, knobs=ENGINE_KNOBS, kernel="cpu"))
-        for name, make in RIVALS.items() if rivals else ():
-            contenders[name] = OnRankZero(make(workload.particles, all_settings=True))
-        totals, steadied = dict.fromkeys(contenders, 0.0), dict.fromkeys(contenders, 0.0)
-        times, runs = defaultdict(list), []
-        for cycle in range(cycles):
-            for name in random.Random(cycle).sample(list(contenders), len(contenders)):
-                COMM.Barrier()
-                started = perf_counter()
-                timed = runner.time(settings := contenders[name].choose(workload), math.inf)
-                contenders[name].record(timed.seconds)
-                totals[name] += (seconds := perf_counter() - started)
-                times[settings].append(timed.seconds)
-                runs.append((name, settings, seconds - timed.seconds))
-    for name, settings, overhead in runs:
-        steadied[name] += median(times[settings]) + overhead
-    shared: list[dict[str, float]] = COMM.bcast([totals, steadied])
-    return shared
+        contenders: dict[str, Settings | Tuner] = {"default": Settings()}
+        contenders |= {"best": best} if best else {}
+        for name, model in MODELS.items():
+            tuner = Tuner(model, knobs=ENGINE_KNOBS, kernel="cpu", seed=seed)
+            contenders[name] = stack.enter_context(tuner)
+        times: dict[str, list[float]] = {name: [] for name in contenders}
+        draw = random.Random(seed)
+        for _ in range(cycles):
+            for name in draw.sample(list(contenders), len(contenders)):
+                times[name].append(job.time(contenders[name]))
+    return times
 
 
-class Result(NamedTuple):
-    name: str
-    gainful: bool
-    totals: dict[str, float]
-    steadied: dict[str, float]
-
-
-def show(results: Sequence[Result]) -> None:
-    names = list(results[0].totals)[1:]
-    rows = [
-        [name + " *" * gainful, *(f"{totals[n] / totals['default']:.2f}" for n in names)]
-        for name, gainful, totals, _ in results
-    ]
-    summaries: list[tuple[str, Sequence[Result], Callable[[Tally], str]]] = [
-        ("all", results, lambda tally: f"{tally.tuned / tally.default:.3f}"),
-        ("share on *", [r for r in results if r.gainful], lambda tally: f"{tally.share:.0%}"),
-        ("the rest", [r for r in results if not r.gainful], lambda tally: f"{tally.slowdown:+.1%}"),
-    ]
-    for label, chosen, text in summaries:
-        for how, sums in (
-            ("", [r.totals for r in chosen]),
-            (", steadied", [r.steadied for r in chosen]),
-        ):
-            pooled = (total([Tally(s[n], s["default"], s["best"]) for s in sums]) for n in names)
-            rows += [[f"**{label}**{how}", *map(text, pooled)]] if chosen else []
-    print("Time over the default's. * marks where the grid showed a saving of 10% or more.\n")
-    print_table(["", *names], rows)
+def show(races: Sequence[_Race]) -> None:
+    rows = []
+    for seeding, figure in (("region", "share"), ("whole", "slowdown")):
+        own = [each for each in races if each["seeding"] == seeding]
+        groups = {each["name"]: [r for r in own if r["name"] == each["name"]] for each in own}
+        for name, group in (groups | {f"**{seeding}: {figure}**": own} if own else {}).items():
+            sums = [{key: sum(times) for key, times in each["times"].items()} for each in group]
+            found = [[Tally(s[m], s["default"], s.get("best", 0)) for s in sums] for m in MODELS]
+            whole, cycles = total(found[0]), sum(len(each["times"]["default"]) for each in group)
+            row = [name, len(group), f"{1e3 * whole.default / cycles:.0f}"]
+            row.append(f"{whole.best / whole.default:.2f}" if whole.best else "")
+            cells = [pooled(each, figure) for each in found]
+            rows.append(row + [cell if group is own else cell.split()[0] for cell in cells])
+    print_table(["", "races", "ms, default", "best over default", *MODELS], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, help="the file of races")
     parser.add_argument("fields", nargs="*", default=["tank", "tokamak", "turbulence"])
+    parser.add_argument("--seeding", choices=("region", "whole"), default="region")
+    parser.add_argument("--particles", type=int, default=2_000)
+    parser.add_argument("--steps", type=int, default=1_000)
     parser.add_argument("--cycles", type=int, default=150)
-    parser.add_argument("--rivals", action="store_true", help="needs optuna")
+    parser.add_argument("--races", type=int, default=1, help="more, for each field")
     options = parser.parse_args()
-    runner = OffCentre(options.fields)
-    results = []
-    for field in runner.setups:
-        for seeding, particles, steps in SIZES:
-            workload = Workload(particles, steps, seeding, field)
-            runner.prepare(workload, math.inf)
-            imbalance = runner.time(Settings(), math.inf).measures["imbalance"]
-            best, hope = best_fixed(runner, workload)
-            known = replace(workload, imbalance=imbalance)
-            totals, steadied = race(runner, known, best, options.cycles, options.rivals)
-            name = f"{field}, {seeding}, {particles:,} x {steps:,}"
-            results.append(Result(name, hope >= 0.1, totals, steadied))
+    path, size = options.results, (options.seeding, options.particles, options.steps)
+    lines = path.read_text().splitlines() if path.exists() else []
+    races: list[_Race] = COMM.bcast([json.loads(line) for line in lines])
+    for field in options.fields if options.races else ():
+        job = Job(field, *size)
+        name = "{}, {}, {:,} x {:,}".format(job.workload.flow_field, *size)
+        best = next((Settings(**r["best"]) for r in races if r["name"] == name and r["best"]), None)
+        if not best and options.seeding == "region":
+            best = best_fixed(job)
+        for _ in range(options.races):
+            record = {"name": name, "seeding": options.seeding, "best": best and best.by_name()}
+            races.append(record | {"times": race(job, best, options.cycles, len(races))})
+            if COMM.rank == 0:
+                with path.open("a") as file:
+                    print(json.dumps(races[-1]), file=file)
     if COMM.rank == 0:
-        show(results)
+        show(races)
 
 
 if __name__ == "__main__":

@@ -3,18 +3,101 @@
 import argparse
 import itertools
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from time import perf_counter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from benchmarks import surfaces
 from benchmarks.cellular import print_table
-from benchmarks.choosers import RIVALS, BalancingModel, ConfidentModel, Ours
-from benchmarks.surfaces import BALANCING, CHANGING, FAMILIES, FLAT, STEADY, Chooser, Tally, total
-from insitu_tune import ENGINE_KNOBS, Settings, Workload
+from benchmarks.choosers import RIVALS, ConfidentModel, Ours
+from benchmarks.surfaces import CHANGING, DECLARED, FLAT, STEADY, Case, Chooser, Tally, total
+from insitu_tune import Settings, Workload
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.model import load_model
+
+Maker = Callable[[int, Case], Chooser]
+_RESAMPLES = 1_000
+
+
+def unaided(seed: int, case: Case) -> Chooser:
+    return Ours(seed, None, Knobs(case.knobs))
+
+
+def shipped(seed: int, case: Case) -> Chooser:
+    return Ours(seed, load_model("default"), Knobs(case.knobs))
+
+
+def misled(seed: int, case: Case) -> Chooser:
+    draw = random.Random(seed)
+    model = ConfidentModel(draw.choice((2, 4, 16, 64)), draw.random() < 0.5, kernel="another")
+    return Ours(seed, model, Knobs(case.knobs))
+
+
+class Row(NamedTuple):
+    """A line of a table: some families of cases, and how they are run."""
+
+    name: str
+    families: Iterable[str]
+    make: Maker = unaided
+    noise: str = "usual"
+    cycles: int = surfaces.CYCLES
+
+
+_SEVERAL = ("broad dip", "pipeline", "bowl", "four knobs, sizes gain")
+TABLES = {
+    "steady": [*(Row(name, [name]) for name in STEADY), Row("**all**", STEADY)],
+    "changing": [Row(name, [name]) for name in CHANGING],
+    "noise": [Row(noise, _SEVERAL, noise=noise) for noise in list(surfaces.NOISES)[1:]],
+    "knobs": [Row(name, [name]) for name in DECLARED],
+    "models": [Row("shipped", _SEVERAL, shipped), Row("sure of a made-up gain", _SEVERAL, misled)],
+    "flat": [
+        *(Row(name, [name]) for name in FLAT),
+        Row("both, the shipped model", FLAT, shipped),
+        Row("both, a model that is sure of a gain", FLAT, misled),
+        Row("dear launches, 20 cycles, the shipped model", ["dear launches"], shipped, cycles=20),
+        Row("the same, a model that is sure of a gain", ["dear launches"], misled, cycles=20),
+    ],
+}
+
+
+def tallies(row: Row, count: int, seed: int, waiting: bool = False) -> list[Tally]:
+    """Run `count` cases of each of the row's families."""
+    return [
+        surfaces.play(case, row.make(n, case), f"{name} {seed} {n}", row.cycles, row.noise, waiting)
+        for name in row.families
+        for n, case in enumerate(surfaces.cases(name, count, seed))
+    ]
+
+
+def pooled(found: Sequence[Tally], figure: str, digits: int = 1) -> str:
+    """Write `share` or `slowdown` over all cases, with its 95% bootstrap interval."""
+    table = np.array(found)
+    draws = np.random.default_rng(0).integers(len(table), size=(_RESAMPLES, len(table)))
+    values: Any = getattr(Tally(*table[draws].sum(axis=1).T), figure)
+    low, high = 100 * np.quantile(values, [0.025, 0.975])
+    return f"{getattr(total(found), figure):.{digits}%} ({low:.{digits}f} to {high:.{digits}f})"
+
+
+def show(table: str, count: int, seed: int) -> None:
+    lines, so_far = [], {False: list[Tally](), True: list[Tally]()}
+    for row in TABLES[table]:
+        line = [row.name]
+        for waiting, earlier in so_far.items():
+            each = max(count // len(list(row.families)), 1)
+            found = earlier if row.name == "**all**" else tallies(row, each, seed, waiting)
+            so_far[waiting] = earlier + found
+            if table == "flat":
+                line += [pooled(found, "slowdown", 2), f"{max(t.slowdown for t in found):.1%}"]
+            else:
+                line += [
+                    pooled(found, "share"),
+                    f"{np.quantile([t.share for t in found], 0.1):.0%}",
+                ]
+        lines.append(line)
+    tail = "worst case" if table == "flat" else "10th percentile"
+    print_table([f"Simulated: {table}", "time only", tail, "with waiting", tail], lines)
 
 
 class Clocked:
@@ -29,80 +112,27 @@ class Clocked:
         self._costs.append(perf_counter() - started)
         return settings
 
-    def record(self, seconds: float) -> None:
+    def record(self, seconds: float, *, idle: float | None = None) -> None:
         started = perf_counter()
-        self._chooser.record(seconds)
+        self._chooser.record(seconds, idle=idle)
         self._costs[-1] += perf_counter() - started
 
 
-def misled(seed: int) -> Chooser:
-    draw = random.Random(seed)
-    return Ours(seed, ConfidentModel(draw.choice((2, 4, 16, 64)), draw.random() < 0.5))
-
-
-def tallies(
-    family: str,
-    count: int,
-    seed: int,
-    make: Callable[[int], Chooser],
-    cycles: int = surfaces.CYCLES,
-) -> list[Tally]:
-    cases = enumerate(surfaces.cases(family, count, seed))
-    return [surfaces.play(case, make(n), f"{family} {seed} {n}", cycles) for n, case in cases]
-
-
-def by_family(count: int, seed: int) -> None:
-    found = {family: tallies(family, count, seed, Ours) for family in FAMILIES}
-    shares = {family: found[family] for family in STEADY + CHANGING}
-    for name, families in (("**steady**", STEADY), ("**changing**", CHANGING)):
-        shares[name] = [tally for family in families for tally in found[family]]
-    rows = [
-        [name, f"{total(each).share:.1%}", f"{np.quantile([t.share for t in each], 0.1):.0%}"]
-        for name, each in shares.items()
-    ]
-    print_table(["surfaces", "share", "10th percentile of a case's"], rows)
-    flat = {family: found[family] for family in FLAT}
-    flat["no gain, and a model that is sure of one"] = tallies(FLAT[0], count, seed, misled)
-    rows = [
-        [name, f"{total(each).slowdown:.2%}", f"{max(t.slowdown for t in each):.2%}"]
-        for name, each in flat.items()
-    ]
-    print()
-    print_table(["surfaces", "slowdown", "the worst case's"], rows)
-
-
-def with_balance(count: int, seed: int) -> None:
-    """The engine's four settings, in a short run and a long one."""
-    four, three = Knobs(ENGINE_KNOBS), Knobs({n: "auto" for n in ENGINE_KNOBS if n != "balance"})
-    makers: dict[str, Callable[[int], Chooser]] = {
-        "without balance": lambda n: Ours(n, None, three),
-        "no model": lambda n: Ours(n, None, four),
-        "a model that promises 1.7": lambda n: Ours(n, BalancingModel(1.7), four),
-        "a model that promises nothing": lambda n: Ours(n, BalancingModel(0.98), four),
-    }
-    rows = []
-    for family, cycles in itertools.product(BALANCING, (30, surfaces.CYCLES)):
-        sums = [total(tallies(family, count, seed, make, cycles)) for make in makers.values()]
-        times = [sums[0].best, *(each.tuned for each in sums)]
-        rows.append([f"{family}, {cycles} cycles", *(f"{t / sums[0].default:.3f}" for t in times)])
-    print_table(["time over the default's", "best fixed", *makers], rows)
-
-
 def against_rivals(count: int, seed: int) -> None:
-    makers: dict[str, Callable[[int], Chooser]] = {"ours": Ours, **RIVALS}
-    # The dearest decisions. Here two settings do nothing, and the model is of other costs.
-    model, knobs = load_model("wide"), Knobs(ENGINE_KNOBS)
-    makers["ours, with wide and four settings"] = lambda seed: Ours(seed, model, knobs)
-    rows = []
+    makers: dict[str, Callable[[int], Chooser]] = {
+        "ours": Ours,
+        "ours, with waiting": Ours,
+        **RIVALS,
+    }
+    families = [name for name in STEADY | CHANGING | FLAT if "four" not in name]
+    drawn = itertools.chain(*(surfaces.cases(name, count, seed) for name in families))
+    cases, rows = [case._replace(engine=False) for case in drawn], []
     for name, make in makers.items():
         costs: list[float] = []
-
-        def clocked(
-            n: int, make: Callable[[int], Chooser] = make, own: list[float] = costs
-        ) -> Chooser:
-            return Clocked(make(n), own)
-
-        summed = total([t for family in FAMILIES for t in tallies(family, count, seed, clocked)])
+        summed = total(
+            surfaces.play(case, Clocked(make(n), costs), n, waiting="waiting" in name)
+            for n, case in enumerate(cases)
+        )
         if "20 trials" in name:
             costs = np.reshape(costs, (-1, surfaces.CYCLES))[:, :20].ravel().tolist()
         micro = [f"{1e6 * c:,.0f}" for c in (np.mean(costs), *np.quantile(costs, [0.5, 0.99]))]
@@ -115,19 +145,17 @@ def against_rivals(count: int, seed: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--cases", type=int, default=200, help="of each family")
-    parser.add_argument("--rival-cases", type=int, default=6, help="of each family")
-    parser.add_argument("--balance-cases", type=int, default=50, help="of each family")
+    parser.add_argument("tables", nargs="*", default=list(TABLES), help="or rivals: needs optuna")
+    parser.add_argument("--cases", type=int, default=100, help="in each row")
+    parser.add_argument("--rival-cases", type=int, default=2, help="of each family")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    if options.cases:
-        by_family(options.cases, options.seed)
-    if options.balance_cases:
+    for table in options.tables:
+        if table == "rivals":
+            against_rivals(options.rival_cases, options.seed)
+        else:
+            show(table, options.cases, options.seed)
         print()
-        with_balance(options.balance_cases, options.seed)
-    if options.rival_cases:
-        print()
-        against_rivals(options.rival_cases, options.seed)
 
 
 if __name__ == "__main__":

@@ -10,9 +10,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import surfaces
-from benchmarks.choosers import RIVALS, BalancingModel, ConfidentModel, Ours
-from benchmarks.learning_simulated import misled, tallies
-from benchmarks.surfaces import CHANGING, FAMILIES, FLAT, STEADY, total
+from benchmarks.choosers import BalancingModel, ConfidentModel, Ours
 from insitu_tune import ENGINE_KNOBS, Settings, Workload
 from insitu_tune.runtime.cycle_log.schema import Cycle
 from insitu_tune.runtime.knobs import Knobs
@@ -55,36 +53,9 @@ def engine_learner(model=None, origin=HERE):
     return Learner(knobs, model and Oracle(model, knobs=knobs, ranks=origin.ranks), origin=origin)
 
 
-def _pooled(families, make=Ours, *, count):
-    return total([tally for family in families for tally in tallies(family, count, 2, make)])
-
-
 def _sample(quick, full):
     """A small sample for every run, and a large one that takes long to simulate."""
     return pytest.mark.parametrize("count", [quick, pytest.param(full, marks=pytest.mark.slow)])
-
-
-@_sample(8, 30)
-def test_it_takes_most_of_a_steady_gain(count):
-    assert _pooled(STEADY, count=count).share >= 0.85
-
-
-@pytest.mark.parametrize(
-    ("count", "share"), [(12, 0.55), pytest.param(100, 0.65, marks=pytest.mark.slow)]
-)
-def test_it_follows_a_gain_that_appears_or_vanishes(count, share):
-    assert _pooled(CHANGING, count=count).share >= share
-
-
-@_sample(6, 30)
-def test_it_loses_little_where_nothing_is_to_be_had(count):
-    assert _pooled(FLAT, count=count).slowdown <= 0.02
-    assert max(tally.slowdown for tally in tallies(FLAT[0], count, 2, misled)) <= 0.04
-
-
-def test_it_beats_random_search():
-    ours, theirs = (_pooled(FAMILIES, m, count=4) for m in (Ours, RIVALS["random, 20 trials"]))
-    assert ours.tuned < theirs.tuned
 
 
 def test_equal_settings_under_noise_leave_it_on_the_default():

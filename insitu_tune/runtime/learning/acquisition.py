@@ -17,7 +17,8 @@ _HORIZON = 65  # cycles over which a finding is expected to pay
 _MARGIN = 0.018  # a smaller gain is not worth having
 _FEE, _LINEAR, _STEEP = 0.04, 0.7, 1.0  # a trial's price: fixed, by its loss, and by its square
 _RELEVANT = 0.7  # the relevance under which a run is no longer evidence
-_PROVEN = 3  # runs, after which a point is run again only for what that may tell
+_PROVEN = 3  # runs, after which a point is run again only for what that may tell,
+_PROMISING_Z = 1.0  # unless it leads by so many standard deviations
 # Two bonuses for what one step of lookahead misses. Each shrinks with the incumbent's lead.
 _OPENING, _OPENING_DECAY = 0.012, 4  # for more launches than before, which brings others in reach
 _OPEN_LOSS, _OPEN_CEILING = 0.3, 0.3  # it needs a loss under the first, and room for a gain
@@ -47,11 +48,13 @@ class Acquisition:
     def knowledge_gradient(self) -> Array:
         """Return the log speedup expected of each candidate, if it is kept only when it gains."""
         forecast = self._forecast
+        means, deviations = forecast.moments()
+        unproven = (self.runs < _PROVEN) | (means - _PROMISING_Z * deviations > _MARGIN)
 
         def excess(over: Array | float) -> Array:
             ahead = forecast.gains - over
             learned = np.interp(-abs(ahead) / forecast.resolved, _Z, _MEAN_EXCESS)
-            known = np.maximum(ahead, 0) * (self.runs < _PROVEN)
+            known = np.maximum(ahead, 0) * unproven
             return np.asarray(forecast.weights @ (learned * forecast.resolved + known))
 
         if math.isinf(forecast.ceilings[0]):

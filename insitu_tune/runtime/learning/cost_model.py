@@ -22,6 +22,7 @@ from insitu_tune.runtime.learning.space import Array, Candidates, Space
 # Prior standard deviations of the points' own log costs.
 _SPREAD, _BUSY_SPREAD = 0.19, 0.04  # where waiting does not explain them, and where it does
 _WAIT_SPREAD, _MOST_WAIT_SPREAD = 0.42, 0.22  # as a share of the longest wait; at most
+_PATIENCE = 8  # points that all wait alike, after which the variance of the waits is halved
 _DECLARED_SPREAD = 0.25  # of the declared knobs, which can gain with no waiting
 _TOLL_SPREAD = 0.025  # of the fixed cost of a switch, or of any size
 _PRIOR_ERROR, _WAIT_ERROR = 0.8, 0.25  # of the factors by which a prior mean and a wait hold
@@ -140,7 +141,11 @@ class CostModel:
             waited = np.isfinite(samples.waits)
             longest = min((samples.waits * samples.relevance)[waited].max(initial=wait), 1.0)
             means = np.maximum((not blind) * advice - longest * hopes, -longest)
-            kernel = min(_WAIT_SPREAD * longest, _MOST_WAIT_SPREAD) ** 2 * alike
+            usual = min(_WAIT_SPREAD * longest, _MOST_WAIT_SPREAD) ** 2
+            seen = min(np.ptp(samples.waits[waited]) ** 2 / 4, usual) if waited.any() else usual
+            kernel = (
+                usual + (seen - usual) * len(set(rows)) / (len(set(rows)) + _PATIENCE)
+            ) * alike
             waits = Gaussian.prior(means, kernel, rows, samples.relevance).loosened(_PRIOR_ERROR)
             errors = error_covariance(samples, noise[1]) + np.diag(~waited * 1e4)
             waits = waits.given(np.where(waited, samples.waits, wait), errors)

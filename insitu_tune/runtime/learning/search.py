@@ -65,7 +65,7 @@ class Search:
         self.hint: Point | None = None
         self.has_compared = False
         self._space, self._baseline, self._advice, self._draw = space, space.baseline, advice, draw
-        self._alone, self._gains_need_waiting = alone, not (lanes or space.has_declared)
+        self._alone, self._lanes = alone, lanes
         self._history, self._budget = History(), TrialBudget()
         self._cost_model, self._incumbent = CostModel(space, lanes), Incumbent(space.baseline)
         self._failures = _Failures()
@@ -170,7 +170,7 @@ class Search:
     def _observe_incumbent(self, cost: float, wait: float) -> None:
         history, costs = self._history, self._incumbent.costs
         if shift := self._incumbent.add(cost, wait, history.noise):
-            level_only = shift.same_wait and self._gains_need_waiting
+            level_only = shift.same_wait and not (self._lanes or self._space.has_declared)
             history.mark_change(shift.ago, True, _LEVEL_ONLY if level_only else _SHIFT)
             self._look_at = self._rest = 0
             if self._tuned and not level_only:
@@ -191,10 +191,9 @@ class Search:
     def _look(self) -> Choice | None:
         """Judge the last trial, and return a new incumbent or the next trial, if there is one."""
         trial, self._unjudged = self._unjudged, None
-        incumbent, wait = self._incumbent, self._incumbent.wait
-        hopeless = self._gains_need_waiting and wait is not None and wait < _LEAST_WAIT
-        hopeless &= self._space.launches(incumbent.point) == 1  # else fewer launches may gain
-        if trial or not hopeless:
+        space, wait = self._space, self._incumbent.wait
+        overhead = space.launches(self._incumbent.point) > 1
+        if trial or overhead or space.has_declared or self._sizes_may_gain(wait):
             candidates, samples, forecast = self._fit(wait)
             if trial and trial.point in samples.points:
                 own = len(samples.points) - 1 - samples.points[::-1].index(trial.point)
@@ -209,10 +208,16 @@ class Search:
         self._look_at = self._history.clock + self._rest
         return None
 
+    def _sizes_may_gain(self, wait: float | None) -> bool:
+        """Whether more launches may gain: only if ranks wait, or lanes do."""
+        return wait is None or wait >= _LEAST_WAIT or self._lanes
+
     def _fit(self, wait: float | None) -> tuple[Candidates, Samples, Forecast]:
         samples, space, incumbent = self._history.samples(), self._space, self._incumbent.point
         known = dict.fromkeys([incumbent, self._baseline, self.hint or incumbent, *samples.points])
-        reach = STRIDE * max(map(space.launches, known))
+        reach = space.launches(incumbent)
+        if self._sizes_may_gain(wait):
+            reach = STRIDE * max(map(space.launches, known))
         balance = not self._alone if wait is None else wait >= _LEAST_WAIT
         share = self._baseline_share
         key = incumbent, reach, balance, share is None or round(5 * share)

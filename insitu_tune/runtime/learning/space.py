@@ -200,14 +200,14 @@ class _OrdinalAxis(_CategoricalAxis):
 
     def __init__(self, numbers: Sequence[Any]) -> None:
         super().__init__(sorted(range(len(numbers)), key=numbers.__getitem__))
-        self._spacing = min(0.8, 8 / len(numbers))
+        self._spacing = min(1.5, 15 / len(numbers))
         self._places = {value: n * self._spacing for n, value in enumerate(self._values)}
 
     def place(self, value: int) -> float:
         return self._places[value]
 
     def near(self, value: int) -> list[int]:
-        here, longest = self._values.index(value), max(round(math.log(STRIDE) / self._spacing), 1)
+        here, longest = self._values.index(value), max(round(3 / self._spacing), 1)
         steps = {sign * max(longest // part, 1) for part in (1, 2, 4, longest) for sign in (-1, 1)}
         last = len(self._values) - 1
         return [
