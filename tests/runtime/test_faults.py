@@ -79,7 +79,7 @@ def test_a_signal_ends_the_job_and_a_restart_has_every_cycle(tmp_path, ending, l
 
 
 def test_an_interrupt_while_it_learns_does_not_cost_the_cycle_its_line(tmp_path, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(Learner, "observe", interrupt)

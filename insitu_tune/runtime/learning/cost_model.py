@@ -20,8 +20,8 @@ from insitu_tune.runtime.learning.noise import Noise
 from insitu_tune.runtime.learning.space import Array, Candidates, Space
 
 # Prior standard deviations of the points' own log costs.
-_SPREAD, _BUSY_SPREAD = 0.19, 0.04  # where waiting does not explain them, and where it does
-_WAIT_SPREAD, _MOST_WAIT_SPREAD = 0.42, 0.22  # as a share of the longest wait; at most
+_SPREAD, _BUSY_SPREAD = 0.19, 0.05  # where waiting does not explain them, and where it does
+_WAIT_SPREAD, _MOST_WAIT_SPREAD = 0.7, 0.22  # as a share of the longest wait; at most
 _PATIENCE = 8  # points that all wait alike, after which the variance of the waits is halved
 _DECLARED_SPREAD = 0.25  # of the declared knobs, which can gain with no waiting
 _TOLL_SPREAD = 0.025  # of the fixed cost of a switch, or of any size
@@ -66,6 +66,16 @@ class Forecast(NamedTuple):
         """Return the mean and the standard deviation of each gain."""
         means = self.weights @ self.gains
         return means, np.sqrt(self.variances + self.weights @ (self.gains - means) ** 2)
+
+    def loss(self, row: int, sample: int) -> float:
+        """Return the share of a cycle that a trial lost, given its candidate and its sample.
+
+        That is the fitted loss, not the timed one, which is partly noise. A run that was set aside
+        counts as far as it was no spike.
+        """
+        spike, error = self.spikes.item(sample), self.errors.item(sample)
+        fitted = -float(self.weights @ self.gains[:, row])
+        return math.expm1(min(fitted + (1 - spike**2) * error * (spike > 0), 5))
 
 
 class Gaussian(NamedTuple):

@@ -15,8 +15,8 @@ from insitu_tune.runtime.learning.space import Array, Point
 _CYCLE, _POINT, _COST, _WAIT, _COST_OFFSET, _WAIT_OFFSET, _COLUMNS = range(7)
 _MOST_ROWS, _MOST_SAMPLES = 384, 56  # the second also keeps numpy's BLAS from starting threads
 _RECENT = 96  # rows from which the noise and the period are estimated
-_NEAR = 6  # a cycle further than this from any change of settings compares nothing
 _WINDOW = 12  # cycles in which the runs of a point make one sample
+_WINDOW_NOISE, _MOST_WINDOWS = 0.055, 4
 _OUTLIER = 4.0  # standard deviations from the median of a sample's runs
 _MEMORY = 15000  # cycles in which the correlation of a point's cost with itself falls to 1/e
 _USUAL_NOISE = 0.06, 0.01  # of the cost and the wait, before any is measured
@@ -70,7 +70,7 @@ class History:
             self.refresh()
         if len(self._values) > _MOST_ROWS * _COLUMNS:
             rows = self._rows()
-            kept = _compares(rows) | (rows[:, _CYCLE] >= self.clock - _RECENT)
+            kept = _compares(rows, self._window // 2) | (rows[:, _CYCLE] >= self.clock - _RECENT)
             self._store(rows[kept][-_MOST_ROWS * 3 // 4 :])
         return cost - by_cost, wait - by_wait
 
@@ -119,10 +119,10 @@ class History:
     def samples(self) -> Samples:
         """Return the latest samples, in the order of their last runs."""
         rows = self._rows()
-        rows = rows[_compares(rows)]
+        rows = rows[_compares(rows, self._window // 2)]
         cycles, numbers, costs, waits = rows[:, :_COST_OFFSET].T
         jumps, forgetting = self._since(cycles)
-        period = np.cumsum(_differs(cycles // _WINDOW) | _differs(jumps + forgetting))
+        period = np.cumsum(_differs(cycles // self._window) | _differs(jumps + forgetting))
         keys = period * len(self._numbers) + numbers
         order = np.lexsort((costs, keys))
         first = _differs(keys[order])
@@ -138,6 +138,11 @@ class History:
         chosen = [points[int(number)] for number in numbers[order[starts[latest]]].tolist()]
         relevance = np.exp(-np.minimum(forgetting + ages / _MEMORY, 50))
         return Samples(chosen, ages, jumps, relevance, costs, waits, runs[latest])
+
+    @property
+    def _window(self) -> int:
+        """The cycles in which a point's runs make one sample. More noise needs more runs."""
+        return _WINDOW * min(max(round(self.noise[0].deviation / _WINDOW_NOISE), 1), _MOST_WINDOWS)
 
     def _since(self, cycles: NDArray[np.generic]) -> Array:
         """Return the jumps and the forgetting since each of these cycles, as two rows."""
@@ -160,8 +165,8 @@ def _differs(values: Array) -> NDArray[np.bool_]:
     return np.concatenate(([True], values[1:] != values[:-1]))
 
 
-def _compares(rows: Array) -> NDArray[np.bool_]:
+def _compares(rows: Array, near: int) -> NDArray[np.bool_]:
     """Whether each row lies near the start or the end of a stretch with one point."""
-    points = np.concatenate((np.full(_NEAR, -1), rows[:, _POINT], np.full(_NEAR, -1)))
+    points = np.concatenate((np.full(near, -1), rows[:, _POINT], np.full(near, -1)))
     stretch = np.cumsum(_differs(points))
-    return np.asarray(stretch[2 * _NEAR :] != stretch[: -2 * _NEAR])
+    return np.asarray(stretch[2 * near :] != stretch[: -2 * near])

@@ -5,7 +5,6 @@ import math
 import random
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +29,9 @@ _DECISION_SECONDS, _MOST_FEE = 0.001, 0.1  # choosing a trial takes time, which 
 _CUT_OFF_LEAD = 0.2  # assumed over a baseline that does not finish
 
 # Evidence: z is a gain in its standard deviations. Gains are in log time.
-_LEAVE_Z, _LEAVE_GAIN, _STAY_GAIN = 2.3, 0.025, 0.01  # to leave the baseline; to stay away
+_LEAVE_Z, _LEAVE_GAIN, _STAY_GAIN = 2.0, 0.025, 0.01  # to leave the baseline; to stay away
+_MISS_Z = 0.03
+_STAY_Z, _RECHECK_Z = 1.0, 2.0
 _SWAP_Z = 0.2  # to go from one tuned point to another
 _SURPRISE_Z = 3.8  # a trial that is so much faster than expected shows a change
 _SHIFT, _LEVEL_ONLY = 0.5, 0.1  # the forgetting at a change; if the waiting stayed the same
@@ -71,6 +72,7 @@ class Search:
         self._failures = _Failures()
         self._candidates: tuple[object, Candidates] | None = None  # and what they were made for
         self._baseline_share: float | None = None  # of waiting
+        self._doubt = 0.0
         self._unjudged: _Trial | None = None
         self._settling, self._trials_in_row, self._fee = _SETTLING, 0, 0.0
         self._look_at, self._rest, self._recheck_at = 0, 0, math.inf
@@ -91,7 +93,7 @@ class Search:
 
     def inherit(self, other: "Search", forgetting: float, follow: bool) -> None:
         """Start from the history of `other`; with `follow`, from its incumbent too."""
-        self._history, self._budget = copy.deepcopy((other._history, other._budget))
+        self._history = copy.deepcopy(other._history)
         self._history.keep(self._space.admits)
         self._failures.barred.extend(other._failures.barred)
         self.has_compared = other.has_compared
@@ -105,6 +107,7 @@ class Search:
         self._history.restart(forgetting)
         self._incumbent = Incumbent(self._incumbent.point, self._incumbent.lead)
         self._settling, self._look_at, self._unjudged = _SETTLING, 0, None
+        self._budget = TrialBudget()
 
     def choose(self) -> Choice:
         if self.opening:
@@ -138,11 +141,10 @@ class Search:
             self._trials_in_row, self._fee = 0, min(_DECISION_SECONDS / seconds, _MOST_FEE)
             self._observe_incumbent(cost, wait)
             return
-        self._unjudged = _Trial(point, cost, self._history.clock - 1)
+        self._unjudged = _Trial(point, self._history.clock - 1)
         self._look_at = self._rest = 0
         if not self._settling:  # a model's opening has nothing to be compared with yet
             self.has_compared, self._trials_in_row = True, self._trials_in_row + 1
-            self._pay(self._unjudged)
 
     def fail(self, point: Point, cut_off: bool) -> None:
         """Bar a point that failed. The incumbent has worked before, so it gets two chances."""
@@ -173,7 +175,8 @@ class Search:
             level_only = shift.same_wait and not (self._lanes or self._space.has_declared)
             history.mark_change(shift.ago, True, _LEVEL_ONLY if level_only else _SHIFT)
             self._look_at = self._rest = 0
-            if self._tuned and not level_only:
+            self._budget.misses *= level_only
+            if self._tuned:
                 self.opening = Choice(self._baseline, "drift", 1.0)
         if self._settling:
             self._settling -= 1
@@ -181,12 +184,6 @@ class Search:
                 self._settling = max(_LONG_SETTLING - history.clock, 0)
             if not self._settling:
                 history.refresh()
-                if self._unjudged:
-                    self._pay(self._unjudged)
-
-    def _pay(self, trial: "_Trial") -> None:
-        if trial.point != self._baseline and (costs := self._incumbent.costs):
-            self._budget.pay(math.expm1(min(trial.cost - median_low(costs), 5)))
 
     def _look(self) -> Choice | None:
         """Judge the last trial, and return a new incumbent or the next trial, if there is one."""
@@ -197,11 +194,12 @@ class Search:
             candidates, samples, forecast = self._fit(wait)
             if trial and trial.point in samples.points:
                 own = len(samples.points) - 1 - samples.points[::-1].index(trial.point)
-                self._budget.refund(forecast.spikes.item(own))
+                if trial.point != self._baseline:
+                    self._budget.pay(forecast.loss(candidates.rows[trial.point], own))
                 if forecast.surprises[own] < -_SURPRISE_Z:  # no spike is fast
                     self._history.mark_change(self._history.clock - trial.cycle, False, _SHIFT)
                     candidates, samples, forecast = self._fit(wait)
-            acquisition = Acquisition(candidates, samples, forecast)
+            acquisition = Acquisition(candidates, samples, forecast, self._history.noise[0])
             if choice := self._choose_among(candidates, forecast, acquisition):
                 return choice
         self._rest = min(max(2 * self._rest, _SHORTEST_REST), _LONGEST_REST)
@@ -238,10 +236,11 @@ class Search:
         if self._failures.baseline_cut_off:
             allowed[rows[self._baseline]], lead = False, max(lead, _CUT_OFF_LEAD)
         allowed[0], self._incumbent.lead = False, lead
-        if self._tuned and lead < _STAY_GAIN:
+        self._doubt = deviations.item(rows[self._baseline])
+        if self._tuned and lead - _STAY_Z * self._doubt < _STAY_GAIN:
             self.adopt(self._baseline, 0.0)
             return self.incumbent("reverted")
-        z, least_runs = (_SWAP_Z, 1) if self._tuned else (_LEAVE_Z, 2)
+        z, least_runs = (_SWAP_Z, 1) if self._tuned else (_LEAVE_Z + _MISS_Z * self._budget.misses, 2)
         eligible = allowed & (runs >= least_runs) & (gains + lead > _LEAVE_GAIN)
         margins = (gains - z * deviations) * eligible
         if margins[best := int(margins.argmax())] > 0:
@@ -254,7 +253,7 @@ class Search:
         row = (
             untried[0]
             if untried
-            else acquisition.best(allowed, self._budget.balance, lead, self._fee)
+            else acquisition.best(allowed, self._budget.balance, lead, self._fee + self._budget.fee)
         )
         if row is None:
             return None
@@ -281,13 +280,13 @@ class Search:
         The gap is random, so that it does not fall in step with a periodic cost.
         """
         if self._tuned:
-            gap = min(max(_RECHECK_PER_GAIN * self._incumbent.lead, _FIRST_RECHECK), _RECHECK)
+            sure = self._incumbent.lead - _RECHECK_Z * self._doubt
+            gap = min(max(_RECHECK_PER_GAIN * sure, _FIRST_RECHECK), _RECHECK)
             self._recheck_at = self._history.clock + gap * self._draw.uniform(0.75, 1)
 
 
 class _Trial(NamedTuple):
     point: Point
-    cost: float
     cycle: int
 
 
