@@ -70,7 +70,7 @@ class Surface:
 
 @dataclass(frozen=True, kw_only=True)
 class Dip(Surface):
-    """A bell in the log of the batch size, round `centre`. The other delay send has `other` of it."""
+    """A bell in the log of the batch size. The other value of delay send has `other` of it."""
 
     centre: float
     width: float

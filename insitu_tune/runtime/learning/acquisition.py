@@ -11,20 +11,20 @@ from numpy.typing import NDArray
 
 from insitu_tune.runtime.learning.cost_model import Forecast
 from insitu_tune.runtime.learning.history import Samples
-from insitu_tune.runtime.learning.noise import Noise
 from insitu_tune.runtime.learning.space import Array, Candidates
 
 _HORIZON = 100  # cycles over which a finding is expected to pay
-_MARGIN = 0.018  # a smaller gain is not worth having
+MARGIN = 0.018  # a smaller gain is not worth having
 _FEE, _LINEAR, _STEEP = 0.04, 0.7, 1.0  # a trial's price: fixed, by its loss, and by its square
 _RELEVANT = 0.7  # the relevance under which a run is no longer evidence
 _PROVEN = 3  # runs, after which a point is run again only for what that may tell,
 _PROMISING_Z = 1.0  # unless it leads by so many standard deviations
+_FEAR_MEMORY = 100  # cycles in which a slow run that was set aside ceases to deter
 # Two bonuses for what one step of lookahead misses. Each shrinks with the incumbent's lead.
 _OPENING, _OPENING_DECAY = 0.025, 4  # for more launches than before, which brings others in reach
 _OPEN_LOSS, _OPEN_CEILING = 0.3, 0.6  # it needs a loss under the first, and room for a gain
+_PRECISE, _MOST_RUNS = 0.1, 4  # it lasts until so many launches are timed so well, or so often
 _HOPE, _HOPE_DECAY = 0.004, 10  # for a gain that may have appeared where nothing ran lately
-_NEARBY, _PRECISE, _MOST_RUNS, _FADE = 1.01, 0.1, 4, 100
 _STALE = 80  # cycles
 _HOPE_WAITING = 0.1  # of that hope for each unit of ceiling: reported waiting mostly gives notice
 
@@ -37,11 +37,16 @@ _MEAN_EXCESS = np.array(  # of a standard normal value plus z, over zero
 class Acquisition:
     """Scores the candidates of one forecast.
 
+    Args:
+        noise: The standard deviation of a cycle's log cost.
+
     Attributes:
         runs: For each candidate, how many of its runs are evidence today.
     """
 
-    def __init__(self, candidates: Candidates, samples: Samples, forecast: Forecast, noise: Noise) -> None:
+    def __init__(
+        self, candidates: Candidates, samples: Samples, forecast: Forecast, noise: float
+    ) -> None:
         self._noise = noise
         self._launches, self._samples, self._forecast = candidates.launches, samples, forecast
         self._rows = [candidates.rows[point] for point in samples.points]
@@ -52,7 +57,7 @@ class Acquisition:
         """Return the log speedup expected of each candidate, if it is kept only when it gains."""
         forecast = self._forecast
         means, deviations = forecast.moments()
-        unproven = (self.runs < _PROVEN) | (means - _PROMISING_Z * deviations > _MARGIN)
+        unproven = (self.runs < _PROVEN) | (means - _PROMISING_Z * deviations > MARGIN)
 
         def excess(over: Array | float) -> Array:
             ahead = forecast.gains - over
@@ -61,8 +66,8 @@ class Acquisition:
             return np.asarray(forecast.weights @ (learned * forecast.resolved + known))
 
         if math.isinf(forecast.ceilings[0]):
-            return excess(_MARGIN)
-        return excess(_MARGIN) - excess(np.maximum(forecast.ceilings, _MARGIN))
+            return excess(MARGIN)
+        return excess(MARGIN) - excess(np.maximum(forecast.ceilings, MARGIN))
 
     def expected_loss(self) -> Array:
         """Return the share by which a cycle of each candidate is expected to be slower, or 0.
@@ -73,8 +78,9 @@ class Acquisition:
         losses = forecast.weights @ np.expm1(
             np.minimum(forecast.variances / 2 - forecast.gains, 20)
         )
-        doubts = (forecast.spikes > 0) * (1 - forecast.spikes) * self._samples.relevance * np.exp(self._samples.ages / -_FADE)
-        each_launch = doubts * np.expm1(forecast.errors.clip(0, 5)) / self._launches[self._rows]
+        recent = self._samples.relevance * np.exp(self._samples.ages / -_FEAR_MEMORY)
+        chances = (forecast.spikes > 0) * (1 - forecast.spikes) * recent
+        each_launch = chances * np.expm1(forecast.errors.clip(0, 5)) / self._launches[self._rows]
         return np.asarray(np.maximum(losses, each_launch.max() * self._launches))
 
     def best(
@@ -85,10 +91,7 @@ class Acquisition:
         `lead` is the incumbent's log speedup over the baseline, and `fee` is added to every price.
         """
         samples, ceilings, losses = self._samples, self._forecast.ceilings, self.expected_loss()
-        timed = np.bincount(self._rows, samples.runs, len(losses))
-        deeper = (self._launches >= self._launches[:, None] / _NEARBY) @ timed
-        enough = deeper >= min((self._noise.deviation / _PRECISE) ** 2, _MOST_RUNS)
-        beyond = np.log(self._launches / self._launches[enough & (timed > 0)].max(initial=1)).clip(0)
+        beyond = np.log(self._launches / self._frontier()).clip(0)
         opening = beyond * (losses < _OPEN_LOSS) * (ceilings / _OPEN_CEILING).clip(0, 1)
         fresh = self._forecast.similarity * (np.exp(samples.ages / -_STALE) * samples.relevance)
         hope = (1 - fresh.max(axis=1)) ** 2 * (_HOPE_WAITING * ceilings).clip(0, 1)
@@ -99,3 +102,10 @@ class Acquisition:
         merits = np.where(allowed & (losses <= budget), worth / prices, 0)
         best = int(merits.argmax())
         return best if merits[best] * _HORIZON > 1 else None
+
+    def _frontier(self) -> float:
+        """Return the most launches that have been timed often enough for the noise."""
+        launches = self._launches[self._rows]
+        order = np.argsort(-launches)
+        needed = min((self._noise / _PRECISE) ** 2, _MOST_RUNS)
+        return float(launches[order][self._samples.runs[order].cumsum() >= needed].max(initial=1))

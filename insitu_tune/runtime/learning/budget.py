@@ -2,15 +2,20 @@
 
 _FIRST, _MOST = 0.7, 3.0
 _INCOME, _REINVESTED = 0.02, 0.05  # each cycle: a share of its time, and of what it saved
-_FEE, _PATIENCE, _MEMORY, _GAINFUL = 0.1, 16, 300, 0.1
 _MOST_CHARGE = 1.0  # a greater loss is as likely a spike; the cost model keeps away from a real one
+_HIT = 0.1  # a trial that gains less is a miss
+_FEE, _PATIENCE = 0.1, 16  # the fee after so many misses
+_MEMORY = 300  # cycles in which a miss fades to 1/e
 
 
 class TrialBudget:
-    """Limits what trials may lose. It starts small, since the job may be short.
+    """Limits what trials may lose, and how many may find nothing.
+
+    It starts small, since the job may be short.
 
     Attributes:
         balance: The most that the next trial may be expected to lose.
+        misses: How many recent trials gained little or nothing.
     """
 
     def __init__(self) -> None:
@@ -18,6 +23,7 @@ class TrialBudget:
 
     @property
     def fee(self) -> float:
+        """What is added to a trial's price. It ends a search whose trials lose nothing."""
         return _FEE * (self.misses / _PATIENCE) ** 2
 
     def earn(self, lead: float) -> None:
@@ -28,5 +34,4 @@ class TrialBudget:
     def pay(self, loss: float) -> None:
         """Charge a trial's loss, as a share of a cycle. A gain is not credited."""
         self.balance -= min(max(loss, 0.0), _MOST_CHARGE)
-        if loss > -_GAINFUL:
-            self.misses += 1
+        self.misses += loss > -_HIT

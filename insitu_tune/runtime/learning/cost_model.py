@@ -25,7 +25,7 @@ _WAIT_SPREAD, _MOST_WAIT_SPREAD = 0.7, 0.22  # as a share of the longest wait; a
 _PATIENCE = 8  # points that all wait alike, after which the variance of the waits is halved
 _DECLARED_SPREAD = 0.25  # of the declared knobs, which can gain with no waiting
 _TOLL_SPREAD = 0.025  # of the fixed cost of a switch, or of any size
-_PRIOR_ERROR, _WAIT_ERROR = 0.8, 0.25  # of the factors by which a prior mean and a wait hold
+PRIOR_ERROR, WAIT_ERROR = 0.8, 0.25  # of the factors by which a prior mean and a wait hold
 _USUAL_WAIT = 0.25  # assumed where none is reported
 _MOST_LOSS = 0.03  # that the model is believed, since a wrong fear would never be put right
 _UNKNOWN = 4.0  # the variance of a new level
@@ -76,6 +76,13 @@ class Forecast(NamedTuple):
         spike, error = self.spikes.item(sample), self.errors.item(sample)
         fitted = -float(self.weights @ self.gains[:, row])
         return math.expm1(min(fitted + (1 - spike**2) * error * (spike > 0), 5))
+
+
+class Prior(NamedTuple):
+    """A Gaussian process's mean for each candidate, and its kernel."""
+
+    means: Array
+    kernel: Array
 
 
 class Gaussian(NamedTuple):
@@ -137,29 +144,16 @@ class CostModel:
     ) -> Forecast:
         """`candidates` hold the incumbent first, and the samples' points. `wait` is its wait."""
         rows = [candidates.rows[point] for point in samples.points]
-        alike, declared, tolls = self._space.kernels(candidates.places, [0, *rows])
-        advice, hopes = np.minimum(candidates.advice, _MOST_LOSS), candidates.hopes
-        blind = wait is None or self._lanes  # so the gains are sought in the costs alone
-        kernel = (_SPREAD if blind else _BUSY_SPREAD) ** 2 * alike
-        kernel += _DECLARED_SPREAD**2 * declared + _TOLL_SPREAD**2 * tolls
-        means = blind * (advice - _USUAL_WAIT * hopes)
-        belief = rest = Gaussian.prior(means, kernel, rows, samples.relevance).loosened(
-            _PRIOR_ERROR
-        )
-        wait_variances = np.zeros(len(means))
-        if wait is not None:
+        kernels = self._space.kernels(candidates.places, [0, *rows])
+        rest_prior, wait_prior = self.priors(samples, candidates, wait, kernels)
+        belief = rest = Gaussian.prior(*rest_prior, rows, samples.relevance).loosened(PRIOR_ERROR)
+        wait_variances = np.zeros(len(candidates.points))
+        if wait is not None and wait_prior:
             waited = np.isfinite(samples.waits)
-            longest = min((samples.waits * samples.relevance)[waited].max(initial=wait), 1.0)
-            means = np.maximum((not blind) * advice - longest * hopes, -longest)
-            usual = min(_WAIT_SPREAD * longest, _MOST_WAIT_SPREAD) ** 2
-            seen = min(np.ptp(samples.waits[waited]) ** 2 / 4, usual) if waited.any() else usual
-            kernel = (
-                usual + (seen - usual) * len(set(rows)) / (len(set(rows)) + _PATIENCE)
-            ) * alike
-            waits = Gaussian.prior(means, kernel, rows, samples.relevance).loosened(_PRIOR_ERROR)
             errors = error_covariance(samples, noise[1]) + np.diag(~waited * 1e4)
+            waits = Gaussian.prior(*wait_prior, rows, samples.relevance).loosened(PRIOR_ERROR)
             waits = waits.given(np.where(waited, samples.waits, wait), errors)
-            belief = Gaussian(*map(np.add, rest, waits.loosened(_WAIT_ERROR)))
+            belief = Gaussian(*map(np.add, rest, waits.loosened(WAIT_ERROR)))
             wait_variances = waits.variances
 
         overheads = np.log1p(LAUNCH_COSTS[:, None] * (candidates.launches - 1))
@@ -180,7 +174,32 @@ class CostModel:
         removable = math.inf if wait is None else wait + weights @ overheads[:, 0]
         ceilings = removable - rest.means + 2 * np.sqrt(rest.variances.clip(0))
         resolved = np.sqrt(changes[0] + changes[1])
-        return Forecast(weights, gains, variances, resolved, ceilings, alike[:, 1:], *checks)
+        return Forecast(weights, gains, variances, resolved, ceilings, kernels[0][:, 1:], *checks)
+
+    def priors(
+        self,
+        samples: Samples,
+        candidates: Candidates,
+        wait: float | None,
+        kernels: tuple[Array, Array, Array],
+    ) -> tuple[Prior, Prior | None]:
+        """Return the priors of `rest` and, if waiting is reported, of `wait`."""
+        alike, declared, tolls = kernels
+        advice, hopes = np.minimum(candidates.advice, _MOST_LOSS), candidates.hopes
+        blind = wait is None or self._lanes  # so the gains are sought in the costs alone
+        kernel = (_SPREAD if blind else _BUSY_SPREAD) ** 2 * alike
+        kernel += _DECLARED_SPREAD**2 * declared + _TOLL_SPREAD**2 * tolls
+        rest = Prior(blind * (advice - _USUAL_WAIT * hopes), kernel)
+        if wait is None:
+            return rest, None
+        known = np.isfinite(samples.waits)
+        longest = min((samples.waits * samples.relevance)[known].max(initial=wait), 1.0)
+        variance = min(_WAIT_SPREAD * longest, _MOST_WAIT_SPREAD) ** 2
+        if known.any():  # where many points wait alike, the others probably do too
+            seen, points = np.ptp(samples.waits[known]) ** 2 / 4, len(set(samples.points))
+            variance -= max(variance - seen, 0) * points / (points + _PATIENCE)
+        means = np.maximum((not blind) * advice - longest * hopes, -longest)
+        return rest, Prior(means, variance * alike)
 
 
 def error_covariance(samples: Samples, noise: Noise) -> Array:

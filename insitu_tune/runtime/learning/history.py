@@ -15,8 +15,7 @@ from insitu_tune.runtime.learning.space import Array, Point
 _CYCLE, _POINT, _COST, _WAIT, _COST_OFFSET, _WAIT_OFFSET, _COLUMNS = range(7)
 _MOST_ROWS, _MOST_SAMPLES = 384, 56  # the second also keeps numpy's BLAS from starting threads
 _RECENT = 96  # rows from which the noise and the period are estimated
-_WINDOW = 12  # cycles in which the runs of a point make one sample
-_WINDOW_NOISE, _MOST_WINDOWS = 0.055, 4
+_WINDOW, _WINDOW_NOISE, _MOST_WINDOWS = 12, 0.055, 4  # cycles for each so much noise; at most
 _OUTLIER = 4.0  # standard deviations from the median of a sample's runs
 _MEMORY = 15000  # cycles in which the correlation of a point's cost with itself falls to 1/e
 _USUAL_NOISE = 0.06, 0.01  # of the cost and the wait, before any is measured
@@ -166,7 +165,7 @@ def _differs(values: Array) -> NDArray[np.bool_]:
 
 
 def _compares(rows: Array, near: int) -> NDArray[np.bool_]:
-    """Whether each row lies near the start or the end of a stretch with one point."""
+    """Whether each row lies `near` an end of a stretch with one point. Others compare nothing."""
     points = np.concatenate((np.full(near, -1), rows[:, _POINT], np.full(near, -1)))
     stretch = np.cumsum(_differs(points))
     return np.asarray(stretch[2 * near :] != stretch[: -2 * near])

@@ -22,14 +22,19 @@ class Incumbent:
 
     Attributes:
         lead: Its log speedup over the baseline.
-        costs: Of its last few cycles.
+        lead_error: The standard deviation of that.
+        last_cost: Of its latest cycle.
     """
 
     def __init__(self, point: Point, lead: float = 0.0) -> None:
-        self.point, self.lead = point, lead
-        self.costs: deque[float] = deque(maxlen=3)
+        self.point, self.lead, self.lead_error = point, lead, 0.0
+        self.last_cost: float | None = None
         self._waits: deque[float] = deque(maxlen=3)
         self._by_cost, self._by_wait = _detectors()
+
+    @property
+    def sure_lead(self) -> float:
+        return self.lead - 2 * self.lead_error
 
     @property
     def wait(self) -> float | None:
@@ -43,7 +48,7 @@ class Incumbent:
         return self._by_cost.suspicious or self._by_wait.suspicious
 
     def add(self, cost: float, wait: float, noise: list[Noise]) -> Shift | None:
-        self.costs.append(cost)
+        self.last_cost = cost
         self._waits.append(wait)
         waited = not math.isnan(wait)
         by_cost = self._by_cost.add(cost, noise[0].deviation)

@@ -58,7 +58,7 @@ def periodic_offsets(cycles: NDArray[np.int_], series: Array, values: Array) -> 
     residuals = (values - (np.bincount(group, values) / sizes)[group])[used]
     order = np.argsort(residuals)
     residuals, cycles = residuals[order], cycles[used][order]
-    periods = np.append(1, _PERIODS[3 * _PERIODS <= count])
+    periods = np.append(1, _PERIODS[count >= 3 * _PERIODS])
     firsts = periods.cumsum() - periods
     phases = cycles % periods[:, None] + firsts[:, None]  # numbered through all the periods
     runs = np.bincount(phases.ravel(), minlength=periods.sum())

@@ -23,7 +23,7 @@ _SHORT, _LONG = 1.7, 6.0  # distances over which costs stay alike, in natural lo
 _SHORT_SHARE = 0.9  # of the variance, that has the shorter distance
 # Correlations. A switch changes what the sizes do; a declared knob more often just adds to it.
 _ACROSS_SWITCH, _ACROSS_DECLARED = 0.55, 0.8
-# Shares of the waiting that are expected to go: with `balance`; with small sizes; if sent early too.
+# Shares of the waiting that may go: with `balance`; with small sizes; if sent early too.
 _BALANCE_HOPE, _SIZE_HOPE, _EARLY_HOPE = 0.5, 0.1, 0.15
 _SIZES = [n for n, setting in enumerate(SETTINGS.values()) if isinstance(setting, Size)]
 _SWITCHES = [n for n in range(len(SETTINGS)) if n not in _SIZES]
