@@ -5,15 +5,16 @@ race is appended to a file, and the table is of all races there, so runs add up.
 """
 
 import argparse
+import itertools
 import json
 import random
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from mpi4py import MPI
 
@@ -33,6 +34,15 @@ MODELS = {"shipped model": "default", "no model": None}
 _Race = dict[str, Any]
 
 
+class Run(NamedTuple):
+    """A cycle's seconds on the slowest rank: with all that a tuner does in it, and without."""
+
+    seconds: float
+    advecting: float
+    idle: float
+    settings: str
+
+
 class Job:
     """A workload, ready to run. Seeds in a region start on one rank, which leaves much to gain."""
 
@@ -44,22 +54,25 @@ class Job:
         self.workload = replace(workload, imbalance=self._seeds.imbalance(field.domain))
         warm_up_kernel(field.domain, EngineOptions(threads=1), self._step, unsteady=False)
 
-    def time(self, chooser: Settings | Tuner) -> float:
-        """Return the slowest rank's time for a cycle, with all that a tuner does in it."""
+    def run(self, chooser: Settings | Tuner) -> Run:
         COMM.Barrier()
         started = perf_counter()
         if isinstance(chooser, Settings):
-            self._advect(chooser)
+            settings, (seconds, counters) = chooser, self._advect(chooser)
         else:
             with chooser.cycle(self.workload) as settings:
-                counters = self._advect(settings)
+                seconds, counters = self._advect(settings)
                 chooser.add_work(counters.steps)
                 chooser.add_idle(counters.idle_seconds)
-        return float(max(COMM.allgather(perf_counter() - started)))
+        own = perf_counter() - started, seconds, counters.idle_seconds
+        whole, advecting, idle = zip(*COMM.allgather(own), strict=True)
+        return Run(max(whole), max(advecting), mean(idle), str(settings))
 
-    def _advect(self, settings: Settings) -> Any:
+    def _advect(self, settings: Settings) -> tuple[float, Any]:
         arguments = self._domain, self._seeds, self.workload.steps, self._step
-        return advect(*arguments, settings=settings, threads=1).local_counters
+        started = perf_counter()
+        counters = advect(*arguments, settings=settings, threads=1).local_counters
+        return perf_counter() - started, counters
 
 
 def best_fixed(job: Job) -> Settings:
@@ -70,42 +83,57 @@ def best_fixed(job: Job) -> Settings:
     left, repeats = list(times), 1
     while len(left) > 1:
         for settings in left * repeats:
-            times[settings].append(job.time(settings))
+            times[settings].append(job.run(settings).seconds)
         left = sorted(left, key=lambda each: median(times[each]))[: max(len(left) // 3, 1)]
         repeats *= 3
     return left[0]
 
 
-def race(job: Job, best: Settings | None, cycles: int, seed: int) -> dict[str, list[float]]:
-    """Return each contender's time in each cycle."""
+def race(job: Job, best: Settings | None, cycles: int, seed: int) -> dict[str, list[Run]]:
+    """Return each contender's cycles."""
     with ExitStack() as stack:
         contenders: dict[str, Settings | Tuner] = {"default": Settings()}
         contenders |= {"best": best} if best else {}
         for name, model in MODELS.items():
             tuner = Tuner(model, knobs=ENGINE_KNOBS, kernel="cpu", seed=seed)
             contenders[name] = stack.enter_context(tuner)
-        times: dict[str, list[float]] = {name: [] for name in contenders}
+        runs: dict[str, list[Run]] = {name: [] for name in contenders}
         draw = random.Random(seed)
         for _ in range(cycles):
             for name in draw.sample(list(contenders), len(contenders)):
-                times[name].append(job.time(contenders[name]))
-    return times
+                runs[name].append(job.run(contenders[name]))
+    return runs
+
+
+def tally(race: _Race, model: str, paired: bool) -> Tally:
+    """Sum a tuner's times, the default's and the best's.
+
+    With `paired`, a cycle in which the tuner chose the settings of one of those two takes that
+    one's time, plus the tuner's own. Noise then cancels between runs of equal settings.
+    """
+    runs = {name: [Run(*run) for run in each] for name, each in race["runs"].items()}
+    fixed = [runs[name] for name in ("default", "best") if name in runs]
+    tuned = 0.0
+    for own, *others in zip(runs[model], *fixed, strict=True):
+        twin = next((run for run in others if paired and run.settings == own.settings), own)
+        tuned += own.seconds - own.advecting + twin.advecting
+    return Tally(tuned, *(sum(run.seconds for run in each) for each in fixed))
 
 
 def show(races: Sequence[_Race]) -> None:
-    rows = []
+    rows, columns = [], list(itertools.product(MODELS, (False, True)))
     for seeding, figure in (("region", "share"), ("whole", "slowdown")):
         own = [each for each in races if each["seeding"] == seeding]
         groups = {each["name"]: [r for r in own if r["name"] == each["name"]] for each in own}
         for name, group in (groups | {f"**{seeding}: {figure}**": own} if own else {}).items():
-            sums = [{key: sum(times) for key, times in each["times"].items()} for each in group]
-            found = [[Tally(s[m], s["default"], s.get("best", 0)) for s in sums] for m in MODELS]
-            whole, cycles = total(found[0]), sum(len(each["times"]["default"]) for each in group)
+            found = [[tally(each, *column) for each in group] for column in columns]
+            whole, cycles = total(found[0]), sum(len(each["runs"]["default"]) for each in group)
             row = [name, len(group), f"{1e3 * whole.default / cycles:.0f}"]
             row.append(f"{whole.best / whole.default:.2f}" if whole.best else "")
             cells = [pooled(each, figure) for each in found]
             rows.append(row + [cell if group is own else cell.split()[0] for cell in cells])
-    print_table(["", "races", "ms, default", "best over default", *MODELS], rows)
+    names = ["the same, paired" if paired else model for model, paired in columns]
+    print_table(["", "races", "ms, default", "best over default", *names], rows)
 
 
 def main() -> None:
@@ -129,7 +157,7 @@ def main() -> None:
             best = best_fixed(job)
         for _ in range(options.races):
             record = {"name": name, "seeding": options.seeding, "best": best and best.by_name()}
-            races.append(record | {"times": race(job, best, options.cycles, len(races))})
+            races.append(record | {"runs": race(job, best, options.cycles, len(races))})
             if COMM.rank == 0:
                 with path.open("a") as file:
                     print(json.dumps(races[-1]), file=file)

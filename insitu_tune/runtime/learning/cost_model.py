@@ -158,7 +158,8 @@ class CostModel:
 
         overheads = np.log1p(LAUNCH_COSTS[:, None] * (candidates.launches - 1))
         residuals = samples.costs - samples.costs[-1] - belief.sample_means - overheads[:, rows]
-        precision = np.linalg.inv(belief.sample_covariance + error_covariance(samples, noise[0]))
+        covariance = belief.sample_covariance + error_covariance(samples, noise[0])
+        precision = np.asarray(np.linalg.inv(covariance), float)
         weights, precision, *checks = weigh_launch_costs(residuals, precision, samples.runs == 1)
         likely = weights > 1e-4
         weights, overheads = weights[likely] / weights[likely].sum(), overheads[likely]

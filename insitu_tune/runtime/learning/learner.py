@@ -176,7 +176,7 @@ class Learner:
             settings = [self._knobs.baseline, *map(self._knobs.decode, points)]
             last = None if waiting is None else LastCycle(self._knobs.baseline, waiting)
             costs = -np.log(oracle.speedups(workload, settings, last).clip(0.01))
-            return np.nan_to_num(costs[1:] - costs[0], posinf=0, neginf=0)
+            return np.asarray(np.nan_to_num(costs[1:] - costs[0], posinf=0, neginf=0))
 
         answer: Array | None = self._consult(ask)
         return np.zeros(len(points)) if answer is None else answer

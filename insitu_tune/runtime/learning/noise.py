@@ -68,5 +68,5 @@ def periodic_offsets(cycles: NDArray[np.int_], series: Array, values: Array) -> 
     errors = abs(residuals - medians[phases]).clip(0, 0.5).mean(axis=1) + 0.003
     scores = -count * np.log(errors) - _EVIDENCE_A_PHASE * periods - _EVIDENCE * (periods > 1)
     best = int(scores.argmax())
-    offsets: Array = medians[firsts[best] :][: periods[best]]
-    return offsets - offsets.mean()
+    offsets = medians[firsts[best] :][: periods[best]]
+    return np.asarray(offsets - offsets.mean())
