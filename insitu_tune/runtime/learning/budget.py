@@ -1,10 +1,11 @@
 """The trial budget: a token bucket, counted in cycles of the incumbent."""
 
 _FIRST, _MOST = 0.7, 3.0
-_INCOME, _REINVESTED = 0.02, 0.05  # each cycle: a share of its time, and of what it saved
+_INCOME, _REINVESTED = 0.02, 0.03  # each cycle: a share of its time, and of what it saved
 _MOST_CHARGE = 1.0  # a greater loss is as likely a spike; the cost model keeps away from a real one
 _HIT = 0.1  # a trial that gains less is a miss
 _FEE, _PATIENCE = 0.1, 16  # the fee after so many misses
+_HALVING = 4  # misses that halve the income, where waiting is reported
 _MEMORY = 300  # cycles in which a miss fades to 1/e
 
 
@@ -26,10 +27,20 @@ class TrialBudget:
         """What is added to a trial's price. It ends a search whose trials lose nothing."""
         return _FEE * (self.misses / _PATIENCE) ** 2
 
-    def earn(self, lead: float) -> None:
-        """Add a cycle's income. `lead` is the incumbent's log speedup over the baseline."""
-        self.balance = min(self.balance + _INCOME + _REINVESTED * max(lead, 0.0), _MOST)
+    def earn(self, lead: float, forewarned: bool = False) -> None:
+        """Add a cycle's income. `lead` is the incumbent's log speedup over the baseline.
+
+        `forewarned`: waiting is reported, and would announce a new gain, so misses cut the income.
+        """
+        income = _INCOME + _REINVESTED * max(lead, 0.0)
+        income /= 1 + forewarned * (self.misses / _HALVING) ** 2
+        self.balance = min(self.balance + income, _MOST)
         self.misses *= 1 - 1 / _MEMORY
+
+    def renew(self, share: float) -> None:
+        """Go this share of the way back to a fresh budget, after a change."""
+        self.balance += share * max(_FIRST - self.balance, 0.0)
+        self.misses *= 1 - share
 
     def pay(self, loss: float) -> None:
         """Charge a trial's loss, as a share of a cycle. A gain is not credited."""

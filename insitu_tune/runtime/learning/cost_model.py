@@ -173,7 +173,7 @@ class CostModel:
             p**2 / (p + n.deviation**2 / _REPEATS) for p, n in zip(parts, noise, strict=True)
         ]
         removable = math.inf if wait is None else wait + weights @ overheads[:, 0]
-        ceilings = removable - rest.means + 2 * np.sqrt(rest.variances.clip(0))
+        ceilings = removable - rest.means + np.sqrt(rest.variances.clip(0))
         resolved = np.sqrt(changes[0] + changes[1])
         return Forecast(weights, gains, variances, resolved, ceilings, kernels[0][:, 1:], *checks)
 

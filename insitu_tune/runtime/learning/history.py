@@ -57,7 +57,7 @@ class History:
         self._numbers: dict[Point, int] = {}
         self._changes: list[tuple[int, bool, float]] = []  # as the arguments of `mark_change`
         self._offsets = [[0.0], [0.0]]  # of the cost and the wait, for each phase of their periods
-        self._restarted, self._refresh_at = 0, 6
+        self._restarted, self._shifted, self._refresh_at = 0, 0, 6
 
     def add(self, point: Point, cost: float, wait: float) -> tuple[float, float]:
         """Store a cycle. Return its cost and its wait, less their periodic offsets."""
@@ -79,13 +79,16 @@ class History:
         With `jump` the level of all times is new. The correlation of the points' own costs across
         the change is `exp(-forgetting)`.
         """
+        self._shifted = self.clock
         self._changes = sorted(
             [*self._changes[-_MOST_SAMPLES:], (self.clock - ago, jump, forgetting)]
         )
 
     def restart(self, forgetting: float) -> None:
         """Note that the next cycles are of another job or size, whose period starts afresh."""
+        shifted = self._shifted
         self.mark_change(0, True, forgetting)
+        self._shifted = shifted
         self._offsets, self._restarted = [[0.0], [0.0]], self.clock
 
     def keep(self, wanted: Callable[[Point], bool]) -> None:
@@ -137,6 +140,11 @@ class History:
         chosen = [points[int(number)] for number in numbers[order[starts[latest]]].tolist()]
         relevance = np.exp(-np.minimum(forgetting + ages / _MEMORY, 50))
         return Samples(chosen, ages, jumps, relevance, costs, waits, runs[latest])
+
+    @property
+    def calm(self) -> int:
+        """How many cycles have passed since the last shift. A restart is none."""
+        return self.clock - self._shifted
 
     @property
     def _window(self) -> int:

@@ -11,10 +11,16 @@ from insitu_tune.runtime.learning.space import Point
 
 
 class Shift(NamedTuple):
-    """A lasting change, which began `ago` cycles back. `same_wait`: the waiting shows none."""
+    """A lasting change, which began `ago` cycles back.
+
+    Attributes:
+        cost: How far the log cost rose.
+        wait: How far the wait rose. None if it is not reported, and 0 if it shows no change.
+    """
 
     ago: int
-    same_wait: bool
+    cost: float
+    wait: float | None
 
 
 class Incumbent:
@@ -55,7 +61,10 @@ class Incumbent:
         by_wait = waited and self._by_wait.add(wait, noise[1].deviation)
         if not (by_cost or by_wait):
             return None
-        shift = Shift(by_wait or by_cost, waited and not self._by_wait.suspicious)
+        rise = (wait - (self._by_wait.level or 0.0)) * self._by_wait.suspicious
+        shift = Shift(
+            by_wait or by_cost, cost - (self._by_cost.level or 0.0), rise if waited else None
+        )
         self._by_cost, self._by_wait = _detectors()
         return shift
 

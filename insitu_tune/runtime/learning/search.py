@@ -13,7 +13,7 @@ from insitu_tune.runtime.learning.budget import TrialBudget
 from insitu_tune.runtime.learning.cost_model import CostModel, Forecast
 from insitu_tune.runtime.learning.failures import Failures
 from insitu_tune.runtime.learning.history import History, Samples
-from insitu_tune.runtime.learning.incumbent import Incumbent
+from insitu_tune.runtime.learning.incumbent import Incumbent, Shift
 from insitu_tune.runtime.learning.schedule import Schedule
 from insitu_tune.runtime.learning.space import STRIDE, Array, Candidates, Point, Space
 
@@ -21,16 +21,17 @@ from insitu_tune.runtime.learning.space import STRIDE, Array, Candidates, Point,
 Advice = Callable[[Sequence[Point], float | None], Array]
 
 _LEAST_WAIT = 0.04  # under which no built-in setting has anything to win
-_DECISION_SECONDS, _MOST_FEE = 0.001, 0.05  # choosing a trial takes time, which short cycles feel
+_DECISION_SECONDS, _MOST_FEE = 0.002, 0.05  # choosing a trial takes time, which short cycles feel
 _CUT_OFF_LEAD, _CUT_OFF_LOSS = 0.2, 0.5  # assumed of a baseline, and of a trial, that is cut off
 
 # Evidence: z is a gain in its standard deviations. Gains are in log time.
 _LEAVE_GAIN, _LEAVE_Z = 0.025, 2.0  # to leave the baseline
 _Z_PER_MISS = 0.03  # is added, since each trial is one more chance of a fluke
 _STAY_GAIN, _STAY_Z = 0.01, 1.0  # to stay away from it
-_SWAP_Z = 0.2  # to go from one tuned point to another
+_SWAP_Z = 0.4  # to go from one tuned point to another
 _SURPRISE_Z = 3.8  # a trial that is so much faster than expected shows a change
-_SHIFT, _LEVEL_ONLY = 0.5, 0.1  # the forgetting at a change; if the waiting stayed the same
+_SHIFT, _LEAST_SHIFT = 0.5, 0.05  # the forgetting at a change: at most, and at least
+_CALM, _FAR = 100, 0.3  # a shift counts in full after so many cycles without one, or such a wait
 
 
 class Choice(NamedTuple):
@@ -74,7 +75,7 @@ class Search:
         self._candidates: tuple[object, Candidates] | None = None  # and what they were made for
         self._baseline_share: float | None = None  # of waiting
         self._unjudged: _Trial | None = None
-        self._seconds = math.inf  # of the incumbent's last cycle
+        self._fee = 0.0  # the share of a cycle that choosing a trial takes
 
     def incumbent(self, reason: str) -> Choice:
         return Choice(self._incumbent.point, reason, math.exp(self._incumbent.lead))
@@ -135,9 +136,9 @@ class Search:
         self._failures.counts.clear()
         wait = math.nan if idle_share is None else -math.log(max(1 - idle_share, 0.01))
         cost, wait = self._history.add(point, cost, wait)
-        self._budget.earn(self._incumbent.lead)
+        self._budget.earn(self._incumbent.lead, idle_share is not None and not self._blind_spot)
         if point == self._incumbent.point:
-            self._seconds = seconds
+            self._fee = min(_DECISION_SECONDS / seconds, _MOST_FEE)
             self._observe_incumbent(cost, wait)
         else:
             self._unjudged = _Trial(point, self._history.clock - 1)
@@ -169,21 +170,38 @@ class Search:
     def _tuned(self) -> bool:
         return self._incumbent.point != self._baseline
 
+    @property
+    def _blind_spot(self) -> bool:
+        """Whether a gain may appear that the reported waiting does not show."""
+        return self._lanes or self._space.has_declared
+
     def _observe_incumbent(self, cost: float, wait: float) -> None:
         history, schedule, incumbent = self._history, self._schedule, self._incumbent
         step = 0.0 if incumbent.last_cost is None else cost - incumbent.last_cost
         if shift := incumbent.add(cost, wait, history.noise):
-            level_only = shift.same_wait and not (self._lanes or self._space.has_declared)
-            history.mark_change(shift.ago, True, _LEVEL_ONLY if level_only else _SHIFT)
-            schedule.wake()
-            if not level_only:
-                self._budget.misses = 0.0
-            if self._tuned:
-                self.opening = Choice(self._baseline, "drift", 1.0)
+            self._follow(shift)
         was_settling = schedule.settling
         schedule.after_incumbent(history.clock, step)
         if was_settling and not schedule.settling:
             history.refresh()
+
+    def _follow(self, shift: Shift) -> None:
+        """Forget in proportion to how likely it is that the settings' own costs have changed.
+
+        A shift soon after another is more often a restless machine, unless the waiting moved far.
+        """
+        calm = min(self._history.calm / _CALM, 1.0) ** 2
+        news = hope = calm
+        if shift.wait is not None:
+            news = min(max(calm * (shift.wait != 0), (shift.wait / _FAR) ** 2), 1.0)
+            hope = news * (shift.wait > 0)
+            if self._blind_spot:
+                news, hope = max(news, calm), max(hope, calm)
+        self._history.mark_change(shift.ago, True, max(_SHIFT * news, _LEAST_SHIFT))
+        self._budget.renew(hope)
+        self._schedule.wake()
+        if self._tuned and (max(news, calm) > 0.5 or shift.cost > self._incumbent.lead / 2):
+            self.opening = Choice(self._baseline, "drift", 1.0)
 
     def _look(self) -> Choice | None:
         """Judge the last trial, and return a new incumbent or the next trial, if there is one."""
@@ -195,7 +213,8 @@ class Search:
             if trial and trial.point in samples.points:
                 own = len(samples.points) - 1 - samples.points[::-1].index(trial.point)
                 if trial.point != self._baseline:
-                    self._budget.pay(forecast.loss(candidates.rows[trial.point], own))
+                    loss = forecast.loss(candidates.rows[trial.point], own)
+                    self._budget.pay(loss + self._fee)
                 if forecast.surprises[own] < -_SURPRISE_Z:  # no spike is fast
                     history.mark_change(history.clock - trial.cycle, False, _SHIFT)
                     candidates, samples, forecast = self._fit(wait)
@@ -252,7 +271,7 @@ class Search:
         first = [rows[point] for point in (self._space.balanced, self.hint) if point in rows]
         row = next((each for each in first if allowed[each] and not runs[each]), None)
         if row is None:
-            fee = budget.fee + min(_DECISION_SECONDS / self._seconds, _MOST_FEE)
+            fee = budget.fee + self._fee
             if (row := acquisition.best(allowed, budget.balance, lead, fee)) is None:
                 return None
         point = candidates.points[row]

@@ -12,7 +12,7 @@ def test_the_balance_is_the_income_less_the_charges_since_it_was_last_full(seed)
     draw, budget, changes, misses = random.Random(seed), TrialBudget(), [], []
     for cycle in range(300):
         budget.earn(lead := draw.uniform(-0.1, 0.5))
-        changes.append(0.02 + 0.05 * max(lead, 0))
+        changes.append(0.02 + 0.03 * max(lead, 0))
         if draw.random() < 0.05:
             budget.pay(loss := draw.uniform(-0.5, 1.5))
             changes.append(-min(max(loss, 0), 1))
@@ -31,6 +31,16 @@ def test_trials_that_keep_within_the_balance_lose_no_more_than_the_income():
             lost += loss
         assert lost <= 0.7 + 0.02 * cycle + 1e-9
     assert lost > 0.019 * cycle
+
+
+def test_misses_cut_the_income_where_waiting_is_reported_until_a_change():
+    budget = TrialBudget()
+    for _ in range(4):
+        budget.pay(0.15)
+    budget.earn(0, forewarned=True)
+    assert budget.balance == pytest.approx(0.1 + 0.02 / 2)
+    budget.renew(1)
+    assert (budget.balance, budget.fee) == pytest.approx((0.7, 0))
 
 
 def test_the_fee_rises_with_misses_only_and_then_fades():
