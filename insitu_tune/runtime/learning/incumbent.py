@@ -10,6 +10,9 @@ from insitu_tune.runtime.learning.noise import Noise
 from insitu_tune.runtime.learning.space import Point
 
 
+_RECENT = 9  # cycles, whose median is the usual wait
+
+
 class Shift(NamedTuple):
     """A lasting change, which began `ago` cycles back.
 
@@ -35,7 +38,7 @@ class Incumbent:
     def __init__(self, point: Point, lead: float = 0.0) -> None:
         self.point, self.lead, self.lead_error = point, lead, 0.0
         self.last_cost: float | None = None
-        self._waits: deque[float] = deque(maxlen=3)
+        self._waits: deque[float] = deque(maxlen=_RECENT)
         self._by_cost, self._by_wait = _detectors()
 
     @property
@@ -66,6 +69,7 @@ class Incumbent:
             by_wait or by_cost, cost - (self._by_cost.level or 0.0), rise if waited else None
         )
         self._by_cost, self._by_wait = _detectors()
+        self._waits = deque(list(self._waits)[-shift.ago :], _RECENT)
         return shift
 
 

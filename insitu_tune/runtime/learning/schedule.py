@@ -35,13 +35,19 @@ class Schedule:
     def baseline_overdue(self, now: int) -> bool:
         return now - self._baseline_at >= _LONGEST_GAP
 
-    def after_incumbent(self, now: int, step: float) -> None:
-        """Note a cycle of the incumbent, whose log cost is `step` from that of its last."""
+    def after_incumbent(self, now: int, step: float, waiting: bool) -> None:
+        """Note a cycle of the incumbent, whose log cost is `step` from that of its last.
+
+        Reported `waiting` is disturbed far less than the time, so it needs a cycle less to settle.
+        """
         self._row_left = self._draw.choice(_IN_A_ROW)
-        if self.settling:
-            self.settling -= 1
-            if not self.settling and abs(step) > _SCATTERED:
-                self.settling = max(_LONG_SETTLING - now, 0)
+        if not self.settling:
+            return
+        self.settling -= 1
+        if waiting and self.settling == 1:
+            self.settling = 0
+        elif not self.settling and abs(step) > _SCATTERED:
+            self.settling = max(_LONG_SETTLING - now, 0)
 
     def after_trial(self) -> None:
         self._row_left -= 1

@@ -181,7 +181,7 @@ class Search:
         if shift := incumbent.add(cost, wait, history.noise):
             self._follow(shift)
         was_settling = schedule.settling
-        schedule.after_incumbent(history.clock, step)
+        schedule.after_incumbent(history.clock, step, not math.isnan(wait))
         if was_settling and not schedule.settling:
             history.refresh()
 
@@ -226,7 +226,7 @@ class Search:
 
     def _sizes_may_gain(self, wait: float | None) -> bool:
         """Whether more launches may gain: only if ranks wait, or lanes do."""
-        return wait is None or wait >= _LEAST_WAIT or self._lanes
+        return wait is None or wait >= _LEAST_WAIT + self._fee or self._lanes
 
     def _fit(self, wait: float | None) -> tuple[Candidates, Samples, Forecast]:
         samples, space, incumbent = self._history.samples(), self._space, self._incumbent.point
@@ -234,7 +234,7 @@ class Search:
         reach = space.launches(incumbent)
         if self._sizes_may_gain(wait):
             reach = STRIDE * max(map(space.launches, known))
-        balance = not self._alone if wait is None else wait >= _LEAST_WAIT
+        balance = not self._alone if wait is None else wait >= _LEAST_WAIT + self._fee
         share = self._baseline_share
         key = incumbent, reach, balance, None if share is None else round(5 * share)
         made_for, candidates = self._candidates or (None, None)
