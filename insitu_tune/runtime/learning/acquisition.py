@@ -24,9 +24,9 @@ _FEAR_MEMORY = 100  # cycles in which a slow run that was set aside ceases to de
 _OPENING, _OPENING_DECAY = 0.025, 4  # for more launches than before, which brings others in reach
 _OPEN_LOSS, _OPEN_CEILING = 0.3, 0.6  # it needs a loss under the first, and room for a gain
 _PRECISE, _MOST_RUNS = 0.1, 4  # it lasts until so many launches are timed so well, or so often
-_HOPE, _HOPE_DECAY = 0.004, 10  # for a gain that may have appeared where nothing ran lately
-_STALE = 80  # cycles
-_HOPE_WAITING = 0.1  # of that hope for each unit of ceiling: reported waiting mostly gives notice
+_HOPE, _HOPE_DECAY = 0.012, 15  # for a gain that may have appeared where nothing ran lately
+_STALE = 50  # cycles
+_HOPE_WAITING = 0.04  # of that hope for each unit of ceiling: reported waiting mostly gives notice
 
 _Z = np.linspace(-6, 0, 241)
 _MEAN_EXCESS = np.array(  # of a standard normal value plus z, over zero
