@@ -5,7 +5,6 @@ _INCOME, _REINVESTED = 0.02, 0.03  # each cycle: a share of its time, and of wha
 _MOST_CHARGE = 1.0  # a greater loss is as likely a spike; the cost model keeps away from a real one
 _HIT = 0.1  # a trial that gains less is a miss
 _FEE, _PATIENCE = 0.1, 16  # the fee after so many misses
-_POWER = 3
 _HALVING = 4  # misses that halve the income, where waiting is reported
 _MEMORY = 300  # cycles in which a miss fades to 1/e
 
@@ -26,7 +25,7 @@ class TrialBudget:
     @property
     def fee(self) -> float:
         """What is added to a trial's price. It ends a search whose trials lose nothing."""
-        return _FEE * (self.misses / _PATIENCE) ** _POWER
+        return _FEE * (self.misses / _PATIENCE) ** 3
 
     def earn(self, lead: float, forewarned: bool = False) -> None:
         """Add a cycle's income. `lead` is the incumbent's log speedup over the baseline.

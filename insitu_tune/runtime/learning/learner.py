@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from insitu_tune.core.features import device_of
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.cycle_log.schema import NO_WORKLOAD, Cycle, log_cost
@@ -24,7 +25,6 @@ _LONG_LEAP, _SHORT_LEAP = 32, 2.01
 _MOST_GAIN = 0.7  # in log cost, that a model is believed
 _PRESUMED_GAIN = 0.05  # expected of `balance`, in log cost, for it to be the first incumbent
 _RESTART = 0.01  # the forgetting between two jobs, as for `History.mark_change`
-_GPU_KERNELS = ("cuda", "gpu", "hip", "sycl", "kokkos")  # parts of their names
 # The reasons under which a cycle runs the incumbent.
 _HELD = ("learned", "no_evidence", "measure", "inherited", "resumed", "reverted")
 
@@ -57,8 +57,8 @@ class Learner:
         self._knobs, self._oracle = knobs or Knobs(None), oracle
         self._origin, self._variant = origin or Origin(), variant
         self._trust = oracle.trust(*self._origin) if oracle else 0.0
-        other_code = oracle and oracle.card.machine.get("kernel") and not self._origin.kernel
-        self._leap = _LONG_LEAP if self._trust == 1 and not other_code else _SHORT_LEAP
+        named = oracle and oracle.card.machine.get("kernel") and self._origin.kernel
+        self._leap = _LONG_LEAP if self._trust == 1 and named else _SHORT_LEAP
         self._random = random.Random(seed)
         self._on_model_error = on_model_error
         self._searches: WorkloadIndex[Search] = WorkloadIndex()
@@ -124,7 +124,7 @@ class Learner:
 
     def _start(self, workload: Workload, origin: Origin) -> tuple[Search, str | None]:
         space = Space(self._knobs, workload, origin.ranks, self._variant)
-        lanes = any(part in (origin.kernel or "").lower() for part in _GPU_KERNELS)
+        lanes = device_of(origin.kernel) == "gpu"
         prior, alone = partial(self._prior, workload), origin.ranks == 1
         search, hook = Search(space, prior, self._random, alone, lanes), hook_of(workload)
         advice = self._consult(lambda oracle: oracle.decide(workload))

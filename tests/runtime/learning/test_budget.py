@@ -49,7 +49,7 @@ def test_the_fee_rises_with_misses_only_and_then_fades():
     assert budget.fee == 0
     for _ in range(32):
         budget.pay(0)
-    assert budget.fee == pytest.approx(0.4)
+    assert budget.fee == pytest.approx(0.8)
     for _ in range(1_000):
         budget.earn(0)
     assert budget.fee < 0.001

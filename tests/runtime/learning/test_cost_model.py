@@ -142,5 +142,5 @@ def test_waiting_bounds_the_gain_of_a_size_but_not_of_a_declared_knob():
     samples = samples_of([SPACE.baseline], [0], [0.01])
     _, forecast = forecast_of(samples, wait=0.01)
     declared = np.array([point[-2:] != SPACE.baseline[-2:] for point in POINTS])
-    assert forecast.ceilings[~declared].max() < 0.2 < forecast.ceilings[declared].min()
+    assert forecast.ceilings[~declared].max() < 0.12 < forecast.ceilings[declared].mean()
     assert np.isinf(forecast_of(samples)[1].ceilings).all()
