@@ -25,7 +25,7 @@ from benchmarks.surfaces import Tally, total
 from insitu_tune import ENGINE_KNOBS, Settings, Tuner, Workload
 from insitu_tune.advection import advect
 from insitu_tune.files.loading import load_field
-from insitu_tune.training.timing.engine_runner import half_cell_step
+from insitu_tune.training.timing.fields import half_cell_step
 from insitu_tune.training.timing.plan import exhaustive_grid
 from insitu_tune.workflows.tuned_engine import EngineOptions, warm_up_kernel
 
