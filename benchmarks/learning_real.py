@@ -5,7 +5,6 @@ race is appended to a file, and the table is of all races there, so runs add up.
 """
 
 import argparse
-import itertools
 import json
 import random
 from collections.abc import Sequence
@@ -105,35 +104,28 @@ def race(job: Job, best: Settings | None, cycles: int, seed: int) -> dict[str, l
     return runs
 
 
-def tally(race: _Race, model: str, paired: bool) -> Tally:
-    """Sum a tuner's times, the default's and the best's.
-
-    With `paired`, a cycle in which the tuner chose the settings of one of those two takes that
-    one's time, plus the tuner's own. Noise then cancels between runs of equal settings.
-    """
-    runs = {name: [Run(*run) for run in each] for name, each in race["runs"].items()}
-    fixed = [runs[name] for name in ("default", "best") if name in runs]
-    tuned = 0.0
-    for own, *others in zip(runs[model], *fixed, strict=True):
-        twin = next((run for run in others if paired and run.settings == own.settings), own)
-        tuned += own.seconds - own.advecting + twin.advecting
-    return Tally(tuned, *(sum(run.seconds for run in each) for each in fixed))
+def summed(race: _Race, name: str, field: str = "seconds") -> float:
+    return sum(getattr(Run(*run), field) for run in race["runs"].get(name, ()))
 
 
 def show(races: Sequence[_Race]) -> None:
-    rows, columns = [], list(itertools.product(MODELS, (False, True)))
+    rows = []
     for seeding, figure in (("region", "share"), ("whole", "slowdown")):
         own = [each for each in races if each["seeding"] == seeding]
         groups = {each["name"]: [r for r in own if r["name"] == each["name"]] for each in own}
         for name, group in (groups | {f"**{seeding}: {figure}**": own} if own else {}).items():
-            found = [[tally(each, *column) for each in group] for column in columns]
+            found = [
+                [Tally(summed(r, model), summed(r, "default"), summed(r, "best")) for r in group]
+                for model in MODELS
+            ]
             whole, cycles = total(found[0]), sum(len(each["runs"]["default"]) for each in group)
+            tuning = whole.tuned - sum(summed(r, "shipped model", "advecting") for r in group)
             row = [name, len(group), f"{1e3 * whole.default / cycles:.0f}"]
             row.append(f"{whole.best / whole.default:.2f}" if whole.best else "")
             cells = [pooled(each, figure) for each in found]
-            rows.append(row + [cell if group is own else cell.split()[0] for cell in cells])
-    names = ["the same, paired" if paired else model for model, paired in columns]
-    print_table(["", "races", "ms, default", "best over default", *names], rows)
+            row += [cell if group is own else cell.split()[0] for cell in cells]
+            rows.append([*row, f"{1e3 * tuning / cycles:.2f}"])
+    print_table(["", "races", "ms, default", "best over default", *MODELS, "ms, tuner"], rows)
 
 
 def main() -> None:

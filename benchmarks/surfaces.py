@@ -250,6 +250,9 @@ STEADY: _Families = {
 }
 CHANGING: _Families = {
     "a gain appears": lambda draw: _changing(draw, True),
+    "a gain appears, the default's time unchanged": lambda draw: _changing(draw, True)._replace(
+        level=lambda _: 1.0
+    ),
     "a gain vanishes": lambda draw: _changing(draw, False),
 }
 FLAT: _Families = {

@@ -21,7 +21,7 @@ from insitu_tune.runtime.learning.space import STRIDE, Array, Candidates, Point,
 Advice = Callable[[Sequence[Point], float | None], Array]
 
 _LEAST_WAIT = 0.04  # under which no built-in setting has anything to win
-_DECISION_SECONDS, _MOST_FEE = 0.002, 0.05  # choosing a trial takes time, which short cycles feel
+_DECISION_SECONDS, _MOST_FEE = 0.004, 0.05  # choosing a trial takes time, which short cycles feel
 _CUT_OFF_LEAD, _CUT_OFF_LOSS = 0.2, 0.5  # assumed of a baseline, and of a trial, that is cut off
 
 # Evidence: z is a gain in its standard deviations. Gains are in log time.
