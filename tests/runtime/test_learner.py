@@ -250,3 +250,25 @@ def test_a_log_without_balance_is_resumed_with_its_incumbent_and_balance_is_trie
         cycles = drive(learner, balancing, [USUAL] * 60)
         assert (cycles[0].reason, cycles[0].settings) == ("resumed", last.settings)
         assert next(c.settings for c in cycles if c.reason == "explore") == Settings(balance=True)
+
+
+@_sample(1_500, 30_000)
+def test_one_workloads_memory_does_not_creep(count):
+    learner, draw, sizes = Learner(Knobs(ENGINE_KNOBS), on_model_error=print), random.Random(0), []
+    for cycle in range(2 * count):
+        settings, level = learner.decide(USUAL).settings, 1 + cycle // 150 % 2
+        learner.observe(settings, level * valley(settings) * surfaces.disturbance(draw))
+        if cycle % 50 == 0:
+            sizes.append(len(pickle.dumps(learner)))
+    half = len(sizes) // 2
+    assert max(sizes[half:]) < 1.25 * max(sizes[:half]) < 250_000
+
+
+def test_a_nested_cycle_is_learned_under_its_own_workload():
+    learner, inner, costs = Learner(), replace(USUAL, name="inner"), []
+    for _ in range(80):
+        settings = learner.decide(USUAL).settings
+        learner.observe(learner.decide(inner).settings, 50.0, workload=inner)
+        learner.observe(settings, valley(settings), workload=USUAL)
+        costs.append(valley(settings))
+    assert sum(costs[40:]) / 40 < 0.66

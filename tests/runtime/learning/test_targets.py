@@ -144,3 +144,16 @@ def test_jobs_too_short_for_a_trial_run_the_baseline_too(tmp_path):
         with Tuner(None, log=tmp_path / "log") as tuner:
             chosen += run(tuner, valley, cycles, seed=job)
     assert 50 < max(gaps(chosen)) <= 100
+
+
+def test_a_machine_whose_waiting_wanders_does_not_keep_it_searching():
+    trials = 0
+    for seed in range(5):
+        draw, speeds = random.Random(seed), [1.0, 1.0]
+        with Tuner(None, knobs=ENGINE_KNOBS, seed=seed) as tuner:
+            for _ in range(300):
+                speeds = [draw.uniform(1, 1.45) if draw.random() < 0.04 else s for s in speeds]
+                trials += (tried := tuner.choose(USUAL) != Settings())
+                seconds = 0.05 * (1 + 0.05 * tried) * max(speeds) * draw.lognormvariate(0, 0.04)
+                tuner.record(seconds, idle=seconds * (1 - sum(speeds) / 2 / max(speeds)))
+    assert trials < 0.12 * 5 * 300
