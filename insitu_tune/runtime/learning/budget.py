@@ -1,0 +1,48 @@
+"""The trial budget: a token bucket, counted in cycles of the incumbent."""
+
+_FIRST, _MOST = 0.7, 3.0
+_INCOME, _REINVESTED = 0.02, 0.03  # each cycle: a share of its time, and of what it saved
+_MOST_CHARGE = 1.0  # a greater loss is as likely a spike; the cost model keeps away from a real one
+_HIT = 0.1  # a trial that gains less is a miss
+_FEE, _PATIENCE = 0.1, 16  # the fee after so many misses
+_HALVING = 4  # misses that halve the income, where waiting is reported
+_MEMORY = 300  # cycles in which a miss fades to 1/e
+
+
+class TrialBudget:
+    """Limits what trials may lose, and how many may find nothing.
+
+    It starts small, since the job may be short.
+
+    Attributes:
+        balance: The most that the next trial may be expected to lose.
+        misses: How many recent trials gained little or nothing.
+    """
+
+    def __init__(self) -> None:
+        self.balance, self.misses = _FIRST, 0.0
+
+    @property
+    def fee(self) -> float:
+        """What is added to a trial's price. It ends a search whose trials lose nothing."""
+        return _FEE * (self.misses / _PATIENCE) ** 3
+
+    def earn(self, lead: float, forewarned: bool = False) -> None:
+        """Add a cycle's income. `lead` is the incumbent's log speedup over the baseline.
+
+        `forewarned`: waiting is reported, and would announce a new gain, so misses cut the income.
+        """
+        income = _INCOME + _REINVESTED * max(lead, 0.0)
+        income /= 1 + forewarned * (self.misses / _HALVING) ** 2
+        self.balance = min(self.balance + income, _MOST)
+        self.misses *= 1 - 1 / _MEMORY
+
+    def renew(self, share: float) -> None:
+        """Go this share of the way back to a fresh budget, after a change."""
+        self.balance += share * max(_FIRST - self.balance, 0.0)
+        self.misses *= 1 - share
+
+    def pay(self, loss: float) -> None:
+        """Charge a trial's loss, as a share of a cycle. A gain is not credited."""
+        self.balance -= min(max(loss, 0.0), _MOST_CHARGE)
+        self.misses += loss > -_HIT
