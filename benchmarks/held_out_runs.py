@@ -34,8 +34,8 @@ def figures(corpus: str, seed: int) -> list[object]:
     trained = spec.train(seen, seen.speedups, seed)
     predicted, truth = trained.predict(held.encode(trained.features)), held.speedups
     trials = defaultdict(list)
-    for run, guess in zip(held.runs, predicted, strict=True):
-        trials[workload_key(run.workload)].append((guess, run.speedup))
+    for run, guess, speedup in zip(held.runs, predicted, truth, strict=True):
+        trials[workload_key(run.workload)].append((guess, speedup))
     picks = [max((1.0, 1.0), *own)[1] for own in trials.values() if len(own) >= _LEAST_TRIALS]
     error, speedup = np.abs(predicted - truth).mean(), 1 / np.mean(1 / np.array(picks))
     return [corpus, len(truth), f"{error:.3f}", len(picks), f"{speedup:.3f}", f"{min(picks):.2f}"]

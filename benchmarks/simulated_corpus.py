@@ -59,7 +59,7 @@ def varied_costs(random: _Random) -> MachineCosts:
     costs = load_costs("gpu" if random.random() < 0.45 else "cpu")
     if random.random() < 0.5:
         return replace(costs, machine=f"{costs.device} costs")
-    seconds = {}
+    seconds: dict[str, float] = {}
     for names in _COST_GROUPS:
         factor = log_uniform(random, 1 / 3, 3)
         seconds |= {name: factor * getattr(costs.seconds, name) for name in names}

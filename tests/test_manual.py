@@ -99,7 +99,7 @@ def _hook(names):
     assert _logged("particles", "steps") == [(1000, 1000)] * 2  # of the two hooks
 
 
-def _learning(names):
+def _savings(names):
     assert str(names["summary"]).startswith("2 cycles took")
 
 
@@ -136,7 +136,7 @@ def _tuner(names):
 
 # What each page's examples promise, given the names that they leave behind.
 PROMISES = {"../README.md": _readme, "engine.md": _engine, "fields.md": _fields, "hook.md": _hook}
-PROMISES |= {"learning.md": _learning, "paths.md": _paths, "python.md": _python, "tuner.md": _tuner}
+PROMISES |= {"savings.md": _savings, "paths.md": _paths, "python.md": _python, "tuner.md": _tuner}
 PROMISES |= {"balance.md": _balance, "prediction.md": _prediction}
 
 
@@ -145,8 +145,6 @@ PROMISES |= {"balance.md": _balance, "prediction.md": _prediction}
 )
 def test_python_examples(name, folder):
     names = _given()
-    if name == "learning.md":  # it goes on from the tuner's page
-        exec(code_blocks("tuner.md", "python")[0], names)
     for code in code_blocks(name, "python"):
         if "hook(Block" in code:
             names["hook"] = AdvectionHook("insitu-tune.toml")

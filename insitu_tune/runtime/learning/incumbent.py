@@ -9,7 +9,6 @@ from insitu_tune.runtime.learning.change_detector import ChangeDetector
 from insitu_tune.runtime.learning.noise import Noise
 from insitu_tune.runtime.learning.space import Point
 
-
 _RECENT = 9  # cycles, whose median is the usual wait
 
 
