@@ -59,7 +59,7 @@ def varied_costs(random: _Random) -> MachineCosts:
     costs = load_costs("gpu" if random.random() < 0.45 else "cpu")
     if random.random() < 0.5:
         return replace(costs, machine=f"{costs.device} costs")
-    seconds = {}
+    seconds: dict[str, float] = {}
     for names in _COST_GROUPS:
         factor = log_uniform(random, 1 / 3, 3)
         seconds |= {name: factor * getattr(costs.seconds, name) for name in names}
@@ -125,7 +125,7 @@ def runs_of_flow(number: int) -> Iterator[Run]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--flows", type=int, default=1280)
+    parser.add_argument("--flows", type=int, default=764)
     parser.add_argument("--budget", type=float, default=math.inf, help="in seconds")
     options = parser.parse_args()
     writer, deadline = CorpusWriter(options.out), perf_counter() + options.budget

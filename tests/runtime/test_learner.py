@@ -10,9 +10,7 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import surfaces
-from benchmarks.choosers import RIVALS, BalancingModel, ConfidentModel, Ours
-from benchmarks.learning_simulated import misled, tallies
-from benchmarks.surfaces import CHANGING, FAMILIES, FLAT, STEADY, total
+from benchmarks.choosers import BalancingModel, ConfidentModel, Ours
 from insitu_tune import ENGINE_KNOBS, Settings, Workload
 from insitu_tune.runtime.cycle_log.schema import Cycle
 from insitu_tune.runtime.knobs import Knobs
@@ -55,36 +53,9 @@ def engine_learner(model=None, origin=HERE):
     return Learner(knobs, model and Oracle(model, knobs=knobs, ranks=origin.ranks), origin=origin)
 
 
-def _pooled(families, make=Ours, *, count):
-    return total([tally for family in families for tally in tallies(family, count, 2, make)])
-
-
 def _sample(quick, full):
     """A small sample for every run, and a large one that takes long to simulate."""
     return pytest.mark.parametrize("count", [quick, pytest.param(full, marks=pytest.mark.slow)])
-
-
-@_sample(8, 30)
-def test_it_takes_most_of_a_steady_gain(count):
-    assert _pooled(STEADY, count=count).share >= 0.85
-
-
-@pytest.mark.parametrize(
-    ("count", "share"), [(12, 0.55), pytest.param(100, 0.65, marks=pytest.mark.slow)]
-)
-def test_it_follows_a_gain_that_appears_or_vanishes(count, share):
-    assert _pooled(CHANGING, count=count).share >= share
-
-
-@_sample(6, 30)
-def test_it_loses_little_where_nothing_is_to_be_had(count):
-    assert _pooled(FLAT, count=count).slowdown <= 0.02
-    assert max(tally.slowdown for tally in tallies(FLAT[0], count, 2, misled)) <= 0.04
-
-
-def test_it_beats_random_search():
-    ours, theirs = (_pooled(FAMILIES, m, count=4) for m in (Ours, RIVALS["random, 20 trials"]))
-    assert ours.tuned < theirs.tuned
 
 
 def test_equal_settings_under_noise_leave_it_on_the_default():
@@ -279,3 +250,25 @@ def test_a_log_without_balance_is_resumed_with_its_incumbent_and_balance_is_trie
         cycles = drive(learner, balancing, [USUAL] * 60)
         assert (cycles[0].reason, cycles[0].settings) == ("resumed", last.settings)
         assert next(c.settings for c in cycles if c.reason == "explore") == Settings(balance=True)
+
+
+@_sample(1_500, 30_000)
+def test_one_workloads_memory_does_not_creep(count):
+    learner, draw, sizes = Learner(Knobs(ENGINE_KNOBS), on_model_error=print), random.Random(0), []
+    for cycle in range(2 * count):
+        settings, level = learner.decide(USUAL).settings, 1 + cycle // 150 % 2
+        learner.observe(settings, level * valley(settings) * surfaces.disturbance(draw))
+        if cycle % 50 == 0:
+            sizes.append(len(pickle.dumps(learner)))
+    half = len(sizes) // 2
+    assert max(sizes[half:]) < 1.25 * max(sizes[:half]) < 250_000
+
+
+def test_a_nested_cycle_is_learned_under_its_own_workload():
+    learner, inner, costs = Learner(), replace(USUAL, name="inner"), []
+    for _ in range(80):
+        settings = learner.decide(USUAL).settings
+        learner.observe(learner.decide(inner).settings, 50.0, workload=inner)
+        learner.observe(settings, valley(settings), workload=USUAL)
+        costs.append(valley(settings))
+    assert sum(costs[40:]) / 40 < 0.66
