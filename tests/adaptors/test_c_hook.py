@@ -10,7 +10,9 @@ from mpi4py import MPI
 from insitu_tune.advection import Block, Ftle
 from insitu_tune.hooks import AdvectionHook
 from insitu_tune.runtime.cycle_log import read_cycle_log
+from tests.support.building import build
 from tests.support.jobs import run, succeeded, system_launcher
+from tests.support.pages import code_blocks
 
 CYCLES = 0, 1, 2, 3, 4, 5, 6, 4, 5, 9
 DUE = [0, 4, 4, 9]
@@ -142,3 +144,14 @@ def test_bad_seeds_on_one_rank_and_none_at_all(job):
 )
 def test_a_hook_that_cannot_start_on_one_rank_starts_on_none(job, options, words, status, cause):
     assert_one_error_on_both(job(options, "packed", *words), "create", status, cause)
+
+
+@pytest.mark.slow
+def test_the_pages_program(installed, tmp_path):
+    project = code_blocks("hosts.md", "cmake")[0].split("add_executable(in_fortran")[0]
+    (tmp_path / "CMakeLists.txt").write_text(project)
+    (tmp_path / "simulation.c").write_text(*code_blocks("c-and-fortran.md", "c"))
+    (tmp_path / "insitu-tune.toml").write_text(*code_blocks("c-and-fortran.md", "toml"))
+    program = build(tmp_path, tmp_path / "build", installed) / "in_c"
+    printed = succeeded(run([*system_launcher(2), program], cwd=tmp_path)).stdout
+    assert sorted(printed.splitlines()) == ["x = 0.75"] * 2 + ["x = 1.75"] * 2
