@@ -35,6 +35,7 @@ _STALE = 120  # cycles from the nearest baseline cycle, beyond which there is no
 _UNKNOWN = 0.5  # nor is there one if a speedup's logarithm is so uncertain
 _LEAST_FREEDOM = 1.5  # to measure the noise
 _CAUTION = 1.15  # widens the interval, since the tuner favours settings that were timed luckily
+_WORST_LOSS = 10  # cycles of the baseline, that a job's first settings are thought able to lose
 _ROUNDS = 6
 # These keep the columns under 100.
 _MOST_SETTINGS, _MOST_SLOPES, _MOST_STEPS, _LONGEST_PERIOD = 24, 6, 20, 20
@@ -71,12 +72,15 @@ class Saving(NamedTuple):
         ambiguity: Spikes may have slowed the baseline by the same factor, or by the same seconds.
             `seconds` is halfway between the two, and so far from each.
         covered: The seconds of tuned cycles that have an estimate.
+        first_excess: What jobs' first cycles took beyond that estimate, with settings that ran only
+            then. It is taken for compiling, but may be their loss.
     """
 
     seconds: float = 0.0
     squared_margin: float = 0.0
     ambiguity: float = 0.0
     covered: float = 0.0
+    first_excess: float = 0.0
 
     @property
     def half_width(self) -> float:
@@ -243,7 +247,8 @@ def _saving(timings: Timings, modelled: Flags, model: _Model) -> tuple[Saving, F
     squared_margin = regression.t_quantile(fit.freedom + 1) ** 2 * variance
     saved = baseline - seconds
     ambiguity = saved @ ((1 - _exp(-fit.residuals)) * (modelled & warm)) / 2
-    totals = saved.sum() - ambiguity, squared_margin, ambiguity, seconds[warm].sum()
+    excess = (timings.seconds - seconds).clip(0, _WORST_LOSS * seconds) @ unseen
+    totals = saved.sum() - ambiguity, squared_margin, ambiguity, seconds[warm].sum(), excess
     return Saving(*map(float, totals)), speedups
 
 

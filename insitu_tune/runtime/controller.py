@@ -25,6 +25,7 @@ from insitu_tune.runtime.surrogate.oracle import Decision, LastCycle, Oracle
 from insitu_tune.runtime.surrogate.waiting import WaitingHistory
 
 _AT_BASELINE, _WITHOUT_MODEL = "running with the baseline settings", "learning without it"
+_MOST_ZEROS = 20
 _Path = str | os.PathLike[str]
 
 
@@ -84,7 +85,7 @@ class Controller:
             seed=seed,
             on_model_error=partial(self.notices.fail, "model", consequence=_WITHOUT_MODEL),
         )
-        self._learner = new_learner() if learn else None
+        self._learner, self._zeros = new_learner() if learn else None, 0
         reads_waiting = not learn and self._oracle and self._oracle.reads_waiting
         self._waiting = WaitingHistory() if reads_waiting else None
         self._log: LogWriter | None = None
@@ -143,6 +144,7 @@ class Controller:
                         settings, seconds, work, share, workload=workload, cut_off=cut_off
                     )
                     overhead += perf_counter() - ended
+                    self._watch_for_zeros(not cut_off and 0 in (seconds, work))
                 elif self._waiting and share is not None and not cut_off:
                     self._waiting.add(workload, LastCycle(settings, share))
             finally:  # even on Ctrl-C, the cycle gets its line
@@ -179,6 +181,12 @@ class Controller:
                 self._log.append(cycle)
             except Exception as error:
                 self.notices.fail("log", error, "its latest lines wait in memory")
+
+    def _watch_for_zeros(self, is_zero: bool) -> None:
+        self._zeros = self._zeros + 1 if is_zero else 0
+        if self._zeros == _MOST_ZEROS:
+            message = f"{_MOST_ZEROS} cycles in a row had no time or no work, so nothing is learned"
+            self.notices.warn("zeros", message)
 
     def _recall(self, cycle: Cycle) -> Cycle:
         """Show the savings an earlier job's cycle, whose baseline may not have been today's."""

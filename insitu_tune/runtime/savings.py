@@ -135,6 +135,7 @@ class Savings:
         self._dropped = Saving()  # of the series that the index has dropped
         self._cycles = self._tuned_cycles = 0
         self._seconds = self._tuned_seconds = self._overhead = 0.0
+        self._cut_off_cycles, self._cut_off_seconds = 0, 0.0  # of the tuned ones
 
     def add(self, cycle: Cycle, compare: bool = True) -> None:
         """Count a cycle. With `compare`, estimate what the baseline would have taken for it."""
@@ -143,8 +144,11 @@ class Savings:
             self._cycles += 1
             self._seconds += cycle.seconds
             self._overhead += cycle.decision_seconds
-            if not cycle.baseline:
-                self._tuned_cycles += 1
+            self._tuned_cycles += not cycle.baseline
+            if cycle.cut_off and compare and not cycle.baseline:
+                self._cut_off_cycles += 1
+                self._cut_off_seconds += cycle.seconds
+            elif not cycle.baseline:
                 self._tuned_seconds += 0.0 if is_first else cycle.seconds  # it may have compiled
 
     def recall(self, cycle: Cycle) -> None:
@@ -156,12 +160,14 @@ class Savings:
         counts = self._cycles, self._tuned_cycles, self._seconds + self._overhead
         rest = max(self._tuned_seconds - total.covered, 0.0)
         unknown = not total.half_width or rest > _MOST_UNCOVERED * self._tuned_seconds
-        if self._tuned_cycles and unknown:
+        if self._tuned_cycles > self._cut_off_cycles and unknown:
             return Summary(*counts, None, None)
         # Deciding may overlap the other ranks' work, and its time leaves out the messages and log.
         half = math.hypot(total.half_width, self._overhead) + rest
-        saved = total.seconds - self._overhead
-        return Summary(*counts, saved, (saved - half, saved + half))
+        # A cycle that was cut off gave no result. The baseline might not have, either.
+        saved = total.seconds - self._overhead - self._cut_off_seconds
+        interval = saved - half - total.first_excess, saved + half + self._cut_off_seconds
+        return Summary(*counts, saved, interval)
 
     def _compare(self, cycle: Cycle, place: int | None) -> bool:
         origin = cycle.machine, cycle.ranks, cycle.kernel

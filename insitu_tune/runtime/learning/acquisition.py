@@ -15,18 +15,20 @@ from insitu_tune.runtime.learning.space import Array, Candidates
 
 _HORIZON = 100  # cycles over which a finding is expected to pay
 MARGIN = 0.018  # a smaller gain is not worth having
-_FEE, _LINEAR, _STEEP = 0.04, 0.7, 1.0  # a trial's price: fixed, by its loss, and by its square
+_FIXED, _LINEAR, _STEEP = 0.04, 0.7, 1.0  # a trial's price: fixed, by its loss, and by its square
 _RELEVANT = 0.7  # the relevance under which a run is no longer evidence
 _PROVEN = 3  # runs, after which a point is run again only for what that may tell,
 _PROMISING_Z = 1.0  # unless it leads by so many standard deviations
-_FEAR_MEMORY = 100  # cycles in which a slow run that was set aside ceases to deter
-# Two bonuses for what one step of lookahead misses. Each shrinks with the incumbent's lead.
-_OPENING, _OPENING_DECAY = 0.025, 4  # for more launches than before, which brings others in reach
-_OPEN_LOSS, _OPEN_CEILING = 0.3, 0.6  # it needs a loss under the first, and room for a gain
+_SPIKE_MEMORY = 100  # cycles in which a slow run that was set aside ceases to deter
+# Two bonuses for what one step of lookahead misses. Each decays with the incumbent's lead.
+# The first is for more launches than before, which brings others in reach.
+_FRONTIER_BONUS, _FRONTIER_BONUS_DECAY = 0.025, 4
+_FRONTIER_LOSS, _FRONTIER_CEILING = 0.3, 0.6  # it needs a loss under the first, and room for a gain
 _PRECISE, _MOST_RUNS = 0.1, 4  # it lasts until so many launches are timed so well, or so often
-_HOPE, _HOPE_DECAY = 0.012, 15  # for a gain that may have appeared where nothing ran lately
+# The second is for a gain that may have appeared where nothing ran lately.
+_STALE_BONUS, _STALE_BONUS_DECAY = 0.012, 15
 _STALE = 50  # cycles
-_HOPE_WAITING = 0.04  # of that hope for each unit of ceiling: reported waiting mostly gives notice
+_STALE_BONUS_WAITING = 0.04  # its share for each unit of ceiling, since waiting mostly gives notice
 
 _Z = np.linspace(-6, 0, 241)
 _MEAN_EXCESS = np.array(  # of a standard normal value plus z, over zero
@@ -78,7 +80,7 @@ class Acquisition:
         losses = forecast.weights @ np.expm1(
             np.minimum(forecast.variances / 2 - forecast.gains, 20)
         )
-        recent = self._samples.relevance * np.exp(self._samples.ages / -_FEAR_MEMORY)
+        recent = self._samples.relevance * np.exp(self._samples.ages / -_SPIKE_MEMORY)
         chances = (forecast.spikes > 0) * (1 - forecast.spikes) * recent
         each_launch = chances * np.expm1(forecast.errors.clip(0, 5)) / self._launches[self._rows]
         return np.asarray(np.maximum(losses, each_launch.max() * self._launches))
@@ -92,13 +94,13 @@ class Acquisition:
         """
         samples, ceilings, losses = self._samples, self._forecast.ceilings, self.expected_loss()
         beyond = np.log(self._launches / self._frontier()).clip(0)
-        opening = beyond * (losses < _OPEN_LOSS) * (ceilings / _OPEN_CEILING).clip(0, 1)
+        further = beyond * (losses < _FRONTIER_LOSS) * (ceilings / _FRONTIER_CEILING).clip(0, 1)
         fresh = self._forecast.similarity * (np.exp(samples.ages / -_STALE) * samples.relevance)
-        hope = (1 - fresh.max(axis=1)) ** 2 * (_HOPE_WAITING * ceilings).clip(0, 1)
+        stale = (1 - fresh.max(axis=1)) ** 2 * (_STALE_BONUS_WAITING * ceilings).clip(0, 1)
         worth = self.knowledge_gradient()
-        worth += _OPENING * math.exp(-_OPENING_DECAY * max(lead, 0)) * opening
-        worth += _HOPE * math.exp(-_HOPE_DECAY * max(lead, 0)) * hope
-        prices = _FEE + fee + _LINEAR * losses + _STEEP * losses**2
+        worth += _FRONTIER_BONUS * math.exp(-_FRONTIER_BONUS_DECAY * max(lead, 0)) * further
+        worth += _STALE_BONUS * math.exp(-_STALE_BONUS_DECAY * max(lead, 0)) * stale
+        prices = _FIXED + fee + _LINEAR * losses + _STEEP * losses**2
         merits = np.where(allowed & (losses <= budget), worth / prices, 0)
         best = int(merits.argmax())
         return best if merits[best] * _HORIZON > 1 else None

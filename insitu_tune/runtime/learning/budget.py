@@ -15,34 +15,34 @@ class TrialBudget:
     It starts small, since the job may be short.
 
     Attributes:
-        balance: The most that the next trial may be expected to lose.
+        tokens: The most that the next trial may be expected to lose.
         misses: How many recent trials gained little or nothing.
     """
 
     def __init__(self) -> None:
-        self.balance, self.misses = _FIRST, 0.0
+        self.tokens, self.misses = _FIRST, 0.0
 
     @property
     def fee(self) -> float:
         """What is added to a trial's price. It ends a search whose trials lose nothing."""
         return _FEE * (self.misses / _PATIENCE) ** 3
 
-    def earn(self, lead: float, forewarned: bool = False) -> None:
+    def earn(self, lead: float, waiting_reported: bool = False) -> None:
         """Add a cycle's income. `lead` is the incumbent's log speedup over the baseline.
 
-        `forewarned`: waiting is reported, and would announce a new gain, so misses cut the income.
+        With `waiting_reported`, a new gain would announce itself, so misses cut the income.
         """
         income = _INCOME + _REINVESTED * max(lead, 0.0)
-        income /= 1 + forewarned * (self.misses / _HALVING) ** 2
-        self.balance = min(self.balance + income, _MOST)
+        income /= 1 + waiting_reported * (self.misses / _HALVING) ** 2
+        self.tokens = min(self.tokens + income, _MOST)
         self.misses *= 1 - 1 / _MEMORY
 
     def renew(self, share: float) -> None:
         """Go this share of the way back to a fresh budget, after a change."""
-        self.balance += share * max(_FIRST - self.balance, 0.0)
+        self.tokens += share * max(_FIRST - self.tokens, 0.0)
         self.misses *= 1 - share
 
     def pay(self, loss: float) -> None:
         """Charge a trial's loss, as a share of a cycle. A gain is not credited."""
-        self.balance -= min(max(loss, 0.0), _MOST_CHARGE)
+        self.tokens -= min(max(loss, 0.0), _MOST_CHARGE)
         self.misses += loss > -_HIT

@@ -24,7 +24,7 @@ _SPREAD, _BUSY_SPREAD = 0.19, 0.05  # where waiting does not explain them, and w
 _WAIT_SPREAD, _MOST_WAIT_SPREAD = 0.7, 0.22  # as a share of the longest wait; at most
 _PATIENCE = 8  # points that all wait alike, after which the variance of the waits is halved
 _DECLARED_SPREAD = 0.25  # of the declared knobs, which can gain with no waiting
-_TOLL_SPREAD = 0.025  # of the fixed cost of a switch, or of any size
+_FIXED_COST_SPREAD = 0.025  # of the fixed cost of a switch, or of any size
 PRIOR_ERROR, WAIT_ERROR = 0.8, 0.25  # of the factors by which a prior mean and a wait hold
 _USUAL_WAIT = 0.25  # assumed where none is reported
 _MOST_LOSS = 0.03  # that the model is believed, since a wrong fear would never be put right
@@ -185,12 +185,12 @@ class CostModel:
         kernels: tuple[Array, Array, Array],
     ) -> tuple[Prior, Prior | None]:
         """Return the priors of `rest` and, if waiting is reported, of `wait`."""
-        alike, declared, tolls = kernels
-        advice, hopes = np.minimum(candidates.advice, _MOST_LOSS), candidates.hopes
+        alike, declared, fixed_costs = kernels
+        advice, wait_cuts = np.minimum(candidates.advice, _MOST_LOSS), candidates.wait_cuts
         blind = wait is None or self._lanes  # so the gains are sought in the costs alone
         kernel = (_SPREAD if blind else _BUSY_SPREAD) ** 2 * alike
-        kernel += _DECLARED_SPREAD**2 * declared + _TOLL_SPREAD**2 * tolls
-        rest = Prior(blind * (advice - _USUAL_WAIT * hopes), kernel)
+        kernel += _DECLARED_SPREAD**2 * declared + _FIXED_COST_SPREAD**2 * fixed_costs
+        rest = Prior(blind * (advice - _USUAL_WAIT * wait_cuts), kernel)
         if wait is None:
             return rest, None
         known = np.isfinite(samples.waits)
@@ -199,7 +199,7 @@ class CostModel:
         if known.any():  # where many points wait alike, the others probably do too
             seen, points = np.ptp(samples.waits[known]) ** 2 / 4, len(set(samples.points))
             variance -= max(variance - seen, 0) * points / (points + _PATIENCE)
-        means = np.maximum((not blind) * advice - longest * hopes, -longest)
+        means = np.maximum((not blind) * advice - longest * wait_cuts, -longest)
         return rest, Prior(means, variance * alike)
 
 

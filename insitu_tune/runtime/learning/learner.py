@@ -21,7 +21,7 @@ from insitu_tune.runtime.workload_index import WorkloadIndex, hook_of
 
 _SAME, _CLOSE, _RELATED = math.log(2), math.log(5), math.log(30)  # distances between workloads
 # Times the baseline's launches, on the word of a model that has timed this machine's, or has not.
-_LONG_LEAP, _SHORT_LEAP = 32, 2.01
+_LONG_REACH, _SHORT_REACH = 32, 2.01
 _MOST_GAIN = 0.7  # in log cost, that a model is believed
 _PRESUMED_GAIN = 0.05  # expected of `balance`, in log cost, for it to be the first incumbent
 _RESTART = 0.01  # the forgetting between two jobs, as for `History.mark_change`
@@ -58,7 +58,7 @@ class Learner:
         self._origin, self._variant = origin or Origin(), variant
         self._trust = oracle.trust(*self._origin) if oracle else 0.0
         named = oracle and oracle.card.machine.get("kernel") and self._origin.kernel
-        self._leap = _LONG_LEAP if self._trust == 1 and named else _SHORT_LEAP
+        self._reach = _LONG_REACH if self._trust == 1 and named else _SHORT_REACH
         self._random = random.Random(seed)
         self._on_model_error = on_model_error
         self._searches: WorkloadIndex[Search] = WorkloadIndex()
@@ -89,7 +89,7 @@ class Learner:
         if search := self._find(workload, self._origin):
             point = self._knobs.encode(settings)
             if seconds is None or cut_off:
-                search.fail(point, cut_off)
+                search.fail(point, cut_off, seconds)
             elif (cost := log_cost(workload, seconds, work)) is not None:
                 search.observe(point, cost, seconds, idle_share)
 
@@ -107,7 +107,7 @@ class Learner:
                 search.restart(_RESTART)
             point = self._knobs.encode(settings)
             if cycle.seconds is None or cycle.cut_off:
-                search.fail(point, cycle.cut_off)
+                search.fail(point, cycle.cut_off, cycle.seconds)
             elif (cost := cycle.cost) is not None:
                 if cycle.reason in _HELD:
                     search.adopt(point, math.log(cycle.predicted_speedup or 1))
@@ -135,7 +135,7 @@ class Learner:
         else:
             if found := self._searches.nearest(lambda key: key[0] == hook, workload, _RELATED):
                 hint = found[1].incumbent("explore").point
-                limit = _LONG_LEAP * space.launches(space.baseline)
+                limit = _LONG_REACH * space.launches(space.baseline)
                 if hint != space.baseline and space.admits(hint) and space.launches(hint) <= limit:
                     search.hint = hint
             # Unlike a size, `balance` risks little, so the model's word is enough to start with it.
@@ -152,7 +152,7 @@ class Learner:
     ) -> Choice | None:
         """Return the model's choice or, if that is too far to risk, its best within reach."""
         target = self._knobs.encode(advice.settings)
-        limit = self._leap * space.launches(space.baseline)
+        limit = self._reach * space.launches(space.baseline)
         if space.launches(target) <= limit:
             return Choice(target, "model", advice.predicted_speedup or 1.0)
         starts = filter(None, (space.baseline, balanced))

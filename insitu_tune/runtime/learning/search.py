@@ -4,9 +4,8 @@ import copy
 import math
 import random
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import NamedTuple
-
-import numpy as np
 
 from insitu_tune.runtime.learning.acquisition import Acquisition
 from insitu_tune.runtime.learning.budget import TrialBudget
@@ -21,7 +20,8 @@ from insitu_tune.runtime.learning.space import STRIDE, Array, Candidates, Point,
 Advice = Callable[[Sequence[Point], float | None], Array]
 
 _LEAST_WAIT = 0.04  # under which no built-in setting has anything to win
-_DECISION_SECONDS, _MOST_FEE = 0.004, 0.05  # choosing a trial takes time, which short cycles feel
+_DECISION_SECONDS, _MOST_DECISION_SHARE = 0.004, 0.05  # choosing a trial takes time
+_DISASTER = math.log(6)  # a trial that is so much slower than the incumbent is no spike
 _CUT_OFF_LEAD, _CUT_OFF_LOSS = 0.2, 0.5  # assumed of a baseline, and of a trial, that is cut off
 
 # Evidence: z is a gain in its standard deviations. Gains are in log time.
@@ -43,6 +43,7 @@ class Choice(NamedTuple):
 class _Trial(NamedTuple):
     point: Point
     cycle: int
+    cost: float
 
 
 class Search:
@@ -58,7 +59,7 @@ class Search:
     Attributes:
         opening: What to choose in the next cycle, in place of the usual.
         hint: A point to try early.
-        has_compared: Whether anything has been timed against the incumbent.
+        has_compared: Whether a trial has been timed against the incumbent, or an opening has lost.
     """
 
     def __init__(
@@ -75,7 +76,7 @@ class Search:
         self._candidates: tuple[object, Candidates] | None = None  # and what they were made for
         self._baseline_share: float | None = None  # of waiting
         self._unjudged: _Trial | None = None
-        self._fee = 0.0  # the share of a cycle that choosing a trial takes
+        self._seconds: float | None = None  # of the incumbent's last cycle
 
     def incumbent(self, reason: str) -> Choice:
         return Choice(self._incumbent.point, reason, math.exp(self._incumbent.lead))
@@ -94,7 +95,7 @@ class Search:
         """Start from the history of `other`; with `follow`, from its incumbent too."""
         self._history = copy.deepcopy(other._history)
         self._history.keep(self._space.admits)
-        self._failures.barred.extend(other._failures.barred)
+        self._failures.inherit(other._failures)
         self.has_compared = other.has_compared
         if follow and self._space.admits(other._incumbent.point):
             self.adopt(other._incumbent.point, other._incumbent.lead)
@@ -136,20 +137,26 @@ class Search:
         self._failures.counts.clear()
         wait = math.nan if idle_share is None else -math.log(max(1 - idle_share, 0.01))
         cost, wait = self._history.add(point, cost, wait)
-        self._budget.earn(self._incumbent.lead, idle_share is not None and not self._blind_spot)
+        self._budget.earn(
+            self._incumbent.lead, idle_share is not None and not self._gains_without_waiting
+        )
         if point == self._incumbent.point:
-            self._fee = min(_DECISION_SECONDS / seconds, _MOST_FEE)
+            self._seconds = seconds
+            self.has_compared |= bool(self._unjudged and self._unjudged.cost > cost)
             self._observe_incumbent(cost, wait)
         else:
-            self._unjudged = _Trial(point, self._history.clock - 1)
+            self._unjudged = _Trial(point, self._history.clock - 1, cost)
+            if (usual := self._incumbent.last_cost) is not None and cost - usual > _DISASTER:
+                self._quarantine(point, math.expm1(cost - usual))
             self.has_compared |= not self._schedule.settling  # an opening has no reference yet
             self._schedule.after_trial()
 
-    def fail(self, point: Point, cut_off: bool) -> None:
+    def fail(self, point: Point, cut_off: bool, seconds: float | None) -> None:
         """Bar a point that failed. The incumbent has worked before, so it gets two chances."""
         failures, incumbent = self._failures, self._incumbent
         if point == self._baseline:
             self._schedule.after_baseline(self._history.clock, incumbent.sure_lead)
+            failures.pardon()
         self._history.clock += 1
         self._schedule.end_row()
         failures.counts[point] += 1
@@ -165,13 +172,27 @@ class Search:
                 self.opening = self.incumbent("reverted")
             elif cut_off:
                 self._budget.pay(_CUT_OFF_LOSS)
+                if seconds and self._seconds:
+                    self._quarantine(point, seconds / self._seconds - 1)
+
+    def _quarantine(self, point: Point, loss: float) -> None:
+        if point != self._baseline:
+            launches = map(self._space.launches, (point, self._incumbent.point))
+            self._failures.quarantine(point, loss, self._history.clock, *launches)
+
+    @property
+    def _decision_share(self) -> float:
+        """The share of a cycle that choosing a trial takes."""
+        return (
+            min(_DECISION_SECONDS / self._seconds, _MOST_DECISION_SHARE) if self._seconds else 0.0
+        )
 
     @property
     def _tuned(self) -> bool:
         return self._incumbent.point != self._baseline
 
     @property
-    def _blind_spot(self) -> bool:
+    def _gains_without_waiting(self) -> bool:
         """Whether a gain may appear that the reported waiting does not show."""
         return self._lanes or self._space.has_declared
 
@@ -191,16 +212,16 @@ class Search:
         A shift soon after another is more often a restless machine, unless the waiting moved far.
         """
         calm = min(self._history.calm / _CALM, 1.0) ** 2
-        news = hope = calm
+        changed = renewal = calm
         if shift.wait is not None:
-            news = min(max(calm * (shift.wait != 0), (shift.wait / _FAR) ** 2), 1.0)
-            hope = news * (shift.wait > 0)
-            if self._blind_spot:
-                news, hope = max(news, calm), max(hope, calm)
-        self._history.mark_change(shift.ago, True, max(_SHIFT * news, _LEAST_SHIFT))
-        self._budget.renew(hope)
+            changed = min(max(calm * (shift.wait != 0), (shift.wait / _FAR) ** 2), 1.0)
+            renewal = changed * (shift.wait > 0)
+            if self._gains_without_waiting:
+                changed, renewal = max(changed, calm), max(renewal, calm)
+        self._history.mark_change(shift.ago, True, max(_SHIFT * changed, _LEAST_SHIFT))
+        self._budget.renew(renewal)
         self._schedule.wake()
-        if self._tuned and (max(news, calm) > 0.5 or shift.cost > self._incumbent.lead / 2):
+        if self._tuned and (max(changed, calm) > 0.5 or shift.cost > self._incumbent.lead / 2):
             self.opening = Choice(self._baseline, "drift", 1.0)
 
     def _look(self) -> Choice | None:
@@ -214,7 +235,7 @@ class Search:
                 own = len(samples.points) - 1 - samples.points[::-1].index(trial.point)
                 if trial.point != self._baseline:
                     loss = forecast.loss(candidates.rows[trial.point], own)
-                    self._budget.pay(loss + self._fee)
+                    self._budget.pay(loss + self._decision_share)
                 if forecast.surprises[own] < -_SURPRISE_Z:  # no spike is fast
                     history.mark_change(history.clock - trial.cycle, False, _SHIFT)
                     candidates, samples, forecast = self._fit(wait)
@@ -226,7 +247,7 @@ class Search:
 
     def _sizes_may_gain(self, wait: float | None) -> bool:
         """Whether more launches may gain: only if ranks wait, or lanes do."""
-        return wait is None or wait >= _LEAST_WAIT + self._fee or self._lanes
+        return wait is None or wait >= _LEAST_WAIT + self._decision_share or self._lanes
 
     def _fit(self, wait: float | None) -> tuple[Candidates, Samples, Forecast]:
         samples, space, incumbent = self._history.samples(), self._space, self._incumbent.point
@@ -234,7 +255,7 @@ class Search:
         reach = space.launches(incumbent)
         if self._sizes_may_gain(wait):
             reach = STRIDE * max(map(space.launches, known))
-        balance = not self._alone if wait is None else wait >= _LEAST_WAIT + self._fee
+        balance = not self._alone if wait is None else wait >= _LEAST_WAIT + self._decision_share
         share = self._baseline_share
         key = incumbent, reach, balance, None if share is None else round(5 * share)
         made_for, candidates = self._candidates or (None, None)
@@ -250,7 +271,7 @@ class Search:
     ) -> Choice | None:
         """Go back to the baseline, or adopt a point that has won, or else choose a trial."""
         (gains, deviations), runs, rows = forecast.moments(), acquisition.runs, candidates.rows
-        allowed = np.array([point not in self._failures.barred for point in candidates.points])
+        allowed = self._failures.allowed(candidates, self._history.clock)
         baseline, budget = rows[self._baseline], self._budget
         lead, error = -gains.item(baseline), deviations.item(baseline)
         if self._failures.baseline_cut_off:
@@ -271,8 +292,8 @@ class Search:
         first = [rows[point] for point in (self._space.balanced, self.hint) if point in rows]
         row = next((each for each in first if allowed[each] and not runs[each]), None)
         if row is None:
-            fee = budget.fee + self._fee
-            if (row := acquisition.best(allowed, budget.balance, lead, fee)) is None:
+            fee = budget.fee + self._decision_share
+            if (row := acquisition.best(allowed, budget.tokens, lead, fee)) is None:
                 return None
         point = candidates.points[row]
         self.hint = None if point == self.hint else self.hint
@@ -282,7 +303,10 @@ class Search:
     def _rescue(self) -> Choice:
         """While the baseline is cut off, give every second cycle to a point that may finish."""
         space, failures = self._space, self._failures
-        points = space.neighbours(self._baseline, STRIDE**3, not self._alone)
+        newest = list(failures.counts)[-1:]  # of the points that were tried
+        starts = dict.fromkeys([self._baseline, *newest])
+        near = (space.neighbours(start, STRIDE**3, not self._alone) for start in starts)
+        points = [each for each in dict.fromkeys(chain(*near)) if each != self._baseline]
         if points and not failures.is_turn_of(self._baseline):
             candidates = space.candidates(points, self._advice(points, None))
             if point := failures.likeliest_to_finish(candidates):

@@ -24,7 +24,7 @@ _SHORT_SHARE = 0.9  # of the variance, that has the shorter distance
 # Correlations. A switch changes what the sizes do; a declared knob more often just adds to it.
 _ACROSS_SWITCH, _ACROSS_DECLARED = 0.55, 0.8
 # Shares of the waiting that may go: with `balance`; with small sizes; if sent early too.
-_BALANCE_HOPE, _SIZE_HOPE, _EARLY_HOPE = 0.5, 0.1, 0.15
+_BALANCE_CUT, _SIZE_CUT, _EARLY_CUT = 0.5, 0.1, 0.15
 _SIZES = [n for n, setting in enumerate(SETTINGS.values()) if isinstance(setting, Size)]
 _SWITCHES = [n for n in range(len(SETTINGS)) if n not in _SIZES]
 _BALANCE, _DELAY_SEND = map(list(SETTINGS).index, ("balance", "delay_send"))
@@ -37,7 +37,7 @@ class Candidates(NamedTuple):
         rows: Each point's row.
         places: Their coordinates.
         launches: How many each makes, where the largest sizes make one.
-        hopes: The share of the waiting that each is expected to remove, before anything is known.
+        wait_cuts: The share of the waiting that each is expected to remove, a priori.
         advice: Their log costs over the baseline's by the trained model, after its weight.
     """
 
@@ -45,7 +45,7 @@ class Candidates(NamedTuple):
     rows: dict[Point, int]
     places: Array
     launches: Array
-    hopes: Array
+    wait_cuts: Array
     advice: Array
 
 
@@ -110,10 +110,10 @@ class Space:
             float,
         )
         launches = np.exp(places[:, _SIZES].sum(axis=1))
-        early = (_SIZE_HOPE + _EARLY_HOPE * (1 - places[:, _DELAY_SEND])) * (1 - launches**-0.5)
-        hopes = np.where(places[:, _BALANCE], _BALANCE_HOPE, early)
+        early = (_SIZE_CUT + _EARLY_CUT * (1 - places[:, _DELAY_SEND])) * (1 - launches**-0.5)
+        wait_cuts = np.where(places[:, _BALANCE], _BALANCE_CUT, early)
         rows = {point: row for row, point in enumerate(points)}
-        return Candidates(points, rows, places, launches, hopes, advice)
+        return Candidates(points, rows, places, launches, wait_cuts, advice)
 
     def kernels(self, places: Array, columns: list[int]) -> tuple[Array, Array, Array]:
         """Return three kernels between all `places` and those in `columns`.
@@ -122,8 +122,12 @@ class Space:
         third counts the fixed costs that two points share: of each switch, and of having any size.
         """
         depths = places[:, _SIZES].sum(axis=1)
-        tolls = 1.0 * ((depths[:, None] > 0) == (depths[columns] > 0))
-        squares, switches, declared = 0 * tolls, np.ones_like(tolls), np.ones_like(tolls)
+        fixed_costs = 1.0 * ((depths[:, None] > 0) == (depths[columns] > 0))
+        squares, switches, declared = (
+            0 * fixed_costs,
+            np.ones_like(fixed_costs),
+            np.ones_like(fixed_costs),
+        )
         for n in self._varying:
             apart = places[:, n, None] - places[columns, n]
             if n in _SIZES:
@@ -133,11 +137,11 @@ class Space:
                 if n == _DELAY_SEND and self._has_sizes:  # with one launch it matters little
                     angles = (math.acos(_ACROSS_SWITCH) - angles) * (1 - 0.7 * np.exp(-depths))
                 switches *= np.cos(angles[:, None] - angles[columns])
-                tolls += apart == 0
+                fixed_costs += apart == 0
             else:
                 alike = _smooth(abs(apart)) if self._axes[n].ordered else apart == 0
                 declared *= _ACROSS_DECLARED + (1 - _ACROSS_DECLARED) * alike
-        return _smooth(np.sqrt(squares)) * switches * declared, declared, tolls
+        return _smooth(np.sqrt(squares)) * switches * declared, declared, fixed_costs
 
 
 def _smooth(distances: Array) -> Array:
