@@ -136,7 +136,7 @@ int insitu_tune_hook_execute(insitu_tune_hook *hook, const insitu_tune_block *bl
     int64_t most[2] = {cycle, ~cycle};
     if (mpi_checked(MPI_Allreduce(MPI_IN_PLACE, most, 2, MPI_INT64_T, MPI_MAX, hook->comm), &latest))
         return INSITU_TUNE_ERROR_MPI;
-    if (most[0] == ~most[1] && hook->last <= cycle && cycle < hook->next_due) {
+    if (most[0] == ~most[1] && cycle >= 0 && hook->last <= cycle && cycle < hook->next_due) {
         hook->last = cycle;
         hook->has_passed = 1;
         return INSITU_TUNE_OK;

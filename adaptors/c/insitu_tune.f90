@@ -120,6 +120,7 @@ module insitu_tune
 
   !> Points a block at its components, indexed (i, j, k), and sets its type, points and strides.
   !> They may be sections, as in q(2, :, :, :), of arrays that have the target attribute.
+  !> The arguments are pointers so that the compiler cannot pass a copy.
   interface insitu_tune_set_velocity
     module procedure set_velocity_32, set_velocity_64
   end interface
@@ -138,7 +139,7 @@ module insitu_tune
       import
       type(c_ptr), value :: hook
       real(c_double), intent(in) :: positions(*)
-      integer(c_int64_t), intent(in), optional :: ids(*)
+      type(c_ptr), value :: ids
       integer(c_int64_t), value :: count
     end function
 
@@ -387,17 +388,23 @@ contains
   !> positions(:, n) is a seed's x, y and z.
   subroutine insitu_tune_hook_set_seeds(hook, positions, status, ids)
     type(insitu_tune_hook), intent(in) :: hook
-    real(c_double), intent(in), contiguous :: positions(:, :)
+    real(c_double), intent(in) :: positions(:, :)
     integer, intent(out) :: status
-    integer(c_int64_t), intent(in), contiguous, optional :: ids(:)
+    integer(c_int64_t), intent(in), optional :: ids(:)
+    integer(c_int64_t), allocatable, target :: packed(:)
     integer(c_int64_t) :: count
+    type(c_ptr) :: given
 
+    given = c_null_ptr
     count = size(positions, 2, c_int64_t)
     if (size(positions, 1) /= 3) count = -1  ! which every rank then hears of
     if (present(ids)) then
       if (size(ids, 1, c_int64_t) /= count) count = -1
+      allocate (packed(size(ids)))
+      packed(:) = ids
+      if (count > 0) given = c_loc(packed)
     end if
-    status = c_set_seeds(hook%handle, positions, ids, count)
+    status = c_set_seeds(hook%handle, positions, given, count)
   end subroutine
 
   subroutine insitu_tune_hook_set_steps(hook, steps, step_size, status)
@@ -455,11 +462,14 @@ contains
     type(c_result), pointer :: c
     integer(c_int64_t), parameter :: xyz = 3
 
-    found = insitu_tune_result(c_associated(c_hook_result(hook%handle)))
+    found%ready = c_associated(c_hook_result(hook%handle))
     if (.not. found%ready) return
     call c_f_pointer(c_hook_result(hook%handle), c)
-    found = insitu_tune_result(.true., c%count, c%path_count, c%ftle_first, &
-                               ftle_origin=c%ftle_origin, ftle_spacing=c%ftle_spacing)
+    found%count = c%count
+    found%path_count = c%path_count
+    found%ftle_first = c%ftle_first
+    found%ftle_origin = c%ftle_origin
+    found%ftle_spacing = c%ftle_spacing
     if (c%count > 0) then
       call c_f_pointer(c%ids, found%ids, [c%count])
       call c_f_pointer(c%positions, found%positions, [xyz, c%count])
@@ -505,8 +515,8 @@ contains
 
   subroutine set_velocity_32(block, u, v, w, on_cells)
     type(insitu_tune_block), intent(inout) :: block
-    real(c_float), intent(in), target :: u(:, :, :), v(:, :, :)
-    real(c_float), intent(in), target, optional :: w(:, :, :)
+    real(c_float), intent(in), pointer :: u(:, :, :), v(:, :, :)
+    real(c_float), intent(in), pointer, optional :: w(:, :, :)
     logical, intent(in), optional :: on_cells
 
     block%type = INSITU_TUNE_FLOAT32
@@ -517,20 +527,21 @@ contains
     end if
   contains
     type(layout) function layout_of(a)
-      real(c_float), intent(in), target :: a(:, :, :)
-      integer :: n(3)
+      real(c_float), intent(in), pointer :: a(:, :, :)
+      integer :: m(3), n(3)
 
-      n = min(shape(a), 2)
+      m = lbound(a)
+      n = min(m + 1, ubound(a))
       layout_of = layout(shape(a), c_null_ptr)
-      if (size(a) > 0) layout_of%at = [c_loc(a(1, 1, 1)), c_loc(a(n(1), 1, 1)), &
-                                       c_loc(a(1, n(2), 1)), c_loc(a(1, 1, n(3)))]
+      if (size(a) > 0) layout_of%at = [c_loc(a(m(1), m(2), m(3))), c_loc(a(n(1), m(2), m(3))), &
+                                       c_loc(a(m(1), n(2), m(3))), c_loc(a(m(1), m(2), n(3)))]
     end function
   end subroutine
 
   subroutine set_velocity_64(block, u, v, w, on_cells)
     type(insitu_tune_block), intent(inout) :: block
-    real(c_double), intent(in), target :: u(:, :, :), v(:, :, :)
-    real(c_double), intent(in), target, optional :: w(:, :, :)
+    real(c_double), intent(in), pointer :: u(:, :, :), v(:, :, :)
+    real(c_double), intent(in), pointer, optional :: w(:, :, :)
     logical, intent(in), optional :: on_cells
 
     block%type = INSITU_TUNE_FLOAT64
@@ -541,17 +552,19 @@ contains
     end if
   contains
     type(layout) function layout_of(a)
-      real(c_double), intent(in), target :: a(:, :, :)
-      integer :: n(3)
+      real(c_double), intent(in), pointer :: a(:, :, :)
+      integer :: m(3), n(3)
 
-      n = min(shape(a), 2)
+      m = lbound(a)
+      n = min(m + 1, ubound(a))
       layout_of = layout(shape(a), c_null_ptr)
-      if (size(a) > 0) layout_of%at = [c_loc(a(1, 1, 1)), c_loc(a(n(1), 1, 1)), &
-                                       c_loc(a(1, n(2), 1)), c_loc(a(1, 1, n(3)))]
+      if (size(a) > 0) layout_of%at = [c_loc(a(m(1), m(2), m(3))), c_loc(a(n(1), m(2), m(3))), &
+                                       c_loc(a(m(1), n(2), m(3))), c_loc(a(m(1), m(2), n(3)))]
     end function
   end subroutine
 
-  !> Components that differ in shape or strides get strides of 0, which execute refuses.
+  !> Components that differ in shape or strides get strides of 0, which execute refuses. So do those
+  !> at one address: given s%u and s%v directly, gfortran 12 passes the first member for both.
   subroutine set_layouts(block, parts, on_cells)
     type(insitu_tune_block), intent(inout) :: block
     type(layout), intent(in) :: parts(:)
@@ -570,6 +583,7 @@ contains
       strides = (at(1:) - at(0))/merge(4, 8, block%type == INSITU_TUNE_FLOAT32)
       if (n == 1) block%strides = strides
       if (any(strides /= block%strides .or. parts(n)%shape /= parts(1)%shape)) block%strides = 0
+      if (n == 2 .and. c_associated(parts(1)%at(0), parts(n)%at(0))) block%strides = 0
     end do
   end subroutine
 

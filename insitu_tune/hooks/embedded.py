@@ -74,9 +74,8 @@ class Hook:
         assert self._comm is not None
         with together(self._comm):
             if count < 0:
-                raise InputError(
-                    "the seeds need a count of 0 or more, and 3 numbers and at most 1 id each"
-                )
+                in_fortran = "in Fortran, positions(3, n) and ids(n)"
+                raise InputError(f"the seeds need a count of 0 or more; {in_fortran}")
             points = array_at(positions, (count, 3), np.float64, "the seeds' positions")
             numbers = array_at(ids, (count,), np.int64, "the seeds' ids") if ids else None
         self._hook.set_seeds(points, numbers)

@@ -133,6 +133,13 @@ def _strides(given: Sequence[int], shape: tuple[int, ...]) -> list[int]:
     if all(stride == _DENSE or count == 1 for stride, count in zip(given, shape, strict=True)):
         return [1, shape[0], shape[0] * shape[1]]
     strides = [stride * (count > 1) for stride, count in zip(given, shape, strict=True)]
+    if _DENSE in strides:
+        raise InputError("its strides must be set along every axis, or along none")
+    if not any(strides):  # as the Fortran module says that too
+        raise InputError(
+            "its strides are 0; in Fortran, the components must be different arrays with one shape "
+            "and strides, and a member of a derived type needs a pointer, as in u => cells%u"
+        )
     used = sorted(axis for axis in zip(strides, shape, strict=True) if axis[1] > 1)
     reaches = [0, *itertools.accumulate(stride * (count - 1) for stride, count in used)]
     overlaps = any(stride <= reach for (stride, _), reach in zip(used, reaches, strict=False))

@@ -37,7 +37,10 @@ def test_two_ranks_give_the_stock_filters_answer_and_throw_together(program, ker
     _assert_like_stock(lines, [VERTEX] * 4 + [POLYLINE, VERTEX])
     errors = Counter(line for line in lines if line.startswith("error|"))
     causes = "rank 1: No field", "rank 1: the only solver", "no rank holds", "kernal", "No seeds"
-    assert [[n for line, n in errors.items() if cause in line] for cause in causes] == [[2]] * 5
+    causes += "option every itself", "no result", "taken steps already"
+    assert [[n for line, n in errors.items() if cause in line] for cause in causes] == [[2]] * 8
+    assert [line for line in lines if line.startswith("faces|")] == ["faces|2"] * 8
+    assert sum(line.startswith("summary|") and "cycles took" in line for line in lines) == 2
     logged = [r for r in read_cycle_log(tmp_path / "cycles.jsonl") if r["name"]]
     names = ['uniform "é"'] * 2 + ["stretched", "ghosts", "lines"]
     assert [(r["name"], r["ranks"], r["steps"]) for r in logged] == [(n, 2, 150) for n in names]

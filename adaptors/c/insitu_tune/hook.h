@@ -98,7 +98,8 @@ int insitu_tune_hook_create_with(MPI_Comm comm, const char *config, const char *
                                  insitu_tune_hook **hook);
 
 /* Replaces the file's seeds with a copy of each rank's own, which may lie anywhere. Without `ids`
- * they are numbered from 0, rank after rank. Tracers start again from them when next due. */
+ * they are numbered from 0, rank after rank; paths need distinct ids. Tracers start again from
+ * them when next due. */
 int insitu_tune_hook_set_seeds(insitu_tune_hook *hook, const double *positions, const int64_t *ids,
                                int64_t count);
 

@@ -50,7 +50,7 @@ public:
   }
 
   // After Execute, on rank 0: a sentence on the time that tuning has saved.
-  std::string GetSummary() const { return insitu_tune_hook_summary(this->Hook); }
+  std::string GetSummary() const { return this->Lasting ? this->Lasting->Summary() : ""; }
 
 protected:
   using Output = tk::cont::DataSet(const insitu_tune_result&, const detail::Seeds&);
@@ -68,7 +68,7 @@ private:
   MPI_Comm Comm = MPI_COMM_NULL;
   std::string Config;
   std::map<std::string, std::string> Options; // as TOML
-  insitu_tune_hook* Hook = nullptr;
+  detail::SharedHook Lasting;
 
   tk::cont::DataSet DoExecute(const tk::cont::DataSet& input) override
   {
@@ -103,17 +103,20 @@ private:
     }
     detail::ThrowTogether(comm, failure);
 
-    const detail::Seeds seeds(comm, given, blocks.Bounds);
-    detail::LastingHook& lasting = detail::FindHook(comm, this->Config, this->Toml());
-    insitu_tune_hook* hook = this->Hook = lasting.Hook;
-    const int64_t cycle = lasting.Calls++;
+    const detail::Seeds seeds(comm, given, blocks);
+    this->Lasting = detail::FindHook(comm, this->Config, this->Toml());
+    insitu_tune_hook* hook = this->Lasting->Hook;
+    const int64_t cycle = this->Lasting->Calls++;
     detail::Check(insitu_tune_hook_set_steps(hook, this->NumberOfSteps, this->StepSize));
     detail::Check(insitu_tune_hook_set_seeds(
       hook, seeds.Positions.data(), seeds.Numbers.data(), seeds.Numbers.size()));
     detail::Check(insitu_tune_hook_execute(
       hook, blocks.List.data(), int(blocks.List.size()), cycle, double(cycle)));
     const insitu_tune_result* result = insitu_tune_hook_result(hook);
-    return this->MakeOutput(result ? *result : insitu_tune_result{}, seeds);
+    if (!result)
+      throw Error("insitu-tune: this call has no result, because of the option budget or "
+                  "time_limit, or for lack of memory");
+    return this->MakeOutput(*result, seeds);
   }
 
   // Checks this rank's input. It makes no collective call.
@@ -131,6 +134,13 @@ private:
       throw Error("the seeds must be Particles");
     if (this->Seeds.IsValid())
       this->Seeds.AsArrayHandle(seeds);
+    const auto portal = seeds.ReadPortal();
+    for (tk::Id n = 0; n < portal.GetNumberOfValues(); ++n)
+      if (portal.Get(n).GetNumberOfSteps())
+        throw Error("a seed has taken steps already; make new Particles from the positions");
+    for (const std::string name : { "steps", "step_size", "every" })
+      if (this->Options.count(name))
+        throw Error("the filter sets the option " + name + " itself");
     for (const tk::cont::DataSet& data : input)
       if (data.GetNumberOfCells())
         blocks.Add(data, this->GetActiveCoordinateSystemIndex(), this->GetFieldFromDataSet(data));

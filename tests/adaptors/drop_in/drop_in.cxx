@@ -174,6 +174,26 @@ static void Fault(const std::function<void(Ours&, DataSet&)>& spoil, bool everyw
   }
 }
 
+// Seeds on the high faces of a square, whose spacing is no exact float. Every rank lists them all,
+// in an order of its own.
+static void OnFaces(Id cells)
+{
+  const Id first = rank * cells / ranks, width = (rank + 1) * cells / ranks - first + 1;
+  DataSet data = tk::cont::DataSetBuilderUniform::Create(
+    tk::Id3(width, cells + 1, 2), Vec3f(first * (1.f / cells), 0, 0), Vec3f(1.f / cells));
+  data.AddPointField("v", std::vector<Vec3f>(data.GetNumberOfPoints(), Vec3f(-0.1f, -0.1f, 0)));
+  float high[] = { float(data.GetCoordinateSystem().GetBounds().X.Max),
+                   float(data.GetCoordinateSystem().GetBounds().Y.Max) };
+  MPI_Allreduce(MPI_IN_PLACE, high, 2, MPI_FLOAT, MPI_MAX, MPI_COMM_WORLD);
+  std::vector<tk::Particle> seeds{ { Vec3f(high[0], 0.5f, 0), 0 }, { Vec3f(0.6f, high[1], 0), 1 } };
+  std::swap(seeds[0], seeds[rank % 2]);
+  auto filter = Made<Ours>(seeds);
+  filter.SetOption("log", "none");
+  long count = filter.Execute(data).GetNumberOfPoints();
+  MPI_Allreduce(MPI_IN_PLACE, &count, 1, MPI_LONG, MPI_SUM, MPI_COMM_WORLD);
+  std::printf("faces|%ld\n", count);
+}
+
 int main(int argc, char** argv)
 {
   using Stock = tk::filter::flow::ParticleAdvection;
@@ -192,6 +212,15 @@ int main(int argc, char** argv)
   Fault([](Ours&, DataSet& data) { data = DataSet(); }, true);
   Fault([](Ours& filter, DataSet&) { filter.SetOption("kernal", 1); }, true);
   Fault([](Ours& filter, DataSet&) { filter.SetSeeds(std::vector<tk::Particle>()); }, true);
+  Fault([](Ours& filter, DataSet&) { filter.SetOption("every", 2); });
+  Fault([](Ours& filter, DataSet&) { filter.SetOption("time_limit", 1e-9); }, true);
+  Fault([](Ours& filter, DataSet&) {
+    auto seeds = Seeds(0, 1);
+    seeds[3].SetNumberOfSteps(5);
+    filter.SetSeeds(seeds);
+  });
+  for (const Id cells : { 10, 25, 49, 127 })
+    OnFaces(cells);
   Case<Stock, Ours>("uniform \"é\"", UNIFORM, false);
   Case<Stock, Ours>("uniform \"é\"", UNIFORM, true);
   Case<Stock, Ours>("stretched", STRETCHED_SOA, false);
@@ -207,4 +236,5 @@ int main(int argc, char** argv)
   Compare("alone", Made<Stock>(Seeds(0, 1)).Execute(whole), rank ? DataSet() : ours);
   MPI_Comm_free(&alone);
   MPI_Finalize();
+  std::printf("summary|%s\n", filter.GetSummary().c_str());
 }

@@ -3,6 +3,7 @@ project(programs C Fortran)
 
 find_package(InsituTune REQUIRED)
 find_package(MPI REQUIRED)
+target_compile_options(insitu_tune_fortran PRIVATE -std=f2003 -O2 -Wall -Werror)
 add_executable(in_c in_c.c)
 target_link_libraries(in_c PRIVATE InsituTune::C MPI::MPI_C m)
 add_executable(in_fortran in_fortran.f90)

@@ -1,4 +1,5 @@
-! The flow and the output of hook.c, from sections of one array. With an argument, cell values.
+! The flow and the output of hook.c, from sections of one array. With an argument, from cell
+! values in a derived type.
 program hook_in_fortran
   use, intrinsic :: iso_c_binding
   use insitu_tune
@@ -6,7 +7,11 @@ program hook_in_fortran
   include "mpif.h"
   integer, parameter :: cycles(10) = [0, 1, 2, 3, 4, 5, 6, 4, 5, 9]
   real(c_double), target :: q(4, -1:17, -1:13, -1:9) = 0
-  real(c_float), target :: s(0:15, 0:11, 0:7, 3)
+  type :: cell
+    real(c_float) :: u, density, v, w
+  end type
+  type(cell), target :: s(0:15, 0:11, 0:7)
+  real(c_float), pointer :: u(:, :, :), v(:, :, :), w(:, :, :)
   type(insitu_tune_hook) :: hook
   type(insitu_tune_block) :: block
   type(insitu_tune_result) :: r
@@ -24,12 +29,17 @@ program hook_in_fortran
   block%spacing = 0.125d0
   if (cells) then
     block%origin = [2*rank, 0, 0]
-    call insitu_tune_set_velocity(block, s(:, :, :, 1), s(:, :, :, 2), s(1:, :, :, 3), .true.)
+    u => s%u
+    v => s%v
+    w => s%w
+    call insitu_tune_set_velocity(block, u, u, w, .true.)
+    if (any(block%strides /= 0)) stop 7
+    call insitu_tune_set_velocity(block, u, v, w(2:, :, :), .true.)
     call insitu_tune_hook_execute(hook, [block], 0_c_int64_t, 0d0, status)
     if (status /= INSITU_TUNE_ERROR_INPUT .or. index(insitu_tune_message(), "strides") == 0) stop 4
     call insitu_tune_hook_close(hook, status)
     call insitu_tune_hook_create(MPI_COMM_WORLD, "hook.toml", hook, status)
-    call insitu_tune_set_velocity(block, s(:, :, :, 1), s(:, :, :, 2), s(:, :, :, 3))
+    call insitu_tune_set_velocity(block, u, v, w)
   else
     block%origin = [2*rank, 0, 0] - 0.125d0
     block%ghosts = 1
@@ -46,7 +56,9 @@ program hook_in_fortran
       x = ([16*rank + i, j, k] + merge(0.5d0, 0d0, cells))/8
       q(2:, i, j, k) = [(0.75d0 - x(2))*4, (x(1) - 2)*x(3), (cycles(n) - 4)/64d0]
     end do
-    s = reshape([(real(q(m, 0:15, 0:11, 0:7), c_float), m=2, 4)], shape(s))
+    s%u = real(q(2, 0:15, 0:11, 0:7), c_float)
+    s%v = real(q(3, 0:15, 0:11, 0:7), c_float)
+    s%w = real(q(4, 0:15, 0:11, 0:7), c_float)
     call insitu_tune_hook_execute(hook, block, cycles(n), cycles(n)/8d0, status)
     if (status /= INSITU_TUNE_OK) stop 6
     call insitu_tune_hook_gather(hook, status)

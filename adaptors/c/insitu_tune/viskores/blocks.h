@@ -86,6 +86,8 @@ private:
     if (!coordinates.IsType<Uniform>())
       return false;
     const auto portal = coordinates.AsArrayHandle<Uniform>().ReadPortal();
+    if (block.points[2] == 1 && portal.GetDimensions()[2] > 1)
+      throw Error("a grid of two dimensions must lie in x and y");
     for (int axis = 0; axis < 3; ++axis)
     {
       CheckCount(portal.GetDimensions()[axis], block.points[axis], "an axis of the coordinates");

@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 #include <map>
+#include <memory>
 #include <string>
 
 namespace insitu_tune
@@ -59,21 +60,35 @@ struct LastingHook
 {
   insitu_tune_hook* Hook = nullptr;
   int64_t Calls = 0;
+  std::string LastSummary; // a filter may outlive its communicator
+
+  std::string Summary() const
+  {
+    return this->Hook ? insitu_tune_hook_summary(this->Hook) : this->LastSummary;
+  }
+
+  void Close()
+  {
+    this->LastSummary = this->Summary();
+    insitu_tune_hook_close(&this->Hook);
+  }
 };
 
+using SharedHook = std::shared_ptr<LastingHook>;
+
 // Returns the hook of these options on `comm`, which is closed when `comm` is freed. Collective.
-inline LastingHook& FindHook(MPI_Comm comm, const std::string& config, const std::string& options)
+inline SharedHook FindHook(MPI_Comm comm, const std::string& config, const std::string& options)
 {
   struct Hooks
   {
     std::map<std::string, int> Numbers; // by the options; on rank 0, whose options count
-    std::map<int, LastingHook> Made;    // by those numbers
+    std::map<int, SharedHook> Made;     // by those numbers
   };
   static const int key = [] {
     int made;
     const auto close = [](MPI_Comm, int, void* value, void*) {
       for (auto& each : static_cast<Hooks*>(value)->Made)
-        insitu_tune_hook_close(&each.second.Hook);
+        each.second->Close();
       delete static_cast<Hooks*>(value);
       return int(MPI_SUCCESS);
     };
@@ -90,9 +105,9 @@ inline LastingHook& FindHook(MPI_Comm comm, const std::string& config, const std
   if (rank == 0)
     number = hooks->Numbers.emplace(config + '\0' + options, hooks->Numbers.size()).first->second;
   MPI_Bcast(&number, 1, MPI_INT, 0, comm);
-  LastingHook& found = hooks->Made[number];
-  if (!found.Hook)
-    Check(insitu_tune_hook_create_with(comm, config.c_str(), options.c_str(), &found.Hook));
+  const SharedHook found = hooks->Made.emplace(number, std::make_shared<LastingHook>()).first->second;
+  if (!found->Hook)
+    Check(insitu_tune_hook_create_with(comm, config.c_str(), options.c_str(), &found->Hook));
   return found;
 }
 }

@@ -33,19 +33,29 @@ inline tk::cont::DataSet EndPoints(const insitu_tune_result& result, const Seeds
   for (int64_t row = 0; row < result.count; ++row)
     if (result.status[row] != INSITU_TUNE_OUTSIDE)
       order.emplace_back(result.ids[row], row);
-  std::sort(order.begin(), order.end());
+  const auto before = [&](const auto& one, const auto& other) {
+    const double *first = result.positions + 3 * one.second,
+                 *second = result.positions + 3 * other.second;
+    return one.first != other.first ? one.first < other.first
+                                    : memcmp(first, second, 3 * sizeof *first) < 0;
+  };
+  std::sort(order.begin(), order.end(), before);
   std::vector<tk::Vec3f> points;
   std::vector<tk::Id> ids, steps;
   std::vector<tk::UInt8> status;
-  for (const auto& each : order)
+  for (std::size_t n = 0; n < order.size(); ++n)
   {
+    // Copies of a seed that several ranks listed end together, and count as one.
+    const auto& each = order[n];
+    if (n && !before(order[n - 1], each))
+      continue;
     points.push_back(PointAt(result.positions, each.second));
     ids.push_back(seeds.IdOf(each.first));
     steps.push_back(static_cast<tk::Id>(result.steps[each.second]));
     status.push_back(result.status[each.second]);
   }
   tk::cont::CellSetSingleType<> cells;
-  cells.Fill(static_cast<tk::Id>(order.size()), tk::CELL_SHAPE_VERTEX, 1, Counting(order.size()));
+  cells.Fill(static_cast<tk::Id>(ids.size()), tk::CELL_SHAPE_VERTEX, 1, Counting(ids.size()));
   tk::cont::DataSet data;
   data.AddCoordinateSystem(tk::cont::CoordinateSystem("coordinates", Moved(points)));
   data.SetCellSet(cells);

@@ -1,9 +1,10 @@
 // This rank's share of the seeds that the filter was given.
 #pragma once
 
-#include "toolkit.h"
+#include "blocks.h"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 namespace insitu_tune
@@ -18,9 +19,7 @@ public:
   std::vector<double> Positions;
   std::vector<int64_t> Numbers; // the places in a shared list, or else the particles' ids
 
-  Seeds(MPI_Comm comm,
-        const tk::cont::ArrayHandle<tk::Particle>& given,
-        const std::vector<tk::Bounds>& blocks)
+  Seeds(MPI_Comm comm, const tk::cont::ArrayHandle<tk::Particle>& given, const Blocks& blocks)
   {
     const auto portal = given.ReadPortal();
     uint64_t hash = 14695981039346656037u; // FNV-1a, by words
@@ -42,7 +41,8 @@ public:
     if (!most[2])
       throw Error("No seeds provided.");
     if (most[0] == ~most[1])
-      this->KeepOwn(comm, blocks);
+      this->KeepOwn(comm, blocks.Bounds);
+    this->MoveOntoHighFaces(comm, blocks);
   }
 
   tk::Id IdOf(int64_t number) const
@@ -52,6 +52,33 @@ public:
 
 private:
   std::vector<int64_t> SharedIds;
+
+  // The toolkit finds a uniform grid's far end in its own precision, and the engine in doubles. A
+  // seed between the two is on that face.
+  void MoveOntoHighFaces(MPI_Comm comm, const Blocks& blocks)
+  {
+    double most[3][3]; // for each axis: minus the low end, the high end, and the spacing
+    std::fill(most[0], most[0] + 9, -HUGE_VAL);
+    for (std::size_t n = 0; n < blocks.List.size(); ++n)
+      for (int axis = 0; axis < 3 && !blocks.List[n].coords[0]; ++axis)
+      {
+        most[axis][0] = std::max(most[axis][0], -blocks.Bounds[n].MinCorner()[axis]);
+        most[axis][1] = std::max(most[axis][1], blocks.Bounds[n].MaxCorner()[axis]);
+        most[axis][2] = std::max(most[axis][2], blocks.List[n].spacing[axis]);
+      }
+    MPI_Allreduce(MPI_IN_PLACE, most, 9, MPI_DOUBLE, MPI_MAX, comm);
+    for (int axis = 0; axis < 3; ++axis)
+    {
+      const double low = -most[axis][0], high = most[axis][1], spacing = most[axis][2];
+      if (!(low < high && spacing > 0))
+        continue;
+      const double rounding = 1e-12 * (std::abs(low) + std::abs(high));
+      const double face = low + std::round((high - low) / spacing) * spacing - rounding;
+      for (std::size_t n = axis; n < 3 * this->Numbers.size(); n += 3)
+        if (face < this->Positions[n] && this->Positions[n] <= high)
+          this->Positions[n] = face;
+    }
+  }
 
   // A seed goes to the lowest rank whose bounds hold it. The engine passes it on if need be.
   void KeepOwn(MPI_Comm comm, const std::vector<tk::Bounds>& blocks)
