@@ -196,7 +196,11 @@ def test_commands(line, folder):
 
 def test_the_predicted_table_is_what_the_command_prints(folder):
     words = shlex.split(code_blocks("prediction.md", "sh")[0].replace("\\\n", ""))[1:]
-    assert here(*words).stdout == code_blocks("prediction.md", "text")[0]
+    printed, shown = here(*words).stdout, code_blocks("prediction.md", "text")[0]
+    assert printed.splitlines()[:2] == shown.splitlines()[:2]
+    # Of launch sizes that are nearly as fast, another processor may round its way to another.
+    figures = [re.findall(r"\| ([\d.]+)", text) for text in (printed, shown)]
+    assert_allclose(*np.array(figures, float), rtol=0.05)
 
 
 @pytest.mark.parametrize("kernel", ["viskores"], indirect=True)

@@ -10,7 +10,7 @@ from mpi4py import MPI
 from insitu_tune import AdvectionError, InputError, Settings, TimeLimitError
 from insitu_tune.advection import Block, Domain, Seeds, advect
 from insitu_tune.advection.kernels.cpu.kernel import CpuKernel
-from insitu_tune.advection.parallel.balance import balancer, copies, history, pilot
+from insitu_tune.advection.parallel.balance import balancer, copies, pilot, pilot_rule
 from insitu_tune.core import memory
 from tests.advection.test_cuda_kernel import OnDevice
 from tests.support.balancing import assert_held_alike, forced
@@ -79,7 +79,7 @@ def _a_pilot_that_gave_no_plan_runs_again_after_enough_waiting(comm):
     domain, _, call = _an_eddy_a_rank(comm, spare_memory=0)
     assert advect(domain, *call, **BALANCE).counters.copied_bytes == 0
     domain.spare_memory = None
-    with patch.object(history, "_MORE_WAITING", 1):
+    with patch.object(pilot_rule, "_MORE_WAITING", 1):
         for kind, entry in (entries := domain.layout.balance_history).items():
             assert entry.stale_in < np.inf
             entries[kind] = entry._replace(stale_in=1e-6)

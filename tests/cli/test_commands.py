@@ -65,8 +65,8 @@ def test_suggest(tmp_path):
 @pytest.mark.parametrize(
     ("flags", "note"),
     [
-        ("--particles 1e8 --ranks 6400", "only runs on 2 ranks, not on 6,400"),
-        ("--particles 1e4 --ranks 4 --json", "only runs on 2 ranks, not on 4"),
+        ("--particles 1e8 --ranks 6400", "only runs on 2 to 4,096 ranks, not on 6,400"),
+        ("--particles 1e4 --ranks 4 --json", ""),
         ("--particles 1e4 --ranks 2", ""),
         ("--particles 3", ""),
     ],

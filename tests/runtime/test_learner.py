@@ -272,3 +272,15 @@ def test_a_nested_cycle_is_learned_under_its_own_workload():
         learner.observe(settings, valley(settings), workload=USUAL)
         costs.append(valley(settings))
     assert sum(costs[40:]) / 40 < 0.66
+
+
+@pytest.mark.parametrize("gain", [2, 5])
+def test_a_gain_far_beyond_the_prior_is_taken_at_once(gain):
+    learner, reasons = Learner(Knobs({"batch_size": "auto", "threads": [1, 4]})), []
+    for _ in range(8):
+        settings, reason, *_ = learner.decide(USUAL)
+        learner.observe(
+            settings, 1 / gain if settings.extra["threads"] == 4 else 1, idle_share=0.25
+        )
+        reasons.append(reason)
+    assert "learned" in reasons

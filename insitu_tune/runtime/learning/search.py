@@ -29,7 +29,10 @@ _LEAVE_GAIN, _LEAVE_Z = 0.025, 2.0  # to leave the baseline
 _Z_PER_MISS = 0.03  # is added, since each trial is one more chance of a fluke
 _STAY_GAIN, _STAY_Z = 0.01, 1.0  # to stay away from it
 _SWAP_Z = 0.4  # to go from one tuned point to another
-_SURPRISE_Z = 2.9  # a trial that is so much faster than expected shows a change
+_SURPRISE_Z = 2.9  # a trial that is so much faster than expected shows a change,
+_SURPRISE_GAP = (
+    10  # unless the job or the last change is so few cycles old: then it is a great gain
+)
 _SHIFT, _LEAST_SHIFT = 0.5, 0.05  # the forgetting at a change: at most, and at least
 _CALM, _FAR = 100, 0.3  # a shift counts in full after so many cycles without one, or such a wait
 
@@ -236,7 +239,7 @@ class Search:
                 if trial.point != self._baseline:
                     loss = forecast.loss(candidates.rows[trial.point], own)
                     self._budget.pay(loss + self._decision_share)
-                if forecast.surprises[own] < -_SURPRISE_Z:  # no spike is fast
+                if forecast.surprises[own] < -_SURPRISE_Z and history.calm > _SURPRISE_GAP:
                     history.mark_change(history.clock - trial.cycle, False, _SHIFT)
                     candidates, samples, forecast = self._fit(wait)
             acquisition = Acquisition(candidates, samples, forecast, history.noise[0].deviation)
