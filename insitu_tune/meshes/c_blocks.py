@@ -18,7 +18,7 @@ from insitu_tune.meshes.ghosts import GhostField, owned_box
 
 # These and the struct are spelt out in adaptors/c/insitu_tune/hook.h and insitu_tune.f90.
 _GRID, _DENSE = 1, -(2**63)
-_TYPES = {1: np.dtype(np.float32), 2: np.dtype(np.float64)}
+_TYPES: dict[int, np.dtype[Any]] = {1: np.dtype(np.float32), 2: np.dtype(np.float64)}
 _MOST_ELEMENTS = 2**48  # more than any address space holds
 
 

@@ -10,6 +10,7 @@ import sys
 import pytest
 
 from insitu_tune.cli.main import app
+from insitu_tune.cli.options import spread_lists
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.training.corpus.reader import read_corpus
 from insitu_tune.training.models import catalogue, classical
@@ -38,7 +39,7 @@ def _command(line):
     if words[0] == "srun" or "--command" in words:
         succeeded(cli(*arguments, ranks=2 if words[0] == "srun" else None))
     else:  # in this process, which saves start-ups and knows the added model
-        assert not app(arguments, standalone_mode=False)
+        assert not app(spread_lists(arguments, ["--particles", "--steps"]), standalone_mode=False)
 
 
 def _python(code, monkeypatch):

@@ -25,9 +25,9 @@ def pooled(families, count, waiting=False, make=public, **how):
     return total(tallies(Row("", families, make, **how), each, SEED, waiting))
 
 
-# A small sample scatters more, so it is given some slack.
+# The slack is for sampling: even 140 cases give a share only to about a point either way.
 sampled = pytest.mark.parametrize(
-    ("count", "slack"), [(6, 0.1), pytest.param(140, 0, marks=pytest.mark.slow)]
+    ("count", "slack"), [(6, 0.1), pytest.param(140, 0.01, marks=pytest.mark.slow)]
 )
 
 
