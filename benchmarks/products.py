@@ -28,6 +28,10 @@ def main() -> None:
         "streamlines, every 10th step": lines(record_every=10),
         "streamlines, every step": lines(record_every=1),
         "end points, two time levels": lines(until=later),
+        "end points, courant=1": lines(courant=1),
+        "the same time in 2 steps, courant=1": lambda: advect(
+            domain, seeds, 2, _STEPS / 2 * step_size, threads=1, courant=1
+        ),
         "FTLE": lambda: ftle(
             domain, _LATTICE, _STEPS, step_size, low=box[0], high=box[1], threads=1
         ),

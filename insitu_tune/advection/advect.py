@@ -41,6 +41,7 @@ def advect(
     until: Domain | Iterable[Block] | None = None,
     interval: float | None = None,
     threads: int | None = None,
+    courant: float | None = None,
 ) -> Result:
     """Advect seeds through a vector field with classic RK4. Collective.
 
@@ -63,6 +64,7 @@ def advect(
         interval: The time between the two levels. Default: the time of all the steps.
         threads: The most that the cpu kernel uses on this rank. Default: this rank's fair share
             of the cores that it may run on.
+        courant: Split each step so that no part of it moves further than this, in cells.
     """
     started = perf_counter()
     domain = as_domain(blocks, comm)
@@ -74,7 +76,7 @@ def advect(
         unsteady = until is not None
         return IntegrationParameters.checked(
             steps, step_size, record_every, direction, unsteady, interval
-        )
+        ).split_by(courant)
 
     call = AdvectionCall(domain, seeds, check, settings, kernel, until, threads)
     parameters, deadline = call.parameters, started + float(time_limit or math.inf)
@@ -99,7 +101,7 @@ def advect(
         paths=paths,
         backward=backward,
     )
-    warn_of_long_steps(call.levels, parameters.step_size, result.counters.steps)
+    warn_of_long_steps(call.levels, parameters, result.counters.steps)
     return result
 
 

@@ -51,14 +51,16 @@ class AdvectionCall:
             self.parameters = parameters = check()
             if not isinstance(settings, Settings | None):
                 raise InputError(f"settings must be a Settings, not {settings!r}")
-            self._kernel, self._device = find_kernel(kernel, until is not None)
+            self._kernel, self._device = find_kernel(
+                kernel, until is not None, parameters.courant > 0
+            )
             self._threads = cores if threads is None else as_count(threads, "threads", 1)
         self._settings = settings or Settings()
         agreed = *parameters, kernel, isinstance(until, Domain), self._settings.balance
         if differ(*extremes(domain.channel, crc32(repr(agreed).encode()))):
             raise InputError(
                 "steps, step_size and kernel must be the same on every rank, and so must "
-                "the direction, the recording, balance and the use of a second time level"
+                "the direction, the recording, courant, balance and the use of a second time level"
             )
         self._seeds = local_seeds(seeds, domain)
         self.levels = [domain] if until is None else [domain, domain.as_level(until)]

@@ -1,21 +1,28 @@
 """`Particles`: where particles ended, and why. Also what particles cost in memory."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.records import FINISHED, ROUND_RECORDS, Records, status_names
+from insitu_tune.advection.records import (
+    FINISHED,
+    ROUND_RECORDS,
+    WHOLE_STEP,
+    Records,
+    status_names,
+    step_fractions,
+)
 from insitu_tune.core.collective import Intracomm
 from insitu_tune.core.memory import check_all_fit
 
 BYTES_A_PARTICLE = 110  # during a call, at the least
 BYTES_A_SEED = 32
 BYTES_A_POINT = 32  # of a finished path
-_COLUMNS = {name: FINISHED[name] for name in ("id", "position", "steps", "status")}
+_COLUMNS = {name: FINISHED[name] for name in ("id", "position", "steps", "status", "part")}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +34,18 @@ class Particles:
         positions: `(n, 3)`; unwrapped on periodic axes.
         steps: The whole steps that each took.
         status_codes: `status` as one byte each, in the order of its list there.
+        parts: With `courant`, the part of the next step in which each ended. See `step_fractions`.
     """
 
     ids: NDArray[np.int64]
     positions: NDArray[np.float64]
     steps: NDArray[np.int64]
     status_codes: NDArray[np.uint8]
+    parts: NDArray[np.uint16] = field(default=None, repr=False)  # type: ignore[arg-type]
+
+    def __post_init__(self) -> None:
+        if self.parts is None:
+            object.__setattr__(self, "parts", np.full(len(self.ids), WHOLE_STEP, np.uint16))
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -41,6 +54,11 @@ class Particles:
     def status(self) -> NDArray[np.str_]:
         """Why each ended: "done", "left_domain", "stalled", "invalid" or "outside"."""
         return status_names(self.status_codes)
+
+    @property
+    def step_fractions(self) -> NDArray[np.float64]:
+        """How much of a further step each took. It is 0 unless `courant` split that step."""
+        return step_fractions(self.parts)
 
     def take(self, which: NDArray[Any]) -> Self:
         """Return the particles that a mask or a list of rows picks."""
@@ -59,7 +77,7 @@ class Particles:
             yield page
 
     def _columns(self) -> list[NDArray[Any]]:
-        return [self.ids, self.positions, self.steps, self.status_codes]
+        return [self.ids, self.positions, self.steps, self.status_codes, self.parts]
 
     @classmethod
     def collect(cls, pages: list[Records]) -> Self:

@@ -13,6 +13,9 @@ STATUS_NAMES = ("done", "left_domain", "stalled", "invalid", "outside")
 DONE, LEFT_DOMAIN, STALLED, INVALID, OUTSIDE = range(len(STATUS_NAMES))
 ACTIVE, DEPARTED = 254, 255  # under way on this rank, and on its way to another
 
+# With `courant`, a step is split into parts, which `integrate/courant.py` numbers.
+WHOLE_STEP, MOST_PARTS = 1, 1 << 15
+
 # A particle under way. With its RK4 stage it can change ranks in mid-step.
 MOVING = np.dtype(
     [
@@ -24,11 +27,12 @@ MOVING = np.dtype(
         ("block", "i4"),  # holds the point to sample next; at the end, the last one sampled
         ("stage", "u1"),
         ("status", "u1"),
+        ("part", "u2"),
     ],
     align=True,
 )
 FINISHED = np.dtype(
-    [("id", "i8"), ("position", "f8", 3), ("steps", "i8"), ("block", "i4"), ("status", "u1")],
+    [(name, MOVING[name]) for name in ("id", "position", "steps", "block", "status", "part")],
     align=True,
 )
 # A position that an observer recorded. The id and the sequence number are its key.
@@ -43,6 +47,11 @@ ROUND_RECORDS = 1 << 17  # records that a rank sends in one round, once a call i
 
 def status_names(codes: NDArray[np.uint8]) -> NDArray[np.str_]:
     return np.array(STATUS_NAMES)[codes]
+
+
+def step_fractions(parts: NDArray[np.uint16]) -> NDArray[np.float64]:
+    """Return how far into its step each part starts."""
+    return np.asarray(2 * np.frexp(parts.astype(np.float64))[0] - 1)
 
 
 def join(parts: Sequence[Records]) -> Records:

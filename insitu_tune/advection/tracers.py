@@ -90,6 +90,7 @@ class Tracers:
         kernel: str = "cpu",
         threads: int | None = None,
         time_limit: float | None = None,
+        courant: float | None = None,
     ) -> Result:
         """Go on to the next time level, as `advect` does with `until=level`. Return `result()`.
 
@@ -102,7 +103,7 @@ class Tracers:
             check_time_limit(time_limit)
             given = IntegrationParameters.checked(
                 steps, step_size, unsteady=True, interval=interval
-            )
+            ).split_by(courant)
             return given._replace(record_every=self._recorder.every, first_step=self._steps)
 
         if self._state is not _State.AT_A_LEVEL:
@@ -119,7 +120,7 @@ class Tracers:
             self._timeline.append((self._steps, self.time))
         del call
         result = self.result()
-        warn_of_long_steps([self._level, level], parameters.step_size, result.counters.steps)
+        warn_of_long_steps([self._level, level], parameters, result.counters.steps)
         self._level = level  # the old copy goes first, so that two are never held
         self._level = level.copy()
         arrived = interval is None or math.isclose(

@@ -37,6 +37,9 @@ def _shared(
         ),
     ] = None,
     step_size: Annotated[float, typer.Option(help="The time a step; negative runs backward.")],
+    courant: Annotated[
+        float | None, typer.Option(help="Split steps so that no part moves more cells than this.")
+    ] = None,
     plot: Annotated[Path | None, typer.Option(help="Draw the result in this .png file.")] = None,
     kernel: options.KernelFlag = "cpu",
     ranks: options.Ranks = None,

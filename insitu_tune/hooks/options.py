@@ -13,7 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from insitu_tune.advection.call import check_time_limit
-from insitu_tune.advection.integrate.parameters import IntegrationParameters, checked_step_size
+from insitu_tune.advection.integrate.parameters import (
+    IntegrationParameters,
+    checked_courant,
+    checked_step_size,
+)
 from insitu_tune.advection.mesh.domain import checked_periods, checked_spare_memory
 from insitu_tune.advection.seeds import lattice_counts
 from insitu_tune.core.checks import as_count, as_positive, check_names, check_types
@@ -90,6 +94,7 @@ class HookOptions(EngineOptions):
             self.threads = as_count(self.threads, "threads", 1)
         self.budget = as_positive(self.budget, "budget", "over 0 and at most 1, as in 0.05", most=1)
         self.time_limit = check_time_limit(self.time_limit)
+        self.courant = checked_courant(self.courant)
         engine_knobs(self.settings, self.model)
         self._check_seeds()
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from insitu_tune import files
 from insitu_tune.advection import Ftle, FtleLattice, Result, Seeds
 from insitu_tune.advection.analysis.ftle import check_ftle
+from insitu_tune.advection.integrate.parameters import checked_courant
 from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.core.checks import as_count, check_names, check_types
 from insitu_tune.core.collective import Intracomm, together
@@ -137,7 +138,7 @@ def _run(
         for source in sources:
             check_types(str | os.PathLike, "a path", **{"a field": source})
         knobs, cycles = tuned_engine.engine_knobs(fixed, model), as_count(cycles, "cycles", 1)
-        find_kernel(options.kernel)
+        find_kernel(options.kernel, splits_steps=checked_courant(options.courant) is not None)
         if is_ftle:
             check_ftle(steps, options.direction)
         out, plot = (Path(path) if path else None for path in (out, plot))

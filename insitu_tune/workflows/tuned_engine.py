@@ -34,6 +34,7 @@ class EngineOptions:
     record_every: int | None = None
     threads: int | None = None
     time_limit: float | None = None
+    courant: float | None = None
 
 
 class TunedCycle(NamedTuple):
@@ -56,7 +57,8 @@ class TunedEngine:
         tuner: Make it with `knobs=ENGINE_KNOBS`, on the communicator of the domains.
         flow_field: As for `Workload`.
         on_cycle: Called after each cycle. If it raises on any rank, all raise.
-        options: `kernel`, `direction`, `record_every`, `threads` and `time_limit`, as for `advect`.
+        options: `kernel`, `direction`, `record_every`, `threads`, `time_limit` and `courant`, as
+            for `advect`.
 
     Attributes:
         cycles: How many it has finished.

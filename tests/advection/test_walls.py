@@ -10,6 +10,7 @@ from mpi4py import MPI
 
 from insitu_tune.advection import Block, Domain, Seeds, Tracers, advect, ftle
 from insitu_tune.advection.analysis import wall_scan, walls
+from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.files import load_field
 from insitu_tune.hooks import AdvectionHook
 from tests.support.flows import Grid, rotation, sampled, share
@@ -138,7 +139,7 @@ def test_arrays_on_a_gpu_are_not_read(comm, caplog):
     nowhere = {"shape": (41, 3, 3, 3), "typestr": "<f4", "data": (4096, False), "version": 3}
     domain = Domain([Block(SimpleNamespace(__cuda_array_interface__=nowhere))], comm=comm)
     for _ in range(2):
-        walls.warn_of_long_steps([domain], 6.0, 3)
+        walls.warn_of_long_steps([domain], IntegrationParameters(3, 6.0), 3)
     assert not caplog.text
 
 

@@ -11,7 +11,15 @@ from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.parallel.delivery import Parcel, deliver
 from insitu_tune.advection.particles import BYTES_A_POINT, Particles
 from insitu_tune.advection.paths import Paths, offsets_of
-from insitu_tune.advection.records import FINISHED, POINT, ROUND_RECORDS, Records, in_pages, join
+from insitu_tune.advection.records import (
+    FINISHED,
+    POINT,
+    ROUND_RECORDS,
+    Records,
+    in_pages,
+    join,
+    step_fractions,
+)
 from insitu_tune.core.collective import together, total
 from insitu_tune.core.errors import AdvectionError, InputError
 from insitu_tune.core.memory import check_all_fit, check_fits
@@ -77,8 +85,10 @@ class PathRecorder:
             ids, steps = ends["id"].copy(), ends["steps"]
             if len(twins := ids[1:][np.diff(ids) == 0]):
                 raise InputError(f"several seeds have the id {twins[0]}; paths need distinct ids")
+            fractions = step_fractions(ends["part"])
+            begun = steps + (fractions > 0)
             offsets = offsets_of(
-                np.where(steps > first, -(-steps // every) - first // every, 0) + 1
+                np.where(begun > first, -(-begun // every) - first // every, 0) + 1
             )
         check_all_fit(self._comm, offsets[-1] * BYTES_A_POINT, "assembling the paths")
         with together(comm):
@@ -96,7 +106,7 @@ class PathRecorder:
         times[offsets[:-1]] = times[offsets[1:] - 1] = 1.0
         if total(comm, not times.all()):
             raise AdvectionError("the observer did not record every point of the paths")
-        times[offsets[:-1]], times[offsets[1:] - 1] = first, steps
+        times[offsets[:-1]], times[offsets[1:] - 1] = first, steps + fractions
         return Paths(ids, offsets, positions, times, ends["status"].copy())
 
     def _addressed(self, pages: Iterable[Records]) -> Iterator[Parcel]:

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.analysis import wall_scan
-from insitu_tune.advection.integrate.parameters import ROUNDING
+from insitu_tune.advection.integrate.parameters import ROUNDING, IntegrationParameters
 from insitu_tune.advection.mesh.axes import AXES, Axis
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.core.collective import Intracomm, greatest, together
@@ -61,9 +61,13 @@ def _schedules(_comm: Intracomm) -> dict[object, _ScanSchedule]:
     return defaultdict(_ScanSchedule)
 
 
-def warn_of_long_steps(levels: Sequence[Domain], step_size: float, steps_taken: int) -> None:
+def warn_of_long_steps(
+    levels: Sequence[Domain], parameters: IntegrationParameters, steps_taken: int
+) -> None:
     """Call this after the job took `steps_taken` through one or two time levels. Collective."""
-    comm, mesh, length = levels[0].channel, levels[0].mesh, abs(step_size)
+    if 0 < parameters.courant <= 1:
+        return
+    comm, mesh, length = levels[0].channel, levels[0].mesh, abs(parameters.step_size)
     schedules = attached(comm, _schedules)
     grid = mesh.counts.tobytes(), len(mesh.boxes)
     schedule = schedules[grid if grid in schedules or len(schedules) < _MOST_GRIDS else None]

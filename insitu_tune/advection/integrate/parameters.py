@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from insitu_tune.advection.integrate.observers import NoObserver, Observer, PathObserver
 from insitu_tune.advection.integrate.velocities import SteadyVelocity, UnsteadyVelocity, Velocity
 from insitu_tune.advection.mesh.storage import Storage
-from insitu_tune.core.checks import as_count
+from insitu_tune.core.checks import as_count, as_positive
 from insitu_tune.core.errors import InputError
 
 ROUNDING = 1e-9  # relative; 3 steps of 0.1 must fit in 0.3
@@ -22,6 +22,7 @@ class IntegrationParameters(NamedTuple):
         record_every: 0 if no paths are recorded.
         per_step: How much of the way to the next time level a step goes; 0 without one.
         first_step: The step count with which particles start. Tracers count on across levels.
+        courant: The most cells that a part of a step may move; 0 if steps are not split.
     """
 
     steps: int
@@ -30,6 +31,7 @@ class IntegrationParameters(NamedTuple):
     record_every: int = 0
     per_step: float = 0.0
     first_step: int = 0
+    courant: float = 0.0
 
     @property
     def last_step(self) -> int:
@@ -44,6 +46,9 @@ class IntegrationParameters(NamedTuple):
         if next_storage is None:
             return SteadyVelocity(storage)
         return UnsteadyVelocity(storage, next_storage, float(self.first_step), self.per_step)
+
+    def split_by(self, courant: object) -> Self:
+        return self._replace(courant=checked_courant(courant) or 0.0)
 
     @classmethod
     def checked(
@@ -78,6 +83,10 @@ def checked_step_size(step_size: object) -> float:
     if not isinstance(step_size, Real) or not 0 < abs(float(step_size)) < math.inf:
         raise InputError(f"the step size must be a finite number other than zero, not {step_size}")
     return float(step_size)
+
+
+def checked_courant(courant: object) -> float | None:
+    return as_positive(courant, "courant", "a positive number of cells, as in 0.5")
 
 
 def checked_time(length: object, name: str) -> float:

@@ -58,7 +58,13 @@ def advance(
     observed. The result is the sequence number under which to record it, or `NO_RECORD`.
     """
     due = next_due(observer, particle["steps"])
-    sampled = _integrate(mesh, velocity, particle, step_size, last_step, min(due, pause_at))
+    sampled = integrate(mesh, velocity, particle, step_size, last_step, min(due, pause_at))
+    return observe_if_due(observer, particle, due, sampled)
+
+
+@inlined
+def observe_if_due(observer: Observer, particle: Any, due: int, sampled: int) -> int:
+    """Return the sequence number. A particle that has ended gets the block of its last sample."""
     sequence = observe_particle(observer, particle) if particle["steps"] == due else NO_RECORD
     if particle["status"] < ACTIVE:
         particle["block"] = sampled
@@ -66,13 +72,13 @@ def advance(
 
 
 @called
-def _integrate(
+def integrate(
     mesh: Mesh, velocity: Velocity, particle: Any, step_size: float, last_step: int, pause_at: int
 ) -> int:
     """Return the block of the last sample."""
     stage, steps, block = int(particle["stage"]), particle["steps"], int(particle["block"])
-    position, slope_sum = _get(particle["position"]), _get(particle["slope_sum"])
-    stage_position = _get(particle["stage_position"]) if stage else position
+    position, slope_sum = get_point(particle["position"]), get_point(particle["slope_sum"])
+    stage_position = get_point(particle["stage_position"]) if stage else position
     cell, sampled = (NOWHERE, NOWHERE, NOWHERE), block
     while True:
         if not is_finite(stage_position):
@@ -97,17 +103,22 @@ def _integrate(
         y = take_stage(stage, step_size, position[1], slope_sum[1], slope[1])
         z = take_stage(stage, step_size, position[2], slope_sum[2], slope[2])
         slope_sum, stage_position, stage = (x[0], y[0], z[0]), (x[1], y[1], z[1]), stage + 1
-    _put(particle["position"], position)
-    _put(particle["stage_position"], stage_position)
-    _put(particle["slope_sum"], slope_sum)
+    put_state(particle, position, stage_position, slope_sum)
     particle["stage"], particle["steps"] = stage, steps
     particle["block"], particle["status"] = block, status
     return sampled
 
 
 @inlined
-def _get(field: Any) -> Point:
+def get_point(field: Any) -> Point:
     return field[0], field[1], field[2]
+
+
+@inlined
+def put_state(particle: Any, position: Point, stage_position: Point, slope_sum: Point) -> None:
+    _put(particle["position"], position)
+    _put(particle["stage_position"], stage_position)
+    _put(particle["slope_sum"], slope_sum)
 
 
 @inlined

@@ -1,13 +1,13 @@
 """The velocity that a step samples: one frozen field, or a blend of two time levels.
 
-A velocity is a named tuple that registers `velocity_at` and `if_unsteady`.
+A velocity is a named tuple that registers `velocity_at`, `crossing_rate_at` and `if_unsteady`.
 """
 
 from typing import Any, NamedTuple
 
 from insitu_tune.advection.backend.jit import dispatched, inlined
 from insitu_tune.advection.backend.scalars import fma
-from insitu_tune.advection.mesh.interface import Location, Mesh, Point, interpolate
+from insitu_tune.advection.mesh.interface import Location, Mesh, Point, crossing_rate, interpolate
 from insitu_tune.advection.mesh.storage import Storage
 
 
@@ -41,6 +41,12 @@ def velocity_at(velocity: Velocity, mesh: Mesh, location: Location, clock: float
 
 
 @dispatched
+def crossing_rate_at(velocity: Velocity, mesh: Mesh, location: Location) -> float:
+    """Return the greatest `crossing_rate` of the velocity's time levels."""
+    raise NotImplementedError
+
+
+@dispatched
 def if_unsteady(velocity: Velocity) -> UnsteadyVelocity | None:
     """Return an unsteady velocity, and None for a steady one. numba prunes on a None argument."""
     raise NotImplementedError
@@ -60,6 +66,17 @@ def _unsteady_at(velocity: UnsteadyVelocity, mesh: Mesh, location: Location, clo
         blend(velocity, clock, first[1], second[1]),
         blend(velocity, clock, first[2], second[2]),
     )
+
+
+@crossing_rate_at.register(SteadyVelocity)
+def _steady_rate(velocity: SteadyVelocity, mesh: Mesh, location: Location) -> float:
+    return crossing_rate(mesh, velocity.storage, location)
+
+
+@crossing_rate_at.register(UnsteadyVelocity)
+def _unsteady_rate(velocity: UnsteadyVelocity, mesh: Mesh, location: Location) -> float:
+    first = crossing_rate(mesh, velocity.storage, location)
+    return max(first, crossing_rate(mesh, velocity.next_storage, location))
 
 
 if_unsteady.register(SteadyVelocity, lambda _: None)

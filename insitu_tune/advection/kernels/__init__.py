@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from insitu_tune.advection.kernels.cpu import kernel as _cpu  # noqa: F401  (for `compile_all`)
+from insitu_tune.advection.kernels.cpu.split_steps import SplitStepKernel
 from insitu_tune.advection.kernels.interface import Kernel
 from insitu_tune.core.errors import InputError
 
@@ -10,7 +10,9 @@ from insitu_tune.core.errors import InputError
 _CLASSES = {"cpu": "CpuKernel", "cuda": "CudaKernel", "viskores": "ViskoresKernel"}
 
 
-def find_kernel(name: str, unsteady: bool = False) -> tuple[type[Kernel], str]:
+def find_kernel(
+    name: str, unsteady: bool = False, splits_steps: bool = False
+) -> tuple[type[Kernel], str]:
     """Return the class of the kernel called `name`, importing it only now, and any device named."""
     base, colon, device = str(name).partition(":")
     if base not in _CLASSES or (colon and base != "viskores"):
@@ -20,6 +22,12 @@ def find_kernel(name: str, unsteady: bool = False) -> tuple[type[Kernel], str]:
             "the viskores kernel takes one time level only; "
             "for pathlines, or FTLE over time, use the cpu or the cuda kernel"
         )
+    if splits_steps:
+        if base != "cpu":
+            raise InputError(
+                f"the {base} kernel does not split steps; for courant, use the cpu kernel"
+            )
+        return SplitStepKernel, device
     return getattr(import_module(f"{__name__}.{base}.kernel"), _CLASSES[base]), device
 
 

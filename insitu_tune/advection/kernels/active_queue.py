@@ -88,6 +88,7 @@ def _partition(page: Records, active: Records, finished: Records, departed: Reco
             record = finished[ended]
             record["id"], record["steps"] = particle["id"], particle["steps"]
             record["block"], record["status"] = particle["block"], particle["status"]
+            record["part"] = particle["part"]
             for axis in range(3):
                 record["position"][axis] = particle["position"][axis]
             ended += 1

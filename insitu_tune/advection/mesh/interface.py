@@ -2,7 +2,8 @@
 
 A mesh is a named tuple of arrays and numbers, so that it can be passed to compiled code. There it
 answers three questions, by registering a function for each: `find_cell`, `find_block` and
-`interpolate`. It also says which particles this rank advects: `steps_here`. In Python it has the
+`interpolate`. It also says which particles this rank advects: `steps_here`. For `courant` it
+measures in cells: `cells_between` and `crossing_rate`. In Python it has the
 members of `Mesh`.
 
 The blocks of the whole job are numbered in rank order. They include the halo blocks.
@@ -80,6 +81,18 @@ def interpolate(mesh: Mesh, storage: Any, location: Location) -> Point:
 @dispatched
 def steps_here(mesh: Mesh, location: Location, particle_id: int) -> bool:
     """Whether this rank samples a location for this particle. Exactly one rank does."""
+    raise NotImplementedError
+
+
+@dispatched
+def cells_between(mesh: Mesh, start: Point, end: Point, hint: Cell) -> float:
+    """Return how many cells apart two finite points are. `hint` is a cell near them."""
+    raise NotImplementedError
+
+
+@dispatched
+def crossing_rate(mesh: Mesh, storage: Any, location: Location) -> float:
+    """Return the cells that the fastest flow in a location's cell would cross in a unit of time."""
     raise NotImplementedError
 
 

@@ -144,6 +144,42 @@ def _steps_here(grid: RectilinearGrid, location: Location, particle_id: int) -> 
     return bool(box_holds(held, slot, LOW, location.cell))
 
 
+@interface.cells_between.register(RectilinearGrid)
+def _cells_between(grid: RectilinearGrid, start: Point, end: Point, hint: Cell) -> float:
+    """The most along any axis."""
+    most = 0.0
+    for axis in range(3):
+        if grid.frame[SPACING, axis] or start[axis] == end[axis]:
+            cells = (end[axis] - start[axis]) * grid.frame[CELLS_PER_UNIT, axis]
+        else:
+            cells = _in_cells(grid, axis, end[axis], hint[axis])
+            cells -= _in_cells(grid, axis, start[axis], hint[axis])
+        most = max(most, abs(cells))
+    return most
+
+
+@interface.crossing_rate.register(RectilinearGrid)
+def _crossing_rate(grid: RectilinearGrid, storage: Storage, location: Location) -> float:
+    most, slot, cell = 0.0, grid.slots[location.block], location.cell
+    for axis in range(3):
+        speed = 0.0
+        for value, change in read_edges(storage, slot, axis, cell):
+            speed = max(speed, abs(value), abs(value + change))
+        most = max(
+            most, speed / (grid.coords[axis, cell[axis] + 1] - grid.coords[axis, cell[axis]])
+        )
+    return most
+
+
+@inlined
+def _in_cells(grid: RectilinearGrid, axis: int, x: float, hint: int) -> Any:
+    """Return `x` as a count of cells, which goes on past the ends and through the periods."""
+    cell, image = _along(grid, axis, x, hint)[0], wrapped(grid.frame, axis, x)
+    low, high = grid.coords[axis, cell], grid.coords[axis, cell + 1]
+    periods = (x - image) * grid.frame[PERIODS_PER_UNIT, axis]
+    return periods * grid.counts[CELLS, axis] + cell + (image - low) / (high - low)
+
+
 @inlined
 def _weight(coords: Any, axis: int, cell: int, x: float) -> Any:
     low, high = coords[axis, cell], coords[axis, cell + 1]

@@ -101,7 +101,7 @@ def _fill(
             particle["position"][axis] = particle["stage_position"][axis] = positions[row, axis]
             particle["slope_sum"][axis] = 0.0
         particle["id"] = ids[n]
-        particle["steps"], particle["stage"] = first_step, 0
+        particle["steps"], particle["stage"], particle["part"] = first_step, 0, records.WHOLE_STEP
         particle["block"] = blocks[row]
         if blocks[row] == NOWHERE:
             particle["status"] = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from insitu_tune.advection.backend.device_array import device_addresses
 from insitu_tune.advection.integrate.observers import Observer
@@ -10,7 +10,12 @@ from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.integrate.velocities import SteadyVelocity, UnsteadyVelocity
 from insitu_tune.advection.kernels.active_queue import ActiveQueue, compact
 from insitu_tune.advection.kernels.cpu.lockstep import page_advancer
-from insitu_tune.advection.kernels.cpu.slices import ThreadedAdvancer, is_worth_sharing, new_lanes
+from insitu_tune.advection.kernels.cpu.slices import (
+    PageAdvancer,
+    ThreadedAdvancer,
+    is_worth_sharing,
+    new_lanes,
+)
 from insitu_tune.advection.kernels.interface import LaunchResult
 from insitu_tune.advection.kernels.path_buffer import PathBuffer, plan_chunk
 from insitu_tune.advection.mesh.domain import Domain
@@ -29,6 +34,8 @@ class CpuKernel:
 
     needs_whole_blocks: ClassVar[bool] = False
     _joined_size = PAGE // 4  # smaller pages are joined up to this many particles
+    _entry_point = staticmethod(page_advancer)
+    _step_cost = 1  # in plain steps, for the length of a chunk
 
     def __init__(
         self,
@@ -44,16 +51,15 @@ class CpuKernel:
         next_storage = None if until is None else domain.storage_of(until)
         velocity = parameters.velocity(domain.storage, next_storage)
         self._queue, self._points = ActiveQueue(self._joined_size), PathBuffer()
-        method = domain.mesh, velocity, self._observer
-        compiled = page_advancer(type(velocity), type(self._observer)).compile()
-        self._advance_page = partial(compiled, *method, parameters.step_size, parameters.last_step)
+        compiled = self._entry_point(type(velocity), type(self._observer)).compile()
+        self._advance_page = self._bind(compiled, domain.mesh, velocity, self._observer)
         self._lanes, self._threads = new_lanes(), threads
         self._threaded: ThreadedAdvancer | None = None  # until a chunk is large enough to share
 
-    @staticmethod
-    def compile(levels: Sequence[Domain], observer: type[Observer], announce: bool) -> None:
+    @classmethod
+    def compile(cls, levels: Sequence[Domain], observer: type[Observer], announce: bool) -> None:
         velocity = UnsteadyVelocity if len(levels) > 1 else SteadyVelocity
-        page_advancer(velocity, observer).compile(announce)
+        cls._entry_point(velocity, observer).compile(announce)
 
     @property
     def active(self) -> int:
@@ -84,10 +90,13 @@ class CpuKernel:
             self._threaded.close()
         self._queue, self._threaded = ActiveQueue(0), None
 
+    def _bind(self, compiled: Any, *method: Any) -> PageAdvancer:
+        return partial(compiled, *method, self._parameters.step_size, self._parameters.last_step)
+
     def _chunk_steps(self, particles: int, left: int) -> int:
         """Return the steps of a page's next chunk, which do not depend on the threads."""
-        if left > _SHORTEST_CHUNK:
-            left = min(left, max(_CHUNK_WORK // particles, _SHORTEST_CHUNK))
+        if left * self._step_cost > _SHORTEST_CHUNK:
+            left = min(left, max(_CHUNK_WORK // particles, _SHORTEST_CHUNK) // self._step_cost)
         every = self._parameters.record_every
         return plan_chunk(particles, left, every, _BUFFER_POINTS)[0] if every else left
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from insitu_tune.advection.backend.jit import EntryPoint, array_of
 from insitu_tune.advection.kernels.cpu.kernel import CpuKernel
+from insitu_tune.advection.kernels.cpu.split_steps import SplitStepKernel
 from insitu_tune.advection.kernels.interface import Kernel
 from insitu_tune.advection.mesh.interface import NOWHERE, is_finite, locate
 from insitu_tune.advection.mesh.rectilinear import RANK, RectilinearGrid
@@ -36,7 +37,7 @@ def sample_of(positions: Any, count: int) -> Any:
 
 def kernel_for(kernel: type[Kernel]) -> type[Kernel]:
     """The cpu kernel runs the pilot of one that is built on it, and that costs more to set up."""
-    return CpuKernel if issubclass(kernel, CpuKernel) else kernel
+    return CpuKernel if issubclass(kernel, CpuKernel) and kernel is not SplitStepKernel else kernel
 
 
 def run_pilot(call: PodRun, particles: int) -> Routes | None:
