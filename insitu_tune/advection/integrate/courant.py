@@ -99,5 +99,5 @@ def integrate_in_parts(
 
 
 @inlined
-def _share_of_step(part: int) -> Any:
+def _share_of_step(part: Any) -> Any:
     return 1.0 / (1 << (63 - leading_zeros(part)))
