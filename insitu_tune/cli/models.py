@@ -11,7 +11,7 @@ from insitu_tune.cli.console import progress
 from insitu_tune.cli.options import count_option
 from insitu_tune.core.atomic import check_writable
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.features import device_of
+from insitu_tune.core.features import checked_device
 from insitu_tune.core.notices import note
 from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
@@ -108,8 +108,8 @@ def suggest(
     workload = Workload(particles, steps, seeding, flow_field, imbalance=imbalance)
     if idle_share is not None and not 0 <= idle_share <= 1:
         raise InputError(f"--idle-share must be from 0 to 1, not {idle_share}")
-    if kernel and not device_of(kernel):
-        raise InputError(f"the kernel {kernel!r} names no device; give cpu or cuda")
+    if kernel:
+        checked_device(kernel)
     last = None if idle_share is None else LastCycle(Settings(), idle_share)
     asked = {"launch_size": launch_size, "balance": balance}
     knobs = Knobs({name: "auto" for name, s in SETTINGS.items() if s.in_paper or asked.get(name)})

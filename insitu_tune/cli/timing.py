@@ -12,7 +12,6 @@ from insitu_tune.cli import job, options
 from insitu_tune.cli.console import progress
 from insitu_tune.cli.options import count_option
 from insitu_tune.core.errors import InputError, ProgramError
-from insitu_tune.core.launcher_env import launched
 from insitu_tune.core.notices import note
 from insitu_tune.reports.tables import validation_summary, validation_tables
 from insitu_tune.training.evaluation.validation import Validation
@@ -66,8 +65,7 @@ def _open_replays(
     field: list[str] | None, kernel: str, threads: int, command: str | None, **flags: Any
 ) -> list[Runner]:
     refuse_for_replays(kernel, threads, command)
-    if (launch := launched()) and launch.several:
-        raise InputError("--simulate runs on one process; leave out the launcher, or use --shard")
+    job.stay_alone("--simulate runs on one process; leave out the launcher, or use --shard")
     return open_replays(field or (), **_parsed(flags))
 
 

@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
 
@@ -211,6 +212,13 @@ def device_of(kernel: str | None) -> str | None:
     """Return "cpu" or "gpu" if a word of a kernel's name says which, as in "viskores:cuda"."""
     words = set(re.findall("[a-z]+", (kernel or "").lower()))
     return next((device for device, known in _DEVICE_WORDS.items() if words & known), None)
+
+
+def checked_device(kernel: str) -> str:
+    """As `device_of`, for a flag whose only use is to name the device."""
+    if (device := device_of(kernel)) is None:
+        raise InputError(f"the kernel {kernel!r} names no device; give cpu or cuda")
+    return device
 
 
 def field_key(name: str) -> str:

@@ -9,7 +9,7 @@ from string import Template
 from insitu_tune.core.atomic import check_writable, write_text
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.features import device_of
+from insitu_tune.core.features import checked_device
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.lookup_table import (
@@ -184,10 +184,8 @@ def make_table(
 
 
 def _jobs(ranks: Sequence[int], kernels: Sequence[str]) -> list[Job]:
-    if unknown := [kernel for kernel in kernels if not device_of(kernel)]:
-        raise InputError(f"the kernel {unknown[0]!r} names no device; give cpu or cuda")
+    devices: list[str | None] = [*map(checked_device, kernels)] or [None]
     counts: list[int | None] = [as_count(count, "ranks", minimum=1) for count in ranks]
-    devices = list(map(device_of, kernels)) or [None]
     return list(dict.fromkeys(Job(n, device) for device in devices for n in counts or [None]))
 
 
