@@ -11,6 +11,7 @@ with needs_extra("advect", "the advection engine"):
 from insitu_tune.advection.advect import advect, ftle
 from insitu_tune.advection.analysis.ftle import Ftle, FtleGrid, FtleLattice
 from insitu_tune.advection.mesh.block import Block
+from insitu_tune.advection.mesh.cells.blocks import CellList, CurvilinearBlock, UnstructuredBlock
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.parallel.pod import Counters
 from insitu_tune.advection.particles import Particles
@@ -21,7 +22,9 @@ from insitu_tune.advection.tracers import Tracers
 
 __all__ = [
     "Block",
+    "CellList",
     "Counters",
+    "CurvilinearBlock",
     "Domain",
     "Ftle",
     "FtleGrid",
@@ -31,6 +34,7 @@ __all__ = [
     "Result",
     "Seeds",
     "Tracers",
+    "UnstructuredBlock",
     "advect",
     "ftle",
 ]

@@ -32,6 +32,7 @@ class Block:
         coords: In place of those two, the points' coordinates along each axis.
         ghosts: Layers that are never read: one number, or a number or a
             (low, high) pair an axis.
+        level: In a refined mesh (AMR), the finest level that holds a point counts.
     """
 
     velocity: Any
@@ -40,6 +41,7 @@ class Block:
     _: KW_ONLY
     coords: Sequence[ArrayLike] | None = None
     ghosts: int | Sequence[int | Sequence[int]] = 0
+    level: int = 0
 
 
 def _is_plain_float(array: NDArray[Any]) -> bool:
