@@ -12,7 +12,7 @@ from insitu_tune.advection.analysis.path_recorder import PathRecorder
 from insitu_tune.advection.analysis.walls import warn_of_long_steps
 from insitu_tune.advection.call import AdvectionCall, check_time_limit
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
-from insitu_tune.advection.mesh.block import Block
+from insitu_tune.advection.mesh.cells.blocks import AnyBlock
 from insitu_tune.advection.mesh.domain import Domain, as_domain
 from insitu_tune.advection.parallel.pod import Counters
 from insitu_tune.advection.particles import BYTES_A_POINT, Particles
@@ -27,7 +27,7 @@ from insitu_tune.core.settings import Settings
 
 @interrupt_ends_job
 def advect(
-    blocks: Domain | Iterable[Block],
+    blocks: Domain | Iterable[AnyBlock],
     seeds: AnySeeds,
     steps: int,
     step_size: float,
@@ -38,7 +38,7 @@ def advect(
     time_limit: float | None = None,
     record_every: int | None = None,
     direction: str | None = None,
-    until: Domain | Iterable[Block] | None = None,
+    until: Domain | Iterable[AnyBlock] | None = None,
     interval: float | None = None,
     threads: int | None = None,
     courant: float | None = None,
@@ -106,7 +106,7 @@ def advect(
 
 
 def ftle(
-    blocks: Domain | Iterable[Block],
+    blocks: Domain | Iterable[AnyBlock],
     shape: Sequence[int] | None,
     steps: int,
     step_size: float,

@@ -10,7 +10,7 @@ from insitu_tune.advection.integrate.observers import Observer
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.advection.kernels.interface import Kernel
-from insitu_tune.advection.mesh.block import Block
+from insitu_tune.advection.mesh.cells.blocks import AnyBlock
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.parallel.balance.balancer import compile_balancing, run_balanced
 from insitu_tune.advection.parallel.pod import Counters
@@ -43,7 +43,7 @@ class AdvectionCall:
         check: Callable[[], IntegrationParameters],
         settings: Settings | None,
         kernel: str,
-        until: Domain | Iterable[Block] | None,
+        until: Domain | Iterable[AnyBlock] | None,
         threads: int | None,
     ) -> None:
         cores = fair_share(domain.comm)
@@ -52,7 +52,7 @@ class AdvectionCall:
             if not isinstance(settings, Settings | None):
                 raise InputError(f"settings must be a Settings, not {settings!r}")
             self._kernel, self._device = find_kernel(
-                kernel, until is not None, parameters.courant > 0
+                kernel, until is not None, parameters.courant > 0, domain.kind
             )
             self._threads = cores if threads is None else as_count(threads, "threads", 1)
         self._settings = settings or Settings()
@@ -99,7 +99,7 @@ def _compile(
     levels: list[Domain], kernel: type[Kernel], observer: type[Observer], balances: bool
 ) -> None:
     """Rank 0 goes first, and announces it, so that the others find its work in the cache."""
-    comm, variant = levels[0].channel, (kernel, len(levels), observer, balances)
+    comm, variant = levels[0].channel, (levels[0].kind, kernel, len(levels), observer, balances)
     if variant not in (done := attached(comm, _compiled_variants)):
         for first in (True, False):
             with together(comm):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.records import status_names
+from insitu_tune.core.runs import offsets_of, runs
 
 _Indices = NDArray[np.int64]
 _POINTS_AT_ONCE = 1 << 18
@@ -77,14 +78,3 @@ def spliced(backward: Paths, forward: Paths) -> Paths:
     return Paths(
         forward.ids, offsets, positions, times, forward.status_codes, backward.status_codes
     )
-
-
-def offsets_of(sizes: _Indices) -> _Indices:
-    return np.concatenate([[0], np.cumsum(sizes)])
-
-
-def runs(starts: _Indices, sizes: _Indices) -> _Indices:
-    """Count `sizes[n]` numbers up from each `starts[n]`, one run after another."""
-    numbers: _Indices = np.repeat(starts - offsets_of(sizes)[:-1], sizes)
-    numbers += np.arange(len(numbers))
-    return numbers

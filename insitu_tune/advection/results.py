@@ -8,10 +8,11 @@ import numpy as np
 from insitu_tune.advection.parallel.delivery import gather_columns
 from insitu_tune.advection.parallel.pod import Counters
 from insitu_tune.advection.particles import Particles
-from insitu_tune.advection.paths import Paths, offsets_of
+from insitu_tune.advection.paths import Paths
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import Intracomm, together, total
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.runs import offsets_of
 
 
 class Result:

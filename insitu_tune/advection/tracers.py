@@ -12,7 +12,7 @@ from insitu_tune.advection.analysis.path_recorder import PathRecorder
 from insitu_tune.advection.analysis.walls import warn_of_long_steps
 from insitu_tune.advection.call import AdvectionCall, check_time_limit
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
-from insitu_tune.advection.mesh.block import Block
+from insitu_tune.advection.mesh.cells.blocks import AnyBlock
 from insitu_tune.advection.mesh.domain import Domain, as_domain
 from insitu_tune.advection.parallel.pod import Counters
 from insitu_tune.advection.particles import Particles
@@ -52,7 +52,7 @@ class Tracers:
 
     def __init__(
         self,
-        level: Domain | Iterable[Block],
+        level: Domain | Iterable[AnyBlock],
         seeds: AnySeeds,
         time: float = 0.0,
         *,
@@ -81,7 +81,7 @@ class Tracers:
     @interrupt_ends_job
     def advance(
         self,
-        level: Domain | Iterable[Block],
+        level: Domain | Iterable[AnyBlock],
         steps: int,
         step_size: float,
         *,

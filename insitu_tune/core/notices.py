@@ -15,6 +15,11 @@ def warn(message: str) -> None:
     logger.warning("insitu-tune: warning: %s", text)
 
 
+@cache
+def warn_once(message: str) -> None:
+    warn(message)
+
+
 def note(message: str) -> None:
     print(f"insitu-tune: {message}", file=sys.stderr, flush=True)
 

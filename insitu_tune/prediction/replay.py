@@ -187,7 +187,7 @@ class Replay:
 
     @cached_property
     def _balanced(self) -> tuple[Balancing, _Queued] | None:
-        call, costs, domain = self._call, Costs.on_threads(self.costs.threads), self._field.domain
+        call, costs, domain = self._call, Costs().on_threads(self.costs.threads), self._field.domain
         if not (
             call.is_worth_a_first_pilot(costs)
             or call.is_worth_another(costs, self.run(Settings()).idle_share, 0.0, has_plan=False)

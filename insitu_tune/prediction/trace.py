@@ -16,11 +16,11 @@ from insitu_tune.advection.mesh.rectilinear import RectilinearGrid
 from insitu_tune.advection.parallel.injection import LocalSeeds
 from insitu_tune.advection.parallel.run import PodRun
 from insitu_tune.advection.particles import Particles
-from insitu_tune.advection.paths import offsets_of
 from insitu_tune.advection.records import POINT, Records
 from insitu_tune.advection.seeds import REGION_WIDTH, corners
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.runs import offsets_of
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.files.loading import LoadedField

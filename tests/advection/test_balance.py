@@ -10,7 +10,7 @@ from mpi4py import MPI
 from insitu_tune import AdvectionError, InputError, Settings, TimeLimitError
 from insitu_tune.advection import Block, Domain, Seeds, advect
 from insitu_tune.advection.kernels.cpu.kernel import CpuKernel
-from insitu_tune.advection.parallel.balance import balancer, copies, pilot, pilot_rule
+from insitu_tune.advection.parallel.balance import copies, pilot, pilot_rule, sharing
 from insitu_tune.core import memory
 from tests.advection.test_cuda_kernel import OnDevice
 from tests.support.balancing import assert_held_alike, forced
@@ -167,7 +167,7 @@ def _a_failed_allocation_drops_the_copies_and_not_the_call(comm):
         return launches.append(1) or len(launches) > 1
 
     for owner, name, when in [
-        (balancer, "CopyLayout", lambda *_: True),
+        (sharing, "CopyLayout", lambda *_: True),
         (copies.Copies, "_describe", lambda *_: True),
         (CpuKernel, "launch", in_mid_run),
     ]:

@@ -1,5 +1,7 @@
 """The planner of `balance`, on made-up routes."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -27,7 +29,7 @@ def _layout(plan, cut, rank):
 @pytest.mark.parametrize("seed", range(12))
 def test_a_plan_gives_each_lot_to_one_rank_and_keeps_within_each_ranks_memory(seed):
     random, routes, cut, shares = _job(seed)
-    cut, ranks = cut._replace(whole_blocks=seed % 4 == 0), len(shares)
+    cut, ranks = replace(cut, whole_blocks=seed % 4 == 0), len(shares)
     memory = shares * random.choice([0, 0.6, 1, 5], ranks, p=[0.1, 0.2, 0.5, 0.2])
     plan = make_plan(routes, cut, memory, Costs())
     sizes = cut.bytes_by_rank(cut.windows(plan.boxes), ranks)

@@ -17,6 +17,7 @@ from insitu_tune.advection.integrate.velocities import SteadyVelocity
 from insitu_tune.advection.kernels.cpu.lockstep import page_advancer
 from insitu_tune.advection.kernels.cpu.slices import new_lanes
 from insitu_tune.advection.mesh.interface import NOWHERE
+from insitu_tune.advection.mesh.rectilinear import RectilinearGrid
 from insitu_tune.advection.records import MOVING, NO_POINTS, PAGE
 from tests.support.flows import assert_same, sampled, scattered, swirl
 from tests.support.jobs import run, succeeded
@@ -45,7 +46,7 @@ def test_lanes_and_single_steps_end_at_the_same_bits_and_block(period, stretch, 
     for step_size in (0.02, -0.1, 0.4):
         singly, in_lanes = start.copy(), start.copy()
         _step_singly(*method, singly, step_size, 12)
-        advance_page = page_advancer(SteadyVelocity, NoObserver)
+        advance_page = page_advancer(RectilinearGrid, SteadyVelocity, NoObserver)
         advance_page(*method, step_size, 12, new_lanes(), in_lanes, 12, NO_POINTS)
         for name in ("position", "steps", "status", "block"):
             assert np.array_equal(in_lanes[name], singly[name]), name
@@ -94,9 +95,9 @@ _CROSS_COMPILE = """
 import re
 import llvmlite.binding as llvm
 from insitu_tune.advection.backend import jit
-from insitu_tune.advection.kernels.cpu.lockstep import NoObserver, SteadyVelocity, page_advancer
+from insitu_tune.advection.kernels.cpu.lockstep import *
 
-entry = page_advancer(SteadyVelocity, NoObserver)
+entry = page_advancer(RectilinearGrid, SteadyVelocity, NoObserver)
 dispatcher = jit.numba.njit(entry._signature, **jit._OPTIONS)(entry._function)
 code = re.sub(r"(?m)^target .*", "", dispatcher.inspect_llvm(entry._signature))
 llvm.initialize_all_targets()

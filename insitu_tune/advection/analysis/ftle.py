@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from insitu_tune.advection.analysis.tiling import Tiling
 from insitu_tune.advection.mesh.axes import AXES
-from insitu_tune.advection.mesh.block import Block
+from insitu_tune.advection.mesh.cells.blocks import AnyBlock
 from insitu_tune.advection.mesh.domain import Domain, as_domain
 from insitu_tune.advection.parallel.delivery import Parcel, deliver, gather_columns
 from insitu_tune.advection.particles import Particles
@@ -127,7 +127,7 @@ class FtleLattice:
 
     def __init__(
         self,
-        domain: Domain | Iterable[Block],
+        domain: Domain | Iterable[AnyBlock],
         shape: Sequence[int] | None = None,
         low: ArrayLike | None = None,
         high: ArrayLike | None = None,

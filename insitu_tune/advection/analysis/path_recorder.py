@@ -10,7 +10,7 @@ from insitu_tune.advection.backend.jit import array_of, compiled
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.parallel.delivery import Parcel, deliver
 from insitu_tune.advection.particles import BYTES_A_POINT, Particles
-from insitu_tune.advection.paths import Paths, offsets_of
+from insitu_tune.advection.paths import Paths
 from insitu_tune.advection.records import (
     FINISHED,
     POINT,
@@ -23,6 +23,7 @@ from insitu_tune.advection.records import (
 from insitu_tune.core.collective import together, total
 from insitu_tune.core.errors import AdvectionError, InputError
 from insitu_tune.core.memory import check_all_fit, check_fits
+from insitu_tune.core.runs import offsets_of
 
 _POINTS_BETWEEN_CHECKS = 1 << 21
 _INDICES = array_of(np.int64)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.paths import runs
 from insitu_tune.core.boxes import Box
+from insitu_tune.core.runs import runs
 
 _Indices = NDArray[np.int64]
 

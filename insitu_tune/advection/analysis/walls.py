@@ -20,7 +20,7 @@ from insitu_tune.advection.analysis import wall_scan
 from insitu_tune.advection.integrate.parameters import ROUNDING, IntegrationParameters
 from insitu_tune.advection.mesh.axes import AXES, Axis
 from insitu_tune.advection.mesh.domain import Domain
-from insitu_tune.core.collective import Intracomm, greatest, together
+from insitu_tune.core.collective import Intracomm, greatest, together, total
 from insitu_tune.core.communicators import attached
 from insitu_tune.core.notices import warn
 
@@ -67,6 +67,10 @@ def warn_of_long_steps(
     """Call this after the job took `steps_taken` through one or two time levels. Collective."""
     if 0 < parameters.courant <= 1:
         return
+    if levels[0].kind == "cells":
+        _warn_of_jumps(levels[0], abs(parameters.step_size))
+        return
+    levels = [level.coarsest() for level in levels]
     comm, mesh, length = levels[0].channel, levels[0].mesh, abs(parameters.step_size)
     schedules = attached(comm, _schedules)
     grid = mesh.counts.tobytes(), len(mesh.boxes)
@@ -85,7 +89,7 @@ def warn_of_long_steps(
     if length > limit:
         schedule.warned = True
         if comm.rank == 0:
-            advice = _rounded_down(0.9 * min(wall.safe for wall in walls))
+            advice = rounded_down(0.9 * min(wall.safe for wall in walls))
             warn(
                 f"steps of {length:g} can carry particles through a wall (NaN, a hole between "
                 f"blocks, or a solid at rest) near {place}; at these speeds, take more steps, "
@@ -97,6 +101,18 @@ def warn_of_long_steps(
     schedule.samples_speed = bool(walls) or not profile[:, wall_scan.SPEED].any()
     speed = _sampled_speed(levels) if schedule.samples_speed else 1.0
     schedule.longest = (limit if limit < math.inf else 2 * length) * speed
+
+
+def _warn_of_jumps(domain: Domain, length: float) -> None:
+    """A mesh that lists its cells is not scanned. Its search notes any stage that passes a hole."""
+    schedule = attached(domain.channel, _schedules)[domain.kind]
+    if not schedule.warned and total(domain.channel, domain.mesh.jumps[0]):
+        schedule.warned = True
+        if domain.channel.rank == 0:
+            warn(
+                f"steps of {length:g} have carried particles across a hole or a wall of the mesh; "
+                "take shorter steps, or set courant to 0.5"
+            )
 
 
 def forget_walls(channel: Intracomm) -> None:
@@ -182,7 +198,7 @@ def _ahead(
     return float(limits.min()), float(safe.min()), int(start[limits.argmin()])
 
 
-def _rounded_down(length: float) -> float:
+def rounded_down(length: float) -> float:
     """Round down to two significant digits."""
     digits, _, exponent = f"{length:.9e}".partition("e")
     return float(f"{digits[:3]}e{exponent}")

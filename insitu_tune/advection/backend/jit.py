@@ -6,7 +6,7 @@ Python calls a `compiled` function. Compiled code calls one that is `inlined`, `
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache, singledispatch
 from pathlib import Path
@@ -108,19 +108,21 @@ def variants(make: Function) -> Function:
 ALWAYS_NEEDED: list[EntryPoint] = []
 
 
-def compiled(*argument_types: Any) -> Callable[[Function], Function]:
+def compiled(
+    *argument_types: Any, among: list[EntryPoint] = ALWAYS_NEEDED
+) -> Callable[[Function], Function]:
     """Make an `EntryPoint` that `compile_all` compiles."""
 
     def decorate(function: Function) -> Function:
-        ALWAYS_NEEDED.append(EntryPoint(function, *argument_types))
-        return cast(Function, ALWAYS_NEEDED[-1])
+        among.append(EntryPoint(function, *argument_types))
+        return cast(Function, among[-1])
 
     return decorate
 
 
-def compile_all(announce: bool = False) -> None:
+def compile_all(announce: bool = False, among: Iterable[EntryPoint] = ALWAYS_NEEDED) -> None:
     """Compile now what a plain call would otherwise compile inside a timed cycle."""
-    for entry_point in ALWAYS_NEEDED:
+    for entry_point in among:
         entry_point.compile(announce)
 
 

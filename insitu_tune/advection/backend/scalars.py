@@ -28,6 +28,14 @@ def floor(value: Any) -> Any:
     return float(math.floor(value)) if math.isfinite(value) else value
 
 
+def as_index(value: Any) -> int:
+    """Widen an integer to 64 bits. In compiled code, `int` would leave it as narrow as it is."""
+    return int(value)
+
+
+overload(as_index, jit_options=INLINE)(lambda value: lambda value: types.int64(value))
+
+
 def read_float32(address: int) -> float:
     return ctypes.c_float.from_address(int(address)).value
 

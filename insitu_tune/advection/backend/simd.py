@@ -2,7 +2,7 @@
 
 LLVM does not vectorise interpolation by itself. These are its portable vector
 instructions, so they become AVX, AVX-512, NEON or VSX, and round as the scalar ones do.
-`+`, `-`, `*`, `fma` and `floor` take vectors and numbers alike, so arithmetic is written once.
+`+`, `-`, `*`, `/`, `fma` and `floor` take vectors and numbers alike, so arithmetic is written once.
 """
 
 import operator
@@ -19,7 +19,7 @@ from insitu_tune.advection.backend.scalars import define, floor, fma, llvm_intri
 
 WIDTH = 8  # LLVM splits it into as many registers as the processor needs
 
-_INT = ir.IntType(32)
+_INT, _BIT = ir.IntType(32), ir.IntType(1)
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _ZERO = ir.Constant(_VECTOR, None)
 
@@ -77,6 +77,16 @@ def zeros(values: Any) -> Any:
     """Return a bit for each element that is zero."""
 
 
+def where(bits: int, chosen: Any, others: Any) -> Any:
+    """Return the elements of `chosen` whose bits are set, and else those of `others`."""
+
+
+def _where(builder: Any, bits: Any, chosen: Any, others: Any) -> Any:
+    flags = builder.trunc(bits, ir.IntType(WIDTH))
+    choose = partial(ir.IRBuilder.select, cond=builder.bitcast(flags, ir.VectorType(_BIT, WIDTH)))
+    return _on_vectors(lambda _, a, b: choose(builder, lhs=a, rhs=b), builder, chosen, others)
+
+
 def _prefetch(builder: Any, address: Any) -> None:
     pointer = builder.inttoptr(address, cgutils.voidptr_t)
     kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
@@ -104,10 +114,12 @@ def _on_vectors(build: Callable[..., Any], builder: Any, *values: Any) -> Any:
 
 
 define(prefetch, types.none, _prefetch, lambda _: True)
+define(where, VECTOR, _where, lambda *_: True)
 for _function, _result, _build in (
     (operator.add, VECTOR, ir.IRBuilder.fadd),
     (operator.sub, VECTOR, ir.IRBuilder.fsub),
     (operator.mul, VECTOR, ir.IRBuilder.fmul),
+    (operator.truediv, VECTOR, ir.IRBuilder.fdiv),
     (fma, VECTOR, llvm_intrinsic(f"llvm.fma.v{WIDTH}f64")),
     (floor, VECTOR, llvm_intrinsic(f"llvm.floor.v{WIDTH}f64")),
     (outside, types.int64, _outside),

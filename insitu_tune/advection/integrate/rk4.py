@@ -7,7 +7,7 @@ kernel's vector path takes the common steps itself, with the same `take_stage`.
 from typing import Any
 
 from insitu_tune.advection.backend.jit import called, inlined
-from insitu_tune.advection.backend.scalars import fma
+from insitu_tune.advection.backend.scalars import as_index, fma
 from insitu_tune.advection.integrate.observers import (
     NO_RECORD,
     Observer,
@@ -15,8 +15,25 @@ from insitu_tune.advection.integrate.observers import (
     observe_particle,
 )
 from insitu_tune.advection.integrate.velocities import Velocity, if_unsteady, velocity_at
-from insitu_tune.advection.mesh.interface import NOWHERE, Mesh, Point, is_finite, locate, steps_here
-from insitu_tune.advection.records import ACTIVE, DEPARTED, DONE, INVALID, LEFT_DOMAIN, STALLED
+from insitu_tune.advection.mesh.interface import (
+    NOWHERE,
+    Cell,
+    Mesh,
+    Point,
+    asks_other_ranks,
+    is_finite,
+    locate,
+    steps_here,
+)
+from insitu_tune.advection.records import (
+    ACTIVE,
+    DEPARTED,
+    DONE,
+    INVALID,
+    LEFT_DOMAIN,
+    OUTSIDE,
+    STALLED,
+)
 
 STAGES = 4  # after the last, the step is taken if its end point is in the domain
 
@@ -76,10 +93,10 @@ def integrate(
     mesh: Mesh, velocity: Velocity, particle: Any, step_size: float, last_step: int, pause_at: int
 ) -> int:
     """Return the block of the last sample."""
-    stage, steps, block = int(particle["stage"]), particle["steps"], int(particle["block"])
+    stage, steps, block = int(particle["stage"]), particle["steps"], as_index(particle["block"])
     position, slope_sum = get_point(particle["position"]), get_point(particle["slope_sum"])
     stage_position = get_point(particle["stage_position"]) if stage else position
-    cell, sampled = (NOWHERE, NOWHERE, NOWHERE), block
+    cell, sampled = kept_hint(mesh, particle), block
     while True:
         if not is_finite(stage_position):
             status = INVALID
@@ -87,11 +104,15 @@ def integrate(
         location = locate(mesh, stage_position, block, cell)
         block, cell = location.block, location.cell
         if block == NOWHERE or (location.outside and stage == STAGES):
-            status = LEFT_DOMAIN
+            status = LEFT_DOMAIN if stage else OUTSIDE
             break
+        is_here = steps_here(mesh, location, particle["id"])
+        if asks_other_ranks(mesh):
+            status, sampled = DEPARTED, block
+            if not is_here:
+                break
         if stage == STAGES:
             position, stage, steps = stage_position, 0, steps + 1
-        is_here = steps_here(mesh, location, particle["id"])
         status = DONE if steps == last_step else ACTIVE if is_here else DEPARTED
         if status != ACTIVE or steps == pause_at:
             break
@@ -106,7 +127,21 @@ def integrate(
     put_state(particle, position, stage_position, slope_sum)
     particle["stage"], particle["steps"] = stage, steps
     particle["block"], particle["status"] = block, status
+    keep_hint(mesh, particle, cell[0])
     return sampled
+
+
+@inlined
+def keep_hint(mesh: Mesh, particle: Any, cell: int) -> None:
+    """Between steps there is no sum of slopes. Its place keeps a cell that was dear to find."""
+    if asks_other_ranks(mesh) and particle["stage"] == 0:
+        particle["slope_sum"][0] = cell + 1 if particle["status"] == ACTIVE else 0
+
+
+@inlined
+def kept_hint(mesh: Mesh, particle: Any) -> Cell:
+    is_kept = asks_other_ranks(mesh) and particle["stage"] == 0
+    return int(particle["slope_sum"][0]) - 1 if is_kept else NOWHERE, NOWHERE, NOWHERE
 
 
 @inlined

@@ -11,12 +11,17 @@ _CLASSES = {"cpu": "CpuKernel", "cuda": "CudaKernel", "viskores": "ViskoresKerne
 
 
 def find_kernel(
-    name: str, unsteady: bool = False, splits_steps: bool = False
+    name: str, unsteady: bool = False, splits_steps: bool = False, mesh: str = "rectilinear"
 ) -> tuple[type[Kernel], str]:
     """Return the class of the kernel called `name`, importing it only now, and any device named."""
     base, colon, device = str(name).partition(":")
     if base not in _CLASSES or (colon and base != "viskores"):
         raise InputError(f"unknown kernel {name!r}; the kernels are: {', '.join(_CLASSES)}")
+    if mesh != "rectilinear" and base != "cpu":
+        what = "a refined mesh (AMR)" if mesh == "refined" else "a curvilinear or unstructured mesh"
+        raise InputError(
+            f"the {base} kernel takes one rectilinear grid; for {what}, use the cpu kernel"
+        )
     if unsteady and base == "viskores":
         raise InputError(
             "the viskores kernel takes one time level only; "

@@ -99,12 +99,15 @@ class Axis:
         return 1e-12 * (high - low) + 4 * math.ulp(max(abs(low), abs(high)))
 
 
+def flat_axis(plane: float) -> Axis:
+    return Axis(np.array([-_FLAT_REACH, _FLAT_REACH]), 2 * _FLAT_REACH, plane=plane)
+
+
 def fit_axis(name: str, spans: Sequence[Span], period: float | None) -> tuple[Axis, list[int]]:
     """Return the axis that all `spans` lie on, and the index of each one's first point."""
     distinct = sorted(set(spans), key=lambda span: (span.start, span))
     if all(span.points == 1 and span.start == distinct[0].start for span in distinct):
-        flat = _even_axis(-_FLAT_REACH, 2 * _FLAT_REACH, 1)
-        return Axis(flat.coords, flat.spacing, plane=distinct[0].start), [0] * len(spans)
+        return flat_axis(distinct[0].start), [0] * len(spans)
     fit = _fit_listed if any(span.listing for span in distinct) else _fit_even
     axis, offsets = fit(name, distinct)
     if not (np.diff(axis.coords) > 0).all():

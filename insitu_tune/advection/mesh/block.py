@@ -93,18 +93,22 @@ class Interior(NamedTuple):
     components: list[NDArray[Any]]
     spans: list[Span]
     conversions: list[ConvertedArray]
+    level: int
 
 
 def interior(block: Block) -> Interior:
     """Check a block and bring it to one form, copying only values that need converting."""
     if not isinstance(block, Block):
-        raise InputError(f"expected a Block, not {type(block).__name__}")
+        raise InputError(
+            f"expected a Block, CurvilinearBlock or UnstructuredBlock, not {type(block).__name__}"
+        )
+    level = as_count(block.level, "level")
     for name, values in vars(block).items():
         check_readable(values, f"its {name}")
     conversions: list[ConvertedArray] = []
     components = _components(block.velocity, conversions)
     shape = components[0].shape
-    ghosts = _ghosts(block.ghosts, shape)
+    ghosts = checked_ghosts(block.ghosts, shape)
     spans, window = [], []
     for axis, whole in enumerate(_spans(block, shape)):
         low, high = ghosts[axis]
@@ -119,7 +123,8 @@ def interior(block: Block) -> Interior:
         else:
             spans.append(span)
             window.append(slice(low, shape[axis] - high))
-    return Interior([component[tuple(window)] for component in components], spans, conversions)
+    views = [component[tuple(window)] for component in components]
+    return Interior(views, spans, conversions, level)
 
 
 def _components(velocity: Any, conversions: list[ConvertedArray]) -> list[NDArray[Any]]:
@@ -203,7 +208,7 @@ def _triple(values: Any, name: str, default: float, shape: tuple[int, ...]) -> l
     return list(numbers.tolist())
 
 
-def _ghosts(ghosts: Any, shape: tuple[int, ...]) -> list[tuple[int, int]]:
+def checked_ghosts(ghosts: Any, shape: tuple[int, ...]) -> list[tuple[int, int]]:
     if not np.iterable(ghosts):
         layers = as_count(ghosts, "ghosts")
         return [(layers, layers) if points > 1 else (0, 0) for points in shape]

@@ -16,6 +16,7 @@ class BlockMap:
 
     Args:
         spans_by_rank: Each rank's spans: along x, y and z for each of its blocks in turn.
+        reach: As for `GridLayout`.
 
     Attributes:
         points: The box of each block or image.
@@ -24,17 +25,20 @@ class BlockMap:
     """
 
     def __init__(
-        self, spans_by_rank: Sequence[Sequence[Span]], period: Sequence[float | None]
+        self,
+        spans_by_rank: Sequence[Sequence[Span]],
+        period: Sequence[float | None],
+        reach: Sequence[Span] = (),
     ) -> None:
         spans = [span for own in spans_by_rank for span in own]
         if not spans:
             raise InputError("no rank holds a block")
-        fits = [fit_axis(AXES[a], spans[a::3], period[a]) for a in range(3)]
+        fits = [fit_axis(AXES[a], [*spans, *reach][a::3], period[a]) for a in range(3)]
         self.axes = [axis for axis, _ in fits]
         if all(axis.flat for axis in self.axes):
             raise InputError("the field is a single point")
 
-        low = np.array([offsets for _, offsets in fits], np.int64).T
+        low = np.array([offsets for _, offsets in fits], np.int64).T[: len(spans) // 3]
         shapes = np.array([span.points for span in spans], np.int64).reshape(-1, 3)
         shapes[:, [axis.flat for axis in self.axes]] = 2
         self.block_count = len(low)

@@ -5,9 +5,9 @@ is nearly the same for most blocks of a mesh, and for a block in most cycles. So
 full conversion alone says what a block is, and a `Signature` says when it would say so again.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,10 +15,19 @@ from numpy.typing import NDArray
 from insitu_tune.advection.backend.device_array import DeviceArray, address_of
 from insitu_tune.advection.mesh.axes import Axis, Span
 from insitu_tune.advection.mesh.block import Block, ConvertedArray, Interior, interior
+from insitu_tune.advection.mesh.cells.blocks import (
+    AnyBlock,
+    CellBlock,
+    CurvilinearBlock,
+    StraightBlock,
+)
+from insitu_tune.advection.mesh.cells.pieces import Piece
 from insitu_tune.advection.mesh.storage import ADDRESS, ITEM_SIZE, STRIDES
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import all_readable, check_readable, is_readable
 
+_Given = TypeVar("_Given")
+_Made = TypeVar("_Made")
 _MOST_BYTES = 1 << 16  # of an array in a signature; a larger block repays its full conversion
 _IMMUTABLE = str, bytes, int, float, type(None), np.number, np.dtype
 _ZERO = np.zeros(1)
@@ -54,7 +63,9 @@ def frozen(value: Any) -> Any:
     return value
 
 
-def block_signature(block: Block) -> Signature:
+def block_signature(block: object) -> Signature | None:
+    if not isinstance(block, Block) or isinstance(block, StraightBlock):
+        return None
     velocity, origin, coords = block.velocity, block.origin, block.coords
     is_split = type(velocity) in (tuple, list)
     if type(origin) is np.ndarray and origin.size <= 3 and is_readable(origin):
@@ -63,13 +74,16 @@ def block_signature(block: Block) -> Signature:
     count = len(places) if type(origin if coords is None else coords) in (tuple, list) else None
     form = is_split, coords is None, count, other, frozen(block.spacing), frozen(block.ghosts)
     places = (places,) * 3 if count is None else (*places, None, None, None)[:3]
-    return Signature(form, places, velocity if is_split else (velocity,))
+    return Signature(
+        (form, type(block.level), block.level), places, velocity if is_split else (velocity,)
+    )
 
 
 class _Template(NamedTuple):
     """The outcome for one form: its components' rows, with addresses relative to their sources."""
 
     rows: bytes
+    level: int
     spans: tuple[dict[Hashable, Span], ...]  # for each axis, by place
 
 
@@ -84,7 +98,7 @@ class KnownBlocks:
         self, key: Hashable, places: Sequence[Hashable], rows: bytes, block: Interior
     ) -> None:
         if key not in self.templates or self.templates[key].rows != rows:  # as when an axis flips
-            self.templates[key] = _Template(rows, ({}, {}, {}))
+            self.templates[key] = _Template(rows, block.level, ({}, {}, {}))
         for spans, place, span in zip(self.templates[key].spans, places, block.spans, strict=True):
             spans[place] = span
         self._learned += 1
@@ -101,6 +115,7 @@ class BlockTable:
 
     Attributes:
         spans: Along x, y and z for each block in turn.
+        levels: Of each `Block`.
         conversions: The copies that their user must refresh.
         error: What is wrong with the first bad block, for the table's user to raise.
     """
@@ -108,29 +123,61 @@ class BlockTable:
     def __init__(self, known: KnownBlocks | None = None) -> None:
         self._known = known or KnownBlocks()
         self.spans: list[Span] = []
+        self.levels: list[int] = []
         self.conversions: list[ConvertedArray] = []
         self.error: InputError | None = None
         self._rows: list[bytes] = []
         self._addresses: list[int] = []
         self._arrays: list[tuple[Any, ...]] = []
+        self._pieces: list[Piece | CurvilinearBlock] = []  # the latter for a `StraightBlock`
+        self._straight = 0
 
     @classmethod
-    def of(cls, blocks: "Iterable[Block] | BlockTable") -> "BlockTable":
+    def of(cls, blocks: "Iterable[AnyBlock] | BlockTable") -> "BlockTable":
         if isinstance(blocks, BlockTable):
             return blocks
-        if isinstance(blocks, Block):
+        if isinstance(blocks, AnyBlock):
             blocks = [blocks]
         if isinstance(blocks, np.ndarray) or not isinstance(blocks, Iterable):
             raise InputError(f"blocks must be a list of Block, not {type(blocks).__name__}")
         table = cls()
         for block in blocks:
-            signature = block_signature(block) if isinstance(block, Block) else None
+            signature = block_signature(block)
             if not table.add_known(signature):
                 table.add(block, signature)
         return table
 
     def __len__(self) -> int:
-        return len(self._rows) + (self.error is not None)
+        return len(self._rows) + len(self._pieces) - self._straight + (self.error is not None)
+
+    @property
+    def has_plain_blocks(self) -> bool:
+        """Whether it has blocks that can only be part of a rectilinear grid."""
+        return len(self._rows) > self._straight
+
+    @property
+    def has_cell_blocks(self) -> bool:
+        return len(self._pieces) > self._straight
+
+    @property
+    def form(self) -> object:
+        """All that the layout of a rectilinear or a refined grid depends on."""
+        return self.spans, self.levels, bool(self.conversions), self.has_cell_blocks
+
+    def as_pieces(self) -> list[Piece]:
+        """Return all but the plain blocks, as blocks that list their cells."""
+        pieces = for_each_block(self._pieces, lambda b: b if isinstance(b, Piece) else Piece.of(b))
+        self._pieces = [*pieces]
+        return pieces
+
+    def on_level(self, level: int) -> "BlockTable":
+        """Return one level's blocks. The lowest level has all the conversions."""
+        table, rows = BlockTable(), [n for n, own in enumerate(self.levels) if own == level]
+        table.spans = [self.spans[3 * n + axis] for n in rows for axis in range(3)]
+        table._addresses = [self._addresses[3 * n + axis] for n in rows for axis in range(3)]
+        table._rows, table._arrays = [self._rows[n] for n in rows], [self._arrays[n] for n in rows]
+        table.conversions = self.conversions if level == min(self.levels, default=0) else []
+        return table
 
     def add_known(self, signature: Signature | None) -> bool:
         """Add the block that has this signature, if its like has been converted before."""
@@ -138,24 +185,31 @@ class BlockTable:
             return False
         _, (x, y, z), sources = signature
         try:
-            rows, (along_x, along_y, along_z) = self._known.templates[key]
+            rows, level, (along_x, along_y, along_z) = self._known.templates[key]
             self.spans += along_x[x], along_y[y], along_z[z]
         except (KeyError, TypeError, ValueError):  # the last two: it cannot be hashed
             return False
         self._rows.append(rows)
+        self.levels.append(level)
         self._addresses += _addresses(sources)
         self._arrays.append(tuple(sources))
         return True
 
-    def add(self, block: Block, signature: Signature | None = None) -> None:
+    def add(self, block: AnyBlock, signature: Signature | None = None) -> None:
         """Check and convert a block in full, and note the outcome under its signature."""
         if self.error:
             return
         try:
+            if isinstance(block, CellBlock):
+                self._pieces.append(Piece.of(block))
+                return
             found = interior(block)
         except InputError as error:
             self.error = type(error)(f"block {len(self)}: {error}")
             return
+        if isinstance(block, StraightBlock):
+            self._pieces.append(block.curvilinear)
+            self._straight, signature = self._straight + 1, None
         parts, rows = found.components, np.zeros((3, _HOME + 1), np.int64)
         home = _GPU if isinstance(parts[0], DeviceArray) else _HOST
         rows[: len(parts)] = [(address_of(p), *p.strides, p.itemsize, home) for p in parts]
@@ -168,6 +222,7 @@ class BlockTable:
         self._addresses += addresses
         self._arrays.append(tuple(parts))
         self.spans += found.spans
+        self.levels.append(found.level)
         self.conversions += found.conversions
 
     def components(self, axes: Sequence[Axis]) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
@@ -190,6 +245,17 @@ class BlockTable:
             rows[:, :, STRIDES + index] = 0
             rows[:, index] = address_of(_ZERO), 0, 0, 0, _ZERO.itemsize, _HOST
         return rows, rows[:, :, _HOME] == _GPU
+
+
+def for_each_block(blocks: Iterable[_Given], convert: Callable[[_Given], _Made]) -> list[_Made]:
+    """Convert each block. An error says which it was."""
+    made: list[_Made] = []
+    try:
+        for block in blocks:
+            made.append(convert(block))
+    except InputError as error:
+        raise type(error)(f"block {len(made)}: {error}") from None
+    return made
 
 
 def _key(signature: Signature) -> Hashable | None:

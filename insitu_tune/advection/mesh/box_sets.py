@@ -77,12 +77,16 @@ def covered(index: BoxIndex, boxes: Boxes) -> NDArray[np.bool_]:
     """Say for each box whether the indexed boxes, together, hold all of it."""
     whole = np.ones(len(boxes), bool)
     for first in range(0, len(boxes), _QUERIES):
-        part = boxes[first : first + _QUERIES]
-        rows, numbers = meeting(index, part)
-        groups = np.arange(len(part) + 1)
-        holes = Groups(index.rows.take(numbers, axis=0), np.searchsorted(rows, groups))
-        whole[first + subtract(part, holes, groups[:-1]).origins] = False
+        whole[first + uncovered(index, boxes[first : first + _QUERIES]).origins] = False
     return whole
+
+
+def uncovered(index: BoxIndex, boxes: Boxes) -> Pieces:
+    """Return the parts of the boxes that no indexed box holds."""
+    rows, numbers = meeting(index, boxes)
+    groups = np.arange(len(boxes) + 1)
+    holes = Groups(index.rows.take(numbers, axis=0), np.searchsorted(rows, groups))
+    return subtract(boxes, holes, groups[:-1])
 
 
 def _collected(fill: Callable[[Indices], int], guess: int, columns: int) -> Indices:

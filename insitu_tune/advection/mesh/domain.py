@@ -10,21 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.backend.jit import compile_all
-from insitu_tune.advection.mesh.axes import Axis
-from insitu_tune.advection.mesh.block import Block
+from insitu_tune.advection.mesh import regrid
 from insitu_tune.advection.mesh.block_table import BlockTable
+from insitu_tune.advection.mesh.cells.blocks import AnyBlock
 from insitu_tune.advection.mesh.fields import StoredFields
-from insitu_tune.advection.mesh.halo import HaloExchange
-from insitu_tune.advection.mesh.layout import Layout
-from insitu_tune.advection.mesh.overlap import check_overlap as check_shared_points
+from insitu_tune.advection.mesh.layout import Layout, Values
+from insitu_tune.advection.mesh.layout_choice import layout_of
 from insitu_tune.advection.mesh.rectilinear import HIGH, LOW
-from insitu_tune.advection.mesh.storage import (
-    ITEM_SIZE,
-    Fields,
-    Storage,
-    describe_storage,
-    to_storage,
-)
+from insitu_tune.advection.mesh.refined_layout import RefinedLayout, RefinedValues
+from insitu_tune.advection.mesh.storage import Fields, Storage, describe_storage
 from insitu_tune.core.collective import Intracomm, or_world, together, total
 from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import InputError
@@ -32,7 +26,7 @@ from insitu_tune.core.memory import check_all_fit
 
 
 class Domain:
-    """The field that all ranks' blocks form: every cell whose corners are all in some block.
+    """The field that all ranks' blocks form.
 
     Make one to advect through the same arrays many times: it keeps views of them, and
     so sees their new values. Making one is collective; it needs no closing.
@@ -47,6 +41,8 @@ class Domain:
             as many as the field takes on the rank that has most of it.
 
     Attributes:
+        kind: "rectilinear", "refined" (AMR), or "cells" (curvilinear or unstructured).
+        axes: Of the grid, or its coarsest level. For "cells", of an even lattice over the bounds.
         channel: The engine's private duplicate of `comm`.
         fields: The three components of each of this rank's blocks, and then of its halo blocks.
         layout: What does not depend on the arrays. See `on_layout`.
@@ -56,7 +52,7 @@ class Domain:
 
     def __init__(
         self,
-        blocks: Iterable[Block] | BlockTable,
+        blocks: Iterable[AnyBlock] | BlockTable,
         *,
         comm: Intracomm | None = None,
         period: Sequence[float | None] | None = None,
@@ -73,11 +69,11 @@ class Domain:
             spare_memory, is_unchecked = checked_spare_memory(spare_memory), not check_overlap
             if channel.rank == 0:
                 compile_all(announce=True)  # first, so that the others find it in the cache
-        layout = Layout(table, periods, channel)
+        layout = layout_of(table, periods, channel)
         with together(channel):
             self._take(layout, table, comm, spare_memory)
-        if layout.has_neighbours and not total(channel, is_unchecked):
-            check_shared_points(layout.block_map, self.fields, channel)
+        if not total(channel, is_unchecked):
+            self._values.check_overlap()
 
     @classmethod
     def on_layout(
@@ -97,20 +93,13 @@ class Domain:
         private = private_comms(comm)
         self.comm, self.channel, self.spare_memory = comm, private.comm, spare_memory
         self.node_rank, self.node_size = private.node.rank, private.node.size
-        self.layout, self.axes = layout, layout.block_map.axes
-        self.mesh = self.tables = layout.mesh
-        self._conversions = blocks.conversions if layout.has_conversions else None
-        self._halo, self._first_halo = layout.halo, len(blocks)
-        rows, on_gpu = blocks.components(self.axes)
-        storage, halo_values = to_storage(rows, self.mesh.own_boxes[: len(rows), LOW:HIGH]), None
-        if layout.halo:
-            halo_values, halo_storage = layout.halo.allocate()
-            storage = np.concatenate([storage, halo_storage])
-        self._hold(StoredFields(storage, layout.windows, (blocks, halo_values), on_gpu))
+        self._hold(layout, layout.bind(blocks))
 
-    def _hold(self, fields: StoredFields) -> None:
-        self.fields, self.storage = fields, fields.storage
-        self.device_address = next(iter(fields.device_addresses), None)
+    def _hold(self, layout: Layout, values: Values) -> None:
+        self.layout, self.kind, self.axes = layout, layout.kind, layout.axes
+        self.mesh = self.tables = layout.mesh
+        self._values, self.fields, self.storage = values, values.fields, values.fields.storage
+        self.device_address = next(iter(self.fields.device_addresses), None)
 
     @property
     def bounds(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -121,13 +110,11 @@ class Domain:
     @property
     def item_size(self) -> int:
         """The bytes of the widest value in this rank's blocks."""
-        return int(self.storage[: self._first_halo, :, ITEM_SIZE].max(initial=4))
+        return self._values.item_size
 
     def refresh(self) -> None:
         """Bring halo cells and converted blocks up to date, as `advect` does. Collective."""
-        self._convert()
-        if self._halo:
-            self._halo.fetch(self.fields, self.storage[self._first_halo :])
+        self._values.refresh()
 
     refill_seams = refresh  # its name in release 0.1
 
@@ -137,51 +124,55 @@ class Domain:
             return fields.storage
         return describe_storage(fields, self.mesh.held[:, LOW:HIGH])
 
-    def _convert(self) -> None:
-        if self._conversions is not None:
-            with together(self.channel):
-                for conversion in self._conversions:
-                    conversion.refresh()
-
     def copy(self) -> Self:
         """Return a domain that keeps the present values, in host memory. Collective."""
         self.refresh()
         frozen = copy.copy(self)
-        check_all_fit(self.comm, self.fields.copy_size(), "a copy of the field")
+        check_all_fit(self.comm, self._values.copy_size(), "a copy of the field")
         with together(self.channel):
-            frozen._hold(self.fields.copy())
-        frozen._halo = frozen._conversions = None
+            frozen._hold(self.layout, self._values.copy())
         return frozen
 
-    def has_grid_of(self, other: "Domain") -> bool:
-        """Whether the two lie on one grid, however each is cut."""
-        return all(map(Axis.matches, self.axes, other.axes))
+    def coarsest(self) -> Self:
+        """Return the domain of a refined mesh's coarsest level, or else this one."""
+        if not (isinstance(self.layout, RefinedLayout) and isinstance(self._values, RefinedValues)):
+            return self
+        coarse = copy.copy(self)
+        coarse._hold(self.layout.grids[0], self._values.of_levels[0])
+        return coarse
 
-    def as_level(self, blocks: "Domain | Iterable[Block]") -> "Domain":
+    def has_grid_of(self, other: "Domain") -> bool:
+        """Whether the two lie on one grid, however each is cut or refined; or on the same cells."""
+        return self.layout.matches(other.layout)
+
+    def has_moved_from(self, other: "Domain") -> bool:
+        """Whether the two have the same cells, on other points."""
+        return self.layout.has_moved_from(other.layout)
+
+    def as_level(self, blocks: "Domain | Iterable[AnyBlock]") -> "Domain":
         """Return the domain of another time level of this one. Collective."""
         if not isinstance(blocks, Domain):
-            period = [axis.period or None for axis in self.axes]
+            period = self.layout.periods
             blocks = Domain(blocks, comm=self.comm, period=period, spare_memory=self.spare_memory)
         if blocks.channel != self.channel:
             raise InputError("the two time levels were set up on different communicators")
+        if self.has_moved_from(blocks):
+            raise InputError(
+                "the mesh's points have moved between the two time levels; "
+                "pathlines on a moving mesh are not supported"
+            )
         if not self.has_grid_of(blocks):
-            raise InputError("the two time levels must have the same grid and periods")
+            same = "mesh, cut in the same way," if self.kind == "cells" else "grid"
+            raise InputError(f"the two time levels must have the same {same} and periods")
         return blocks
 
     def fields_on(self, other: "Domain") -> StoredFields:
-        """Return the present values on the blocks of another cut of the grid. Collective."""
-        if self.layout is other.layout or np.array_equal(self.mesh.boxes, other.mesh.boxes):
-            self.refresh()
-            return self.fields
-        exchange = HaloExchange(self.layout.block_map, other.mesh.own_boxes, self.channel)
-        with together(self.channel):
-            values, storage = exchange.allocate()
-        self._convert()
-        exchange.fetch(self.fields, storage)
-        return StoredFields(storage, exchange.windows, values)
+        """Return the present values on the blocks of another time level. Collective."""
+        self.refresh()
+        return regrid.fields_on(self.layout, self._values, other.layout)
 
 
-def as_domain(blocks: Domain | Iterable[Block], comm: Intracomm | None = None) -> Domain:
+def as_domain(blocks: Domain | Iterable[AnyBlock], comm: Intracomm | None = None) -> Domain:
     return blocks if isinstance(blocks, Domain) else Domain(blocks, comm=comm)
 
 

@@ -1,10 +1,10 @@
-"""What a step and the seeds ask of a mesh. `rectilinear.py` is the one kind of mesh so far.
+"""What a step and the seeds ask of a mesh: of `rectilinear.py`, `refined.py` or `cells/`.
 
 A mesh is a named tuple of arrays and numbers, so that it can be passed to compiled code. There it
 answers three questions, by registering a function for each: `find_cell`, `find_block` and
 `interpolate`. It also says which particles this rank advects: `steps_here`. For `courant` it
-measures in cells: `cells_between` and `crossing_rate`. In Python it has the
-members of `Mesh`.
+measures in cells, with `cells_between` and `crossing_rate`, and may find walls: `meets_wall`. In
+Python it has the members of `Mesh`.
 
 The blocks of the whole job are numbered in rank order. They include the halo blocks.
 """
@@ -85,8 +85,8 @@ def steps_here(mesh: Mesh, location: Location, particle_id: int) -> bool:
 
 
 @dispatched
-def cells_between(mesh: Mesh, start: Point, end: Point, hint: Cell) -> float:
-    """Return how many cells apart two finite points are. `hint` is a cell near them."""
+def cells_between(mesh: Mesh, start: Point, end: Point, near: Location) -> float:
+    """Return how many cells apart two finite points are, given a location near them."""
     raise NotImplementedError
 
 
@@ -94,6 +94,25 @@ def cells_between(mesh: Mesh, start: Point, end: Point, hint: Cell) -> float:
 def crossing_rate(mesh: Mesh, storage: Any, location: Location) -> float:
     """Return the cells that the fastest flow in a location's cell would cross in a unit of time."""
     raise NotImplementedError
+
+
+@dispatched
+def meets_wall(mesh: Mesh, start: Point, end: Point, at_start: Location) -> bool:
+    """Whether the line between two points leaves the mesh. It is for holes under a cell thick."""
+    raise NotImplementedError
+
+
+@dispatched
+def asks_other_ranks(mesh: Mesh) -> bool:
+    """Whether only the rank that `steps_here` can be sure that a point is in the mesh.
+
+    A step then ends, and a seed is found to be outside, on that rank.
+    """
+    raise NotImplementedError
+
+
+meets_wall.register(tuple, lambda mesh, start, end, at_start: False)
+asks_other_ranks.register(tuple, lambda _: False)
 
 
 @inlined

@@ -1,57 +1,65 @@
-"""All of a domain that follows from where its blocks lie. It holds no values and no addresses."""
+"""What a `Domain` is made of, for any kind of mesh: a layout, and the values on it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
-import numpy as np
-
-from insitu_tune.advection.backend.jit import compile_all
-from insitu_tune.advection.mesh.block_map import BlockMap
+from insitu_tune.advection.mesh.axes import Axis
 from insitu_tune.advection.mesh.block_table import BlockTable
-from insitu_tune.advection.mesh.box_sets import grown
-from insitu_tune.advection.mesh.halo import HaloExchange, find_halo
-from insitu_tune.advection.mesh.rectilinear import RANK, RectilinearGrid
-from insitu_tune.advection.mesh.windows import windows_of
-from insitu_tune.core.collective import Intracomm, together
-from insitu_tune.core.errors import InputError
+from insitu_tune.advection.mesh.fields import StoredFields
+from insitu_tune.core.collective import Intracomm
 
 
-class Layout:
-    """The grid, every rank's boxes on it, and the plan of the halo exchange.
+class Values:
+    """A rank's velocities, where compiled code reads them. Those of this class never change."""
+
+    def __init__(self, fields: StoredFields, item_size: int) -> None:
+        self.fields, self.item_size = fields, item_size
+
+    def refresh(self) -> None:
+        """Bring whatever is a copy of the caller's values up to date. Collective."""
+
+    def check_overlap(self) -> None:
+        """Raise if blocks differ in what they share. Collective."""
+
+    def copy_size(self) -> int:
+        return self.fields.copy_size()
+
+    def copy(self) -> "Values":
+        """Return values that stay as these are now."""
+        return Values(self.fields.copy(), self.item_size)
+
+
+class Layout(ABC):
+    """All of a domain that follows from where its blocks lie. It holds no values and no addresses.
 
     Making one is collective. It then serves any blocks that it `fits` on every rank.
 
     Attributes:
-        windows: The whole of each of this rank's blocks, and then of its halo blocks.
-        halo: None if no rank has halo cells.
-        has_conversions: Whether any rank has values that cannot be read in place.
+        mesh: The geometry, for compiled code. See `interface.py`.
         balance_history: What `balance` remembers of earlier calls.
     """
 
-    def __init__(
-        self, blocks: BlockTable, periods: Sequence[float | None], channel: Intracomm
-    ) -> None:
-        self._own = blocks.spans, bool(blocks.conversions)
-        self.balance_history: dict[object, Any] = {}
-        all_periods, spans, converts = zip(*channel.allgather((periods, *self._own)), strict=True)
-        self.has_conversions = any(converts)
-        with together(channel):
-            compile_all()
-            if any(theirs != periods for theirs in all_periods):
-                raise InputError("period differs between ranks")
-            self.block_map = block_map = BlockMap(spans, periods)
-            self.has_neighbours = block_map.block_count > 1 or any(periods)
-            cells = grown(block_map.points[block_map.numbers_on(channel.rank)], 0, -1)
-            halo = find_halo(block_map, channel.rank) if self.has_neighbours else cells[:0]
-            own = np.full((len(cells) + len(halo), RANK + 1), channel.rank)
-            own[:, :RANK] = np.vstack([cells, halo])
-        boxes = np.vstack(channel.allgather(own))
-        has_halo = len(boxes) > block_map.block_count
-        self.halo = HaloExchange(block_map, halo, channel) if has_halo else None
-        with together(channel):
-            self.mesh = RectilinearGrid.of(block_map.axes, boxes, channel.rank)
-            self.windows = windows_of(np.arange(len(own)), grown(own, 0, 1))
+    kind: ClassVar[str]
+    mesh: Any
+    axes: list[Axis]
 
+    def __init__(self, periods: Sequence[float | None], channel: Intracomm) -> None:
+        self.periods, self.channel = periods, channel
+        self.balance_history: dict[object, Any] = {}
+
+    @abstractmethod
     def fits(self, blocks: BlockTable) -> bool:
         """Whether this rank's blocks have the same points as before, in the same order."""
-        return not blocks.error and (blocks.spans, bool(blocks.conversions)) == self._own
+
+    @abstractmethod
+    def bind(self, blocks: BlockTable) -> Values:
+        """Return the values of blocks that fit, with no communication."""
+
+    def matches(self, other: "Layout") -> bool:
+        """Whether particles can go on from a time level on one to a time level on the other."""
+        return other.kind != "cells" and all(map(Axis.matches, self.axes, other.axes))
+
+    def has_moved_from(self, other: "Layout") -> bool:
+        """Whether the two have the same cells, on other points."""
+        return False

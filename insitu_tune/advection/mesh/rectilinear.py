@@ -9,7 +9,14 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.backend.jit import array_of, called, compiled, inlined
+from insitu_tune.advection.backend.jit import (
+    ALWAYS_NEEDED,
+    EntryPoint,
+    array_of,
+    called,
+    inlined,
+    variants,
+)
 from insitu_tune.advection.backend.scalars import floor, fma
 from insitu_tune.advection.mesh import interface
 from insitu_tune.advection.mesh.axes import Axis
@@ -60,20 +67,11 @@ class RectilinearGrid(NamedTuple):
     @classmethod
     def of(cls, axes: Sequence[Axis], boxes: NDArray[np.int64], rank: int) -> Self:
         cells = [axis.cells for axis in axes]
-        frame, coords = np.empty((SLACK + 1, 3)), np.zeros((3, max(cells) + 1))
+        coords = np.zeros((3, max(cells) + 1))
         for a, axis in enumerate(axes):
-            start, end, period = axis.coords[0], axis.coords[-1], axis.period
-            frame[:PERIOD, a] = start, end, axis.spacing, axis.cells / (end - start)
-            frame[PERIOD:, a] = period, 1 / period if period else 0.0, axis.slack
             coords[a, : axis.cells + 1] = axis.coords
-        index = BoxIndex(boxes, cells)
-        counts = np.array([cells, index.width, index.bins], np.int64)
-        first, stop = np.searchsorted(boxes[:, RANK], [rank, rank + 1]).tolist()
-        slots = np.full(len(boxes), NOWHERE, np.int32)
-        held = np.zeros((stop - first, HELD_COLUMNS), np.int64)
-        slots[first:stop], held[:, :WINDOW] = np.arange(stop - first), boxes[first:stop, :RANK]
-        search = boxes, index.starts, index.members
-        return cls(frame, counts, coords, *search, slots, held, first, stop - first)
+        counts, *search = indexed(boxes, cells, rank)
+        return cls(frame_of(axes, cells), counts, coords, *search)
 
     @property
     def ranks(self) -> NDArray[np.int64]:
@@ -87,18 +85,44 @@ class RectilinearGrid(NamedTuple):
         """The key is the position's tile, in a coarse lattice over this rank's blocks."""
         blocks, tiles = np.empty(len(positions), np.int32), np.zeros(len(positions), np.uint16)
         own = self.held if len(self.held) else self.boxes
-        _place(self, np.ascontiguousarray(positions), own, blocks, tiles)
+        placer(type(self))(self, np.ascontiguousarray(positions), own, blocks, tiles)
         return blocks, tiles
 
     def may_hold(self, low: NDArray[np.float64], high: NDArray[np.float64]) -> NDArray[np.bool_]:
         if not self.block_count:
             return np.zeros(len(low), bool)
-        start, period, slack = self.frame[[START, PERIOD, SLACK]]
-        low, high, axes = low - 2 * slack, high + 2 * slack, np.arange(3)
+        axes = np.arange(3)
         first = self.coords[axes, self.own_boxes[:, LOW:HIGH].min(axis=0)]
         last = self.coords[axes, self.own_boxes[:, HIGH:RANK].max(axis=0)]
-        wraps = (period > 0) & ((low < start) | (high >= start + period))
-        return np.asarray((wraps | ((high >= first) & (low <= last))).all(axis=1))
+        return reach_into(self.frame, low, high, first, last)
+
+
+def frame_of(axes: Sequence[Axis], cells: Sequence[int]) -> NDArray[np.float64]:
+    frame = np.empty((SLACK + 1, 3))
+    for a, axis in enumerate(axes):
+        start, end, period = axis.coords[0], axis.coords[-1], axis.period
+        frame[:PERIOD, a] = start, end, axis.spacing, cells[a] / (end - start)
+        frame[PERIOD:, a] = period, 1 / period if period else 0.0, axis.slack
+    return frame
+
+
+def indexed(boxes: NDArray[np.int64], cells: Sequence[int], rank: int) -> tuple[Any, ...]:
+    """Return a grid's `counts`, and its members from `boxes` on."""
+    index = BoxIndex(boxes, cells)
+    counts = np.array([cells, index.width, index.bins], np.int64)
+    first, stop = np.searchsorted(boxes[:, RANK], [rank, rank + 1]).tolist()
+    slots = np.full(len(boxes), NOWHERE, np.int32)
+    held = np.zeros((stop - first, HELD_COLUMNS), np.int64)
+    slots[first:stop], held[:, :WINDOW] = np.arange(stop - first), boxes[first:stop, :RANK]
+    return counts, boxes, index.starts, index.members, slots, held, first, stop - first
+
+
+def reach_into(frame: Any, low: Any, high: Any, first: Any, last: Any) -> NDArray[np.bool_]:
+    """Say which boxes, given by rows of corners, may meet the one from `first` to `last`."""
+    start, period, slack = frame[[START, PERIOD, SLACK]]
+    low, high = low - 2 * slack, high + 2 * slack
+    wraps = (period > 0) & ((low < start) | (high >= start + period))
+    return np.asarray((wraps | ((high >= first) & (low <= last))).all(axis=1))
 
 
 @interface.find_cell.register(RectilinearGrid)
@@ -113,7 +137,7 @@ def _find_cell(grid: RectilinearGrid, point: Point, block: int, hint: Cell) -> L
 
 @interface.find_block.register(RectilinearGrid)
 def _find_block(grid: RectilinearGrid, missed: Location) -> Location:
-    block, cell, point = _search_blocks(grid, missed.cell), missed.cell, missed.point
+    block, cell, point = search_blocks(grid, missed.cell), missed.cell, missed.point
     if block == NOWHERE:
         block, cell, point = _search_across_faces(grid, cell, point)
     return Location(block, cell, point, missed.outside)
@@ -135,7 +159,7 @@ def _interpolate(grid: RectilinearGrid, storage: Storage, location: Location) ->
 
 
 @interface.steps_here.register(RectilinearGrid)
-def _steps_here(grid: RectilinearGrid, location: Location, particle_id: int) -> bool:
+def steps_in_box(grid: Any, location: Location, particle_id: int) -> bool:
     held, slot = grid.held, grid.slots[location.block]
     if slot == NOWHERE:
         return False
@@ -145,15 +169,15 @@ def _steps_here(grid: RectilinearGrid, location: Location, particle_id: int) -> 
 
 
 @interface.cells_between.register(RectilinearGrid)
-def _cells_between(grid: RectilinearGrid, start: Point, end: Point, hint: Cell) -> float:
+def _cells_between(grid: RectilinearGrid, start: Point, end: Point, near: Location) -> float:
     """The most along any axis."""
     most = 0.0
     for axis in range(3):
         if grid.frame[SPACING, axis] or start[axis] == end[axis]:
             cells = (end[axis] - start[axis]) * grid.frame[CELLS_PER_UNIT, axis]
         else:
-            cells = _in_cells(grid, axis, end[axis], hint[axis])
-            cells -= _in_cells(grid, axis, start[axis], hint[axis])
+            cells = _in_cells(grid, axis, end[axis], near.cell[axis])
+            cells -= _in_cells(grid, axis, start[axis], near.cell[axis])
         most = max(most, abs(cells))
     return most
 
@@ -162,13 +186,19 @@ def _cells_between(grid: RectilinearGrid, start: Point, end: Point, hint: Cell) 
 def _crossing_rate(grid: RectilinearGrid, storage: Storage, location: Location) -> float:
     most, slot, cell = 0.0, grid.slots[location.block], location.cell
     for axis in range(3):
-        speed = 0.0
-        for value, change in read_edges(storage, slot, axis, cell):
-            speed = max(speed, abs(value), abs(value + change))
+        speed = top_speed(read_edges(storage, slot, axis, cell))
         most = max(
             most, speed / (grid.coords[axis, cell[axis] + 1] - grid.coords[axis, cell[axis]])
         )
     return most
+
+
+@inlined
+def top_speed(edges: Any) -> float:
+    speed = 0.0
+    for value, change in edges:
+        speed = max(speed, abs(value), abs(value + change))
+    return speed
 
 
 @inlined
@@ -237,7 +267,7 @@ def box_holds(boxes: Any, row: int, column: int, cell: Cell) -> Any:
 
 
 @inlined
-def _search_blocks(grid: RectilinearGrid, cell: Cell) -> int:
+def search_blocks(grid: Any, cell: Cell) -> int:
     number = 0
     for axis in range(3):
         # Exact for any grid that fits in memory, and quicker than dividing integers.
@@ -250,9 +280,9 @@ def _search_blocks(grid: RectilinearGrid, cell: Cell) -> int:
 
 
 @inlined
-def block_of_cell(grid: RectilinearGrid, cell: Cell, block: int) -> int:
+def block_of_cell(grid: Any, cell: Cell, block: int) -> int:
     """Return the block that `locate` would find for a point inside the cell, or `NOWHERE`."""
-    return block if box_holds(grid.boxes, block, LOW, cell) else _search_blocks(grid, cell)
+    return block if box_holds(grid.boxes, block, LOW, cell) else search_blocks(grid, cell)
 
 
 @inlined
@@ -279,7 +309,7 @@ def _search_across_faces(
     zs = (cell[2], point[2]), _across_face(grid, 2, cell[2], point[2])
     for choice in range(1, 8):
         (i, x), (j, y), (k, z) = xs[choice & 1], ys[choice >> 1 & 1], zs[choice >> 2]
-        block = _search_blocks(grid, (i, j, k))
+        block = search_blocks(grid, (i, j, k))
         if block != NOWHERE:
             return block, (i, j, k), (x, y, z)
     return NOWHERE, cell, point
@@ -294,13 +324,12 @@ def _tiling(boxes: Any, axis: int) -> tuple[int, float]:
     return low, _TILES / max(high - low, 1)
 
 
-@compiled(
-    RectilinearGrid,
-    array_of(np.float64, 2, readonly=True),
-    array_of(np.int64, 2),
-    array_of(np.int32),
-    array_of(np.uint16),
-)
+@variants
+def placer(grid: type) -> EntryPoint:
+    positions, own = array_of(np.float64, 2, readonly=True), array_of(np.int64, 2)
+    return EntryPoint(_place, grid, positions, own, array_of(np.int32), array_of(np.uint16))
+
+
 def _place(grid: RectilinearGrid, positions: Any, own: Any, blocks: Any, tiles: Any) -> None:
     tilings = _tiling(own, 0), _tiling(own, 1), _tiling(own, 2)
     for n in range(len(positions)):
@@ -314,3 +343,6 @@ def _place(grid: RectilinearGrid, positions: Any, own: Any, blocks: Any, tiles: 
                     along = int((found.cell[axis] - tilings[axis][0]) * tilings[axis][1])
                     tile = tile * _TILES + min(max(along, 0), _TILES - 1)
                 blocks[n], tiles[n] = found.block, tile
+
+
+ALWAYS_NEEDED.append(placer(RectilinearGrid))

@@ -14,7 +14,7 @@ from insitu_tune.advection.backend.simd import prefetch
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.kernels.active_queue import compact
 from insitu_tune.advection.kernels.interface import LaunchResult
-from insitu_tune.advection.mesh.interface import NOWHERE, Mesh, is_finite, owners
+from insitu_tune.advection.mesh.interface import NOWHERE, Mesh, asks_other_ranks, is_finite, owners
 from insitu_tune.advection.records import Records
 
 _LOOK_AHEAD = 16  # seeds; in their new order each is a cache miss
@@ -57,6 +57,8 @@ def inject(
     else:
         order = np.argsort(keys, kind="stable")
     steps = parameters.first_step, parameters.last_step
+    if asks_other_ranks(mesh):  # the kernel finds each seed, even for no step, and looks here first
+        blocks[blocks != NOWHERE], steps = rank, (parameters.first_step, -1)
 
     def results(order: NDArray[np.intp], blocks: NDArray[np.int32]) -> Iterator[LaunchResult]:
         for first in range(0, len(order), records.PAGE):

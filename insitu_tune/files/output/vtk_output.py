@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection import FtleGrid, Particles, Paths
-from insitu_tune.advection.paths import runs
 from insitu_tune.advection.records import STATUS_NAMES
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.imports import needs_extra
+from insitu_tune.core.runs import runs
 
 with needs_extra("files", "writing a VTK file"):
     from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOXML

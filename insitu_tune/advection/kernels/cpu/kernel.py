@@ -51,7 +51,9 @@ class CpuKernel:
         next_storage = None if until is None else domain.storage_of(until)
         velocity = parameters.velocity(domain.storage, next_storage)
         self._queue, self._points = ActiveQueue(self._joined_size), PathBuffer()
-        compiled = self._entry_point(type(velocity), type(self._observer)).compile()
+        compiled = self._entry_point(
+            type(domain.mesh), type(velocity), type(self._observer)
+        ).compile()
         self._advance_page = self._bind(compiled, domain.mesh, velocity, self._observer)
         self._lanes, self._threads = new_lanes(), threads
         self._threaded: ThreadedAdvancer | None = None  # until a chunk is large enough to share
@@ -59,7 +61,7 @@ class CpuKernel:
     @classmethod
     def compile(cls, levels: Sequence[Domain], observer: type[Observer], announce: bool) -> None:
         velocity = UnsteadyVelocity if len(levels) > 1 else SteadyVelocity
-        cls._entry_point(velocity, observer).compile(announce)
+        cls._entry_point(type(levels[0].mesh), velocity, observer).compile(announce)
 
     @property
     def active(self) -> int:
@@ -70,7 +72,7 @@ class CpuKernel:
 
     def launch(self, launch_size: int | None, batch_size: int | None) -> Iterator[LaunchResult]:
         points, every = self._points, self._parameters.record_every
-        batch = steps_to_launch(batch_size, self._parameters.steps)
+        batch = steps_to_launch(batch_size, self._parameters.steps) or 1  # a seed must be found
         pages = self._queue.take(launch_size)
         if self._threads > 1 and min(launch_size or PAGE + 1, self._queue.count) > PAGE:
             pages = self._shared().look_ahead(pages, partial(self._chunk_steps, left=batch))

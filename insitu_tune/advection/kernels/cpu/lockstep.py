@@ -12,8 +12,9 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from insitu_tune.advection.backend.jit import ALWAYS_NEEDED, EntryPoint, array_of, inlined, variants
 from insitu_tune.advection.integrate import observers
 from insitu_tune.advection.integrate.observers import NoObserver, Observer
-from insitu_tune.advection.integrate.rk4 import STAGES, advance
+from insitu_tune.advection.integrate.rk4 import STAGES, advance, keep_hint, kept_hint
 from insitu_tune.advection.integrate.velocities import SteadyVelocity, Velocity, if_unsteady
+from insitu_tune.advection.kernels.cpu import cell_lanes, grid_lanes, refined_lanes  # noqa: F401
 from insitu_tune.advection.kernels.cpu.lanes import (
     CLOCK,
     COUNT,
@@ -21,26 +22,26 @@ from insitu_tune.advection.kernels.cpu.lanes import (
     POSITION,
     PREVIOUS,
     STAGE_POSITION,
-    change_blocks,
-    find_cells,
+    coordinate,
     note_blocks,
-    read_cells,
+    settle,
     take_stage_in_lanes,
 )
 from insitu_tune.advection.kernels.path_buffer import put_point
-from insitu_tune.advection.mesh.rectilinear import RectilinearGrid, wrapped
+from insitu_tune.advection.mesh.interface import NOWHERE, asks_other_ranks
+from insitu_tune.advection.mesh.rectilinear import RectilinearGrid
 from insitu_tune.advection.records import ACTIVE, DONE, MOVING, POINT, Records
 
 
 @variants
-def page_advancer(velocity: type[Velocity], observer: type[Observer]) -> EntryPoint:
+def page_advancer(mesh: type, velocity: type[Velocity], observer: type[Observer]) -> EntryPoint:
     """Return `_advance_page` as compiled for these classes."""
     work = array_of(LANES), array_of(MOVING), int, array_of(POINT)
-    return EntryPoint(_advance_page, RectilinearGrid, velocity, observer, float, int, *work)
+    return EntryPoint(_advance_page, mesh, velocity, observer, float, int, *work)
 
 
 def _advance_page(
-    grid: RectilinearGrid,
+    mesh: Any,
     velocity: Velocity,
     observer: Observer,
     step_size: float,
@@ -52,7 +53,7 @@ def _advance_page(
 ) -> tuple[int, int]:
     """Advance each particle in place by at most `batch` steps. Count the steps, and the points."""
     lanes, unsteady = memory[0], if_unsteady(velocity)
-    method = grid, velocity, observer, step_size, last_step
+    method = mesh, velocity, observer, step_size, last_step
     taken = recorded = busy = waiting = loaded = rounds = 0
     while True:
         while busy < COUNT and waiting < len(page):
@@ -60,7 +61,8 @@ def _advance_page(
             taken -= particle["steps"]
             pause_at = particle["steps"] + min(batch, last_step - particle["steps"])
             particle["status"] = ACTIVE
-            if particle["stage"]:
+            is_lost = asks_other_ranks(mesh) and kept_hint(mesh, particle)[0] == NOWHERE
+            if particle["stage"] or is_lost:
                 recorded = _scalar_step(method, particle, points, recorded)
             if particle["status"] == ACTIVE and particle["steps"] < pause_at:
                 _load(method, lanes, busy, page, waiting, pause_at, rounds)
@@ -74,15 +76,13 @@ def _advance_page(
 
         fallback, in_new_block, moved = 0, 0, (loaded, loaded, loaded)
         for stage in range(STAGES + 1):
-            fallback, crossed = find_cells(grid, lanes, moved, fallback)
-            # A particle that ends must keep the block of its last sample, and not its end point's.
-            fallback |= crossed if stage == STAGES else change_blocks(grid, lanes, page, crossed)
+            fallback, crossed = settle(
+                mesh, velocity.storage, unsteady, lanes, page, stage, busy, moved, fallback
+            )
             in_new_block |= crossed
-            changed = (moved[0] | moved[1] | moved[2]) & ~fallback
-            read_cells(velocity.storage, unsteady, lanes, changed)
             if stage < STAGES:
                 moved, stalled = take_stage_in_lanes(
-                    grid.frame, lanes["values"], busy, stage, step_size, unsteady
+                    mesh, lanes["values"], busy, stage, step_size, unsteady
                 )
                 fallback |= stalled
         note_blocks(lanes, page, in_new_block & ~fallback)
@@ -101,7 +101,9 @@ def _advance_page(
             leaving ^= 1 << lane
             row, pause_at = lanes["particle"][lane], lanes["pause_at"][lane]
             particle, is_scalar = page[row], fallback >> lane & 1
-            _store(lanes, lane, particle, rounds - is_scalar, PREVIOUS if is_scalar else POSITION)
+            _store(
+                mesh, lanes, lane, particle, rounds - is_scalar, PREVIOUS if is_scalar else POSITION
+            )
             if is_scalar:
                 recorded = _scalar_step(method, particle, points, recorded)
             elif pause_at == last_step and particle["status"] == ACTIVE:
@@ -113,20 +115,20 @@ def _advance_page(
                 if lane == busy:
                     continue
                 row, pause_at = lanes["particle"][busy], lanes["pause_at"][busy]
-                _store(lanes, busy, page[row], rounds, POSITION)
+                _store(mesh, lanes, busy, page[row], rounds, POSITION)
             _load(method, lanes, lane, page, row, pause_at, rounds)
             loaded |= 1 << lane
 
 
-ALWAYS_NEEDED.append(page_advancer(SteadyVelocity, NoObserver))
+ALWAYS_NEEDED.append(page_advancer(RectilinearGrid, SteadyVelocity, NoObserver))
 
 
 @inlined
 def _scalar_step(method: Any, particle: Any, points: Records, recorded: int) -> int:
     """Try one step outside the lanes. Return the points recorded so far."""
-    grid, velocity, observer, step_size, last_step = method
+    mesh, velocity, observer, step_size, last_step = method
     goal = particle["steps"] + 1
-    sequence = advance(grid, velocity, observer, particle, step_size, last_step, goal)
+    sequence = advance(mesh, velocity, observer, particle, step_size, last_step, goal)
     if sequence == observers.NO_RECORD:
         return recorded
     put_point(points[recorded], particle["id"], sequence, particle["position"])
@@ -167,14 +169,16 @@ def _load(
     method: Any, lanes: Any, lane: int, page: Records, row: int, pause_at: int, rounds: int
 ) -> None:
     """Put a particle that is between steps into a lane. Its cell is still to be read."""
-    grid, observer = method[0], method[2]
+    mesh, observer = method[0], method[2]
     particle, at, values = page[np.uint64(row)], np.uint64(lane), lanes["values"]
     for axis in range(3):
         values[POSITION + axis, at] = particle["position"][axis]
-        values[STAGE_POSITION + axis, at] = wrapped(grid.frame, axis, particle["position"][axis])
+        values[STAGE_POSITION + axis, at] = coordinate(mesh, axis, particle["position"][axis])
+    if asks_other_ranks(mesh):
+        lanes["cell"][0, at] = kept_hint(mesh, particle)[0]
     steps = particle["steps"]
     lanes["particle"][at], lanes["block"][at] = row, particle["block"]
-    lanes["slot"][at] = grid.slots[np.uint64(particle["block"])]
+    lanes["slot"][at] = mesh.slots[np.uint64(particle["block"])]
     lanes["pause_at"][at], lanes["pause_round"][at] = pause_at, rounds + (pause_at - steps)
     values[CLOCK, at] = steps
     if observers.next_due(observer, 0) != observers.NEVER:
@@ -182,9 +186,10 @@ def _load(
 
 
 @inlined
-def _store(lanes: Any, lane: int, particle: Any, rounds: int, position: int) -> None:
+def _store(mesh: Any, lanes: Any, lane: int, particle: Any, rounds: int, position: int) -> None:
     """Write a lane back to its particle as it was after `rounds`, from the row `position`."""
     at = np.uint64(lane)
     for axis in range(3):
         particle["position"][axis] = lanes["values"][position + axis, at]
     particle["steps"] = lanes["pause_at"][at] - (lanes["pause_round"][at] - rounds)
+    keep_hint(mesh, particle, lanes["cell"][0, at])

@@ -12,18 +12,18 @@ from insitu_tune.advection.kernels.cpu.kernel import CpuKernel
 from insitu_tune.advection.kernels.cpu.lanes import LANES
 from insitu_tune.advection.kernels.cpu.slices import PageAdvancer
 from insitu_tune.advection.kernels.path_buffer import put_point
-from insitu_tune.advection.mesh.rectilinear import RectilinearGrid
+from insitu_tune.advection.mesh.interface import Mesh
 from insitu_tune.advection.records import ACTIVE, MOVING, POINT, Records
 
 
 @variants
-def _page_advancer(velocity: type[Velocity], observer: type[Observer]) -> EntryPoint:
+def _page_advancer(mesh: type, velocity: type[Velocity], observer: type[Observer]) -> EntryPoint:
     work = array_of(LANES), array_of(MOVING), int, array_of(POINT)
-    return EntryPoint(_advance_page, RectilinearGrid, velocity, observer, float, int, float, *work)
+    return EntryPoint(_advance_page, mesh, velocity, observer, float, int, float, *work)
 
 
 def _advance_page(
-    grid: RectilinearGrid,
+    mesh: Mesh,
     velocity: Velocity,
     observer: Observer,
     step_size: float,
@@ -39,15 +39,17 @@ def _advance_page(
         particle = page[row]
         first = particle["steps"]
         pause_at, particle["status"] = first + min(batch, last_step - first), ACTIVE
-        while particle["status"] == ACTIVE and particle["steps"] < pause_at:
+        while True:  # once even with no step to take, to find a seed
             due = next_due(observer, particle["steps"])
             sampled = integrate_in_parts(
-                grid, velocity, particle, step_size, courant, last_step, min(due, pause_at)
+                mesh, velocity, particle, step_size, courant, last_step, min(due, pause_at)
             )
             sequence = observe_if_due(observer, particle, due, sampled)
             if sequence != NO_RECORD:
                 put_point(points[recorded], particle["id"], sequence, particle["position"])
                 recorded += 1
+            if particle["status"] != ACTIVE or particle["steps"] == pause_at:
+                break
         taken += particle["steps"] - first
     return taken, recorded
 

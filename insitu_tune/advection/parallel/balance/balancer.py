@@ -7,18 +7,18 @@ import gc
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from time import perf_counter
+from typing import Any
 
 import numpy as np
 
+from insitu_tune.advection.backend.jit import compile_all
 from insitu_tune.advection.integrate.observers import PathObserver
 from insitu_tune.advection.kernels.interface import Kernel
 from insitu_tune.advection.mesh.domain import Domain
-from insitu_tune.advection.parallel.balance import pilot, router
-from insitu_tune.advection.parallel.balance.copies import PACKERS, Copies
-from insitu_tune.advection.parallel.balance.copy_layout import CopyLayout
+from insitu_tune.advection.parallel.balance import pilot
 from insitu_tune.advection.parallel.balance.history import CallHistory, add_moments
 from insitu_tune.advection.parallel.balance.plan import Costs, make_plan
-from insitu_tune.advection.parallel.balance.router import Router
+from insitu_tune.advection.parallel.balance.sharing import GridSharing, sharing_on
 from insitu_tune.advection.parallel.balance.windows import Cut
 from insitu_tune.advection.parallel.pod import Counters
 from insitu_tune.advection.parallel.run import PodRun
@@ -42,20 +42,23 @@ def run_balanced(
         undone_by_failure: Takes back what a run that fails has recorded.
     """
     started, comm = perf_counter(), plain.domain.channel
-    costs = Costs.on_threads(plain.threads)
+    domain, sharing = plain.domain, sharing_on(levels)
+    costs = sharing.costs.on_threads(plain.threads)
     history, pilot_seconds = CallHistory(plain, levels), 0.0
     copy_layout, found = history.copy_layout, None
     needs_pilot = total(comm, history.is_worth_a_pilot(costs)) > 0
     if needs_pilot or copy_layout:
         with suppress(TooLargeError, OutOfMemoryError), undone_by_failure():
+            cut = sharing.cut(history.item_size, plain.kernel.needs_whole_blocks)
             with together(comm):
-                cut, spare = _cut_and_spare(levels, plain.kernel, history.item_size)
+                spare = cut.spare_bytes(domain.spare_memory, comm.size)
+                spare = affordable(spare, domain.node_size)
                 is_unfit = copy_layout is None or not copy_layout.suits(cut, spare)
             if needs_pilot or total(comm, is_unfit):
-                copy_layout = _plan(plain, history, cut, spare, costs)
+                copy_layout = _plan(plain, sharing, history, cut, spare, costs)
                 pilot_seconds = perf_counter() - started
             if copy_layout:
-                found = _run_planned(plain, copy_layout, history.item_size, started)
+                found = _run_planned(plain, sharing, copy_layout, history.item_size, started)
     if copy_layout and not found:  # memory ran out
         copy_layout = None
         gc.collect()  # the error's traceback is in a cycle, and holds the copies
@@ -67,40 +70,26 @@ def run_balanced(
 
 def compile_balancing(levels: Sequence[Domain], kernel: type[Kernel], announce: bool) -> None:
     pilot.kernel_for(kernel).compile(levels, PathObserver, announce)
-    for entry_point in (pilot.locate_rows, router.find_ranks, add_moments, *PACKERS.values()):
-        entry_point.compile(announce)
-
-
-def _cut_and_spare(
-    levels: Sequence[Domain], kernel: type[Kernel], item_size: int
-) -> tuple[Cut, float]:
-    """Also return the bytes that this rank may spend on copies."""
-    domain = levels[0]
-    point_bytes = 3 * item_size * len(levels)
-    cut = Cut.of(domain.mesh.boxes, domain.axes, point_bytes, kernel.needs_whole_blocks)
-    spare = cut.spare_bytes(domain.spare_memory, domain.channel.size)
-    return cut, affordable(spare, domain.node_size)
+    compile_all(announce, [add_moments, *sharing_on(levels).entry_points()])
 
 
 def _plan(
-    plain: PodRun, history: CallHistory, cut: Cut, spare: float, costs: Costs
-) -> CopyLayout | None:
+    plain: PodRun, sharing: GridSharing, history: CallHistory, cut: Cut, spare: float, costs: Costs
+) -> Any:
     """Run a pilot, plan on rank 0, and return this rank's part in any plan. Collective."""
     comm = plain.domain.channel
-    routes = pilot.run_pilot(plain, history.particles)
+    routes = pilot.run_pilot(plain, history.particles, sharing.locate)
     memory = np.array(comm.gather(spare), float)
     plan = on_root(comm, lambda: routes and make_plan(routes, cut, memory, costs, history.fullest))
-    with together(comm):
-        return plan and CopyLayout(plain.domain.mesh, plan, cut, comm.rank)
+    return plan and sharing.copy_layout(plan, cut, spare)
 
 
 def _run_planned(
-    plain: PodRun, copy_layout: CopyLayout, item_size: int, started: float
+    plain: PodRun, sharing: GridSharing, copy_layout: Any, item_size: int, started: float
 ) -> tuple[Particles, Counters]:
-    domain, comm = plain.domain, plain.domain.channel
-    routing = Router(comm, domain.mesh, copy_layout.plan, copy_layout.windows)
+    comm, routing = plain.domain.channel, sharing.router(copy_layout)
     seeds = routing.hand_out(plain.seeds)
-    copies = Copies(domain, plain.until, copy_layout, item_size)
+    copies = sharing.copies(plain.until, copy_layout, item_size)
     run = plain._replace(domain=copies.domain, until=copies.until, seeds=seeds, route=routing.route)
     preparing, copied_bytes = perf_counter() - started, copies.size
     finished, counters = run.run(lambda pages: pages)

@@ -37,14 +37,14 @@ class CopyLayout:
     def __init__(self, grid: RectilinearGrid, plan: Plan, cut: Cut, rank: int) -> None:
         self.plan, self._whole_blocks = plan, cut.whole_blocks
         self.windows = windows = cut.windows(plan.boxes)
-        shapes = cut.shapes(windows)
+        shapes, stored = cut.shapes(windows), cut.stored(windows)
         points, lots = shapes.prod(axis=1), plan.lots_of(rank)[grid.ranks]
         held = np.flatnonzero((points > 0) & (lots[:, 0] >= 0))
         is_own = grid.ranks[held] == rank
         lent, borrowed = held[is_own], held[~is_own]
         self.mesh = _with_copies(grid, windows, lots, lent, borrowed)
 
-        self.lent = windows_of(grid.slots[lent].astype(np.int64), grown(windows[lent], 0, 1))
+        self.lent = windows_of(grid.slots[lent].astype(np.int64), grown(stored[lent], 0, 1))
         firsts = _starts(points[lent])
         self.lent_table = np.column_stack([self.lent[:, :SHAPE], shapes[lent], firsts])
         self.lent_points = int(points[lent].sum())
@@ -52,9 +52,9 @@ class CopyLayout:
         owners, self.arrays = np.unique(grid.ranks[borrowed], return_inverse=True)
         counts = np.bincount(self.arrays, points[borrowed]).astype(np.int64)
         self.borrowed_points = dict(zip(owners.tolist(), counts.tolist(), strict=True))
-        self.borrowed_boxes = grown(windows[borrowed], 0, 1)
+        self.borrowed_boxes = grown(stored[borrowed], 0, 1)
         firsts = _starts(points[borrowed]) - _starts(counts)[self.arrays]
-        self.storage = _describe(firsts, shapes[borrowed], windows[borrowed, LOW:HIGH])
+        self.storage = _describe(firsts, shapes[borrowed], stored[borrowed, LOW:HIGH])
         self.tree_links = {n: _links(plan.holders_of(n), rank) for n in [*owners.tolist(), rank]}
 
     def suits(self, cut: Cut, memory: float) -> bool:

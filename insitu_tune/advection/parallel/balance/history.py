@@ -13,7 +13,6 @@ from insitu_tune.advection.backend.jit import EntryPoint, array_of
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.mesh.interface import owners
 from insitu_tune.advection.mesh.rectilinear import END, START
-from insitu_tune.advection.parallel.balance.copy_layout import CopyLayout
 from insitu_tune.advection.parallel.balance.pilot import sample_of
 from insitu_tune.advection.parallel.balance.pilot_rule import PILOTS_A_PLAN, CallSize
 from insitu_tune.advection.parallel.balance.plan import Costs
@@ -35,7 +34,7 @@ class _Entry(NamedTuple):
     """
 
     centre: list[float]
-    copy_layout: CopyLayout | None = None
+    copy_layout: Any = None
     usual: float = 0.0
     waiting: float = 0.0
     stale_in: float = math.inf
@@ -83,7 +82,7 @@ class CallHistory:
             return not call.is_too_short(costs)
         return call.is_worth_another(costs, last.waiting, last.usual, last.copy_layout is not None)
 
-    def note(self, copy_layout: CopyLayout | None, pilot: float, idle: float, whole: float) -> None:
+    def note(self, copy_layout: object, pilot: float, idle: float, whole: float) -> None:
         """Remember a call by this rank's seconds: in the pilot, if any, and after. Collective."""
         sums = total(self._comm, [1e9 * pilot, 1e9 * idle, 1e9 * whole]).tolist()
         pilot, idle, whole = (each / 1e9 for each in sums)

@@ -1,15 +1,17 @@
 """The pilot: advect a sample of the seeds by plain POD, to see where a call's steps will fall."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from insitu_tune.advection.backend.jit import EntryPoint, array_of
+from insitu_tune.advection.backend.jit import EntryPoint, array_of, variants
 from insitu_tune.advection.kernels.cpu.kernel import CpuKernel
 from insitu_tune.advection.kernels.cpu.split_steps import SplitStepKernel
 from insitu_tune.advection.kernels.interface import Kernel
-from insitu_tune.advection.mesh.interface import NOWHERE, is_finite, locate
-from insitu_tune.advection.mesh.rectilinear import RANK, RectilinearGrid
+from insitu_tune.advection.mesh import interface
+from insitu_tune.advection.mesh.interface import NOWHERE, is_finite
+from insitu_tune.advection.mesh.rectilinear import RANK
 from insitu_tune.advection.parallel.balance.windows import Integers, Routes
 from insitu_tune.advection.parallel.injection import LocalSeeds
 from insitu_tune.advection.parallel.run import PodRun
@@ -20,7 +22,7 @@ from insitu_tune.core.settings import Settings
 _GOLDEN = (5**0.5 - 1) / 2
 POINTS_A_ROUTE = 16  # besides those at which it changes ranks
 _TICKS = 8  # in a step. Points of one step are ordered by their RK4 stage.
-_ROUTE, _TICK, _RANK, _CELL, _COLUMNS = 0, 1, 2, 3, 6
+_ROUTE, _TICK, _RANK, CELL, _COLUMNS = 0, 1, 2, 3, 6
 
 
 def route_count(particles: int, ranks: int) -> int:
@@ -40,32 +42,41 @@ def kernel_for(kernel: type[Kernel]) -> type[Kernel]:
     return CpuKernel if issubclass(kernel, CpuKernel) and kernel is not SplitStepKernel else kernel
 
 
-def run_pilot(call: PodRun, particles: int) -> Routes | None:
+def run_pilot(
+    call: PodRun, particles: int, locate: Callable[[Any, Integers], None]
+) -> Routes | None:
     """Return a sample of the call's routes on rank 0, and None elsewhere. Collective.
 
     Args:
         particles: How many seeds the whole job has.
+        locate: As `GridSharing.locate`.
     """
     comm, seeds, parameters = call.domain.channel, call.seeds, call.parameters
     routes, every = route_count(particles, comm.size), -(-parameters.steps // POINTS_A_ROUTE)
-    seen: list[tuple[Any, Any, Any]] = []  # ids, ticks and positions
+    seen: list[tuple[Any, ...]] = []  # ids, ticks, positions and ranks
+
+    def note_here(records: Records, ticks: Integers) -> None:
+        seen.append((records["id"], ticks, records["position"], np.full(len(ticks), comm.rank)))
 
     def record(points: Records) -> None:
         steps = np.maximum(points["sequence"] * every, parameters.first_step)
-        seen.append((points["id"], steps * _TICKS, points["position"]))
+        note_here(points, steps * _TICKS)
 
     def route(departed: Records) -> Integers:
         ticks = departed["steps"] * _TICKS + departed["stage"] + 1
-        seen.append((departed["id"], ticks, departed["stage_position"]))
-        return call.to_owners(departed)
+        seen.append(
+            (departed["id"], ticks, departed["stage_position"], ranks := call.to_owners(departed))
+        )
+        return ranks
 
     def collect(finished: list[Records]) -> Integers:
         for ended in finished:
-            seen.append((ended["id"], (ended["steps"] + 1) * _TICKS - 1, ended["position"]))
-        rows = np.empty((sum(len(ids) for ids, _, _ in seen), _COLUMNS), np.int64)
+            note_here(ended, (ended["steps"] + 1) * _TICKS - 1)
+        rows = np.empty((sum(len(ids) for ids, *_ in seen), _COLUMNS), np.int64)
         if seen:
-            rows[:, _ROUTE], rows[:, _TICK], points = map(np.concatenate, zip(*seen, strict=True))
-            locate_rows(call.domain.mesh, points, rows)
+            columns = map(np.concatenate, zip(*seen, strict=True))
+            rows[:, _ROUTE], rows[:, _TICK], points, rows[:, _RANK] = columns
+            locate(points, rows)
         return rows
 
     # Each rank rounds its count differently, so that the sample has no bias.
@@ -89,21 +100,21 @@ def run_pilot(call: PodRun, particles: int) -> Routes | None:
 def _as_routes(rows: Integers, particles_a_route: float) -> Routes:
     order = np.lexsort((rows[:, _TICK], rows[:, _ROUTE]))
     rows = rows.take(order[rows[order, _RANK] != NOWHERE], axis=0)
-    points = rows[:, _ROUTE], rows[:, _RANK], rows[:, _CELL:], rows[:, _TICK] // _TICKS
+    points = rows[:, _ROUTE], rows[:, _RANK], rows[:, CELL:], rows[:, _TICK] // _TICKS
     return Routes.through(*points, particles_a_route)
 
 
-def _locate_rows(grid: RectilinearGrid, positions: Any, rows: Any) -> None:
+def _locate_rows(grid: Any, positions: Any, rows: Any) -> None:
     for n in range(len(rows)):
         point = positions[n, 0], positions[n, 1], positions[n, 2]
         rows[n, _RANK] = NOWHERE
         if is_finite(point):
-            found = locate(grid, point, NOWHERE, (NOWHERE, NOWHERE, NOWHERE))
+            found = interface.locate(grid, point, NOWHERE, (NOWHERE, NOWHERE, NOWHERE))
             if found.block != NOWHERE:
                 rows[n, _RANK] = grid.boxes[found.block, RANK]
-                rows[n, _CELL], rows[n, _CELL + 1], rows[n, _CELL + 2] = found.cell
+                rows[n, CELL], rows[n, CELL + 1], rows[n, CELL + 2] = found.cell
 
 
-locate_rows = EntryPoint(
-    _locate_rows, RectilinearGrid, array_of(np.float64, 2), array_of(np.int64, 2)
-)
+@variants
+def row_locator(grid: type) -> EntryPoint:
+    return EntryPoint(_locate_rows, grid, array_of(np.float64, 2), array_of(np.int64, 2))

@@ -33,9 +33,8 @@ class Costs(NamedTuple):
     pilot: float = 1e-3
     planning: float = 70e-6
 
-    @classmethod
-    def on_threads(cls, threads: int) -> "Costs":
-        return cls(step=cls().step / threads)
+    def on_threads(self, threads: int) -> "Costs":
+        return self._replace(step=self.step / threads)
 
 
 class Plan(NamedTuple):

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from insitu_tune.advection.backend.jit import EntryPoint, array_of, inlined
+from insitu_tune.advection.backend.jit import EntryPoint, array_of, dispatched, inlined, variants
 from insitu_tune.advection.mesh.interface import NOWHERE, Point, is_finite, locate, lot_of, owners
 from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RANK, RectilinearGrid, box_holds
+from insitu_tune.advection.mesh.refined import RefinedGrid
 from insitu_tune.advection.parallel.balance.plan import Plan
 from insitu_tune.advection.parallel.balance.windows import Integers
 from insitu_tune.advection.parallel.delivery import Parcel, deliver
@@ -21,7 +22,7 @@ _SEED = np.dtype([("id", "i8"), ("position", "f8", 3)])
 class Router:
     """Finds, on any rank, the one rank whose `steps_here` holds for a particle."""
 
-    def __init__(self, comm: Intracomm, grid: RectilinearGrid, plan: Plan, windows: Integers):
+    def __init__(self, comm: Intracomm, grid: Any, plan: Plan, windows: Integers):
         self._comm, self._grid = comm, grid
         self._tables = grid, windows, plan.pools, plan.starts, plan.holders, plan.stops
 
@@ -68,12 +69,12 @@ class Router:
 
     def _ranks(self, ids: Any, positions: Any, blocks: Any) -> Integers:
         ranks = np.empty(len(ids), np.int64)
-        find_ranks(*self._tables, ids, positions, blocks, ranks)
+        rank_finder(type(self._grid))(*self._tables, ids, positions, blocks, ranks)
         return ranks
 
 
 def _find_ranks(
-    grid: RectilinearGrid,
+    grid: Any,
     windows: Any,
     pools: Any,
     starts: Any,
@@ -90,7 +91,7 @@ def _find_ranks(
         point = positions[n, 0], positions[n, 1], positions[n, 2]
         ranks[n], is_seed = NOWHERE, blocks[n] == NOWHERE
         # Seeds come in bunches, so most are in the same window as the last.
-        in_window = is_seed & _spans(grid.coords, windows, block, point)
+        in_window = is_seed & _spans(grid, windows, block, point)
         if not in_window:
             if not is_finite(point):
                 continue
@@ -114,22 +115,26 @@ def holder_of(starts: Any, holders: Any, stops: Any, pool: int, particle_id: int
     return holders[row]
 
 
-@inlined
-def _spans(coords: Any, windows: Any, block: int, point: Point) -> Any:
-    inside = block != NOWHERE
+@dispatched
+def _spans(grid: Any, windows: Any, block: int, point: Point) -> Any:
+    """Whether a point is plainly in a block's window. It may say no of one that is."""
+    raise NotImplementedError
+
+
+_spans.register(RefinedGrid, lambda grid, windows, block, point: False)
+
+
+@_spans.register(RectilinearGrid)
+def _spans_coords(grid: RectilinearGrid, windows: Any, block: int, point: Point) -> Any:
+    inside, coords = block != NOWHERE, grid.coords
     for axis in range(3):
         low, high = np.uint64(windows[block, LOW + axis]), np.uint64(windows[block, HIGH + axis])
         inside &= (coords[axis, low] <= point[axis]) & (point[axis] < coords[axis, high])
     return inside
 
 
-_INTEGERS = array_of(np.int64)
-find_ranks = EntryPoint(
-    _find_ranks,
-    RectilinearGrid,
-    array_of(np.int64, 2),
-    *[_INTEGERS] * 5,
-    array_of(np.float64, 2, readonly=True),
-    array_of(np.int32),
-    _INTEGERS,
-)
+@variants
+def rank_finder(grid: type) -> EntryPoint:
+    integers, positions = array_of(np.int64), array_of(np.float64, 2, readonly=True)
+    tables = array_of(np.int64, 2), *[integers] * 4
+    return EntryPoint(_find_ranks, grid, *tables, integers, positions, array_of(np.int32), integers)

@@ -1,6 +1,7 @@
 """Choose the part of each rank's blocks that is worth copying: its cells within one box."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection.mesh.axes import Axis
 from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RANK
+from insitu_tune.advection.mesh.refined import level_cells
 
 Integers = NDArray[np.int64]
 
@@ -46,7 +48,8 @@ class Routes(NamedTuple):
         return cls(route, rank, cell, steps)
 
 
-class Cut(NamedTuple):
+@dataclass(frozen=True)
+class Cut:
     """The job's blocks, as far as copying is concerned.
 
     Attributes:
@@ -54,16 +57,26 @@ class Cut(NamedTuple):
         closing: Along each axis, how many more points than cells are stored: 1, or 0 if it is flat.
         point_bytes: What a copy takes for a point, with all its components and time levels.
         whole_blocks: The kernel's bits depend on a block's extent, so no block may be split.
+        scales: `RefinedGrid.scales`, for a refined grid.
     """
 
     blocks: Integers
     closing: Integers
     point_bytes: int
     whole_blocks: bool
+    scales: Integers | None = None
 
     @classmethod
-    def of(cls, blocks: Integers, axes: Sequence[Axis], point_bytes: int, whole: bool) -> Self:
-        return cls(blocks, np.array([not axis.flat for axis in axes], np.int64), point_bytes, whole)
+    def of(
+        cls,
+        blocks: Integers,
+        axes: Sequence[Axis],
+        point_bytes: int,
+        whole: bool,
+        scales: Integers | None = None,
+    ) -> Self:
+        closing = np.array([not axis.flat for axis in axes], np.int64)
+        return cls(blocks, closing, point_bytes, whole, scales)
 
     def spare_bytes(self, spare_memory: float | None, ranks: int) -> float:
         """Return what a rank may spend on copies: by default, the largest share of the field."""
@@ -78,9 +91,16 @@ class Cut(NamedTuple):
         meets = (windows[:, LOW:HIGH] < windows[:, HIGH:]).all(axis=1, keepdims=True)
         return np.asarray((blocks if self.whole_blocks else windows) * meets)
 
+    def stored(self, windows: Integers) -> Integers:
+        """Return the cells, of each block's own grid, that have the values in its window."""
+        if self.scales is None:
+            return windows
+        return np.asarray(level_cells(windows, self.scales) * windows.any(axis=1, keepdims=True))
+
     def shapes(self, windows: Integers) -> Integers:
         """Return the points that are stored along each axis."""
-        cells = windows[:, HIGH:RANK] - windows[:, LOW:HIGH]
+        stored = self.stored(windows)
+        cells = stored[:, HIGH:RANK] - stored[:, LOW:HIGH]
         return np.asarray(cells + self.closing * (cells > 0))
 
     def bytes_by_rank(self, windows: Integers, ranks: int) -> NDArray[np.float64]:
