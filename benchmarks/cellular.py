@@ -30,6 +30,12 @@ def velocity(line: NDArray[np.float64]) -> NDArray[np.float32]:
     return field
 
 
+def velocity_at(points: NDArray[Any]) -> NDArray[np.float32]:
+    """The same flow, at any points."""
+    sines, cosines = np.sin(2 * np.pi * points), np.cos(2 * np.pi * points)
+    return np.asarray(sines * (np.roll(cosines, -1, -1) - np.roll(cosines, -2, -1)) / 2, np.float32)
+
+
 def seeds(count: int) -> NDArray[np.float64]:
     """In random order, and exact in float32, so that every contender starts alike."""
     return np.random.default_rng(0).random((count, 3), np.float32).astype(np.float64)

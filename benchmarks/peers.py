@@ -3,12 +3,24 @@
 import subprocess
 from pathlib import Path
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 Measurement = tuple[float, NDArray[Any] | None]
+
+
+class PointMesh(NamedTuple):
+    """A field's points, indexed as it is; and any cells, which count the points with x fastest."""
+
+    name: str
+    points: NDArray[np.float32]
+    cells: NDArray[np.int64] | None = None
+
+
+def in_a_row(vectors: NDArray[Any]) -> NDArray[Any]:
+    return vectors.transpose(2, 1, 0, 3).reshape(-1, 3)
 
 
 def build_stock_filter(prefix: Path, folder: Path) -> Path:
@@ -22,35 +34,47 @@ def build_stock_filter(prefix: Path, folder: Path) -> Path:
 
 
 def stock_filter(
-    program: Path, field: NDArray[Any], seeds: NDArray[Any], steps: int, step_size: float
+    program: Path,
+    field: NDArray[Any],
+    seeds: NDArray[Any],
+    steps: int,
+    step_size: float,
+    mesh: PointMesh | None = None,
 ) -> Measurement:
     """Viskores' filter. It is credited with every step, though it drops slow particles."""
     folder = program.parent
-    np.ascontiguousarray(field.transpose(2, 1, 0, 3)).tofile(folder / "field")
+    in_a_row(field).tofile(folder / "field")
     seeds.astype(np.float32).tofile(folder / "seeds")
-    arguments = (program, folder, len(field), len(seeds), steps, step_size)
+    arguments = [program, folder, len(field), len(seeds), steps, step_size]
+    if mesh:
+        arguments.append(mesh.name)
+        in_a_row(mesh.points).tofile(folder / "points")
+        if mesh.cells is not None:
+            mesh.cells.tofile(folder / "cells")
     seconds = subprocess.check_output(list(map(str, arguments)), text=True).split()[-1]
     return len(seeds) * steps / float(seconds), np.fromfile(folder / "ends", "f4").reshape(-1, 3)
 
 
 def stream_tracer(
-    field: NDArray[Any], seeds: NDArray[Any], steps: int, step_size: float
+    field: NDArray[Any],
+    seeds: NDArray[Any],
+    steps: int,
+    step_size: float,
+    mesh: PointMesh | None = None,
 ) -> Measurement:
     """VTK's tracer. It steps by length and keeps every point, so it gets a tenth of the seeds."""
     from vtkmodules.util.numpy_support import numpy_to_vtk
     from vtkmodules.vtkCommonCore import vtkPoints
-    from vtkmodules.vtkCommonDataModel import vtkImageData, vtkPolyData
+    from vtkmodules.vtkCommonDataModel import vtkPolyData
     from vtkmodules.vtkFiltersFlowPaths import vtkStreamTracer
 
-    image, points, source, tracer = vtkImageData(), vtkPoints(), vtkPolyData(), vtkStreamTracer()
-    image.SetDimensions(field.shape[:3])
-    image.SetSpacing([1 / (len(field) - 1)] * 3)
-    vectors = numpy_to_vtk(field.transpose(2, 1, 0, 3).reshape(-1, 3), deep=True)
+    data, points, source = _data_set(len(field), mesh), vtkPoints(), vtkPolyData()
+    tracer, vectors = vtkStreamTracer(), numpy_to_vtk(in_a_row(field), deep=True)
     vectors.SetName("velocity")
-    image.GetPointData().SetVectors(vectors)
+    data.GetPointData().SetVectors(vectors)
     points.SetData(numpy_to_vtk(seeds[::10], deep=True))
     source.SetPoints(points)
-    tracer.SetInputData(image)
+    tracer.SetInputData(data)
     tracer.SetSourceData(source)
     tracer.SetIntegratorTypeToRungeKutta4()
     tracer.SetIntegrationStepUnit(tracer.LENGTH_UNIT)
@@ -66,3 +90,29 @@ def stream_tracer(
     seconds = perf_counter() - started
     lines = tracer.GetOutput()
     return (lines.GetNumberOfPoints() - lines.GetNumberOfLines()) / seconds, None
+
+
+def _data_set(count: int, mesh: PointMesh | None) -> Any:
+    from vtkmodules import vtkCommonDataModel as model
+    from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
+    from vtkmodules.vtkCommonCore import vtkPoints
+
+    if mesh is None:
+        data = model.vtkImageData()
+        data.SetDimensions([count] * 3)
+        data.SetSpacing([1 / (count - 1)] * 3)
+        return data
+    if mesh.cells is None:
+        data = model.vtkStructuredGrid()
+        data.SetDimensions([count] * 3)
+    else:
+        data, cells, corners = (
+            model.vtkUnstructuredGrid(),
+            model.vtkCellArray(),
+            mesh.cells.shape[1],
+        )
+        cells.SetData(corners, numpy_to_vtkIdTypeArray(mesh.cells.ravel(), deep=True))
+        data.SetCells(model.VTK_TETRA if corners == 4 else model.VTK_HEXAHEDRON, cells)
+    data.SetPoints(points := vtkPoints())
+    points.SetData(numpy_to_vtk(in_a_row(mesh.points), deep=True))
+    return data

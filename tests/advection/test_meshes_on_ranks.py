@@ -45,7 +45,7 @@ def _ranks_and_balance_change_no_bit(comm):
             how = {"steps": 4 if courant else 25, "step_size": step_size, "courant": courant}
             plain = advect(domain, seeds, settings=Settings(int(random.integers(1, 9))), **how)
             _assert_as_alone(plain, advect(whole, seeds, **how))
-            with forced(number):
+            with forced(random.integers(1000)):
                 balanced = advect(roomy, seeds, settings=Settings(balance=True), **how)
             assert_held_alike(balanced, plain)
             copied += balanced.counters.copied_bytes

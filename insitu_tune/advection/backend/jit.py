@@ -41,13 +41,15 @@ def array_of(dtype: DTypeLike, dimensions: int = 1, readonly: bool = False) -> A
 
 
 def numba_type(kind: Any) -> Any:
-    """Return numba's type for `int`, `float`, `Annotated[..., its type]` or a named tuple."""
+    """Return numba's type for `int`, `float`, `Annotated[..., its type]` or a tuple."""
     if get_origin(kind) is Annotated:
         return kind.__metadata__[0]
+    if get_origin(kind) is tuple:
+        return numba.types.Tuple([*map(numba_type, kind.__args__)])
     if hasattr(kind, "_fields"):
         members = get_type_hints(kind, include_extras=True).values()
         return numba.types.BaseTuple.from_types([*map(numba_type, members)], kind)
-    return {int: numba.int64, float: numba.float64}.get(kind, kind)
+    return {bool: numba.boolean, int: numba.int64, float: numba.float64}.get(kind, kind)
 
 
 def inlined(function: Function) -> Function:
@@ -94,10 +96,13 @@ class EntryPoint:
         return self._compiled
 
     def _build(self, cached: bool) -> Callable[..., Any]:
-        options = {"cache": cached, "nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
-        dispatcher = numba.njit(self._signature, **options)(self._function)
+        dispatcher = self._dispatcher(self._signature, cached)
         # Its one overload, called directly, is spared numba's matching of types.
         return cast(Callable[..., Any], dispatcher.get_overload(self._signature))
+
+    def _dispatcher(self, signature: Any, cached: bool) -> Any:
+        options = {"cache": cached, "nogil": True, "no_cfunc_wrapper": True, **_OPTIONS}
+        return numba.njit(signature, **options)(self._function)
 
 
 def variants(make: Function) -> Function:

@@ -75,7 +75,9 @@ def block_signature(block: object) -> Signature | None:
     form = is_split, coords is None, count, other, frozen(block.spacing), frozen(block.ghosts)
     places = (places,) * 3 if count is None else (*places, None, None, None)[:3]
     return Signature(
-        (form, type(block.level), block.level), places, velocity if is_split else (velocity,)
+        (form, type(block.level).__name__, block.level),
+        places,
+        velocity if is_split else (velocity,),
     )
 
 

@@ -79,7 +79,7 @@ class CellLayout(Layout):
             cells = Cells.joined([cells for cells, _ in parts])
             ghost_points = np.concatenate([np.zeros(0, bool), *(ghosts for _, ghosts in parts)])
             if ghost_points.any():
-                cells = cells.only(~cells.have_any(~np.isfinite(cells.points).all(axis=1)))
+                cells = cells.only(~cells.have_any(~np.isfinite(cells.points.sum(axis=1))))
             if (cells.kinds == POLYHEDRON).any():
                 orient_faces(cells, np.empty(np.diff(cells.offsets).max(), np.int64))
         extent = Extent.of(comm, cells, ghost_points, dimensions, self.periods)
@@ -218,8 +218,10 @@ def slots_of(lots: NDArray[np.int64]) -> Numbers:
 def _agreed_dimensions(comm: Intracomm, pieces: Sequence[Piece], groups: list[list[Group]]) -> int:
     """Return the most dimensions that any cell of the job has. Collective."""
     most = max((group.type.dimensions for own in groups for group in own), default=None)
-    homes = [int(piece.on_cells) for piece in pieces] or [None]
-    found, lowest, highest = extremes(comm, most, min(homes), max(homes))  # type: ignore[type-var]
+    homes = [int(piece.on_cells) for piece in pieces]
+    found, lowest, highest = extremes(
+        comm, most, min(homes, default=None), max(homes, default=None)
+    )
     if not (found and lowest and highest):
         raise InputError("no rank holds a cell of two or three dimensions that is not a ghost")
     if lowest[0] != highest[1]:

@@ -51,7 +51,7 @@ class RefinedLayout(Layout):
         for number in self.numbers[1:]:
             fitted.append(self._add_level(number, blocks.on_level(number), fitted[-1]))
         self.scales = levels.scales_of(fitted, self.axes)
-        self._cells = self.scales[0].ratio * [axis.cells for axis in self.axes]
+        self._cells: Any = self.scales[0].ratio * [axis.cells for axis in self.axes]
         with together(channel):
             for place in range(1, len(self.grids)):
                 self._check_nesting(place)
@@ -112,7 +112,7 @@ class RefinedLayout(Layout):
         shifts = np.repeat([*itertools.product(*turns)], len(cells), axis=0)
         rows = np.arange(len(shifts)) % max(len(cells), 1)
         boxes = self.scales[place].on_lattice(cells)[rows] + np.tile(shifts, 2)
-        boxes = common(boxes, np.append([0, 0, 0], self._cells)[None])
+        boxes = common(boxes, np.array([[0, 0, 0, *self._cells]]))
         kept = (shapes(boxes) > 0).all(axis=1)
         return boxes[kept], rows[kept], shifts[kept] + self.scales[place].offset
 

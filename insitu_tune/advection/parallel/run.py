@@ -47,7 +47,7 @@ class PodRun(NamedTuple):
     route: Callable[[Records], NDArray[np.int64]] | None = None
 
     def to_owners(self, departed: Records) -> NDArray[np.int64]:
-        return self.domain.mesh.ranks.take(departed["block"])
+        return np.take(self.domain.mesh.ranks, departed["block"])
 
     def run(self, collect: Callable[[list[Records]], _Ends]) -> tuple[_Ends, Counters]:
         """Advect, and `collect` the pages of particles that finished on this rank. Collective."""

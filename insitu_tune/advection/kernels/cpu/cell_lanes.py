@@ -11,6 +11,7 @@ import numpy as np
 
 from insitu_tune.advection.backend import simd
 from insitu_tune.advection.backend.jit import inlined
+from insitu_tune.advection.backend.scalars import as_index
 from insitu_tune.advection.integrate.rk4 import STAGES
 from insitu_tune.advection.integrate.velocities import UnsteadyVelocity
 from insitu_tune.advection.kernels.cpu import lanes as base
@@ -23,7 +24,7 @@ from insitu_tune.advection.kernels.cpu.lanes import (
     lowest,
 )
 from insitu_tune.advection.mesh.cells import search, trilinear
-from insitu_tune.advection.mesh.cells.geometry import dot, minus
+from insitu_tune.advection.mesh.cells.geometry import dot, minus, node_range
 from insitu_tune.advection.mesh.cells.mesh import CellMesh, coordinate_in
 from insitu_tune.advection.mesh.cells.search import MARGIN
 from insitu_tune.advection.mesh.cells.types import POLYGON
@@ -62,6 +63,7 @@ def _settle(
     changed = entering = moved[0]  # only lanes that have just been loaded
     rest = ((1 << busy) - 1 if stage else entering) & ~fallback
     for _ in range(search.MOST_HOPS):
+        _prefetch_cells(mesh, storage, lanes, entering)
         fallback |= _read_shapes(mesh, lanes, entering)
         rest = _invert(lanes["values"], rest & ~fallback)
         entering = _walk(mesh, lanes, rest)
@@ -79,7 +81,7 @@ def _settle(
         if unsteady is not None:
             maps = trilinear.maps_of(mesh.cells, cell, unsteady.next_storage[0, 0, ADDRESS])
             _store_maps(lanes, NEXT_VALUES, lane, maps)
-        block = np.int64(mesh.blocks[cell])
+        block = as_index(mesh.blocks[cell])
         if block != lanes["block"][lane]:
             lanes["block"][lane], crossed = block, crossed | bit
             if stage == STAGES or not search.holds_lot(
@@ -109,37 +111,63 @@ def _read_shapes(mesh: CellMesh, lanes: Any, entering: int) -> int:
 
 @inlined
 def _invert(values: Any, wanted: int) -> int:
-    """Do as `trilinear.invert` in these lanes. Return those that are not well inside their cell."""
-    outside, first = 0, 0
-    while wanted >> first:
-        own = active = wanted >> first & _ALL
-        if own:
-            maps = _load_map(values, _MAPS, first), _load_map(values, _MAPS + 8, first)
-            maps = maps[0], maps[1], _load_map(values, _MAPS + 16, first)
+    """Do as `trilinear.invert` in these lanes. Return those that are not well inside their cell.
+
+    The vectors take each iteration in turn, so that the processor can overlap them.
+    """
+    active, outside = wanted, 0
+    for iteration in range(search.WALK_ITERATIONS + 1):
+        rest = active
+        while rest:
+            first = as_index(lowest(rest)) & -simd.WIDTH
+            own = rest >> first & _ALL
+            rest ^= own << first
+            x, y = _load_map(values, _MAPS, first), _load_map(values, _MAPS + 8, first)
+            maps = x, y, _load_map(values, _MAPS + 16, first)
             maps = trilinear.relative_to(maps, _load_three(values, STAGE_POSITION, first))
-            place = _chosen(own, trilinear.MIDDLE, _load_three(values, _PLACE, first))
+            old = _load_three(values, _PLACE, first)
+            place = _chosen(0 if iteration else own, trilinear.MIDDLE, old)
             residual, jacobian = trilinear.evaluate(maps, place)
-            for _ in range(search.WALK_ITERATIONS):
-                place = _chosen(active, minus(place, trilinear.solve(jacobian, residual)), place)
-                residual, jacobian = trilinear.evaluate(maps, place)
+            if iteration:
                 accepted = simd.load(values, _ACCEPTED, first)
-                active &= simd.outside(0.0, dot(residual, residual), accepted)
-                if not active:
-                    break
-            r, s, t = place
-            slanted = (
-                r
-                + simd.load(values, _SLANTS, first) * s
-                + simd.load(values, _SLANTS + 1, first) * t
-            )
-            active |= simd.outside(MARGIN, r, 1.0) | simd.outside(0.0, slanted, 1 - MARGIN)
-            active |= simd.outside(MARGIN, s, 1 - MARGIN) | simd.outside(MARGIN, t, 1 - MARGIN)
-            outside |= (active & own) << first
-            simd.store(values, _PLACE, first, r)
-            simd.store(values, _PLACE + 1, first, s)
-            simd.store(values, _PLACE + 2, first, t)
-        first += simd.WIDTH
-    return outside
+                done = own & ~simd.outside(0.0, dot(residual, residual), accepted)
+                outside |= (done & _near_or_past_faces(values, first, place)) << first
+                active, own = active ^ done << first, own ^ done
+            if own:
+                r, s, t = _chosen(own, minus(place, trilinear.solve(jacobian, residual)), old)
+                simd.store(values, _PLACE, first, r)
+                simd.store(values, _PLACE + 1, first, s)
+                simd.store(values, _PLACE + 2, first, t)
+        if not active:
+            break
+    return outside | active
+
+
+@inlined
+def _near_or_past_faces(values: Any, first: int, place: Any) -> Any:
+    (r, s, t), a, b = (
+        place,
+        simd.load(values, _SLANTS, first),
+        simd.load(values, _SLANTS + 1, first),
+    )
+    lanes = simd.outside(MARGIN, r, 1.0) | simd.outside(0.0, r + a * s + b * t, 1 - MARGIN)
+    return lanes | simd.outside(MARGIN, s, 1 - MARGIN) | simd.outside(MARGIN, t, 1 - MARGIN)
+
+
+@inlined
+def _prefetch_cells(mesh: CellMesh, storage: Storage, lanes: Any, entering: int) -> None:
+    """Ask for all the lanes' nodes, and then for their points, so that the cache misses overlap."""
+    cells, rest = mesh.cells, entering
+    while rest:
+        first = 4 * cells.offsets[np.uint64(lanes["cell"][0, lowest(rest)])]
+        simd.prefetch(as_index(cells.nodes.ctypes.data) + first)
+        simd.prefetch(as_index(mesh.neighbours.ctypes.data) + first)
+        rest &= rest - 1
+    while entering:
+        for n in node_range(cells, lanes["cell"][0, lowest(entering)]):
+            simd.prefetch(as_index(cells.points.ctypes.data) + 24 * cells.nodes[n] + 8)
+            simd.prefetch(storage[0, 0, ADDRESS] + 24 * cells.nodes[n] + 8)
+        entering &= entering - 1
 
 
 @inlined
@@ -154,6 +182,9 @@ def _walk(mesh: CellMesh, lanes: Any, outside: int) -> int:
         beside = search.neighbour(mesh, cell, face)
         if depth < -MARGIN and beside != NOWHERE:
             lanes["cell"][0, lane] = beside
+            simd.prefetch(as_index(mesh.cells.offsets.ctypes.data) + 8 * beside)
+            simd.prefetch(as_index(mesh.cells.kinds.ctypes.data) + beside)
+            simd.prefetch(as_index(mesh.blocks.ctypes.data) + 4 * beside)
             walked |= outside & -outside
         outside &= outside - 1
     return walked

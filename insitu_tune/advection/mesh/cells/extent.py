@@ -53,7 +53,7 @@ class Extent(NamedTuple):
     ) -> Self:
         """Collective."""
         with together(comm):
-            points = cells.points[cells.used_points() & ~ghost_points].T.copy()
+            points = cells.points.T.compress(cells.used_points() & ~ghost_points, axis=1)
             ends = np.array([-points.min(1, initial=np.inf), points.max(1, initial=-np.inf)])
         low, high = greatest(comm, ends) * [[-1], [1]]
         if (scale := ends.max()) > _LARGEST:
@@ -104,11 +104,13 @@ def _shortest_edge(cells: Cells, ghost_points: Any, least: float) -> float:
     """Return the least distance, above `least`, from a cell's first node to another."""
     shortest = np.inf
     for cell in range(len(cells.kinds)):
-        first = cells.nodes[cells.offsets[cell]]
+        first = np.uint64(cells.nodes[cells.offsets[cell]])
+        corner, is_ghost = point_at(cells.points, first), ghost_points[first]
         for n in node_range(cells, cell):
             node = cells.nodes[n]
-            if node != END_OF_FACE and not (ghost_points[node] | ghost_points[first]):
-                edge = minus(point_at(cells.points, node), point_at(cells.points, first))
+            if node != END_OF_FACE and not (ghost_points[np.uint64(node)] | is_ghost):
+                edge = minus(point_at(cells.points, node), corner)
                 squared = dot(edge, edge)
-                shortest = min(shortest, squared if squared > least * least else np.inf)
+                if (squared < shortest) & (squared > least * least):
+                    shortest = squared
     return math.sqrt(shortest)

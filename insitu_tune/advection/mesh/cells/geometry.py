@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.backend.jit import EntryPoint, array_of, compiled, inlined
+from insitu_tune.advection.backend.linking import linked
 from insitu_tune.advection.mesh.cells.blocks import END_OF_FACE
 from insitu_tune.advection.mesh.interface import Point
 from insitu_tune.core.errors import TooLargeError
@@ -22,6 +23,7 @@ INDICES = array_of(np.int64)
 
 NEEDED: list[EntryPoint] = []  # compiled when the first such mesh is set up
 compiled_for_cells = partial(compiled, among=NEEDED)
+linked_for_cells = partial(linked, among=NEEDED)
 
 _MOST = 2**31 - 1
 
@@ -72,9 +74,8 @@ class Cells(NamedTuple):
         return type(self)(self.points, self.kinds[chosen], offsets_of(sizes[chosen]), nodes)
 
     def used_points(self) -> Flags:
-        used = np.zeros(len(self.points) + 1, bool)  # the last is for `END_OF_FACE`
-        used[self.nodes] = True
-        return used[:-1]
+        _mark_used(self.nodes, used := np.zeros(len(self.points), bool))
+        return used
 
     def compacted(self) -> tuple[Self, NDArray[np.intp]]:
         """Return the cells with only the points that they use, and the rows of those points."""
@@ -110,13 +111,13 @@ def point_at(points: Any, row: Any) -> Point:
 
 @inlined
 def node_range(cells: Cells, cell: Any) -> Any:
-    return range(np.uint64(cells.offsets[cell]), np.uint64(cells.offsets[cell + 1]))
+    at = np.uint64(cell)
+    return range(np.uint64(cells.offsets[at]), np.uint64(cells.offsets[at + np.uint64(1)]))
 
 
 @inlined
 def bounds_of(cells: Cells, cell: Any) -> Bounds:
-    x, y, z = point_at(cells.points, cells.nodes[cells.offsets[cell]])
-    box = x, y, z, x, y, z
+    box = around((0.0, 0.0, 0.0), -np.inf)
     for n in node_range(cells, cell):
         if cells.nodes[n] != END_OF_FACE:
             x, y, z = point_at(cells.points, cells.nodes[n])
@@ -125,7 +126,7 @@ def bounds_of(cells: Cells, cell: Any) -> Bounds:
 
 
 @inlined
-def centre_of(cells: Cells, cell: Any) -> Point:
+def centre_of(cells: Cells, cell: Any) -> Any:
     """Return the mean of a cell's nodes."""
     total, count = (0.0, 0.0, 0.0), 0
     for n in node_range(cells, cell):
@@ -154,8 +155,18 @@ def around(point: Point, reach: float) -> Bounds:
 
 @inlined
 def union(a: Bounds, b: Bounds) -> Bounds:
-    x, y, z = min(a[0], b[0]), min(a[1], b[1]), min(a[2], b[2])
-    return x, y, z, max(a[3], b[3]), max(a[4], b[4]), max(a[5], b[5])
+    x, y, z = _less(a[0], b[0]), _less(a[1], b[1]), _less(a[2], b[2])
+    return x, y, z, _more(a[3], b[3]), _more(a[4], b[4]), _more(a[5], b[5])
+
+
+@inlined
+def _less(a: float, b: float) -> float:
+    return a if a < b else b  # one instruction, unlike numba's `min`
+
+
+@inlined
+def _more(a: float, b: float) -> float:
+    return a if a > b else b
 
 
 @inlined
@@ -205,6 +216,13 @@ def _fill_boxes(cells: Cells, reach: float, boxes: Any) -> None:
         for axis in range(3):
             boxes[cell, axis] = box[axis] - margins[axis]
             boxes[cell, axis + 3] = box[axis + 3] + margins[axis]
+
+
+@compiled_for_cells(NUMBERS, FLAGS)
+def _mark_used(nodes: Any, used: Any) -> None:
+    for node in nodes:
+        if node != END_OF_FACE:
+            used[np.uint64(node)] = True
 
 
 @compiled_for_cells(Cells, FLOATS)

@@ -135,4 +135,4 @@ def _place(mesh: CellMesh, positions: Any, own: Any, blocks: Any, keys: Any) -> 
     for n in range(len(positions)):
         point = point_in(mesh, point_at(positions, n))
         blocks[n] = asking(mesh, next_to_ask(mesh, point, -1)) if is_finite(point) else NOWHERE
-        keys[n] = morton_code(minus(point, own[0]), width) >> 47
+        keys[n] = morton_code(minus(point, own[0]), 1.0 / width) >> 47

@@ -90,14 +90,16 @@ class Piece:
             for axis, component in enumerate(self.velocity):
                 target[..., axis] = component
                 if np.ma.is_masked(component):
-                    target[..., axis][component.mask] = np.nan
+                    target[..., axis][np.ma.getmask(component)] = np.nan
         target[..., len(self.velocity) :] = 0.0
 
     def groups(self) -> list[Group]:
         """Return the cells that count, checked."""
         count, found = self._points[0].size, []
         for group in self._groups():
-            kept = slice(None) if self._left_out is None else ~self._left_out.ravel()[group.rows]
+            kept: Any = (
+                slice(None) if self._left_out is None else ~self._left_out.ravel()[group.rows]
+            )
             if group.type.kind != types.NO_KIND and len(rows := group.rows[kept]):
                 nodes = group.nodes[kept if self._left_out is None else kept.repeat(group.sizes)]
                 found.append(Group(group.type, rows, group.sizes[kept], nodes))
@@ -179,7 +181,7 @@ class _Structured(Piece):
     def _groups(self) -> Iterator[Group]:
         shape = self._points[0].shape
         check_countable(math.prod(shape), 0)
-        firsts = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+        firsts: _Array = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
         steps = np.array(firsts.strides, np.int32)[self._along] // firsts.itemsize
         firsts = firsts[tuple(_trimmed(0, axis in self._along) for axis in range(3))].ravel()
         corners = _SQUARE if len(steps) == 2 else [(*c, k) for k in (0, 1) for c in _SQUARE]
@@ -353,7 +355,7 @@ def _checksum(parts: list[Any]) -> int:
     checksum = 0
     for part in parts:
         if isinstance(part, np.ndarray):
-            checksum = crc32(np.ascontiguousarray(part).view(np.uint8), checksum)
+            checksum = crc32(np.ascontiguousarray(part).data, checksum)
             part = part.dtype, part.shape
         checksum = crc32(repr(part).encode(), checksum)
     return checksum

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from insitu_tune.advection.backend.jit import called, inlined
-from insitu_tune.advection.backend.scalars import read_float64
+from insitu_tune.advection.backend.scalars import as_index, read_float64
 from insitu_tune.advection.mesh.cells.blocks import END_OF_FACE
 from insitu_tune.advection.mesh.cells.geometry import (
     INDICES,
@@ -19,6 +19,7 @@ from insitu_tune.advection.mesh.cells.geometry import (
     compiled_for_cells,
     cross,
     dot,
+    linked_for_cells,
     minus,
     plus,
     point_at,
@@ -35,7 +36,7 @@ _NUDGE, _ERROR = 1e-6, 1e-11  # of the cell's size
 
 @inlined
 def vector_at(address: int, node: Any) -> Point:
-    first = address + 24 * np.int64(node)
+    first = address + 24 * as_index(node)
     return read_float64(first), read_float64(first + 8), read_float64(first + 16)
 
 
@@ -57,7 +58,7 @@ def _arm(cells: Cells, n: int, point: Point) -> Any:
     return minus(point_at(cells.points, cells.nodes[n]), point)
 
 
-@called
+@linked_for_cells(float, Cells, int, Point, int, float)
 def depth_in(cells: Cells, cell: int, point: Point, flat: int, slack: float) -> float:
     """Return how far inside a point is, in the cell's size; or -inf if it is over `slack` outside.
 
@@ -126,7 +127,7 @@ def _warp(cells: Cells, first: int) -> float:
     return warp if warp > 0 else 0.0
 
 
-@called
+@linked_for_cells(Point, Cells, int, Point, int, int)
 def value_in(cells: Cells, cell: int, point: Point, flat: int, address: int) -> Point:
     """Interpolate the float64 vectors, one a point, at this address."""
     size = _length(widths(bounds_of(cells, cell)))

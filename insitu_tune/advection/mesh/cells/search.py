@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from insitu_tune.advection.backend.jit import called, inlined
+from insitu_tune.advection.backend.jit import inlined
 from insitu_tune.advection.backend.scalars import as_index
 from insitu_tune.advection.mesh import interface
 from insitu_tune.advection.mesh.cells import polytopes, trilinear
@@ -18,6 +18,7 @@ from insitu_tune.advection.mesh.cells.geometry import (
     bounds_of,
     centre_of,
     dot,
+    linked_for_cells,
     meet,
     minus,
     node_range,
@@ -35,7 +36,7 @@ from insitu_tune.advection.mesh.cells.mesh import (
 from insitu_tune.advection.mesh.cells.tree import next_leaf, places_in
 from insitu_tune.advection.mesh.cells.trilinear import MIDDLE, NO_FACE, invert, nearest_face
 from insitu_tune.advection.mesh.cells.types import POLYGON
-from insitu_tune.advection.mesh.interface import NOWHERE, Cell, Location, Point, lot_of
+from insitu_tune.advection.mesh.interface import NOWHERE, Location, Point, lot_of
 from insitu_tune.advection.mesh.rectilinear import PERIOD
 from insitu_tune.advection.mesh.storage import ADDRESS, Storage
 
@@ -70,7 +71,7 @@ def _at(mesh: CellMesh, cell: int, place: Point, is_doubtful: bool) -> Location:
     return Location(as_index(mesh.blocks[cell]), (cell, NOWHERE, NOWHERE), place, is_doubtful)
 
 
-@called
+@linked_for_cells(tuple[float, Point], Cells, int, Point, int, float, int)
 def _fit(
     cells: Cells, cell: int, point: Point, flat: int, slack: float, starts: int
 ) -> tuple[float, Point]:
@@ -98,7 +99,7 @@ def _fit(
     return -np.inf, place
 
 
-@called
+@inlined
 def _search(mesh: CellMesh, point: Point, block: int) -> Location:
     """Search the tree. `outside` says that a cell which this rank lacks might be a better one."""
     cells, tree, box = mesh.cells, mesh.tree, around(point, mesh.slack)
@@ -125,7 +126,7 @@ def _search(mesh: CellMesh, point: Point, block: int) -> Location:
     return Location(NOWHERE, (NOWHERE, NOWHERE, NOWHERE), point, False)
 
 
-@called
+@linked_for_cells(Location, CellMesh, Point, int, int)
 def _find_held(mesh: CellMesh, point: Point, block: int, cell: int) -> Location:
     """Walk from `cell`, or else search. The result's second index is the walk's last cell."""
     cells, last = mesh.cells, NOWHERE
@@ -149,7 +150,7 @@ def _find_held(mesh: CellMesh, point: Point, block: int, cell: int) -> Location:
     return Location(found.block, (found.cell[0], last, NOWHERE), found.point, found.outside)
 
 
-@called
+@linked_for_cells(int, CellMesh, int, Point, Point)
 def _cell_before_hole(mesh: CellMesh, cell: int, start: Point, end: Point) -> int:
     """Follow a line from inside `cell`. Return the cell from which it leaves the mesh, if any."""
     cells, way, done = mesh.cells, minus(end, start), 0.0
@@ -175,7 +176,7 @@ def _cell_before_hole(mesh: CellMesh, cell: int, start: Point, end: Point) -> in
     return NOWHERE
 
 
-@called
+@inlined
 def _note_jump(mesh: CellMesh, last: int, cell: int, point: Point) -> None:
     """Set `jumps` if a hole lies between the last cell of a walk and the point's own."""
     a, start = bounds_of(mesh.cells, last), centre_of(mesh.cells, last)
@@ -188,11 +189,11 @@ def _note_jump(mesh: CellMesh, last: int, cell: int, point: Point) -> None:
             mesh.jumps[0] = 1.0
 
 
-@interface.find_cell.register(CellMesh)
-def _find_cell(mesh: CellMesh, point: Point, block: int, hint: Cell) -> Location:
+@linked_for_cells(Location, CellMesh, Point, int, int)
+def _find_cell(mesh: CellMesh, point: Point, block: int, hint: int) -> Location:
     """A point that is in no cell here gets the block that asks the next rank."""
     point = point_in(mesh, point)
-    found = _find_held(mesh, point, block, hint[0])
+    found = _find_held(mesh, point, block, hint)
     if found.block != NOWHERE and not found.outside:
         if found.cell[1] != NOWHERE and found.cell[1] != found.cell[0] and not mesh.jumps[0]:
             _note_jump(mesh, found.cell[1], found.cell[0], point)
@@ -203,6 +204,9 @@ def _find_cell(mesh: CellMesh, point: Point, block: int, hint: Cell) -> Location
     return Location(asking(mesh, rank), (NOWHERE, NOWHERE, NOWHERE), point, False)
 
 
+interface.find_cell.register(
+    CellMesh, lambda mesh, point, block, hint: _find_cell(mesh, point, block, hint[0])
+)
 interface.find_block.register(CellMesh, lambda _, missed: missed)
 interface.asks_other_ranks.register(CellMesh, lambda _: True)
 

@@ -137,8 +137,8 @@ def _match_faces(
             if not members:
                 break
             while members:
-                n = np.uint64(trailing_zeros(members))
-                key, home = key + corners[n, 1], min(home, corners[n, 0])
+                at = np.uint64(trailing_zeros(members))
+                key, home = key + corners[at, 1], min(home, corners[at, 0])
                 members &= members - 1
             before, row = NOWHERE, heads[np.uint64(home)]
             while row != NOWHERE and waiting[np.uint64(row), _KEY] != key:

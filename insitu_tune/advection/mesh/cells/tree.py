@@ -25,6 +25,7 @@ from insitu_tune.advection.mesh.cells.geometry import (
     compiled_for_cells,
     meet,
     minus,
+    point_at,
     put,
     union,
 )
@@ -96,11 +97,11 @@ def places_in(tree: Tree, node: int) -> Any:
 
 
 @inlined
-def morton_code(offset: Any, width: float) -> Any:
+def morton_code(offset: Any, per_width: float) -> Any:
     """Interleave the bits of a place in a cube into 63. One outside gets the nearest place's."""
     code, most = 0, (1 << _AXIS_BITS) - 1.0
     for axis in range(3):
-        along = offset[axis] / width
+        along = offset[axis] * per_width
         bits = int(min(along, 1.0) * most) if along > 0 else 0
         bits = (bits | bits << 32) & 0x1F00000000FFFF
         bits = (bits | bits << 16) & 0x1F0000FF0000FF
@@ -115,11 +116,10 @@ def _fill_keys(cells: Cells, rows: int, keys: Any) -> None:
     """A key is the high bits of the code of a cell's centre, and the cell's row in the low ones."""
     box = around((0.0, 0.0, 0.0), -np.inf)
     for cell in range(len(keys)):
-        first = cells.points[cells.nodes[cells.offsets[cell]]]
-        box = union(box, around((first[0], first[1], first[2]), 0.0))
-    width = max(box[3] - box[0], box[4] - box[1], box[5] - box[2])
+        box = union(box, around(point_at(cells.points, cells.nodes[cells.offsets[cell]]), 0.0))
+    per_width = 1.0 / max(box[3] - box[0], box[4] - box[1], box[5] - box[2])
     for cell in range(len(keys)):
-        keys[cell] = morton_code(minus(centre_of(cells, cell), box), width) & ~rows | cell
+        keys[cell] = morton_code(minus(centre_of(cells, cell), box), per_width) & ~rows | cell
 
 
 @compiled_for_cells(INDICES, int, _LINKS, _LINKS)

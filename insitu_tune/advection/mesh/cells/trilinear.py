@@ -68,7 +68,7 @@ def maps_of(cells: Cells, cell: Any, address: int) -> Any:
     """Return a map for each component of the float64 vectors, one a point, at this address."""
     kind, nodes, first = cells.kinds[cell], cells.nodes, np.uint64(cells.offsets[cell])
     at = _CORNERS[kind]
-    origin = address + 24 * np.int64(nodes[first])
+    origin = address + 24 * as_index(nodes[first])
     r, s = address + 24 * nodes[first + at[1]], address + 24 * nodes[first + at[2]]
     t = address + 24 * nodes[first + at[4]]
     if kind == TETRA:
@@ -107,7 +107,7 @@ def shape_of(cells: Cells, cell: Any, flat: int) -> Any:
 
     `flat` is the axis that a 2-D mesh lacks. Its 0 is then at t = 1/2.
     """
-    x, y, z = maps_of(cells, cell, np.int64(cells.points.ctypes.data))
+    x, y, z = maps_of(cells, cell, as_index(cells.points.ctypes.data))
     r, s, t = (x[1], y[1], z[1]), (x[2], y[2], z[2]), (x[4], y[4], z[4])
     accepted = _TOLERANCE**2 * (dot(r, r) + dot(s, s) + dot(t, t))
     across = -0.5, 0.0, 0.0, 0.0, 1.0, 0.0, 0.0, 0.0
