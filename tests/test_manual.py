@@ -99,6 +99,12 @@ def _hook(names):
     assert _logged("particles", "steps") == [(1000, 1000)] * 2  # of the two hooks
 
 
+def _meshes(names):
+    assert_allclose(names["turned"].positions, [[-1.5, 0, 0]], atol=1e-6)
+    assert_allclose(names["left"].positions, 1 / 3, atol=1e-3)
+    assert_allclose(names["faster"].positions, [[0.65, 0.65, 0]])
+
+
 def _savings(names):
     assert str(names["summary"]).startswith("2 cycles took")
 
@@ -137,7 +143,7 @@ def _tuner(names):
 # What each page's examples promise, given the names that they leave behind.
 PROMISES = {"../README.md": _readme, "engine.md": _engine, "fields.md": _fields, "hook.md": _hook}
 PROMISES |= {"savings.md": _savings, "paths.md": _paths, "python.md": _python, "tuner.md": _tuner}
-PROMISES |= {"balance.md": _balance, "prediction.md": _prediction}
+PROMISES |= {"balance.md": _balance, "prediction.md": _prediction, "meshes.md": _meshes}
 
 
 @pytest.mark.parametrize(

@@ -247,8 +247,9 @@ def test_paths_tracers_and_ftle():
     block.velocity[:] *= 3  # the speed grows linearly, so its mean is doubled
     assert_at(tracers.advance([block], 100, 0.005).gather(), rk4(spin, seeds, 100, 0.01), 1e-9)
     block.points[:] *= 1.01
-    with pytest.raises(InputError, match="moving mesh"):
-        tracers.advance([block], 1, 0.1)
+    for moved in ([block], domain):
+        with pytest.raises(InputError, match="moving mesh"):
+            tracers.advance(moved, 1, 0.1)
     block.velocity[:] = (block.points - 0.5) * [0.2, -0.2, 0]
     exponent = ftle([block], (4, 4, 4), 20, 0.05, low=[0.3] * 3, high=[0.7] * 3).gather().exponent
     np.testing.assert_allclose(exponent, 0.2, 1e-7)
@@ -314,5 +315,5 @@ def test_bad_meshes_are_refused_by_name(blocks, words):
 
 @pytest.mark.parametrize("kernel", ["cuda", "viskores"])
 def test_the_other_kernels_refuse_in_one_line(kernel):
-    with pytest.raises(InputError, match="unstructured mesh, use the cpu kernel"):
+    with pytest.raises(InputError, match="unstructured mesh; use the cpu kernel"):
         advect([_tetra()], [[0.1, 0.1, 0.1]], 1, 0.1, kernel=kernel)

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from insitu_tune import InputError, Settings
 from insitu_tune.advection import Block, Domain, Tracers, advect
 from tests.support.flows import assert_same, sampled, scattered, swirl
+from tests.support.refined import refined
 
 pytestmark = pytest.mark.parametrize("kernel", ["cuda"], indirect=True)
 
@@ -58,6 +61,14 @@ def test_tracers_copy_a_level_that_is_on_the_device(kernel):
     levels = [[Block(level, spacing=0.1)] for level in (values, -values)]
     expected = advect(levels[0], seeds, 8, 0.1, until=levels[1]).gather()
     assert_same(tracers.advance(domain, 8, 0.1, kernel=kernel).gather(), expected)
+
+
+def test_a_refined_mesh_on_the_device(kernel):
+    hosts = refined(lambda points, level: points[..., ::-1] - 0.4 + level / 9, centred=True)
+    blocks = [replace(block, velocity=OnDevice(block.velocity)) for block in hosts]
+    seeds = np.random.default_rng(0).uniform(0.2, 0.7, (12, 3))
+    found = advect(blocks, seeds, 9, 0.05, kernel=kernel).gather()
+    assert_same(found, advect(hosts, seeds, 9, 0.05).gather())
 
 
 def test_two_dimensional_components_on_the_device(kernel):

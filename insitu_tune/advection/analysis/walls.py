@@ -65,10 +65,10 @@ def warn_of_long_steps(
     levels: Sequence[Domain], parameters: IntegrationParameters, steps_taken: int
 ) -> None:
     """Call this after the job took `steps_taken` through one or two time levels. Collective."""
-    if 0 < parameters.courant <= 1:
-        return
+    is_safe = 0 < parameters.courant <= 1
     if levels[0].kind == "cells":
-        _warn_of_jumps(levels[0], abs(parameters.step_size))
+        _warn_of_jumps(levels[0], abs(parameters.step_size), is_safe)
+    if is_safe or levels[0].kind == "cells":
         return
     levels = [level.coarsest() for level in levels]
     comm, mesh, length = levels[0].channel, levels[0].mesh, abs(parameters.step_size)
@@ -103,16 +103,17 @@ def warn_of_long_steps(
     schedule.longest = (limit if limit < math.inf else 2 * length) * speed
 
 
-def _warn_of_jumps(domain: Domain, length: float) -> None:
+def _warn_of_jumps(domain: Domain, length: float, is_safe: bool) -> None:
     """A mesh that lists its cells is not scanned. Its search notes any stage that passes a hole."""
     schedule = attached(domain.channel, _schedules)[domain.kind]
-    if not schedule.warned and total(domain.channel, domain.mesh.jumps[0]):
+    if not (is_safe or schedule.warned) and total(domain.channel, domain.mesh.jumps[0]):
         schedule.warned = True
         if domain.channel.rank == 0:
             warn(
                 f"steps of {length:g} have carried particles across a hole or a wall of the mesh; "
                 "take shorter steps, or set courant to 0.5"
             )
+    domain.mesh.jumps[0] = schedule.warned  # while it is set, the search looks for no more
 
 
 def forget_walls(channel: Intracomm) -> None:

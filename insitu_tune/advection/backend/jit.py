@@ -180,5 +180,5 @@ def _cache_folder() -> Path:
     target = [numba.config.CPU_NAME, numba.config.CPU_FEATURES, llvm.get_host_cpu_name()]
     with suppress(RuntimeError):
         target.append(llvm.get_host_cpu_features().flatten())
-    version = fingerprint(sources, numba.__version__, sys.version, target)
+    version = fingerprint(sources, numba.__version__, sys.implementation.cache_tag, target)
     return Path(numba.config.CACHE_DIR or cache_root(), f"numba-{version}")

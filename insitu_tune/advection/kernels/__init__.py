@@ -8,6 +8,11 @@ from insitu_tune.core.errors import InputError
 
 # Each lies in the `kernel.py` of the folder of its name.
 _CLASSES = {"cpu": "CpuKernel", "cuda": "CudaKernel", "viskores": "ViskoresKernel"}
+# The kinds of mesh that not all of them take, in words, and the kernels that do.
+_MESHES = {
+    "refined": ("a refined mesh (AMR)", ["cpu", "cuda"]),
+    "cells": ("a curvilinear or unstructured mesh", ["cpu"]),
+}
 
 
 def find_kernel(
@@ -17,10 +22,10 @@ def find_kernel(
     base, colon, device = str(name).partition(":")
     if base not in _CLASSES or (colon and base != "viskores"):
         raise InputError(f"unknown kernel {name!r}; the kernels are: {', '.join(_CLASSES)}")
-    if mesh != "rectilinear" and base != "cpu":
-        what = "a refined mesh (AMR)" if mesh == "refined" else "a curvilinear or unstructured mesh"
+    if mesh in _MESHES and base not in (takers := _MESHES[mesh][1]):
         raise InputError(
-            f"the {base} kernel takes one rectilinear grid; for {what}, use the cpu kernel"
+            f"the {base} kernel does not take {_MESHES[mesh][0]}; "
+            f"use the {' or the '.join(takers)} kernel"
         )
     if unsteady and base == "viskores":
         raise InputError(

@@ -158,6 +158,7 @@ class _GatheredValues(_PointValues):
 
     def __init__(self, layout: CellLayout, pieces: Sequence[Piece]) -> None:
         self._layout, self._pieces = layout, pieces
+        self._samples = [piece.sample_of_points() for piece in pieces]
         if layout.mesh.flat == NOWHERE and any(len(piece.velocity) < 3 for piece in pieces):
             raise InputError("a 3-D field needs three velocity components, but a block has two")
         super().__init__(np.empty(layout.mesh.cells.points.shape))
@@ -184,6 +185,11 @@ class _GatheredValues(_PointValues):
         """Return the values as they are given: on points or on cells. Collective."""
         layout, flat = self._layout, self._layout.mesh.flat
         with together(layout.channel):
+            if [piece.sample_of_points() for piece in self._pieces] != self._samples:
+                raise InputError(
+                    "the mesh's points have moved since its Domain was made; "
+                    "a moving mesh needs a new Domain each time"
+                )
             given = np.empty((layout.value_rows, 3)) if layout.averages else self._on_points
             given[layout.bridged[0]] = np.nan
             starts = offsets_of([piece.size for piece in self._pieces])

@@ -50,13 +50,13 @@ class StoredFields(Sequence[list[Any]]):
         on_gpu: NDArray[np.bool_] | None = None,
     ) -> None:
         self.storage, self._windows, self._owner = storage, windows, owner
-        self._on_gpu = np.zeros((len(storage), 3), bool)
+        self.on_gpu = np.zeros((len(storage), 3), bool)
         self._made: dict[int, list[Any]] = {}
         self.device_addresses: list[int] = []
         if on_gpu is not None and on_gpu.any():
-            self._on_gpu[: len(on_gpu)] = on_gpu
+            self.on_gpu[: len(on_gpu)] = on_gpu
             offsets = (storage[:, :, STRIDES:ITEM_SIZE] * windows[:, None, CORNER:SHAPE]).sum(2)
-            self.device_addresses = (storage[:, :, ADDRESS] + offsets)[self._on_gpu].tolist()
+            self.device_addresses = (storage[:, :, ADDRESS] + offsets)[self.on_gpu].tolist()
 
     @classmethod
     def of(cls, parts: Sequence[NDArray[Any]], windows: Windows) -> Self:
@@ -78,7 +78,7 @@ class StoredFields(Sequence[list[Any]]):
         """Return views of a window's three components."""
         (i, j, k), shape = window[CORNER:SHAPE], tuple(window[SHAPE:STEP])
         slot, step, arrays = window[SLOT], window[STEP], list[Any]()
-        for row, on_gpu in zip(self.storage[slot].tolist(), self._on_gpu[slot], strict=True):
+        for row, on_gpu in zip(self.storage[slot].tolist(), self.on_gpu[slot], strict=True):
             address, di, dj, dk, size, _ = row
             address += i * di + j * dj + k * dk
             strides, dtype = (di * step, dj * step, dk * step), _TYPES[size]
@@ -106,7 +106,7 @@ class StoredFields(Sequence[list[Any]]):
             np.concatenate([self.storage, storage]),
             np.vstack([self._windows, added]),
         )
-        return StoredFields(storage, windows, (self._owner, owner), self._on_gpu)
+        return StoredFields(storage, windows, (self._owner, owner), self.on_gpu)
 
     def copy_size(self) -> int:
         """The bytes that `copy` takes."""

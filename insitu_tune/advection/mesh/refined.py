@@ -42,8 +42,8 @@ class RefinedGrid(NamedTuple):
     """
 
     frame: Annotated[NDArray[np.float64], array_of(np.float64, 2)]
-    scales: Annotated[NDArray[np.int64], array_of(np.int64, 2)]
     counts: Annotated[NDArray[np.int64], array_of(np.int64, 2)]
+    scales: Annotated[NDArray[np.int64], array_of(np.int64, 2)]
     boxes: Annotated[NDArray[np.int64], array_of(np.int64, 2)]
     bin_starts: Annotated[NDArray[np.int64], array_of(np.int64)]
     bin_members: Annotated[NDArray[np.int32], array_of(np.int32)]
@@ -56,9 +56,8 @@ class RefinedGrid(NamedTuple):
     def of(
         cls, axes: Sequence[Axis], cells: Sequence[int], boxes: Any, scales: Any, rank: int
     ) -> Self:
-        return cls(
-            rectilinear.frame_of(axes, cells), scales, *rectilinear.indexed(boxes, cells, rank)
-        )
+        counts, *search = rectilinear.indexed(boxes, cells, rank)
+        return cls(rectilinear.frame_of(axes, cells), counts, scales, *search)
 
     ranks = rectilinear.RectilinearGrid.ranks  # type: ignore[misc]
     own_boxes = rectilinear.RectilinearGrid.own_boxes  # type: ignore[misc]

@@ -143,13 +143,12 @@ class RefinedValues(Values):
 
     def __init__(self, layout: RefinedLayout, of_levels: Sequence[Values]) -> None:
         self._layout, self.of_levels = layout, of_levels
-        if any(values.fields.device_addresses for values in of_levels):
-            raise InputError("the velocity is on a GPU; a refined mesh must be in host memory")
         storages = [values.fields.storage for values in of_levels]
         firsts, (places, slots) = np.cumsum([0, *map(len, storages)]), layout.sources.T
         storage = np.concatenate(storages)[firsts[places] + slots]
+        on_gpu = np.concatenate([own.fields.on_gpu for own in of_levels])[firsts[places] + slots]
         item_size = max(values.item_size for values in of_levels)
-        super().__init__(StoredFields(storage, layout.windows, of_levels), item_size)
+        super().__init__(StoredFields(storage, layout.windows, of_levels, on_gpu), item_size)
 
     def refresh(self) -> None:
         for values in self.of_levels:

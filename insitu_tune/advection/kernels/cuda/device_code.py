@@ -9,12 +9,13 @@ import numpy as np
 
 from insitu_tune.advection.backend.gpu import cuda
 from insitu_tune.advection.backend.gpu_jit import GpuFunction, gpu_array
-from insitu_tune.advection.backend.jit import inlined, variants
+from insitu_tune.advection.backend.jit import dispatched, inlined, variants
 from insitu_tune.advection.integrate.observers import NO_RECORD, Observer
 from insitu_tune.advection.integrate.rk4 import advance
 from insitu_tune.advection.integrate.velocities import SteadyVelocity, UnsteadyVelocity, Velocity
 from insitu_tune.advection.kernels.path_buffer import put_point
 from insitu_tune.advection.mesh.rectilinear import BINS, HELD_COLUMNS, RANK, SLACK, RectilinearGrid
+from insitu_tune.advection.mesh.refined import RATIO, RefinedGrid
 from insitu_tune.advection.mesh.storage import COLUMNS
 from insitu_tune.advection.records import ACTIVE, MOVING, POINT
 
@@ -40,6 +41,10 @@ class GpuGrid(NamedTuple):
     start_count: int
     member_count: int
     held_count: int
+
+
+class GpuRefinedGrid(GpuGrid):
+    """A `RefinedGrid`. Its `scales` take the place of `coords`."""
 
 
 class GpuUnsteady(NamedTuple):
@@ -76,10 +81,10 @@ class RingLaunch(NamedTuple):
 
 
 @variants
-def ring_advancer(unsteady: bool, observer: type[Observer]) -> GpuFunction:
-    """Return the GPU's entry point for this kind of velocity and this class of observer."""
+def ring_advancer(grid: type[GpuGrid], unsteady: bool, observer: type[Observer]) -> GpuFunction:
+    """Return the GPU's entry point for these kinds of grid, velocity and observer."""
     function, velocity = (_unsteady, GpuUnsteady) if unsteady else (_steady, int)
-    return GpuFunction(function, GpuGrid, velocity, observer, RingLaunch)
+    return GpuFunction(function, grid, velocity, observer, RingLaunch)
 
 
 def _steady(grid: GpuGrid, address: int, observer: Observer, launch: RingLaunch) -> None:
@@ -94,12 +99,27 @@ def _unsteady(grid: GpuGrid, given: GpuUnsteady, observer: Observer, launch: Rin
     _advance_ring(_unpack(grid), velocity, observer, launch)
 
 
+@dispatched
+def _unpack(grid: GpuGrid) -> Any:
+    raise NotImplementedError
+
+
+@_unpack.register(GpuGrid)
+def _unpack_rectilinear(grid: GpuGrid) -> Any:
+    return _as(RectilinearGrid, grid, gpu_array(grid.coords, (3, grid.coord_count), np.float64))
+
+
+@_unpack.register(GpuRefinedGrid)
+def _unpack_refined(grid: GpuGrid) -> Any:
+    return _as(RefinedGrid, grid, gpu_array(grid.coords, (grid.box_count, RATIO + 3), np.int64))
+
+
 @inlined
-def _unpack(grid: GpuGrid) -> RectilinearGrid:
-    return RectilinearGrid(
+def _as(kind: Any, grid: GpuGrid, places: Any) -> Any:
+    return kind(
         gpu_array(grid.frame, (SLACK + 1, 3), np.float64),
         gpu_array(grid.counts, (BINS + 1, 3), np.int64),
-        gpu_array(grid.coords, (3, grid.coord_count), np.float64),
+        places,
         gpu_array(grid.boxes, (grid.box_count, RANK + 1), np.int64),
         gpu_array(grid.bin_starts, (grid.start_count,), np.int64),
         gpu_array(grid.bin_members, (grid.member_count,), np.int32),

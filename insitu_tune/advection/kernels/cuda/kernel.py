@@ -13,7 +13,12 @@ from insitu_tune.advection.integrate.observers import Observer
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.kernels.active_queue import compact
 from insitu_tune.advection.kernels.cuda import device_code
-from insitu_tune.advection.kernels.cuda.device_code import GpuGrid, GpuUnsteady, RingLaunch
+from insitu_tune.advection.kernels.cuda.device_code import (
+    GpuGrid,
+    GpuRefinedGrid,
+    GpuUnsteady,
+    RingLaunch,
+)
 from insitu_tune.advection.kernels.cuda.upload import upload, upload_fields
 from insitu_tune.advection.kernels.interface import LaunchResult
 from insitu_tune.advection.kernels.path_buffer import plan_chunk
@@ -24,6 +29,7 @@ from insitu_tune.advection.schedule import particles_to_launch, steps_to_launch
 
 _CHUNK = 1 << 20  # particles in one grid of threads; it fills a GPU and bounds the buffers
 _BUFFER_POINTS = 1 << 23
+_GRIDS = {"rectilinear": GpuGrid, "refined": GpuRefinedGrid}
 
 
 class CudaKernel:
@@ -47,7 +53,9 @@ class CudaKernel:
             device_code.STEPS + 1, np.int64
         )  # the counters after the last launch
         unsteady = until is not None
-        self._advance_ring = device_code.ring_advancer(unsteady, type(parameters.observer))
+        self._advance_ring = device_code.ring_advancer(
+            _GRIDS[domain.kind], unsteady, type(parameters.observer)
+        )
         fields = [*domain.fields, *(until or ())]
         with ExitStack() as stack:
             self._gpu = stack.enter_context(
@@ -58,10 +66,8 @@ class CudaKernel:
             levels = [on_gpu[:own], on_gpu[own:]] if unsteady else [on_gpu]
             arrays = grid[:-2]
             addresses = upload(self._gpu, [*arrays, *map(domain.storage_of, levels)])
-            sizes = map(
-                len, (grid.coords[0], grid.boxes, grid.bin_starts, grid.bin_members, grid.held)
-            )
-            self._grid = GpuGrid._make([*addresses[: len(arrays)], *grid[-2:], *sizes])
+            sizes = map(len, (grid[2][0], grid.boxes, grid.bin_starts, grid.bin_members, grid.held))
+            self._grid = _GRIDS[domain.kind]._make([*addresses[: len(arrays)], *grid[-2:], *sizes])
             clock = float(parameters.first_step), parameters.per_step
             first, last = addresses[len(arrays)], addresses[-1]
             self._velocity = GpuUnsteady(first, last, *clock) if unsteady else first
@@ -73,7 +79,9 @@ class CudaKernel:
     def compile(levels: Sequence[Domain], observer: type[Observer], announce: bool) -> None:
         addresses = device_addresses(field for level in levels for field in level.fields)
         with closing(Gpu(addresses, levels[0].node_rank)):
-            device_code.ring_advancer(len(levels) > 1, observer).compile(announce)
+            device_code.ring_advancer(_GRIDS[levels[0].kind], len(levels) > 1, observer).compile(
+                announce
+            )
             gather.compile(announce)
 
     @property

@@ -35,6 +35,7 @@ from insitu_tune.core.runs import offsets_of, runs
 
 _Array = NDArray[Any]
 _SQUARE = (0, 0), (1, 0), (1, 1), (0, 1)
+_SAMPLED = 509
 _LONGEST_BRIDGE = 10  # times the cell beside it; a ghost point that is further off is garbage
 
 
@@ -82,6 +83,11 @@ class Piece:
         """Checksums of the cells, and of the points."""
         form = self.on_cells, self.shape, self.window, len(self.velocity), self._left_out
         return _checksum([*form, *self._defining]), _checksum(self._points)
+
+    def sample_of_points(self) -> bytes:
+        """Return some of the points as they are now, at a small cost."""
+        rows = np.linspace(0, self._points[0].size - 1, min(self._points[0].size, _SAMPLED))
+        return b"".join(np.asarray(c).flat[rows.astype(np.intp)].tobytes() for c in self._points)
 
     def fill(self, values: Floats) -> None:
         """Copy in the present velocity, to a row a value."""
