@@ -29,6 +29,7 @@ from tests.support.flows import (
     share,
     swirl,
 )
+from tests.support.refined import refined
 
 pytestmark = pytest.mark.parametrize("kernel", ["cuda"], indirect=True)
 
@@ -89,6 +90,9 @@ def _every_variant(comm, driver):
                 _assert_as_on_cpu(advect(first, seeds, 7, 0.2, kernel="cuda", **how), expected)
     assert set(driver.launches) == set(driver.kernels)
     assert len(driver.kernels) == 5  # 2 velocities by 2 observers, and halos: none for a layout
+    blocks = share(refined(lambda points, level: 0.6 - points + level / 9, True, 2), comm)
+    found = advect(_laid_out(blocks), seeds / 2, 7, 0.2, kernel="cuda")
+    _assert_as_on_cpu(found, advect(blocks, seeds / 2, 7, 0.2))
 
 
 @pytest.mark.mpi
