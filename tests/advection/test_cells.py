@@ -298,6 +298,7 @@ def _tetra(**changes):
         ([_tetra(cells={"line": [[0, 1]]})], "no rank holds a cell"),
         ([_tetra(cells=[[0, 1, 2, 3]])], "cells must be a dict"),
         ([_tetra(points=np.eye(4, 3) * [1, 1, np.nan])], "points must be finite"),
+        ([_tetra(points=np.eye(4, 2))], "3-D cells, but all its points have one z"),
         ([_tetra(points=np.zeros((4, 3)))], "a single point"),
         ([_tetra(velocity=np.ones((1, 3)))], 'give on="cells"'),
         ([_tetra(velocity=np.ones((4, 2)))], "three velocity components"),

@@ -62,14 +62,14 @@ class Extent(NamedTuple):
         if (shortest := -greatest(comm, shortest)[0]) == math.inf:
             raise InputError("every cell of the mesh is a single point")
         slack = float(max(min(_SINGLE * scale, _MOST_SLACK * shortest), _DOUBLE * scale))
-        flat = NOWHERE
-        if dimensions == 2:
-            flat = max((a for a in range(3) if high[a] - low[a] <= 2 * slack), default=NOWHERE)
-            if flat == NOWHERE:
-                raise InputError(
-                    "the mesh is a surface in space; 2-D cells must all lie in one plane of "
-                    "constant x, y or z"
-                )
+        flat = max((a for a in range(3) if high[a] - low[a] <= 2 * slack), default=NOWHERE)
+        if dimensions == 2 and flat == NOWHERE:
+            raise InputError(
+                "the mesh is a surface in space; 2-D cells must all lie in one plane of "
+                "constant x, y or z"
+            )
+        if dimensions == 3 and flat != NOWHERE:
+            raise InputError(f"the mesh has 3-D cells, but all its points have one {AXES[flat]}")
         lengths = np.array([(p or 0.0) * (a != flat) for a, p in enumerate(periods)])
         for name, period, span in zip(AXES, lengths, high - low, strict=True):
             if period and abs(period - span) > 2 * slack + 1e-6 * span:
