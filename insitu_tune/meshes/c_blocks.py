@@ -1,4 +1,4 @@
-"""Read the `insitu_tune_block`s of a C, C++ or Fortran host in place, as `Block`s."""
+"""Read the `insitu_tune_block`s of a C, C++ or Fortran host in place, as the engine's blocks."""
 
 import ctypes
 import itertools
@@ -9,16 +9,20 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from insitu_tune.advection import Block
+from insitu_tune.advection import Block, CellList, CurvilinearBlock, UnstructuredBlock
+from insitu_tune.advection.mesh.cells.blocks import END_OF_FACE, AnyBlock
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.host_memory import array_at, array_interface
+from insitu_tune.core.host_memory import array_at, array_interface, check_readable
 from insitu_tune.meshes.geometry import centres, value_shape
 from insitu_tune.meshes.ghosts import GhostField, owned_box
 
 # These and the struct are spelt out in adaptors/c/insitu_tune/hook.h and insitu_tune.f90.
-_GRID, _DENSE = 1, -(2**63)
-_TYPES: dict[int, np.dtype[Any]] = {1: np.dtype(np.float32), 2: np.dtype(np.float64)}
+_GRID, _CURVILINEAR, _UNSTRUCTURED = 1, 2, 3
+_DENSE = -(2**63)
+_REALS, _INDICES = {1: "float32", 2: "float64"}, {3: "int32", 4: "int64"}
+_INTEGERS = _INDICES | {5: "uint8"}
 _MOST_ELEMENTS = 2**48  # more than any address space holds
 
 
@@ -38,7 +42,21 @@ class CBlock(ctypes.Structure):
         ("ghosts", c_int64 * 2 * 3),
         ("ghost_cells", c_void_p),
         ("on_device", c_int64),
+        ("level", c_int64),
+        ("coords_strides", c_int64 * 3),
+        ("cell_count", c_int64),
+        ("cell_type", c_int32),
+        ("cell_types_type", c_int32),
+        ("cell_types", c_void_p),
+        ("connectivity", c_void_p),
+        ("connectivity_size", c_int64),
+        ("offsets", c_void_p),
+        ("index_type", c_int32),
+        ("first_index", c_int32),
     )
+
+
+_SIZES = CBlock.level.offset, ctypes.sizeof(CBlock)  # the first header's struct, and today's
 
 
 class CMesh(NamedTuple):
@@ -47,97 +65,216 @@ class CMesh(NamedTuple):
     address: int
     count_given: int
 
-    def blocks(self) -> Iterator[Block | None]:
-        count, size = self.count_given, ctypes.sizeof(CBlock)
-        if count < 0 or (count and not self.address):
+    def blocks(self) -> Iterator[AnyBlock | None]:
+        """Yield None for a block that has no cells of its own."""
+        count, address = self.count_given, self.address
+        if count < 0 or (count and not address):
             raise InputError(
                 f"the count of blocks is {count}" + ", but they are null" * (count > 0)
             )
         for number in range(count):
             try:
-                yield _block(self.address + number * size)
+                given = _struct_at(address)
+                yield _block(given)
             except InputError as error:
                 raise InputError(f"cannot take block {number}: {error}") from error
+            address += given.size
 
 
-def _block(address: int) -> Block | None:
-    """Return None for a block that is all ghosts."""
-    if c_int64.from_address(address).value != ctypes.sizeof(CBlock):
+def _struct_at(address: int) -> CBlock:
+    """Copy the struct. Members that the program's header lacks are 0."""
+    if (size := c_int64.from_address(address).value) not in _SIZES:
         raise InputError(
             "its size is wrong: start from insitu_tune_default_block(), of this release"
         )
-    given = CBlock.from_address(address)
-    if given.kind != _GRID:
-        raise InputError(f"its kind is {given.kind}, not INSITU_TUNE_GRID")
-    points = given.points[:]
-    if min(points) < 1 or not 1 < math.prod(points) < _MOST_ELEMENTS:
-        raise InputError(f"its points must be the grid's count along each axis, not {points}")
-    velocity = _velocity(given, value_shape(points, bool(given.on_cells)))
-    if (ghosts := _ghosts(given)) is None:
+    given = CBlock()
+    ctypes.memmove(ctypes.byref(given), address, size)
+    return given
+
+
+def _block(given: CBlock) -> AnyBlock | None:
+    if given.kind == _GRID:
+        return _grid(given)
+    if given.kind not in (_CURVILINEAR, _UNSTRUCTURED):
+        raise InputError(
+            f"its kind is {given.kind}, not INSITU_TUNE_GRID, _CURVILINEAR or _UNSTRUCTURED"
+        )
+    for name in "level", "on_device":
+        if getattr(given, name):
+            raise InputError(f"its {name} is set, which only an INSITU_TUNE_GRID may have")
+    return _curvilinear(given) if given.kind == _CURVILINEAR else _unstructured(given)
+
+
+def _grid(given: CBlock) -> Block | None:
+    if given.connectivity or any(each not in (0, _DENSE) for each in given.coords_strides):
+        raise InputError("it has connectivity or coords_strides, but its kind is INSITU_TUNE_GRID")
+    points = _point_counts(given)
+    velocity = _vectors(given, "velocity", value_shape(points, bool(given.on_cells)))
+    if (ghosts := _ghost_layers(given)) is None:
         return None
     if not any(given.coords):
         origin, spacing = given.origin[:], given.spacing[:]
         if given.on_cells:
             ends = zip(origin, spacing, points, strict=True)
             origin = [centres(np.array([at, at + step][:count]))[0] for at, step, count in ends]
-        return Block(velocity, origin, spacing, ghosts=ghosts)
+        return Block(velocity, origin, spacing, ghosts=ghosts, level=given.level)
     lines = [_line(given, axis) for axis in range(3)]
-    return Block(
-        velocity, coords=list(map(centres, lines)) if given.on_cells else lines, ghosts=ghosts
+    coords = list(map(centres, lines)) if given.on_cells else lines
+    return Block(velocity, coords=coords, ghosts=ghosts, level=given.level)
+
+
+def _curvilinear(given: CBlock) -> AnyBlock | None:
+    points = _point_counts(given)
+    return CurvilinearBlock(
+        _vectors(given, "velocity", value_shape(points, bool(given.on_cells))),
+        _vectors(given, "coords", points),
+        ghosts=[pair[:] for pair in given.ghosts],
+        on="cells" if given.on_cells else "points",
+        ghost_cells=_ghost_flags(given, value_shape(points, on_cells=True)) != 0
+        if given.ghost_cells
+        else None,
     )
 
 
-def _ghosts(given: CBlock) -> list[list[int]] | None:
+def _unstructured(given: CBlock) -> UnstructuredBlock | None:
+    points, cells = given.points[0], given.cell_count
+    if cells == 0 and given.connectivity_size == 0 and points <= 1:
+        return None
+    if not 1 < points < _MOST_ELEMENTS or max(given.points[1:]) > 1:
+        raise InputError(f"its points must be the count of points, 1 and 1, not {given.points[:]}")
+    if not 0 < cells < _MOST_ELEMENTS:
+        raise InputError(f"its cell_count is {cells}, but it has {points} points")
+    if any(map(any, given.ghosts)):
+        raise InputError("an unstructured block has no layers of ghosts; give it ghost_cells")
+    return UnstructuredBlock(
+        _vectors(given, "velocity", (cells if given.on_cells else points,)),
+        _vectors(given, "coords", (points,)),
+        CellList(_cell_types(given), _offsets(given), _connectivity(given)),
+        on="cells" if given.on_cells else "points",
+        ghost_cells=_ghost_flags(given, (cells,)) != 0 if given.ghost_cells else None,
+    )
+
+
+def _cell_types(given: CBlock) -> int | NDArray[Any]:
+    if bool(given.cell_type) == bool(given.cell_types):
+        raise InputError("give it either cell_type or cell_types")
+    if given.cell_type:
+        return int(given.cell_type)
+    dtype = _type(given, "cell_types_type", _INTEGERS)
+    return array_at(given.cell_types, (given.cell_count,), dtype, "its cell_types")
+
+
+def _offsets(given: CBlock) -> NDArray[Any]:
+    """Return where each cell starts, from 0."""
+    cells, size = given.cell_count, given.connectivity_size
+    if not cells <= size < _MOST_ELEMENTS:
+        raise InputError(f"its connectivity_size is {size}, but it has {cells} cells")
+    if not given.offsets:
+        if size % cells:
+            raise InputError(
+                f"its connectivity_size, {size}, is no multiple of its cell_count, {cells}; "
+                "cells of different lengths need offsets"
+            )
+        check_readable(_listed_points(given), "its connectivity")  # before so much is allocated
+        return np.arange(0, size + 1, size // cells)
+    dtype = _type(given, "index_type", _INDICES)
+    offsets = array_at(given.offsets, (cells + 1,), dtype, "its offsets")
+    first, last = int(offsets[0]), int(offsets[-1])
+    if first not in (0, given.first_index) or last - first != size:
+        raise InputError(
+            f"its {cells + 1} offsets run from {first} to {last}; they must start at 0 or at its "
+            f"first_index, and span its connectivity_size, {size}"
+        )
+    return offsets - first if first else offsets
+
+
+def _listed_points(given: CBlock) -> NDArray[Any]:
+    dtype = _type(given, "index_type", _INDICES)
+    return array_at(given.connectivity, (given.connectivity_size,), dtype, "its connectivity")
+
+
+def _connectivity(given: CBlock) -> NDArray[Any]:
+    """Return the points' numbers from 0, which takes a copy if the host counts from 1."""
+    if given.first_index not in (0, 1):
+        raise InputError(f"its first_index is {given.first_index}, not 0 or 1")
+    listed = _listed_points(given)
+    if not given.first_index:
+        return listed
+    is_point, count = listed != END_OF_FACE, given.points[0]
+    if len(wrong := listed[is_point & ((listed < 1) | (listed > count))]):
+        raise InputError(f"its connectivity has point {wrong[0]}, but its points are 1 to {count}")
+    return np.subtract(listed, is_point)
+
+
+def _point_counts(given: CBlock) -> list[int]:
+    points: list[int] = given.points[:]
+    if min(points) < 1 or not 1 < math.prod(points) < _MOST_ELEMENTS:
+        raise InputError(f"its points must be the grid's count along each axis, not {points}")
+    return points
+
+
+def _ghost_flags(given: CBlock, cells: Sequence[int]) -> NDArray[np.uint8]:
+    return array_at(given.ghost_cells, cells[::-1], np.uint8, "its ghost_cells").T
+
+
+def _ghost_layers(given: CBlock) -> list[list[int]] | None:
+    """Return None for a grid that is all ghosts."""
     layers, points, on_cells = [pair[:] for pair in given.ghosts], given.points[:], given.on_cells
     if not given.ghost_cells:
         return layers
     if any(map(any, layers)):
         raise InputError("give it either ghosts or ghost_cells, not both")
-    cells = value_shape(points, on_cells=True)
-    flags = array_at(given.ghost_cells, cells[::-1], np.uint8, "its ghost_cells").T
+    flags = _ghost_flags(given, value_shape(points, on_cells=True))
     if not (own := owned_box([GhostField("ghost_cells", flags, True)], points, bool(on_cells))):
         return None
     sides = zip(own.low, own.high, value_shape(points, bool(on_cells)), strict=True)
     return [[low, count - high] for low, high, count in sides]
 
 
-def _type(code: int, name: str) -> np.dtype[Any]:
-    if code not in _TYPES:
-        raise InputError(f"its {name} is {code}, not INSITU_TUNE_FLOAT32 or INSITU_TUNE_FLOAT64")
-    return _TYPES[code]
+def _type(given: CBlock, member: str, allowed: dict[int, str]) -> np.dtype[Any]:
+    if (code := getattr(given, member)) not in allowed:
+        names = " or ".join(f"INSITU_TUNE_{name.upper()}" for name in allowed.values())
+        raise InputError(f"its {member} is {code}, not {names}")
+    return np.dtype(allowed[code])
 
 
 def _line(given: CBlock, axis: int) -> Any:
     """Return an axis's coordinates. A flat axis may leave them to its origin."""
     if given.points[axis] == 1 and not given.coords[axis]:
         return np.array([given.origin[axis]])
-    dtype, shape = _type(given.coords_type, "coords_type"), (given.points[axis],)
+    dtype, shape = _type(given, "coords_type", _REALS), (given.points[axis],)
     return array_at(given.coords[axis], shape, dtype, f"its coords[{axis}]").astype(np.float64)
 
 
-def _velocity(given: CBlock, shape: tuple[int, ...]) -> tuple[Any, ...]:
-    dtype, addresses = _type(given.type, "type"), given.velocity[:]
-    strides = [stride * dtype.itemsize for stride in _strides(given.strides[:], shape)]
-    if given.points[2] == 1 and not addresses[2]:
+def _vectors(given: CBlock, member: str, shape: Sequence[int]) -> tuple[Any, ...]:
+    """View each component of the "velocity" or the "coords"."""
+    prefix = "" if member == "velocity" else f"{member}_"
+    dtype, addresses = _type(given, f"{prefix}type", _REALS), getattr(given, member)[:]
+    strides = _strides(getattr(given, f"{prefix}strides")[: len(shape)], shape, f"{prefix}strides")
+    if given.points[2] <= 1 and not addresses[2]:
         addresses.pop()
     if None in addresses:
-        raise InputError(f"its velocity[{addresses.index(None)}] is null")
-    interfaces = [array_interface(address, shape, dtype, strides) for address in addresses]
+        raise InputError(f"its {member}[{addresses.index(None)}] is null")
+    in_bytes = [stride * dtype.itemsize for stride in strides]
+    interfaces = [array_interface(address, shape, dtype, in_bytes) for address in addresses]
     name = "__cuda_array_interface__" if given.on_device else "__array_interface__"
     arrays: Any = (SimpleNamespace(**{name: interface}) for interface in interfaces)
-    return tuple(arrays if given.on_device else map(np.asarray, arrays))
+    parts = tuple(arrays if given.on_device else map(np.asarray, arrays))
+    if given.kind != _GRID:  # the engine checks all grids' at once
+        check_readable(parts, f"its {member}")
+    return parts
 
 
-def _strides(given: Sequence[int], shape: tuple[int, ...]) -> list[int]:
+def _strides(given: Sequence[int], shape: Sequence[int], name: str) -> list[int]:
     """Return the strides in elements, or refuse any by which two values would be one."""
     if all(stride == _DENSE or count == 1 for stride, count in zip(given, shape, strict=True)):
-        return [1, shape[0], shape[0] * shape[1]]
+        return [math.prod(shape[:axis]) for axis in range(len(shape))]
     strides = [stride * (count > 1) for stride, count in zip(given, shape, strict=True)]
     if _DENSE in strides:
-        raise InputError("its strides must be set along every axis, or along none")
+        raise InputError(f"its {name} must be set along every axis, or along none")
     if not any(strides):  # as the Fortran module says that too
         raise InputError(
-            "its strides are 0; in Fortran, the components must be different arrays with one shape "
+            f"its {name} are 0; in Fortran, the components must be different arrays with one shape "
             "and strides, and a member of a derived type needs a pointer, as in u => cells%u"
         )
     used = sorted(axis for axis in zip(strides, shape, strict=True) if axis[1] > 1)
@@ -145,7 +282,7 @@ def _strides(given: Sequence[int], shape: tuple[int, ...]) -> list[int]:
     overlaps = any(stride <= reach for (stride, _), reach in zip(used, reaches, strict=False))
     if overlaps or reaches[-1] > _MOST_ELEMENTS:
         raise InputError(
-            f"its strides {list(given)} do not fit {'x'.join(map(str, shape))} values: they count "
+            f"its {name} {list(given)} do not fit {'x'.join(map(str, shape))} values: they count "
             "elements, and must be positive and the same for all components, with no overlap"
         )
     return strides

@@ -14,8 +14,34 @@
 extern "C" {
 #endif
 
-enum { INSITU_TUNE_FLOAT32 = 1, INSITU_TUNE_FLOAT64 = 2 };
-enum { INSITU_TUNE_GRID = 1 }; /* a kind of mesh: uniform or rectilinear */
+/* The types of an array's elements. */
+enum {
+    INSITU_TUNE_FLOAT32 = 1,
+    INSITU_TUNE_FLOAT64 = 2,
+    INSITU_TUNE_INT32 = 3,
+    INSITU_TUNE_INT64 = 4,
+    INSITU_TUNE_UINT8 = 5
+};
+
+/* The kinds of mesh. */
+enum {
+    INSITU_TUNE_GRID = 1, /* uniform or rectilinear, or a patch of an AMR mesh */
+    INSITU_TUNE_CURVILINEAR = 2,
+    INSITU_TUNE_UNSTRUCTURED = 3
+};
+
+/* The types of cell, with VTK's numbers and order of points. VTK's other numbers work too. */
+enum {
+    INSITU_TUNE_TRIANGLE = 5,
+    INSITU_TUNE_POLYGON = 7,
+    INSITU_TUNE_QUAD = 9,
+    INSITU_TUNE_TETRA = 10,
+    INSITU_TUNE_HEXAHEDRON = 12,
+    INSITU_TUNE_WEDGE = 13,
+    INSITU_TUNE_PYRAMID = 14,
+    INSITU_TUNE_POLYHEDRON = 42 /* it lists each face's points, then INSITU_TUNE_END_OF_FACE */
+};
+enum { INSITU_TUNE_END_OF_FACE = -1 };
 
 /* Why a particle ended. */
 enum {
@@ -31,10 +57,14 @@ enum {
 typedef struct insitu_tune_hook insitu_tune_hook;
 
 /* One piece of this rank's mesh. Its arrays are read in place, and only during the call.
- * Start from insitu_tune_default_block(). Later releases may add members at the end. */
+ * Start from insitu_tune_default_block(). Later releases may add members at the end.
+ *
+ * In a curvilinear or unstructured block, `coords` are the first point's x, y and z, as `velocity`
+ * are the first value's components; in 2-D the third may be NULL. An unstructured block has one
+ * axis: set only points[0], strides[0] and coords_strides[0]. */
 typedef struct {
     int64_t size; /* of this struct, as the program was compiled */
-    int32_t kind; /* INSITU_TUNE_GRID */
+    int32_t kind; /* default INSITU_TUNE_GRID */
     int32_t type; /* of the velocity: INSITU_TUNE_FLOAT32, or by default INSITU_TUNE_FLOAT64 */
 
     int64_t points[3];    /* along x, y and z, ghosts included; 1 along z in 2-D */
@@ -49,6 +79,21 @@ typedef struct {
     int64_t ghosts[3][2];    /* the layers of values, low and high, that are never read */
     const uint8_t *ghost_cells; /* in their place: a flag a cell, packed; 1 marks a ghost */
     int64_t on_device;       /* the velocity is in a CUDA device's memory; for kernel = "cuda" */
+
+    int64_t level;             /* of a grid in an AMR mesh: 0 is the coarsest */
+    int64_t coords_strides[3]; /* as `strides`, for curvilinear and unstructured points */
+
+    /* The cells of an unstructured block. These arrays are packed. */
+    int64_t cell_count;
+    int32_t cell_type;         /* of all cells, such as INSITU_TUNE_TETRA */
+    int32_t cell_types_type;   /* default INSITU_TUNE_UINT8, or INSITU_TUNE_INT32 or _INT64 */
+    const void *cell_types;    /* in place of cell_type: a type a cell */
+    const void *connectivity;  /* the numbers of each cell's points, cell after cell */
+    int64_t connectivity_size; /* how many numbers that is in all */
+    const void *offsets;       /* where each cell starts in those, and the end: cell_count + 1
+                                * values, from 0 or first_index; NULL if all are equally long */
+    int32_t index_type;        /* of those two: INSITU_TUNE_INT64, or by default _INT32 */
+    int32_t first_index;       /* the first point's number: 1, or by default 0 */
 } insitu_tune_block;
 
 static inline insitu_tune_block insitu_tune_default_block(void)
@@ -58,10 +103,12 @@ static inline insitu_tune_block insitu_tune_default_block(void)
     block.size = sizeof block;
     block.kind = INSITU_TUNE_GRID;
     block.type = block.coords_type = INSITU_TUNE_FLOAT64;
+    block.cell_types_type = INSITU_TUNE_UINT8;
+    block.index_type = INSITU_TUNE_INT32;
     for (int axis = 0; axis < 3; ++axis) {
         block.points[axis] = 1;
         block.spacing[axis] = 1;
-        block.strides[axis] = INSITU_TUNE_DENSE;
+        block.strides[axis] = block.coords_strides[axis] = INSITU_TUNE_DENSE;
     }
     return block;
 }
