@@ -11,13 +11,20 @@ module insitu_tune
   public :: insitu_tune_hook_set_seeds, insitu_tune_hook_set_steps, insitu_tune_hook_result
   public :: insitu_tune_hook_gather, insitu_tune_hook_summary
   public :: insitu_tune_default_block, insitu_tune_set_velocity
+  public :: insitu_tune_set_points, insitu_tune_set_cells
 
   integer, parameter, public :: INSITU_TUNE_OK = 0, INSITU_TUNE_ERROR_INPUT = 1, &
     INSITU_TUNE_ERROR_MODEL = 2, INSITU_TUNE_ERROR_LOG = 3, INSITU_TUNE_ERROR_PYTHON = 4, &
     INSITU_TUNE_ERROR_MPI = 5, INSITU_TUNE_ERROR_MEMORY = 6, INSITU_TUNE_ERROR_ADVECTION = 7
   integer, parameter, public :: INSITU_TUNE_WHOLE = 0, INSITU_TUNE_REGION = 1
-  integer, parameter, public :: INSITU_TUNE_FLOAT32 = 1, INSITU_TUNE_FLOAT64 = 2
-  integer, parameter, public :: INSITU_TUNE_GRID = 1
+  integer, parameter, public :: INSITU_TUNE_FLOAT32 = 1, INSITU_TUNE_FLOAT64 = 2, &
+    INSITU_TUNE_INT32 = 3, INSITU_TUNE_INT64 = 4, INSITU_TUNE_UINT8 = 5
+  integer, parameter, public :: INSITU_TUNE_GRID = 1, INSITU_TUNE_CURVILINEAR = 2, &
+    INSITU_TUNE_UNSTRUCTURED = 3
+  integer, parameter, public :: INSITU_TUNE_TRIANGLE = 5, INSITU_TUNE_POLYGON = 7, &
+    INSITU_TUNE_QUAD = 9, INSITU_TUNE_TETRA = 10, INSITU_TUNE_HEXAHEDRON = 12, &
+    INSITU_TUNE_WEDGE = 13, INSITU_TUNE_PYRAMID = 14, INSITU_TUNE_POLYHEDRON = 42, &
+    INSITU_TUNE_END_OF_FACE = -1
   integer, parameter, public :: INSITU_TUNE_DONE = 0, INSITU_TUNE_LEFT_DOMAIN = 1, &
     INSITU_TUNE_STALLED = 2, INSITU_TUNE_INVALID = 3, INSITU_TUNE_OUTSIDE = 4
   integer(c_int64_t), parameter, public :: INSITU_TUNE_DENSE = ibset(0_c_int64_t, 63)
@@ -44,8 +51,9 @@ module insitu_tune
   end type
 
   !> ghosts(1, axis) are the low layers, and ghosts(2, axis) the high ones.
+  !> Points are numbered from 1, unless first_index is set to 0.
   type, public, bind(c) :: insitu_tune_block
-    integer(c_int64_t) :: size = 232
+    integer(c_int64_t) :: size = 344
     integer(c_int32_t) :: kind = INSITU_TUNE_GRID, type = INSITU_TUNE_FLOAT64
     integer(c_int64_t) :: points(3) = 1
     real(c_double) :: origin(3) = 0, spacing(3) = 1
@@ -55,6 +63,13 @@ module insitu_tune
     integer(c_int64_t) :: strides(3) = INSITU_TUNE_DENSE, ghosts(2, 3) = 0
     type(c_ptr) :: ghost_cells = c_null_ptr
     integer(c_int64_t) :: on_device = 0
+    integer(c_int64_t) :: level = 0, coords_strides(3) = INSITU_TUNE_DENSE, cell_count = 0
+    integer(c_int32_t) :: cell_type = 0, cell_types_type = INSITU_TUNE_UINT8
+    type(c_ptr) :: cell_types = c_null_ptr, connectivity = c_null_ptr
+    integer(c_int64_t) :: connectivity_size = 0
+    type(c_ptr) :: offsets = c_null_ptr
+    integer(c_int32_t) :: index_type = INSITU_TUNE_INT32, first_index = 1
+    integer(c_int64_t) :: velocity_shape(3) = 0
   end type
 
   !> The arrays are the hook's. One that was not computed, or that is empty, is not associated.
@@ -82,8 +97,9 @@ module insitu_tune
 
   !> An array's shape, and where its first value and the next along each axis are.
   type :: layout
-    integer :: shape(3)
-    type(c_ptr) :: at(0:3)
+    integer :: bytes = 0  ! of a value; 0 if the array is absent
+    integer(c_int64_t) :: shape(3) = 1
+    type(c_ptr) :: at(0:3) = c_null_ptr
   end type
 
   type, bind(c) :: c_knob
@@ -118,11 +134,25 @@ module insitu_tune
     module procedure execute_64, execute_32, execute_one_64, execute_one_32
   end interface
 
-  !> Points a block at its components, indexed (i, j, k), and sets its type, points and strides.
+  !> Points a block at its components, indexed (i, j, k), or (n) in an unstructured block. It sets
+  !> their type and strides, and a grid's points.
   !> They may be sections, as in q(2, :, :, :), of arrays that have the target attribute.
   !> The arguments are pointers so that the compiler cannot pass a copy.
   interface insitu_tune_set_velocity
-    module procedure set_velocity_32, set_velocity_64
+    module procedure set_velocity_32, set_velocity_64, set_velocity_list_32, set_velocity_list_64
+  end interface
+
+  !> Likewise for the points' x, y and z. Arrays indexed (i, j, k) make the block curvilinear, and
+  !> arrays indexed (n) make it unstructured.
+  interface insitu_tune_set_points
+    module procedure set_points_32, set_points_64, set_points_list_32, set_points_list_64
+  end interface
+
+  !> Points a block at its cells, in contiguous arrays that have the target attribute. Either
+  !>   connectivity(corner, cell), and one cell_type; or
+  !>   connectivity(:), offsets(cells + 1), and one cell_type or cell_types(cells).
+  interface insitu_tune_set_cells
+    module procedure set_cell_table_32, set_cell_table_64, set_cell_list_32, set_cell_list_64
   end interface
 
   interface
@@ -519,23 +549,7 @@ contains
     real(c_float), intent(in), pointer, optional :: w(:, :, :)
     logical, intent(in), optional :: on_cells
 
-    block%type = INSITU_TUNE_FLOAT32
-    if (present(w)) then
-      call set_layouts(block, [layout_of(u), layout_of(v), layout_of(w)], on_cells)
-    else
-      call set_layouts(block, [layout_of(u), layout_of(v)], on_cells)
-    end if
-  contains
-    type(layout) function layout_of(a)
-      real(c_float), intent(in), pointer :: a(:, :, :)
-      integer :: m(3), n(3)
-
-      m = lbound(a)
-      n = min(m + 1, ubound(a))
-      layout_of = layout(shape(a), c_null_ptr)
-      if (size(a) > 0) layout_of%at = [c_loc(a(m(1), m(2), m(3))), c_loc(a(n(1), m(2), m(3))), &
-                                       c_loc(a(m(1), n(2), m(3))), c_loc(a(m(1), m(2), n(3)))]
-    end function
+    call set_velocity(block, [grid_32(u), grid_32(v), grid_32(w)], on_cells)
   end subroutine
 
   subroutine set_velocity_64(block, u, v, w, on_cells)
@@ -544,48 +558,257 @@ contains
     real(c_double), intent(in), pointer, optional :: w(:, :, :)
     logical, intent(in), optional :: on_cells
 
-    block%type = INSITU_TUNE_FLOAT64
-    if (present(w)) then
-      call set_layouts(block, [layout_of(u), layout_of(v), layout_of(w)], on_cells)
-    else
-      call set_layouts(block, [layout_of(u), layout_of(v)], on_cells)
-    end if
-  contains
-    type(layout) function layout_of(a)
-      real(c_double), intent(in), pointer :: a(:, :, :)
-      integer :: m(3), n(3)
+    call set_velocity(block, [grid_64(u), grid_64(v), grid_64(w)], on_cells)
+  end subroutine
 
-      m = lbound(a)
-      n = min(m + 1, ubound(a))
-      layout_of = layout(shape(a), c_null_ptr)
-      if (size(a) > 0) layout_of%at = [c_loc(a(m(1), m(2), m(3))), c_loc(a(n(1), m(2), m(3))), &
-                                       c_loc(a(m(1), n(2), m(3))), c_loc(a(m(1), m(2), n(3)))]
-    end function
+  subroutine set_velocity_list_32(block, u, v, w, on_cells)
+    type(insitu_tune_block), intent(inout) :: block
+    real(c_float), intent(in), pointer :: u(:), v(:)
+    real(c_float), intent(in), pointer, optional :: w(:)
+    logical, intent(in), optional :: on_cells
+
+    call set_velocity(block, [list_32(u), list_32(v), list_32(w)], on_cells)
+  end subroutine
+
+  subroutine set_velocity_list_64(block, u, v, w, on_cells)
+    type(insitu_tune_block), intent(inout) :: block
+    real(c_double), intent(in), pointer :: u(:), v(:)
+    real(c_double), intent(in), pointer, optional :: w(:)
+    logical, intent(in), optional :: on_cells
+
+    call set_velocity(block, [list_64(u), list_64(v), list_64(w)], on_cells)
+  end subroutine
+
+  subroutine set_velocity(block, parts, on_cells)
+    type(insitu_tune_block), intent(inout) :: block
+    type(layout), intent(in) :: parts(3)
+    logical, intent(in), optional :: on_cells
+
+    if (present(on_cells)) block%on_cells = merge(1_c_int32_t, 0_c_int32_t, on_cells)
+    call describe_components(parts, block%velocity, block%type, block%strides)
+    block%velocity_shape = parts(1)%shape
+    if (block%kind /= INSITU_TUNE_GRID) return
+    block%points = parts(1)%shape
+    if (block%on_cells /= 0) block%points = block%points + 1
+    if (parts(3)%bytes == 0 .and. parts(1)%shape(3) == 1) block%points(3) = 1
+  end subroutine
+
+  subroutine set_points_32(block, x, y, z)
+    type(insitu_tune_block), intent(inout) :: block
+    real(c_float), intent(in), pointer :: x(:, :, :), y(:, :, :)
+    real(c_float), intent(in), pointer, optional :: z(:, :, :)
+
+    call set_points(block, INSITU_TUNE_CURVILINEAR, [grid_32(x), grid_32(y), grid_32(z)])
+  end subroutine
+
+  subroutine set_points_64(block, x, y, z)
+    type(insitu_tune_block), intent(inout) :: block
+    real(c_double), intent(in), pointer :: x(:, :, :), y(:, :, :)
+    real(c_double), intent(in), pointer, optional :: z(:, :, :)
+
+    call set_points(block, INSITU_TUNE_CURVILINEAR, [grid_64(x), grid_64(y), grid_64(z)])
+  end subroutine
+
+  subroutine set_points_list_32(block, x, y, z)
+    type(insitu_tune_block), intent(inout) :: block
+    real(c_float), intent(in), pointer :: x(:), y(:)
+    real(c_float), intent(in), pointer, optional :: z(:)
+
+    call set_points(block, INSITU_TUNE_UNSTRUCTURED, [list_32(x), list_32(y), list_32(z)])
+  end subroutine
+
+  subroutine set_points_list_64(block, x, y, z)
+    type(insitu_tune_block), intent(inout) :: block
+    real(c_double), intent(in), pointer :: x(:), y(:)
+    real(c_double), intent(in), pointer, optional :: z(:)
+
+    call set_points(block, INSITU_TUNE_UNSTRUCTURED, [list_64(x), list_64(y), list_64(z)])
+  end subroutine
+
+  subroutine set_points(block, mesh_kind, parts)
+    type(insitu_tune_block), intent(inout) :: block
+    integer, intent(in) :: mesh_kind
+    type(layout), intent(in) :: parts(3)
+
+    block%kind = int(mesh_kind, c_int32_t)
+    block%points = parts(1)%shape
+    call describe_components(parts, block%coords, block%coords_type, block%coords_strides)
   end subroutine
 
   !> Components that differ in shape or strides get strides of 0, which execute refuses. So do those
   !> at one address: given s%u and s%v directly, gfortran 12 passes the first member for both.
-  subroutine set_layouts(block, parts, on_cells)
-    type(insitu_tune_block), intent(inout) :: block
-    type(layout), intent(in) :: parts(:)
-    logical, intent(in), optional :: on_cells
-    integer(c_intptr_t) :: at(0:3), strides(3)
+  subroutine describe_components(parts, addresses, real_type, strides)
+    type(layout), intent(in) :: parts(3)
+    type(c_ptr), intent(out) :: addresses(3)
+    integer(c_int32_t), intent(out) :: real_type
+    integer(c_int64_t), intent(out) :: strides(3)
     integer :: n
 
-    if (present(on_cells)) block%on_cells = merge(1_c_int32_t, 0_c_int32_t, on_cells)
-    block%points = parts(1)%shape
-    if (block%on_cells /= 0) block%points = block%points + 1
-    if (size(parts) == 2 .and. parts(1)%shape(3) == 1) block%points(3) = 1
-    block%velocity = c_null_ptr
-    do n = 1, size(parts)
-      block%velocity(n) = parts(n)%at(0)
-      at = transfer(parts(n)%at, at)
-      strides = (at(1:) - at(0))/merge(4, 8, block%type == INSITU_TUNE_FLOAT32)
-      if (n == 1) block%strides = strides
-      if (any(strides /= block%strides .or. parts(n)%shape /= parts(1)%shape)) block%strides = 0
-      if (n == 2 .and. c_associated(parts(1)%at(0), parts(n)%at(0))) block%strides = 0
+    addresses = parts%at(0)
+    real_type = merge(INSITU_TUNE_FLOAT32, INSITU_TUNE_FLOAT64, parts(1)%bytes == 4)
+    strides = strides_of(parts(1))
+    do n = 2, count(parts%bytes > 0)
+      if (any(strides_of(parts(n)) /= strides .or. parts(n)%shape /= parts(1)%shape)) strides = 0
     end do
+    if (c_associated(addresses(1), addresses(2))) strides = 0
   end subroutine
+
+  subroutine set_cell_table_32(block, connectivity, cell_type)
+    type(insitu_tune_block), intent(inout) :: block
+    integer(c_int32_t), intent(in), pointer :: connectivity(:, :)
+    integer, intent(in) :: cell_type
+    type(layout) :: table
+    integer(c_int64_t) :: m(2), n(2)
+
+    m = lbound(connectivity, kind=c_int64_t)
+    n = min(m + 1, ubound(connectivity, kind=c_int64_t))
+    table%bytes = 4
+    table%shape(:2) = shape(connectivity, c_int64_t)
+    if (all(table%shape > 0)) table%at = c_loc(connectivity(m(1), m(2)))
+    if (all(table%shape > 0)) table%at(1:2) = [c_loc(connectivity(n(1), m(2))), &
+                                               c_loc(connectivity(m(1), n(2)))]
+    call set_cells(block, table, layout(), cell_type)
+  end subroutine
+
+  subroutine set_cell_table_64(block, connectivity, cell_type)
+    type(insitu_tune_block), intent(inout) :: block
+    integer(c_int64_t), intent(in), pointer :: connectivity(:, :)
+    integer, intent(in) :: cell_type
+    type(layout) :: table
+    integer(c_int64_t) :: m(2), n(2)
+
+    m = lbound(connectivity, kind=c_int64_t)
+    n = min(m + 1, ubound(connectivity, kind=c_int64_t))
+    table%bytes = 8
+    table%shape(:2) = shape(connectivity, c_int64_t)
+    if (all(table%shape > 0)) table%at = c_loc(connectivity(m(1), m(2)))
+    if (all(table%shape > 0)) table%at(1:2) = [c_loc(connectivity(n(1), m(2))), &
+                                               c_loc(connectivity(m(1), n(2)))]
+    call set_cells(block, table, layout(), cell_type)
+  end subroutine
+
+  subroutine set_cell_list_32(block, connectivity, offsets, cell_type, cell_types)
+    type(insitu_tune_block), intent(inout) :: block
+    integer(c_int32_t), intent(in), pointer :: connectivity(:), offsets(:)
+    integer, intent(in), optional :: cell_type
+    integer(c_int32_t), intent(in), pointer, optional :: cell_types(:)
+
+    call set_cells(block, integers_32(connectivity), integers_32(offsets), cell_type, cell_types)
+  end subroutine
+
+  subroutine set_cell_list_64(block, connectivity, offsets, cell_type, cell_types)
+    type(insitu_tune_block), intent(inout) :: block
+    integer(c_int64_t), intent(in), pointer :: connectivity(:), offsets(:)
+    integer, intent(in), optional :: cell_type
+    integer(c_int32_t), intent(in), pointer, optional :: cell_types(:)
+
+    call set_cells(block, integers_64(connectivity), integers_64(offsets), cell_type, cell_types)
+  end subroutine
+
+  !> Arrays that have gaps, or do not match, get a connectivity_size of -1, which execute refuses.
+  subroutine set_cells(block, connectivity, offsets, cell_type, cell_types)
+    type(insitu_tune_block), intent(inout) :: block
+    type(layout), intent(in) :: connectivity, offsets
+    integer, intent(in), optional :: cell_type
+    integer(c_int32_t), intent(in), pointer, optional :: cell_types(:)
+    type(layout) :: types
+
+    types = integers_32(cell_types)
+    block%cell_count = connectivity%shape(2)
+    if (offsets%bytes > 0) block%cell_count = max(offsets%shape(1) - 1, 0_c_int64_t)
+    block%cell_type = 0
+    if (present(cell_type)) block%cell_type = int(cell_type, c_int32_t)
+    block%cell_types = types%at(0)
+    block%cell_types_type = INSITU_TUNE_INT32
+    block%connectivity = connectivity%at(0)
+    block%connectivity_size = product(connectivity%shape)
+    block%offsets = offsets%at(0)
+    block%index_type = merge(INSITU_TUNE_INT32, INSITU_TUNE_INT64, connectivity%bytes == 4)
+    if (any(has_gaps([connectivity, offsets, types]))) block%connectivity_size = -1
+    if (present(cell_types) .and. types%shape(1) /= block%cell_count) block%connectivity_size = -1
+  end subroutine
+
+  !> In elements; 0 along an axis that has one value.
+  pure function strides_of(array) result(strides)
+    type(layout), intent(in) :: array
+    integer(c_int64_t) :: strides(3)
+    integer(c_intptr_t) :: at(0:3)
+
+    at = transfer(array%at, at)
+    strides = (at(1:) - at(0))/max(array%bytes, 1)
+  end function
+
+  elemental logical function has_gaps(array)
+    type(layout), intent(in) :: array
+
+    associate (n => array%shape)
+      has_gaps = all(n > 0) .and. any(n > 1 .and. strides_of(array) /= [1_c_int64_t, n(1), n(1)*n(2)])
+    end associate
+  end function
+
+  type(layout) function grid_32(a) result(found)
+    real(c_float), intent(in), pointer, optional :: a(:, :, :)
+    integer :: m(3), n(3)
+
+    if (.not. present(a)) return
+    m = lbound(a)
+    n = min(m + 1, ubound(a))
+    found = layout(4, shape(a))
+    if (all(found%shape > 0)) found%at = [c_loc(a(m(1), m(2), m(3))), c_loc(a(n(1), m(2), m(3))), &
+                                          c_loc(a(m(1), n(2), m(3))), c_loc(a(m(1), m(2), n(3)))]
+  end function
+
+  type(layout) function grid_64(a) result(found)
+    real(c_double), intent(in), pointer, optional :: a(:, :, :)
+    integer :: m(3), n(3)
+
+    if (.not. present(a)) return
+    m = lbound(a)
+    n = min(m + 1, ubound(a))
+    found = layout(8, shape(a))
+    if (all(found%shape > 0)) found%at = [c_loc(a(m(1), m(2), m(3))), c_loc(a(n(1), m(2), m(3))), &
+                                          c_loc(a(m(1), n(2), m(3))), c_loc(a(m(1), m(2), n(3)))]
+  end function
+
+  type(layout) function list_32(a) result(found)
+    real(c_float), intent(in), pointer, optional :: a(:)
+
+    if (.not. present(a)) return
+    found%bytes = 4
+    found%shape(1) = size(a, kind=c_int64_t)
+    if (found%shape(1) > 0) found%at = c_loc(a(lbound(a, 1)))
+    if (found%shape(1) > 1) found%at(1) = c_loc(a(lbound(a, 1) + 1))
+  end function
+
+  type(layout) function list_64(a) result(found)
+    real(c_double), intent(in), pointer, optional :: a(:)
+
+    if (.not. present(a)) return
+    found%bytes = 8
+    found%shape(1) = size(a, kind=c_int64_t)
+    if (found%shape(1) > 0) found%at = c_loc(a(lbound(a, 1)))
+    if (found%shape(1) > 1) found%at(1) = c_loc(a(lbound(a, 1) + 1))
+  end function
+
+  type(layout) function integers_32(a) result(found)
+    integer(c_int32_t), intent(in), pointer, optional :: a(:)
+
+    if (.not. present(a)) return
+    found%bytes = 4
+    found%shape(1) = size(a, kind=c_int64_t)
+    if (found%shape(1) > 0) found%at = c_loc(a(lbound(a, 1)))
+    if (found%shape(1) > 1) found%at(1) = c_loc(a(lbound(a, 1) + 1))
+  end function
+
+  type(layout) function integers_64(a) result(found)
+    integer(c_int64_t), intent(in), pointer, optional :: a(:)
+
+    if (.not. present(a)) return
+    found%bytes = 8
+    found%shape(1) = size(a, kind=c_int64_t)
+    if (found%shape(1) > 0) found%at = c_loc(a(lbound(a, 1)))
+    if (found%shape(1) > 1) found%at(1) = c_loc(a(lbound(a, 1) + 1))
+  end function
 
   !> Points address at a copy of text without its padding, or at nothing if it is absent.
   subroutine to_c(holder, address, text)

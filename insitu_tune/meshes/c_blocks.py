@@ -53,6 +53,7 @@ class CBlock(ctypes.Structure):
         ("offsets", c_void_p),
         ("index_type", c_int32),
         ("first_index", c_int32),
+        ("velocity_shape", c_int64 * 3),
     )
 
 
@@ -126,7 +127,7 @@ def _grid(given: CBlock) -> Block | None:
 def _curvilinear(given: CBlock) -> AnyBlock | None:
     points = _point_counts(given)
     return CurvilinearBlock(
-        _vectors(given, "velocity", value_shape(points, bool(given.on_cells))),
+        _checked_velocity(given, value_shape(points, bool(given.on_cells))),
         _vectors(given, "coords", points),
         ghosts=[pair[:] for pair in given.ghosts],
         on="cells" if given.on_cells else "points",
@@ -147,12 +148,22 @@ def _unstructured(given: CBlock) -> UnstructuredBlock | None:
     if any(map(any, given.ghosts)):
         raise InputError("an unstructured block has no layers of ghosts; give it ghost_cells")
     return UnstructuredBlock(
-        _vectors(given, "velocity", (cells if given.on_cells else points,)),
+        _checked_velocity(given, (cells if given.on_cells else points,)),
         _vectors(given, "coords", (points,)),
         CellList(_cell_types(given), _offsets(given), _connectivity(given)),
         on="cells" if given.on_cells else "points",
         ghost_cells=_ghost_flags(given, (cells,)) != 0 if given.ghost_cells else None,
     )
+
+
+def _checked_velocity(given: CBlock, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    stated = [max(count, 1) for count in given.velocity_shape]
+    if any(given.velocity_shape) and stated != [*shape, 1, 1][:3]:
+        raise InputError(
+            f"its velocity has the shape {given.velocity_shape[:]}, but it has "
+            f"{'x'.join(map(str, shape))} {'cells' if given.on_cells else 'points'}"
+        )
+    return _vectors(given, "velocity", shape)
 
 
 def _cell_types(given: CBlock) -> int | NDArray[Any]:
@@ -168,7 +179,10 @@ def _offsets(given: CBlock) -> NDArray[Any]:
     """Return where each cell starts, from 0."""
     cells, size = given.cell_count, given.connectivity_size
     if not cells <= size < _MOST_ELEMENTS:
-        raise InputError(f"its connectivity_size is {size}, but it has {cells} cells")
+        in_fortran = "; in Fortran, the cells' arrays must be contiguous, with a type for each cell"
+        raise InputError(
+            f"its connectivity_size is {size}, but it has {cells} cells" + in_fortran * (size == -1)
+        )
     if not given.offsets:
         if size % cells:
             raise InputError(

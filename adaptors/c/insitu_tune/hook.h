@@ -94,6 +94,10 @@ typedef struct {
                                 * values, from 0 or first_index; NULL if all are equally long */
     int32_t index_type;        /* of those two: INSITU_TUNE_INT64, or by default _INT32 */
     int32_t first_index;       /* the first point's number: 1, or by default 0 */
+
+    /* Optional, as a check of a curvilinear or unstructured block: the velocity's count of values
+     * along each axis. */
+    int64_t velocity_shape[3];
 } insitu_tune_block;
 
 static inline insitu_tune_block insitu_tune_default_block(void)

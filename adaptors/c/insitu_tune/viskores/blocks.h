@@ -3,6 +3,7 @@
 
 #include "toolkit.h"
 
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -10,6 +11,12 @@ namespace insitu_tune
 {
 namespace detail
 {
+template <typename T>
+tk::cont::ArrayHandle<T> Moved(std::vector<T>& values)
+{
+  return tk::cont::make_ArrayHandleMove(std::move(values));
+}
+
 // The blocks of one Execute. It keeps alive the arrays that they point to.
 class Blocks
 {
@@ -24,22 +31,16 @@ public:
     insitu_tune_block block = insitu_tune_default_block();
     block.on_cells = field.IsCellField();
     const auto coordinates = data.GetCoordinateSystem(coordinateSystem);
-    const tk::Id3 points = PointCounts(data.GetCellSet());
-    tk::Id values = 1, cells = 1;
-    for (int axis = 0; axis < 3; ++axis)
-    {
-      block.points[axis] = points[axis];
-      block.strides[axis] = values;
-      values *= tk::Max(points[axis] - block.on_cells, tk::Id(1));
-      cells *= tk::Max(points[axis] - 1, tk::Id(1));
-    }
-    if (!this->SetUniform(block, coordinates.GetData()) &&
-        !this->SetRectilinear<tk::Float32>(block, coordinates.GetData()) &&
-        !this->SetRectilinear<tk::Float64>(block, coordinates.GetData()))
-      throw Error("only uniform and rectilinear coordinates can be advected through");
-    this->SetVelocity(block, field, values);
-    if (data.HasGhostCellField())
-      block.ghost_cells = this->Packed<tk::UInt8>(data.GetGhostCellField().GetData(), cells);
+    if (!SetStructured(block, data.GetCellSet()))
+      this->SetUnstructured(block, data.GetCellSet());
+    else if (!this->SetUniform(block, coordinates.GetData()) &&
+             !this->SetRectilinear<tk::Float32>(block, coordinates.GetData()) &&
+             !this->SetRectilinear<tk::Float64>(block, coordinates.GetData()))
+      block.kind = INSITU_TUNE_CURVILINEAR;
+    if (block.kind != INSITU_TUNE_GRID)
+      this->SetPoints(block, coordinates.GetData(), data.GetCellSet().GetNumberOfPoints());
+    this->SetVelocity(block, field, data.GetCellSet());
+    this->SetLevelAndGhosts(block, data);
     this->List.push_back(block);
     this->Bounds.push_back(coordinates.GetBounds());
   }
@@ -47,20 +48,75 @@ public:
 private:
   std::vector<tk::cont::UnknownArrayHandle> Kept;
 
-  static tk::Id3 PointCounts(const tk::cont::UnknownCellSet& cells)
+  // Where each component of an array of vectors starts.
+  struct Components
   {
-    if (cells.IsType<tk::cont::CellSetStructured<3>>())
-      return cells.AsCellSet<tk::cont::CellSetStructured<3>>().GetPointDimensions();
-    if (!cells.IsType<tk::cont::CellSetStructured<2>>())
-      throw Error("only structured cells can be advected through, not " + cells.GetCellSetName());
-    const tk::Id2 points = cells.AsCellSet<tk::cont::CellSetStructured<2>>().GetPointDimensions();
-    return { points[0], points[1], 1 };
+    const void* First[3] = {};
+    tk::Id Stride = 0;
+    int Type = 0;
+  };
+
+  static bool SetStructured(insitu_tune_block& block, const tk::cont::UnknownCellSet& cells)
+  {
+    using Plane = tk::cont::CellSetStructured<2>;
+    using Volume = tk::cont::CellSetStructured<3>;
+    for (int axis = 0; axis < 2 && cells.IsType<Plane>(); ++axis)
+      block.points[axis] = cells.AsCellSet<Plane>().GetPointDimensions()[axis];
+    for (int axis = 0; axis < 3 && cells.IsType<Volume>(); ++axis)
+      block.points[axis] = cells.AsCellSet<Volume>().GetPointDimensions()[axis];
+    return cells.IsType<Plane>() || cells.IsType<Volume>();
+  }
+
+  // The toolkit's shapes have VTK's numbers. Its wedge may be the mirror image of VTK's, which the
+  // engine takes as it is.
+  void SetUnstructured(insitu_tune_block& block, const tk::cont::UnknownCellSet& given)
+  {
+    using SingleType = tk::cont::CellSetSingleType<>;
+    using Explicit = tk::cont::CellSetExplicit<>;
+    const tk::TopologyElementTagCell cell;
+    const tk::TopologyElementTagPoint point;
+    block.kind = INSITU_TUNE_UNSTRUCTURED;
+    block.points[0] = given.GetNumberOfPoints();
+    block.cell_count = given.GetNumberOfCells();
+    block.index_type = sizeof(tk::Id) == 4 ? INSITU_TUNE_INT32 : INSITU_TUNE_INT64;
+    tk::cont::ArrayHandle<tk::Id> connectivity;
+    if (given.IsType<SingleType>())
+    {
+      block.cell_type = given.GetCellShape(0);
+      connectivity = given.AsCellSet<SingleType>().GetConnectivityArray(cell, point);
+    }
+    else
+    {
+      const Explicit cells = given.IsType<Explicit>() ? given.AsCellSet<Explicit>() : Listed(given);
+      block.cell_types = this->Packed<tk::UInt8>(cells.GetShapesArray(cell, point), block.cell_count);
+      block.offsets = this->Packed<tk::Id>(cells.GetOffsetsArray(cell, point), block.cell_count + 1);
+      connectivity = cells.GetConnectivityArray(cell, point);
+    }
+    block.connectivity_size = connectivity.GetNumberOfValues();
+    block.connectivity = this->Packed<tk::Id>(connectivity, block.connectivity_size);
+  }
+
+  // Copies any kind of cell set, such as a permutation.
+  static tk::cont::CellSetExplicit<> Listed(const tk::cont::UnknownCellSet& given)
+  {
+    std::vector<tk::UInt8> shapes;
+    std::vector<tk::Id> connectivity, offsets{ 0 };
+    for (tk::Id n = 0, count = given.GetNumberOfCells(); n < count; ++n)
+    {
+      shapes.push_back(given.GetCellShape(n));
+      offsets.push_back(offsets[n] + given.GetNumberOfPointsInCell(n));
+      connectivity.resize(offsets.back());
+      given.GetCellPointIds(n, connectivity.data() + offsets[n]);
+    }
+    tk::cont::CellSetExplicit<> cells;
+    cells.Fill(given.GetNumberOfPoints(), Moved(shapes), Moved(connectivity), Moved(offsets));
+    return cells;
   }
 
   static void CheckCount(tk::Id found, tk::Id wanted, const std::string& what)
   {
     if (found != wanted)
-      throw Error(what + " has " + std::to_string(found) + " values, but its grid needs " +
+      throw Error(what + " has " + std::to_string(found) + " values, but its mesh needs " +
                   std::to_string(wanted));
   }
 
@@ -73,7 +129,7 @@ private:
   template <typename T>
   const T* Packed(const tk::cont::UnknownArrayHandle& given, tk::Id count)
   {
-    CheckCount(given.GetNumberOfValues(), count, "an array of coordinates or of ghosts");
+    CheckCount(given.GetNumberOfValues(), count, "an array of coordinates, cells or ghosts");
     tk::cont::ArrayHandleBasic<T> array;
     tk::cont::ArrayCopyShallowIfPossible(given, array);
     this->Kept.emplace_back(array);
@@ -114,41 +170,90 @@ private:
     return true;
   }
 
-  void SetVelocity(insitu_tune_block& block, const tk::cont::Field& field, tk::Id values)
+  void SetPoints(insitu_tune_block& block, const tk::cont::UnknownArrayHandle& given, tk::Id count)
+  {
+    CheckCount(given.GetNumberOfValues(), count, "the coordinate system");
+    if (given.GetNumberOfComponentsFlat() != 3)
+      throw Error("the coordinate system must have three components");
+    const Components found = this->ComponentsOf(given);
+    block.coords_type = found.Type;
+    for (int64_t axis = 0, stride = found.Stride; axis < 3; stride *= block.points[axis++])
+    {
+      block.coords[axis] = found.First[axis];
+      block.coords_strides[axis] = stride;
+    }
+  }
+
+  void SetVelocity(insitu_tune_block& block,
+                   const tk::cont::Field& field,
+                   const tk::cont::UnknownCellSet& cells)
   {
     const auto& given = field.GetData();
-    CheckCount(given.GetNumberOfValues(), values, "the field " + field.GetName());
+    const tk::Id count = block.on_cells ? cells.GetNumberOfCells() : cells.GetNumberOfPoints();
+    CheckCount(given.GetNumberOfValues(), count, "the field " + field.GetName());
     const int components = given.GetNumberOfComponentsFlat();
     if (components != 3 && (components != 2 || block.points[2] > 1))
       throw Error("the field " + field.GetName() + " is not a vector with a component an axis");
-    if (this->SetInPlace<tk::Float32>(block, given) || this->SetInPlace<tk::Float64>(block, given))
+    const Components found = this->ComponentsOf(given);
+    block.type = found.Type;
+    int64_t stride = found.Stride;
+    for (int axis = 0; axis < 3; ++axis)
+    {
+      block.velocity[axis] = found.First[axis];
+      block.strides[axis] = stride;
+      stride *= std::max<int64_t>(block.points[axis] - block.on_cells, 1);
+    }
+  }
+
+  // The toolkit's AmrArrays filter gives the levels, and blanks the cells that a finer level covers.
+  // The engine needs those cells, so they are no ghosts.
+  void SetLevelAndGhosts(insitu_tune_block& block, const tk::cont::DataSet& data)
+  {
+    const tk::Id cells = data.GetNumberOfCells();
+    const bool isPatch = block.kind == INSITU_TUNE_GRID && data.HasCellField("vtkAmrLevel");
+    if (isPatch)
+      block.level = *this->Packed<tk::Id>(data.GetCellField("vtkAmrLevel").GetData(), cells);
+    if (!data.HasGhostCellField())
       return;
+    block.ghost_cells = this->Packed<tk::UInt8>(data.GetGhostCellField().GetData(), cells);
+    if (!isPatch)
+      return;
+    std::vector<tk::UInt8> flags(block.ghost_cells, block.ghost_cells + cells);
+    for (auto& flag : flags)
+      flag &= ~tk::CellClassification::Blanked;
+    block.ghost_cells = this->Packed<tk::UInt8>(Moved(flags), cells);
+  }
+
+  Components ComponentsOf(const tk::cont::UnknownArrayHandle& given)
+  {
+    Components found;
+    if (this->FindInPlace<tk::Float32>(given, found) || this->FindInPlace<tk::Float64>(given, found))
+      return found;
     tk::cont::UnknownArrayHandle copy = tk::cont::ArrayHandle<tk::Vec3f_64>();
-    if (components == 2)
+    if (given.GetNumberOfComponentsFlat() == 2)
       copy = tk::cont::ArrayHandle<tk::Vec2f_64>();
+    else if (given.IsBaseComponentType<tk::Float32>()) // the engine allows for their rounding
+      copy = tk::cont::ArrayHandle<tk::Vec3f_32>();
     copy.DeepCopyFrom(given);
-    this->SetInPlace<tk::Float64>(block, copy);
+    return this->ComponentsOf(copy);
   }
 
   // Succeeds if every component is of type T, with one plain stride.
   template <typename T>
-  bool SetInPlace(insitu_tune_block& block, const tk::cont::UnknownArrayHandle& given)
+  bool FindInPlace(const tk::cont::UnknownArrayHandle& given, Components& found)
   {
     if (!given.IsBaseComponentType<T>())
       return false;
-    tk::Id stride = 0;
     for (int n = 0; n < given.GetNumberOfComponentsFlat(); ++n)
     {
       const auto part = given.ExtractComponent<T>(n, tk::CopyFlag::On);
-      stride = n ? stride : part.GetStride();
+      const tk::Id stride = found.Stride = n ? found.Stride : part.GetStride();
       if (stride < 1 || part.GetStride() != stride || part.GetModulo() || part.GetDivisor() > 1)
         return false;
       this->Kept.emplace_back(part.GetBasicArray());
-      block.velocity[n] = part.GetBasicArray().GetReadPointer() + part.GetOffset();
+      found.First[n] = part.GetBasicArray().GetReadPointer() + part.GetOffset();
     }
-    for (auto& each : block.strides)
-      each *= stride;
-    block.type = TypeCode<T>();
+    found.Type = TypeCode<T>();
     return true;
   }
 };

@@ -7,12 +7,6 @@ namespace insitu_tune
 {
 namespace detail
 {
-template <typename T>
-tk::cont::ArrayHandle<T> Moved(std::vector<T>& values)
-{
-  return tk::cont::make_ArrayHandleMove(std::move(values));
-}
-
 inline tk::Vec3f PointAt(const double* positions, int64_t row)
 {
   const double* at = positions + 3 * row;

@@ -11,6 +11,7 @@
 #endif
 #define INSITU_TUNE_HEADER(path) <INSITU_TUNE_TOOLKIT/path>
 
+#include INSITU_TUNE_HEADER(CellClassification.h)
 #include INSITU_TUNE_HEADER(cont/ArrayCopy.h)
 #include INSITU_TUNE_HEADER(cont/ArrayHandleCartesianProduct.h)
 #include INSITU_TUNE_HEADER(cont/ArrayHandleUniformPointCoordinates.h)
