@@ -16,7 +16,7 @@ from insitu_tune.core.host_memory import check_readable, not_on_host
 from insitu_tune.meshes.conduit_tree import fetch
 from insitu_tune.meshes.geometry import GRIDS, Frame, Lines, straight_lines, value_shape
 from insitu_tune.meshes.ghosts import GhostField
-from insitu_tune.meshes.structured import StructuredMesh, as_grid
+from insitu_tune.meshes.structured import RectilinearMesh, as_grid
 from insitu_tune.meshes.velocity_arrays import choose_arrays
 
 _Tree = Mapping[str, Any]
@@ -44,7 +44,7 @@ def blueprint_level(domain: _Tree) -> int:
 
 def blueprint_mesh(
     domain: _Tree, wanted: str | None, ghost_fields: Sequence[str]
-) -> StructuredMesh:
+) -> RectilinearMesh:
     meshes = [name for name in fetch(domain, "topologies") if not _is_particles(domain, name)]
     if meshes and not any(
         fetch(domain, f"topologies/{name}/type") in _STRUCTURED for name in meshes
@@ -66,7 +66,7 @@ def blueprint_mesh(
 
     flags = [GhostField(name, values(name)[0], _on_cells(fields[name], name)) for name in ghosts]
     components = [part for name in names for part in values(name)]
-    return StructuredMesh(lines, frame, spacing, components, on_cells, flags)
+    return RectilinearMesh(lines, frame, spacing, components, on_cells, flags)
 
 
 def blueprint_signature(
@@ -236,5 +236,5 @@ def _grid(
     dims = _on_host(fetch(domain, dims_path), dims_path)
     shape = tuple(as_count(dims.get(n, 0), f"elements/dims/{n}") + 1 for n in "ijk")
     points = [_shaped(part, shape, dims, path) for part in given]
-    lines, frame = straight_lines(np.stack([*points, np.zeros_like(points[0])][:3], axis=-1))
+    lines, frame = straight_lines([*points, np.zeros_like(points[0])][:3])
     return lines, frame, None

@@ -1,4 +1,4 @@
-"""Convert whatever mesh a host has to `Block`s, and read its cycle, time and AMR levels."""
+"""Convert whatever mesh a host has to blocks, and read its cycle and time."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -12,6 +12,7 @@ from insitu_tune.advection.mesh.block_table import (
     Signature,
     block_signature,
 )
+from insitu_tune.advection.mesh.cells.blocks import AnyBlock, CellBlock
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.host_memory import check_readable
 from insitu_tune.core.notices import warn
@@ -23,10 +24,14 @@ from insitu_tune.meshes.blueprint import (
 )
 from insitu_tune.meshes.c_blocks import CMesh
 from insitu_tune.meshes.conduit_tree import as_tree, fetch, is_node, is_tree
-from insitu_tune.meshes.geometry import GRIDS
-from insitu_tune.meshes.ghosts import GHOST_FIELDS
+from insitu_tune.meshes.ghosts import GHOST_FIELDS, BlankedError
+from insitu_tune.meshes.unstructured import UnstructuredMesh
 from insitu_tune.meshes.vtk_mesh import (
-    dimensions_if_left_out,
+    array_names,
+    is_leaf_only_amr,
+    is_rectilinear,
+    lacks_field,
+    vtk_dimensions,
     vtk_kind,
     vtk_leaves,
     vtk_mesh,
@@ -44,14 +49,16 @@ class OtherPart(NamedTuple):
 
     def refusal(self) -> InputError:
         """Return the error for a mesh that has only such parts."""
-        return InputError(f"the mesh has no grid: {self.description}; {GRIDS}")
+        return InputError(f"the mesh has no grid to advect through: {self.description}")
 
     def warning(self) -> str:
         """Return the warning for a volume, which the flow may well go through."""
-        return f"{self.description} and lacks the field; it is left out, so particles end there"
+        return f"{self.description}; it is left out, so particles end there"
 
 
-def to_blocks(mesh: Any, field: str | None = None, ghost_field: str | None = None) -> list[Block]:
+def to_blocks(
+    mesh: Any, field: str | None = None, ghost_field: str | None = None
+) -> list[AnyBlock]:
     """Return views of this rank's velocities, without ghosts. It does no communication.
 
     Particles beside the grid are passed over.
@@ -70,13 +77,24 @@ def to_blocks(mesh: Any, field: str | None = None, ghost_field: str | None = Non
 
 
 def read_mesh(
-    mesh: Any, field: str | None, ghost_field: str | None
-) -> tuple[list[Block], OtherPart | None]:
-    """Return the blocks and, of the parts that are passed over, one with the most dimensions."""
+    mesh: Any, field: str | None, ghost_field: str | None, as_cells: bool = False
+) -> tuple[list[AnyBlock], OtherPart | None]:
+    """Return the blocks and, of the parts that are passed over, one with the most dimensions.
+
+    Args:
+        as_cells: Give even rectilinear grids as `CurvilinearBlock`s, since another rank has cells.
+    """
     parts = _parts(mesh)
-    found = [_converted(parts, number, field, ghost_field) for number in range(len(parts))]
+    most = max((vtk_dimensions(p.data) for p in parts if hasattr(p.data, "IsA")), default=0)
+    numbers = range(len(parts))
+    found = [_converted(parts, n, field, ghost_field, most, as_cells) for n in numbers]
+    if any(isinstance(each, CellBlock) for each in found):
+        found = [
+            _converted(parts, n, field, ghost_field, most, True) if type(each) is Block else each
+            for n, each in enumerate(found)
+        ]
     others = (each for each in found if isinstance(each, OtherPart))
-    return [each for each in found if isinstance(each, Block)], max(others, default=None)
+    return [each for each in found if isinstance(each, AnyBlock)], max(others, default=None)
 
 
 def read_table(
@@ -87,9 +105,9 @@ def read_table(
     ghost_fields = _ghost_fields(ghost_field)
     known.trim(len(parts))
     for number, part in enumerate(parts):
-        signature = _signature(part, field, ghost_fields)
+        signature = _signature(part.data, field, ghost_fields)
         if not table.add_known(signature):
-            found = _converted(parts, number, field, ghost_field)
+            found = _converted(parts, number, field, ghost_field, 0, False)
             if isinstance(found, OtherPart):
                 others.append(found)
             elif found:
@@ -97,12 +115,21 @@ def read_table(
     return table, max(others, default=None)
 
 
-def _parts(mesh: Any) -> list[Any]:
-    return [
-        part
-        for each in _domains(mesh)
-        for part in ([each] if isinstance(each, (Block, dict)) else vtk_leaves(each))
-    ]
+class _Part(NamedTuple):
+    data: Any
+    level: int | None = None
+    as_cells: bool = False
+
+
+def _parts(mesh: Any) -> list[_Part]:
+    parts = []
+    for each in _domains(mesh):
+        if isinstance(each, (AnyBlock, dict)):
+            parts.append(_Part(each))
+        else:
+            as_cells = is_leaf_only_amr(each)
+            parts += [_Part(data, level, as_cells) for data, level in vtk_leaves(each)]
+    return parts
 
 
 def _ghost_fields(named: str | None) -> tuple[str, ...]:
@@ -120,19 +147,32 @@ def _signature(part: Any, field: str | None, ghost_fields: tuple[str, ...]) -> S
 
 
 def _converted(
-    parts: list[Any], number: int, field: str | None, ghost_field: str | None
-) -> Block | OtherPart | None:
+    parts: list[_Part],
+    number: int,
+    field: str | None,
+    ghost_field: str | None,
+    most: int,
+    as_cells: bool,
+) -> AnyBlock | OtherPart | None:
     """Return None for a part that is all ghosts."""
-    if isinstance(part := parts[number], Block):
+    part, level, is_leaf = parts[number]
+    if isinstance(part, AnyBlock):
         return part
     try:
-        if other := _passed_over(part, field):
+        if other := _passed_over(part, field, most):
             return other
         read = blueprint_mesh if isinstance(part, dict) else vtk_mesh
         found = read(part, field, _ghost_fields(ghost_field))
         if ghost_field and not found.ghosts:
             raise InputError(f"there is no ghost field {ghost_field!r}")
-        return found.block()
+        if as_cells or is_leaf or isinstance(found, UnstructuredMesh):
+            return found.cell_block()
+        if level is not None:
+            return found._replace(ghosts=[g.keeping_refined() for g in found.ghosts]).block(level)
+        try:
+            return found.block()
+        except BlankedError:
+            return found.cell_block()
     except _MALFORMED as error:
         is_ours = isinstance(error, InputError)
         cause = str(error) if is_ours else f"it is malformed ({describe(error)})"
@@ -140,13 +180,19 @@ def _converted(
         raise InputError(f"cannot take {which}: {cause}") from error
 
 
-def _passed_over(part: Any, field: str | None) -> OtherPart | None:
+def _passed_over(part: Any, field: str | None, most: int) -> OtherPart | None:
     if isinstance(part, dict):
         description = particles_only(part)
         return OtherPart(0, description) if description else None
-    if (dimensions := dimensions_if_left_out(part, field)) is None:
+    if is_rectilinear(part):
         return None
-    return OtherPart(dimensions, f"a part of the mesh is a {vtk_kind(part)}")
+    dimensions, description = vtk_dimensions(part), f"a part of the mesh is a {vtk_kind(part)}"
+    if dimensions < max(most, 1 if part.IsA("vtkStructuredGrid") else 2):
+        return OtherPart(dimensions, description)
+    if lacks_field(part, field) and (dimensions < 3 or field):
+        lacking = f"no array {field!r}, only {array_names(part)}" if field else "no arrays"
+        return OtherPart(dimensions, f"{description} with {lacking}")
+    return None
 
 
 def refinement_levels(mesh: Any) -> set[int]:
@@ -193,7 +239,7 @@ def _states(mesh: Any, name: str) -> Iterator[Any]:
 def _domains(mesh: Any) -> Iterator[Any]:
     """Yield Blocks, Blueprint domains as dicts, and VTK data objects."""
     mesh = getattr(mesh, "VTKObject", mesh)  # VTK's numpy wrapper
-    if isinstance(mesh, Block) or (hasattr(mesh, "IsA") and mesh.IsA("vtkDataObject")):
+    if isinstance(mesh, AnyBlock) or (hasattr(mesh, "IsA") and mesh.IsA("vtkDataObject")):
         yield mesh
     elif is_node(mesh) or isinstance(mesh, Mapping):
         tree = mesh if type(mesh) is dict and is_tree(mesh) else as_tree(mesh)

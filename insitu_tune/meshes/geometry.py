@@ -9,11 +9,18 @@ from numpy.typing import NDArray
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.errors import InputError
 
-GRIDS = "only uniform and rectilinear grids can be advected through"
+GRIDS = (
+    "advection takes uniform and rectilinear grids, and VTK's or Blueprint's curvilinear, "
+    "unstructured and AMR meshes, in x, y and z"
+)
 STRAIGHTNESS = 1e-3  # of a cell: how far a point of a rectilinear grid may be off its lines
 
 Lines = list[NDArray[np.float64]]  # the coordinates of the points along each of three axes
 Frame = Sequence[int]  # which of x, y and z each of the indices i, j and k runs along
+
+
+class CurvedGridError(InputError):
+    """A structured grid is not rectilinear."""
 
 
 def value_shape(shape: Sequence[int], on_cells: bool) -> tuple[int, ...]:
@@ -49,15 +56,16 @@ def lie_on(
     return bool((np.abs(points - line) <= STRAIGHTNESS * cell + rounding).all())
 
 
-def straight_lines(points: NDArray[Any]) -> tuple[Lines, Frame]:
-    """Reduce points that are indexed `[i, j, k, axis]` to a rectilinear grid, or refuse them."""
-    edges = points[:, 0, 0], points[0, :, 0], points[0, 0, :]
+def straight_lines(points: Sequence[NDArray[Any]]) -> tuple[Lines, Frame]:
+    """Reduce x, y and z, each indexed `[i, j, k]`, to a rectilinear grid, or refuse them."""
+    along = np.s_[:, 0, 0], np.s_[0, :, 0], np.s_[0, 0, :]
+    edges = [np.stack([part[edge] for part in points], -1, dtype=np.float64) for edge in along]
     frame = frame_of(np.array([edge[-1] - edge[0] for edge in edges]))
-    lines = [edge[:, axis].astype(np.float64) for edge, axis in zip(edges, frame, strict=True)]
+    lines = [edge[:, axis] for edge, axis in zip(edges, frame, strict=True)]
     cell = min(map(narrowest_cell, lines))
     for line, axis in zip(np.ix_(*lines), frame, strict=True):
-        if not lie_on(points[..., axis], line, cell, maybe_single=True):
-            raise InputError(f"its structured grid is curvilinear; {GRIDS}")
+        if not lie_on(points[axis], line, cell, maybe_single=True):
+            raise CurvedGridError("its structured grid is curvilinear")
     return lines, frame
 
 
@@ -67,5 +75,5 @@ def frame_of(directions: NDArray[Any]) -> Frame:
     spare = iter(axis for axis in range(3) if axis not in nearest)
     frame = [next(spare) if axis is None else axis for axis in nearest]
     if sorted(frame) != [0, 1, 2]:
-        raise InputError(f"its grid is curvilinear; {GRIDS}")
+        raise CurvedGridError("its grid is curvilinear")
     return frame

@@ -39,6 +39,17 @@ class GhostField(NamedTuple):
             return self.flags > 1
         return _has(self.flags, _REFINED_CELL | _HIDDEN_CELL if self.on_cells else _HIDDEN_POINT)
 
+    def keeping_refined(self) -> "GhostField":
+        """Return the field without the marks of cells that VTK says a finer level covers."""
+        if self.name != VTK_GHOSTS or not self.on_cells:
+            return self
+        refined = _has(self.flags, _REFINED_CELL)
+        return self._replace(flags=np.where(refined, duplicates(self.flags), self.flags))
+
+
+class BlankedError(InputError):
+    """A grid has holes, which a `Block` cannot have."""
+
 
 def owned_box(fields: Sequence[GhostField], shape: Sequence[int], on_cells: bool) -> Box | None:
     """Return the values that are left of a grid of `shape` points without its ghosts, if any."""
@@ -49,17 +60,30 @@ def owned_box(fields: Sequence[GhostField], shape: Sequence[int], on_cells: bool
     ghost = best.unusable() if on_cells and not best.on_cells else best.foreign()
     if ghost.all():
         return None
-    own = [np.flatnonzero(~ghost.all(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
-    box = Box.from_extent([int(layers[end]) for layers in own for end in (0, -1)])
+    box = box_without(ghost)
     values = same_region(box, shape, best.on_cells, on_cells)
     for each in fields:
         read = box if each is best else same_region(values, shape, on_cells, each.on_cells)
         if each.unusable()[read.window].any():
-            raise InputError(
-                f"{each.name} blanks values inside the domain, as a refined (AMR) or masked "
-                "mesh does; only whole outer layers can be ghosts"
+            raise BlankedError(
+                f"{each.name} blanks values inside the domain, but only whole outer layers can "
+                "be ghosts"
             )
     return values
+
+
+def box_without(ghost: _Mask) -> Box:
+    """Return the box that is left without the outer layers that are all ghosts."""
+    own = [np.flatnonzero(~ghost.all(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
+    return Box.from_extent([int(layers[end]) for layers in own for end in (0, -1)])
+
+
+def cells_left_out(fields: Sequence[GhostField], shape: Sequence[int]) -> _Mask:
+    """Return which cells of a grid of `shape` points are copies, or have an unusable value."""
+    left_out = np.zeros(value_shape(shape, on_cells=True), bool)
+    for each in fields:
+        left_out |= each.foreign() if each.on_cells else _paired(each.unusable(), np.logical_or)
+    return left_out
 
 
 def duplicates(flags: NDArray[Any]) -> _Mask:
@@ -86,11 +110,15 @@ def blanked(
     present = around.common(Box((0, 0, 0), value_shape(shape, flags_on_cells)))
     hidden = np.ones(around.shape, bool)
     hidden[present.within(around)] = _has(read_flags(present), bit)
-    combine = np.logical_and if flags_on_cells else np.logical_or
-    for axis in np.flatnonzero(long):
-        layers = hidden.swapaxes(0, axis)
-        hidden = combine(layers[1:], layers[:-1]).swapaxes(0, axis)
-    return hidden
+    return _paired(hidden, np.logical_and if flags_on_cells else np.logical_or)
+
+
+def _paired(marks: _Mask, combine: np.ufunc) -> _Mask:
+    """Combine neighbours along each axis that is not flat, as from points to their cells."""
+    for axis in np.flatnonzero(np.greater(marks.shape, 1)):
+        layers = marks.swapaxes(0, axis)
+        marks = combine(layers[1:], layers[:-1]).swapaxes(0, axis)
+    return marks
 
 
 def _has(flags: NDArray[Any], bits: int) -> _Mask:

@@ -12,7 +12,14 @@ from numpy.typing import NDArray
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import byte_at, check_readable
-from insitu_tune.meshes.geometry import Frame, Lines, frame_of, straight_lines, value_shape
+from insitu_tune.meshes.geometry import (
+    CurvedGridError,
+    Frame,
+    Lines,
+    frame_of,
+    straight_lines,
+    value_shape,
+)
 from insitu_tune.meshes.velocity_arrays import choose_arrays, component_order
 
 
@@ -43,13 +50,20 @@ def choose_velocity(
     grid: VtkGrid, wanted: str | None, option: str = "--array"
 ) -> tuple[list[str], bool, list[int]]:
     """Return the velocity's arrays, whether they are on the cells, and their `component_order`."""
-    on_points, on_cells = grid.arrays
+    return choose_among(grid.arrays, wanted, 3 if min(grid.points.shape) > 1 else 2, option)
+
+
+def choose_among(
+    homes: Sequence[dict[str, ArrayInfo]], wanted: str | None, dimensions: int, option: str
+) -> tuple[list[str], bool, list[int]]:
+    """As `choose_velocity`, from the arrays on the points and those on the cells."""
+    on_points, on_cells = homes
     arrays = on_cells | on_points
     widths = {name: array.width for name, array in arrays.items()}
-    names = choose_arrays(widths, wanted, 3 if min(grid.points.shape) > 1 else 2, option)
-    if len(homes := {name not in on_points for name in names}) > 1:
+    names = choose_arrays(widths, wanted, dimensions, option)
+    if len(places := {name not in on_points for name in names}) > 1:
         raise InputError(f"of {','.join(names)}, some are on points and some on cells")
-    return names, homes.pop(), component_order(arrays[names[0]].labels)
+    return names, places.pop(), component_order(arrays[names[0]].labels)
 
 
 class DataSetGrid:
@@ -60,7 +74,7 @@ class DataSetGrid:
         if self.points.empty:
             raise InputError("it holds no points")
         self._arrays = [numeric_arrays(home) for home in (data.GetPointData(), data.GetCellData())]
-        self.arrays = [{name: _info(a) for name, a in each.items()} for each in self._arrays]
+        self.arrays = [{name: array_info(a) for name, a in each.items()} for each in self._arrays]
 
     def values(self, names: Sequence[str], on_cells: bool, box: Box) -> NDArray[Any]:
         shape, parts = value_shape(self.points.shape, on_cells), []
@@ -80,12 +94,21 @@ class DataSetGrid:
                 raise InputError("it is truncated or damaged: coordinates are missing")
             return [as_numpy(line).astype(np.float64) for line in lines], (0, 1, 2)
         if data.IsA("vtkStructuredGrid"):
-            if data.GetPoints() is None or data.GetPoints().GetNumberOfPoints() != np.prod(shape):
-                raise InputError("it is truncated or damaged: points are missing")
-            points = as_numpy(data.GetPoints().GetData()).reshape(*shape[::-1], 3)
-            return straight_lines(points.transpose(2, 1, 0, 3))
+            return straight_lines(self.explicit_points())
         direction = data.GetDirectionMatrix().GetData()
         return image_coordinates(self.points, data.GetOrigin(), data.GetSpacing(), direction)
+
+    def explicit_points(self) -> list[NDArray[Any]]:
+        """Return x, y and z, each indexed `[i, j, k]`, of a vtkStructuredGrid or an image."""
+        data, shape = self._data, self.points.shape
+        if data.IsA("vtkImageData"):
+            steps = np.reshape(data.GetDirectionMatrix().GetData(), (3, 3)) * data.GetSpacing()
+            i, j, k = np.ogrid[tuple(map(slice, *self.points))]
+            rows = zip(data.GetOrigin(), steps, strict=True)
+            return [origin + i * di + j * dj + k * dk for origin, (di, dj, dk) in rows]
+        if data.GetPoints() is None or data.GetPoints().GetNumberOfPoints() != np.prod(shape):
+            raise InputError("it is truncated or damaged: points are missing")
+        return list(as_numpy(data.GetPoints().GetData()).reshape(*shape[::-1], 3).T)
 
 
 def image_coordinates(
@@ -94,7 +117,7 @@ def image_coordinates(
     """Place image data, whose `direction` is a 3 by 3 matrix, row by row."""
     matrix = np.reshape(direction, (3, 3))
     if not np.abs(matrix - matrix.round()).max() <= 1e-9:
-        raise InputError("its grid is rotated against the axes")
+        raise CurvedGridError("its grid is rotated against the axes")
     frame, (low, high) = frame_of(matrix.T), points
     return [
         origin[axis] + np.arange(low[n], high[n]) * (spacing[n] * matrix[axis, n].round())
@@ -144,7 +167,7 @@ def numeric_arrays(attributes: Any) -> dict[str, Any]:
     return {a.GetName() or "": a for a in numeric if a is not None and not a.IsA("vtkBitArray")}
 
 
-def _info(array: Any) -> ArrayInfo:
+def array_info(array: Any) -> ArrayInfo:
     """No value is read: an array that is not wanted may be on a GPU."""
     width = array.GetNumberOfComponents()
     return ArrayInfo(width, _dtype(array.GetDataType()), component_labels(array))

@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from insitu_tune.advection.mesh.block_table import Signature, frozen
-from insitu_tune.core.boxes import Box
 from insitu_tune.core.errors import InputError
-from insitu_tune.meshes.geometry import GRIDS, value_shape
+from insitu_tune.meshes.geometry import CurvedGridError, value_shape
 from insitu_tune.meshes.ghosts import GhostField
-from insitu_tune.meshes.structured import StructuredMesh, as_grid
+from insitu_tune.meshes.structured import CurvilinearMesh, RectilinearMesh, as_grid
+from insitu_tune.meshes.unstructured import UnstructuredMesh
+from insitu_tune.meshes.vtk_cells import LISTS_CELLS, vtk_cells
 from insitu_tune.meshes.vtk_grid import (
     ArrayInfo,
     DataSetGrid,
+    array_info,
     as_numpy,
+    choose_among,
     choose_velocity,
     component_labels,
     numeric_arrays,
@@ -25,41 +27,57 @@ from insitu_tune.meshes.vtk_grid import (
 _IDENTITY = (1, 0, 0, 0, 1, 0, 0, 0, 1)
 
 
-def vtk_leaves(data: Any) -> Iterator[Any]:
-    """Yield the data sets that have points, from a composite or from a plain one."""
+def vtk_leaves(data: Any, level: int | None = None) -> Iterator[tuple[Any, int | None]]:
+    """Yield the data sets that have points, each with its level if they are overlapping AMR."""
     if data.IsA("vtkCompositeDataSet"):
-        walk = data.NewIterator()
+        walk, has_levels = data.NewIterator(), data.IsA("vtkOverlappingAMR")
         walk.InitTraversal()
         while not walk.IsDoneWithTraversal():
-            yield from vtk_leaves(walk.GetCurrentDataObject())
+            level = walk.GetCurrentLevel() if has_levels else None
+            yield from vtk_leaves(walk.GetCurrentDataObject(), level)
             walk.GoToNextItem()
     elif not data.IsA("vtkDataSet") or data.GetNumberOfPoints():
-        yield data
+        yield data, level
 
 
-def dimensions_if_left_out(data: Any, wanted: str | None) -> int | None:
-    """Return the dimensions of a leaf's cells if it takes no part in the flow, and else None.
+def is_leaf_only_amr(data: Any) -> bool:
+    """Whether a data set's grids are of several levels, and lie side by side."""
+    return bool(data.IsA("vtkNonOverlappingAMR") and data.GetNumberOfLevels() > 1)
 
-    Catalyst makes a leaf of each topology. Particles take no part, whatever their arrays. Nor does
-    any other leaf, such as a boundary, that is no grid and lacks the wanted field.
-    """
-    if _is_grid(data):
-        return None
-    dimensions = _cell_dimensions(data)
-    return None if dimensions and _holds(data, wanted) else dimensions
+
+def is_rectilinear(data: Any) -> bool:
+    return bool(data.IsA("vtkImageData") or data.IsA("vtkRectilinearGrid"))
+
+
+def lacks_field(data: Any, wanted: str | None) -> bool:
+    """Whether no array has the wanted name or, if none is wanted, whether there are no arrays."""
+    homes = list(filter(None, (data.GetAttributes(kind) for kind in (data.POINT, data.CELL))))
+    if wanted is None:
+        return not any(home.GetNumberOfArrays() for home in homes)
+    names = [wanted, *map(str.strip, wanted.split(","))]
+    return not any(home.HasArray(name) for home in homes for name in names)
+
+
+def array_names(data: Any) -> list[str]:
+    homes = filter(None, (data.GetAttributes(kind) for kind in (data.POINT, data.CELL)))
+    return list(dict.fromkeys(name for home in homes for name in numeric_arrays(home)))
 
 
 def vtk_kind(data: Any) -> str:
     """Name a data set's class, with the usual word for such a mesh."""
     word = " (AMR)" * data.IsA("vtkHyperTreeGrid")
-    if data.IsA("vtkPointSet"):
-        word = " (unstructured)" if _cell_dimensions(data) else " (particles)"
+    if data.IsA("vtkPointSet") and not _is_grid(data):
+        word = " (unstructured)" if vtk_dimensions(data) else " (particles)"
     return f"{data.GetClassName()}{word}"
 
 
-def _cell_dimensions(data: Any) -> int:
+def vtk_dimensions(data: Any) -> int:
+    """Return the most dimensions that a cell has. Particles have none."""
     from vtkmodules.vtkCommonDataModel import vtkGenericCell
 
+    if _is_grid(data):
+        extent = data.GetExtent()
+        return sum(extent[n + 1] > extent[n] for n in (0, 2, 4))
     if not data.GetNumberOfElements(data.CELL):
         return 0
     if data.IsA("vtkPolyData"):
@@ -75,36 +93,58 @@ def _cell_dimensions(data: Any) -> int:
 
 
 def _is_grid(data: Any) -> bool:
-    return any(map(data.IsA, ("vtkImageData", "vtkRectilinearGrid", "vtkStructuredGrid")))
+    return is_rectilinear(data) or data.IsA("vtkStructuredGrid")
 
 
-def _holds(data: Any, wanted: str | None) -> bool:
-    if wanted is None:
-        return True
-    names = [wanted, *map(str.strip, wanted.split(","))]
-    homes = filter(None, (data.GetAttributes(kind) for kind in (data.POINT, data.CELL)))
-    return any(home.HasArray(name) for home in homes for name in names)
-
-
-def vtk_mesh(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> StructuredMesh:
+def vtk_mesh(
+    data: Any, wanted: str | None, ghost_fields: Sequence[str]
+) -> RectilinearMesh | CurvilinearMesh | UnstructuredMesh:
+    if any(map(data.IsA, LISTS_CELLS)):
+        return _unstructured(data, wanted, ghost_fields)
     if not _is_grid(data):
-        raise InputError(f"the mesh is a {vtk_kind(data)}; {GRIDS}")
+        raise InputError(f"the mesh is a {vtk_kind(data)}; convert it to a vtkUnstructuredGrid")
     grid = DataSetGrid(data)
-    (lines, frame), shape = grid.coordinates(), grid.points.shape
     names, on_cells, order = choose_velocity(grid, wanted, "field")
     arrays = (grid.values([name], on_cells, grid.points) for name in names)  # singly, for views
     components = [array[..., n] for array in arrays for n in order or range(array.shape[3])]
-    ghosts = [
-        GhostField(name, as_grid(as_numpy(array), value_shape(shape, cells), name), cells)
-        for name in ghost_fields
-        for cells, attributes in ((False, data.GetPointData()), (True, data.GetCellData()))
-        if (array := attributes.GetArray(name)) is not None
-    ]
+    ghosts = _ghosts(data, ghost_fields, [value_shape(grid.points.shape, c) for c in (False, True)])
+    if not is_rectilinear(data):
+        return CurvilinearMesh(grid.explicit_points(), components, on_cells, ghosts)
+    try:
+        lines, frame = grid.coordinates()
+    except CurvedGridError:  # a rotated image
+        return CurvilinearMesh(grid.explicit_points(), components, on_cells, ghosts)
     spacing = None
     if data.IsA("vtkImageData"):
         signs = [np.sign(line[-1] - line[0]) or 1 for line in lines]
         spacing = [sign * abs(step) for sign, step in zip(signs, data.GetSpacing(), strict=True)]
-    return StructuredMesh(lines, frame, spacing, components, on_cells, ghosts)
+    return RectilinearMesh(lines, frame, spacing, components, on_cells, ghosts)
+
+
+def _unstructured(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> UnstructuredMesh:
+    homes = [numeric_arrays(home) for home in (data.GetPointData(), data.GetCellData())]
+    listing = [{name: array_info(array) for name, array in home.items()} for home in homes]
+    names, on_cells, order = choose_among(listing, wanted, max(vtk_dimensions(data), 2), "field")
+    shapes = (data.GetNumberOfPoints(),), (data.GetNumberOfCells(),)
+    arrays = (np.atleast_2d(as_numpy(homes[on_cells][name]).T) for name in names)
+    components = [
+        as_grid(array[n], shapes[on_cells], ",".join(names))
+        for array in arrays
+        for n in order or range(len(array))
+    ]
+    points = list(as_numpy(data.GetPoints().GetData()).T)
+    ghosts = _ghosts(data, ghost_fields, shapes)
+    return UnstructuredMesh(points, vtk_cells(data), components, on_cells, ghosts)
+
+
+def _ghosts(data: Any, names: Sequence[str], shapes: Sequence[tuple[int, ...]]) -> list[GhostField]:
+    """`shapes` are those of the points and of the cells."""
+    return [
+        GhostField(name, as_grid(as_numpy(array), shapes[on_cells], name), on_cells)
+        for name in names
+        for on_cells, attributes in ((False, data.GetPointData()), (True, data.GetCellData()))
+        if (array := attributes.GetArray(name)) is not None
+    ]
 
 
 def vtk_signature(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> Signature | None:
@@ -146,6 +186,5 @@ def _chosen(listing: Any, shape: tuple[int, ...], wanted: str | None) -> tuple[A
     arrays: list[dict[str, ArrayInfo]] = [{}, {}]
     for on_cells, name, width, labels in listing:
         arrays[on_cells][name] = ArrayInfo(width, np.dtype(float), labels)
-    grid: Any = SimpleNamespace(points=Box((0, 0, 0), shape), arrays=arrays)
-    names, on_cells, order = choose_velocity(grid, wanted, "field")
+    names, on_cells, order = choose_among(arrays, wanted, 3 if min(shape) > 1 else 2, "field")
     return tuple(names), on_cells, tuple(order)
