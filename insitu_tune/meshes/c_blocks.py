@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection import Block, CellList, CurvilinearBlock, UnstructuredBlock
+from insitu_tune.advection import Block, CellList, UnstructuredBlock
 from insitu_tune.advection.mesh.cells.blocks import END_OF_FACE, AnyBlock
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import array_at, array_interface, check_readable
 from insitu_tune.meshes.geometry import centres, value_shape
 from insitu_tune.meshes.ghosts import GhostField, owned_box
+from insitu_tune.meshes.structured import CurvilinearMesh
 
 # These and the struct are spelt out in adaptors/c/insitu_tune/hook.h and insitu_tune.f90.
 _GRID, _CURVILINEAR, _UNSTRUCTURED = 1, 2, 3
@@ -125,16 +126,21 @@ def _grid(given: CBlock) -> Block | None:
 
 
 def _curvilinear(given: CBlock) -> AnyBlock | None:
-    points = _point_counts(given)
-    return CurvilinearBlock(
-        _checked_velocity(given, value_shape(points, bool(given.on_cells))),
-        _vectors(given, "coords", points),
-        ghosts=[pair[:] for pair in given.ghosts],
-        on="cells" if given.on_cells else "points",
-        ghost_cells=_ghost_flags(given, value_shape(points, on_cells=True)) != 0
-        if given.ghost_cells
-        else None,
-    )
+    counts = _point_counts(given)
+    values = value_shape(counts, bool(given.on_cells))
+    layers = [pair[:] for pair in given.ghosts]
+    cells = value_shape(counts, on_cells=True)
+    if any(min(pair) < 0 or sum(pair) >= n for pair, n in zip(layers, cells, strict=True)):
+        raise InputError(f"its ghosts, {layers}, must be 0 or more, and leave a cell an axis")
+    own = tuple(slice(low, -high or None) for low, high in layers)
+    points = [*_vectors(given, "coords", counts), np.broadcast_to(given.origin[2], counts)][:3]
+    flags = [_ghost_flags(given, cells)] if given.ghost_cells else []
+    return CurvilinearMesh(
+        [part[own] for part in points],
+        [part[own] for part in _checked_velocity(given, values)],
+        bool(given.on_cells),
+        [GhostField("ghost_cells", each[own], True) for each in flags],
+    ).block()
 
 
 def _unstructured(given: CBlock) -> UnstructuredBlock | None:

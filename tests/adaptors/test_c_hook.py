@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -77,7 +78,7 @@ def assert_same_bits(lines, expected):
         (ENDS, "single,interleaved,ghosts,coords"),
         (LINES, "cells,ghosts,seeds,steps"),
         (TRACERS, "cells,coords,seeds"),
-        (FTLE, "interleaved"),
+        (FTLE, "interleaved,first header"),
     ],
     ids=["ends", "strided", "streamlines", "tracers", "ftle"],
 )
@@ -124,6 +125,25 @@ def test_a_bad_call_on_one_rank_is_every_ranks_error_and_the_run_goes_on(job, fa
     assert [int(line.split()[1]) for line in lines if line.startswith("ends")] == DUE[1:]
 
 
+@pytest.mark.parametrize(
+    ("program", "in_plane", "causes"),
+    [
+        ("hook_in_c", 0, ["rank 1: cannot take block 0: its connectivity is null", "777"]),
+        ("hook_in_fortran", 1, ["rank 1: cannot", "must be contiguous", "shape [64, 1, 1]"]),
+    ],
+)
+def test_every_kind_of_mesh_gives_the_exact_flow_or_one_error(job, program, in_plane, causes):
+    lines, time = job(COMMON + "steps = 60", "meshes", program=program), 60 / 32
+    x, y = 2 - np.cos(time), 0.75 - np.sin(time) / 4  # beyond the cut at x = 2
+    ends = np.array([line.split()[2:] for line in lines if line.startswith("ends")], float)
+    exact = [[x, y, 0.5 + time / 16]] * 3 + [[x, y, 0]] * in_plane
+    np.testing.assert_allclose(ends, exact, atol=1e-7)
+    errors = Counter(line for line in lines if line.startswith("error execute 1 "))
+    assert list(errors.values()) == [2] * len(causes)
+    for error, cause in zip(errors, causes, strict=True):
+        assert cause in error
+
+
 def test_bad_seeds_on_one_rank_and_none_at_all(job):
     assert_one_error_on_both(job(LINES, "seeds", "seeds"), "seeds", 1, "positions is null")
     assert sum("the hook has no seeds" in line for line in job(LINES, "packed")) == 2 * len(DUE)
@@ -150,7 +170,7 @@ def test_a_hook_that_cannot_start_on_one_rank_starts_on_none(job, options, words
 def test_the_pages_program(installed, tmp_path):
     project = code_blocks("hosts.md", "cmake")[0].split("add_executable(in_fortran")[0]
     (tmp_path / "CMakeLists.txt").write_text(project)
-    (tmp_path / "simulation.c").write_text(*code_blocks("c-and-fortran.md", "c"))
+    (tmp_path / "simulation.c").write_text("".join(code_blocks("c-and-fortran.md", "c")))
     (tmp_path / "insitu-tune.toml").write_text(*code_blocks("c-and-fortran.md", "toml"))
     program = build(tmp_path, tmp_path / "build", installed) / "in_c"
     printed = succeeded(run([*system_launcher(2), program], cwd=tmp_path)).stdout

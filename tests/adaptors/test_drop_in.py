@@ -34,15 +34,18 @@ def test_two_ranks_give_the_stock_filters_answer_and_throw_together(program, ker
     # The kernel's adaptor is built with Viskores, which should not share a process with VTK-m.
     env = {"KERNEL": kernel if "Viskores" in program.parent.name else "cpu"}
     lines = succeeded(run([*system_launcher(2), program], env, cwd=tmp_path)).stdout.splitlines()
-    _assert_like_stock(lines, [VERTEX] * 4 + [POLYLINE, VERTEX])
+    _assert_like_stock(lines, [VERTEX] * 9 + [POLYLINE, VERTEX])
     errors = Counter(line for line in lines if line.startswith("error|"))
     causes = "rank 1: No field", "rank 1: the only solver", "no rank holds", "kernal", "No seeds"
     causes += "option every itself", "no result", "taken steps already"
     assert [[n for line, n in errors.items() if cause in line] for cause in causes] == [[2]] * 8
     assert [line for line in lines if line.startswith("faces|")] == ["faces|2"] * 8
+    refined = sorted(float(line.split("|")[1]) for line in lines if line.startswith("refined|"))
+    assert refined == [0.2, 0.7, 0.7]
     assert sum(line.startswith("summary|") and "cycles took" in line for line in lines) == 2
     logged = [r for r in read_cycle_log(tmp_path / "cycles.jsonl") if r["name"]]
-    names = ['uniform "é"'] * 2 + ["stretched", "ghosts", "lines"]
+    names = ['uniform "é"'] * 2 + ["stretched", "ghosts", "permuted", "straight", "curved"]
+    names += "tetras", "mixed", "lines"
     assert [(r["name"], r["ranks"], r["steps"]) for r in logged] == [(n, 2, 150) for n in names]
     assert logged[0]["run_id"] == logged[1]["run_id"]  # a new filter has found the same tuner
 

@@ -101,3 +101,129 @@ def _on_a_gpu(comm, driver):
 @pytest.mark.parametrize("kernel", ["cuda"], indirect=True)
 def test_device_memory_is_read_in_place_on_a_fake_driver(kernel, tmp_path):
     fake_driver.on_fake_gpus(fake_driver.build(tmp_path), _on_a_gpu)
+
+
+def test_a_grid_has_its_level():
+    values = np.ones((3, 4, 5, 3))
+    assert taken(c_block(values, level=2))[0].level == 2
+
+
+def point_at(block, member, values):
+    """Set the "coords" or the "velocity" from an array whose last index is the component."""
+    prefix, (*strides, apart) = "coords_" * (member == "coords"), values.strides
+    setattr(block, member, tuple(values.ctypes.data + n * apart for n in range(values.shape[-1])))
+    setattr(block, f"{prefix}strides", tuple(each // values.itemsize for each in strides))
+    setattr(block, f"{prefix}type", values.itemsize // 4)
+
+
+def curvilinear(points, values, **members):
+    block = CBlock(ctypes.sizeof(CBlock), 2, points=points.shape[:3], **members)
+    point_at(block, "coords", points)
+    point_at(block, "velocity", values)
+    return block
+
+
+@pytest.mark.parametrize("on_cells", [0, 1])
+def test_a_curvilinear_block_loses_its_ghost_layers_and_keeps_its_holes(on_cells):
+    rng, flags = np.random.default_rng(0), np.zeros((5, 4, 3), np.uint8, order="F")
+    points = rng.random((3, 6, 5, 4), np.float32).transpose(1, 2, 3, 0)
+    values = rng.random((6 - on_cells, 5 - on_cells, 4 - on_cells, 3))
+    flags[2, 1, 1] = 2
+    given = curvilinear(points, values, on_cells=on_cells, ghost_cells=flags.ctypes.data)
+    given.ghosts = (1, 0), (0, 1), (0, 0)
+    (block,) = taken(given)
+    np.testing.assert_array_equal(np.stack(block.points, -1), points[1:, :-1])
+    np.testing.assert_array_equal(np.stack(block.velocity, -1), values[1:, :-1])
+    assert np.shares_memory(block.points[0], points)
+    assert np.argwhere(block.ghost_cells).tolist() == [[1, 1, 1]]
+    assert block.on == ("cells" if on_cells else "points")
+    for layers in (-1, 0), (3, 2):
+        given.ghosts[0][:] = layers
+        with pytest.raises(InputError, match="its ghosts"):
+            taken(given)
+
+
+def test_explicit_points_on_straight_lines_make_a_grid():
+    points = np.stack(np.meshgrid([0.0, 1, 3], [2.0, 4], [0.0], indexing="ij"), -1)[..., :2]
+    (block,) = taken(curvilinear(points, points))
+    assert [line.tolist() for line in block.coords] == [[0, 1, 3], [2, 4], [0]]
+
+
+CORNERS = np.array([[0.0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 1]])
+FLOW = np.ones((5, 3), np.float32)
+LISTED = np.array([0, 1, 2, 3, 1, 2, 3, -1, 1, 2, 4, -1, 2, 3, 4, -1, 3, 1, 4, -1], np.int32)
+OFFSETS, TYPES = np.array([0, 4, 20], np.int32), np.array([10, 42], np.uint8)
+
+
+def unstructured(**members):
+    """A tetrahedron, and another as a polyhedron. Arrays in `members` must outlive the block."""
+    block = CBlock(ctypes.sizeof(CBlock), 3, points=(5, 1, 1), cell_count=2, connectivity_size=20)
+    block.index_type, block.cell_types_type = 3, 5
+    point_at(block, "coords", CORNERS)
+    point_at(block, "velocity", FLOW)
+    arrays = {"connectivity": LISTED, "offsets": OFFSETS, "cell_types": TYPES}
+    for name, value in (arrays | members).items():
+        setattr(block, name, value.ctypes.data if isinstance(value, np.ndarray) else value)
+    return block
+
+
+@pytest.mark.parametrize(("first", "first_offset"), [(0, 0), (1, 0), (1, 1)])
+@pytest.mark.parametrize("dtype", ["i4", "i8"])
+def test_points_are_numbered_from_0_or_1(first, first_offset, dtype):
+    listed = np.where(LISTED < 0, LISTED, LISTED + first).astype(dtype)
+    offsets, code = OFFSETS.astype(dtype) + first_offset, {"i4": 3, "i8": 4}[dtype]
+    given = unstructured(connectivity=listed, offsets=offsets, first_index=first, index_type=code)
+    (block,) = taken(given)
+    for found, expected in zip(block.cells, (TYPES, OFFSETS, LISTED), strict=True):
+        np.testing.assert_array_equal(found, expected)
+    assert np.shares_memory(block.cells.connectivity, listed) == (first == 0)
+    assert np.shares_memory(block.points[1], CORNERS)
+    ends = advect([block], [[0.1, 0.1, 0.1]], 5, 0.1).local
+    np.testing.assert_allclose(ends.positions, [[0.6] * 3])
+
+
+def test_a_particle_ends_at_a_ghost_cell_that_no_block_owns():
+    flags = np.array([0, 1], np.uint8)
+    blocks = taken(unstructured(ghost_cells=flags, on_cells=1, velocity_shape=(2, 0, 0)))
+    ends = advect(blocks, [[0.1, 0.1, 0.1]], 5, 0.1).local
+    np.testing.assert_allclose(ends.positions, [[0.3] * 3])
+
+
+def test_a_block_of_no_points_and_no_cells_is_passed_over():
+    assert taken(unstructured(points=(0, 1, 1), cell_count=0, connectivity_size=0)) == []
+
+
+@pytest.mark.parametrize(
+    ("members", "cause"),
+    [
+        *(
+            ({name: 4096}, f"its {name} points to memory that the CPU cannot read")
+            for name in ("connectivity", "offsets", "cell_types", "ghost_cells")
+        ),
+        *(({name: (4096,) * 3}, f"its {name} points to") for name in ("coords", "velocity")),
+        ({"connectivity": None}, "connectivity is null"),
+        ({"coords": (None,) * 3}, r"coords\[0\] is null"),
+        ({"coords_strides": (-3, 0, 0)}, "coords_strides"),
+        ({"points": (-5, 1, 1)}, "its points"),
+        ({"points": (5, 3, 1)}, "its points"),
+        ({"cell_count": 0}, "cell_count is 0"),
+        ({"cell_count": -2}, "cell_count is -2"),
+        ({"connectivity_size": 0}, "connectivity_size is 0"),
+        ({"connectivity_size": 16}, "offsets run from 0 to 20"),
+        ({"offsets": OFFSETS + 1}, "offsets run from 1 to 21"),
+        ({"offsets": None, "connectivity_size": 19}, "need offsets"),
+        ({"cell_type": 10}, "either cell_type or cell_types"),
+        ({"cell_types": None}, "either cell_type or cell_types"),
+        ({"index_type": 2}, "index_type is 2, not INSITU_TUNE_INT32 or"),
+        ({"first_index": 2}, "first_index is 2"),
+        ({"first_index": 1}, "has point 0, but its points are 1 to 5"),
+        ({"velocity_shape": (2, 1, 1)}, "but it has 5 points"),
+        ({"ghosts": ((1, 1),)}, "give it ghost_cells"),
+        ({"level": 1}, "level"),
+        ({"on_device": 1}, "on_device"),
+        ({"kind": 1}, "its kind is INSITU_TUNE_GRID"),
+    ],
+)
+def test_a_bad_member_of_an_unstructured_block_is_named(members, cause):
+    with pytest.raises(InputError, match=f"block 0: .*{cause}"):
+        taken(unstructured(**members))

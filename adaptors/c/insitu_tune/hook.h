@@ -77,7 +77,7 @@ typedef struct {
     const void *velocity[3]; /* each component's first value; in 2-D the third may be NULL */
     int64_t strides[3];      /* elements from a value to the next along x, y and z */
     int64_t ghosts[3][2];    /* the layers of values, low and high, that are never read */
-    const uint8_t *ghost_cells; /* in their place: a flag a cell, packed; 1 marks a ghost */
+    const uint8_t *ghost_cells; /* in their place, a flag a cell, packed: 1 is a ghost, 2 a hole */
     int64_t on_device;       /* the velocity is in a CUDA device's memory; for kernel = "cuda" */
 
     int64_t level;             /* of a grid in an AMR mesh: 0 is the coarsest */

@@ -1,12 +1,16 @@
 // Holds the drop-in, on a cut of a flow, against the stock filter on the whole of it.
 // It prints a line for each case. With an argument it leaves MPI to the drop-in, on one process.
+#define VTKM_NO_ERROR_ON_MIXED_CUDA_CXX_TAG // a CUDA build's CellSetPermutation.h asks for nvcc
+#define VISKORES_NO_ERROR_ON_MIXED_CUDA_CXX_TAG
 #include <insitu_tune/viskores.h>
 // clang-format off
 #include INSITU_TUNE_HEADER(cont/ArrayHandleSOA.h)
+#include INSITU_TUNE_HEADER(cont/CellSetPermutation.h)
 #include INSITU_TUNE_HEADER(cont/DataSetBuilderRectilinear.h)
 #include INSITU_TUNE_HEADER(cont/DataSetBuilderUniform.h)
 #include INSITU_TUNE_HEADER(filter/flow/ParticleAdvection.h)
 #include INSITU_TUNE_HEADER(filter/flow/Streamline.h)
+#include INSITU_TUNE_HEADER(filter/multi_block/AmrArrays.h)
 // clang-format on
 
 #include <cmath>
@@ -19,7 +23,8 @@ using tk::cont::DataSet;
 static int rank = 0, ranks = 1;
 constexpr Id CELLS = 24, SEEDS = 300, STEPS = 150;
 
-enum Layout { UNIFORM, STRETCHED_SOA, GHOSTS };
+// From STRAIGHT on the points are explicit, and from CURVED on they are warped.
+enum Layout { UNIFORM, STRETCHED_SOA, GHOSTS, PERMUTED, STRAIGHT, CURVED, TETRAS, MIXED };
 
 static double Place(Layout layout, Id n)
 {
@@ -64,11 +69,76 @@ static DataSet Slab(Layout layout, Id first, Id last)
   return data;
 }
 
+template <typename T>
+static tk::cont::ArrayHandle<T> Handle(const std::vector<T>& values)
+{
+  return tk::cont::make_ArrayHandle(values, tk::CopyFlag::On);
+}
+
+// Cuts each hexahedron into tetrahedra, or by turns into itself and wedges of either handedness.
+static tk::cont::UnknownCellSet Split(const DataSet& grid, Layout layout)
+{
+  const std::vector<std::string> tetras{ "0126", "0236", "0376", "0746", "0456", "0516" };
+  const std::vector<std::string> mixed[] = { { "01234567" }, { "012456", "032476" } };
+  std::vector<Id> connectivity, offsets{ 0 };
+  std::vector<tk::UInt8> shapes;
+  const Id width = grid.GetNumberOfCells() / CELLS / CELLS;
+  for (Id n = 0, corners[8]; n < grid.GetNumberOfCells(); ++n)
+  {
+    grid.GetCellSet().GetCellPointIds(n, corners);
+    for (const std::string& cell : layout == TETRAS ? tetras : mixed[n / width % 2])
+    {
+      for (const char corner : cell)
+        connectivity.push_back(corners[corner - '0']);
+      offsets.push_back(connectivity.size());
+      shapes.push_back(cell.size() == 6 ? tk::CELL_SHAPE_WEDGE : tk::CELL_SHAPE_HEXAHEDRON);
+    }
+  }
+  tk::cont::CellSetSingleType<> single;
+  tk::cont::CellSetExplicit<> listed;
+  if (layout == TETRAS)
+    return single.Fill(grid.GetNumberOfPoints(), tk::CELL_SHAPE_TETRA, 4, Handle(connectivity)), single;
+  listed.Fill(grid.GetNumberOfPoints(), Handle(shapes), Handle(connectivity), Handle(offsets));
+  return listed;
+}
+
+// A slab's values on any kind of mesh. A permutation picks the cells out of the whole grid.
+static DataSet Piece(Layout layout, Id first, Id last)
+{
+  if (layout < PERMUTED)
+    return Slab(layout, first, last);
+  DataSet data = layout == PERMUTED ? Slab(UNIFORM, 0, CELLS) : Slab(UNIFORM, first, last);
+  if (layout == PERMUTED && last - first < CELLS)
+  {
+    std::vector<Id> picked;
+    for (Id n = 0; n < data.GetNumberOfCells(); ++n)
+      if (first <= n % CELLS && n % CELLS < last)
+        picked.push_back(n);
+    using Grid = tk::cont::CellSetStructured<3>;
+    data.SetCellSet(tk::cont::make_CellSetPermutation(Handle(picked), data.GetCellSet().AsCellSet<Grid>()));
+  }
+  if (layout == PERMUTED)
+    return data;
+  std::vector<Vec3f> points;
+  for (Id k = 0; k <= CELLS; ++k)
+    for (Id j = 0; j <= CELLS; ++j)
+      for (Id i = first; i <= last; ++i)
+      {
+        const double x = Place(layout, i), y = Place(layout, j), z = Place(layout, k);
+        const double warp = layout < CURVED ? 0 : 0.1 * x * (1 - x) * y * (1 - y);
+        points.emplace_back(x + warp * z, y - warp, z);
+      }
+  data.AddCoordinateSystem(tk::cont::CoordinateSystem(data.GetCoordinateSystemName(), Handle(points)));
+  if (layout > CURVED)
+    data.SetCellSet(Split(data, layout));
+  return data;
+}
+
 static tk::cont::PartitionedDataSet Cut(Layout layout)
 {
   tk::cont::PartitionedDataSet slabs;
   for (Id n = rank; n < 4; n += ranks)
-    slabs.AppendPartition(Slab(layout, n * CELLS / 4, (n + 1) * CELLS / 4));
+    slabs.AppendPartition(Piece(layout, n * CELLS / 4, (n + 1) * CELLS / 4));
   return slabs;
 }
 
@@ -148,7 +218,7 @@ static void Compare(const char* name, const DataSet& stock, const DataSet& ours)
 template <typename Stock, typename Ours>
 static void Case(const char* name, Layout layout, bool ownSeeds, const char* kernel = "cpu")
 {
-  const DataSet stock = Made<Stock>(Seeds(0, 1)).Execute(Slab(layout, 0, CELLS));
+  const DataSet stock = Made<Stock>(Seeds(0, 1)).Execute(Piece(layout, 0, CELLS));
   auto filter = Made<Ours>(ownSeeds ? Seeds(rank, ranks) : Seeds(0, 1));
   filter.SetOption("kernel", kernel);
   filter.SetOption("name", name);
@@ -194,6 +264,28 @@ static void OnFaces(Id cells)
   std::printf("faces|%ld\n", count);
 }
 
+// A flow along x at speed 1, but at speed 2 in a finer patch that covers x from 0.4 to the end.
+static void Refined()
+{
+  tk::cont::PartitionedDataSet levels;
+  for (const int level : { 0, 1 })
+  {
+    const tk::Id3 points = level ? tk::Id3(13, 21, 21) : tk::Id3(11);
+    DataSet data = tk::cont::DataSetBuilderUniform::Create(
+      points, Vec3f(0.4f * level, 0, 0), Vec3f(0.1f / (1 + level)));
+    data.AddCellField("v", std::vector<Vec3f>(data.GetNumberOfCells(), Vec3f(1 + level, 0, 0)));
+    levels.AppendPartition(data);
+  }
+  const DataSet own = tk::filter::multi_block::AmrArrays().Execute(levels).GetPartition(rank);
+  auto filter = Made<Ours>({ { Vec3f(0.1f, 0.5f, 0.5f), 0 }, { Vec3f(0.5f), 1 }, { Vec3f(0.5f, 0.5f, 0.1f), 2 } });
+  filter.SetNumberOfSteps(5);
+  filter.SetOption("log", "none");
+  filter.SetOption("name", "refined");
+  const DataSet ours = filter.Execute(own);
+  for (const Vec3f& end : Values<Vec3f>(ours.GetCoordinateSystem().GetData()))
+    std::printf("refined|%.4f\n", end[0]);
+}
+
 int main(int argc, char** argv)
 {
   using Stock = tk::filter::flow::ParticleAdvection;
@@ -225,6 +317,12 @@ int main(int argc, char** argv)
   Case<Stock, Ours>("uniform \"é\"", UNIFORM, true);
   Case<Stock, Ours>("stretched", STRETCHED_SOA, false);
   Case<Stock, Ours>("ghosts", GHOSTS, false, std::getenv("KERNEL"));
+  Case<Stock, Ours>("permuted", PERMUTED, false);
+  Case<Stock, Ours>("straight", STRAIGHT, false);
+  Case<Stock, Ours>("curved", CURVED, true);
+  Case<Stock, Ours>("tetras", TETRAS, false);
+  Case<Stock, Ours>("mixed", MIXED, false);
+  Refined();
   Case<tk::filter::flow::Streamline, insitu_tune::Streamline>("lines", UNIFORM, false);
 
   MPI_Comm alone; // freeing a communicator closes its hooks

@@ -1,10 +1,12 @@
 /* Runs the hook on a cut of one flow, whose arithmetic is exact. Usage: hook LAYOUT [FAULT].
+ * The layout "meshes" runs a linear flow through each other kind of mesh instead.
  * Rank 0 prints each result, gathered. Every rank prints each error. */
 #define _GNU_SOURCE
 #include <fenv.h>
 #include <insitu_tune.h>
 #include <math.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -131,8 +133,97 @@ static void run(int cycle)
         spoil(&blocks[1]);
     const int lost = cycle == 0 && at_fault("blocks");
     const int said = at_fault("silent") ? 0 : cycle == 0 && at_fault("cycle") ? -1 : cycle;
+    if (is("first header")) { /* whose struct ended before `level` */
+        blocks[0].size = blocks[1].size = offsetof(insitu_tune_block, level);
+        memmove((char *)blocks + blocks[0].size, &blocks[1], blocks[0].size);
+    }
     report("execute", insitu_tune_hook_execute(hook, lost ? NULL : blocks, 2, said, cycle / 8.0));
     print_result(cycle);
+}
+
+static void run_alone(const insitu_tune_block *blocks, int count)
+{
+    const double seed[] = {1, 0.75, 0.5};
+    report("close", insitu_tune_hook_close(&hook));
+    report("create", insitu_tune_hook_create(MPI_COMM_WORLD, "hook.toml", &hook));
+    report("seeds", insitu_tune_hook_set_seeds(hook, seed, NULL, rank));
+    report("execute", insitu_tune_hook_execute(hook, blocks, count, 0, 0));
+    print_result(0);
+}
+
+enum { SIDE = 5, POINTS = SIDE * SIDE * SIDE, CUBES = (SIDE - 1) * (SIDE - 1) * (SIDE - 1) };
+typedef struct {
+    double x[3], v[3];
+} node;
+
+/* Fills a lattice, and returns it as a uniform grid. */
+static insitu_tune_block lattice(node *nodes, double x, double y, double spacing, double warp)
+{
+    insitu_tune_block block = insitu_tune_default_block();
+    block.origin[0] = x, block.origin[1] = y;
+    for (int n = 0; n < POINTS; ++n) {
+        const double a = x + n % SIDE * spacing, b = y + n / SIDE % SIDE * spacing;
+        const double c = n / SIDE / SIDE * spacing, p = a + warp * b * c, q = b + warp * a * c / 4;
+        nodes[n] = (node){{p, q, c}, {(0.75 - q) * 4, (p - 2) / 4, 0.0625}};
+    }
+    for (int a = 0; a < 3; ++a) {
+        block.points[a] = SIDE;
+        block.spacing[a] = spacing;
+        block.velocity[a] = &nodes->v[a];
+        block.strides[a] = a ? SIDE * block.strides[a - 1] : 6;
+    }
+    return block;
+}
+
+static void run_meshes(void)
+{
+    node coarse[POINTS], fine[POINTS];
+    insitu_tune_block levels[] = {lattice(coarse, 2 * rank, 0, 0.5, 0),
+                                  lattice(fine, 1 + rank, 0, 0.25, 0)};
+    levels[1].level = 1;
+    run_alone(levels, 2);
+
+    insitu_tune_block block = lattice(coarse, 2 * rank, 0, 0.5, 0.125);
+    block.kind = INSITU_TUNE_CURVILINEAR;
+    for (int a = 0; a < 3; ++a) {
+        block.coords[a] = &coarse->x[a];
+        block.coords_strides[a] = block.strides[a];
+        block.velocity_shape[a] = SIDE;
+    }
+    run_alone(&block, 1);
+
+    /* Rank 0 has hexahedra. On rank 1 every other cell is a polyhedron of the same shape. */
+    lattice(coarse, 2 * rank, 0, 0.5, 0);
+    const char *faces = "0321-4567-0154-1265-2376-3047-";
+    const int corners[] = {0, 1, 1 + SIDE, SIDE};
+    int64_t connectivity[30 * CUBES], offsets[CUBES + 1] = {0};
+    uint8_t types[CUBES];
+    for (int n = 0; n < CUBES; ++n) {
+        const int first = n % 4 + n / 4 % 4 * SIDE + n / 16 * SIDE * SIDE;
+        types[n] = rank && n % 2 ? INSITU_TUNE_POLYHEDRON : INSITU_TUNE_HEXAHEDRON;
+        offsets[n + 1] = offsets[n];
+        for (const char *c = rank && n % 2 ? faces : "01234567"; *c; ++c)
+            connectivity[offsets[n + 1]++] =
+                *c == '-' ? INSITU_TUNE_END_OF_FACE
+                          : first + corners[(*c - '0') % 4] + (*c > '3') * SIDE * SIDE;
+    }
+    block.kind = INSITU_TUNE_UNSTRUCTURED;
+    for (int a = 0; a < 3; ++a)
+        block.points[a] = block.velocity_shape[a] = a ? 1 : POINTS;
+    block.cell_count = CUBES;
+    block.cell_type = rank ? 0 : INSITU_TUNE_HEXAHEDRON;
+    block.cell_types = rank ? types : NULL;
+    block.offsets = rank ? offsets : NULL;
+    block.connectivity = connectivity;
+    block.connectivity_size = offsets[CUBES];
+    block.index_type = INSITU_TUNE_INT64;
+    run_alone(&block, 1);
+
+    block.connectivity = rank ? NULL : connectivity;
+    run_alone(&block, 1);
+    block.connectivity = connectivity;
+    connectivity[0] = rank * 777;
+    run_alone(&block, 1);
 }
 
 static void ignore(int number) { (void)number; }
@@ -161,7 +252,9 @@ int main(int argc, char **argv)
     if (hook && is("steps"))
         report("steps", insitu_tune_hook_set_steps(hook, 7, -0.0625));
     const int cycles[] = {0, 1, 2, 3, 4, 5, 6, 4, 5, 9}; /* it rolls back once, and leaps once */
-    for (int n = 0; hook && n < 10; ++n)
+    if (is("meshes"))
+        run_meshes();
+    for (int n = 0; hook && !is("meshes") && n < 10; ++n)
         run(cycles[n]);
     if (hook && !rank)
         printf("summary %s\n", insitu_tune_hook_summary(hook));

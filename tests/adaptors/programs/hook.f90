@@ -1,5 +1,5 @@
-! The flow and the output of hook.c, from sections of one array. With an argument, from cell
-! values in a derived type.
+! The flow and the output of hook.c, from sections of one array. With the argument "cells", from
+! cell values in a derived type. With "meshes", hook.c's linear flow through other kinds of mesh.
 program hook_in_fortran
   use, intrinsic :: iso_c_binding
   use insitu_tune
@@ -18,10 +18,17 @@ program hook_in_fortran
   real(c_double) :: x(3), seeds(3, 3)
   integer :: rank, status, n, m, i, j, k
   logical :: cells
+  character(len=8) :: layout
 
   call MPI_Init(status)
   call MPI_Comm_rank(MPI_COMM_WORLD, rank, status)
-  cells = command_argument_count() > 0
+  call get_command_argument(1, layout)
+  if (layout == "meshes") then
+    call run_meshes()
+    call MPI_Finalize(status)
+    stop
+  end if
+  cells = layout == "cells"
   if (c_sizeof(block) /= block%size) stop 2
   call insitu_tune_hook_create(MPI_COMM_WORLD, "hook.toml   ", hook, status, options="every = 4")
   if (status /= INSITU_TUNE_OK) stop 3
@@ -73,4 +80,68 @@ program hook_in_fortran
   if (rank == 0) print "(2a)", "summary ", insitu_tune_hook_summary(hook)
   call insitu_tune_hook_close(hook, status)
   call MPI_Finalize(status)
+contains
+  subroutine run_meshes()
+    real(c_double), target :: xyz(0:4, 0:4, 0:4, 3), nodes(6, 125)
+    real(c_float), target :: flow(3, 0:4, 0:4, 0:4), plane(125, 2)
+    integer(c_int32_t), target :: cubes(8, 64), types(128)
+    integer(c_int64_t), target :: wedges(12*64), offsets(129)
+
+    do concurrent(i=0:4, j=0:4, k=0:4)
+      x = [4*rank + i + j*k/16d0, j + (4*rank + i)*k/64d0, 1d0*k]/2
+      xyz(i, j, k, :) = x
+      flow(:, i, j, k) = real([(0.75d0 - x(2))*4, (x(1) - 2)/4, 0.0625d0], c_float)
+      nodes(:, 1 + i + 5*j + 25*k) = [x, real(flow(:, i, j, k), c_double)]
+    end do
+    do concurrent(i=0:3, j=0:3, k=0:3)
+      cubes(:, 1 + i + 4*j + 16*k) = i + 5*j + 25*k + [1, 2, 7, 6, 26, 27, 32, 31]
+    end do
+    wedges = reshape(cubes([1, 2, 3, 5, 6, 7, 1, 3, 4, 5, 7, 8], :), shape(wedges))
+    offsets = [(1 + 6*n, n=0, 128)]
+    types = INSITU_TUNE_WEDGE
+
+    call insitu_tune_set_points(block, xyz(:, :, :, 1), xyz(:, :, :, 2), xyz(:, :, :, 3))
+    call insitu_tune_set_velocity(block, flow(1, :, :, :), flow(2, :, :, :), flow(3, :, :, :))
+    call run_alone()
+    call insitu_tune_set_velocity(block, nodes(4, :), nodes(5, :), nodes(6, :))
+    call insitu_tune_set_points(block, nodes(1, :), nodes(2, :), nodes(3, :))
+    call insitu_tune_set_cells(block, cubes, INSITU_TUNE_HEXAHEDRON)
+    call run_alone()
+    call insitu_tune_set_cells(block, wedges, offsets, cell_types=types)
+    call run_alone()
+
+    call insitu_tune_set_cells(block, wedges, offsets, cell_types=types(:128 - rank))
+    call run_alone()
+    call insitu_tune_set_cells(block, cubes(:4, :), INSITU_TUNE_QUAD)
+    call run_alone()
+    call insitu_tune_set_cells(block, wedges, offsets, INSITU_TUNE_WEDGE)
+    call insitu_tune_set_velocity(block, nodes(4, :64), nodes(5, :64), nodes(6, :64))
+    call run_alone()
+
+    block = insitu_tune_default_block()  ! the lowest plane, as triangles
+    plane = real(transpose(nodes(:2, :)), c_float)
+    types(:96) = reshape(cubes([1, 2, 3, 1, 3, 4], :16), [96])
+    call set_triangles(types)
+    call insitu_tune_set_points(block, plane(:25, 1), plane(:25, 2))
+    call insitu_tune_set_velocity(block, nodes(4, :25), nodes(5, :25))
+    call run_alone()
+  end subroutine
+
+  subroutine set_triangles(triangles)
+    integer(c_int32_t), target :: triangles(3, 32)
+
+    call insitu_tune_set_cells(block, triangles, INSITU_TUNE_TRIANGLE)
+  end subroutine
+
+  subroutine run_alone()
+    seeds(:, 1) = [1d0, 0.75d0, merge(0d0, 0.5d0, block%points(1) == 25)]
+    call insitu_tune_hook_create(MPI_COMM_WORLD, "hook.toml", hook, status)
+    call insitu_tune_hook_set_seeds(hook, seeds(:, :rank), status)
+    call insitu_tune_hook_execute(hook, block, 0, 0d0, status)
+    if (status /= INSITU_TUNE_OK) print "(a, i0, 1x, a)", "error execute ", status, insitu_tune_message()
+    call insitu_tune_hook_gather(hook, status)
+    r = insitu_tune_hook_result(hook)
+    if (r%count > 0) print "(a, *(1x, es25.17))", "ends 0", r%positions
+    call insitu_tune_hook_close(hook, status)
+  end subroutine
 end program
