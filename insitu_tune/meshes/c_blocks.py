@@ -223,7 +223,7 @@ def _connectivity(given: CBlock) -> NDArray[Any]:
     is_point, count = listed != END_OF_FACE, given.points[0]
     if len(wrong := listed[is_point & ((listed < 1) | (listed > count))]):
         raise InputError(f"its connectivity has point {wrong[0]}, but its points are 1 to {count}")
-    return np.subtract(listed, is_point)
+    return np.asarray(listed - is_point)
 
 
 def _point_counts(given: CBlock) -> list[int]:
