@@ -10,6 +10,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.hooks.clock import DueCycle, JumpDetector, Warn
 from insitu_tune.hooks.host_seeds import HostSeeds
 from insitu_tune.hooks.options import HookOptions
+from insitu_tune.hooks.step_choice import StepChoice
 from insitu_tune.workflows import TunedEngine, TunedTracers
 
 # A result, and the cycle and time under which it is filed.
@@ -22,6 +23,7 @@ class FrozenAnalysis:
     def __init__(self, options: HookOptions, engine: TunedEngine, warn: Warn) -> None:
         self._options, self._engine, self._warn = options, engine, warn
         self._host_seeds: HostSeeds | None = None
+        self._step_choice = StepChoice(options.courant)
 
     def set_seeds(self, seeds: HostSeeds) -> None:
         if self._options.compute == "ftle":
@@ -31,7 +33,8 @@ class FrozenAnalysis:
     def run(self, domain: Domain, now: DueCycle, grid_changed: bool) -> DatedResult | None:
         """Return the result, if this cycle has one. Collective."""
         options, (seeds, labels) = self._options, self._seeds(domain)
-        steps, step_size = options.steps or 0, options.step_size or 0.0
+        steps = options.steps or 0
+        step_size = options.step_size or self._step_choice.in_cycle(domain, now.cycle)
         result = self._engine.advect(domain, seeds, steps, step_size, **labels)
         if steps and not (result.advection if isinstance(result, Ftle) else result).counters.steps:
             self._warn_of_no_move(domain, now)

@@ -56,7 +56,7 @@ class AdvectionHook:
         comm: The ranks that take part. Default: the world.
         options: As in the file, which they override; docs/hook.md lists them. Only rank 0's
             are used. `compute` is "ends", "streamlines", "pathlines" or "ftle". Most uses need
-            `steps`, `step_size`, and `particles` or `seeds`.
+            `steps`, and `particles` or `seeds`.
 
     Attributes:
         tuner: For its `decision` and `summary`.

@@ -136,11 +136,8 @@ class HookOptions(EngineOptions):
             self.lattice = lattice_counts(self.lattice)
 
     def _check_steps(self) -> None:
-        missing = [name for name in ("steps", "step_size") if getattr(self, name) is None]
-        if len(missing) > self.unsteady:
-            raise InputError(
-                f"the hook needs {(' or ' if self.unsteady else ' and ').join(missing)}"
-            )
+        if self.steps is None and not (self.unsteady and self.step_size is not None):
+            raise InputError(f"the hook needs steps{' or step_size' * self.unsteady}")
         if self.steps is not None:
             self.steps = as_count(self.steps, "steps", int(self.unsteady or self.compute == "ftle"))
         if self.step_size is not None:

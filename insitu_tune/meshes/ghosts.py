@@ -39,12 +39,39 @@ class GhostField(NamedTuple):
             return self.flags > 1
         return _has(self.flags, _REFINED_CELL | _HIDDEN_CELL if self.on_cells else _HIDDEN_POINT)
 
-    def keeping_refined(self) -> "GhostField":
-        """Return the field without the marks of cells that VTK says a finer level covers."""
-        if self.name != VTK_GHOSTS or not self.on_cells:
+    def refined(self) -> _Mask | None:
+        """Return the cells that VTK says a finer level covers, if these are its cell flags."""
+        is_vtks = self.name == VTK_GHOSTS and self.on_cells
+        return _has(self.flags, _REFINED_CELL) if is_vtks else None
+
+    def keeping(self, covered: _Mask) -> "GhostField":
+        """Return the field without the marks that cells have only for being `covered`.
+
+        Ascent gives those the mark of a ghost. Where a finer level covers a part of a ghost layer,
+        the ghosts are taken to be equally deep on all sides, as in AMReX.
+        """
+        if not self.on_cells:
             return self
-        refined = _has(self.flags, _REFINED_CELL)
-        return self._replace(flags=np.where(refined, duplicates(self.flags), self.flags))
+        if (refined := self.refined()) is not None and refined.any():
+            return self._replace(flags=np.where(refined, duplicates(self.flags), self.flags))
+        marked = self.foreign()
+        ghosts = marked & ~covered
+        if not ghosts.all() and ghosts[box_without(ghosts).window].any():
+            rim = _even_rim(ghosts)
+            if marked[rim].all() and not rim.all():
+                covered = covered & ~rim
+        return self._replace(flags=np.where(covered, 0, self.flags))
+
+
+def _even_rim(cells: _Mask) -> _Mask:
+    """Return the thinnest rim that holds these cells, and is equally deep on all sides."""
+    depths = np.full(cells.shape, max(cells.shape))
+    indices = np.ix_(*map(range, cells.shape))
+    for index, count in zip(indices, cells.shape, strict=True):
+        if count > 1:
+            depths = np.minimum(depths, np.minimum(index, count - 1 - index))
+    rim: _Mask = depths <= depths[cells].max()
+    return rim
 
 
 class BlankedError(InputError):

@@ -14,6 +14,8 @@ from insitu_tune.meshes.geometry import (
     Frame,
     Lines,
     centres,
+    lie_on,
+    narrowest_cell,
     same_region,
     straight_lines,
 )
@@ -54,6 +56,17 @@ class RectilinearMesh(NamedTuple):
         origin, spacing = [line[0] for line in coords], [self.spacing[n] for n in order]
         return Block(velocity, origin, spacing, level=level)
 
+    def with_spacing(self) -> "RectilinearMesh":
+        """Return the grid as a uniform one, if its listed coordinates are evenly spaced."""
+        if self.spacing is not None:
+            return self
+        even = [np.linspace(line[0], line[-1], len(line)) for line in self.lines]
+        pairs = zip(self.lines, even, strict=True)
+        if not all(lie_on(a, b, narrowest_cell(b), maybe_single=True) for a, b in pairs):
+            return self
+        spacing = [(line[-1] - line[0]) / (len(line) - 1) if len(line) > 1 else 1 for line in even]
+        return self._replace(lines=even, spacing=spacing)
+
     def cell_block(self) -> CurvilinearBlock | None:
         """Return the grid in the form that may have holes, and that joins other kinds of mesh."""
         along = np.meshgrid(*self.lines, indexing="ij", copy=False)
@@ -69,21 +82,19 @@ class CurvilinearMesh(NamedTuple):
     on_cells: bool
     ghosts: Sequence[GhostField]
 
-    def block(self, level: int = 0) -> Block | CurvilinearBlock | None:
+    def block(self) -> Block | CurvilinearBlock | None:
         """Return a `Block` if the grid happens to be rectilinear, and has no holes."""
         curved = self.cell_block()
         try:
             with np.errstate(invalid="ignore"):  # the engine names points that are not finite
                 lines, frame = straight_lines(self.points)
             grid = RectilinearMesh(lines, frame, None, self.components, self.on_cells, self.ghosts)
-            straight = grid.block(level)
+            straight = grid.block()
         except (CurvedGridError, BlankedError):
             return curved
         if straight is None or curved is None:
             return curved
-        return StraightBlock(
-            straight.velocity, coords=straight.coords, level=level, curvilinear=curved
-        )
+        return StraightBlock(straight.velocity, coords=straight.coords, curvilinear=curved)
 
     def cell_block(self) -> CurvilinearBlock | None:
         """Return None if the domain is all ghosts."""
@@ -106,5 +117,5 @@ def as_grid(values: NDArray[Any], shape: tuple[int, ...], name: str) -> NDArray[
     if values.ndim > 1:
         raise InputError(f"{name} must be flat, with i fastest; an indexed array goes in a Block")
     if values.size != np.prod(shape):
-        raise InputError(f"{name} has {values.size} values, but its grid has {np.prod(shape)}")
+        raise InputError(f"{name} has {values.size} values, but its mesh needs {np.prod(shape)}")
     return values.reshape(shape[::-1]).T

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection import CellList, UnstructuredBlock
 from insitu_tune.advection.mesh.cells.blocks import END_OF_FACE
+from insitu_tune.advection.paths import runs
 from insitu_tune.core.errors import InputError
 from insitu_tune.meshes.ghosts import GhostField
 
-VTK_POLYHEDRON = 42
-_VTK_TRIANGLE, _VTK_POLYGON, _VTK_QUAD = 5, 7, 9
+VTK_POLYGON, VTK_POLYHEDRON = 7, 42
+_VTK_TRIANGLE, _VTK_QUAD = 5, 9
 
 
 class UnstructuredMesh(NamedTuple):
@@ -44,7 +45,7 @@ class UnstructuredMesh(NamedTuple):
 
     def _touching(self, marked_points: NDArray[np.bool_]) -> NDArray[np.bool_]:
         marks = np.isin(self.cells.connectivity, np.flatnonzero(marked_points))
-        return np.diff(running_total(marks)[np.asarray(self.cells.offsets)]) > 0
+        return np.diff(running_total(marks)[np.asarray(self.cells.offsets)]).astype(bool)
 
 
 class Ragged(NamedTuple):
@@ -69,8 +70,7 @@ class Ragged(NamedTuple):
         offsets = running_total(sizes)
         if np.array_equal(starts, offsets[:-1]):
             return offsets, self.values[: offsets[-1]]
-        places = np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
-        return offsets, self.values[places]
+        return offsets, self.values[runs(starts, sizes)]
 
 
 def running_total(sizes: NDArray[Any]) -> NDArray[np.int64]:
@@ -80,7 +80,7 @@ def running_total(sizes: NDArray[Any]) -> NDArray[np.int64]:
 
 def polygon_types(sizes: NDArray[Any]) -> NDArray[Any]:
     """Type polygons by their number of points, as VTK does, so that they interpolate alike."""
-    return np.select([sizes == 3, sizes == 4], [_VTK_TRIANGLE, _VTK_QUAD], _VTK_POLYGON)
+    return np.select([sizes == 3, sizes == 4], [_VTK_TRIANGLE, _VTK_QUAD], VTK_POLYGON)
 
 
 def with_polyhedra(types: NDArray[Any], cells: Ragged, face_ids: Ragged, faces: Ragged) -> CellList:

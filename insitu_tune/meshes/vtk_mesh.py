@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from insitu_tune.advection.mesh.block_table import Signature, frozen
 from insitu_tune.core.errors import InputError
 from insitu_tune.meshes.geometry import CurvedGridError, value_shape
 from insitu_tune.meshes.ghosts import GhostField
+from insitu_tune.meshes.host_domain import AnyMesh, HostDomain
 from insitu_tune.meshes.structured import CurvilinearMesh, RectilinearMesh, as_grid
 from insitu_tune.meshes.unstructured import UnstructuredMesh
 from insitu_tune.meshes.vtk_cells import LISTS_CELLS, vtk_cells
@@ -27,22 +28,33 @@ from insitu_tune.meshes.vtk_grid import (
 _IDENTITY = (1, 0, 0, 0, 1, 0, 0, 0, 1)
 
 
-def vtk_leaves(data: Any, level: int | None = None) -> Iterator[tuple[Any, int | None]]:
-    """Yield the data sets that have points, each with its level if they are overlapping AMR."""
-    if data.IsA("vtkCompositeDataSet"):
-        walk, has_levels = data.NewIterator(), data.IsA("vtkOverlappingAMR")
-        walk.InitTraversal()
-        while not walk.IsDoneWithTraversal():
-            level = walk.GetCurrentLevel() if has_levels else None
-            yield from vtk_leaves(walk.GetCurrentDataObject(), level)
-            walk.GoToNextItem()
-    elif not data.IsA("vtkDataSet") or data.GetNumberOfPoints():
-        yield data, level
+class VtkLeaf(NamedTuple):
+    """A data set that is no composite.
+
+    Attributes:
+        level: Its level, if it is a part of a vtkOverlappingAMR.
+        is_leaf_only: It is a part of a vtkNonOverlappingAMR that has several levels.
+    """
+
+    data: Any
+    level: int | None = None
+    is_leaf_only: bool = False
 
 
-def is_leaf_only_amr(data: Any) -> bool:
-    """Whether a data set's grids are of several levels, and lie side by side."""
-    return bool(data.IsA("vtkNonOverlappingAMR") and data.GetNumberOfLevels() > 1)
+def vtk_leaves(data: Any) -> Iterator[VtkLeaf]:
+    """Yield the data sets that have points, from a composite or from a plain one."""
+    if not data.IsA("vtkCompositeDataSet"):
+        if not data.IsA("vtkDataSet") or data.GetNumberOfPoints():
+            yield VtkLeaf(data)
+        return
+    walk, overlaps = data.NewIterator(), data.IsA("vtkOverlappingAMR")
+    is_leaf_only = data.IsA("vtkNonOverlappingAMR") and data.GetNumberOfLevels() > 1
+    walk.InitTraversal()
+    while not walk.IsDoneWithTraversal():
+        leaf = walk.GetCurrentDataObject()  # AMR cannot be a part of another composite
+        if not leaf.IsA("vtkDataSet") or leaf.GetNumberOfPoints():
+            yield VtkLeaf(leaf, walk.GetCurrentLevel() if overlaps else None, is_leaf_only)
+        walk.GoToNextItem()
 
 
 def is_rectilinear(data: Any) -> bool:
@@ -96,9 +108,15 @@ def _is_grid(data: Any) -> bool:
     return is_rectilinear(data) or data.IsA("vtkStructuredGrid")
 
 
-def vtk_mesh(
-    data: Any, wanted: str | None, ghost_fields: Sequence[str]
-) -> RectilinearMesh | CurvilinearMesh | UnstructuredMesh:
+def vtk_mesh(leaf: VtkLeaf, wanted: str | None, ghost_fields: Sequence[str]) -> HostDomain:
+    mesh = _mesh(leaf.data, wanted, ghost_fields)
+    if leaf.level is None:
+        return HostDomain(mesh, is_leaf=leaf.is_leaf_only)
+    marks = (each.refined() for each in mesh.ghosts)
+    return HostDomain(mesh, leaf.level, next((m for m in marks if m is not None and m.any()), None))
+
+
+def _mesh(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> AnyMesh:
     if any(map(data.IsA, LISTS_CELLS)):
         return _unstructured(data, wanted, ghost_fields)
     if not _is_grid(data):
@@ -147,10 +165,13 @@ def _ghosts(data: Any, names: Sequence[str], shapes: Sequence[tuple[int, ...]]) 
     ]
 
 
-def vtk_signature(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> Signature | None:
+def vtk_signature(
+    leaf: VtkLeaf, wanted: str | None, ghost_fields: Sequence[str]
+) -> Signature | None:
     """Return all that `vtk_mesh` reads of a data set. A malformed one may raise anything."""
+    data, level, is_leaf_only = leaf
     is_image = data.IsA("vtkImageData")
-    if not (is_image or data.IsA("vtkRectilinearGrid")):  # each point must be checked
+    if is_leaf_only or not (is_image or data.IsA("vtkRectilinearGrid")):
         return None
     extent = i, last_i, j, last_j, k, last_k = data.GetExtent()
     shape = last_i - i + 1, last_j - j + 1, last_k - k + 1
@@ -173,7 +194,7 @@ def vtk_signature(data: Any, wanted: str | None, ghost_fields: Sequence[str]) ->
                 ghosts.append((on_cells, name, frozen(_in_place(home.GetArray(name)))))
     names, on_cells, _ = choice = _chosen(tuple(listing), shape, wanted)
     sources = [_in_place(arrays[on_cells, name]) for name in names]
-    return Signature((shape, grid, choice, *ghosts), places, sources)
+    return Signature((shape, grid, level, choice, *ghosts), places, sources)
 
 
 def _in_place(array: Any) -> Any:

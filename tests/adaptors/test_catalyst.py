@@ -62,11 +62,11 @@ def test_an_import_that_fails_on_one_rank_leaves_the_simulation_running(
 
 
 @pytest.mark.slow
-def test_the_older_bridge_on_two_ranks(paraview, tmp_path):
+def test_the_older_bridge_on_two_ranks_with_each_kind_of_mesh(paraview, tmp_path):
     write_config(tmp_path, "strict = true")
     simulation = ["pvbatch", "--sym", PROGRAMS / "catalyst_simulation.py", SCRIPT]
     done = run([*system_launcher(2), *simulation], paraview, cwd=tmp_path)
     assert "Traceback" not in succeeded(done).stderr + done.stdout
-    assert_written(tmp_path, [0, 2, 4])
+    assert_written(tmp_path, [0, 2, 4, 6, 8, 10])
     records = list(read_cycle_log(tmp_path / "cycles.jsonl"))
-    assert [(record["ranks"], record["model"]) for record in records] == [(2, "default")] * 3
+    assert [(record["ranks"], record["model"]) for record in records] == [(2, "default")] * 6

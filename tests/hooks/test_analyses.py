@@ -206,7 +206,7 @@ def test_streamlines_and_their_picture(tmp_path, kernel):
         ({"compute": "pathlines", "step_size": -1}, "only go forward"),
         ({"compute": "pathlines", "kernel": "viskores"}, "one time level only"),
         ({"compute": "pathlines", "steps": None, "step_size": None}, "steps or step_size"),
-        ({"step_size": None}, "needs step_size"),
+        ({"steps": None}, "needs steps"),
         ({"compute": "ftle", "seeds": None, "output": "f.csv"}, "must end in .npz or .vti"),
         ({"compute": "ftle", "seeds": None, "lattice": "9x9"}, "count for each axis"),
         ({"output": "{cycle}.pvd"}, "one file for all cycles"),

@@ -17,6 +17,7 @@ from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.hooks.test_reuse import BlueprintPart, changes_on_the_last_rank
 from tests.meshes.test_device_memory import unreadable
 from tests.meshes.test_mesh_parts import particles
+from tests.support import host_cells
 from tests.support.ascent import Ascent
 from tests.support.jobs import ROOT, launcher, on_ranks, run
 from tests.support.meshes import OPTIONS, assert_ends, assert_written, blueprint, write_config
@@ -91,13 +92,8 @@ def _conduits_examples(comm):
     for name, count in (("vert_vals", 36), ("ele_vals", 12)):
         (block,) = to_blocks(padded, ",".join([name] * 3))
         assert block.velocity[0].T.ravel().tolist() == list(range(1, count + 1))
-    for kind, cause in (
-        ("hexs", r"unstructured \(hex"),
-        ("tets", "unstructured"),
-        ("points", "point elements"),
-    ):
-        with pytest.raises(InputError, match=cause):
-            _ends(_example("braid", kind, 4, 4, 4), comm)
+    with pytest.raises(InputError, match="point elements"):
+        _ends(_example("braid", "points", 4, 4, 4), comm)
 
     spiral = _example("spiral", 5)  # several rectilinear domains, with scalars only
     assert len(to_blocks(spiral, "dist,dist")) == 5
@@ -105,6 +101,68 @@ def _conduits_examples(comm):
     with pytest.raises(InputError, match="no vectors"):
         _ends(spiral, comm, None)
     assert conduit.blueprint.mesh.verify(spiral, conduit.Node())
+
+
+def _with_rotation(domain, topology, on_cells=False):
+    """Give an example's domain a field that turns about the z axis. Only grids may be `on_cells`."""
+    axes = [each.node().value() for each in domain["coordsets"].child(0)["values"].children()]
+    if on_cells:
+        axes = [grid.ravel() for grid in np.meshgrid(*((a[1:] + a[:-1]) / 2 for a in axes))]
+    domain["fields/turn/association"] = "element" if on_cells else "vertex"
+    domain["fields/turn/topology"] = topology
+    for name, values in zip("uvw", [-axes[1], axes[0], 0 * axes[0]][: len(axes)], strict=False):
+        domain[f"fields/turn/values/{name}"] = values
+    return domain
+
+
+def _conduits_cells_and_levels(comm):
+    """The last rank has an example of one domain; the domains of the others are dealt out."""
+
+    def check(mesh, radius, z):
+        start = radius * np.exp(1j * np.arange(12))
+        seeds = np.column_stack([start.real, start.imag, np.full(12, z)])
+        options = {"seeds": seeds, "steps": 100, "step_size": 0.02, "model": None}
+        with AdvectionHook(comm=comm, field="turn", **options) as hook:
+            if (ends := hook(mesh).gather()) is not None:
+                turned = ends.positions @ [1, 1j, 0]
+                np.testing.assert_allclose(turned, start * np.exp(2j), atol=1e-6)
+
+    solids, flats = ["tets", "hexs", "wedges", "pyramids"], ["tris", "quads"]
+    examples = [("braid", kind, 5, 5, 4) for kind in (*solids, "mixed", "hexs_poly")]
+    examples += [("braid", kind, 5, 5, 0) for kind in (*flats, "mixed_2d", "quads_poly")]
+    examples += [("basic", "polyhedra", 4, 4, 3), ("basic", "polygons", 4, 4, 0)]
+    for example in [*examples, ("polytess", 3, 1), ("polytess", 3, 3)]:
+        node = _example(*example)
+        points = node["coordsets"].child(0)["values"]
+        middle = [points[axis].mean() if points.has_child(axis) else 0 for axis in "xyz"]
+        for axis, mean in zip("xy", middle, strict=False):
+            points[axis] = points[axis] - mean
+        _with_rotation(node, node["topologies"].child(0).name())
+        check(node if comm.rank == comm.size - 1 else None, 0.6 * points["x"].max(), middle[2])
+    julia = -2, 2, -2, 2, 0.285, 0.01
+    for node, levels in (
+        (_example("julia_nestsets_simple", *julia), {0, 1}),
+        (_example("julia_nestsets_complex", 16, 16, *julia, 2), {0, 1, 2}),
+    ):
+        domains = [_with_rotation(each.node(), "topo", on_cells=True) for each in node.children()]
+        assert {block.level for block in to_blocks(domains, "turn")} == levels
+        check(domains[comm.rank :: comm.size], 0.8, 0)
+
+
+def _cells_as_ascent_would(comm, folder):
+    os.chdir(folder)
+    ascent, halves = Ascent(comm, field_filtering=True, forward=True), range(2)
+    for cycle, trees in enumerate(
+        [
+            [host_cells.blueprint_structured(half) for half in halves],
+            [host_cells.blueprint_unstructured(half, "mixed") for half in halves],
+            [host_cells.amrex_domain(patch) for patch in host_cells.PATCHES],
+        ]
+    ):
+        tree = {f"domain_{n}": trees[n] for n in range(comm.rank, len(trees), comm.size)}
+        mesh = _node(tree)
+        mesh.child(0)["state/cycle"] = 2 * cycle + 2
+        ascent.execute(mesh)
 
 
 def _our_flow_in_nodes(comm):
@@ -168,6 +226,8 @@ def _all_cases(comm, folder):
     """They share a job, whose start takes longer than they do."""
     _as_ascent_would(comm, folder, parallel=comm.size > 1)
     logging.disable()  # the test judges the warnings of that case alone
+    _conduits_cells_and_levels(comm)
+    _cells_as_ascent_would(comm.Dup(), folder / "cells")
     if comm.size == 1:
         _conduits_examples(comm)
         changes_on_the_last_rank(comm, _NodePart, False, "ends")
@@ -181,13 +241,15 @@ def test_nodes_and_the_ascent_extract_with_field_filtering_and_bad_cycles(
     with_conduit, tmp_path, ranks
 ):
     write_config(tmp_path, 'model = "none"')
-    (tmp_path / "strict").mkdir()
-    write_config(tmp_path / "strict", 'model = "none"\nstrict = true')
+    for name in ("strict", "cells"):
+        (tmp_path / name).mkdir()
+        write_config(tmp_path / name, 'model = "none"\nstrict = true')
     done = on_ranks(ranks, _all_cases, tmp_path, env=with_conduit)
     (warning,) = done.stderr.splitlines()
     assert "warning: cycle 102 is skipped" in warning
     assert "no vectors" in warning
     assert_written(tmp_path, [100, 104, 108])
+    assert_written(tmp_path / "cells", [2, 4, 6])
     records = list(read_cycle_log(tmp_path / "cycles.jsonl"))
     assert [(record["cycle"], record["ranks"]) for record in records] == [
         (n, ranks) for n in range(3)

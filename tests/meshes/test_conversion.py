@@ -15,7 +15,6 @@ from insitu_tune.core.checks import as_count, as_time
 from insitu_tune.hooks import AdvectionHook, to_blocks
 from insitu_tune.meshes.convert import stated
 from tests.support.meshes import (
-    EVEN,
     OPTIONS,
     assert_ends,
     blueprint,
@@ -144,32 +143,19 @@ def test_the_state_of_a_mesh_or_of_a_domain():
 
 
 def _changed(**changes):
-    domain = blueprint(0, ghosts="ascent_ghosts" if "blank" in changes else None)
-    if changes.pop("blank", False):
-        domain["fields"]["ascent_ghosts"]["values"].reshape(8, 8, 12)[4, 4, 5] = 2
-    return domain | {path.replace("__", "/"): value for path, value in changes.items()}
-
-
-def _curved():
-    z, y, x = (grid.ravel() for grid in np.meshgrid(EVEN, EVEN, EVEN, indexing="ij"))
-    return _changed(
-        coordsets__coords={"type": "explicit", "values": {"x": x + y**2 / 9, "y": y, "z": z}},
-        topologies__mesh={"type": "structured", "elements": {"dims": dict.fromkeys("ijk", 8)}},
-    )
+    return blueprint(0) | {path.replace("__", "/"): value for path, value in changes.items()}
 
 
 @pytest.mark.parametrize(
     ("mesh", "cause"),
     [
-        (_changed(topologies__mesh__type="unstructured"), "'mesh' is unstructured"),
-        (_curved(), "curvilinear"),
+        (_changed(topologies__mesh__type="unstructured"), "lacks topologies/mesh/elements"),
         (_changed(coordsets__coords__spacing={"dr": 1.0}), "cylindrical"),
         ([blueprint(1), _changed(coordsets__coords__spacing={"dx": 0.05})], "resolution"),
         (_changed(fields__velocity__values={"u": np.ones((9, 9, 9))}), "must be flat"),
         (_changed(coordsets__coords__spacing={"x": 0.125}), "children dx, dy, dz"),
         (_changed(coordsets__coords__origin=(1, 0, 0)), "children x, y, z"),
         (_changed(fields__velocity__values={"u": np.ones(729, complex)}), "real numbers"),
-        (_changed(blank=True), "AMR"),
         (_changed(coordsets__coords__dims={"i": 8}), "729 values"),
         (_changed(coordsets__coords__dims={"i": 2**33}), "dims are .* 729 values"),
         (_changed(fields__velocity__offsets=[0, 0, 1]), "reach outside"),

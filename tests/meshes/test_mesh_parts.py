@@ -38,11 +38,11 @@ def _cells(kind, corners, vector=None, data=model.vtkUnstructuredGrid):
     return part
 
 
-def _composite(*parts):
-    composite = model.vtkMultiBlockDataSet()
+def composite(*parts):
+    whole = model.vtkMultiBlockDataSet()
     for place, part in enumerate(parts):
-        composite.SetBlock(place, part)
-    return composite
+        whole.SetBlock(place, part)
+    return whole
 
 
 def _merged(first, second):
@@ -62,7 +62,7 @@ def test_particles_are_passed_over(field, vector, caplog):
         for data in (model.vtkPolyData, model.vtkUnstructuredGrid):
             for kind, corners in ((None, 0), (model.VTK_VERTEX, 1), (model.VTK_POLY_VERTEX, 4)):
                 dust = _cells(kind, corners, vector, data)
-                assert_ends(hook(_composite(dust, vtk_grid(0), _composite(vtk_grid(1), dust))))
+                assert_ends(hook(composite(dust, vtk_grid(0), composite(vtk_grid(1), dust))))
                 assert to_blocks(dust, field) == []
     assert caplog.messages == []
 
@@ -73,30 +73,13 @@ def one_rank_has_no_grid(comm):
     with AdvectionHook(comm=comm, field="velocity", **OPTIONS) as hook:
         for other in (dust, _cells(model.VTK_VERTEX, 1), boundary, _cells(model.VTK_TETRA, 4)):
             assert_ends(hook([[vtk_grid(0), vtk_grid(1)], other][comm.rank == 0]))
-        with pytest.raises(InputError, match="has no grid: the topology 'dust' is particles"):
+        with pytest.raises(InputError, match="has no grid.*: the topology 'dust' is particles"):
             hook(dust if comm.rank else None)
-        fine = blueprint(1) | {
-            "coordsets/coords/spacing": dict.fromkeys(("dx", "dy", "dz"), 1 / 16)
-        }
-        nested = {"nestsets/n/windows/w/domain_type": "parent"}
-        for level in ({"state/level": 1}, nested):
-            with pytest.raises(InputError, match=r"refined \(AMR\), with 2 levels"):
-                hook(fine | level if comm.rank else blueprint(0))
 
 
 def _bare(grid):
     grid.GetPointData().RemoveArray("velocity")
     return grid
-
-
-def _amr():
-    amr = model.vtkNonOverlappingAMR()
-    amr.Initialize([1, 1]) if hasattr(model, "vtkAMRMetaData") else amr.Initialize(2, [1, 1])
-    for level in (0, 1):
-        (grid := model.vtkUniformGrid()).ShallowCopy(vtk_grid(level))
-        grid.SetSpacing([0.125 / 2**level] * 3)
-        amr.SetDataSet(level, 0, grid)
-    return amr
 
 
 _TETRA = {"type": "unstructured", "elements": {"shape": "tet", "connectivity": [0, 1, 2, 3]}}
@@ -109,14 +92,11 @@ _DUST = particles(np.ones(4), "momentum")
         ([blueprint(0), blueprint(1) | {"fields": {}}], None, "domain 1 .*no vectors"),
         ([blueprint(0), _merged(_DUST, blueprint(1) | {"fields": {}})], None, "no vectors"),
         ([_merged(_DUST, blueprint(0))], "momentum", "'dust' is points"),
-        ([blueprint(0), particles(np.ones(4), None, _TETRA)], "velocity", r"unstructured \(tet"),
-        ([_merged(_DUST, {"topologies": {"solid": _TETRA}})], None, "'solid' is unstructured"),
+        ([blueprint(0), particles(np.ones(4), None, _TETRA)], "velocity", "no array 'velocity'"),
         ([vtk_grid(0), _bare(vtk_grid(1))], "velocity", "domain 1 .*no array 'velocity'"),
-        ([vtk_grid(0), _cells(model.VTK_TETRA, 4)], None, r"Grid \(unstructured"),
-        ([vtk_grid(0), _cells(model.VTK_TRIANGLE, 3, "velocity")], "velocity", "unstructured"),
+        ([vtk_grid(0), _cells(model.VTK_TETRA, 4)], None, "domain 1 .*no vectors"),
         ([_cells(model.VTK_TETRA, 4)], "velocity", r"no grid.*\(unstructured"),
         ([_cells(None, 0, data=model.vtkPolyData)], None, r"no grid.*vtkPolyData \(particles"),
-        ([_amr()], None, r"refined \(AMR\), with 2 levels"),
     ],
 )
 def test_what_may_be_part_of_the_flow_is_refused_by_name(parts, field, cause):
@@ -126,7 +106,7 @@ def test_what_may_be_part_of_the_flow_is_refused_by_name(parts, field, cause):
 
 def test_to_blocks_tells_of_a_volume_that_it_leaves_out(caplog):
     solid = _cells(model.VTK_TETRA, 4)
-    assert len(to_blocks(_composite(vtk_grid(0), solid), "velocity")) == 1
+    assert len(to_blocks(composite(vtk_grid(0), solid), "velocity")) == 1
     assert ["it is left out" in message for message in caplog.messages] == [True]
     with pytest.raises(InputError, match="vtkUnstructuredGrid"):
         to_blocks(solid, "velocity")

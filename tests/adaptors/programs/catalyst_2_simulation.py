@@ -12,6 +12,7 @@ from paraview.modules.vtkRemotingServerManager import vtkSMProxyManager
 from vtkmodules import vtkCommonCore, vtkCommonDataModel
 
 from insitu_tune.hooks import AdvectionHook
+from tests.support.host_cells import vtk_unstructured
 from tests.support.meshes import vtk_grid
 
 CHANNEL = "fluid"
@@ -21,7 +22,7 @@ def channel_data(half, cycle):
     data, boundary = vtkCommonDataModel.vtkPartitionedDataSet(), vtkCommonDataModel.vtkPolyData()
     boundary.SetPoints(vtkCommonCore.vtkPoints())
     boundary.GetPoints().InsertNextPoint(0, 0, 0)
-    data.SetPartition(0, grid := vtk_grid(half))
+    data.SetPartition(0, grid := vtk_unstructured(half, "mixed") if cycle == 80 else vtk_grid(half))
     if cycle == 60 and half:
         grid.GetPointData().RemoveArray("velocity")
     data.SetPartition(1, boundary)

@@ -1,0 +1,191 @@
+"""One rank's conversion of its parts, and what the ranks must agree on for their blocks to join."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from insitu_tune.advection import Block
+from insitu_tune.advection.mesh.block_table import (
+    BlockTable,
+    KnownBlocks,
+    Signature,
+    block_signature,
+)
+from insitu_tune.advection.mesh.cells.blocks import AnyBlock, CellBlock
+from insitu_tune.core.errors import InputError, describe
+from insitu_tune.meshes.blueprint.domain import blueprint_mesh, blueprint_signature
+from insitu_tune.meshes.blueprint.nesting import blueprint_level
+from insitu_tune.meshes.ghosts import GHOST_FIELDS
+from insitu_tune.meshes.host_domain import HostDomain
+from insitu_tune.meshes.parts import (
+    OtherPart,
+    described,
+    dimensions_of,
+    may_be_boundary,
+    parts_of,
+    passed_over,
+)
+from insitu_tune.meshes.vtk_mesh import VtkLeaf, vtk_mesh, vtk_signature
+
+_MALFORMED = ArithmeticError, AttributeError, LookupError, TypeError, ValueError
+_LEAST_RATIO = 1.2  # between the cell sizes of two levels
+
+
+class Findings(NamedTuple):
+    """What a reading has met, which bears on how all ranks must read.
+
+    Attributes:
+        has_grids: It gave plain `Block`s.
+        has_cells: It gave curvilinear or unstructured blocks.
+        cell_sizes: Of the refined domains that do not state their level, descending.
+        warning: That some domain is taken only in part.
+    """
+
+    has_grids: bool = False
+    has_cells: bool = False
+    cell_sizes: tuple[float, ...] = ()
+    warning: str | None = None
+
+    @property
+    def concern_others(self) -> bool:
+        return bool(self.has_cells or self.cell_sizes or self.warning)
+
+
+class Demands(NamedTuple):
+    """How every rank must read, given all of their `Findings`.
+
+    Attributes:
+        as_cells: Give even rectilinear grids as `CurvilinearBlock`s, to join those that are not.
+        cell_sizes: Those of level 1, level 2 and so on.
+    """
+
+    as_cells: bool = False
+    cell_sizes: tuple[float, ...] = ()
+
+    @classmethod
+    def of(cls, findings: Sequence[Findings]) -> "Demands":
+        as_cells = any(f.has_grids for f in findings) and any(f.has_cells for f in findings)
+        return cls(as_cells, _distinct(size for each in findings for size in each.cell_sizes))
+
+
+NO_DEMANDS = Demands()
+
+
+class Reading:
+    """Converts the parts of one rank's mesh. It does no communication.
+
+    Attributes:
+        findings: Of the parts that have been converted.
+        other: Of the parts that have been passed over, one with the most dimensions.
+    """
+
+    def __init__(
+        self, mesh: Any, field: str | None, ghost_field: str | None, demands: Demands
+    ) -> None:
+        self._parts, self._field, self._demands = list(parts_of(mesh)), field, demands
+        self._ghost_field = ghost_field
+        self._ghost_fields = (ghost_field,) if ghost_field else GHOST_FIELDS
+        self.findings = Findings()
+        self.other: OtherPart | None = None
+
+    def blocks(self) -> list[AnyBlock]:
+        return list(filter(None, map(self._block, range(len(self._parts)))))
+
+    def table(self, known: KnownBlocks) -> BlockTable:
+        """Return the blocks, converting in full only the parts whose like is not `known`."""
+        table, has_known = BlockTable(known), False
+        known.trim(len(self._parts))
+        for number, part in enumerate(self._parts):
+            if table.add_known(signature := self._signature(part)):
+                has_known = True
+            elif block := self._block(number):
+                table.add(block, signature if type(block) is Block else None)
+        if has_known:
+            self.findings = self.findings._replace(has_grids=True)
+        return table
+
+    def _signature(self, part: Any) -> Signature | None:
+        if isinstance(part, AnyBlock):
+            return block_signature(part) if type(part) is Block else None
+        if self._demands.as_cells:
+            return None
+        try:
+            sign = blueprint_signature if isinstance(part, dict) else vtk_signature
+            return sign(part, self._field, self._ghost_fields)
+        except (*_MALFORMED, BufferError):  # the full conversion says what is wrong
+            return None
+
+    def _block(self, number: int) -> AnyBlock | None:
+        """Return None for a part that is passed over, or is all ghosts."""
+        part = self._parts[number]
+        block = part if isinstance(part, AnyBlock) else self._converted(number, part)
+        if isinstance(block, CellBlock):
+            self.findings = self.findings._replace(has_cells=True)
+        elif type(block) is Block and not self.findings.has_grids:
+            self.findings = self.findings._replace(has_grids=True)
+        return block
+
+    def _converted(self, number: int, part: dict[str, Any] | VtkLeaf) -> AnyBlock | None:
+        with self._naming(number):
+            other = passed_over(part, self._field)
+            is_flat = may_be_boundary(part)
+        if not other and is_flat and self._has_volume:
+            other = described(part)
+        if other:
+            self.other = max(other, self.other or other)
+            return None
+        domain = self._domain(number)
+        if domain.warning:
+            self.findings = self.findings._replace(warning=domain.warning)
+        if domain.level is None:
+            self.findings = self.findings._replace(cell_sizes=self._cell_sizes)
+            size = _LEAST_RATIO * domain.cell_size()
+            domain = domain._replace(level=1 + sum(each > size for each in self._cell_sizes))
+        with self._naming(number):
+            return domain.cell_block() if self._demands.as_cells else domain.block()
+
+    def _domain(self, number: int) -> HostDomain:
+        part: Any = self._parts[number]
+        with self._naming(number):
+            read = blueprint_mesh if isinstance(part, dict) else vtk_mesh
+            domain = read(part, self._field, self._ghost_fields)
+            if self._ghost_field and not domain.mesh.ghosts:
+                raise InputError(f"there is no ghost field {self._ghost_field!r}")
+        return domain
+
+    @cached_property
+    def _has_volume(self) -> bool:
+        for number, part in enumerate(self._parts):
+            with self._naming(number):
+                if dimensions_of(part) == 3:
+                    return True
+        return False
+
+    @cached_property
+    def _cell_sizes(self) -> tuple[float, ...]:
+        sizes = list(self._demands.cell_sizes)
+        for number, part in enumerate(self._parts):
+            with self._naming(number):
+                lacks_level = isinstance(part, dict) and blueprint_level(part) is None
+            if lacks_level and (domain := self._domain(number)).level is None:
+                sizes.append(domain.cell_size())
+        return _distinct(sizes)
+
+    @contextmanager
+    def _naming(self, number: int) -> Iterator[None]:
+        try:
+            yield
+        except _MALFORMED as error:
+            is_ours = isinstance(error, InputError)
+            cause = str(error) if is_ours else f"it is malformed ({describe(error)})"
+            which = f"domain {number} of the mesh" if len(self._parts) > 1 else "the mesh"
+            raise InputError(f"cannot take {which}: {cause}") from error
+
+
+def _distinct(sizes: Iterable[float]) -> tuple[float, ...]:
+    kept: list[float] = []
+    for size in sorted(sizes, reverse=True):
+        if not kept or kept[-1] > _LEAST_RATIO * size:
+            kept.append(size)
+    return tuple(kept)

@@ -1,0 +1,41 @@
+"""A hook that is given no step size."""
+
+import re
+
+import numpy as np
+import pytest
+
+from insitu_tune.advection import Block
+from insitu_tune.core.notices import note_once
+from insitu_tune.hooks import AdvectionHook
+from tests.support.host_cells import blueprint_unstructured
+
+OPTIONS = {"seeds": [[0.25, 0.5, 0.5]], "steps": 4, "model": None}
+
+
+def _wind(speed):
+    """Its cells are 0.1 wide."""
+    return Block(np.broadcast_to([speed, 0.0, 0.0], (11, 11, 11, 3)), spacing=0.1)
+
+
+def test_it_is_chosen_once_the_field_moves_and_changes_only_when_far_off(capsys):
+    note_once.cache_clear()
+    with AdvectionHook(**OPTIONS) as hook:
+        results = [hook(_wind(speed)) for speed in (0.0, 1.0, 1.6, 0.0, 0.6, 5.0, 1.0)]
+        hook.set_steps(4, 0.003)
+        assert hook(_wind(1.0)).duration == pytest.approx(0.012)
+    steps = [result.duration / 4 for result in results[1:]]
+    assert steps == pytest.approx([0.05, 0.05, 0.05, 0.05, 0.01, 0.05])
+    assert results[0].gather().positions.tolist() == OPTIONS["seeds"]
+    said = re.findall(r"step size is (\S+) from cycle (\d)", capsys.readouterr().err)
+    assert said == [("0.05", "1"), ("0.01", "5"), ("0.05", "6")]
+
+
+def test_backward_ftle_and_unstructured_meshes():
+    with AdvectionHook(direction="backward", **OPTIONS) as hook:
+        np.testing.assert_allclose(hook(_wind(1.0)).gather().positions, [[0.05, 0.5, 0.5]])
+    with AdvectionHook(compute="ftle", lattice=[3, 3, 3], steps=2, model=None) as hook:
+        assert hook(_wind(0.0)) is not None
+        assert hook(_wind(1.0)).advection.duration == pytest.approx(0.1)
+    with AdvectionHook(courant=0.5, **OPTIONS) as hook:
+        assert 0.01 < hook(blueprint_unstructured(0, "tet")).duration / 4 < 1
