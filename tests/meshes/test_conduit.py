@@ -104,7 +104,7 @@ def _conduits_examples(comm):
 
 
 def _with_rotation(domain, topology, on_cells=False):
-    """Give an example's domain a field that turns about the z axis. Only grids may be `on_cells`."""
+    """Give a domain a field that turns about the z axis. Only grids may be `on_cells`."""
     axes = [each.node().value() for each in domain["coordsets"].child(0)["values"].children()]
     if on_cells:
         axes = [grid.ravel() for grid in np.meshgrid(*((a[1:] + a[:-1]) / 2 for a in axes))]

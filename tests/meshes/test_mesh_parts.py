@@ -73,7 +73,7 @@ def one_rank_has_no_grid(comm):
     with AdvectionHook(comm=comm, field="velocity", **OPTIONS) as hook:
         for other in (dust, _cells(model.VTK_VERTEX, 1), boundary, _cells(model.VTK_TETRA, 4)):
             assert_ends(hook([[vtk_grid(0), vtk_grid(1)], other][comm.rank == 0]))
-        with pytest.raises(InputError, match="has no grid.*: the topology 'dust' is particles"):
+        with pytest.raises(InputError, match=r"has no grid.*: the topology 'dust' is particles"):
             hook(dust if comm.rank else None)
 
 

@@ -65,7 +65,7 @@ def test_structured_grids_that_are_curved_straight_or_beside_other_kinds(hook):
         [vtk_grid(0), vtk_grid(1)],
     ):
         assert_ends(hook(parts))
-    assert [type(block) for block in to_blocks([vtk_grid(0), explicit])][0] is CurvilinearBlock
+    assert type(to_blocks([vtk_grid(0), explicit])[0]) is CurvilinearBlock
 
 
 def test_a_rotated_image(hook):
