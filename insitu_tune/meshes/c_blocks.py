@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection import Block, CellList, UnstructuredBlock
 from insitu_tune.advection.mesh.cells.blocks import END_OF_FACE, AnyBlock
+from insitu_tune.advection.mesh.cells.types import type_numbered
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import array_at, array_interface, check_readable
 from insitu_tune.meshes.geometry import centres, value_shape
@@ -153,10 +154,13 @@ def _unstructured(given: CBlock) -> UnstructuredBlock | None:
         raise InputError(f"its cell_count is {cells}, but it has {points} points")
     if any(map(any, given.ghosts)):
         raise InputError("an unstructured block has no layers of ghosts; give it ghost_cells")
+    types = _cell_types(given)
+    if not given.coords[2] and any(type_numbered(n).dimensions == 3 for n in np.unique(types)):
+        raise InputError("its coords[2] is null, but it has 3-D cells")
     return UnstructuredBlock(
         _checked_velocity(given, (cells if given.on_cells else points,)),
         _vectors(given, "coords", (points,)),
-        CellList(_cell_types(given), _offsets(given), _connectivity(given)),
+        CellList(types, _offsets(given), _connectivity(given)),
         on="cells" if given.on_cells else "points",
         ghost_cells=_ghost_flags(given, (cells,)) != 0 if given.ghost_cells else None,
     )
