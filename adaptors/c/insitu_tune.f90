@@ -742,7 +742,8 @@ contains
     type(layout), intent(in) :: array
 
     associate (n => array%shape)
-      has_gaps = all(n > 0) .and. any(n > 1 .and. strides_of(array) /= [1_c_int64_t, n(1), n(1)*n(2)])
+      has_gaps = all(n > 0) .and. &
+                 any(n > 1 .and. strides_of(array) /= [1_c_int64_t, n(1), n(1)*n(2)])
     end associate
   end function
 

@@ -88,8 +88,10 @@ private:
     else
     {
       const Explicit cells = given.IsType<Explicit>() ? given.AsCellSet<Explicit>() : Listed(given);
-      block.cell_types = this->Packed<tk::UInt8>(cells.GetShapesArray(cell, point), block.cell_count);
-      block.offsets = this->Packed<tk::Id>(cells.GetOffsetsArray(cell, point), block.cell_count + 1);
+      block.cell_types =
+        this->Packed<tk::UInt8>(cells.GetShapesArray(cell, point), block.cell_count);
+      block.offsets =
+        this->Packed<tk::Id>(cells.GetOffsetsArray(cell, point), block.cell_count + 1);
       connectivity = cells.GetConnectivityArray(cell, point);
     }
     block.connectivity_size = connectivity.GetNumberOfValues();
@@ -205,8 +207,8 @@ private:
     }
   }
 
-  // The toolkit's AmrArrays filter gives the levels, and blanks the cells that a finer level covers.
-  // The engine needs those cells, so they are no ghosts.
+  // The toolkit's AmrArrays filter gives the levels, and blanks the cells that a finer level
+  // covers. The engine needs those cells, so they are no ghosts.
   void SetLevelAndGhosts(insitu_tune_block& block, const tk::cont::DataSet& data)
   {
     const tk::Id cells = data.GetNumberOfCells();
@@ -227,7 +229,8 @@ private:
   Components ComponentsOf(const tk::cont::UnknownArrayHandle& given)
   {
     Components found;
-    if (this->FindInPlace<tk::Float32>(given, found) || this->FindInPlace<tk::Float64>(given, found))
+    if (this->FindInPlace<tk::Float32>(given, found) ||
+        this->FindInPlace<tk::Float64>(given, found))
       return found;
     tk::cont::UnknownArrayHandle copy = tk::cont::ArrayHandle<tk::Vec3f_64>();
     if (given.GetNumberOfComponentsFlat() == 2)
