@@ -1,6 +1,5 @@
 """`insitu-tune adaptor`"""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -26,18 +25,21 @@ def build(
     ] = None,
     cmake_arg: Annotated[list[str] | None, typer.Option(help="For CMake; repeatable.")] = None,
     install: Annotated[
-        Path | None, typer.Option(help="Where to put the C interface. Default: the cache.")
+        Path | None,
+        typer.Option(
+            help="Where to put c or openfoam. Default: the cache for c, else FOAM_USER_LIBBIN."
+        ),
     ] = None,
 ) -> None:
     """Compile an adaptor, and print where it is."""
     if name == "c":
         print(folder := adaptors.install_c(install, prefix, cmake_arg or ()))
-        for library in re.findall(
-            "The MPI: (.+)", (folder / "build.log").read_text(errors="replace")
-        ):
-            note(f"built against {library}; the simulation must use the same MPI")
+        _note_mpi(folder)
+    elif name == "openfoam":
+        print(adaptors.install_openfoam(install, prefix, cmake_arg or ()))
+        _note_mpi(adaptors.library_path(name).parent)
     elif install:
-        raise InputError("only the C interface is installed; the others are kept in the cache")
+        raise InputError("only c and openfoam are installed; the others are kept in the cache")
     else:
         print(adaptors.build(name, prefix, cmake_arg or ()))
 
@@ -46,3 +48,8 @@ def build(
 def path(name: _Name) -> None:
     """Print the folder of an adaptor's source."""
     print(adaptors.source_folder(name))
+
+
+def _note_mpi(home: Path) -> None:
+    for library in adaptors.linked_mpi(home):
+        note(f"built against {library}; the simulation must use the same MPI")

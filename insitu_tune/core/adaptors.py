@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from insitu_tune.core.atomic import check_writable, replacing
 from insitu_tune.core.errors import InputError, InsituTuneError
 from insitu_tune.core.folders import cache_root, fingerprint, shipped
 
-NAMES = ("viskores", "c", "catalyst", "ascent")
+NAMES = ("viskores", "c", "openfoam", "catalyst", "ascent")
 
 
 def source_folder(name: str) -> Path:
@@ -45,9 +46,34 @@ def install_c(
     toolchain = sys.executable, shutil.which("mpicc"), prefix, list(cmake_arguments)
     own = library_path("c").parent / fingerprint([], *toolchain)
     folder = (folder or own).resolve()
+    _install("c", folder, folder, prefix, cmake_arguments)
+    return folder
+
+
+def install_openfoam(
+    folder: Path | None = None, prefix: Path | None = None, cmake_arguments: Sequence[str] = ()
+) -> Path:
+    """Build the function object for the OpenFOAM whose environment is loaded. Return its path."""
+    if not (usual := os.environ.get("FOAM_USER_LIBBIN")):
+        raise InputError("FOAM_USER_LIBBIN is not set; load OpenFOAM's environment first")
+    library = Path(folder or usual).resolve() / "libinsituTuneFunctionObject.so"
+    check_writable(library)
+    _install("openfoam", library.parent, library_path("openfoam").parent, prefix, cmake_arguments)
+    return library
+
+
+def linked_mpi(home: Path) -> list[str]:
+    """Return the MPI libraries that the build whose log is in `home` took."""
+    return re.findall("The MPI: (.+)", (home / "build.log").read_text(errors="replace"))
+
+
+def _install(
+    name: str, folder: Path, home: Path, prefix: Path | None, cmake_arguments: Sequence[str]
+) -> None:
+    """Build an adaptor that embeds this Python, and install it in `folder`."""
     definitions = [f"-DPython_EXECUTABLE={sys.executable}", f"-DCMAKE_INSTALL_PREFIX={folder}"]
-    with _built("c", folder, prefix, [*definitions, *cmake_arguments], target="install"):
-        return folder
+    with _built(name, home, prefix, [*definitions, *cmake_arguments], target="install"):
+        pass
 
 
 @contextmanager
