@@ -51,9 +51,8 @@ block = UnstructuredBlock(
     ghost_cells=np.arange(len(cells)) >= cube.topology.index_map(3).size_local,
 )
 
-with AdvectionHook(  # in situ
-    comm=cube.comm, particles=1000, steps=100, step_size=0.02, output="ends.csv"
-) as hook:
+seeds = np.random.default_rng(0).uniform(0.1, 0.9, (1000, 3))  # in situ
+with AdvectionHook(seeds=seeds, steps=100, step_size=0.02, output="ends.csv") as hook:  # in situ
     for cycle in range(1, 5):
         problem.solve()
         linear.interpolate(flow.sub(0))  # in situ

@@ -1,0 +1,222 @@
+"""The examples in real solvers, each checked against that solver's own interpolation."""
+
+import itertools
+import os
+import re
+import runpy
+import shlex
+import shutil
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from insitu_tune.core.folders import cache_root
+from insitu_tune.runtime.cycle_log import read_cycle_log
+from tests.support.building import SYSTEM, prefix_of
+from tests.support.jobs import ROOT, assert_one_line_error, cli, on_ranks, run, succeeded
+from tests.support.pages import code_blocks
+
+# The ranks of dolfinx import this file, so VTK and scipy are imported where they are used.
+
+
+def _ends(path):
+    return np.loadtxt(path, delimiter=",", skiprows=1, usecols=(1, 2, 3))
+
+
+def _stokes(comm, folder):
+    from dolfinx import geometry
+
+    os.chdir(folder)
+    example = runpy.run_path(str(ROOT / "examples/dolfinx_stokes/stokes.py"))
+    cube, tree = example["cube"], geometry.bb_tree(example["cube"], 3)
+    assert 0 < example["block"].ghost_cells.mean() < 0.5
+
+    def velocity(at):
+        """dolfinx's values, and the last rank that has each point."""
+        near = geometry.compute_collisions_points(tree, at)
+        cells = geometry.compute_colliding_cells(cube, near, at)
+        here, own = np.diff(cells.offsets) > 0, np.full((len(at), 4), -np.inf)
+        own[here, :3] = example["linear"].eval(at[here], cells.array[cells.offsets[:-1][here]])
+        own[here, 3] = comm.rank
+        return np.hsplit(np.max(comm.allgather(own), axis=0), [3])
+
+    at = seeds = example["seeds"][:100]
+    for _ in range(100):
+        a, _ = velocity(at)
+        b, _ = velocity(at + 0.01 * a)
+        c, _ = velocity(at + 0.01 * b)
+        at = at + 0.02 / 6 * (a + 2 * b + 2 * c + velocity(at + 0.02 * c)[0])
+    assert (velocity(at)[1] != velocity(seeds)[1]).sum() > 3
+    first, *_, last = (_ends(f"ends_{cycle:06d}.csv")[:100] for cycle in range(1, 5))
+    assert_allclose(last, at, atol=1e-9)
+    assert abs(last - first).max() > 0.01
+
+
+@pytest.mark.slow
+def test_dolfinx(tmp_path, monkeypatch):
+    """Our Python borrows dolfinx, and so keeps its compiled kernels."""
+    prefix = prefix_of("INSITU_TUNE_TEST_DOLFINX", "dolfinx")
+    packages = prefix / "lib/python{}.{}/site-packages".format(*sys.version_info)
+    monkeypatch.setenv("INSITU_TUNE_TEST_MPIEXEC", shlex.quote(str(prefix / "bin/mpiexec")))
+    env = {
+        "PYTHONPATH": f"{ROOT}{os.pathsep}{packages}",
+        "LD_LIBRARY_PATH": str(prefix / "lib"),
+        "XDG_CACHE_HOME": str(tmp_path),  # for its compiled forms
+        "INSITU_TUNE_CACHE": str(cache_root()),
+    }
+    done = on_ranks(2, _stokes, tmp_path, env=env)
+    assert (done.stdout.startswith("4 cycles took"), done.stderr) == (True, "")
+
+
+@pytest.fixture(scope="module")
+def foam(tmp_path_factory):
+    """Build the function object, and return a function that runs OpenFOAM's commands in a case."""
+    prefix, libraries = (
+        prefix_of("INSITU_TUNE_TEST_OPENFOAM", "OpenFOAM"),
+        tmp_path_factory.mktemp("lib"),
+    )
+    script = prefix / "etc/conda/activate.d/openfoam_activate.sh"
+    loaded = succeeded(run(["bash", "-c", '. "$0"; env -0', script], {"CONDA_PREFIX": str(prefix)}))
+    env = dict(entry.split("=", 1) for entry in loaded.stdout.split("\0")[:-1])
+    env |= {"PATH": f"{prefix}/bin:{SYSTEM['PATH']}", "FOAM_USER_LIBBIN": str(libraries)}
+    env |= {"LD_LIBRARY_PATH": str(libraries), "CXXFLAGS": "-Wall -Wextra -Werror"}
+    built = succeeded(cli("adaptor", "build", "openfoam", env=env))
+    assert built.stdout == f"{libraries}/libinsituTuneFunctionObject.so\n"
+    assert f"built against {prefix}/lib/libmpi" in built.stderr
+
+    def in_case(case, commands):
+        # A command a process, so that each is ended if its time runs out.
+        jobs = [run(shlex.split(line), env, cwd=case) for line in commands.splitlines()]
+        return "".join(succeeded(job).stdout + job.stderr for job in jobs)
+
+    return in_case
+
+
+@pytest.fixture
+def case(tmp_path):
+    return shutil.copytree(ROOT / "examples/openfoam_bend", tmp_path / "case")
+
+
+def _write(path, text, kind="dictionary"):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"FoamFile {{ format ascii; class {kind}; object {path.name}; }}\n{text}\n")
+
+
+def _lines(path):
+    from vtkmodules.util.numpy_support import vtk_to_numpy
+
+    from tests.support.results import read_vtk
+
+    data = read_vtk(path)
+    points, cells = vtk_to_numpy(data.GetPoints().GetData()), data.GetLines()
+    rows, offsets = map(vtk_to_numpy, (cells.GetConnectivityArray(), cells.GetOffsetsArray()))
+    return np.split(points[rows], offsets[1:-1])
+
+
+def _run_the_bend(foam, case):
+    """Run the manual's commands, and compare the last streamlines with OpenFOAM's own."""
+    from scipy.spatial import KDTree
+
+    from tests.support.results import listed
+
+    (commands,) = (block for block in code_blocks("solvers.md", "sh") if "pimpleFoam" in block)
+    printed = foam(case, commands)
+    assert "trapping enabled" in printed
+    assert "insituTune lines: 2 cycles took" in printed
+    assert "warning" not in printed.lower()
+    assert [record["ranks"] for record in read_cycle_log(case / "cycles.jsonl")] == [2, 2]
+    series = listed(case / "lines.pvd")
+    assert_allclose(list(series), [1, 2])
+    ours = _lines(series[max(series)])
+    seeds = " ".join("({} {} {})".format(*line[0]) for line in ours)
+    _write(
+        case / "system/theirs",
+        "type streamLine; libs (fieldFunctionObjects); setFormat vtk; direction forward;"
+        "fields (U); lifeTime 10000; nSubCycle 10; cloud tracks;"
+        f"seedSampleSet {{ type cloud; axis xyz; points ({seeds}); }}",
+    )
+    foam(case, "mpiexec -n 2 postProcess -parallel -latestTime -func theirs")
+    theirs = _lines(*case.glob("postProcessing/**/theirs/2/*.vtp"))
+    assert len(ours) == len(theirs) == 100
+    starts = KDTree([line[0] for line in theirs])
+    apart = [KDTree(theirs[starts.query(line[0])[1]]).query(line)[0].max() for line in ours]
+    print("APART", np.percentile(apart, [50, 90, 100]), sorted(line[-1, 0] for line in ours)[-5:])
+    assert max(apart) < 0.1  # the narrowest side of a cell, before any refinement
+    assert max(line[-1, 0] for line in ours) < 0.05  # all reach the outlet
+    return printed
+
+
+@pytest.mark.slow
+def test_openfoam(foam, case):
+    _run_the_bend(foam, case)
+
+
+@pytest.mark.slow
+def test_openfoam_refines_its_mesh_into_polyhedra_between_the_results(foam, case):
+    _write(
+        case / "constant/dynamicMeshDict",
+        "dynamicFvMesh dynamicRefineFvMesh; refineInterval 15; field p; lowerRefineLevel 0.2;"
+        "upperRefineLevel 0.3; unrefineLevel -10; nBufferLayers 1; maxRefinement 1;"
+        "maxCells 100000; correctFluxes ((phi none)); dumpLevel false;",
+    )
+    first, second = re.findall(r"Refined from \d+ to (\d+) cells", _run_the_bend(foam, case))
+    assert int(first) < int(second)
+    counts = foam(case, "mpiexec -n 2 checkMesh -parallel -latestTime")
+    assert int(re.search(r"polyhedra: +(\d+)", counts)[1]) > 100
+
+
+def _write_mixed_cells(path):
+    """Three cubes along x: a hexahedron; two wedges; five pyramids and two tetrahedra."""
+    square = [(0, 0), (1, 0), (1, 1), (0, 1)]
+    points = [*((x, y, z) for x in range(4) for y, z in square), (2.5, 0.5, 0.5)]
+    cells = [(12, range(8)), (13, (4, 6, 5, 8, 10, 9)), (13, (4, 7, 6, 8, 11, 10))]
+    bases = [(8, 9, 10, 11), (15, 14, 13, 12), (8, 12, 13, 9), (9, 13, 14, 10), (10, 14, 15, 11)]
+    cells += [*((14, (*base, 16)) for base in bases), (10, (11, 15, 12, 16)), (10, (11, 12, 8, 16))]
+    rows = [number for _, row in cells for number in (len(row), *row)]
+    parts = [f"POINTS {len(points)} double", *itertools.chain(*points)]
+    parts += [f"CELLS {len(cells)} {len(rows)}", *rows]
+    parts += [f"CELL_TYPES {len(cells)}", *(kind for kind, _ in cells)]
+    header = "# vtk DataFile Version 2.0\nmixed\nASCII\nDATASET UNSTRUCTURED_GRID\n"
+    path.write_text(header + "\n".join(map(str, parts)) + "\n")
+
+
+@pytest.mark.slow
+def test_openfoam_in_serial_with_each_type_of_cell_and_bad_cycles(foam, case):
+    _write_mixed_cells(case / "mixed.vtk")
+    shutil.rmtree(case / "0")
+    for time, speed in enumerate([1, 1e300, 0.5], 1):
+        field = f"dimensions [0 1 -1 0 0 0 0]; internalField uniform ({speed} 0 0);"
+        field += 'boundaryField { ".*" { type zeroGradient; } }'
+        _write(case / f"{time}/wind", field, "volVectorField")
+    seeds = np.random.default_rng(0).uniform(0, (0.1, 1, 1), (50, 3))
+    steps = "steps = 28\nstep_size = 0.1\n"
+    (case / "good.toml").write_text(f"{steps}seeds = {seeds.tolist()}\noutput = 'ends.csv'")
+    (case / "seedless.toml").write_text(steps)
+    entries = {
+        "absent": "config absent.toml;",
+        "fieldless": "U calm;",
+        "seedless": "U wind; config seedless.toml;",
+        "good": 'U wind; config "<case>/good.toml";',
+    }
+    ours = "type insituTune; libs (insituTuneFunctionObject);"
+    functions = "".join(f"{name} {{ {ours} {entry} }}" for name, entry in entries.items())
+    _write(case / "system/several", f"functions {{ {functions} }}")
+    printed = foam(
+        case, "vtkUnstructuredToFoam mixed.vtk\npostProcess -field wind -dict system/several"
+    )
+    assert re.search("insitu-tune: .*absent.toml", printed)
+    skipped = dict(found := re.findall(r"insituTune (\w+): time 1 is skipped.*?: (.*)", printed))
+    assert printed.count("is skipped") == len(found) == 2
+    assert "no volVectorField named calm" in skipped["fieldless"]
+    assert "seeds" in skipped["seedless"]
+    first, _, last = map(_ends, sorted(case.glob("ends_*.csv")))
+    assert_allclose(
+        [first - seeds, 2 * (last - seeds)], np.tile([2.8, 0, 0], (2, 50, 1)), atol=1e-9
+    )
+
+
+def test_the_build_needs_the_environment_of_openfoam():
+    done = cli("adaptor", "build", "openfoam", env={"FOAM_USER_LIBBIN": ""})
+    assert_one_line_error(done, "load OpenFOAM's environment")
