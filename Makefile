@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
-PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile
+# Each worker takes half of the tests in their order, so few fixtures and kernels are made twice, and
+# then helps the other. OpenBLAS's threads would only spin, in each process that a test starts.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist worksteal
 
 .PHONY: demo test test-all bytecode lint models simulated-corpus clean
 

@@ -7,6 +7,7 @@ import runpy
 import shlex
 import shutil
 import sys
+import sysconfig
 
 import numpy as np
 import pytest
@@ -59,10 +60,15 @@ def test_dolfinx(tmp_path, monkeypatch):
     """Our Python borrows dolfinx, and so keeps its compiled kernels."""
     prefix = prefix_of("INSITU_TUNE_TEST_DOLFINX", "dolfinx")
     packages = prefix / "lib/python{}.{}/site-packages".format(*sys.version_info)
+    (libraries := tmp_path / "lib").mkdir()
+    for library in prefix.glob("lib/*.so*"):  # some are newer than the system's, and must win
+        if not library.name.startswith("libpython"):
+            (libraries / library.name).symlink_to(library)
     monkeypatch.setenv("INSITU_TUNE_TEST_MPIEXEC", shlex.quote(str(prefix / "bin/mpiexec")))
     env = {
-        "PYTHONPATH": f"{ROOT}{os.pathsep}{packages}",
-        "LD_LIBRARY_PATH": str(prefix / "lib"),
+        "PYTHONPATH": os.pathsep.join(map(str, [ROOT, sysconfig.get_path("platlib"), packages])),
+        "LD_LIBRARY_PATH": str(libraries),
+        "MPI4PY_LIBMPI": str(prefix / "lib/libmpi.so.12"),
         "XDG_CACHE_HOME": str(tmp_path),  # for its compiled forms
         "INSITU_TUNE_CACHE": str(cache_root()),
     }
