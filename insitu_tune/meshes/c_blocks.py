@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection import Block, CellList, CurvilinearBlock, UnstructuredBlock
+from insitu_tune.advection import Block, CellList, UnstructuredBlock
 from insitu_tune.advection.mesh.cells.blocks import END_OF_FACE, AnyBlock
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import array_at, array_interface, check_readable
 from insitu_tune.meshes.geometry import centres, value_shape
 from insitu_tune.meshes.ghosts import GhostField, owned_box
+from insitu_tune.meshes.structured import CurvilinearMesh
 
 # These and the struct are spelt out in adaptors/c/insitu_tune/hook.h and insitu_tune.f90.
 _GRID, _CURVILINEAR, _UNSTRUCTURED = 1, 2, 3
@@ -53,6 +54,7 @@ class CBlock(ctypes.Structure):
         ("offsets", c_void_p),
         ("index_type", c_int32),
         ("first_index", c_int32),
+        ("velocity_shape", c_int64 * 3),
     )
 
 
@@ -124,16 +126,21 @@ def _grid(given: CBlock) -> Block | None:
 
 
 def _curvilinear(given: CBlock) -> AnyBlock | None:
-    points = _point_counts(given)
-    return CurvilinearBlock(
-        _vectors(given, "velocity", value_shape(points, bool(given.on_cells))),
-        _vectors(given, "coords", points),
-        ghosts=[pair[:] for pair in given.ghosts],
-        on="cells" if given.on_cells else "points",
-        ghost_cells=_ghost_flags(given, value_shape(points, on_cells=True)) != 0
-        if given.ghost_cells
-        else None,
-    )
+    counts = _point_counts(given)
+    values = value_shape(counts, bool(given.on_cells))
+    layers = [pair[:] for pair in given.ghosts]
+    cells = value_shape(counts, on_cells=True)
+    if any(min(pair) < 0 or sum(pair) >= n for pair, n in zip(layers, cells, strict=True)):
+        raise InputError(f"its ghosts, {layers}, must be 0 or more, and leave a cell an axis")
+    own = tuple(slice(low, -high or None) for low, high in layers)
+    points = [*_vectors(given, "coords", counts), np.broadcast_to(given.origin[2], counts)][:3]
+    flags = [_ghost_flags(given, cells)] if given.ghost_cells else []
+    return CurvilinearMesh(
+        [part[own] for part in points],
+        [part[own] for part in _checked_velocity(given, values)],
+        bool(given.on_cells),
+        [GhostField("ghost_cells", each[own], True) for each in flags],
+    ).block()
 
 
 def _unstructured(given: CBlock) -> UnstructuredBlock | None:
@@ -147,12 +154,22 @@ def _unstructured(given: CBlock) -> UnstructuredBlock | None:
     if any(map(any, given.ghosts)):
         raise InputError("an unstructured block has no layers of ghosts; give it ghost_cells")
     return UnstructuredBlock(
-        _vectors(given, "velocity", (cells if given.on_cells else points,)),
+        _checked_velocity(given, (cells if given.on_cells else points,)),
         _vectors(given, "coords", (points,)),
         CellList(_cell_types(given), _offsets(given), _connectivity(given)),
         on="cells" if given.on_cells else "points",
         ghost_cells=_ghost_flags(given, (cells,)) != 0 if given.ghost_cells else None,
     )
+
+
+def _checked_velocity(given: CBlock, shape: tuple[int, ...]) -> tuple[Any, ...]:
+    stated = [max(count, 1) for count in given.velocity_shape]
+    if any(given.velocity_shape) and stated != [*shape, 1, 1][:3]:
+        raise InputError(
+            f"its velocity has the shape {given.velocity_shape[:]}, but it has "
+            f"{'x'.join(map(str, shape))} {'cells' if given.on_cells else 'points'}"
+        )
+    return _vectors(given, "velocity", shape)
 
 
 def _cell_types(given: CBlock) -> int | NDArray[Any]:
@@ -168,7 +185,10 @@ def _offsets(given: CBlock) -> NDArray[Any]:
     """Return where each cell starts, from 0."""
     cells, size = given.cell_count, given.connectivity_size
     if not cells <= size < _MOST_ELEMENTS:
-        raise InputError(f"its connectivity_size is {size}, but it has {cells} cells")
+        in_fortran = "; in Fortran, the cells' arrays must be contiguous, with a type for each cell"
+        raise InputError(
+            f"its connectivity_size is {size}, but it has {cells} cells" + in_fortran * (size == -1)
+        )
     if not given.offsets:
         if size % cells:
             raise InputError(
@@ -203,7 +223,7 @@ def _connectivity(given: CBlock) -> NDArray[Any]:
     is_point, count = listed != END_OF_FACE, given.points[0]
     if len(wrong := listed[is_point & ((listed < 1) | (listed > count))]):
         raise InputError(f"its connectivity has point {wrong[0]}, but its points are 1 to {count}")
-    return np.subtract(listed, is_point)
+    return np.asarray(listed - is_point)
 
 
 def _point_counts(given: CBlock) -> list[int]:

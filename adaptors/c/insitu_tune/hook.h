@@ -77,7 +77,7 @@ typedef struct {
     const void *velocity[3]; /* each component's first value; in 2-D the third may be NULL */
     int64_t strides[3];      /* elements from a value to the next along x, y and z */
     int64_t ghosts[3][2];    /* the layers of values, low and high, that are never read */
-    const uint8_t *ghost_cells; /* in their place: a flag a cell, packed; 1 marks a ghost */
+    const uint8_t *ghost_cells; /* in their place, a flag a cell, packed: 1 is a ghost, 2 a hole */
     int64_t on_device;       /* the velocity is in a CUDA device's memory; for kernel = "cuda" */
 
     int64_t level;             /* of a grid in an AMR mesh: 0 is the coarsest */
@@ -94,6 +94,10 @@ typedef struct {
                                 * values, from 0 or first_index; NULL if all are equally long */
     int32_t index_type;        /* of those two: INSITU_TUNE_INT64, or by default _INT32 */
     int32_t first_index;       /* the first point's number: 1, or by default 0 */
+
+    /* Optional, as a check of a curvilinear or unstructured block: the velocity's count of values
+     * along each axis. */
+    int64_t velocity_shape[3];
 } insitu_tune_block;
 
 static inline insitu_tune_block insitu_tune_default_block(void)
