@@ -72,6 +72,9 @@ public:
         : fvMeshFunctionObject(name, time, dict), config_(configPath(dict, time))
     {
         read(dict);
+        if (mesh_.boundaryMesh().types().contains("overset"))
+            FatalErrorInFunction << "insitu-tune: overset meshes are not supported, since their "
+                                 << "cells overlap" << exit(FatalError);
         const trapsMasked masked;
         if (insitu_tune_hook_create(communicator(mesh_), config_.c_str(), &hook_))
             FatalErrorInFunction << "insitu-tune: " << insitu_tune_message() << exit(FatalError);

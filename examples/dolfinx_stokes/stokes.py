@@ -60,3 +60,5 @@ with AdvectionHook(seeds=seeds, steps=100, step_size=0.02, output="ends.csv") as
         hook(block, cycle, cycle * TIME_STEP)  # in situ
     if summary := hook.tuner.summary():
         print(summary)
+
+del problem  # freeing it is collective, so it must not be left to each rank's garbage collector

@@ -223,6 +223,16 @@ def test_openfoam_in_serial_with_each_type_of_cell_and_bad_cycles(foam, case):
     )
 
 
+@pytest.mark.slow
+def test_openfoam_goes_on_without_the_hook_if_its_mesh_is_overset(foam, case):
+    blocks = case / "system/blockMeshDict"
+    blocks.write_text(blocks.read_text().replace("type wall", "type overset"))
+    printed = foam(
+        case, "blockMesh -lib overset\npostProcess -lib overset -dict system/controlDict"
+    )
+    assert "overset meshes are not supported" in printed
+
+
 def test_the_build_needs_the_environment_of_openfoam():
     done = cli("adaptor", "build", "openfoam", env={"FOAM_USER_LIBBIN": ""})
     assert_one_line_error(done, "load OpenFOAM's environment")
