@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection import CellList, UnstructuredBlock
 from insitu_tune.advection.mesh.cells.blocks import END_OF_FACE
-from insitu_tune.advection.paths import runs
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.runs import offsets_of, runs
 from insitu_tune.meshes.ghosts import GhostField
 
 VTK_POLYGON, VTK_POLYHEDRON = 7, 42
@@ -45,7 +45,7 @@ class UnstructuredMesh(NamedTuple):
 
     def _touching(self, marked_points: NDArray[np.bool_]) -> NDArray[np.bool_]:
         marks = np.isin(self.cells.connectivity, np.flatnonzero(marked_points))
-        return np.diff(running_total(marks)[np.asarray(self.cells.offsets)]).astype(bool)
+        return np.diff(offsets_of(marks)[np.asarray(self.cells.offsets)]).astype(bool)
 
 
 class Ragged(NamedTuple):
@@ -67,15 +67,10 @@ class Ragged(NamedTuple):
         starts, sizes = self.starts.astype(np.int64), self.sizes.astype(np.int64)
         if (starts < 0).any() or (sizes < 0).any() or (starts + sizes > len(self.values)).any():
             raise InputError("the sizes and offsets of its cells reach outside their connectivity")
-        offsets = running_total(sizes)
+        offsets = offsets_of(sizes)
         if np.array_equal(starts, offsets[:-1]):
             return offsets, self.values[: offsets[-1]]
         return offsets, self.values[runs(starts, sizes)]
-
-
-def running_total(sizes: NDArray[Any]) -> NDArray[np.int64]:
-    """Return the sums of the first 0, 1, 2 and so on, up to all of the sizes."""
-    return np.append(np.int64(0), np.cumsum(sizes, dtype=np.int64))
 
 
 def polygon_types(sizes: NDArray[Any]) -> NDArray[Any]:
@@ -105,4 +100,4 @@ def with_polyhedra(types: NDArray[Any], cells: Ragged, face_ids: Ragged, faces: 
     connectivity = np.empty(len(in_polyhedron), np.int64)
     connectivity[in_polyhedron] = np.insert(face_points.astype(int), face_offsets[1:], END_OF_FACE)
     connectivity[~in_polyhedron] = others
-    return CellList(types, running_total(sizes), connectivity)
+    return CellList(types, offsets_of(sizes), connectivity)

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection import CellList
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.runs import offsets_of
 from insitu_tune.meshes.unstructured import (
     VTK_POLYHEDRON,
     Ragged,
     polygon_types,
-    running_total,
     with_polyhedra,
 )
 from insitu_tune.meshes.vtk_grid import as_numpy
@@ -51,7 +51,7 @@ def _poly_data_cells(data: Any) -> CellList:
             types.append(np.full(len(sizes[-1]), kind) if kind else polygon_types(sizes[-1]))
             points.append(connectivity)
     joined = np.concatenate(points) if len(points) > 1 else points[0]
-    return CellList(np.concatenate(types), running_total(np.concatenate(sizes)), joined)
+    return CellList(np.concatenate(types), offsets_of(np.concatenate(sizes)), joined)
 
 
 def _faces(data: Any, polyhedra: NDArray[np.bool_]) -> tuple[Ragged, Ragged]:
@@ -73,7 +73,7 @@ def _split_stream(stream: NDArray[Any], locations: NDArray[Any]) -> tuple[Ragged
     counts = stream[locations]
     if locations.min() < 0 or counts.min() < 0 or counts.sum() > len(stream):
         raise InputError("the faces of its polyhedra are damaged")
-    first_faces, places = running_total(counts), locations + 1
+    first_faces, places = offsets_of(counts), locations + 1
     starts = np.empty(first_faces[-1], np.int64)
     for face in range(counts.max()):
         left = np.flatnonzero(counts > face)

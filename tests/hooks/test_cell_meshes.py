@@ -5,7 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
-from insitu_tune.advection.mesh.cells.layout import CellLayout
+from insitu_tune.advection.mesh.cell_layout import CellLayout
 
 from insitu_tune import InputError
 from insitu_tune.hooks import AdvectionHook

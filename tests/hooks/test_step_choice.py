@@ -21,10 +21,11 @@ def _wind(speed):
 def test_it_is_chosen_once_the_field_moves_and_changes_only_when_far_off(capsys):
     note_once.cache_clear()
     with AdvectionHook(**OPTIONS) as hook:
-        results = [hook(_wind(speed)) for speed in (0.0, 1.0, 1.6, 0.0, 0.6, 5.0, 1.0)]
+        results = [hook(_wind(speed)) for speed in (0.0, 1.0, 1.6, 5.0, 0.0, 5.0, 1.0)]
         hook.set_steps(4, 0.003)
         assert hook(_wind(1.0)).duration == pytest.approx(0.012)
     steps = [result.duration / 4 for result in results[1:]]
+    # No look is due in cycle 3, and the one in cycle 4 is repeated, since the field is at rest.
     assert steps == pytest.approx([0.05, 0.05, 0.05, 0.05, 0.01, 0.05])
     assert results[0].gather().positions.tolist() == OPTIONS["seeds"]
     said = re.findall(r"step size is (\S+) from cycle (\d)", capsys.readouterr().err)

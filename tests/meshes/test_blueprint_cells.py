@@ -139,7 +139,7 @@ def test_a_level_that_changes_in_place_is_seen(hook):
         hook(domains)
 
 
-def _changed(shape, **changes):
+def _changed(shape, /, **changes):
     domain = blueprint_unstructured(0, shape)
     return domain | {f"topologies/mesh/elements/{name}": value for name, value in changes.items()}
 

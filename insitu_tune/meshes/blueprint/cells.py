@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from insitu_tune.advection import CellList
 from insitu_tune.advection.mesh.cells.types import type_numbered
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.runs import offsets_of
 from insitu_tune.meshes.conduit_tree import Tree, fetch, on_host
 from insitu_tune.meshes.unstructured import (
     VTK_POLYGON,
     VTK_POLYHEDRON,
     Ragged,
     polygon_types,
-    running_total,
     with_polyhedra,
 )
 
@@ -67,7 +67,7 @@ def _elements(domain: Tree, path: str) -> tuple[NDArray[Any], Ragged]:
         types = _mixed_types(integers("shapes"), fetch(domain, f"{path}/shape_map"), path)
     else:
         types = np.full(len(sizes), _vtk_type(shape), np.uint8)
-    starts = integers("offsets") if "offsets" in given else running_total(sizes)[:-1]
+    starts = integers("offsets") if "offsets" in given else offsets_of(sizes)[:-1]
     if not len(types) == len(sizes) == len(starts):
         raise InputError(f"the shapes, sizes and offsets of {path} differ in length")
     polygons = types == VTK_POLYGON
