@@ -2,7 +2,11 @@
 
 from array import array
 from collections import deque
+from contextlib import AbstractContextManager, nullcontext
 from time import perf_counter
+from typing import Any
+
+from numba.core import event
 
 from insitu_tune.core.collective import Intracomm, greatest
 from insitu_tune.hooks.clock import Warn
@@ -36,6 +40,14 @@ class Budget:
         if self._first_call is None:
             self._first_call = started
         self._own += perf_counter() - started
+
+    def without_compiling(self) -> AbstractContextManager[Any]:
+        """Do not count compiling, which a new kind of mesh brings in its first cycle."""
+
+        def refund(seconds: float) -> None:
+            self._own -= seconds
+
+        return event.install_timer("numba:compiler_lock", refund) if self._share else nullcontext()
 
     def allows(self) -> bool:
         """Whether this due cycle runs. Collective, and the answer is the same on every rank."""

@@ -137,7 +137,8 @@ class AdvectionHook:
                     return None
                 notes.simulation_cycle, notes.simulation_time = now.cycle, now.time
                 if self._budget.allows():
-                    return self._run(mesh, now)
+                    with self._budget.without_compiling():
+                        return self._run(mesh, now)
                 self._clock.count_skipped += 1
                 self.tuner.skip("budget")
                 return None

@@ -66,9 +66,9 @@ def test_streamlines_follow_a_mesh_that_moves_in_place(shape, caplog):
 def test_tracers_refuse_a_moving_mesh_and_start_again_once_it_rests(more, caplog):
     with AdvectionHook(**PATHLINES | more | ({"lattice": [3, 3, 3]} if more else {})) as hook:
         hook(_halves(bend=0.1), 0, 0.0)
-        for cycle in (1, 2):
+        for cycle, bend in ((1, 0.11), (2, 0.12)):
             with pytest.raises(InputError, match=f"moved in cycle {cycle}: pathlines and windowed"):
-                hook(_halves(bend=0.1 + cycle / 100), cycle, float(cycle))
+                hook(_halves(bend=bend), cycle, float(cycle))
         assert hook(_halves(bend=0.12), 3, 3.0) is None
         (warning,) = caplog.messages
         assert "tracers start again: it has come to rest" in warning
@@ -90,6 +90,6 @@ def test_tracers_go_on_across_a_regrid(caplog):
     shifted = [*PATCHES[:2], (1, (12, 2, 2), (23, 13, 11))]
     with AdvectionHook(**PATHLINES) as hook:
         for cycle, patches in enumerate([PATCHES[:2], PATCHES, shifted, PATCHES[:2], PATCHES]):
-            result = hook([amrex_domain(p, patches) for p in patches], cycle, 0.75 * cycle)
+            result = hook([amrex_domain(p, patches, averaged=True) for p in patches], cycle, 0.75 * cycle)
     assert_ends(result)
     assert caplog.messages == []

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from insitu_tune.advection import Block
-from insitu_tune.core.notices import note_once
 from insitu_tune.hooks import AdvectionHook
 from tests.support.host_cells import blueprint_unstructured
 
@@ -14,12 +13,11 @@ OPTIONS = {"seeds": [[0.25, 0.5, 0.5]], "steps": 4, "model": None}
 
 
 def _wind(speed):
-    """Its cells are 0.1 wide."""
-    return Block(np.broadcast_to([speed, 0.0, 0.0], (11, 11, 11, 3)), spacing=0.1)
+    """Half a cell takes a little over 0.05 / `speed`."""
+    return Block(np.broadcast_to([speed, 0.0, 0.0], (11, 11, 11, 3)), spacing=0.1001)
 
 
 def test_it_is_chosen_once_the_field_moves_and_changes_only_when_far_off(capsys):
-    note_once.cache_clear()
     with AdvectionHook(**OPTIONS) as hook:
         results = [hook(_wind(speed)) for speed in (0.0, 1.0, 1.6, 5.0, 0.0, 5.0, 1.0)]
         hook.set_steps(4, 0.003)

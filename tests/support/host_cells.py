@@ -135,10 +135,11 @@ PATCHES = [
 ]
 
 
-def _patch_values(patch, patches, ghosts=0):
+def _patch_values(patch, patches, ghosts=0, averaged=False):
     """Return the velocity, and masks of the ghosts and of the covered cells, with i fastest.
 
-    The velocity is wrong where it must not be read: in ghosts, and deep under a finer level.
+    The velocity is wrong where it must not be read: in ghosts and, unless it is `averaged`, deep
+    under a finer level.
     """
     level, low, high = patch
     lines = [np.arange(a - ghosts, b + ghosts + 1) for a, b in zip(low, high, strict=True)]
@@ -151,7 +152,8 @@ def _patch_values(patch, patches, ghosts=0):
     values = velocity_at((cells + 0.5) / 2 ** (3 + level))
     for first, last in _children(patch, patches):
         covered |= within(first, last)
-        values[within(first + 1, last - 1)] = 9.0
+        if not averaged:
+            values[within(first + 1, last - 1)] = 9.0
     values[is_ghost] = np.nan
     return values, is_ghost, covered
 
@@ -160,11 +162,11 @@ def _children(patch, patches):
     return [np.array(box) // 2 for level, *box in patches if level == patch[0] + 1]
 
 
-def amrex_domain(patch, patches=PATCHES, ghosts=1, states_level=True):
+def amrex_domain(patch, patches=PATCHES, ghosts=1, states_level=True, averaged=False):
     """A patch as AMReX publishes it, after Ascent has marked its covered cells as ghosts."""
     level, low, high = patch
     first, last, width = np.subtract(low, ghosts), np.add(high, ghosts), 0.5 ** (3 + level)
-    values, is_ghost, covered = _patch_values(patch, patches, ghosts)
+    values, is_ghost, covered = _patch_values(patch, patches, ghosts, averaged)
 
     def named(names, numbers):
         return dict(zip(names, np.asarray(numbers).tolist(), strict=True))
