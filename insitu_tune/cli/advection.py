@@ -36,7 +36,13 @@ def _shared(
             "it travels for their time, or by default to the last level."
         ),
     ] = None,
-    step_size: Annotated[float, typer.Option(help="The time a step; negative runs backward.")],
+    step_size: Annotated[
+        float | None,
+        typer.Option(
+            help="The time a step; negative runs backward. "
+            "Default: that in which the flow crosses half a cell."
+        ),
+    ] = None,
     courant: Annotated[
         float | None, typer.Option(help="Split steps so that no part moves more cells than this.")
     ] = None,
@@ -47,6 +53,7 @@ def _shared(
         int | None, count_option("For the cpu kernel. Default: a rank's share of the cores.", 1)
     ] = None,
     array: options.Array = None,
+    solution: options.Solution = None,
     axes: options.Axes = None,
     origin: options.OriginFlag = None,
     spacing: options.Spacing = None,

@@ -138,7 +138,10 @@ def _setting_flag(setting: Setting) -> inspect.Parameter:
 
 SETTING_FLAGS = tuple(map(_setting_flag, SETTINGS.values()))
 FieldArgument = Annotated[
-    str, typer.Argument(help="A file, or tank, tokamak or turbulence, as in tank:128.")
+    str,
+    typer.Argument(
+        help="A file or a case's folder; or tank, tokamak or turbulence, as in tank:128."
+    ),
 ]
 Period = Annotated[
     str | None,
@@ -149,7 +152,11 @@ Period = Annotated[
     ),
 ]
 Blocks = Annotated[
-    str | None, typer.Option(help="As in 2x2x2. Default: one a rank.", rich_help_panel="Field")
+    str | None,
+    typer.Option(
+        help="As in 2x2x2; of a mesh file, for each piece. Default: one a rank.",
+        rich_help_panel="Field",
+    ),
 ]
 SpareMemory = Annotated[
     int | None,
@@ -166,6 +173,12 @@ Ranks = Annotated[int | None, count_option("Start this many MPI ranks.", minimum
 KernelFlag = Annotated[str, typer.Option(help="cpu, cuda, viskores or viskores:DEVICE.")]
 Array = Annotated[
     str | None, typer.Option(help="A file's velocity array, or its components as u,v,w.")
+]
+Solution = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE", help="The values on a PLOT3D grid or a Fluent case. Default: by its name."
+    ),
 ]
 Axes = Annotated[
     str | None,

@@ -31,6 +31,7 @@ def _runner_flags(
     time: Annotated[
         int | None, typer.Option(metavar="INDEX", help="A file's time step; -1 is the last.")
     ] = None,
+    solution: options.Solution = None,
     axes: options.Axes = None,
     origin: options.OriginFlag = None,
     spacing: options.Spacing = None,

@@ -1,8 +1,12 @@
-"""What every reader of fields is given, `ReadOptions`, and what it returns, a `Field`."""
+"""What every reader of fields is given, `ReadOptions`, and what it returns: a `Field` or a
+`MeshField`.
+"""
 
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +27,7 @@ class ReadOptions(NamedTuple):
     Attributes:
         sharers: How many ranks on this node open the file, and so need memory for it.
         in_series: The file is listed in a series, so it may not be a series itself.
+        solution: For PLOT3D and Fluent, the file of values that goes with the grid's.
     """
 
     array: str | None = None
@@ -32,6 +37,12 @@ class ReadOptions(NamedTuple):
     spacing: Sequence[float] | None = None
     sharers: int = 1
     in_series: bool = False
+    solution: str | os.PathLike[str] | None = None
+
+    def solution_file(self) -> Path | None:
+        if self.solution is not None and not Path(self.solution).is_file():
+            raise InputError(f"its solution, {self.solution}, is no file")
+        return None if self.solution is None else Path(self.solution)
 
     @property
     def places_grid(self) -> bool:
@@ -113,3 +124,63 @@ class Field:
     @property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(line) for line in self.coords)
+
+
+class Seam(NamedTuple):
+    """The points that a piece shares with others, and its share in their velocities.
+
+    Attributes:
+        sums: For each point, the sum of (u, v, w, 1) over the piece's cells there, and then that
+            over its boundary faces.
+    """
+
+    points: NDArray[Any]
+    sums: NDArray[np.float64]
+
+
+class Piece(NamedTuple):
+    """What is read at once of a mesh file.
+
+    Attributes:
+        data: A VTK data set or composite, or None.
+        level: If it is a patch of overlapping AMR.
+        is_leaf: It is a patch of AMR whose levels lie side by side.
+        label: What goes before an error in it.
+    """
+
+    data: Any
+    level: int | None = None
+    is_leaf: bool = False
+    label: str = ""
+    seam: Seam | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class MeshField:
+    """A field on a curvilinear, unstructured or refined mesh, which is read a piece at a time.
+
+    The attributes that are not listed are those of a `Field`.
+
+    Attributes:
+        sizes: Of each piece, in any unit.
+        read: Returns the pieces of these numbers, which ascend. It is called in a child process.
+        array: The velocity, as for `load_field`.
+        has_regions: A part that lacks the velocity is a solid, and not a sign of damage.
+        has_seams: Each piece comes with its `Seam`.
+    """
+
+    name: str
+    sizes: Sequence[float]
+    read: Callable[[Sequence[int]], Iterable[Piece]]
+    array: str | None
+    _: KW_ONLY
+    has_regions: bool = False
+    has_seams: bool = False
+    levels: int = 1
+    times: tuple[float, ...] | None = None
+    time_units: TimeUnits = _NO_TIME_UNITS
+    speed_units: str = ""
+    caveats: Sequence[str] = ()
+
+
+AnyField = Field | MeshField

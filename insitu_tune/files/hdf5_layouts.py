@@ -1,26 +1,28 @@
-"""Hand an HDF5 file to the reader of its layout: NetCDF-4, VTKHDF, openPMD or plain arrays."""
+"""Hand an HDF5 file to the reader of its layout: a mesh's, NetCDF-4, openPMD or plain arrays."""
 
 import re
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays.hdf5_file import opened
 from insitu_tune.files.arrays.openpmd import is_mesh_record
 from insitu_tune.files.arrays.variables import texts
-from insitu_tune.files.field import Field, ReadOptions
-from insitu_tune.files.formats import load_reader
+from insitu_tune.files.field import AnyField, ReadOptions
+from insitu_tune.files.formats import not_read, open_with
 from insitu_tune.files.guards.hdf5 import check_heaps
 from insitu_tune.files.messages import parsing
 from insitu_tune.meshes.geometry import GRIDS
-from insitu_tune.meshes.vtk_grid import vtk_mesh_name
 
 _NETCDF_SUFFIXES = (".nc", ".nc4", ".cdf", ".netcdf")
 _PLAIN = "arrays.hdf5_file:open_plain"
 # What only these programs put at the top of an HDF5 file.
+_SOLVERS = {
+    ("meshes/1", "results/1"): "solvers.fluent:open_fluent",
+    ("CGNSLibraryVersion",): "solvers.cgns:open_cgns",
+    ("eb_prop1", "num_el_blk"): "solvers.exodus:open_exodus",
+}
 _REFUSED = {
-    ("meshes/1", "results/1"): "a Fluent file, of an unstructured mesh",
-    ("CGNSLibraryVersion",): "a CGNS file, of a curvilinear or unstructured mesh",
     ("ENS_MAA",): "a MED file, of an unstructured mesh",
     ("refine level",): "a FLASH file, of a refined mesh (AMR)",
     ("Chombo_global", "level_0/boxes"): "a Chombo or AMReX file, of a refined mesh (AMR)",
@@ -30,34 +32,35 @@ _REFUSED = {
 }
 
 
-def open_hdf5(path: Path, options: ReadOptions) -> Field:
+def open_hdf5(path: Path, options: ReadOptions) -> AnyField:
     check_heaps(path)
     placed_by_user = options.axes is not None and options.spacing is not None
     with parsing("HDF5"), opened(path) as file:
-        if "_NCProperties" in file.attrs or path.suffix.lower() in _NETCDF_SUFFIXES:
+        solvers = (name for entries, name in _SOLVERS.items() if any(e in file for e in entries))
+        if solver := next(solvers, None):
+            reader = solver
+        elif "_NCProperties" in file.attrs or path.suffix.lower() in _NETCDF_SUFFIXES:
             reader = "arrays.netcdf_file:open_netcdf4"
+        elif "VTKHDF" in file and not _is_image(file["VTKHDF"].attrs):
+            reader = "vtk.hdf_mesh:open_vtkhdf_mesh"
         elif "VTKHDF" in file:
-            _check_is_image(file["VTKHDF"].attrs)
             reader = _PLAIN if placed_by_user else "vtk.hdf:open_vtkhdf"
         else:
             _refuse_other_layouts(file)
             has_meshes = file.visititems(lambda _, item: is_mesh_record(item) or None)
             reader = "arrays.openpmd:open_openpmd" if has_meshes and not placed_by_user else _PLAIN
-    return cast(Field, load_reader(reader)(path, options))
+    return open_with(reader, path, options)
 
 
-def _check_is_image(attrs: Any) -> None:
+def _is_image(attrs: Any) -> bool:
     kind = "".join(texts(attrs.get("Type", "")))
-    if kind == "RectilinearGrid":
-        raise InputError("of VTKHDF files only image data is read; save this one as .vtr")
-    if kind != "ImageData" and (kind or "WholeExtent" not in attrs):
-        raise InputError(f"it is a VTKHDF file of {vtk_mesh_name(kind)}; {GRIDS}")
+    return kind == "ImageData" or (not kind and "WholeExtent" in attrs)
 
 
 def _refuse_other_layouts(file: Any) -> None:
     for entries, kind in _REFUSED.items():
         if any(entry in file for entry in entries):
-            raise InputError(f"it is {kind}; {GRIDS}")
+            raise InputError(not_read(kind))
     geometry = "".join(texts(file.attrs.get("geometry", file.attrs.get("Coordinates", ""))))
     if re.match("(?i)cylindrical|spherical|polar", geometry):
         raise InputError(f"it is in {geometry} coordinates; {GRIDS}")

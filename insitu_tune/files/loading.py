@@ -2,7 +2,9 @@
 
 import math
 import operator
+import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache, reduce
 from pathlib import Path
@@ -14,7 +16,7 @@ from insitu_tune.advection import Block, Domain, Seeds
 from insitu_tune.advection.analysis.tiling import tile_counts
 from insitu_tune.advection.mesh.domain import checked_periods, checked_spare_memory
 from insitu_tune.core.boxes import Box, Window
-from insitu_tune.core.checks import as_count
+from insitu_tune.core.checks import as_count, check_types
 from insitu_tune.core.collective import Intracomm, or_world, together
 from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import InputError
@@ -22,7 +24,7 @@ from insitu_tune.core.memory import check_all_fit
 from insitu_tune.core.notices import warn
 from insitu_tune.core.workload import as_seeding
 from insitu_tune.files import analytic
-from insitu_tune.files.field import Corner, Field, ReadOptions
+from insitu_tune.files.field import AnyField, Corner, Field, MeshField, ReadOptions
 from insitu_tune.files.formats import open_file
 from insitu_tune.files.messages import naming
 from insitu_tune.meshes.geometry import value_shape
@@ -33,7 +35,7 @@ _BYTES_PER_OWN_BLOCK, _BYTES_PER_BLOCK = 6_000, 100  # at the least, while a dom
 class _Unpacked(NamedTuple):
     name: str
     shape: tuple[int, ...]
-    blocks: list[Block]
+    blocks: list[Any]
     domain: Domain
     region: tuple[Corner, Corner] | None
     checksum: str
@@ -49,15 +51,23 @@ class LoadedField(_Unpacked):
         times: Their times, if the file states them.
         time_unit: The unit of the times and of the step size; "" if the file names none.
         time_origin: The date at time 0, as the file writes it, or "".
+        is_mesh_file: It was read in pieces, as a curvilinear, unstructured or refined mesh is.
+            Its `shape` is then that of the domain's axes.
     """
 
     levels: int = 1
     times: tuple[float, ...] | None = None
     time_unit = time_origin = ""
+    is_mesh_file = False
 
     @classmethod
-    def of(cls, field: Field, blocks: list[Block], domain: Domain, checksum: str) -> "LoadedField":
-        loaded = cls(field.name, field.shape, blocks, domain, field.region, checksum)
+    def of(cls, field: AnyField, blocks: list[Any], domain: Domain, checksum: str) -> "LoadedField":
+        if isinstance(field, Field):
+            loaded = cls(field.name, field.shape, blocks, domain, field.region, checksum)
+        else:
+            shape = tuple(len(axis.coords) for axis in domain.axes)
+            loaded = cls(field.name, shape, blocks, domain, None, checksum)
+            loaded.is_mesh_file = True
         loaded.levels, loaded.times = field.levels, field.times
         loaded.time_unit, loaded.time_origin = field.time_units.unit, field.time_units.since
         return loaded
@@ -81,49 +91,70 @@ def load_field(
     spacing: Sequence[float] | None = None,
     period: Sequence[float | None] | None = None,
     spare_memory: float | None = None,
+    solution: str | os.PathLike[str] | None = None,
 ) -> LoadedField:
     """Open a field, and give each rank its share of the blocks. Collective.
 
     Args:
         source: A file, or a built-in field with an optional size, as in "tokamak:128".
         array: The file's velocity array, or its components as "u,v,w".
-        blocks: How many blocks along each axis. Default: one block a rank.
+        blocks: How many blocks along each axis. Default: one block a rank. Of a mesh file, each
+            piece is cut so.
         comm: Default: the world.
         time: The index of a time step; a negative one counts from the end.
         axes: The order of an array's axes, as in "czyx", where the file does not state it.
         origin: The first point, for a file without coordinates. Default 0.
         spacing: The distance between points, for such a file. Default 1.
         period, spare_memory: As for `Domain`.
+        solution: The values that go with a PLOT3D grid or a Fluent case. Default: by its name.
     """
     comm = or_world(comm)
     sharers = private_comms(comm).node.size
     with together(comm):
         checked_periods(period)
         checked_spare_memory(spare_memory)
-        field = open_field(source, array, time, axes, origin, spacing, sharers)
+        check_types(str | os.PathLike | None, "a path", solution=solution)
+        field = open_field(source, array, time, axes, origin, spacing, sharers, solution=solution)
+    if isinstance(field, Field):
+        own, checksum, caveats = _read_grid(field, str(source), blocks, comm)
+    else:
+        from insitu_tune.files.pieces.reading import read_own  # it needs VTK
+
+        own, checksum, caveats = read_own(field, str(source), blocks, comm)
+    caveats += [*field.caveats, field.time_units.caveat if field.levels > 1 else ""]
+    for caveat in filter(None, caveats) if comm.rank == 0 else ():
+        _warn_once(f"{source}: {caveat}")
+    with naming(str(source)) if isinstance(field, MeshField) else nullcontext():
+        domain = Domain(own, comm=comm, period=period, spare_memory=spare_memory)
+    return LoadedField.of(field, own, domain, checksum)
+
+
+def _read_grid(
+    field: Field, source: str, blocks: Sequence[int] | None, comm: Intracomm
+) -> tuple[list[Any], str, list[str]]:
+    """Return this rank's blocks, the checksum, and no caveats. Collective."""
+    with together(comm):
         counts = block_counts(field.shape, blocks, comm.size)
     needed = _bytes_needed(field, counts, comm.rank, comm.size)
     check_all_fit(comm, needed, f"the blocks of {source}")
     with together(comm):
         boxes = _own_boxes(field.shape, counts, comm.rank, comm.size)
         own = [_block(field, box.window) for box in boxes]
-        with naming(str(source)):
+        with naming(source):
             share = _checksum_share(field, boxes, own)
     checksum = f"{reduce(operator.xor, comm.allgather(share)):08x}" if field.digest else ""
-    caveats = [*field.caveats, field.time_units.caveat if field.levels > 1 else ""]
-    for caveat in filter(None, caveats) if comm.rank == 0 else ():
-        _warn_once(f"{source}: {caveat}")
-    domain = Domain(own, comm=comm, period=period, spare_memory=spare_memory)
-    return LoadedField.of(field, own, domain, checksum)
+    return own, checksum, []
 
 
-def open_field(source: str, *arguments: Any, **keywords: Any) -> Field:
+def open_field(source: str, *arguments: Any, **keywords: Any) -> AnyField:
     """Return the built-in field that `source` names, or else open the file with `ReadOptions`."""
     source, options = str(source), ReadOptions(*arguments, **keywords)
     name, colon, size = source.partition(":")
     if name in analytic.NAMES:
         if options.array is not None:
             raise InputError(f"the built-in field {name} has no arrays to choose from")
+        if options.solution is not None:
+            raise InputError(f"the built-in field {name} takes no --solution")
         if colon and not (size.isdecimal() and 2 <= int(size) <= 100_000):
             raise InputError(f"the size in {source!r} must be a number of points, 2 to 100000")
         with naming(source):
@@ -134,7 +165,7 @@ def open_field(source: str, *arguments: Any, **keywords: Any) -> Field:
         if not Path(source).exists():
             raise InputError(f"no such file, and no built-in field ({', '.join(analytic.NAMES)})")
         field = open_file(Path(source), options)
-    return replace(field, read=naming(source)(field.read))
+    return replace(field, read=naming(source)(field.read)) if isinstance(field, Field) else field
 
 
 def _block(field: Field, window: Window) -> Block:

@@ -3,19 +3,19 @@
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from textwrap import shorten
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import warn
 from insitu_tune.files.arrays import cf
-from insitu_tune.files.field import Field, TimeUnits
-from insitu_tune.files.loading import open_field
+from insitu_tune.files.field import AnyField, Field, TimeUnits
 
 ALL_STEPS = 0, -1
+_Opener = Callable[[str, int], AnyField]
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 
 
@@ -28,13 +28,13 @@ class TimeLevel(NamedTuple):
 
 
 def list_levels(
-    sources: Sequence[str], steps: tuple[int, int], reading: Mapping[str, Any], spaced: bool
+    sources: Sequence[str], steps: tuple[int, int], open_step: _Opener, spaced: bool
 ) -> tuple[list[TimeLevel], list[str]]:
     """Return the levels, whose times count from the first file's date, and remarks on them.
 
     Args:
         steps: The first and the last time step to take from each file.
-        reading: The other arguments of `open_field`.
+        open_step: Opens a time step of one of the sources.
         spaced: Whether the user gives the time between levels, so that the files need not.
     """
     names, remarks = _in_order(sources), []
@@ -42,7 +42,7 @@ def list_levels(
         remarks.append(f"the levels are taken in this order: {shorten(' '.join(names), 200)}")
     levels: list[TimeLevel] = []
     for source in names:
-        field, indices = _time_steps(source, steps, reading)
+        field, indices = _time_steps(source, steps, open_step)
         if not levels:
             first = field
             remarks += [] if spaced else _remarks_on_times(source, field)
@@ -72,18 +72,16 @@ def list_levels(
     return levels, remarks
 
 
-def _time_steps(
-    source: str, steps: tuple[int, int], reading: Mapping[str, Any]
-) -> tuple[Field, range]:
+def _time_steps(source: str, steps: tuple[int, int], open_step: _Opener) -> tuple[AnyField, range]:
     first, last = steps
-    field = open_field(source, time=first, **reading)
+    field = open_step(source, first)
     if last != first and (field.levels, last) != (1, -1):
-        end = open_field(source, time=last, **reading)
+        end = open_step(source, last)
         _check_alike(f"{source} at --time {last}", end, f"its time step {first}", field)
     return field, range(first % field.levels, last % field.levels + 1)
 
 
-def _remarks_on_times(source: str, field: Field) -> list[str]:
+def _remarks_on_times(source: str, field: AnyField) -> list[str]:
     units = field.time_units
     if units.caveat and field.levels == 1:  # loading warns of a file with more
         warn(f"{source}: {units.caveat}")
@@ -92,17 +90,24 @@ def _remarks_on_times(source: str, field: Field) -> list[str]:
     return [remark] if units.converted_from else []
 
 
-def _check_alike(name: str, field: Field, first_name: str, first: Field) -> None:
-    if field.shape != first.shape or not all(
-        np.allclose(a, b, rtol=0, atol=1e-3 * np.abs(np.diff(a)).min() if len(a) > 1 else 0)
-        for a, b in zip(field.coords, first.coords, strict=True)
-    ):
+def _check_alike(name: str, field: AnyField, first_name: str, first: AnyField) -> None:
+    if not _may_share_grid(field, first):
         raise InputError(f"{name} is not on the grid of {first_name}; a moving grid is not taken")
     if field.speed_units and first.speed_units and field.speed_units != first.speed_units:
         raise InputError(
             f"the velocity of {name} is in {field.speed_units}, "
             f"but that of {first_name} in {first.speed_units}"
         )
+
+
+def _may_share_grid(field: AnyField, first: AnyField) -> bool:
+    """Meshes are compared only once they are loaded."""
+    if not (isinstance(field, Field) and isinstance(first, Field)):
+        return type(field) is type(first)
+    return field.shape == first.shape and all(
+        np.allclose(a, b, rtol=0, atol=1e-3 * np.abs(np.diff(a)).min() if len(a) > 1 else 0)
+        for a, b in zip(field.coords, first.coords, strict=True)
+    )
 
 
 def _clock_offset(first: TimeUnits, own: TimeUnits) -> float | None:

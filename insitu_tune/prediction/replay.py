@@ -27,6 +27,7 @@ from insitu_tune.prediction.trace import (
     FieldReads,
     Integers,
     Trace,
+    check_field,
     check_workload,
     routes_wanted,
     seed_box,
@@ -93,6 +94,7 @@ class Replay:
     ) -> None:
         check_types(LoadedField, "what load_field returns", field=field)
         check_workload(workload)
+        check_field(field)
         self.workload, self.ranks, self.costs = workload, checked_ranks(ranks), load_costs(costs)
         self._mean = workload.particles / self.ranks
         self._field, self._spare_memory = field, checked_spare_memory(spare_memory)

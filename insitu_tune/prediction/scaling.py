@@ -14,7 +14,7 @@ from insitu_tune.core.workload import Workload
 from insitu_tune.files.loading import block_counts, load_field
 from insitu_tune.prediction.costs import CostsSource, load_costs
 from insitu_tune.prediction.replay import Replay, checked_ranks
-from insitu_tune.prediction.trace import check_workload, trace_routes
+from insitu_tune.prediction.trace import check_field, check_workload, trace_routes
 
 _READING = ("array", "time", "axes", "origin", "spacing", "period")
 
@@ -101,6 +101,7 @@ def predict(
 
     reading = {name: options.get(name) for name in _READING}
     loaded = load_field(str(field), comm=MPI.COMM_SELF, spare_memory=spare_memory, **reading)
+    check_field(loaded)
     for count in counts:
         block_counts(loaded.shape, blocks, count)  # a cut that cannot be made is refused at once
     trace, predictions = trace_routes(loaded, workload, step_size, max(counts)), []

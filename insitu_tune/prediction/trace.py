@@ -102,6 +102,14 @@ def check_workload(workload: Workload) -> None:
             raise InputError(f"a replay takes at most {most:,} {name}, not {count:,}")
 
 
+def check_field(field: LoadedField) -> None:
+    if field.is_mesh_file or field.domain.kind != "rectilinear":
+        raise InputError(
+            f"{field.name} is a curvilinear, unstructured or refined mesh, or a grid in several "
+            "parts; predict and --simulate take only one uniform or rectilinear grid"
+        )
+
+
 def routes_wanted(ranks: int) -> int:
     return max(_LEAST_ROUTES, _ROUTES_A_RANK * ranks)
 
@@ -117,6 +125,7 @@ def seed_box(field: LoadedField, seeding: str) -> tuple[Any, Any]:
 def trace_routes(field: LoadedField, workload: Workload, step_size: float, ranks: int) -> Trace:
     """Trace enough routes for so many ranks, or as many as the bounds on time and memory allow."""
     check_workload(workload)
+    check_field(field)
     if field.domain.comm.size > 1:
         raise InputError("a replay runs on one process: load its field with comm=MPI.COMM_SELF")
     parameters = IntegrationParameters.checked(workload.steps, step_size, record_every=1)

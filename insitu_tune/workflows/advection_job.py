@@ -31,7 +31,7 @@ from insitu_tune.workflows.time_schedule import TimeSchedule
 from insitu_tune.workflows.tuned_engine import EngineOptions, TunedCycle, TunedEngine, TunedTracers
 
 _Path = str | os.PathLike[str]
-_READING = ("array", "axes", "origin", "spacing", "period", "blocks", "spare_memory")
+_READING = ("array", "solution", "axes", "origin", "spacing", "period", "blocks", "spare_memory")
 
 
 def run_advection(
@@ -52,7 +52,7 @@ def run_advection(
         seeds, columns: In their place, seeds as for `advect`, or a file as for `read_seeds`.
         comm: The ranks that take part. Default: the world.
         options: The command's other flags, as keywords; docs/python.md lists them.
-            `step_size` is required, and so is `steps` for a frozen field.
+            `steps` is required for a frozen field. Without `step_size`, one is chosen and said.
     """
     comm = job_comm(comm)
     seed_files = [Path(seeds)] if isinstance(seeds, str | os.PathLike) else []
@@ -151,9 +151,8 @@ def _run(
             if model not in (None, "default"):
                 load_model(model)  # the tuner would only warn, and carry on without it
     out, plot, cycles = comm.bcast((out, plot, cycles))
-    schedule = TimeSchedule(
-        sources, steps, step_size, options.direction, interval, comm=comm, time=time, **reading
-    )
+    reading |= {"comm": comm, "time": time, "courant": options.courant}
+    schedule = TimeSchedule(sources, steps, step_size, options.direction, interval, **reading)
     for remark in schedule.remarks if comm.rank == 0 else ():
         note(remark)
     domain, segments = schedule.first.domain, schedule.segments
@@ -165,7 +164,7 @@ def _run(
         """Advect once, a cycle at a time. Yield a function for the result so far, and its time."""
         labels: dict[str, Any] = {"seeding": seeding, "name": "ftle" if is_ftle else None}
         if not segments:
-            frozen = engine.advect(domain, seeds, steps or 0, step_size, **labels)
+            frozen = engine.advect(domain, seeds, steps or 0, schedule.step_size, **labels)
             yield lambda: frozen, schedule.start_time
             return
         tuned = TunedTracers(engine, domain, seeds, schedule.start_time or 0.0, **labels)

@@ -22,12 +22,16 @@ with needs_extra("files", "reading a VTK file"):
 
 _BEST_COMPRESSION = 20_000  # beyond that of any of VTK's compressors
 _FIRST_VALUE = re.compile(rb"<[^>]*>\s*(?:<InformationKey.*?</InformationKey>\s*)*_?", re.DOTALL)
+_HARM = re.compile(r"(?i)\berror|fail|(could|can) ?n[o']t (read|open|parse)|unexpected|premature")
 _LONGEST_STRING = 2**31 - 64  # that VTK's reader takes
 
 
 @contextmanager
-def complaints_raised() -> Iterator[None]:
-    """VTK only prints its complaint of a damaged file, and carries on. Raise it instead."""
+def complaints_raised(harmless_pass: bool = False) -> Iterator[None]:
+    """VTK only prints its complaint of a damaged file, and carries on. Raise it instead.
+
+    With `harmless_pass`, a warning counts only if it tells of something that could not be read.
+    """
     window, logger = vtkCommonCore.vtkOutputWindow, vtkCommonCore.vtkLogger
     usual, verbosity = window.GetInstance(), logger.GetCurrentVerbosityCutoff()
     collector = vtkCommonCore.vtkStringOutputWindow()
@@ -40,9 +44,16 @@ def complaints_raised() -> Iterator[None]:
         logger.SetStderrVerbosity(verbosity)
     text = collector.GetOutput()  # bytes, if it quotes something that is not UTF-8
     text = text.decode(errors="replace") if isinstance(text, bytes) else text
-    if said := [line for line in text.splitlines() if line.strip()]:
-        detail = said[min(1, len(said) - 1)].split("): ")[-1]
-        raise InputError(f"{DAMAGED} (VTK says: {detail})")
+    for message in re.split(r"(?m)^(?=ERROR: |(?:Generic )?Warning: )", text):
+        said = [line for line in message.splitlines() if line.strip()]
+        detail = " ".join(said[1:3] or said).split("): ", 1)[-1][:200]
+        if said and (not harmless_pass or said[0].startswith("ERROR") or _HARM.search(detail)):
+            raise InputError(f"{DAMAGED} (VTK says: {detail})")
+
+
+def use_one_thread() -> None:
+    """A forked process has none of its parent's threads, and VTK would wait for them."""
+    vtkCommonCore.vtkSMPTools.SetBackend("Sequential")
 
 
 def check_block_sizes(path: Path, root: Element, places: dict[Element, int]) -> None:
@@ -129,15 +140,17 @@ def legacy_header(content: mmap.mmap) -> re.Match[bytes]:
     return header
 
 
-def check_legacy_fields(content: mmap.mmap, header: re.Match[bytes]) -> None:
+def read_legacy_fields(content: mmap.mmap, header: re.Match[bytes]) -> Any:
     """A data set's reader crashes on a damaged array of field data, so try those alone first."""
     values = re.search(rb"(?i)(point|cell)_data[ \t]+\d+[ \t]*[\r\n]", content)
     stop = values.start() if values else len(content)
     if field := re.compile(rb"(?i)\sfield(?=\s)").search(content, header.end(), stop):
-        _read_section(header, content[field.end() : stop], lambda reader: reader.ReadFieldData())
+        section = content[field.end() : stop]
+        return _read_section(header, section, lambda reader: reader.ReadFieldData())
+    return None
 
 
-def read_legacy(path: Path, header: re.Match[bytes], kind: str) -> Any:
+def read_legacy(path: Path, header: re.Match[bytes], kind: str, harmless_pass: bool = False) -> Any:
     """Read all the arrays of a data set of the class "vtk" + `kind`.
 
     Where text ends in mid-array, VTK silently leaves the rest uninitialised. So an empty section is
@@ -152,7 +165,7 @@ def read_legacy(path: Path, header: re.Match[bytes], kind: str) -> Any:
         text = b"\n".join(path.read_bytes().removeprefix(BOM_UTF8).strip().splitlines())
         _read_from(reader, text + b"\nFIELD end 0\n")
     data = getattr(vtkCommonDataModel, f"vtk{kind}")()
-    with complaints_raised():
+    with complaints_raised(harmless_pass):
         reader.ReadMeshSimple(str(path), data)
     return data
 

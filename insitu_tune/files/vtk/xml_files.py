@@ -1,6 +1,8 @@
 """A field or seeds from VTK's XML formats: one file, pieces with an index, or a .pvd series."""
 
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,25 +11,36 @@ from xml.etree.ElementTree import Element
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 from insitu_tune.files.digests import sampled_digest
-from insitu_tune.files.field import Field, ReadOptions
+from insitu_tune.files.field import AnyField, Field, MeshField, Piece, ReadOptions
 from insitu_tune.files.formats import open_file
 from insitu_tune.files.guards.vtk import check_holds, extent, numbers, without_cells
 from insitu_tune.files.messages import DAMAGED, naming
 from insitu_tune.files.vtk.field import grid_field
+from insitu_tune.files.vtk.pipeline import time_steps
 from insitu_tune.files.vtk.xml_grid import XmlGrid
+from insitu_tune.files.vtk.xml_mesh import xml_mesh
 from insitu_tune.files.vtk.xml_reader import open_reader, read_outline, read_xml
-from insitu_tune.meshes.geometry import GRIDS
-from insitu_tune.meshes.vtk_grid import DataSetGrid, VtkGrid, as_numpy, vtk_mesh_name
+from insitu_tune.meshes.geometry import CurvedGridError
+from insitu_tune.meshes.vtk_grid import DataSetGrid, VtkGrid, as_numpy
+
+_GRIDS = "ImageData", "RectilinearGrid", "StructuredGrid", "PImageData", "PRectilinearGrid"
 
 
-def open_xml(path: Path, options: ReadOptions) -> Field:
+def open_xml(path: Path, options: ReadOptions) -> AnyField:
     options.refuse_grid_flags()
     outline = read_outline(path)
     if outline.tag == "Collection" and not options.in_series:
         return _series(path, outline, options)
     options.time_step()
-    field = grid_field(path, _grid(path, outline, options.sharers), options, _time(path, outline))
-    if outline.tag.startswith("P"):
+    if outline.tag == "Collection":
+        raise InputError("it holds another kind of data (Collection): a series within a series")
+    field: AnyField | None = None
+    if outline.tag in _GRIDS:
+        with suppress(CurvedGridError):
+            grid = _grid(path, outline, options.sharers)
+            field = grid_field(path, grid, options, _time(path, outline))
+    field = field or xml_mesh(path, outline, options.array)
+    if outline.tag.startswith("P") and isinstance(field, Field):
         return replace(field, digest=sampled_digest(field.coords))
     if len(outline.get("TimeValues", "").split()) > 1:
         caveat = "only the first of its time steps is read; a .pvd series lets you choose"
@@ -38,9 +51,6 @@ def open_xml(path: Path, options: ReadOptions) -> Field:
 def _grid(path: Path, outline: Element, sharers: int) -> VtkGrid:
     if outline.tag in ("PImageData", "PRectilinearGrid"):
         return XmlGrid(path, outline)
-    if outline.tag not in ("ImageData", "RectilinearGrid", "StructuredGrid"):
-        kind = vtk_mesh_name(outline.tag)
-        raise InputError(f"it holds {kind}; {GRIDS}, as one file, .pvti or .pvtr")
     # Text cannot be entered in the middle, and only all of its points show a grid straight.
     arrays = outline.findall("Piece/*/*")
     is_text = any(array.get("format") == "ascii" for array in arrays)
@@ -61,16 +71,12 @@ def _grid(path: Path, outline: Element, sharers: int) -> VtkGrid:
 
 def _time(path: Path, outline: Element) -> float | None:
     """Return the time that ParaView would show for the file."""
-    from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline
-
     if outline.find("FieldData/DataArray[@Name='TimeValue']") is None:
         return None
-    reader = open_reader(path, outline.tag)
-    times = reader.GetOutputInformation(0).Get(vtkStreamingDemandDrivenPipeline.TIME_STEPS())
-    return float(times[0]) if times else None
+    return next(iter(time_steps(open_reader(path, outline.tag))), None)
 
 
-def _series(path: Path, outline: Element, options: ReadOptions) -> Field:
+def _series(path: Path, outline: Element, options: ReadOptions) -> AnyField:
     steps: dict[float, list[str]] = {}
     entries = outline.findall("DataSet")
     for entry in entries:
@@ -79,18 +85,28 @@ def _series(path: Path, outline: Element, options: ReadOptions) -> Field:
     times = tuple(sorted(steps))
     time = times[options.time_step(len(times), times)]
     name, *others = dict.fromkeys(steps[time])  # a restarted run lists its steps again
+    stated = times if any(entry.get("timestep") for entry in entries) else None
     if others:
-        raise InputError(
-            f"it has {len(others) + 1} parts at time {time:g}; list one .pvti or .pvtr a time step"
-        )
+        parts = Element("Collection")
+        parts.extend(Element("DataSet", file=part) for part in (name, *others))
+        return replace(xml_mesh(path, parts, options.array), levels=len(times), times=stated)
     with naming(name):
         field = open_file(path.parent / name, options._replace(time=None, in_series=True))
+    if isinstance(mesh := field, MeshField):
+
+        def read(numbers: Sequence[int]) -> Iterator[Piece]:
+            with naming(name):
+                for piece in mesh.read(numbers):
+                    yield piece._replace(label=f"{name}: {piece.label}")
+
+        return replace(mesh, name=path.stem, read=read, levels=len(times), times=stated)
+    assert isinstance(field, Field)
     return Field(
         path.stem,
         field.coords,
         naming(name)(field.read),
         levels=len(times),
-        times=times if any(entry.get("timestep") for entry in entries) else None,
+        times=stated,
         point_bytes=field.point_bytes,
         caveats=field.caveats,
         digest=sampled_digest(field.coords),

@@ -44,7 +44,7 @@ def read_outline(path: Path) -> Element:
     return described
 
 
-def open_reader(source: Path | bytes, kind: str) -> Any:
+def open_reader(source: Path | bytes, kind: str, harmless_pass: bool = False) -> Any:
     """Return VTK's reader of a file, or of its content. It must have passed `read_outline`."""
     reader = getattr(vtkIOXML, f"vtkXML{kind}Reader")()
     if isinstance(source, bytes):
@@ -52,7 +52,7 @@ def open_reader(source: Path | bytes, kind: str) -> Any:
         reader.SetInputString(source)
     else:
         reader.SetFileName(str(source))
-    with guards.complaints_raised():
+    with guards.complaints_raised(harmless_pass):
         reader.UpdateInformation()
     return reader
 

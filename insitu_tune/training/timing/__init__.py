@@ -24,17 +24,20 @@ def open_runner(
     origin: Sequence[float] | None = None,
     spacing: Sequence[float] | None = None,
     threads: int = 1,
+    solution: str | None = None,
 ) -> Runner:
     """Return a runner for our engine on `comm`, or for `command` on `ranks` ranks. Collective.
 
     Args:
         fields: Files or built-in fields. Default: all that are built in.
         step_size: Default: half a cell at each field's top speed.
-        array: With `time`, `axes`, `origin` and `spacing`, as for `load_field`; for files only.
+        array: With `time`, `axes`, `origin`, `spacing` and `solution`, as for `load_field`; for
+            files only.
         command: A template for the user's own program, to time in place of our engine.
         threads: For the cpu kernel, on each rank. The default is one, unlike that of `advect`.
     """
     file_options = _given(array=array, time=time, axes=axes, origin=origin, spacing=spacing)
+    file_options |= _given(solution=solution)
     if command is None:
         from insitu_tune.training.timing.engine_runner import EngineRunner  # it needs numba
 
@@ -55,6 +58,7 @@ def open_replays(
     axes: str | None = None,
     origin: Sequence[float] | None = None,
     spacing: Sequence[float] | None = None,
+    solution: str | None = None,
 ) -> list[Runner]:
     """Return a runner for each count of `ranks`, which simulates them on this process alone.
 
@@ -70,6 +74,7 @@ def open_replays(
 
     machine = load_costs("cpu" if costs is None else costs)
     file_options = _given(array=array, time=time, axes=axes, origin=origin, spacing=spacing)
+    file_options |= _given(solution=solution)
     loaded = load_alone(fields, step_size, file_options)
     return [ReplayRunner(loaded, count, machine) for count in dict.fromkeys(counts)]
 

@@ -6,6 +6,7 @@ from zlib import crc32
 
 import numpy as np
 
+from insitu_tune.advection.analysis.step_size import choose_step_size
 from insitu_tune.advection.integrate.parameters import checked_step_size
 from insitu_tune.core.collective import Intracomm, or_world, together
 from insitu_tune.core.errors import InputError
@@ -39,7 +40,7 @@ def load_fields(
         if layout and source in files:  # the same values, placed otherwise, are another flow
             grid += f" {crc32(repr(layout).encode()):08x}"
         name = source if field.name in fields else field.name
-        fields[name] = SweptField(field, given_step or half_cell_step(field), grid)
+        fields[name] = SweptField(field, given_step or _default_step(field), grid)
     return fields
 
 
@@ -51,6 +52,15 @@ def load_alone(
     from mpi4py import MPI
 
     return load_fields(sources, step_size, file_options, MPI.COMM_SELF)
+
+
+def _default_step(field: LoadedField) -> float:
+    """A corpus labels each run with its step size, so a grid's must stay what it is there."""
+    if not field.is_mesh_file:
+        return half_cell_step(field)
+    if (step := choose_step_size(field.domain, None)) is None:
+        raise InputError(f"the field {field.name} has no flow to time")
+    return step
 
 
 def half_cell_step(field: LoadedField) -> float:

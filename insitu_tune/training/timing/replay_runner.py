@@ -10,7 +10,7 @@ from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.prediction import MachineCosts, Replay
 from insitu_tune.prediction.replay import checked_ranks
-from insitu_tune.prediction.trace import Trace, check_workload
+from insitu_tune.prediction.trace import Trace, check_field, check_workload
 from insitu_tune.training.corpus.runs import WORKLOAD_COLUMNS, Setup
 from insitu_tune.training.timing.fields import SweptField
 from insitu_tune.training.timing.runner import Measurement, Shared
@@ -25,6 +25,8 @@ class ReplayRunner:
 
     def __init__(self, fields: Mapping[str, SweptField], ranks: int, costs: MachineCosts) -> None:
         self._fields, self._costs = fields, costs
+        for swept in fields.values():
+            check_field(swept.field)
         self._ranks = ranks = checked_ranks(ranks)
         idle = {"balance"} if ranks == 1 else set()
         self.variables = frozenset((*WORKLOAD_COLUMNS, *SETTINGS)) - idle

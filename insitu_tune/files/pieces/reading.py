@@ -1,0 +1,209 @@
+"""Read this rank's share of a mesh file, and convert it to blocks as the hook would."""
+
+import math
+import operator
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import groupby
+from typing import Any, NamedTuple, Self
+from zlib import crc32
+
+from insitu_tune.advection import Block
+from insitu_tune.advection.mesh.cells.blocks import CellBlock
+from insitu_tune.core.checks import as_count
+from insitu_tune.core.collective import Intracomm, together
+from insitu_tune.core.errors import InputError
+from insitu_tune.files.field import MeshField, Piece, Seam
+from insitu_tune.files.guards.child import in_child
+from insitu_tune.files.messages import naming
+from insitu_tune.files.pieces.cutting import cut_out
+from insitu_tune.files.pieces.seams import join_seams
+from insitu_tune.files.pieces.sharing import Part, own_parts
+from insitu_tune.meshes.convert import read_mesh
+from insitu_tune.meshes.ghosts import VTK_GHOSTS
+from insitu_tune.meshes.velocity_arrays import choose_arrays
+from insitu_tune.meshes.vtk_grid import as_numpy, numeric_arrays
+from insitu_tune.meshes.vtk_mesh import is_leaf_only_amr, vtk_dimensions, vtk_leaves
+
+_MOST_PARTS = 100_000
+_NO_VELOCITY = re.compile(r"(?i).*(mom|displ|normal|vort|grad|force|stress|coord).*")
+
+
+class OwnMesh(NamedTuple):
+    """This rank's blocks. The checksum and the caveats are those of the whole mesh."""
+
+    blocks: list[Any]
+    checksum: str
+    caveats: list[str]
+
+
+@dataclass
+class _Findings:
+    """What a rank has found in its data sets of one number of dimensions.
+
+    Attributes:
+        arrays: The velocity of each that has one.
+        lack: Why one of them has none.
+        error: Why one of them cannot be used.
+        has_cells, has_grids: Whether any became a block of cells, and any a plain `Block`.
+    """
+
+    arrays: set[str] = field(default_factory=set)
+    lack: str = ""
+    error: str = ""
+    checksum: int = 0
+    has_cells: bool = False
+    has_grids: bool = False
+
+
+class _Reading:
+    """A rank's blocks and findings, by the dimensions of their cells.
+
+    Only the data sets with the most dimensions count, and no rank knows alone how many those are.
+    """
+
+    def __init__(self) -> None:
+        self.blocks: list[list[Any]] = [[], [], [], []]
+        self.findings = [_Findings() for _ in self.blocks]
+        self.seams: list[Seam] = []
+
+    def read(
+        self, mesh: MeshField, parts: Sequence[Part], along: Sequence[int] | None, as_cells: bool
+    ) -> Self:
+        own = {piece: list(each) for piece, each in groupby(parts, lambda part: part.piece)}
+        for (number, its_parts), piece in zip(own.items(), mesh.read(list(own)), strict=True):
+            is_first, leaves = its_parts[0].number == 0, list(_leaves(piece))
+            if piece.seam:  # of the ranks that share a piece, one counts its cells
+                self.seams.append(piece.seam._replace(sums=piece.seam.sums * is_first))
+            most = max((vtk_dimensions(leaf.data) for leaf in leaves), default=0)
+            found, usable = self.findings[most], []
+            for leaf in (leaf for leaf in leaves if most and vtk_dimensions(leaf.data) == most):
+                if names := _velocity(leaf, mesh.array, most, found):
+                    usable.append((leaf, names))
+                    found.checksum ^= is_first * _checksum(leaf.data, names, number + len(usable))
+            try:
+                for part in its_parts:
+                    self.blocks[most] += _blocks(usable, part, along, as_cells)
+            except InputError as error:
+                found.error = found.error or f"{piece.label}{error}"
+        for blocks, found in zip(self.blocks, self.findings, strict=True):
+            found.has_cells = any(isinstance(block, CellBlock) for block in blocks)
+            found.has_grids = any(type(block) is Block for block in blocks)
+        return self
+
+
+def read_own(
+    mesh: MeshField,
+    source: str,
+    blocks: Sequence[int] | None,
+    comm: Intracomm,
+    as_cells: bool = False,
+) -> OwnMesh:
+    """Collective. With `blocks`, each data set is cut into so many along each axis."""
+    with together(comm), naming(source):
+        along = _checked_cut(blocks, len(mesh.sizes))
+        parts = own_parts(mesh.sizes, comm.rank, comm.size, along and math.prod(along))
+        own = (
+            in_child(lambda: _Reading().read(mesh, parts, along, as_cells)) if parts else _Reading()
+        )
+    by_dimensions = list(zip(*comm.allgather(own.findings), strict=True))
+    present = [n for n, each in enumerate(by_dimensions) if any(f.arrays or f.lack for f in each)]
+    with naming(source):
+        if (most := max(present, default=0)) < 2:
+            raise InputError("it holds no cells with an area or a volume")
+        caveats = _judge(mesh, by_dimensions[most])
+    counted = by_dimensions[most]
+    if any(found.has_cells for found in counted) and any(found.has_grids for found in counted):
+        return read_own(mesh, source, blocks, comm, as_cells=True)  # the two do not mix
+    if mesh.has_seams:
+        join_seams(comm, own.seams, own.blocks[most])
+    checksum = reduce(operator.xor, (found.checksum for found in counted))
+    return OwnMesh(own.blocks[most], f"{checksum:08x}", caveats)
+
+
+def _checked_cut(blocks: Sequence[int] | None, pieces: int) -> Any:
+    if blocks is None:
+        return None
+    counts = [as_count(count, "a count of blocks") for count in [*blocks, 1][:3]]
+    if len(counts) != 3 or not 0 < pieces * math.prod(counts) <= _MOST_PARTS:
+        raise InputError(f"its pieces cannot be cut into {'x'.join(map(str, counts))} blocks each")
+    return counts
+
+
+def _judge(mesh: MeshField, findings: Sequence[_Findings]) -> list[str]:
+    """Raise what any rank has found wrong, or else return the caveats."""
+    arrays = sorted(set().union(*(found.arrays for found in findings)))
+    lack = next((found.lack for found in findings if found.lack), "")
+    if error := next((found.error for found in findings if found.error), ""):
+        raise InputError(error)
+    if lack and not (arrays and mesh.has_regions):
+        raise InputError(lack)
+    if len(arrays) > 1:
+        raise InputError(f"its parts have different vectors; choose with --array: {arrays}")
+    caveats = [f"a part of it lacks {arrays[0]}; it is left out, so particles end there"] * bool(
+        lack
+    )
+    if mesh.array is None and _NO_VELOCITY.fullmatch(arrays[0]):
+        caveats.append(f"its only vector, {arrays[0]}, is taken as the velocity")
+    return caveats
+
+
+def _leaves(piece: Piece) -> Iterator[Piece]:
+    """Yield the data sets that have cells, each with its level if it is a patch of a hierarchy."""
+    for data, level in () if piece.data is None else vtk_leaves(piece.data, piece.level):
+        if data.IsA("vtkHyperTreeGrid"):
+            raise InputError("it holds a hyper tree grid; save it as an unstructured grid")
+        if data.IsA("vtkDataSet") and data.GetNumberOfCells():
+            is_leaf = piece.is_leaf or is_leaf_only_amr(piece.data)
+            yield piece._replace(data=data, level=level, is_leaf=is_leaf)
+
+
+def _arrays(data: Any) -> dict[str, Any]:
+    return numeric_arrays(data.GetCellData()) | numeric_arrays(data.GetPointData())
+
+
+def _velocity(leaf: Piece, wanted: str | None, dimensions: int, found: _Findings) -> list[str]:
+    """Return the names of the velocity's arrays, or none, and note the outcome in `found`."""
+    widths = {name: array.GetNumberOfComponents() for name, array in _arrays(leaf.data).items()}
+    try:
+        names = choose_arrays(widths, wanted, max(dimensions, 2))
+    except InputError as error:
+        found.lack = found.lack or f"{leaf.label}{error}"
+        if not re.match("there is no array|it has no vectors", str(error)):
+            found.error = found.lack = f"{leaf.label}{error}"
+        return []
+    found.arrays.add(",".join(names))
+    return names
+
+
+def _checksum(data: Any, names: Sequence[str], place: int) -> int:
+    total, arrays = crc32(repr(data.GetBounds()).encode(), place), _arrays(data)
+    for name in names:
+        total = crc32(as_numpy(arrays[name]).data, total)
+    return total
+
+
+def _blocks(
+    leaves: Sequence[tuple[Piece, list[str]]],
+    part: Part,
+    along: Sequence[int] | None,
+    as_cells: bool,
+) -> Iterator[Any]:
+    """Yield the blocks of one part of a piece, whose data sets are shared out as pieces are."""
+    shares = [part._replace(piece=number) for number in range(len(leaves))]
+    if not along:
+        sizes = [leaf.data.GetNumberOfCells() for leaf, _ in leaves]
+        shares = own_parts(sizes, part.number, part.count)
+    for share in shares:
+        leaf, names = leaves[share.piece]
+        if leaf.level is not None and (flags := leaf.data.GetCellData().GetArray(VTK_GHOSTS)):
+            as_numpy(flags)[:] &= 1  # cells under a finer level are read too; only copies are not
+        if (data := cut_out(leaf.data, share, along)) is not None:
+            for block in read_mesh(data, ",".join(names), None, as_cells or leaf.is_leaf)[0]:
+                yield (
+                    replace(block, level=leaf.level)
+                    if leaf.level and type(block) is Block
+                    else block
+                )

@@ -1,0 +1,163 @@
+"""An OpenFOAM case, whole or decomposed.
+
+VTK makes point values from those of the cells and, on walls, inlets and outlets, of the boundary.
+"""
+
+import gzip
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.imports import needs_extra
+from insitu_tune.files.field import MeshField, Piece, ReadOptions, Seam
+from insitu_tune.files.guards.child import in_child
+from insitu_tune.files.messages import DAMAGED, listing
+from insitu_tune.files.pieces.seams import rows_among
+from insitu_tune.files.vtk.pipeline import output, time_steps
+from insitu_tune.meshes.vtk_grid import as_numpy
+
+with needs_extra("files", "reading an OpenFOAM case"):
+    from vtkmodules.vtkIOGeometry import vtkOpenFOAMReader
+
+_VOLUME = "internalMesh"
+_PATCH = re.compile(rb"([^\s{}()]+)\s*\{[^{}]*?\btype\s+(\w+)\s*;")
+_PHYSICAL = "wall", "patch"  # the types of patch whose values VTK gives to their points
+
+
+def open_openfoam(path: Path, options: ReadOptions) -> MeshField:
+    options.refuse_grid_flags()
+    case = path if path.is_dir() else path.parent
+    if path.name == "controlDict":
+        case = path.absolute().parents[1]
+    elif not path.is_dir() and path.suffix.lower() not in (".foam", ".openfoam"):
+        raise InputError("it is one file of an OpenFOAM case; name the case's folder")
+    folders, times = _folders(case)
+    time, array = times[options.time_step(len(times), times)], options.array or "U"
+
+    def read(numbers: Sequence[int]) -> Iterator[Piece]:
+        for folder in (folders[number] for number in numbers):
+            piece = _read(folder, time, array, is_part=len(folders) > 1)
+            yield piece._replace(label=f"{folder.name}: " * (folder != case))
+
+    field = MeshField(case.resolve().name, [1] * len(folders), read, array, has_regions=True)
+    return replace(field, levels=len(times), times=times, has_seams=len(folders) > 1)
+
+
+def _folders(case: Path) -> tuple[list[Path], tuple[float, ...]]:
+    """Return the case or its processor folders, whichever got further, and their times."""
+    names = [folder.name for folder in case.glob("processor*")]
+    count = sum(bool(re.fullmatch(r"processor\d+", name)) for name in names)
+    parts = [case / f"processor{number}" for number in range(count)]
+    if missing := [part.name for part in parts if not part.is_dir()]:
+        raise InputError(f"its piece {missing[0]} is missing")
+    choices = [each for each in (parts, [case]) if each and _mesh_folders(each[0])]
+    found = in_child(lambda: [time_steps(_reader(each[0])) for each in choices])
+    timed = [(each, times) for each, times in zip(choices, found, strict=True) if times]
+    best = max(timed, key=lambda choice: (choice[1][-1], len(choice[1])), default=None)
+    collated = [entry.name for entry in case.glob("processors[0-9]*/[0-9]*")]
+    if collated and not (best and max(map(float, collated)) <= best[1][-1]):
+        raise InputError("it is an OpenFOAM case in the collated format; run reconstructPar")
+    if best is None:
+        lack = "time steps" if choices else "mesh (constant/polyMesh)"
+        raise InputError(f"it is an OpenFOAM case with no {lack}")
+    if best[0] == parts and (stated := _stated_count(parts)) > count:
+        raise InputError(f"its piece processor{stated - 1} is missing")
+    return best
+
+
+def _mesh_folders(folder: Path) -> list[Path]:
+    patterns = "constant/polyMesh/faces*", "constant/*/polyMesh/faces*", "0/polyMesh/faces*"
+    return [faces.parent for pattern in patterns for faces in folder.glob(pattern)]
+
+
+def _patch_types(folder: Path) -> dict[str, str]:
+    types = {}
+    for mesh in _mesh_folders(folder):
+        for file in (*mesh.glob("boundary"), *mesh.glob("boundary.gz")):
+            text = gzip.decompress(file.read_bytes()) if file.suffix else file.read_bytes()
+            types |= {name.decode(): kind.decode() for name, kind in _PATCH.findall(text)}
+    return types
+
+
+def _stated_count(parts: Sequence[Path]) -> int:
+    """Return how many pieces there must be, by the neighbours that the last one names."""
+    names = " ".join(_patch_types(parts[-1]))
+    return 1 + max(map(int, re.findall(r"procBoundary\d+to(\d+)", names)), default=0)
+
+
+def _reader(folder: Path) -> Any:
+    reader = vtkOpenFOAMReader()
+    reader.SetFileName(str(folder.absolute() / "case.foam"))  # which need not exist
+    if hasattr(reader, "SequentialProcessingOn"):
+        reader.SequentialProcessingOn()
+    return reader
+
+
+def _read(folder: Path, time: float, array: str, is_part: bool) -> Piece:
+    reader = _reader(folder)
+    if time not in time_steps(reader):
+        raise InputError(f"{folder.name} lacks the time {time:g}")
+    reader.SetTimeValue(time)
+    reader.MakeMetaDataAtTimeStep(False)  # lists the fields of this time
+    fields = [reader.GetCellArrayName(n) for n in range(reader.GetNumberOfCellArrays())]
+    wanted = [name.strip() for name in array.split(",")]
+    if not set(wanted) <= set(fields) or not any(_field_files(folder, time, wanted[0])):
+        held = listing([name for name in fields if any(_field_files(folder, time, name))])
+        raise InputError(f"there is no field {array!r} at time {time:g}; --array may be: {held}")
+    reader.DisableAllCellArrays()
+    reader.DisableAllPointArrays()
+    reader.DisableAllLagrangianArrays()
+    for name in wanted:
+        reader.SetCellArrayStatus(name, 1)
+    for name in map(reader.GetPatchArrayName, range(reader.GetNumberOfPatchArrays())):
+        reader.SetPatchArrayStatus(name, name.endswith(_VOLUME) or (is_part and "patch/" in name))
+    data = output(reader, time)
+    parts = list(_named_leaves(data))
+    if not any(name == _VOLUME for name, _ in parts):
+        raise InputError(f"{DAMAGED}: VTK finds no cells in {folder.name}")
+    return Piece(data, seam=_seam(parts, _patch_types(folder), wanted) if is_part else None)
+
+
+def _field_files(folder: Path, time: float, field: str) -> Iterator[Path]:
+    """Yield a field's files at a time. VTK also lists the fields of other times."""
+    for entry in folder.iterdir():
+        if re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", entry.name) and float(entry.name) == time:
+            for pattern in (field, f"{field}.gz", f"*/{field}", f"*/{field}.gz"):
+                yield from entry.glob(pattern)
+
+
+def _named_leaves(data: Any) -> Iterator[tuple[str, Any]]:
+    walk = data.NewIterator()
+    walk.InitTraversal()
+    while not walk.IsDoneWithTraversal():
+        if (leaf := walk.GetCurrentDataObject()).GetNumberOfCells():
+            yield walk.GetCurrentMetaData().Get(data.NAME()), leaf
+        walk.GoToNextItem()
+
+
+def _seam(parts: Sequence[tuple[str, Any]], types: dict[str, str], names: Sequence[str]) -> Seam:
+    """VTK gives a point between processors other values in each, and lets walls move there."""
+    parts = [(name, data) for name, data in parts if data.GetCellData().HasArray(names[0])]
+    shared = [_points(data) for name, data in parts if types.get(name) == "processor"]
+    points = np.unique(np.concatenate([np.empty((0, 3), np.float32), *shared]), axis=0)
+    sums = np.zeros((len(points), 2, 4))
+    for name, data in parts:
+        if (is_face := types.get(name) in _PHYSICAL) or name == _VOLUME:
+            cells = data.GetPolys() if is_face else data.GetCells()
+            rows = rows_among(_points(data), points)[as_numpy(cells.GetConnectivityArray())]
+            places = np.flatnonzero(rows >= 0)
+            owners = np.searchsorted(as_numpy(cells.GetOffsetsArray()), places, "right") - 1
+            values = [as_numpy(data.GetCellData().GetArray(each))[owners] for each in names]
+            if (terms := np.column_stack([*values, np.ones(len(owners))])).shape[1] == 4:
+                np.add.at(sums[:, int(is_face)], rows[places], terms)
+    return Seam(points, sums)
+
+
+def _points(data: Any) -> NDArray[Any]:
+    return as_numpy(data.GetPoints().GetData())

@@ -1,0 +1,71 @@
+"""A PLOT3D grid and its solution (Q) file. The velocity is the momentum over the density."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from insitu_tune.core.errors import InputError
+from insitu_tune.core.imports import needs_extra
+from insitu_tune.files.field import MeshField, ReadOptions
+from insitu_tune.files.messages import DAMAGED, offer
+from insitu_tune.files.vtk.pipeline import output, stepped_field
+
+with needs_extra("files", "reading a PLOT3D file"):
+    from vtkmodules.vtkIOParallel import vtkMultiBlockPLOT3DReader
+
+_VELOCITY = 200  # the number of that function
+
+
+def open_plot3d(path: Path, options: ReadOptions) -> MeshField:
+    solution = options.solution_file() or _solution_beside(path)
+
+    def read(*_: Any) -> Any:
+        reader = vtkMultiBlockPLOT3DReader()
+        reader.SetXYZFileName(str(path))
+        reader.SetQFileName(str(solution))
+        reader.AddFunction(_VELOCITY)
+        with path.open("rb") as file:
+            is_text = bool(re.fullmatch(rb"[\s\d.,*eEdD+-]+", file.read(256)))
+        if is_text:
+            _describe_text(reader, path)
+        else:
+            reader.AutoDetectFormatOn()
+        return output(reader)
+
+    return stepped_field(path, options._replace(array=options.array or "Velocity"), (), [1], read)
+
+
+def _solution_beside(grid: Path) -> Path:
+    names = {f"{grid.stem}.q", f"{grid.stem}.Q"}
+    names |= {grid.name.replace(old, new) for old, new in (("xyz", "q"), ("XYZ", "Q"))}
+    found = sorted({grid.with_name(name) for name in names - {grid.name}})
+    found = [path for path in found if path.is_file()]
+    if found and all(found[0].samefile(other) for other in found):
+        return found[0]
+    how = offer("--solution", list(map(str, found))) if found else "--solution"
+    raise InputError(f"it is taken for a PLOT3D grid; name its solution (Q) file with {how}")
+
+
+def _describe_text(reader: Any, grid: Path) -> None:
+    """VTK detects only binary layouts. Of text, take the one that has the right count of numbers."""
+    with grid.open("rb") as file:
+        start = file.read(1 << 20).split()
+        file.seek(0)
+        count = sum(len(line.split()) for line in file)
+    for has_count, axes in ((False, 3), (True, 3), (False, 2), (True, 2)):
+        grids = int(start[0]) if has_count and start[0].isdigit() else 1
+        sizes = start[has_count : has_count + axes * grids]
+        if len(sizes) != axes * grids or not all(map(bytes.isdigit, sizes)):
+            continue
+        points = int(np.array(list(map(int, sizes)), float).reshape(-1, axes).prod(axis=1).sum())
+        for has_blanks in (False, True):
+            if count == has_count + len(sizes) + points * (axes + has_blanks):
+                reader.BinaryFileOff()
+                reader.SetMultiGrid(has_count)
+                reader.SetTwoDimensionalGeometry(axes == 2)
+                reader.SetIBlanking(has_blanks)
+                reader.DoublePrecisionOn()
+                return
+    raise InputError(f"{DAMAGED}: its {count} numbers fit no layout of a PLOT3D grid")
