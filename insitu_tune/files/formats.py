@@ -33,7 +33,7 @@ _OPENFOAM, _PLOT3D = Format("solvers.openfoam:open_openfoam"), Format("solvers.p
 _FORMATS = {  # by a regular expression for the first bytes
     rb"\x93NUMPY": _NUMPY,
     rb"PK\x03\x04.{26}[^\0]*?\.npy": _NUMPY,
-    rb"CDF[\x01\x02\x05].*\0num_el_blk\0": Format("solvers.exodus:open_exodus"),
+    rb"CDF[\x01\x02\x05].*\nnum_el_blk\0": Format("solvers.exodus:open_exodus"),
     rb"CDF[\x01\x02\x05]": Format("arrays.netcdf_file:open_classic"),
     # MATLAB puts a block of its own first.
     rb"(.{512}|.{1024}|.{2048})?\x89HDF\r\n\x1a\n": Format("hdf5_layouts:open_hdf5"),

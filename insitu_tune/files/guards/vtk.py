@@ -46,7 +46,8 @@ def complaints_raised(harmless_pass: bool = False) -> Iterator[None]:
     text = text.decode(errors="replace") if isinstance(text, bytes) else text
     for message in re.split(r"(?m)^(?=ERROR: |(?:Generic )?Warning: )", text):
         said = [line for line in message.splitlines() if line.strip()]
-        detail = " ".join(said[1:3] or said).split("): ", 1)[-1][:200]
+        detail = " ".join(said[1:3] or said).split("): ", 1)[-1]
+        detail = re.sub(r" \(0x\w+\)|(?<=failure) for request.*", "", detail)[:200]
         if said and (not harmless_pass or said[0].startswith("ERROR") or _HARM.search(detail)):
             raise InputError(f"{DAMAGED} (VTK says: {detail})")
 

@@ -80,7 +80,7 @@ class _Reading:
             most = max((vtk_dimensions(leaf.data) for leaf in leaves), default=0)
             found, usable = self.findings[most], []
             for leaf in (leaf for leaf in leaves if most and vtk_dimensions(leaf.data) == most):
-                if names := _velocity(leaf, mesh.array, most, found):
+                if names := _velocity(leaf, mesh, most, found):
                     usable.append((leaf, names))
                     found.checksum ^= is_first * _checksum(leaf.data, names, number + len(usable))
             try:
@@ -164,9 +164,10 @@ def _arrays(data: Any) -> dict[str, Any]:
     return numeric_arrays(data.GetCellData()) | numeric_arrays(data.GetPointData())
 
 
-def _velocity(leaf: Piece, wanted: str | None, dimensions: int, found: _Findings) -> list[str]:
+def _velocity(leaf: Piece, mesh: MeshField, dimensions: int, found: _Findings) -> list[str]:
     """Return the names of the velocity's arrays, or none, and note the outcome in `found`."""
     widths = {name: array.GetNumberOfComponents() for name, array in _arrays(leaf.data).items()}
+    wanted = mesh.array or (mesh.usual_array if mesh.usual_array in widths.keys() - {""} else None)
     try:
         names = choose_arrays(widths, wanted, max(dimensions, 2))
     except InputError as error:

@@ -1,6 +1,7 @@
 """An AMReX plotfile: a folder with a Header and a folder for each level. Patches are its pieces."""
 
 import math
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -89,16 +90,16 @@ def _velocity(names: Sequence[str], dimensions: int) -> str | None:
 
 
 def _check_length(patch: _Patch, variables: int) -> None:
-    """VTK silently leaves unset what a short file lacks, and takes ghost cells for a patch's own."""
+    """VTK silently leaves unset what a short file lacks, and misreads ghost cells."""
     name = f"{patch.file.parent.name}/{patch.file.name}"
     with suppress(FileNotFoundError), patch.file.open("rb") as file:
         file.seek(patch.offset)
         line = file.readline(400).decode(errors="replace")
         if found := re.match(rf"FAB \(\(\d+, \([\d ]+\)\),\((\d), \([\d ]+\)\)\){_BOX}", line):
             if _cells(found[2], found[3]) != patch.cells:
-                raise InputError(f"{name} has ghost cells; write the plotfile without them")
-            needed = int(found[1]) * patch.cells * variables
-            if file.tell() + needed <= patch.file.stat().st_size:
+                raise InputError(f"{name} has a patch of another size than is listed, as with ghost cells")
+            file.seek(int(found[1]) * patch.cells * variables - 1, os.SEEK_CUR)
+            if (end := file.read(4)) and end[1:] in (b"", b"FAB"):
                 return
     raise InputError(f"{DAMAGED}: {name} is missing or lacks a patch")
 

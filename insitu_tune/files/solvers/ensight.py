@@ -1,4 +1,4 @@
-"""An EnSight case, in the Gold or the older format, or a .sos file that lists one for each piece."""
+"""An EnSight case, in the Gold or the older format, or a .sos file that lists its pieces."""
 
 import re
 from pathlib import Path

@@ -49,7 +49,7 @@ def _solution_beside(grid: Path) -> Path:
 
 
 def _describe_text(reader: Any, grid: Path) -> None:
-    """VTK detects only binary layouts. Of text, take the one that has the right count of numbers."""
+    """VTK detects only binary layouts. Of text, take the one that fits its count of numbers."""
     with grid.open("rb") as file:
         start = file.read(1 << 20).split()
         file.seek(0)

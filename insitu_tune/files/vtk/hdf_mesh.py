@@ -6,6 +6,7 @@ from typing import Any
 
 from vtkmodules.vtkIOHDF import vtkHDFReader
 
+from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays.hdf5_file import opened
 from insitu_tune.files.field import MeshField, ReadOptions
 from insitu_tune.files.guards.child import in_child
@@ -14,6 +15,10 @@ from insitu_tune.files.vtk.pipeline import output, stepped_field, time_steps
 
 
 def open_vtkhdf_mesh(path: Path, options: ReadOptions) -> MeshField:
+    with parsing("HDF5"), opened(path) as file:
+        if "Type" not in file["VTKHDF"].attrs:
+            raise InputError("it is a VTKHDF file of no stated Type, which VTK no longer reads")
+
     def reader() -> Any:
         made = vtkHDFReader()
         made.SetFileName(str(path))

@@ -83,8 +83,7 @@ def _sources(path: Path, outline: Element, depth: int) -> Iterator[_Source]:
             for entry in filter(lambda each: each.get("file"), holder.findall("DataSet")):
                 level = None
                 if kind in _NESTED:
-                    stater = holder if "level" in holder.attrib else entry
-                    level = int(guards.numbers(stater, "level", 1)[0])
+                    level = int(guards.numbers(holder, "level", 1, entry.get("group", ""))[0])
                 for source in _listed_sources(_listed(path, entry.get("file", "")), depth):
                     if kind in (*_NESTED, _LEAVES_ONLY):
                         source = source._replace(level=level, is_leaf=kind == _LEAVES_ONLY)
@@ -111,7 +110,7 @@ def _listed_sources(path: Path, depth: int) -> list[_Source]:
 
 
 def _open(path: Path, wanted: set[str] | None) -> tuple[Any, Box | None]:
-    """Return a reader of the wanted arrays (of all, if it has none of them), and a grid's points."""
+    """Return a reader of the wanted arrays (if it has none, of all), and a grid's points."""
     outline, points = read_outline(path), None
     if outline.tag not in _DATA_SETS:
         raise InputError(f"it holds another kind of data ({outline.tag}), which is no mesh")
