@@ -165,7 +165,7 @@ class MeshField:
         sizes: Of each piece, in any unit.
         read: Returns the pieces of these numbers, which ascend. It is called in a child process.
         array: The velocity, as for `load_field`.
-        usual_array: The format's own name for the velocity, which counts if `array` is None.
+        usual_arrays: The format's own names for the velocity, to try in turn if `array` is None.
         has_regions: A part that lacks the velocity is a solid, and not a sign of damage.
         has_seams: Each piece comes with its `Seam`.
     """
@@ -175,7 +175,7 @@ class MeshField:
     read: Callable[[Sequence[int]], Iterable[Piece]]
     array: str | None
     _: KW_ONLY
-    usual_array: str = ""
+    usual_arrays: Sequence[str] = ()
     has_regions: bool = False
     has_seams: bool = False
     levels: int = 1

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache, reduce
+from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from insitu_tune.core.collective import Intracomm, or_world, together
 from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_all_fit
-from insitu_tune.core.notices import warn
+from insitu_tune.core.notices import warn_once
 from insitu_tune.core.workload import as_seeding
 from insitu_tune.files import analytic
 from insitu_tune.files.field import AnyField, Corner, Field, MeshField, ReadOptions
@@ -123,7 +123,7 @@ def load_field(
         own, checksum, caveats = read_own(field, str(source), blocks, comm)
     caveats += [*field.caveats, field.time_units.caveat if field.levels > 1 else ""]
     for caveat in filter(None, caveats) if comm.rank == 0 else ():
-        _warn_once(f"{source}: {caveat}")
+        warn_once(f"{source}: {caveat}")  # pathlines load a file again for each time step
     with naming(str(source)) if isinstance(field, MeshField) else nullcontext():
         domain = Domain(own, comm=comm, period=period, spare_memory=spare_memory)
     return LoadedField.of(field, own, domain, checksum)
@@ -180,12 +180,6 @@ def _checksum_share(field: Field, boxes: Sequence[Box], blocks: Sequence[Block])
         own = box.extended(-(high < n) for high, n in zip(box.high, field.shape, strict=True))
         share ^= field.digest(own, block.velocity[own.within(box)]) if field.digest else 0
     return share
-
-
-@cache
-def _warn_once(message: str) -> None:
-    """Pathlines load one file again for each of its time steps."""
-    warn(message)
 
 
 def cut_into_blocks(

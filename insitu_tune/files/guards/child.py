@@ -97,12 +97,13 @@ def _watch(child: int, answers: IO[bytes]) -> None:
 
 
 def _usage(process: int) -> tuple[float, int, int]:
-    """Return a process's seconds, its resident bytes and the bytes it has read, if Linux tells."""
+    """Return a process's seconds, its private memory and the bytes it has read, if Linux tells."""
     with suppress(OSError):
         status = Path(f"/proc/{process}/stat").read_text().rpartition(")")[2].split()
+        _, resident, shared, *_ = map(int, Path(f"/proc/{process}/statm").read_text().split())
         if read := re.search(r"rchar: (\d+)", Path(f"/proc/{process}/io").read_text()):
             seconds = (int(status[11]) + int(status[12])) / os.sysconf("SC_CLK_TCK")
-            return seconds, int(status[21]) * resource.getpagesize(), int(read[1])
+            return seconds, (resident - shared) * resource.getpagesize(), int(read[1])
     return 0.0, 0, 0
 
 

@@ -23,6 +23,7 @@ with needs_extra("files", "reading a VTK file"):
 _BEST_COMPRESSION = 20_000  # beyond that of any of VTK's compressors
 _FIRST_VALUE = re.compile(rb"<[^>]*>\s*(?:<InformationKey.*?</InformationKey>\s*)*_?", re.DOTALL)
 _HARM = re.compile(r"(?i)\berror|fail|(could|can) ?n[o']t (read|open|parse)|unexpected|premature")
+_FALSE_ALARM = "failed to get the converted dim"  # of every case that Fluent writes
 _LONGEST_STRING = 2**31 - 64  # that VTK's reader takes
 
 
@@ -48,7 +49,8 @@ def complaints_raised(harmless_pass: bool = False) -> Iterator[None]:
         said = [line for line in message.splitlines() if line.strip()]
         detail = " ".join(said[1:3] or said).split("): ", 1)[-1]
         detail = re.sub(r" \(0x\w+\)|(?<=failure) for request.*", "", detail)[:200]
-        if said and (not harmless_pass or said[0].startswith("ERROR") or _HARM.search(detail)):
+        is_harm = message.startswith("ERROR") or _HARM.search(detail)
+        if said and (not harmless_pass or (is_harm and _FALSE_ALARM not in detail)):
             raise InputError(f"{DAMAGED} (VTK says: {detail})")
 
 

@@ -25,7 +25,7 @@ from insitu_tune.meshes.convert import read_mesh
 from insitu_tune.meshes.ghosts import VTK_GHOSTS
 from insitu_tune.meshes.velocity_arrays import choose_arrays
 from insitu_tune.meshes.vtk_grid import as_numpy, numeric_arrays
-from insitu_tune.meshes.vtk_mesh import is_leaf_only_amr, vtk_dimensions, vtk_leaves
+from insitu_tune.meshes.vtk_mesh import vtk_dimensions, vtk_leaves
 
 _MOST_PARTS = 100_000
 _NO_VELOCITY = re.compile(r"(?i).*(mom|displ|normal|vort|grad|force|stress|coord).*")
@@ -152,12 +152,12 @@ def _judge(mesh: MeshField, findings: Sequence[_Findings]) -> list[str]:
 
 def _leaves(piece: Piece) -> Iterator[Piece]:
     """Yield the data sets that have cells, each with its level if it is a patch of a hierarchy."""
-    for data, level in () if piece.data is None else vtk_leaves(piece.data, piece.level):
+    for data, level, is_leaf in () if piece.data is None else vtk_leaves(piece.data):
         if data.IsA("vtkHyperTreeGrid"):
             raise InputError("it holds a hyper tree grid; save it as an unstructured grid")
         if data.IsA("vtkDataSet") and data.GetNumberOfCells():
-            is_leaf = piece.is_leaf or is_leaf_only_amr(piece.data)
-            yield piece._replace(data=data, level=level, is_leaf=is_leaf)
+            level = piece.level if level is None else level
+            yield piece._replace(data=data, level=level, is_leaf=is_leaf or piece.is_leaf)
 
 
 def _arrays(data: Any) -> dict[str, Any]:
@@ -167,7 +167,8 @@ def _arrays(data: Any) -> dict[str, Any]:
 def _velocity(leaf: Piece, mesh: MeshField, dimensions: int, found: _Findings) -> list[str]:
     """Return the names of the velocity's arrays, or none, and note the outcome in `found`."""
     widths = {name: array.GetNumberOfComponents() for name, array in _arrays(leaf.data).items()}
-    wanted = mesh.array or (mesh.usual_array if mesh.usual_array in widths.keys() - {""} else None)
+    usual = (each for each in mesh.usual_arrays if widths.keys() >= set(each.split(",")))
+    wanted = mesh.array or next(usual, None)
     try:
         names = choose_arrays(widths, wanted, max(dimensions, 2))
     except InputError as error:

@@ -97,7 +97,9 @@ def _check_length(patch: _Patch, variables: int) -> None:
         line = file.readline(400).decode(errors="replace")
         if found := re.match(rf"FAB \(\(\d+, \([\d ]+\)\),\((\d), \([\d ]+\)\)\){_BOX}", line):
             if _cells(found[2], found[3]) != patch.cells:
-                raise InputError(f"{name} has a patch of another size than is listed, as with ghost cells")
+                raise InputError(
+                    f"{name} has a patch of another size than is listed, as with ghost cells"
+                )
             file.seek(int(found[1]) * patch.cells * variables - 1, os.SEEK_CUR)
             if (end := file.read(4)) and end[1:] in (b"", b"FAB"):
                 return

@@ -43,13 +43,13 @@ def open_cgns(path: Path, options: ReadOptions) -> MeshField:
         made.EnableAllPointArrays()
         made.EnableAllCellArrays()
         data = output(made, time, number, pieces)
-        for zone, _ in vtk_leaves(data):
+        for zone, *_ in vtk_leaves(data):
             for home in (zone.GetPointData(), zone.GetCellData()):
                 _add_velocity(home)
         return data
 
     field = stepped_field(path, options, times, [1] * pieces, read)
-    return replace(field, usual_array=_VELOCITY)
+    return replace(field, usual_arrays=[_VELOCITY])
 
 
 def _add_velocity(arrays: Any) -> None:

@@ -9,9 +9,15 @@ from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.field import MeshField, ReadOptions
 from insitu_tune.files.guards.child import in_child
 from insitu_tune.files.vtk.pipeline import output, stepped_field, time_steps
+from insitu_tune.files.messages import DAMAGED
+from insitu_tune.meshes.vtk_mesh import vtk_leaves
 
 with needs_extra("files", "reading an EnSight case"):
     from vtkmodules.vtkIOEnSight import vtkGenericEnSightReader
+
+_VECTOR = re.compile(
+    r"(?m)^\s*vector per (node|element):(?:[ \t]+\d+)*[ \t]+(\S+)[ \t]+([^/\s]\S*)"
+)
 
 
 def open_ensight(path: Path, options: ReadOptions) -> MeshField:
@@ -27,7 +33,31 @@ def open_ensight(path: Path, options: ReadOptions) -> MeshField:
         return made
 
     def read(number: int, time: float | None) -> Any:
-        return output(reader(cases[number]), time)
+        data = output(reader(cases[number]), time)
+        _check_lengths(cases[number], data, times.index(time) if time in times else 0, len(times))
+        return data
 
     times = in_child(lambda: time_steps(reader(cases[0])))
     return stepped_field(path, options, times, [1] * len(cases), read)
+
+
+def _check_lengths(case: Path, data: Any, level: int, levels: int) -> None:
+    """VTK silently makes up what a short file of vectors lacks. The older format is not checked."""
+    text = case.read_text(errors="replace")
+    for home, name, pattern in _VECTOR.findall(text) if re.search(r"ensight\s+gold", text) else ():
+        files = sorted(case.parent.glob(pattern.strip('"').replace("*", "[0-9]")))
+        if len(files) not in (1, levels or 1):
+            continue
+        file = files[level if len(files) > 1 else 0]
+        homes = (leaf.data.GetAttributes(home == "element") for leaf in vtk_leaves(data))
+        needed = sum(
+            each.GetArray(name).GetNumberOfValues() for each in homes if each.HasArray(name)
+        )
+        with file.open("rb") as stream:
+            is_text = b"\n" in (start := stream.read(400))[:82] and b"\0" not in start
+            stream.seek(0)
+            held = (
+                sum(len(line.split()) for line in stream) if is_text else file.stat().st_size // 4
+            )
+        if held < needed and b"partial" not in file.read_bytes():
+            raise InputError(f"{DAMAGED}: {file.name} has too few values")

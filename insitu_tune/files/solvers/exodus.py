@@ -30,7 +30,6 @@ def open_exodus(path: Path, options: ReadOptions) -> MeshField:
         made = vtkIOSSReader()
         made.SetDatabaseTypeOverride("exodus")
         made.SetScanForRelatedFiles(False)
-        made.SetReadAllFilesToDetermineStructure(False)
         made.SetReadIds(False)
         made.AddFileName(str(needed))
         return made

@@ -1,6 +1,7 @@
 """A Fluent case and its data file: .cas and .dat, or .cas.h5 and .dat.h5."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -8,13 +9,17 @@ from typing import Any
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.field import MeshField, ReadOptions
+from insitu_tune.files.messages import listing
 from insitu_tune.files.vtk.pipeline import output, stepped_field
 
 with needs_extra("files", "reading a Fluent file"):
     from vtkmodules.vtkIOFLUENTCFF import vtkFLUENTCFFReader
     from vtkmodules.vtkIOGeometry import vtkFLUENTReader
 
-_VELOCITIES = ("X_VELOCITY", "Y_VELOCITY", "Z_VELOCITY"), ("SV_U", "SV_V", "SV_W")
+_VELOCITIES = (
+    *("X_VELOCITY,Y_VELOCITY,Z_VELOCITY", "X_VELOCITY,Y_VELOCITY"),
+    *("SV_U,SV_V,SV_W", "SV_U,SV_V"),
+)
 
 
 def open_fluent(path: Path, options: ReadOptions) -> MeshField:
@@ -36,16 +41,19 @@ def open_fluent(path: Path, options: ReadOptions) -> MeshField:
             reader = vtkFLUENTCFFReader() if hdf5 else vtkFLUENTReader()
             reader.SetFileName(str(link))
             reader.UpdateInformation()
-            if options.array is None:
-                _choose_velocity(reader)
+            _choose_fluid(reader)
             return output(reader)
 
-    return stepped_field(path.with_name(f"{stem}.cas"), options, (), [1], read)
+    field = stepped_field(path.with_name(f"{stem}.cas"), options, (), [1], read)
+    return replace(field, usual_arrays=_VELOCITIES)
 
 
-def _choose_velocity(reader: Any) -> None:
-    """A data file also has the velocity's earlier values, its gradients and body forces."""
-    names = [reader.GetCellArrayName(n) for n in range(reader.GetNumberOfCellArrays())]
-    if family := next((each for each in _VELOCITIES if each[0] in names), None):
+def _choose_fluid(reader: Any) -> None:
+    """Of a zone of faces, VTK would give the cells beside it again, with the faces' values."""
+    if hasattr(reader, "GetZoneSectionSelection"):
+        zones = reader.GetZoneSectionSelection()
+        names = [zones.GetArrayName(n) for n in range(zones.GetNumberOfArrays())]
+        if not (fluids := [name for name in names if name.endswith(":fluid")]):
+            raise InputError(f"it has no zone of fluid, only {listing(names)}; is it truncated?")
         for name in names:
-            reader.SetCellArrayStatus(name, name in family)
+            zones.SetArraySetting(name, name in fluids)

@@ -27,7 +27,7 @@ with needs_extra("files", "reading an OpenFOAM case"):
 
 _VOLUME = "internalMesh"
 _PATCH = re.compile(rb"([^\s{}()]+)\s*\{[^{}]*?\btype\s+(\w+)\s*;")
-_PHYSICAL = "wall", "patch"  # the types of patch whose values VTK gives to their points
+_CONSTRAINT = re.compile(r"empty|wedge|symmetry.*|cyclic.*|processor.*")  # no values of their own
 
 
 def open_openfoam(path: Path, options: ReadOptions) -> MeshField:
@@ -144,11 +144,11 @@ def _named_leaves(data: Any) -> Iterator[tuple[str, Any]]:
 def _seam(parts: Sequence[tuple[str, Any]], types: dict[str, str], names: Sequence[str]) -> Seam:
     """VTK gives a point between processors other values in each, and lets walls move there."""
     parts = [(name, data) for name, data in parts if data.GetCellData().HasArray(names[0])]
-    shared = [_points(data) for name, data in parts if types.get(name) == "processor"]
+    shared = [_points(data) for name, data in parts if types.get(name, "").startswith("proc")]
     points = np.unique(np.concatenate([np.empty((0, 3), np.float32), *shared]), axis=0)
     sums = np.zeros((len(points), 2, 4))
     for name, data in parts:
-        if (is_face := types.get(name) in _PHYSICAL) or name == _VOLUME:
+        if not (is_face := name != _VOLUME) or not _CONSTRAINT.fullmatch(types.get(name, "")):
             cells = data.GetPolys() if is_face else data.GetCells()
             rows = rows_among(_points(data), points)[as_numpy(cells.GetConnectivityArray())]
             places = np.flatnonzero(rows >= 0)

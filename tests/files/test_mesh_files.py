@@ -1,0 +1,247 @@
+"""Curvilinear, unstructured and refined meshes, from small files of each format."""
+
+import os
+import random
+import shutil
+import signal
+import time
+
+import numpy as np
+import pytest
+from mpi4py import MPI
+
+from insitu_tune import InputError
+from insitu_tune.advection import advect
+from insitu_tune.files import load_field
+from insitu_tune.files.guards import child
+from insitu_tune.files.loading import open_field
+from insitu_tune.files.pieces.reading import read_own
+from insitu_tune.files.pieces.sharing import own_parts
+from tests.files import mesh_writers
+from tests.files.damage import damaged
+from tests.files.mesh_writers import LATER, WRITERS, every_mesh_format, exact, lattice, unstructured
+from tests.files.writers import write
+from tests.support.flows import scattered
+from tests.support.jobs import on_ranks
+
+SEEDS = scattered(20, (0.3, 0.3, 0.35), (0.7, 0.7, 0.65))
+IN_TIME = "a.pvd", "a.exo", "b.e.2.0", "a.case", "whole", "decomposed"
+
+
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    return every_mesh_format(tmp_path_factory.mktemp("meshes"))
+
+
+def assert_turns(field, speed=1):
+    ends = advect(field.domain, SEEDS, 50, 0.05).gather()
+    if field.domain.comm.rank == 0:
+        assert set(ends.status) == {"done"}, field.name
+        np.testing.assert_allclose(ends.positions, exact(SEEDS, 2.5 * speed), 0, 2e-5, field.name)
+
+
+def refusal(path, **options):
+    with pytest.raises(InputError) as raised:
+        load_field(path, **options)
+    return str(raised.value)
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_each_format_holds_the_flow(files, name, capfd, caplog):
+    field = load_field(files[name], time=0)
+    assert_turns(field)
+    assert field.domain.kind == ("refined" if name in ("a.vthb", "plt00000") else "cells")
+    assert len(tuple(field)) == 6
+    if name in IN_TIME:
+        assert (field.levels, field.times) == (2, (0, LATER))
+        assert_turns(later := load_field(files[name], time=-1), speed=2)
+        assert later.checksum != field.checksum
+        assert "--time 0 to --time 1" in refusal(files[name])
+    assert (capfd.readouterr().err, caplog.text) == ("", "")
+
+
+@pytest.mark.parametrize("name", ["a.vtu", "a.vts", "a.vthb"])
+def test_blocks_cuts_each_piece_along_the_axes(files, name):
+    field = load_field(files[name], blocks=(2, 3, 1))
+    assert len(field.blocks) == 6 * len(open_field(files[name]).sizes)
+    assert_turns(field)
+    assert "cannot be cut" in refusal(files[name], blocks=(1000, 1000, 1000))
+
+
+def _cells(block):
+    return len(block.cells.offsets) - 1
+
+
+def _load_on_three(comm, files, broken):
+    for path in files.values():
+        field = load_field(path, time=0, comm=comm)
+        assert field.blocks, path
+        assert_turns(field)
+        alone = read_own(open_field(path, time=0), "", None, MPI.COMM_SELF)
+        assert field.checksum == alone.checksum, path
+    (block,) = load_field(files["a.vtu"], comm=comm).blocks
+    assert _cells(block) == 64
+    assert len(block.points[0]) < 0.5 * lattice()[..., 0].size  # so it is compact
+    assert_as_whole(files, comm)
+    for path, cause in broken.items():
+        assert cause in refusal(path, comm=comm)
+    mesh = open_field(next(iter(broken)))
+    for part in own_parts(mesh.sizes, comm.rank, comm.size):
+        if part.piece == 0:  # whose rank never opens the other
+            assert next(iter(mesh.read([0]))).data.GetNumberOfCells() == 96
+
+
+@pytest.mark.mpi
+def test_three_ranks_share_each_format_and_each_error(files, tmp_path):
+    pieces, stray = mesh_writers.pvtu(tmp_path / "a.pvtu"), unstructured(lattice())
+    (tmp_path / "a_1.vtu").write_bytes((tmp_path / "a_1.vtu").read_bytes()[:-400])
+    stray.GetCells().GetConnectivityArray().SetValue(100, 10**6)
+    broken = {pieces: "its piece a_1.vtu: it is truncated"}
+    broken[write(tmp_path / "stray.vtu", stray)] = "out of range"
+    assert on_ranks(3, _load_on_three, files, broken).stderr == ""
+
+
+def assert_as_whole(files, comm):
+    """A decomposed case has the whole one's value at each point, and its walls are at rest."""
+
+    def values(name, ranks):
+        for block in read_own(open_field(files[name], time=0), name, None, ranks).blocks:
+            yield from zip(map(tuple, np.transpose(block.points)), np.transpose(block.velocity))
+
+    whole = dict(values("whole", MPI.COMM_SELF))
+    for point, velocity in values("decomposed", comm):
+        np.testing.assert_allclose(velocity, whole[point], atol=1e-7)
+        assert not ({0, 1} & set(point) and velocity.any())
+
+
+def test_an_openfoam_case_is_named_by_its_folder_or_a_file(files, tmp_path):
+    assert_as_whole(files, MPI.COMM_SELF)
+    case = shutil.copytree(files["decomposed"], tmp_path / "case")
+    (case / "open.foam").touch()
+    for name in ("open.foam", "system/controlDict"):
+        assert open_field(case / name, time=0).name == "case"
+    assert "name the case's folder" in refusal(case / "processor0/0/U")
+    assert "no field 'W' at time 0; --array may be: U" in refusal(case, time=0, array="W")
+    shutil.rmtree(case / "processor1/0.5")
+    assert "processor1 lacks the time 0.5" in refusal(case, time=1)
+    shutil.rmtree(case / "processor1")
+    assert "its piece processor1 is missing" in refusal(case, time=0)
+    (case / "processors2/7").mkdir(parents=True)
+    assert "collated" in refusal(case, time=0)
+
+
+def test_a_solution_is_found_or_asked_for(files, tmp_path):
+    grid = mesh_writers.plot3d(tmp_path / "wing.xyz", solution := tmp_path / "run7", speed=2)
+    assert "name its solution (Q) file with --solution" in refusal(grid)
+    assert "if it is a PLOT3D grid, give --solution" in refusal(grid := grid.rename(tmp_path / "w"))
+    assert_turns(load_field(grid, solution=solution), speed=2)
+    assert "is no file" in refusal(grid, solution="absent")
+    assert "name the grid" in refusal(files["a.xyz"].with_suffix(".q"))
+    assert "--solution is for a PLOT3D grid" in refusal(files["a.vtu"], solution=solution)
+    case = shutil.copy(files["a.cas"], tmp_path)
+    assert "without a.dat; name its data with --solution" in refusal(case)
+    assert_turns(load_field(case, solution=files["a.cas"].with_suffix(".dat")))
+
+
+def test_a_region_without_the_velocity_is_left_out_but_a_piece_is_missed(tmp_path, caplog):
+    pieces, solid = mesh_writers.pvtu(tmp_path / "a.pvtu"), unstructured(lattice()[4:])
+    for home in (solid.GetPointData(), solid.GetCellData()):
+        home.RemoveArray("v")
+    write(tmp_path / "a_1.vtu", solid)
+    assert "its piece a_1.vtu: it has no vectors" in refusal(pieces)
+    entries = [f'<DataSet file="a_{n}.vtu"/>' for n in range(2)]
+    regions = mesh_writers.index(tmp_path / "a.vtm", "vtkMultiBlockDataSet", entries)
+    assert list(map(_cells, load_field(regions).blocks)) == [96]
+    assert "a part of it lacks v" in caplog.text
+
+
+def test_unusable_meshes_name_the_cause(files, tmp_path):
+    assert "no array 'w'; its arrays, with" in refusal(files["a.vtu"], array="w")
+    assert "leave out --axes" in refusal(files["a.exo"], time=0, spacing=[1])
+    assert "cylindrical" in refusal(mesh_writers.amrex(tmp_path / "plt", coordinates=1))
+    alone = shutil.copy(files["b.e.2.0"], tmp_path)
+    assert "its piece b.e.2.1 is missing" in refusal(alone, time=0)
+
+
+def test_a_harmless_warning_refuses_nothing(tmp_path):
+    write(path := tmp_path / "a.vtk", unstructured(lattice()))
+    path.write_text(path.read_text().replace("Version 5.1", "Version 5.9"))
+    assert_turns(load_field(path))
+
+
+def _needed_files(path):
+    return sorted(f for f in path.parent.rglob("*") if f.is_file() and f.name != "controlDict")
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_truncated_file_is_refused(files, name, tmp_path, capfd):
+    path = shutil.copytree(files[name].parent, tmp_path / "copy") / name
+    for file in _needed_files(path):
+        if file.parent.name == "0" or file.name.startswith(("step1", "a.v1")):
+            continue  # of the other time step
+        whole = file.read_bytes()
+        file.write_bytes(whole[: int(0.6 * len(whole))])
+        with pytest.raises(InputError, match=r"^[^\n]*$"):
+            print(file, load_field(path, time=-1).checksum)
+        file.write_bytes(whole)
+    assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_random_damage_gives_a_field_or_one_line(files, name, tmp_path, capfd, monkeypatch):
+    monkeypatch.setattr(child, "_SECONDS", 1)
+    path, chance = (
+        shutil.copytree(files[name].parent, tmp_path / "copy") / name,
+        random.Random(name),
+    )
+    for _ in range(int(os.environ.get("INSITU_TUNE_TEST_DAMAGE_CASES", 200)) // 50):
+        whole = (file := chance.choice(_needed_files(path))).read_bytes()
+        file.write_bytes(damaged(whole, chance))
+        try:
+            load_field(path, time=-1)
+        except InputError as error:
+            assert str(error).isprintable()  # noqa: PT017
+        file.write_bytes(whole)
+    assert capfd.readouterr().err == ""
+
+
+def _spin():
+    while time.process_time() < 10:
+        pass
+
+
+def _hoard():
+    hoard = np.ones(2 * 10**7)
+    time.sleep(10)
+    return hoard
+
+
+@pytest.mark.parametrize(
+    ("action", "cause"),
+    [
+        (os.abort, "its reader crashed"),
+        (lambda: os.kill(os.getpid(), signal.SIGKILL), "want of memory"),
+        (_spin, "does not come to an end"),
+        (_hoard, "more memory"),
+        (lambda: 1 / 0, "ZeroDivisionError"),
+    ],
+)
+def test_a_reader_that_fails_takes_nothing_with_it(action, cause, monkeypatch, capfd):
+    monkeypatch.setattr(child, "_SECONDS", 0.3 if action is _spin else 20)
+    monkeypatch.setattr(child, "_MEMORY", 5e7)
+    with pytest.raises(InputError, match=cause):
+        child.in_child(action)
+    assert capfd.readouterr().err == ""
+
+
+def test_every_part_has_one_rank_and_every_rank_a_fair_share():
+    chance = np.random.default_rng(0)
+    for _ in range(200):
+        sizes, ranks = 10 ** chance.uniform(1, 5, chance.integers(1, 30)), chance.integers(1, 12)
+        shares = [own_parts(sizes, rank, ranks) for rank in range(ranks)]
+        parts = sorted(part for share in shares for part in share)
+        counts = {part.piece: part.count for part in parts}
+        assert parts == [(n, k, counts[n]) for n in range(len(sizes)) for k in range(counts[n])]
+        loads = [sum(sizes[part.piece] / part.count for part in share) for share in shares]
+        assert 0 < min(loads) <= max(loads) <= 2 * np.mean(loads)
+    assert [own_parts([9, 10, 11], rank, 3) for rank in range(3)] == [[(n, 0, 1)] for n in range(3)]
