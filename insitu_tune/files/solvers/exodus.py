@@ -20,6 +20,8 @@ def open_exodus(path: Path, options: ReadOptions) -> MeshField:
     if parallel := re.fullmatch(r"(.*\.(\d{1,7})\.)(\d+)", path.name):
         numbers = range(int(parallel[2]))
         files = [path.with_name(f"{parallel[1]}{n:0{len(parallel[3])}}") for n in numbers]
+    if path not in files:  # its numbers mean something else
+        files = [path]
     if missing := next((file for file in files if not file.is_file()), None):
         raise InputError(f"its piece {missing.name} is missing")
 
@@ -31,13 +33,13 @@ def open_exodus(path: Path, options: ReadOptions) -> MeshField:
         made.SetDatabaseTypeOverride("exodus")
         made.SetScanForRelatedFiles(False)
         made.SetReadIds(False)
-        made.AddFileName(str(needed))
+        made.SetReadAllFilesToDetermineStructure(False)
+        for each in files:
+            made.AddFileName(str(each))
         return made
 
     def read(number: int, time: float | None) -> Any:
-        if time not in (time_steps(own := reader(files[number])) or [None]):
-            raise InputError(f"its piece {files[number].name} lacks the time {time:g}")
-        return output(own, time)
+        return output(reader(files[number]), time, number, len(files))
 
-    times = in_child(lambda: time_steps(reader(path)))
+    times = in_child(lambda: time_steps(reader(files[0])))
     return stepped_field(path, options, times, [file.stat().st_size for file in files], read)
