@@ -102,7 +102,7 @@ _REFUSED = {
     rb"\s*EFIT": not_read("a G-EQDSK equilibrium (in cylindrical coordinates)"),
 }
 _REFUSED_NAMES = {
-    r".*\.q|.*q\.bin": "by its name it is a PLOT3D solution; name the grid, and this with --solution"
+    r".*\.q|.*q\.bin": "it is named as a PLOT3D solution; name the grid, and this with --solution"
 }
 _REFUSED_FOLDERS = {
     (".zgroup", ".zarray", "zarr.json"): "it is a Zarr store; convert it to NetCDF",

@@ -23,7 +23,7 @@ _HALVES = np.s_[:5], np.s_[4:]
 
 
 def flow(points):
-    x, y, z = np.moveaxis(np.asarray(points) - 0.5, -1, 0)
+    x, y, _ = np.moveaxis(np.asarray(points) - 0.5, -1, 0)
     return np.stack([-y, x, 0.1 * x], axis=-1)
 
 
@@ -220,7 +220,8 @@ def exodus(path, part=np.s_[:], form="NETCDF3_64BIT_OFFSET"):
 
 
 def exodus_in_parts(path):
-    return [exodus(path.with_suffix(f".{n}"), half, "NETCDF4") for n, half in enumerate(_HALVES)][0]
+    for number, half in enumerate(_HALVES):
+        exodus(path.with_suffix(f".{number}"), half, "NETCDF4")
 
 
 def cgns(path):

@@ -106,7 +106,8 @@ def assert_as_whole(files, comm):
 
     def values(name, ranks):
         for block in read_own(open_field(files[name], time=0), name, None, ranks).blocks:
-            yield from zip(map(tuple, np.transpose(block.points)), np.transpose(block.velocity))
+            points = map(tuple, np.transpose(block.points))
+            yield from zip(points, np.transpose(block.velocity), strict=True)
 
     whole = dict(values("whole", MPI.COMM_SELF))
     for point, velocity in values("decomposed", comm):
@@ -133,7 +134,8 @@ def test_an_openfoam_case_is_named_by_its_folder_or_a_file(files, tmp_path):
 def test_a_solution_is_found_or_asked_for(files, tmp_path):
     grid = mesh_writers.plot3d(tmp_path / "wing.xyz", solution := tmp_path / "run7", speed=2)
     assert "name its solution (Q) file with --solution" in refusal(grid)
-    assert "if it is a PLOT3D grid, give --solution" in refusal(grid := grid.rename(tmp_path / "w"))
+    grid = grid.rename(tmp_path / "wing")
+    assert "if it is a PLOT3D grid, give --solution" in refusal(grid)
     assert_turns(load_field(grid, solution=solution), speed=2)
     assert "is no file" in refusal(grid, solution="absent")
     assert "name the grid" in refusal(files["a.xyz"].with_suffix(".q"))
@@ -240,8 +242,8 @@ def test_every_part_has_one_rank_and_every_rank_a_fair_share():
         sizes, ranks = 10 ** chance.uniform(1, 5, chance.integers(1, 30)), chance.integers(1, 12)
         shares = [own_parts(sizes, rank, ranks) for rank in range(ranks)]
         parts = sorted(part for share in shares for part in share)
-        counts = {part.piece: part.count for part in parts}
+        counts = {part.piece: part.of for part in parts}
         assert parts == [(n, k, counts[n]) for n in range(len(sizes)) for k in range(counts[n])]
-        loads = [sum(sizes[part.piece] / part.count for part in share) for share in shares]
+        loads = [sum(sizes[part.piece] / part.of for part in share) for share in shares]
         assert 0 < min(loads) <= max(loads) <= 2 * np.mean(loads)
     assert [own_parts([9, 10, 11], rank, 3) for rank in range(3)] == [[(n, 0, 1)] for n in range(3)]

@@ -20,14 +20,14 @@ def cut_out(data: Any, part: Part, along: Sequence[int] | None) -> Any:
         along: How many parts to make along x, y and z, or a grid's i, j and k. Default: halve the
             longest side each time.
     """
-    if part.count == 1:
+    if part.of == 1:
         return data
     return (_of_grid if hasattr(data, "GetExtent") else _of_cells)(data, part, along)
 
 
 def _halvings(part: Part, along: Sequence[int] | None) -> list[tuple[int | None, float, bool]]:
     """Return each cut's axis if that is given, its lower side's share, and if that side is kept."""
-    axes: list[Any] = [(None, part.number, part.count)]
+    axes: list[Any] = [(None, part.number, part.of)]
     if along:
         axes = list(zip(range(3), np.unravel_index(part.number, along), along, strict=True))
     cuts = []

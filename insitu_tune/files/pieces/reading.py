@@ -197,7 +197,7 @@ def _blocks(
     shares = [part._replace(piece=number) for number in range(len(leaves))]
     if not along:
         sizes = [leaf.data.GetNumberOfCells() for leaf, _ in leaves]
-        shares = own_parts(sizes, part.number, part.count)
+        shares = own_parts(sizes, part.number, part.of)
     for share in shares:
         leaf, names = leaves[share.piece]
         if leaf.level is not None and (flags := leaf.data.GetCellData().GetArray(VTK_GHOSTS)):

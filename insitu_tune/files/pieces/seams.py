@@ -45,7 +45,7 @@ def _means(points: NDArray[Any], sums: NDArray[Any]) -> NDArray[Any]:
     groups = np.unique(points, axis=0, return_inverse=True)[1].ravel()
     totals = np.zeros_like(sums)
     np.add.at(totals, groups, sums)
-    cells, faces = totals[groups].swapaxes(0, 1)
+    cells, faces = totals[groups, 0], totals[groups, 1]
     chosen = np.where(faces[:, 3:] > 0, faces, cells)
     return np.asarray(chosen[:, :3] / chosen[:, 3:])
 

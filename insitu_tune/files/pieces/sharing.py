@@ -10,11 +10,11 @@ _TOLERATED = 1.5  # times a rank's even share, which a part may be without anoth
 
 
 class Part(NamedTuple):
-    """Part `number` of the `count` into which a piece is cut."""
+    """Part `number` `of` those into which a piece is cut."""
 
     piece: int
     number: int
-    count: int
+    of: int
 
 
 def own_parts(sizes: Sequence[float], rank: int, ranks: int, cuts: int | None = None) -> list[Part]:
@@ -47,4 +47,4 @@ def _owners(weights: np.ndarray, ranks: int) -> np.ndarray:
         for part in np.argsort(-weights, kind="stable"):  # longest processing time first
             load, owners[part] = lightest[0]
             heapq.heapreplace(lightest, (load + weights[part], int(owners[part])))
-    return owners
+    return np.asarray(owners)

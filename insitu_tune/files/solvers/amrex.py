@@ -27,7 +27,7 @@ _BOX = r"\(\(([-\d,]+)\) \(([-\d,]+)\) \([\d,]+\)\)"
 
 class _Patch(NamedTuple):
     level: int
-    index: int  # within its level
+    number: int  # within its level
     cells: int
     file: Path
     offset: int
@@ -55,7 +55,7 @@ def open_amrex(path: Path, options: ReadOptions) -> MeshField:
             _check_length(patches[number], count)
         hierarchy = _read(folder, array, numbers)
         for patch in (patches[number] for number in numbers):
-            if (data := hierarchy.GetDataSet(patch.level, patch.index)) is None:
+            if (data := hierarchy.GetDataSet(patch.level, patch.number)) is None:
                 raise InputError(f"{DAMAGED}: VTK cannot read a patch of level {patch.level}")
             yield Piece(data, patch.level)
 

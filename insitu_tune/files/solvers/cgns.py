@@ -14,8 +14,8 @@ from insitu_tune.meshes.vtk_grid import as_numpy
 from insitu_tune.meshes.vtk_mesh import vtk_leaves
 
 with needs_extra("files", "reading a CGNS file"):
-    from vtkmodules.vtkIOCGNSReader import vtkCGNSReader
     from vtkmodules.util.numpy_support import numpy_to_vtk
+    from vtkmodules.vtkIOCGNSReader import vtkCGNSReader
 
 _VELOCITY = "Velocity"
 

@@ -8,8 +8,8 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.field import MeshField, ReadOptions
 from insitu_tune.files.guards.child import in_child
-from insitu_tune.files.vtk.pipeline import output, stepped_field, time_steps
 from insitu_tune.files.messages import DAMAGED
+from insitu_tune.files.vtk.pipeline import output, stepped_field, time_steps
 from insitu_tune.meshes.vtk_mesh import vtk_leaves
 
 with needs_extra("files", "reading an EnSight case"):

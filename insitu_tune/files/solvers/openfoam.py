@@ -77,7 +77,7 @@ def _mesh_folders(folder: Path) -> list[Path]:
 
 
 def _patch_types(folder: Path) -> dict[str, str]:
-    types = {}
+    types: dict[str, str] = {}
     for mesh in _mesh_folders(folder):
         for file in (*mesh.glob("boundary"), *mesh.glob("boundary.gz")):
             text = gzip.decompress(file.read_bytes()) if file.suffix else file.read_bytes()

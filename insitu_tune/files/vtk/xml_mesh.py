@@ -28,11 +28,11 @@ _DEEPEST = 4  # indices within indices
 
 
 class _Source(NamedTuple):
-    """A file of one data set, or piece `number` of the `count` that it holds."""
+    """A file of one data set, or piece `number` `of` those that it holds."""
 
     path: Path
     number: int = 0
-    count: int = 1
+    of: int = 1
     level: int | None = None
     is_leaf: bool = False
 
@@ -52,7 +52,7 @@ def xml_mesh(path: Path, outline: Element, array: str | None) -> MeshField:
                 data = _read(*opened(source.path), source)
             yield Piece(data, source.level, source.is_leaf, name and f"{name}: ")
 
-    sizes = [source.path.stat().st_size / source.count for source in sources]
+    sizes = [source.path.stat().st_size / source.of for source in sources]
     has_regions = outline.tag in (*_REGIONS, "Collection")
     times = _time(path, outline)
     if times is None and outline.tag != "Collection" and sources[0].path != path:
@@ -131,7 +131,7 @@ def _open(path: Path, wanted: set[str] | None) -> tuple[Any, Box | None]:
 
 def _read(reader: Any, points: Box | None, source: _Source) -> Any:
     if points is None:
-        return output(reader, None, source.number, source.count)
+        return output(reader, None, source.number, source.of)
     if points.empty:
         return None
     with guards.complaints_raised(harmless_pass=True):
