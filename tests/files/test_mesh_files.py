@@ -20,7 +20,7 @@ from insitu_tune.files.pieces.sharing import own_parts
 from tests.files import mesh_writers
 from tests.files.damage import damaged
 from tests.files.mesh_writers import LATER, WRITERS, every_mesh_format, exact, lattice, unstructured
-from tests.files.writers import write
+from tests.files.writers import image, write
 from tests.support.flows import scattered
 from tests.support.jobs import on_ranks
 
@@ -66,6 +66,16 @@ def test_blocks_cuts_each_piece_along_the_axes(files, name):
     assert len(field.blocks) == 6 * len(open_field(files[name]).sizes)
     assert_turns(field)
     assert "cannot be cut" in refusal(files[name], blocks=(1000, 1000, 1000))
+
+
+def test_a_rotated_image_is_a_curvilinear_mesh(tmp_path):
+    data, turn = image(), np.array([[0.6, -0.8, 0], [0.8, 0.6, 0], [0, 0, 1]])
+    data.SetDirectionMatrix(*turn.ravel())
+    field = load_field(write(tmp_path / "a.vti", data, v=np.full((9, 6, 5, 3), 0.1)))
+    seeds = np.array([[1.5, 0.2, 0.5], [1.5, -0.2, 0.5]]) @ turn.T + data.GetOrigin()
+    ends = advect(field.domain, seeds, 10, 0.1).gather()
+    assert ends.status.tolist() == ["done", "outside"]
+    np.testing.assert_allclose(ends.positions[0], seeds[0] + 0.1)
 
 
 def _cells(block):

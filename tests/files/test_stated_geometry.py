@@ -399,18 +399,8 @@ def test_folders_and_foreign_formats_are_named(entry, content, given, kind):
     assert kind in refusal(given)
 
 
-@pytest.mark.parametrize(
-    ("name", "kind"),
-    [
-        ("disk_out_ref.ex2", "unstructured mesh, as Exodus"),
-        ("dolfinx/cavity3d.vtkhdf", "unstructured"),
-        ("dolfinx/cavity3d000000.pvtu", "unstructured"),
-        ("pitzDaily.vtu", "unstructured"),
-        ("g145419.02100", "G-EQDSK"),
-    ],
-)
-def test_real_files_of_other_meshes_are_named(real_fields, name, kind):
-    assert kind in refusal(real_fields / name)
+def test_a_real_equilibrium_is_named(real_fields):
+    assert "G-EQDSK" in refusal(real_fields / "g145419.02100")
 
 
 @pytest.mark.parametrize("source", ["tokamak:100000", "tokamak:1001"])

@@ -167,8 +167,9 @@ def test_a_series_is_a_field_with_time_steps(tmp_path):
             open_field(path, time=time)
     with pytest.raises(InputError, match=r"c\.pvd: it holds another kind of data \(Collection"):
         open_field(write_series(tmp_path / "c.pvd", [(0, "c.pvd")]))
-    with pytest.raises(InputError, match="2 parts"):
-        open_field(write_series(tmp_path / "b.pvd", [(0, "1.vti"), (0, "2.vti")]))
+    assert (
+        len(open_field(write_series(tmp_path / "b.pvd", [(0, "1.vti"), (0, "2.vti")])).sizes) == 2
+    )
 
 
 @pytest.mark.parametrize("name", ["a.vti", "a.vtk"])
@@ -209,9 +210,6 @@ def test_a_two_dimensional_file(tmp_path):
 def test_unusable_files_name_the_cause(tmp_path, capfd):
     v, p = GRID.velocity, GRID.velocity[..., 0]
     two = write(tmp_path / "two.vti", image(), a=v, b=v, p=v[..., 0])
-    rotated = image()
-    rotated.SetDirectionMatrix(0.6, -0.8, 0, 0.8, 0.6, 0, 0, 0, 1)
-    bent = structured(lambda p: p + 0.1 * p[..., ::-1] ** 2)
     (tmp_path / "text.vtk").write_text("hello\n")
     for source, array, cause in [
         (two, None, "choose with --array: 'a' or 'b'"),
@@ -220,9 +218,7 @@ def test_unusable_files_name_the_cause(tmp_path, capfd):
         (two, "c", r"no array 'c'.*a \(3\)"),
         (two, "p", "not a vector"),
         (write(tmp_path / "none.vti", image(), p=v[..., 0]), None, "no vectors"),
-        (write(tmp_path / "bent.vts", bent, v=v), None, "curvilinear"),
-        (write(tmp_path / "rotated.vti", rotated, v=v), None, "rotated"),
-        (write(tmp_path / "mesh.vtk", vtkCommonDataModel.vtkPolyData()), None, "POLYDATA"),
+        (write(tmp_path / "mesh.vtk", vtkCommonDataModel.vtkPolyData()), None, "no vectors"),
         (str(tmp_path / "text.vtk"), None, "not a VTK file"),
         (str(tmp_path / "absent.vtk"), None, "no such file"),
         ("tank:1", None, "size"),

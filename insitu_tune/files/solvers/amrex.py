@@ -39,7 +39,7 @@ def open_amrex(path: Path, options: ReadOptions) -> MeshField:
     folder = path if path.is_dir() else path.parent
     if not (folder / "Header").is_file():
         raise InputError("it is an AMReX plotfile with no Header")
-    with parsing("the reader of its Header"):
+    with parsing("the reader of AMReX headers"):
         lines = (folder / "Header").read_text().splitlines()
         count = int(lines[1])
         names, rest = [name.strip() for name in lines[2 : 2 + count]], lines[2 + count :]
