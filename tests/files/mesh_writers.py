@@ -314,10 +314,11 @@ def fluent(path):
         rows = [[f"{n + 1:x}" for n in (*face[::-1], *[*sides, -1][:2])] for face, *sides in faces]
         text += f"(13 ({zone} {first:x} {first + len(faces) - 1:x} {kind} 4)(\n{_text(rows)}))\n"
     path.write_text(f"{text}(39 (2 fluid fluid)())\n(39 (3 interior in)())\n(39 (4 wall out)())\n")
-    data = '(0 "values")\n'
+    data = b'(0 "values")\n'
     for number, values in zip((111, 112, 113), flow(points[cells].mean(axis=1)).T, strict=True):
-        data += f"(300 ({number} 2 1 0 0 1 {len(cells)})\n(\n{_text(values)}))\n"
-    path.with_suffix(".dat").write_text(data)
+        data += f"(3300 ({number} 2 1 0 0 1 {len(cells)})\n(".encode() + values.tobytes()
+        data += b")\nEnd of Binary Section   3300)\n"
+    path.with_suffix(".dat").write_bytes(data)
     return path
 
 

@@ -153,6 +153,9 @@ def test_a_solution_is_found_or_asked_for(files, tmp_path):
     case = shutil.copy(files["a.cas"], tmp_path)
     assert "without a.dat; name its data with --solution" in refusal(case)
     assert_turns(load_field(case, solution=files["a.cas"].with_suffix(".dat")))
+    values = files["a.cas"].with_suffix(".dat").read_bytes()
+    (tmp_path / "a.dat").write_bytes(values[:100] + values[102:])
+    assert "the velocities in a.dat have the wrong length" in refusal(case)
 
 
 def test_a_region_without_the_velocity_is_left_out_but_a_piece_is_missed(tmp_path, caplog):

@@ -9,7 +9,7 @@ from typing import Any
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.field import MeshField, ReadOptions
-from insitu_tune.files.messages import listing
+from insitu_tune.files.messages import DAMAGED, listing
 from insitu_tune.files.vtk.pipeline import output, stepped_field
 
 with needs_extra("files", "reading a Fluent file"):
@@ -20,6 +20,9 @@ _VELOCITIES = (
     *("X_VELOCITY,Y_VELOCITY,Z_VELOCITY", "X_VELOCITY,Y_VELOCITY"),
     *("SV_U,SV_V,SV_W", "SV_U,SV_V"),
 )
+# A binary section of a velocity component: its precision, values a cell, and first and last cell.
+_SECTION = re.compile(rb"\n\(([23])300 \(11[123] \d+ (\d+) \d+ \d+ (\d+) (\d+)\)\s*\(")
+_END = re.compile(rb"[)\s]+End of Binary")
 
 
 def open_fluent(path: Path, options: ReadOptions) -> MeshField:
@@ -35,6 +38,8 @@ def open_fluent(path: Path, options: ReadOptions) -> MeshField:
         raise InputError(f"it is a Fluent case without {data.name}; name its data with --solution")
 
     def read(*_: Any) -> Any:
+        if not hdf5:
+            _check_lengths(data)
         with TemporaryDirectory() as folder:  # VTK finds the data file by the case's name
             for kind, file in ("dat", data), ("cas", case):
                 (link := Path(folder, f"flow.{kind}{hdf5.lower()}")).symlink_to(file.absolute())
@@ -46,6 +51,16 @@ def open_fluent(path: Path, options: ReadOptions) -> MeshField:
 
     field = stepped_field(path.with_name(f"{stem}.cas"), options, (), [1], read)
     return replace(field, usual_arrays=_VELOCITIES)
+
+
+def _check_lengths(data: Path) -> None:
+    """VTK reads on in a binary section that has lost bytes, as by a transfer in text mode."""
+    content = data.read_bytes()
+    for section in _SECTION.finditer(content):
+        kind, width, first, last = map(int, section.groups())
+        length = 4 * (kind - 1) * width * (last - first + 1)
+        if not _END.match(content, min(section.end() + length, len(content))):
+            raise InputError(f"{DAMAGED}: the velocities in {data.name} have the wrong length")
 
 
 def _choose_fluid(reader: Any) -> None:
