@@ -170,7 +170,7 @@ def test_a_series_can_be_written_again_in_the_same_process(tmp_path, caplog):
         (run_advection, {"particles": 1, "kernel": "viskores", "until": "tank:8"}, "one time"),
         (run_ftle, {"direction": "both"}, "either forward or backward"),
         (run_advection, {"particles": 1, "colour": "red"}, "run_advection has no option 'colour'"),
-        (run_advection, {"particles": 1, "step_size": None}, "the step size must be"),
+        (run_advection, {"particles": 1, "step_size": "short"}, "the step size must be"),
         (run_advection, {"particles": 1, "out": 3}, "out must be a path, not 3"),
         (run_advection, {"particles": 1, "until": 3}, "a field must be a path, not 3"),
         (run_advection, {"particles": 1, "learn": "false"}, "learn must be true or false"),
