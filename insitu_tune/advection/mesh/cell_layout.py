@@ -79,7 +79,7 @@ class CellLayout(Layout):
             cells = Cells.joined([cells for cells, _ in parts])
             ghost_points = np.concatenate([np.zeros(0, bool), *(ghosts for _, ghosts in parts)])
             if ghost_points.any():
-                cells = cells.only(~cells.have_any(~np.isfinite(cells.points).all(axis=1)))
+                cells = cells.only(~cells.have_any(~np.isfinite(cells.points.sum(axis=1))))
             if (cells.kinds == POLYHEDRON).any():
                 orient_faces(cells, np.empty(np.diff(cells.offsets).max(), np.int64))
         extent = Extent.of(comm, cells, ghost_points, dimensions, self.periods)
@@ -158,6 +158,7 @@ class _GatheredValues(_PointValues):
 
     def __init__(self, layout: CellLayout, pieces: Sequence[Piece]) -> None:
         self._layout, self._pieces = layout, pieces
+        self._samples = [piece.sample_of_points() for piece in pieces]
         if layout.mesh.flat == NOWHERE and any(len(piece.velocity) < 3 for piece in pieces):
             raise InputError("a 3-D field needs three velocity components, but a block has two")
         super().__init__(np.empty(layout.mesh.cells.points.shape))
@@ -184,6 +185,11 @@ class _GatheredValues(_PointValues):
         """Return the values as they are given: on points or on cells. Collective."""
         layout, flat = self._layout, self._layout.mesh.flat
         with together(layout.channel):
+            if [piece.sample_of_points() for piece in self._pieces] != self._samples:
+                raise InputError(
+                    "the mesh's points have moved since its Domain was made; "
+                    "a moving mesh needs a new Domain each time"
+                )
             given = np.empty((layout.value_rows, 3)) if layout.averages else self._on_points
             given[layout.bridged[0]] = np.nan
             starts = offsets_of([piece.size for piece in self._pieces])
@@ -218,8 +224,10 @@ def slots_of(lots: NDArray[np.int64]) -> Numbers:
 def _agreed_dimensions(comm: Intracomm, pieces: Sequence[Piece], groups: list[list[Group]]) -> int:
     """Return the most dimensions that any cell of the job has. Collective."""
     most = max((group.type.dimensions for own in groups for group in own), default=None)
-    homes = [int(piece.on_cells) for piece in pieces] or [None]
-    found, lowest, highest = extremes(comm, most, min(homes), max(homes))  # type: ignore[type-var]
+    homes = [int(piece.on_cells) for piece in pieces]
+    found, lowest, highest = extremes(
+        comm, most, min(homes, default=None), max(homes, default=None)
+    )
     if not (found and lowest and highest):
         raise InputError("no rank holds a cell of two or three dimensions that is not a ghost")
     if lowest[0] != highest[1]:

@@ -53,7 +53,7 @@ class Extent(NamedTuple):
     ) -> Self:
         """Collective."""
         with together(comm):
-            points = cells.points[cells.used_points() & ~ghost_points].T.copy()
+            points = cells.points.T.compress(cells.used_points() & ~ghost_points, axis=1)
             ends = np.array([-points.min(1, initial=np.inf), points.max(1, initial=-np.inf)])
         low, high = greatest(comm, ends) * [[-1], [1]]
         if (scale := ends.max()) > _LARGEST:
@@ -62,14 +62,14 @@ class Extent(NamedTuple):
         if (shortest := -greatest(comm, shortest)[0]) == math.inf:
             raise InputError("every cell of the mesh is a single point")
         slack = float(max(min(_SINGLE * scale, _MOST_SLACK * shortest), _DOUBLE * scale))
-        flat = NOWHERE
-        if dimensions == 2:
-            flat = max((a for a in range(3) if high[a] - low[a] <= 2 * slack), default=NOWHERE)
-            if flat == NOWHERE:
-                raise InputError(
-                    "the mesh is a surface in space; 2-D cells must all lie in one plane of "
-                    "constant x, y or z"
-                )
+        flat = max((a for a in range(3) if high[a] - low[a] <= 2 * slack), default=NOWHERE)
+        if dimensions == 2 and flat == NOWHERE:
+            raise InputError(
+                "the mesh is a surface in space; 2-D cells must all lie in one plane of "
+                "constant x, y or z"
+            )
+        if dimensions == 3 and flat != NOWHERE:
+            raise InputError(f"the mesh has 3-D cells, but all its points have one {AXES[flat]}")
         lengths = np.array([(p or 0.0) * (a != flat) for a, p in enumerate(periods)])
         for name, period, span in zip(AXES, lengths, high - low, strict=True):
             if period and abs(period - span) > 2 * slack + 1e-6 * span:
@@ -104,11 +104,13 @@ def _shortest_edge(cells: Cells, ghost_points: Any, least: float) -> float:
     """Return the least distance, above `least`, from a cell's first node to another."""
     shortest = np.inf
     for cell in range(len(cells.kinds)):
-        first = cells.nodes[cells.offsets[cell]]
+        first = np.uint64(cells.nodes[cells.offsets[cell]])
+        corner, is_ghost = point_at(cells.points, first), ghost_points[first]
         for n in node_range(cells, cell):
             node = cells.nodes[n]
-            if node != END_OF_FACE and not (ghost_points[node] | ghost_points[first]):
-                edge = minus(point_at(cells.points, node), point_at(cells.points, first))
+            if node != END_OF_FACE and not (ghost_points[np.uint64(node)] | is_ghost):
+                edge = minus(point_at(cells.points, node), corner)
                 squared = dot(edge, edge)
-                shortest = min(shortest, squared if squared > least * least else np.inf)
+                if (squared < shortest) & (squared > least * least):
+                    shortest = squared
     return math.sqrt(shortest)
