@@ -5,9 +5,9 @@ import weakref
 
 import numpy as np
 import pytest
-from insitu_tune.advection.mesh.cell_layout import CellLayout
 
 from insitu_tune import InputError
+from insitu_tune.advection.mesh.cell_layout import CellLayout
 from insitu_tune.hooks import AdvectionHook
 from tests.support.host_cells import (
     PATCHES,
@@ -90,6 +90,8 @@ def test_tracers_go_on_across_a_regrid(caplog):
     shifted = [*PATCHES[:2], (1, (12, 2, 2), (23, 13, 11))]
     with AdvectionHook(**PATHLINES) as hook:
         for cycle, patches in enumerate([PATCHES[:2], PATCHES, shifted, PATCHES[:2], PATCHES]):
-            result = hook([amrex_domain(p, patches, averaged=True) for p in patches], cycle, 0.75 * cycle)
+            result = hook(
+                [amrex_domain(p, patches, averaged=True) for p in patches], cycle, 0.75 * cycle
+            )
     assert_ends(result)
     assert caplog.messages == []

@@ -8,10 +8,12 @@ import random
 import signal
 import sys
 from contextlib import ExitStack, contextmanager
+from time import perf_counter, sleep
 from unittest import mock
 
 import pytest
 from mpi4py import MPI
+from numba.core.compiler_lock import global_compiler_lock
 
 from insitu_tune import TimeLimitError
 from insitu_tune.hooks import AdvectionHook
@@ -158,6 +160,15 @@ def test_a_cheap_hook_always_runs_and_a_hopeless_one_warns(cost, call_seconds, m
         _, ran = _spend(clock, budget, 300, lambda: 1, cost, call_seconds)
     assert topics == {warning} - {None}
     assert len(ran) <= most_runs if warning else len(ran) == most_runs
+
+
+def test_compiling_in_a_cycle_is_not_charged():
+    budget, started = Budget(MPI.COMM_SELF, 0.5, mock.Mock()), perf_counter()
+    assert budget.allows()
+    with budget.without_compiling(), global_compiler_lock:
+        sleep(0.2)
+    budget.charge(started)
+    assert budget.allows()
 
 
 def _ranks_agree_whatever_their_clocks_say(comm, log):
