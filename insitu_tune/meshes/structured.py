@@ -117,5 +117,5 @@ def as_grid(values: NDArray[Any], shape: tuple[int, ...], name: str) -> NDArray[
     if values.ndim > 1:
         raise InputError(f"{name} must be flat, with i fastest; an indexed array goes in a Block")
     if values.size != np.prod(shape):
-        raise InputError(f"{name} has {values.size} values, but its mesh needs {np.prod(shape)}")
+        raise InputError(f"{name} has {values.size} values, but its mesh has {np.prod(shape)}")
     return values.reshape(shape[::-1]).T

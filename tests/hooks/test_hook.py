@@ -46,13 +46,10 @@ def test_it_tunes_advects_logs_and_writes_on_a_sub_communicator(tmp_path):
 
 
 def _one_rank_has_a_bad_mesh(comm):
-    from vtkmodules.vtkFiltersCore import vtkAppendFilter
-
-    (unstructured := vtkAppendFilter()).AddInputData(vtk_grid(1))
-    unstructured.Update()
+    (bare := vtk_grid(1)).GetPointData().RemoveArray("velocity")
     with AdvectionHook(comm=comm, **OPTIONS) as hook:
-        with pytest.raises(InputError, match="vtkUnstructuredGrid") as caught:
-            hook([vtk_grid(0), unstructured.GetOutput()][comm.rank])
+        with pytest.raises(InputError, match=r"rank 1: .*no vectors") as caught:
+            hook([vtk_grid(0), bare][comm.rank])
         assert len(set(comm.allgather(str(caught.value)))) == 1
         assert_ends(hook(vtk_grid(comm.rank)))
     with pytest.raises(InputError, match=r"absent\.toml"):

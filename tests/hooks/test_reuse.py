@@ -275,7 +275,7 @@ def _add_vector(mesh):
     [
         (BlockPart, lambda mesh: mesh.velocity.pop(), "needs three velocity components"),
         (BlockPart, lambda mesh: mesh.origin.fill(np.nan), "block 7: origin must be finite"),
-        (BlueprintPart, _move_to_cells, "has 125 values, but its grid has 64"),
+        (BlueprintPart, _move_to_cells, "has 125 values, but its mesh has 64"),
         (BlueprintPart, _add_vector, "several vectors"),
         (BlueprintPart, lambda mesh: mesh["coordsets"]["coords"]["dims"].update(i=6), "has 150"),
         (BlueprintPart, lambda mesh: mesh["fields"]["velocity"].update(offsets=[1]), "outside"),
@@ -283,7 +283,6 @@ def _add_vector(mesh):
         (VtkPart, _move_to_cells, "do not fit its grid"),
         (VtkPart, _add_vector, "several vectors"),
         (VtkPart, lambda mesh: mesh.SetDimensions(5, 5, 6), "do not fit its grid"),
-        (VtkPart, lambda mesh: mesh.SetDirectionMatrix(1, 0.5, 0, 0, 1, 0, 0, 0, 1), "rotated"),
     ],
 )
 def test_a_known_block_that_goes_bad_is_refused(host, spoil, words):
@@ -394,7 +393,7 @@ def _one_collective(comm):
         ):
             second, _ = reader.read(mesh, 1)
     ((name, (_, message, _), _),) = watch.method_calls
-    assert (name, memoryview(message).nbytes, together.called) == ("Allreduce", 64, False)
+    assert (name, memoryview(message).nbytes, together.called) == ("Allreduce", 80, False)
     assert second.layout.balance_history is first.layout.balance_history
 
 

@@ -78,6 +78,12 @@ def test_a_rotated_image(hook):
     assert_ends(hook(image))
 
 
+def test_an_image_that_is_rotated_in_place_is_converted_again(hook):
+    hook(image := vtk_grid(0))
+    image.SetDirectionMatrix(-0.8, 0.6, 0, -0.6, -0.8, 0, 0, 0, 1)
+    assert hook(image).gather().status.tolist() == ["outside"] * 3
+
+
 def test_planar_poly_data_of_quads_triangles_and_strips():
     (plane := vtkPlaneSource()).SetResolution(8, 4)
     plane.SetOrigin(0, 0, 0), plane.SetPoint1(2, 0, 0), plane.SetPoint2(0, 1, 0)
@@ -143,5 +149,5 @@ def test_a_field_that_is_missing_or_too_short_is_named():
     with pytest.raises(InputError, match=r"no array 'U', only \['velocity'\]"):
         to_blocks(grid, "U")
     add_array(grid.GetCellData(), "U", np.ones((5, 3)))
-    with pytest.raises(InputError, match="U has 5 values, but its mesh needs 48"):
+    with pytest.raises(InputError, match="U has 5 values, but its mesh has 48"):
         to_blocks(grid, "U")
