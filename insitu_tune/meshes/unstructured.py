@@ -45,7 +45,7 @@ class UnstructuredMesh(NamedTuple):
 
     def _touching(self, marked_points: NDArray[np.bool_]) -> NDArray[np.bool_]:
         marks = np.isin(self.cells.connectivity, np.flatnonzero(marked_points))
-        return np.diff(offsets_of(marks)[np.asarray(self.cells.offsets)]).astype(bool)
+        return np.asarray(np.diff(offsets_of(marks)[np.asarray(self.cells.offsets)]), bool)
 
 
 class Ragged(NamedTuple):
