@@ -39,7 +39,8 @@ def test_catalyst_2_with_arguments_some_ranks_and_a_channel_that_comes_and_goes(
     done = succeeded(run([*system_launcher(3), *simulation, *arguments], paraview, cwd=tmp_path))
     output = done.stdout + done.stderr
     assert "Traceback" not in output
-    assert output.count("insitu-tune: warning") == 3
+    assert output.count("insitu-tune: warning") == 4
+    assert "the grid changed in cycle 80: it is no longer rectilinear" in output
     assert "cycle 0 is skipped, as the channel 'fluid' is missing on some ranks" in output
     assert re.search("cycle 60 is skipped.* rank 1: .*no array 'velocity'", output)
     assert re.search("a cycle is skipped.* rank 1: cycle must be a whole number", output)
