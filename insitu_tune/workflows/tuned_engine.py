@@ -74,7 +74,7 @@ class TunedEngine:
     ) -> None:
         self._tuner, self._flow_field, self._on_cycle = tuner, flow_field, on_cycle
         self._options = EngineOptions(**options)
-        self._warm: set[bool] = set()  # for a frozen field, and for time levels
+        self._warm: set[tuple[str, bool]] = set()  # by the kind of mesh, frozen or not
         self.cycles = 0
 
     def advect(
@@ -101,9 +101,9 @@ class TunedEngine:
 
     def warm_up(self, domain: Domain, step_size: float | None, *, unsteady: bool = False) -> None:
         """Run the kernel untimed, if it has not run yet. The first advection does this itself."""
-        if unsteady not in self._warm:
+        if (domain.kind, unsteady) not in self._warm:
             warm_up_kernel(domain, self._options, step_size, unsteady, self._tuner.may_balance)
-            self._warm.add(unsteady)
+            self._warm.add((domain.kind, unsteady))
 
     def _describe(
         self,

@@ -15,7 +15,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 FIXTURES = ROOT / "tests/fixtures"
-TIME_OUT = 240  # a job may first have to compile several kernels, on cores that others share
+TIME_OUT = 400  # a job may first have to compile several kernels, on cores that others share
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 PROGRAM = [sys.executable, "-m", "insitu_tune"]
 _COMPILING = re.compile(r"(?m)^insitu-tune: note: compiling .*\n")

@@ -16,7 +16,6 @@ from insitu_tune.advection.mesh.cells.blocks import AnyBlock
 from insitu_tune.advection.mesh.fields import StoredFields
 from insitu_tune.advection.mesh.layout import Layout, Values
 from insitu_tune.advection.mesh.layout_choice import layout_of
-from insitu_tune.advection.mesh.rectilinear import HIGH, LOW
 from insitu_tune.advection.mesh.refined_layout import RefinedLayout, RefinedValues
 from insitu_tune.advection.mesh.storage import Fields, Storage, describe_storage
 from insitu_tune.core.collective import Intracomm, or_world, together, total
@@ -122,7 +121,7 @@ class Domain:
         """Describe arrays that are on the same blocks as `self.fields`."""
         if isinstance(fields, StoredFields):
             return fields.storage
-        return describe_storage(fields, self.mesh.held[:, LOW:HIGH])
+        return describe_storage(fields, self.fields.corners)
 
     def copy(self) -> Self:
         """Return a domain that keeps the present values, in host memory. Collective."""

@@ -64,6 +64,11 @@ class StoredFields(Sequence[list[Any]]):
         fields: Fields = [parts[first : first + 3] for first in range(0, len(parts), 3)]
         return cls(describe_storage(fields, windows[:, CORNER:SHAPE]), windows, parts)
 
+    @property
+    def corners(self) -> NDArray[np.int64]:
+        """The grid's index of each slot's first point."""
+        return self._windows[:, CORNER:SHAPE]
+
     def __len__(self) -> int:
         return len(self.storage)
 
