@@ -159,7 +159,7 @@ def _cell_before_hole(mesh: CellMesh, cell: int, start: Point, end: Point) -> in
         beside = neighbour(mesh, cell, nearest_face(cells.kinds[cell], place)[0])
         if beside != NOWHERE:
             depth = _fit(cells, beside, end, mesh.flat, mesh.slack, 0)[0]
-    for _ in range(8 * MOST_HOPS):
+    for _ in range(MOST_HOPS):
         if depth > -np.inf:
             break
         inside, done = done, 1.0
@@ -171,6 +171,8 @@ def _cell_before_hole(mesh: CellMesh, cell: int, start: Point, end: Point) -> in
         found = _find_held(mesh, plus(start, times(done, way)), as_index(mesh.blocks[cell]), cell)
         if found.block == NOWHERE:
             return cell
+        if found.cell[0] == cell:  # only a tangled cell is both left and found
+            break
         cell = found.cell[0]
         depth = 0.0 if done == 1 else _fit(cells, cell, end, mesh.flat, mesh.slack, 0)[0]
     return NOWHERE
