@@ -13,9 +13,10 @@ from insitu_tune.advection.mesh.cells.averaging import PointAverages
 from insitu_tune.advection.mesh.cells.copies import Labelled
 from insitu_tune.advection.mesh.cells.extent import Extent
 from insitu_tune.advection.mesh.cells.geometry import NEEDED, Cells, Floats, Numbers
+from insitu_tune.advection.mesh.cells.groups import Group
 from insitu_tune.advection.mesh.cells.halo import Halo, fetch_halo
 from insitu_tune.advection.mesh.cells.mesh import CellMesh, Role
-from insitu_tune.advection.mesh.cells.pieces import Group, Piece
+from insitu_tune.advection.mesh.cells.pieces import Piece
 from insitu_tune.advection.mesh.cells.polytopes import orient_faces
 from insitu_tune.advection.mesh.cells.tree import Tree
 from insitu_tune.advection.mesh.cells.types import POLYHEDRON

@@ -3,11 +3,10 @@
 Making a `Piece` is cheap, and is done in every cycle. Its cells are read only for a new mesh.
 """
 
-import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 from zlib import crc32
 
 import numpy as np
@@ -16,9 +15,7 @@ from numpy.typing import NDArray
 from insitu_tune.advection.mesh.block import checked_ghosts
 from insitu_tune.advection.mesh.cells import types
 from insitu_tune.advection.mesh.cells.blocks import (
-    END_OF_FACE,
     CellBlock,
-    CellList,
     CurvilinearBlock,
     UnstructuredBlock,
 )
@@ -28,24 +25,21 @@ from insitu_tune.advection.mesh.cells.geometry import (
     Floats,
     check_countable,
 )
-from insitu_tune.advection.mesh.cells.types import CellType
+from insitu_tune.advection.mesh.cells.groups import (
+    Group,
+    check_nodes,
+    listings_of,
+    of_one_size,
+    split_by_type,
+)
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import check_readable
-from insitu_tune.core.runs import offsets_of, runs
+from insitu_tune.core.runs import offsets_of
 
 _Array = NDArray[Any]
 _SQUARE = (0, 0), (1, 0), (1, 1), (0, 1)
 _SAMPLED = 509
 _LONGEST_BRIDGE = 10  # times the cell beside it; a ghost point that is further off is garbage
-
-
-class Group(NamedTuple):
-    """Cells of one type: their rows among the piece's, and their nodes one after another."""
-
-    type: CellType
-    rows: NDArray[np.intp]
-    sizes: NDArray[np.int64]
-    nodes: _Array
 
 
 class Piece:
@@ -109,7 +103,7 @@ class Piece:
             if group.type.kind != types.NO_KIND and len(rows := group.rows[kept]):
                 nodes = group.nodes[kept if self._left_out is None else kept.repeat(group.sizes)]
                 found.append(Group(group.type, rows, group.sizes[kept], nodes))
-                _check_nodes(found[-1], count)
+                check_nodes(found[-1], count)
         return found
 
     def cells(self, groups: list[Group]) -> tuple[Cells, Flags]:
@@ -193,7 +187,7 @@ class _Structured(Piece):
         corners = _SQUARE if len(steps) == 2 else [(*c, k) for k in (0, 1) for c in _SQUARE]
         nodes = firsts[:, None] + np.array(corners, np.int32) @ steps
         kind = types.type_named("quad" if len(steps) == 2 else "hexahedron")
-        yield _of_one_size(kind, np.arange(len(firsts)), nodes)
+        yield of_one_size(kind, np.arange(len(firsts)), nodes)
 
     def _ghost_points(self, points: Floats) -> Flags:
         is_ghost = np.ones(points.shape[:-1], bool)
@@ -210,119 +204,15 @@ class _Structured(Piece):
 class _Unstructured(Piece):
     def __init__(self, block: UnstructuredBlock) -> None:
         super().__init__(block, (1,))
-        cells = block.cells
-        if isinstance(cells, CellList):
-            self._lists = [CellList(*map(_integers, cells, cells._fields))]
-        elif isinstance(cells, Mapping):
-            self._lists = [_listed(name, given) for name, given in cells.items() if len(given)]
-        else:
-            raise InputError(
-                f'cells must be a dict such as {{"tetra": rows}}, not {type(cells).__name__}'
-            )
+        self._lists = listings_of(block.cells)
         self._defining = [part for each in self._lists for part in each]
-        self._check_shapes((sum(map(_count, self._lists)),))
+        self._check_shapes((sum(each.size for each in self._lists),))
 
     def _groups(self) -> Iterator[Group]:
-        firsts = offsets_of([*map(_count, self._lists)])
+        firsts = offsets_of([each.size for each in self._lists])
         for cells, first in zip(self._lists, firsts, strict=False):
-            for group in _split_by_type(cells):
+            for group in split_by_type(cells):
                 yield group._replace(rows=group.rows + first) if first else group
-
-
-def _listed(name: object, given: Any) -> Any:
-    """Return an entry of meshio's dict as a `CellList`. Rows of one size need no offsets."""
-    kind = types.type_named(name)
-    try:
-        if kind.name == "polyhedron":
-            given = [[n for face in cell for n in (*face, END_OF_FACE)] for cell in given]
-        if kind.corners or (isinstance(given, np.ndarray) and given.ndim == 2):
-            rows = _integers(given, f"{name} cells")
-            if rows.ndim != 2:
-                raise ValueError(f"their shape is {rows.shape}")
-            return kind, None, rows
-        nodes = _integers([*itertools.chain.from_iterable(given)], f"{name} cells")
-        return kind, offsets_of([*map(len, given)]), nodes
-    except InputError:
-        raise
-    except (TypeError, ValueError) as error:
-        each = "a list of faces" if kind.name == "polyhedron" else "a row of points"
-        raise InputError(f"each of its {name} cells must be {each}: {error}") from error
-
-
-def _count(cells: Any) -> int:
-    _, offsets, nodes = cells
-    return len(nodes) if offsets is None else max(offsets.size - 1, 0)
-
-
-def _split_by_type(cells: Any) -> Iterator[Group]:
-    (numbers, offsets, nodes), count = cells, _count(cells)
-    if offsets is None:
-        yield _of_one_size(numbers, np.arange(count), nodes)
-    if offsets is None or not count:
-        return
-    offsets, nodes = offsets.ravel().astype(np.int64, copy=False), nodes.ravel()
-    sizes = np.diff(offsets)
-    if offsets[0] < 0 or offsets[-1] > len(nodes) or sizes.min() < 0:
-        raise InputError(f"its offsets must ascend, within its connectivity of {len(nodes)}")
-    if isinstance(numbers, CellType):
-        parts = [(numbers, np.arange(count))]
-    elif numbers.size not in (1, count):
-        raise InputError(f"it has {numbers.size} cell types, but offsets for {count} cells")
-    elif numbers.min() == numbers.max():
-        parts = [(types.type_numbered(int(numbers.min())), np.arange(count))]
-    else:
-        found = np.unique(numbers).tolist()
-        parts = [(types.type_numbered(n), np.flatnonzero(numbers == n)) for n in found]
-    for kind, rows in parts:
-        own = sizes[rows]
-        if not kind.corners:
-            yield _of_any_size(kind, rows, own, nodes[runs(offsets[rows], own)])
-            continue
-        for size in [own[0]] if own.min() == own.max() else np.unique(own):
-            alike = rows[own == size]
-            if len(alike) == count:
-                yield _of_one_size(kind, rows, nodes[offsets[0] : offsets[-1]].reshape(count, size))
-            else:
-                yield _of_one_size(kind, alike, nodes[offsets[alike, None] + np.arange(size)])
-
-
-def _of_one_size(kind: CellType, rows: _Array, nodes: _Array) -> Group:
-    size = nodes.shape[1]
-    if not kind.corners:
-        return _of_any_size(kind, rows, np.full(len(rows), size), nodes.ravel())
-    if size < kind.corners or (size > kind.corners and not kind.has_orders):
-        raise InputError(f"a {kind.name} has {kind.corners} points, but one of its has {size}")
-    nodes = nodes[:, kind.nodes] if kind.nodes else nodes[:, : kind.corners]
-    if END_OF_FACE in kind.nodes:
-        nodes = np.where(np.equal(kind.nodes, END_OF_FACE), END_OF_FACE, nodes.astype(np.int64))
-    kind = kind._replace(has_orders=size > kind.corners)
-    return Group(kind, rows, np.broadcast_to(nodes.shape[1], len(rows)), nodes.ravel())
-
-
-def _of_any_size(kind: CellType, rows: _Array, sizes: _Array, nodes: _Array) -> Group:
-    if kind is types.STRIP:  # its outline goes out along the even points, and back along the odd
-        firsts, counts = np.repeat(offsets_of(sizes)[:-1], sizes), np.repeat(sizes, sizes)
-        places = np.arange(len(nodes)) - firsts
-        nodes = nodes[firsts + np.minimum(2 * places, 2 * (counts - places) - 1)]
-    return Group(kind._replace(has_orders=False), rows, sizes, nodes)
-
-
-def _check_nodes(group: Group, points: int) -> None:
-    kind, _, sizes, nodes = group
-    if not kind.corners and sizes.min() < 3:
-        raise InputError(f"a {kind.name} of its has only {sizes.min()} points")
-    if kind.kind == types.POLYHEDRON:
-        ends = np.flatnonzero(nodes == END_OF_FACE)
-        is_closed = (nodes[sizes.cumsum() - 1] == END_OF_FACE).all()
-        if not is_closed or np.diff(ends, prepend=-1).min() < 4:
-            raise InputError(f"each face of a {kind.name} needs three points or more, and then -1")
-        nodes = np.delete(nodes, ends)
-    for index in (nodes.min(), nodes.max()):
-        if not 0 <= index < points:
-            raise InputError(
-                f"a {kind.name} has the point index {index}, which is out of range: "
-                f"there are {points} points, counted from 0"
-            )
 
 
 def _components(given: Any, name: str, axes: tuple[int, ...]) -> list[_Array]:
@@ -348,13 +238,6 @@ def _components(given: Any, name: str, axes: tuple[int, ...]) -> list[_Array]:
             f"component] with 2 or 3 components, or a tuple of one array a component; got {found}"
         )
     return arrays
-
-
-def _integers(given: Any, name: str) -> _Array:
-    check_readable(array := np.asarray(given), f"its {name}")
-    if array.size and array.dtype.kind not in "iu":
-        raise InputError(f"its {name} must be integers, not {array.dtype}")
-    return array
 
 
 def _checksum(parts: list[Any]) -> int:
