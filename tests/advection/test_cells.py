@@ -96,6 +96,26 @@ def test_cell_values_make_a_continuous_field_that_is_exact_inside(kind):
     np.testing.assert_allclose(*(sampled_at(blocks, vertices + d) for d in (-1e-6, 1e-6)), 0, 1e-3)
 
 
+def test_cell_values_stay_exact_in_a_mesh_that_is_one_cell_thick():
+    mesh = Mesh.of("hexahedron", lattice((6, 9, 1)) ** 2)
+    points = seeds_in(mesh, low=0.25)
+    found = sampled_at([mesh.block(1 + mesh.centres[:, 1:2] * [1, 0, 0], on="cells")], points)
+    np.testing.assert_allclose(found[:, 0], 1 + points[:, 1], 0, 1e-6)
+
+
+def test_cell_values_are_continuous_through_a_period_and_an_inexact_seam():
+    points = lattice((16, 3))
+    wave = np.sin(2 * np.pi * (points[1:, 1:, :1] - 1 / 32)) * [0, 1]
+    domain = Domain([CurvilinearBlock(wave, points, on="cells")], period=(1, None))
+    np.testing.assert_allclose(
+        sampled_at(domain, np.array([[1e-6, 0.5], [1 - 1e-6, 0.5]])), 0, 0, 1e-4
+    )
+    radius, angle = np.ix_([1, 1 + 1e-6, 1.5, 2, 2.5], np.linspace(0, 2 * np.pi + 2e-7, 33))
+    ring = np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=-1)
+    block = CurvilinearBlock(turning(ring[1:, 1:] + ring[:-1, :-1]) / 2, ring, on="cells")
+    np.testing.assert_allclose(*sampled_at([block], np.array([[2, -1e-5], [2, 1e-5]])), 0, 1e-3)
+
+
 def annulus(inner=1.0, rings=8):
     radius, angle = np.ix_(np.linspace(inner, 2, rings + 1), np.linspace(0, 2 * np.pi, 65))
     return np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=-1)
@@ -142,6 +162,16 @@ def test_curvilinear_blocks_that_share_no_points_are_bridged_by_their_ghosts():
         velocity[1:-1, 1:-1, 1:-1] = swirl(padded[window][1:-1, 1:-1, 1:-1])
         blocks.append(CurvilinearBlock(velocity, np.asfortranarray(padded[window]), ghosts=1))
     assert_same(ends_of(blocks, seeds), whole)
+
+
+def test_ghost_coordinates_that_were_never_filled_bridge_nothing():
+    points = lattice((8, 8)) - 0.25
+    seeds = np.random.default_rng(0).uniform(-0.25, 0.75, (200, 2))
+    padded = (np.pad(each, [(1, 1), (1, 1), (0, 0)]) for each in (swirl(points), points))
+    expected = ends_of(
+        [CurvilinearBlock(swirl(points), points), UnstructuredBlock([], [], {})], seeds
+    )
+    assert_same(ends_of([CurvilinearBlock(*padded, ghosts=1)], seeds), expected)
 
 
 @pytest.mark.parametrize("flat", range(3))
@@ -226,6 +256,25 @@ def test_courant_crosses_no_hole_and_long_steps_are_warned_of(kind, caplog):
     assert "across a hole" in caplog.text
 
 
+def test_courant_stops_at_a_hole_behind_a_periodic_side_and_passes_a_thin_layer():
+    points = np.stack(
+        np.meshgrid([0, 0.002, 0.012, 0.5, 1], [0, 0.5, 0.5 + 1e-7, 1], indexing="ij"), -1
+    )
+    hole = np.arange(4)[:, None] + np.zeros(3) == 1
+    domain = Domain(
+        [CurvilinearBlock(points * 0 + [1, 0.5], points, ghost_cells=hole)], period=(1, None)
+    )
+    ends = ends_of(
+        domain,
+        np.random.default_rng(0).uniform([0.6, 0.35], [0.9, 0.45], (20, 2)),
+        9,
+        0.07,
+        courant=0.5,
+    )
+    assert set(ends.status) == {"left_domain"}
+    np.testing.assert_allclose(ends.positions[:, 0], 1.002, atol=1e-3)
+
+
 def test_courant_follows_cells_that_differ_a_thousandfold():
     x = np.cumsum(np.append(0, 1e-4 * 1.2 ** np.arange(39)))
     points = np.stack(np.meshgrid(x, [0, 1.0], indexing="ij"), axis=-1)
@@ -296,6 +345,7 @@ def _tetra(**changes):
         ([_tetra(cells={"polyhedron": [[0, 1, 2, 3]]})], "a list of faces"),
         ([_tetra(cells={"triangle": [[0, 1, 2]]})], "a surface in space"),
         ([_tetra(cells={"line": [[0, 1]]})], "no rank holds a cell"),
+        ([_tetra(cells={"tetra": None})], "must be integers"),
         ([_tetra(cells=[[0, 1, 2, 3]])], "cells must be a dict"),
         ([_tetra(points=np.eye(4, 3) * [1, 1, np.nan])], "points must be finite"),
         ([_tetra(points=np.eye(4, 2))], "3-D cells, but all its points have one z"),

@@ -38,15 +38,16 @@ def _ranks_and_balance_change_no_bit(comm):
         random = np.random.default_rng(number)
         seeds = random.uniform(-0.05, 1.05, (40 if name in ("polyhedron", "mixed") else 200, 3))
         seeds[::4] = (seeds[::4] * 4).round() / 4
-        domain, whole = Domain(_own(comm, blocks), comm=comm), Domain(blocks, comm=MPI.COMM_SELF)
-        roomy = Domain(_own(comm, blocks), comm=comm, spare_memory=1e9)
+        period = (1, None, None) if name in ("tetra", "triangle") else None
+        domain = Domain(_own(comm, blocks), comm=comm, period=period, spare_memory=1e9)
+        whole = Domain(blocks, comm=MPI.COMM_SELF, period=period)
         copied = 0
         for step_size, courant in ((0.06, None), (0.5, None), (0.3, 0.5)):
             how = {"steps": 4 if courant else 25, "step_size": step_size, "courant": courant}
             plain = advect(domain, seeds, settings=Settings(int(random.integers(1, 9))), **how)
             _assert_as_alone(plain, advect(whole, seeds, **how))
             with forced(random.integers(1000)):
-                balanced = advect(roomy, seeds, settings=Settings(balance=True), **how)
+                balanced = advect(domain, seeds, settings=Settings(balance=True), **how)
             assert_held_alike(balanced, plain)
             copied += balanced.counters.copied_bytes
         assert copied, name

@@ -86,10 +86,12 @@ def test_tracers_go_on_across_a_regrid(centred, later):
     np.testing.assert_allclose(ends.positions, rk4(spin, seeds, 200, 0.01), 0, 1e-8)
 
 
-def test_a_regrid_takes_the_finest_values(centred):
-    first, second = (refined(by_level, centred, cuts) for cuts in (1, 2))
-    ends = advect(first, [[0.5] * 3, [0.3] * 3], 1, 1e-3, until=second).gather()
-    np.testing.assert_allclose(ends.positions[:, 0], [0.503, 0.302])
+def test_the_cut_of_the_later_level_changes_no_bit(centred):
+    first, second = (
+        refined(lambda x, level: swirl(x) + level / 9, centred, cuts) for cuts in (1, 2)
+    )
+    seeds = np.random.default_rng(3).uniform(0.1, 0.9, (100, 3))
+    assert_same(*(advect(first, seeds, 9, 0.05, until=later).gather() for later in (first, second)))
 
 
 @pytest.mark.parametrize(

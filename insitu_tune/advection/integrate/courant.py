@@ -33,6 +33,7 @@ from insitu_tune.advection.mesh.interface import (
     asks_other_ranks,
     cells_between,
     is_finite,
+    leeway,
     locate,
     meets_wall,
     steps_here,
@@ -108,9 +109,10 @@ def integrate_in_parts(
             status = INVALID
             break
         cells = max(share * cells_a_step, cells_between(mesh, position, stage_position, location))
-        if cells > courant or meets_wall(mesh, sampled_at, stage_position, location):
+        most = courant * leeway(mesh) if part >= MOST_PARTS else courant
+        if cells > most or meets_wall(mesh, sampled_at, stage_position, location):
             if part >= MOST_PARTS or cells < min(_AT_WALL, courant):
-                status = INVALID if cells > courant else LEFT_DOMAIN
+                status = INVALID if cells > most else LEFT_DOMAIN
                 break
             stage_position, stage, part = position, 0, 2 * part
     put_state(particle, position, stage_position, slope_sum)

@@ -125,7 +125,7 @@ def _fit_even(name: str, spans: list[Span]) -> tuple[Axis, list[int]]:
         if abs(span.spacing - spacing) * max(span.points - 1, 1) > _TOLERANCE * spacing:
             raise InputError(
                 f"the blocks do not fit together: mixed resolutions along {name} "
-                f"(spacing {spacing:g} and {span.spacing:g})"
+                f"(spacing {spacing:g} and {span.spacing:g}); for AMR, give each its level"
             )
         offset = (span.start - start) / spacing
         if offset > _MOST_CELLS or abs(offset - round(offset)) > _TOLERANCE:

@@ -21,7 +21,7 @@ from insitu_tune.advection.mesh.cells.blocks import (
     CurvilinearBlock,
     StraightBlock,
 )
-from insitu_tune.advection.mesh.cells.pieces import Piece
+from insitu_tune.advection.mesh.cells.pieces import Piece, has_points
 from insitu_tune.advection.mesh.storage import ADDRESS, ITEM_SIZE, STRIDES
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import all_readable, check_readable, is_readable
@@ -203,7 +203,7 @@ class BlockTable:
             return
         try:
             if isinstance(block, CellBlock):
-                self._pieces.append(Piece.of(block))
+                self._pieces += [Piece.of(block)] if has_points(block) else []
                 return
             found = interior(block)
         except InputError as error:

@@ -59,8 +59,8 @@ class CellLayout(Layout):
         self._cut = channel.allgather(hash(tuple(self._own)))
         own, sources, extent = self._read(pieces)
         if total(channel, own.ghost_points.any()):
-            own = _without_loose_bridges(channel, own, extent.slack)
-        halo = fetch_halo(channel, own, sources, extent.slack)
+            own = _without_loose_bridges(channel, own, extent)
+        halo = fetch_halo(channel, own, sources, extent)
         with together(channel):
             self._assemble(halo, sources, sum(piece.size for piece in pieces), extent)
         self.axes = extent.axes(total(channel, (self.mesh.blocks == channel.rank).sum()))
@@ -111,7 +111,8 @@ class CellLayout(Layout):
         else:
             sources = np.append(sources, np.arange(own_rows, self.value_rows))
             self.repeats = sources[dropped], sources[kept]
-            self.averages = PointAverages(cells, twins, sources[is_kept], extent.flat)
+            joined = topology.joined_points(cells, extent)
+            self.averages = PointAverages(cells, joined, sources[is_kept], extent.periods)
         tree = Tree.of(cells) if halo.exchange.size or len(dropped) else halo.tree
         lots = np.zeros((len(Role) * comm.size, 2), np.int64)
         lots[comm.rank, 1] = LOTS
@@ -155,7 +156,7 @@ class _PointValues(Values):
 
 
 class _GatheredValues(_PointValues):
-    """They are copied from the caller's arrays, and from the other ranks, in each call."""
+    """Values that each call copies from the caller's arrays, and from the other ranks."""
 
     def __init__(self, layout: CellLayout, pieces: Sequence[Piece]) -> None:
         self._layout, self._pieces = layout, pieces
@@ -248,9 +249,9 @@ def _stand_ins(held: Labelled, twins: Numbers) -> NDArray[np.intp]:
     return np.where(found[twins] == NOWHERE, np.arange(len(twins)), found[twins])
 
 
-def _without_loose_bridges(comm: Intracomm, own: Labelled, slack: float) -> Labelled:
+def _without_loose_bridges(comm: Intracomm, own: Labelled, extent: Extent) -> Labelled:
     """Drop the cells with a ghost point that no block has. Collective."""
-    held = fetch_halo(comm, own, None, slack).held
+    held = fetch_halo(comm, own, None, extent).held
     with together(comm):
-        stand_ins = _stand_ins(held, topology.coinciding(held.cells, slack))
+        stand_ins = _stand_ins(held, topology.coinciding(held.cells, extent.slack))
         return own.only(~own.cells.have_any(held.ghost_points[stand_ins[: len(own.ghost_points)]]))

@@ -103,6 +103,12 @@ def meets_wall(mesh: Mesh, start: Point, end: Point, at_start: Location) -> bool
 
 
 @dispatched
+def leeway(mesh: Mesh) -> float:
+    """Return how many times `courant` the shortest part of a step may move, in very thin cells."""
+    raise NotImplementedError
+
+
+@dispatched
 def asks_other_ranks(mesh: Mesh) -> bool:
     """Whether only the rank that `steps_here` can be sure that a point is in the mesh.
 
@@ -112,6 +118,7 @@ def asks_other_ranks(mesh: Mesh) -> bool:
 
 
 meets_wall.register(tuple, lambda mesh, start, end, at_start: False)
+leeway.register(tuple, lambda _: 1.0)
 asks_other_ranks.register(tuple, lambda _: False)
 
 

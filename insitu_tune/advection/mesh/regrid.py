@@ -1,6 +1,7 @@
 """Put a time level on the blocks of another, which is cut or refined otherwise.
 
-Each wanted point takes the finest level that has it, or else is interpolated from a coarser one.
+A wanted point takes its own level's value, or else is interpolated from the next coarser that is
+there.
 """
 
 from collections.abc import Sequence
@@ -77,8 +78,7 @@ def _resampled(levels: Sequence[_Level], onto: Any) -> StoredFields:
         ends = np.floor(lows + 1e-6), np.ceil(lows + (counts - 1) * steps - 1e-6)
         low = ends[0].clip(0, np.subtract(cells, 1))
         boxes = np.hstack([low, ends[1].clip(low + 1, cells)]).astype(np.int64)
-        # A far finer level is left out, since its points round a coarse box would not fit.
-        rows = np.flatnonzero((steps < 2.5).all(axis=1))
+        rows = np.flatnonzero((steps < 1.5).all(axis=1))  # the boxes that are no coarser
         fetched = _fetched(level, boxes[rows])
         with together(comm):
             for row, source in zip(rows, fetched, strict=True):

@@ -25,7 +25,7 @@ from insitu_tune.core.collective import Intracomm, greatest, together
 from insitu_tune.core.errors import InputError
 
 _SINGLE, _DOUBLE = 2.4e-7, 1e-14  # of the largest coordinate: what each precision may be off by
-_MOST_SLACK = 0.01  # of the shortest edge
+MOST_SLACK = 0.01  # of the shortest edge
 _LARGEST = 1e75  # coordinate, whose fourth power must be finite
 
 
@@ -34,6 +34,7 @@ class Extent(NamedTuple):
 
     Attributes:
         flat: With `slack`, as in `CellMesh`.
+        rounding: What `slack` would be, if no cell were small.
     """
 
     low: Floats
@@ -41,6 +42,7 @@ class Extent(NamedTuple):
     periods: Floats
     flat: int
     slack: float
+    rounding: float
 
     @classmethod
     def of(
@@ -56,12 +58,12 @@ class Extent(NamedTuple):
             points = cells.points.T.compress(cells.used_points() & ~ghost_points, axis=1)
             ends = np.array([-points.min(1, initial=np.inf), points.max(1, initial=-np.inf)])
         low, high = greatest(comm, ends) * [[-1], [1]]
-        if (scale := ends.max()) > _LARGEST:
+        if (scale := np.abs([low, high]).max()) > _LARGEST:
             raise InputError(f"the mesh has a point as far out as {scale:g}; is it damaged?")
         shortest = np.array([-_shortest_edge(cells, ghost_points, 100 * _DOUBLE * scale)])
         if (shortest := -greatest(comm, shortest)[0]) == math.inf:
             raise InputError("every cell of the mesh is a single point")
-        slack = float(max(min(_SINGLE * scale, _MOST_SLACK * shortest), _DOUBLE * scale))
+        slack = float(max(min(_SINGLE * scale, MOST_SLACK * shortest), _DOUBLE * scale))
         flat = max((a for a in range(3) if high[a] - low[a] <= 2 * slack), default=NOWHERE)
         if dimensions == 2 and flat == NOWHERE:
             raise InputError(
@@ -77,7 +79,7 @@ class Extent(NamedTuple):
                     f"the period {period:g} does not fit the {name} axis: "
                     f"it must be the span of the mesh's points, {span:g}"
                 )
-        return cls(low, high, (high - low) * (lengths > 0), flat, slack)
+        return cls(low, high, (high - low) * (lengths > 0), flat, slack, float(_SINGLE * scale))
 
     def frame(self) -> Floats:
         frame = np.zeros((SLACK + 1, 3))

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ def listings_of(cells: object) -> list[Listing]:
         raise InputError(
             f'cells must be a dict such as {{"tetra": rows}}, not {type(cells).__name__}'
         )
-    return [_listed(name, given) for name, given in cells.items() if len(given)]
+    return [_listed(name, given) for name, given in cells.items() if length_hint(given, 1)]
 
 
 def _listed(name: object, given: Any) -> Listing:
@@ -110,7 +111,7 @@ def of_one_size(kind: CellType, rows: _Array, nodes: _Array) -> Group:
     if not kind.corners:
         return _of_any_size(kind, rows, np.full(len(rows), size), nodes.ravel())
     if size < kind.corners or (size > kind.corners and not kind.has_orders):
-        raise InputError(f"a {kind.name} has {kind.corners} points, but one of its has {size}")
+        raise InputError(f"a {kind.name} has {kind.corners} points, but it lists one with {size}")
     nodes = nodes[:, kind.nodes] if kind.nodes else nodes[:, : kind.corners]
     if END_OF_FACE in kind.nodes:
         nodes = np.where(np.equal(kind.nodes, END_OF_FACE), END_OF_FACE, nodes.astype(np.int64))
@@ -129,7 +130,7 @@ def _of_any_size(kind: CellType, rows: _Array, sizes: _Array, nodes: _Array) -> 
 def check_nodes(group: Group, points: int) -> None:
     kind, _, sizes, nodes = group
     if not kind.corners and sizes.min() < 3:
-        raise InputError(f"a {kind.name} of its has only {sizes.min()} points")
+        raise InputError(f"it lists a {kind.name} with only {sizes.min()} points")
     if kind.kind == types.POLYHEDRON:
         ends = np.flatnonzero(nodes == END_OF_FACE)
         is_closed = (nodes[sizes.cumsum() - 1] == END_OF_FACE).all()
@@ -145,7 +146,11 @@ def check_nodes(group: Group, points: int) -> None:
 
 
 def _integers(given: Any, name: str) -> _Array:
-    check_readable(array := np.asarray(given), f"its {name}")
+    try:
+        array = np.asarray(given)
+    except ValueError as error:
+        raise InputError(f"its {name} must be an array of integers: {error}") from error
+    check_readable(array, f"its {name}")
     if array.size and array.dtype.kind not in "iu":
         raise InputError(f"its {name} must be integers, not {array.dtype}")
     return array

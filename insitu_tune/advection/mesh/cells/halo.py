@@ -6,9 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.mesh.cells.copies import Labelled, ValueExchange, send_copies
+from insitu_tune.advection.mesh.cells.extent import Extent
 from insitu_tune.advection.mesh.cells.geometry import Cells, Floats
 from insitu_tune.advection.mesh.cells.mesh import REACH, Outline
 from insitu_tune.advection.mesh.cells.tree import Tree
+from insitu_tune.advection.mesh.rectilinear import END, PERIOD, START
 from insitu_tune.core.collective import Intracomm, together
 
 _OUTLINE_BOXES = 64  # of a rank
@@ -29,14 +31,23 @@ class Halo(NamedTuple):
     counts: NDArray[np.int64]
 
 
-def reach_of(cells: Cells, slack: float) -> Floats:
-    """Return the box round each cell in which a rank that samples it holds all others."""
+def reach_of(cells: Cells, frame: Floats, slack: float) -> Floats:
+    """Return the box round each cell in which a rank that samples it holds all others.
+
+    A box that passes a periodic side is followed by its image.
+    """
     boxes = cells.boxes(REACH)
     boxes += np.repeat([-4 * slack, 4 * slack], 3)
+    for axis in np.flatnonzero(frame[PERIOD]):
+        shift = np.tile(np.eye(3)[axis], 2) * frame[PERIOD, axis]
+        below, above = boxes[:, axis] < frame[START, axis], boxes[:, axis + 3] > frame[END, axis]
+        boxes = np.vstack([boxes, boxes[below] + shift, boxes[above] - shift])
     return boxes
 
 
-def fetch_halo(comm: Intracomm, own: Labelled, sources: NDArray[Any] | None, slack: float) -> Halo:
+def fetch_halo(
+    comm: Intracomm, own: Labelled, sources: NDArray[Any] | None, extent: Extent
+) -> Halo:
     """Each rank sends the reach of its cells to the ranks whose outline it meets. Collective."""
     with together(comm):
         tree = Tree.of(own.cells)
@@ -47,7 +58,7 @@ def fetch_halo(comm: Intracomm, own: Labelled, sources: NDArray[Any] | None, sla
         all_boxes = Cells.of_boxes(np.vstack(boxes))
         outline = Outline(all_boxes, Tree.of(all_boxes, 2), ranks)
         if comm.size > 1 and own.cells.size:
-            reach = reach_of(own.cells, slack)
+            reach = reach_of(own.cells, extent.frame(), extent.slack)
             whole = np.append(reach[:, :3].min(axis=0), reach[:, 3:].max(axis=0))
             near = ranks[outline.tree.meeting(all_boxes, whole[None])[0]]
             for rank in set(near.tolist()) - {comm.rank}:

@@ -6,6 +6,7 @@ Making a `Piece` is cheap, and is done in every cycle. Its cells are read only f
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from operator import length_hint
 from typing import Any
 from zlib import crc32
 
@@ -39,7 +40,7 @@ from insitu_tune.core.runs import offsets_of
 _Array = NDArray[Any]
 _SQUARE = (0, 0), (1, 0), (1, 1), (0, 1)
 _SAMPLED = 509
-_LONGEST_BRIDGE = 10  # times the cell beside it; a ghost point that is further off is garbage
+_LONGEST_BRIDGE = 1e4  # times the cell beside it
 
 
 class Piece:
@@ -145,6 +146,11 @@ class Piece:
             )
 
 
+def has_points(block: CellBlock) -> bool:
+    points = block.points[0] if isinstance(block.points, tuple) and block.points else block.points
+    return bool(points.size if isinstance(points, np.ndarray) else length_hint(points, 1))
+
+
 class _Structured(Piece):
     """Blocks whose values are on points need not share any, once their ghosts are left out.
 
@@ -195,9 +201,7 @@ class _Structured(Piece):
         for axis, part in enumerate(self.window):
             layers = points.swapaxes(0, axis)
             for side in [layers] * bool(part.start) + [layers[::-1]] * bool(part.stop):
-                with np.errstate(all="ignore"):
-                    gaps = np.abs(np.diff(side[:3], axis=0)).max(axis=-1)
-                    side[0][gaps[0] > _LONGEST_BRIDGE * gaps[-1]] = np.nan
+                side[0][~_is_plausible(side[:3])] = np.nan
         return is_ghost
 
 
@@ -215,8 +219,22 @@ class _Unstructured(Piece):
                 yield group._replace(rows=group.rows + first) if first else group
 
 
+@np.errstate(all="ignore")
+def _is_plausible(layers: Floats) -> Any:
+    """Say which ghost points, in the first of some layers, go on outward from the next two.
+
+    The origin is what an array that was never filled holds, so it must be where it is expected.
+    """
+    bridge, beside = layers[0] - layers[1], layers[-2] - layers[-1]
+    length, miss, usual = (np.linalg.norm(v, axis=-1) for v in (bridge, bridge - beside, beside))
+    is_outward = ((bridge * beside).sum(axis=-1) > 0) & (length < _LONGEST_BRIDGE * usual)
+    return is_outward & (layers[0].any(axis=-1) | (miss < usual / 2))
+
+
 def _components(given: Any, name: str, axes: tuple[int, ...]) -> list[_Array]:
     """Return a view of each component. A list is taken as rows, unless it holds a few arrays."""
+    if isinstance(given, list) and [getattr(part, "shape", 0) for part in given[:4]] == [(3,)] * 3:
+        raise InputError(f"its {name} could be rows or components; give one array, or a tuple")
     is_split = isinstance(given, tuple) or (
         isinstance(given, list)
         and len(given) in (2, 3)

@@ -153,7 +153,7 @@ def _find_held(mesh: CellMesh, point: Point, block: int, cell: int) -> Location:
 @linked_for_cells(int, CellMesh, int, Point, Point)
 def _cell_before_hole(mesh: CellMesh, cell: int, start: Point, end: Point) -> int:
     """Follow a line from inside `cell`. Return the cell from which it leaves the mesh, if any."""
-    cells, way, done = mesh.cells, minus(end, start), 0.0
+    cells, way, done, end = mesh.cells, minus(end, start), 0.0, point_in(mesh, end)
     depth, place = _fit(cells, cell, end, mesh.flat, mesh.slack, 0)
     if depth == -np.inf and cells.kinds[cell] < POLYGON:  # mostly the line ends in a neighbour
         beside = neighbour(mesh, cell, nearest_face(cells.kinds[cell], place)[0])
@@ -165,10 +165,12 @@ def _cell_before_hole(mesh: CellMesh, cell: int, start: Point, end: Point) -> in
         inside, done = done, 1.0
         for _ in range(_HALVINGS):
             middle = (inside + done) / 2
-            probe = plus(start, times(middle, way))
+            probe = point_in(mesh, plus(start, times(middle, way)))
             is_in = _fit(cells, cell, probe, mesh.flat, mesh.slack, 0)[0] > -np.inf
             inside, done = (middle, done) if is_in else (inside, middle)
-        found = _find_held(mesh, plus(start, times(done, way)), as_index(mesh.blocks[cell]), cell)
+        found = _find_held(
+            mesh, point_in(mesh, plus(start, times(done, way))), as_index(mesh.blocks[cell]), cell
+        )
         if found.block == NOWHERE:
             return cell
         if found.cell[0] == cell:  # only a tangled cell is both left and found
@@ -272,9 +274,11 @@ def _crossing_rate(mesh: CellMesh, storage: Storage, location: Location) -> floa
 
 @interface.meets_wall.register(CellMesh)
 def _meets_wall(mesh: CellMesh, start: Point, end: Point, at_start: Location) -> bool:
-    """A line is followed only as far as the halo is sure to reach, and not through a period."""
-    cell, way, first = at_start.cell[0], minus(end, start), point_in(mesh, start)
-    last = plus(first, way)
-    if point_in(mesh, last) != last or _in_widths(widths(bounds_of(mesh.cells, cell)), way) > REACH:
+    """A line is followed only as far as the halo is sure to reach."""
+    cell = at_start.cell[0]
+    if _in_widths(widths(bounds_of(mesh.cells, cell)), minus(end, start)) > REACH:
         return False
-    return _cell_before_hole(mesh, cell, first, last) != NOWHERE
+    return _cell_before_hole(mesh, cell, start, end) != NOWHERE
+
+
+interface.leeway.register(CellMesh, lambda _: float(_THINNEST))

@@ -12,14 +12,18 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection.backend.jit import array_of, inlined
 from insitu_tune.advection.mesh.cells.blocks import END_OF_FACE
+from insitu_tune.advection.mesh.cells.extent import MOST_SLACK, Extent
 from insitu_tune.advection.mesh.cells.geometry import (
     FLAGS,
     FLOATS,
     INDICES,
     NUMBERS,
     Cells,
+    Flags,
+    Floats,
     Numbers,
     compiled_for_cells,
+    dot,
     minus,
     node_range,
     point_at,
@@ -35,9 +39,29 @@ _KEY, _CELL, _SLOT, _NEXT = range(4)  # of a face that waits for its other cell
 
 def coinciding(cells: Cells, slack: float) -> Numbers:
     """Return for each point the first one that is within `slack` of it along every axis."""
-    count = len(cells.points)
+    return _matched(cells.points, cells.used_points(), slack)
+
+
+def joined_points(cells: Cells, extent: Extent) -> Numbers:
+    """As `coinciding`, but also through the periods, and more loosely where the cells are large."""
+    points, used = cells.points, cells.used_points()
+    if extent.periods.any():
+        is_last = (extent.periods > 0) & (points >= extent.high - 2 * extent.slack)
+        points = np.where(is_last, extent.low, points)
+    twins, slack = _matched(points, used, extent.slack), extent.rounding
+    if slack > 2 * extent.slack:
+        _lower_to_nearest(cells, edges := np.full(len(points), np.inf))
+        np.minimum.at(edges, twins, edges)
+        while slack > 2 * extent.slack:
+            is_apart = used & (twins == np.arange(len(twins))) & (edges > (slack / MOST_SLACK) ** 2)
+            twins, slack = _matched(points, is_apart, slack)[twins], slack / 16
+    return twins
+
+
+def _matched(points: Floats, used: Flags, slack: float) -> Numbers:
+    count = len(points)
     table, twins = np.full(1 << (2 * count).bit_length(), NOWHERE, np.int32), np.empty(count, "i4")
-    _match_points(cells.points, cells.used_points(), slack, table, twins)
+    _match_points(points, used, slack, table, twins)
     return twins
 
 
@@ -105,6 +129,19 @@ def _match_points(points: Any, used: Any, slack: float, table: Any, twins: Any) 
             while table[entry & mask] != NOWHERE:
                 entry = (entry & mask) + 1
             table[entry & mask] = n
+
+
+@compiled_for_cells(Cells, array_of(np.float64))
+def _lower_to_nearest(cells: Cells, squares: Any) -> None:
+    """Lower each point's entry to its squared distance from any other point of its cells."""
+    for cell in range(len(cells.kinds)):
+        for n in node_range(cells, cell):
+            for m in node_range(cells, cell):
+                a, b = cells.nodes[n], cells.nodes[m]
+                if min(a, b) != END_OF_FACE:
+                    edge = minus(point_at(cells.points, a), point_at(cells.points, b))
+                    if 0 < dot(edge, edge) < squares[a]:
+                        squares[a] = dot(edge, edge)
 
 
 @compiled_for_cells(Cells, NUMBERS, INDICES, INDICES)

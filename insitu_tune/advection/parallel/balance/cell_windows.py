@@ -103,7 +103,9 @@ class CellCopyLayout:
             is_lent = _are_inside(centres, plan.boxes[mesh.blocks])
             blocks = (mesh.blocks + is_lent * Role.LENT * comm.size).astype(np.int32)
             held = Labelled(mesh.cells, blocks, np.zeros(len(mesh.cells.points), bool))
-            reach = reach_of(mesh.cells.only(is_lent & (mesh.blocks == comm.rank)), mesh.slack)
+            reach = reach_of(
+                mesh.cells.only(is_lent & (mesh.blocks == comm.rank)), mesh.frame, mesh.slack
+            )
             rows = np.flatnonzero(mesh.tree.meeting(mesh.cells, reach)[0])
         chosen = dict.fromkeys(plan.holders_of(comm.rank)[1:], rows)
         arrived, self.exchange = send_copies(comm, held, chosen)
