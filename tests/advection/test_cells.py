@@ -19,6 +19,7 @@ from insitu_tune.advection import (
 )
 from insitu_tune.advection.analysis.step_size import choose_step_size
 from insitu_tune.advection.analysis.walls import forget_walls
+from insitu_tune.advection.mesh.cells.blocks import StraightBlock
 from tests.support.cells import FLATS, SOLIDS, Mesh, lattice, rk4, spin, swirl
 from tests.support.flows import assert_same
 
@@ -368,3 +369,22 @@ def test_bad_meshes_are_refused_by_name(blocks, words):
 def test_the_other_kernels_refuse_in_one_line(kernel):
     with pytest.raises(InputError, match="unstructured mesh; use the cpu kernel"):
         advect([_tetra()], [[0.1, 0.1, 0.1]], 1, 0.1, kernel=kernel)
+
+
+@pytest.mark.parametrize("kind", ["quad", "hexahedron"])
+def test_points_in_the_order_of_a_lattice_get_a_warning(kind, caplog):
+    corners = np.indices((2,) * (2 if kind == "quad" else 3)).T
+    points = corners.reshape(-1, corners.shape[-1])
+    for order, warns in (([0, 1, 3, 2, 4, 5, 7, 6], False), (range(8), True)):
+        Domain([UnstructuredBlock(1.0 * points, points, {kind: [order[: len(points)]]})])
+        assert ("VTK's order" in caplog.text) == warns
+
+
+@pytest.mark.parametrize(("start", "status"), [(1.25, "done"), (2.0, "left_domain")])
+def test_straight_blocks_are_joined_across_one_cell_but_not_across_a_solid(start, status):
+    blocks = []
+    for x in (np.linspace(0, 1, 5), start + np.linspace(0, 1, 5)):
+        points, flow = tuple(np.meshgrid(x, [0.0, 1], indexing="ij")), np.ones((5, 2, 2)) * [1, 0]
+        curved = CurvilinearBlock(flow, points)
+        blocks.append(StraightBlock(flow, coords=(x, [0, 1]), curvilinear=curved))
+    assert ends_of(blocks, [[0.5, 0.5]], 16, 0.1).status == [status]

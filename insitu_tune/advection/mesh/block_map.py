@@ -10,6 +10,8 @@ from insitu_tune.advection.mesh.windows import Windows, windows_of
 from insitu_tune.core.boxes import BoxIndex
 from insitu_tune.core.errors import InputError
 
+_WIDE = 1.5
+
 
 class BlockMap:
     """The extent of every block of the job, in rank order, and then of their periodic images.
@@ -57,6 +59,17 @@ class BlockMap:
     def numbers_on(self, rank: int) -> Indices:
         """Return the numbers of the blocks that `rank` holds."""
         return np.arange(self._firsts[rank], self._firsts[rank + 1])
+
+    def has_wide_gap(self) -> bool:
+        """Whether some layer of cells is in no block, and is far wider than those beside it."""
+        for a, axis in enumerate(self.axes):
+            opened = np.zeros(axis.cells + 1, np.int64)
+            np.add.at(opened, self.points[:, a], 1)
+            np.add.at(opened, self.points[:, a + 3] - 1, -1)
+            widths, is_bridge = np.diff(axis.coords), opened.cumsum()[1:-2] == 0
+            if (is_bridge & (widths[1:-1] > _WIDE * np.maximum(widths[:-2], widths[2:]))).any():
+                return True
+        return False
 
     def around(self, points: Boxes) -> tuple[Indices, Indices]:
         """Return each pair of a row of `points` and the number of a block or image that meets it.

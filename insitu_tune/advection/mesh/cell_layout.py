@@ -18,6 +18,7 @@ from insitu_tune.advection.mesh.cells.halo import Halo, fetch_halo
 from insitu_tune.advection.mesh.cells.mesh import CellMesh, Role
 from insitu_tune.advection.mesh.cells.pieces import Piece
 from insitu_tune.advection.mesh.cells.polytopes import orient_faces
+from insitu_tune.advection.mesh.cells.tangles import warn_of_tangles
 from insitu_tune.advection.mesh.cells.tree import Tree
 from insitu_tune.advection.mesh.cells.types import POLYHEDRON
 from insitu_tune.advection.mesh.fields import StoredFields
@@ -60,6 +61,7 @@ class CellLayout(Layout):
         own, sources, extent = self._read(pieces)
         if total(channel, own.ghost_points.any()):
             own = _without_loose_bridges(channel, own, extent)
+        warn_of_tangles(channel, own.cells, extent.flat)
         halo = fetch_halo(channel, own, sources, extent)
         with together(channel):
             self._assemble(halo, sources, sum(piece.size for piece in pieces), extent)

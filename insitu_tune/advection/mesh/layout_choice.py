@@ -48,11 +48,13 @@ def layout_of(blocks: BlockTable, periods: Sequence[float | None], channel: Intr
         _compile_on_root(channel, [placer(RefinedGrid)])
         return RefinedLayout(blocks, periods, channel)
     try:
-        return GridLayout(blocks, periods, channel)
+        grid = GridLayout(blocks, periods, channel)
+        if has_plain or not grid.block_map.has_wide_gap():
+            return grid
     except InputError:  # on every rank
         if has_plain or not lowest:
             raise
-    return _cell_layout(blocks, periods, channel)  # straight blocks that fit no one grid
+    return _cell_layout(blocks, periods, channel)  # straight blocks that are not one grid
 
 
 def _cell_layout(

@@ -74,7 +74,8 @@ class UnstructuredBlock:
 class StraightBlock(Block):
     """A host's structured grid whose points happen to lie on straight lines.
 
-    It is taken as `curvilinear` unless all of the job's blocks fit one rectilinear grid.
+    It is taken as `curvilinear` unless all of the job's blocks fit one rectilinear grid, with no
+    wide gap.
     """
 
     _: KW_ONLY

@@ -19,7 +19,7 @@ MIDDLE = 0.5, 0.5, 0.5  # Newton's method starts here, so a place depends on the
 _TOLERANCE = 1e-12  # of the cell's size
 
 # These have a row for each kind. First, its nodes at the cube's corners, with r fastest.
-_CORNERS = np.array(
+CORNERS = np.array(
     [
         [0, 1, 2, 0, 0, 1, 2, 0],
         [0, 1, 3, 2, 0, 1, 3, 2],
@@ -67,7 +67,7 @@ def slants(kind: Any) -> tuple[float, float]:
 def maps_of(cells: Cells, cell: Any, address: int) -> Any:
     """Return a map for each component of the float64 vectors, one a point, at this address."""
     kind, nodes, first = cells.kinds[cell], cells.nodes, np.uint64(cells.offsets[cell])
-    at = _CORNERS[kind]
+    at = CORNERS[kind]
     origin = address + 24 * as_index(nodes[first])
     r, s = address + 24 * nodes[first + at[1]], address + 24 * nodes[first + at[2]]
     t = address + 24 * nodes[first + at[4]]

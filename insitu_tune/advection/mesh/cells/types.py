@@ -10,6 +10,7 @@ from insitu_tune.core.errors import InputError
 # The first six are images of a square or a cube under a trilinear map.
 TRIANGLE, QUAD, TETRA, PYRAMID, WEDGE, HEXAHEDRON, POLYGON, POLYHEDRON = range(8)
 NO_KIND = -1  # vertices and lines, which hold no flow
+_CONVEX_POINT_SET = 41
 
 
 class CellType(NamedTuple):
@@ -78,6 +79,8 @@ _BY_NAME |= {"tetrahedron": _LINEAR[10], "quadrilateral": _LINEAR[9], "curve": _
 
 
 def type_numbered(number: int) -> CellType:
+    if number == _CONVEX_POINT_SET:
+        raise InputError("it has convex point sets (VTK's type 41); save them as polyhedra")
     if number not in _BY_NUMBER:
         raise InputError(f"it has an unknown cell type, VTK's number {number}")
     return _BY_NUMBER[number]
