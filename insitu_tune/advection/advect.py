@@ -12,6 +12,7 @@ from insitu_tune.advection.analysis.path_recorder import PathRecorder
 from insitu_tune.advection.analysis.walls import warn_of_long_steps
 from insitu_tune.advection.call import AdvectionCall, check_time_limit
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
+from insitu_tune.advection.integrate.stops import Stop
 from insitu_tune.advection.mesh.cells.blocks import AnyBlock
 from insitu_tune.advection.mesh.domain import Domain, as_domain
 from insitu_tune.advection.parallel.pod import Counters
@@ -42,6 +43,8 @@ def advect(
     interval: float | None = None,
     threads: int | None = None,
     courant: float | None = None,
+    sample: Sequence[str] | None = None,
+    stop: Sequence[Stop | str] | None = None,
 ) -> Result:
     """Advect seeds through a vector field with classic RK4. Collective.
 
@@ -65,6 +68,8 @@ def advect(
         threads: The most that the cpu kernel uses on this rank. Default: this rank's fair share
             of the cores that it may run on.
         courant: Split each step so that no part of it moves further than this, in cells.
+        sample: The blocks' scalars, or "speed", to give at the end points and along paths.
+        stop: Each `Plane` and `Threshold` that ends a particle, with the status "stopped".
     """
     started = perf_counter()
     domain = as_domain(blocks, comm)
@@ -74,9 +79,13 @@ def advect(
             raise InputError("comm is not the communicator that the domain was made on")
         check_time_limit(time_limit)
         unsteady = until is not None
-        return IntegrationParameters.checked(
-            steps, step_size, record_every, direction, unsteady, interval
-        ).split_by(courant)
+        return (
+            IntegrationParameters.checked(
+                steps, step_size, record_every, direction, unsteady, interval
+            )
+            .split_by(courant)
+            .watching(sample, stop, domain.coordinates)
+        )
 
     call = AdvectionCall(domain, seeds, check, settings, kernel, until, threads)
     parameters, deadline = call.parameters, started + float(time_limit or math.inf)
@@ -85,7 +94,9 @@ def advect(
     if parameters.both_ways:
         reverse = parameters._replace(step_size=-parameters.step_size)
         other_ends, other_counters, other_paths = _one_way(call, reverse, deadline)
-        backward = Result(other_ends, other_counters, domain.channel, duration=-duration)
+        backward = Result(
+            other_ends, other_counters, domain.channel, duration=-duration, domain=domain
+        )
         counters += other_counters
         if paths is not None and other_paths is not None:
             size = (len(paths.times) + len(other_paths.times)) * BYTES_A_POINT
@@ -100,6 +111,7 @@ def advect(
         frozen=until is None,
         paths=paths,
         backward=backward,
+        domain=domain,
     )
     warn_of_long_steps(call.levels, parameters, result.counters.steps)
     return result

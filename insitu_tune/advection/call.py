@@ -1,24 +1,30 @@
 """One call of the engine: checked on every rank, compiled, and run through the POD loop."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 from zlib import crc32
 
 from insitu_tune.advection.analysis.path_recorder import PathRecorder
+from insitu_tune.advection.analysis.sampling import Sampler
 from insitu_tune.advection.integrate.observers import Observer
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
+from insitu_tune.advection.integrate.stops import watched_names
 from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.advection.kernels.interface import Kernel
 from insitu_tune.advection.mesh.cells.blocks import AnyBlock
 from insitu_tune.advection.mesh.domain import Domain
+from insitu_tune.advection.mesh.scalars import check_known
 from insitu_tune.advection.parallel.balance.balancer import compile_balancing, run_balanced
+from insitu_tune.advection.parallel.injection import LocalSeeds
 from insitu_tune.advection.parallel.pod import Counters
 from insitu_tune.advection.parallel.run import PodRun
 from insitu_tune.advection.particles import Particles
 from insitu_tune.advection.seeds import AnySeeds, local_seeds
 from insitu_tune.core.checks import as_count, as_positive
-from insitu_tune.core.collective import differ, extremes, together
+from insitu_tune.core.collective import differ, extremes, together, total
 from insitu_tune.core.communicators import attached
 from insitu_tune.core.cores import fair_share
 from insitu_tune.core.errors import InputError
@@ -52,15 +58,23 @@ class AdvectionCall:
             if not isinstance(settings, Settings | None):
                 raise InputError(f"settings must be a Settings, not {settings!r}")
             self._kernel, self._device = find_kernel(
-                kernel, until is not None, parameters.courant > 0, domain.kind
+                kernel,
+                until is not None,
+                domain.kind,
+                courant=parameters.courant,
+                stop=parameters.stops,
+                coordinates=domain.coordinates,
             )
+            watched = watched_names(parameters.stops)
+            check_known([*parameters.sample, *watched], domain.scalars)
             self._threads = cores if threads is None else as_count(threads, "threads", 1)
         self._settings = settings or Settings()
         agreed = *parameters, kernel, isinstance(until, Domain), self._settings.balance
         if differ(*extremes(domain.channel, crc32(repr(agreed).encode()))):
             raise InputError(
                 "steps, step_size and kernel must be the same on every rank, and so must "
-                "the direction, the recording, courant, balance and the use of a second time level"
+                "the direction, the recording, courant, sample, stop, balance and the use of a "
+                "second time level"
             )
         self._seeds = local_seeds(seeds, domain)
         self.levels = [domain] if until is None else [domain, domain.as_level(until)]
@@ -68,15 +82,27 @@ class AdvectionCall:
         _compile(self.levels, self._kernel, type(parameters.observer), self._balances)
         domain.refresh()
         self._until = None if until is None else self.levels[1].fields_on(domain)
+        for name in (name for name in (*parameters.sample, *watched) if until is not None):
+            if (name in domain.scalars) != (name in self.levels[1].scalars):
+                raise InputError(f"only one of the two time levels has the scalar {name!r}")
+        self._sampler = Sampler(self.levels, parameters.sample) if parameters.sample else None
+        self._scalars = [
+            each.scalars[n] for each in self.levels for n in watched if n in each.scalars
+        ]
+        self._domain = _watching(domain, watched, self._scalars) if self._scalars else domain
 
     def run(
-        self, parameters: IntegrationParameters, recorder: PathRecorder, deadline: float = math.inf
+        self,
+        parameters: IntegrationParameters,
+        recorder: PathRecorder,
+        deadline: float = math.inf,
+        seeds: LocalSeeds | None = None,
     ) -> tuple[Particles, Counters]:
-        """Advect the seeds in one direction. Return the particles that ended on this rank."""
+        """Advect the call's seeds, or these, one way. Return the particles that ended here."""
         run = PodRun(
-            self.levels[0],
+            self._domain,
             self._until,
-            self._seeds,
+            seeds or self._seeds,
             parameters,
             self._settings,
             self._kernel,
@@ -87,8 +113,35 @@ class AdvectionCall:
             deadline,
         )
         if self._balances:
-            return run_balanced(run, self.levels, recorder.undone_by_failure)
-        return run.run(Particles.collect)
+            fields = [*self.levels, *self._scalars]
+            ended, counters = run_balanced(run, fields, recorder.undone_by_failure)
+        else:
+            ended, counters = run.run(Particles.collect)
+        if sampler := self._sampler:
+
+            def sample(positions: Any, steps: Any) -> Any:
+                weights = (steps - parameters.first_step).clip(min=0) * parameters.per_step
+                return sampler.at(positions, weights)
+
+            recorder.sample_new_points(sample)
+            columns = sample(ended.positions, ended.steps + ended.step_fractions).T.copy()
+            ended = replace(ended, samples=dict(zip(sampler.names, columns, strict=True)))
+        return ended, counters
+
+
+def _watching(domain: Domain, names: list[str], scalars: list[Domain]) -> Domain:
+    """Return the domain with these scalars beside its velocity, for a kernel. Collective."""
+    for name in (name for name in names if name in domain.scalars):
+        if not domain.has_grid_of(domain.scalars[name]):
+            raise InputError(
+                f"a threshold's scalar must lie where the velocity does, but of {name!r} and the "
+                "velocity one is on the points and one on the cells"
+            )
+    watching = copy.copy(domain)
+    watching.watched = [scalar.fields_on(domain) for scalar in scalars]
+    if total(domain.channel, any(each.device_addresses for each in watching.watched)):
+        raise InputError("a threshold's scalar must be in host memory, not on a GPU")
+    return watching
 
 
 def check_time_limit(seconds: object) -> float | None:

@@ -34,7 +34,8 @@ class Particles:
         positions: `(n, 3)`; unwrapped on periodic axes.
         steps: The whole steps that each took.
         status_codes: `status` as one byte each, in the order of its list there.
-        parts: With `courant`, the part of the next step in which each ended. See `step_fractions`.
+        parts: The part of the next step in which each ended. See `step_fractions`.
+        samples: The sampled scalars there, by name; NaN outside the mesh.
     """
 
     ids: NDArray[np.int64]
@@ -42,6 +43,7 @@ class Particles:
     steps: NDArray[np.int64]
     status_codes: NDArray[np.uint8]
     parts: NDArray[np.uint16] = field(default=None, repr=False)  # type: ignore[arg-type]
+    samples: dict[str, NDArray[np.float64]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.parts is None:
@@ -52,32 +54,41 @@ class Particles:
 
     @cached_property
     def status(self) -> NDArray[np.str_]:
-        """Why each ended: "done", "left_domain", "stalled", "invalid" or "outside"."""
+        """Why each ended: "done", "left_domain", "stalled", "invalid", "outside" or "stopped"."""
         return status_names(self.status_codes)
 
     @property
     def step_fractions(self) -> NDArray[np.float64]:
-        """How much of a further step each took. It is 0 unless `courant` split that step."""
+        """How much of a further step each took. It is 0 unless `courant` or a stop split it."""
         return step_fractions(self.parts)
 
     def take(self, which: NDArray[Any]) -> Self:
         """Return the particles that a mask or a list of rows picks."""
-        return type(self)(*(column[which] for column in self._columns()))
+        return self.with_columns([column[which] for column in self.columns()])
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*(part._columns() for part in parts), strict=True)))
+        columns = zip(*(part.columns() for part in parts), strict=True)
+        return parts[0].with_columns([*map(np.concatenate, columns)])
 
     def pages(self) -> Iterator[Records]:
         """Yield the particles as `FINISHED` records, which `collect` takes."""
         for first in range(0, len(self), ROUND_RECORDS):
             page = np.empty(min(ROUND_RECORDS, len(self) - first), FINISHED)
-            for name, column in zip(_COLUMNS, self._columns(), strict=True):
+            for name, column in zip(_COLUMNS, self.columns(), strict=False):
                 page[name] = column[first : first + ROUND_RECORDS]
             yield page
 
-    def _columns(self) -> list[NDArray[Any]]:
-        return [self.ids, self.positions, self.steps, self.status_codes, self.parts]
+    def columns(self) -> list[NDArray[Any]]:
+        """Return every array, the samples last."""
+        own = self.ids, self.positions, self.steps, self.status_codes, self.parts
+        return [*own, *self.samples.values()]
+
+    def with_columns(self, columns: Sequence[NDArray[Any]]) -> Self:
+        """Return other particles, with samples of the same names, from their `columns`."""
+        ids, positions, steps, status, parts, *samples = columns
+        named = dict(zip(self.samples, samples, strict=True))
+        return type(self)(ids, positions, steps, status, parts, named)
 
     @classmethod
     def collect(cls, pages: list[Records]) -> Self:
@@ -89,7 +100,7 @@ class Particles:
             for name, column in columns.items():
                 column[end - len(page) : end] = page[name]
             end -= len(page)
-        return cls(*columns.values())
+        return cls(*columns.values())  # type: ignore[arg-type]
 
 
 def check_particles_fit(

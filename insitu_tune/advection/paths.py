@@ -1,6 +1,6 @@
 """Streamlines and pathlines: the points of each particle, in order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -25,6 +25,7 @@ class Paths:
         times: When the particle was at each point. Its seed is at 0, unless `Tracers` say when.
         status_codes: As for `Particles`, of each path's last point.
         backward_status_codes: Of its first, if it runs in both directions.
+        samples: The sampled scalars at each point, by name.
     """
 
     ids: _Indices
@@ -33,6 +34,7 @@ class Paths:
     times: NDArray[np.float64]
     status_codes: NDArray[np.uint8]
     backward_status_codes: NDArray[np.uint8] | None = None
+    samples: dict[str, NDArray[np.float64]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -62,19 +64,23 @@ class Paths:
         rows = runs(self.offsets[numbers], sizes)
         columns = self.positions[rows], self.times[rows], self.status_codes[numbers]
         backward = None if (codes := self.backward_status_codes) is None else codes[numbers]
-        return type(self)(self.ids[numbers], offsets_of(sizes), *columns, backward)
+        samples = {name: values[rows] for name, values in self.samples.items()}
+        return type(self)(self.ids[numbers], offsets_of(sizes), *columns, backward, samples)
 
 
 def spliced(backward: Paths, forward: Paths) -> Paths:
     """Join the two halves of each path at its seed. Both have the same ids."""
     offsets = offsets_of(backward.sizes + forward.sizes - 1)
     positions, times = np.empty((offsets[-1], 3)), np.empty(offsets[-1])
+    samples = {name: np.empty(offsets[-1]) for name in forward.samples}
     for half, way in ((backward, -1), (forward, 1)):
         shift = offsets[:-1] + backward.sizes - 1 - way * half.offsets[:-1]
         for first in range(0, len(half.times), _POINTS_AT_ONCE):
             own = np.arange(first, min(first + _POINTS_AT_ONCE, len(half.times)))
             rows = shift[np.searchsorted(half.offsets, own, "right") - 1] + way * own
             positions[rows], times[rows] = half.positions[own], half.times[own]
+            for name, values in samples.items():
+                values[rows] = half.samples[name][own]
     return Paths(
-        forward.ids, offsets, positions, times, forward.status_codes, backward.status_codes
+        forward.ids, offsets, positions, times, forward.status_codes, backward.status_codes, samples
     )

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 Records: TypeAlias = NDArray[Any]
 
 # The statuses that end a particle. Their codes are public, so a new one goes last in both lines.
-STATUS_NAMES = ("done", "left_domain", "stalled", "invalid", "outside")
-DONE, LEFT_DOMAIN, STALLED, INVALID, OUTSIDE = range(len(STATUS_NAMES))
+STATUS_NAMES = ("done", "left_domain", "stalled", "invalid", "outside", "stopped")
+DONE, LEFT_DOMAIN, STALLED, INVALID, OUTSIDE, STOPPED = range(len(STATUS_NAMES))
 ACTIVE, DEPARTED = 254, 255  # under way on this rank, and on its way to another
 
-# With `courant`, a step is split into parts, which `integrate/courant.py` numbers.
+# A step may be split into parts, which `integrate/parts.py` numbers.
 WHOLE_STEP, MOST_PARTS = 1, 1 << 15
 
 # A particle under way. With its RK4 stage it can change ranks in mid-step.

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.parallel.delivery import gather_columns
 from insitu_tune.advection.parallel.pod import Counters
 from insitu_tune.advection.particles import Particles
@@ -28,6 +29,7 @@ class Result:
         duration: The time that a particle travelled if it took all its steps; negative if backward.
         frozen: Whether the particles travelled in one field, and not through time levels.
         channel: The engine's communicator.
+        coordinates: With `axes`, those of the domain.
     """
 
     def __init__(
@@ -41,7 +43,11 @@ class Result:
         frozen: bool = True,
         paths: Paths | None = None,
         backward: "Result | None" = None,
+        domain: Domain | None = None,
     ) -> None:
+        self.coordinates, self.axes = (
+            (domain.coordinates, domain.axes) if domain else ("cartesian", [])
+        )
         self.local, self.local_counters, self.channel = local, local_counters, comm
         own = vars(local_counters).values()
         comm.Allreduce(array("d", own), sums := array("d", own))
@@ -51,12 +57,12 @@ class Result:
 
     def gather(self) -> Particles | None:
         """Return all particles on rank 0, sorted by id, and None elsewhere. Collective."""
-        columns = gather_columns(self.channel, self.local._columns(), "particles")
+        columns = gather_columns(self.channel, self.local.columns(), "particles")
         with together(self.channel):
             order = np.argsort(columns[0], kind="stable")
             for index, column in enumerate(columns):
                 columns[index] = column[order]
-        return Particles(*columns) if self.channel.rank == 0 else None
+        return self.local.with_columns(columns) if self.channel.rank == 0 else None
 
     def gather_paths(self, most: int | None = None) -> Paths | None:
         """Return the paths, or an even sample of about `most`, on rank 0 alone. Collective."""
@@ -71,8 +77,10 @@ class Result:
         columns: list[Any] = [paths.ids, paths.sizes, paths.status_codes]
         columns.append(paths.backward_status_codes)
         ids, sizes, *status = gather_columns(comm, [c for c in columns if c is not None], "paths")
-        positions, times = gather_columns(comm, [paths.positions, paths.times], "points of paths")
+        columns = [paths.positions, paths.times, *paths.samples.values()]
+        positions, times, *values = gather_columns(comm, columns, "points of paths")
         with together(comm):
-            paths = Paths(ids, offsets_of(sizes), positions, times, *status)
+            samples, backward = dict(zip(paths.samples, values, strict=True)), [*status, None][1]
+            paths = Paths(ids, offsets_of(sizes), positions, times, status[0], backward, samples)
             paths = paths.take(np.argsort(ids)) if comm.size > 1 else paths
         return paths if comm.rank == 0 else None

@@ -115,10 +115,10 @@ def local_seeds(seeds: AnySeeds, domain: Domain) -> LocalSeeds:
     own = isinstance(seeds, Seeds | Particles)
     with together(comm):
         if isinstance(seeds, Seeds | Particles):
-            positions = _positions(seeds.positions, domain)
+            positions = checked_positions(seeds.positions, domain)
             ids = None if seeds.ids is None else checked_ids(seeds.ids, len(positions))
         else:
-            positions, ids = _positions([] if seeds is None else seeds, domain), None
+            positions, ids = checked_positions([] if seeds is None else seeds, domain), None
     array = not own and seeds is not None
     any_own, any_array, other_arrays, root_array, with_ids, contents, held = extremes(
         comm,
@@ -149,7 +149,7 @@ def local_seeds(seeds: AnySeeds, domain: Domain) -> LocalSeeds:
     return LocalSeeds(positions, replicated=other_arrays == (1, 1))
 
 
-def _positions(values: Any, domain: Domain) -> Points:
+def checked_positions(values: Any, domain: Domain) -> Points:
     try:
         positions = np.ascontiguousarray(as_floats(values))
     except (TypeError, ValueError) as error:
@@ -158,14 +158,18 @@ def _positions(values: Any, domain: Domain) -> Points:
         return np.empty((0, 3))
     plane = domain.axes[2].plane
     if positions.shape[1:] == (2,) and plane is not None:
-        return np.column_stack([positions, np.full(len(positions), plane)])
+        positions = np.column_stack([positions, np.full(len(positions), plane)])
+    elif positions.shape[1:] == (2,) and domain.chart.is_axisymmetric:  # as R and Z
+        positions = np.insert(
+            positions, domain.chart.angle, domain.bounds[0][domain.chart.angle], 1
+        )
     if positions.shape[1:] != (3,):
         hint = ": this field needs x, y and z. In a seed file, choose all three with --columns"
         raise InputError(
             f"seeds must be an (n, 3) array, not of shape {positions.shape}"
             + hint * (positions.shape[1:] == (2,))
         )
-    return positions
+    return domain.chart.in_range(positions, domain.axes)
 
 
 def checked_ids(values: Any, count: int) -> Indices:
@@ -179,7 +183,7 @@ def checked_ids(values: Any, count: int) -> Indices:
 
 def _point(values: ArrayLike, domain: Domain) -> Points:
     with suppress(InputError):
-        points = _positions([values], domain)
+        points = checked_positions([values], domain)
         if len(points) == 1 and np.isfinite(points).all() and not np.ma.is_masked(values):
             return points.ravel()
     raise InputError(

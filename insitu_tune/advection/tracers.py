@@ -1,7 +1,7 @@
 """Particles that live on from one time level to the next."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from time import perf_counter
 from typing import Any
@@ -12,8 +12,11 @@ from insitu_tune.advection.analysis.path_recorder import PathRecorder
 from insitu_tune.advection.analysis.walls import warn_of_long_steps
 from insitu_tune.advection.call import AdvectionCall, check_time_limit
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
+from insitu_tune.advection.integrate.stop_notation import checked_stops
+from insitu_tune.advection.integrate.stops import Stop, watched_names
 from insitu_tune.advection.mesh.cells.blocks import AnyBlock
 from insitu_tune.advection.mesh.domain import Domain, as_domain
+from insitu_tune.advection.mesh.scalars import check_known, checked_names
 from insitu_tune.advection.parallel.pod import Counters
 from insitu_tune.advection.particles import Particles
 from insitu_tune.advection.paths import Paths
@@ -43,6 +46,7 @@ class Tracers:
         seeds: As for `advect`.
         time: The time of that level.
         record_every: Record paths, with every so many steps counted across the levels.
+        sample, stop: As for `advect`. Every level must have those scalars.
 
     Attributes:
         time: The time that the tracers have reached.
@@ -57,13 +61,22 @@ class Tracers:
         time: float = 0.0,
         *,
         record_every: int | None = None,
+        sample: Sequence[str] | None = None,
+        stop: Sequence[Stop | str] | None = None,
     ) -> None:
         def check() -> IntegrationParameters:
             as_time(time, "time")
-            return IntegrationParameters.checked(0, 1.0, record_every)
+            given = IntegrationParameters.checked(0, 1.0, record_every)
+            return given.watching(self._sample, self._stops, self._level.coordinates)
 
         domain = as_domain(level)
-        self._channel, self._level = domain.channel, domain.copy()
+        with together(domain.channel):
+            self._sample, self._stops = (
+                checked_names(sample),
+                checked_stops(stop, domain.coordinates),
+            )
+            check_known([*self._sample, *watched_names(self._stops)], domain.scalars)
+        self._channel, self._level = domain.channel, self._copy_of(domain)
         # No step is taken. With a second level, the call compiles what `advance` will run.
         call = AdvectionCall(self._level, seeds, check, None, "cpu", self._level, None)
         self._recorder = PathRecorder(domain, call.parameters.record_every)
@@ -101,9 +114,11 @@ class Tracers:
 
         def check() -> IntegrationParameters:
             check_time_limit(time_limit)
-            given = IntegrationParameters.checked(
-                steps, step_size, unsteady=True, interval=interval
-            ).split_by(courant)
+            given = (
+                IntegrationParameters.checked(steps, step_size, unsteady=True, interval=interval)
+                .split_by(courant)
+                .watching(self._sample, self._stops, self._level.coordinates)
+            )
             return given._replace(record_every=self._recorder.every, first_step=self._steps)
 
         if self._state is not _State.AT_A_LEVEL:
@@ -122,7 +137,7 @@ class Tracers:
         result = self.result()
         warn_of_long_steps([self._level, level], parameters, result.counters.steps)
         self._level = level  # the old copy goes first, so that two are never held
-        self._level = level.copy()
+        self._level = self._copy_of(level)
         arrived = interval is None or math.isclose(
             parameters.steps * parameters.per_step, 1, rel_tol=1e-6
         )
@@ -150,11 +165,15 @@ class Tracers:
             self._forgotten = len(self._ended)
         return self._result(paths)
 
+    def _copy_of(self, level: Domain) -> Domain:
+        return level.keeping(dict.fromkeys([*self._sample, *watched_names(self._stops)])).copy()
+
     def _result(self, paths: Paths | None) -> Result:
         with together(self._channel):
             local = Particles.joined([*self._ended, self._going])
         start = self._start_time
         span: dict[str, Any] = {"start_time": start, "duration": self.time - start}
+        span["domain"] = self._level
         return Result(local, self._counters, self._channel, frozen=False, paths=paths, **span)
 
     def _sort_ends(self, arrived: Particles, counters: Counters) -> None:

@@ -84,7 +84,7 @@ class AdvectionHook:
                 shared = pickle.dumps(checked and checked.without_seeds())
             chosen: HookOptions = pickle.loads(channel.bcast(shared))
             with together(channel):
-                find_kernel(chosen.kernel, chosen.unsteady, chosen.courant is not None)
+                find_kernel(chosen.kernel, chosen.unsteady, courant=chosen.courant)
                 if chosen.plot:
                     import_module("insitu_tune.files.output.pictures")
                 self._writer = ResultWriter(chosen, self._warn)

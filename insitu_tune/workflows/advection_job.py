@@ -138,7 +138,7 @@ def _run(
         for source in sources:
             check_types(str | os.PathLike, "a path", **{"a field": source})
         knobs, cycles = tuned_engine.engine_knobs(fixed, model), as_count(cycles, "cycles", 1)
-        find_kernel(options.kernel, splits_steps=checked_courant(options.courant) is not None)
+        find_kernel(options.kernel, courant=checked_courant(options.courant))
         if is_ftle:
             check_ftle(steps, options.direction)
         out, plot = (Path(path) if path else None for path in (out, plot))

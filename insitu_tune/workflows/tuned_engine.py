@@ -5,11 +5,22 @@ from dataclasses import dataclass, replace
 from functools import partial
 from operator import length_hint
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from insitu_tune.advection import Domain, FtleLattice, Particles, Result, Seeds, Tracers, advect
+from insitu_tune.advection import (
+    Domain,
+    FtleLattice,
+    Particles,
+    PoincareSection,
+    Result,
+    Seeds,
+    Threshold,
+    Tracers,
+    advect,
+)
 from insitu_tune.advection.analysis.ftle import check_ftle
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
+from insitu_tune.advection.sections import ROUND_STEPS, poincare
 from insitu_tune.advection.seeds import AnySeeds, imbalance_of
 from insitu_tune.core.checks import check_types
 from insitu_tune.core.collective import together
@@ -18,7 +29,9 @@ from insitu_tune.core.settings import ENGINE_KNOBS, SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.tuner import Tuner
 
+_Outcome = TypeVar("_Outcome", Result, PoincareSection)
 _Seeds = AnySeeds | FtleLattice
+_LASTING = "record_every", "sample", "stop"  # the options that `Tracers` take once, when made
 
 
 @dataclass(kw_only=True)
@@ -35,6 +48,8 @@ class EngineOptions:
     threads: int | None = None
     time_limit: float | None = None
     courant: float | None = None
+    sample: Any = None
+    stop: Any = None
 
 
 class TunedCycle(NamedTuple):
@@ -57,8 +72,8 @@ class TunedEngine:
         tuner: Make it with `knobs=ENGINE_KNOBS`, on the communicator of the domains.
         flow_field: As for `Workload`.
         on_cycle: Called after each cycle. If it raises on any rank, all raise.
-        options: `kernel`, `direction`, `record_every`, `threads`, `time_limit` and `courant`, as
-            for `advect`.
+        options: `kernel`, `direction`, `record_every`, `threads`, `time_limit`, `courant`,
+            `sample` and `stop`, as for `advect`.
 
     Attributes:
         cycles: How many it has finished.
@@ -74,7 +89,7 @@ class TunedEngine:
     ) -> None:
         self._tuner, self._flow_field, self._on_cycle = tuner, flow_field, on_cycle
         self._options = EngineOptions(**options)
-        self._warm: set[tuple[str, bool]] = set()  # by the kind of mesh, frozen or not
+        self._warm: set[tuple[str, object]] = set()  # by the kind of mesh, and of call
         self.cycles = 0
 
     def advect(
@@ -98,6 +113,26 @@ class TunedEngine:
         call = partial(advect, domain, seeds, steps, step_size, **vars(self._options))
         result = self._cycle(workload, call)
         return lattice.ftle(result) if lattice else result
+
+    def poincare(
+        self,
+        domain: Domain,
+        seeds: AnySeeds,
+        *,
+        seeding: str = "whole",
+        name: str | None = None,
+        **arguments: Any,
+    ) -> PoincareSection:
+        """Call `poincare` with these `arguments`, as one cycle. Its steps are those of a round."""
+        seeds, _, workload = self._describe(domain, seeds, ROUND_STEPS, seeding, name, "poincare")
+        options = vars(self._options).copy()
+        if options.pop("record_every") or options.pop("direction"):
+            raise InputError("a Poincaré section takes neither record_every nor direction")
+        if (kind := (domain.kind, "poincare")) not in self._warm:
+            alike = replace(self._options, record_every=1, stop=[Threshold("speed", below=0)])
+            warm_up_kernel(domain, alike, None, False, self._tuner.may_balance)
+            self._warm.add(kind)
+        return self._cycle(workload, partial(poincare, domain, seeds, **options, **arguments))
 
     def warm_up(self, domain: Domain, step_size: float | None, *, unsteady: bool = False) -> None:
         """Run the kernel untimed, if it has not run yet. The first advection does this itself."""
@@ -132,7 +167,7 @@ class TunedEngine:
             )
         return seeds, lattice, workload
 
-    def _cycle(self, workload: Workload, call: Callable[..., Result]) -> Result:
+    def _cycle(self, workload: Workload, call: Callable[..., _Outcome]) -> _Outcome:
         tuner = self._tuner
         with tuner.cycle(workload) as settings:
             started = perf_counter()
@@ -177,14 +212,15 @@ class TunedTracers:
             level, seeds, 0, seeding, name, "pathlines"
         )
         engine.warm_up(level, None, unsteady=True)  # their step size is not known yet
-        self.tracers = Tracers(level, seeds, time, record_every=self._options.record_every)
+        lasting = {name: getattr(self._options, name) for name in _LASTING}
+        self.tracers = Tracers(level, seeds, time, **lasting)
 
     def advance(
         self, level: Domain, steps: int, step_size: float, *, interval: float | None = None
     ) -> Result:
         """As `Tracers.advance`: go on to the next time level, and return where they are."""
-        tracers, options = self.tracers, vars(self._options).copy()
-        _, direction = options.pop("record_every"), options.pop("direction")
+        options = {n: value for n, value in vars(self._options).items() if n not in _LASTING}
+        tracers, direction = self.tracers, options.pop("direction")
         check_types(Domain, "a Domain", level=level)
         with together(level.channel):
             size = IntegrationParameters.checked(steps, step_size, None, direction, True).step_size

@@ -173,7 +173,7 @@ def test_bad_values_are_refused(courant):
 
 @pytest.mark.parametrize("name", ["cuda", "viskores"])
 def test_the_other_kernels_refuse_it(name):
-    with pytest.raises(InputError, match=f"the {name} kernel does not split steps"):
+    with pytest.raises(InputError, match=f"the {name} kernel does not take courant"):
         AdvectionHook(particles=5, steps=1, step_size=1, courant=0.5, kernel=name)
 
 

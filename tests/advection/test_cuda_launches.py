@@ -142,7 +142,7 @@ def _a_wrapped_ring_grows(driver):
 
     domain, seeds = Domain([sampled(rotation).block()]), scattered(60, (0.8, 0.4, 0), (1.2, 0.6, 1))
     parameters, pages, ends = IntegrationParameters(12, 0.1), [], []
-    list(inject(domain.mesh, LocalSeeds(seeds), 0, parameters, pages.append, None)[1])
+    list(inject(domain, LocalSeeds(seeds), parameters, pages.append, None)[1])
     with closing(CudaKernel(domain, parameters, None, "")) as kernel:
         for page in np.split(pages[0], [4, 5, 6, 20]):
             kernel.add(page)

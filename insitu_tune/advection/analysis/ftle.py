@@ -1,7 +1,7 @@
 """The finite-time Lyapunov exponent, on a lattice of seeds."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from insitu_tune.advection.analysis.tiling import Tiling
 from insitu_tune.advection.mesh.axes import AXES
 from insitu_tune.advection.mesh.cells.blocks import AnyBlock
+from insitu_tune.advection.mesh.coordinates import CARTESIAN
 from insitu_tune.advection.mesh.domain import Domain, as_domain
 from insitu_tune.advection.parallel.delivery import Parcel, deliver, gather_columns
 from insitu_tune.advection.particles import Particles
@@ -145,6 +146,7 @@ class FtleLattice:
         several = counts > 1
         self._origin = tuple(np.where(several, start, (start + end) / 2).tolist())
         self._spacing = tuple(np.where(several, (end - start) / (counts - several), 1).tolist())
+        self._chart = domain.chart
         self._periods = np.array([axis.period for axis in domain.axes])
         wraps = several & (np.abs(end - start - self._periods) < 1e-3 * np.array(self._spacing))
         self._tiling = Tiling(self.shape, wraps.tolist(), domain.channel.size)
@@ -173,11 +175,30 @@ class FtleLattice:
                 inside = tuple(slice(width, -width or None) for width in halo)
                 flow_map, codes = ends[inside].copy(), status[inside].copy()
                 ends[(status != DONE) & (status != STALLED)] = np.nan
-                exponent = _log_stretch(ends, self._spacing, halo) / abs(result.duration)
+                exponent = _log_stretch(ends, self._gradient(points), halo) / abs(result.duration)
                 frame = self._origin, self._spacing, points.low
                 span = result.start_time, result.duration, result.frozen
                 local = FtleGrid(exponent, flow_map, codes, *frame, *span)
         return Ftle(local, self._tiling, result)
+
+    def _gradient(self, points: Box) -> Callable[[_Floats, int, int], _Floats]:
+        """Return the derivative along an axis, by length, of a slab that starts at some layer."""
+        chart, halo, spacing = self._chart, self._tiling.halo, np.array(self._spacing)
+
+        def in_space(slab: _Floats, axis: int, layer: int) -> _Floats:
+            indices = np.moveaxis(np.indices(slab.shape[:3]), 0, -1) + np.add(
+                points.low, (layer, 0, 0)
+            )
+            starts = np.where(np.isnan(slab), np.nan, self._origin + (indices - halo) * spacing)
+            before, after = (_derivative(chart.embedded(s), axis, halo) for s in (starts, slab))
+            lengths = np.linalg.norm(before, axis=-1, keepdims=True)
+            if axis == chart.angle:  # at a pole all the neighbours are one point
+                lengths[lengths < 1e-7 * spacing[axis]] = np.nan
+            return np.asarray(after / lengths)
+
+        if chart.system == CARTESIAN:
+            return lambda slab, axis, _: _derivative(slab, axis, halo) / spacing[axis]
+        return in_space
 
     def _parcels(self, particles: Particles) -> Iterator[Parcel]:
         for first in range(0, len(particles), ROUND_RECORDS):
@@ -203,7 +224,9 @@ def _check_lattice(counts: NDArray[np.int64], widths: _Floats, domain: Domain) -
             raise InputError(f"the lattice has {count} points along {name}, but no width there")
 
 
-def _log_stretch(flow_map: _Floats, spacing: Sequence[float], halo: Sequence[int]) -> _Floats:
+def _log_stretch(
+    flow_map: _Floats, derivative: Callable[[_Floats, int, int], _Floats], halo: Sequence[int]
+) -> _Floats:
     """Return the logarithm of the gradient's largest singular value, inside the halo.
 
     The gradient comes from finite differences, and its singular value from the Cauchy-Green tensor.
@@ -217,7 +240,7 @@ def _log_stretch(flow_map: _Floats, spacing: Sequence[float], halo: Sequence[int
     layers = max(_POINTS_AT_ONCE // (shape[1] * shape[2]), 1)
     for first in range(0, shape[0], layers):
         slab = flow_map[first : first + layers + 2 * halo[0]]
-        columns = [_derivative(slab, axis, halo) / spacing[axis] for axis in range(3) if halo[axis]]
+        columns = [derivative(slab, axis, first) for axis in range(3) if halo[axis]]
         gradient = np.stack(columns, axis=-1)
         known = np.isfinite(gradient).all(axis=(-2, -1))
         gradient[~known] = 0.0

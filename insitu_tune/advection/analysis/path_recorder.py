@@ -1,6 +1,6 @@
 """The path recorder: keep the points that a rank records, and assemble whole paths from them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from insitu_tune.advection.particles import BYTES_A_POINT, Particles
 from insitu_tune.advection.paths import Paths
 from insitu_tune.advection.records import (
     FINISHED,
+    NO_POINTS,
     POINT,
     ROUND_RECORDS,
     Records,
@@ -59,6 +60,17 @@ class PathRecorder:
                 self._sharers,
             )
 
+    def sample_new_points(self, sample: Callable[[Any, Any], Any]) -> None:
+        """Add columns to the points that have none, from their positions and steps. Collective."""
+        if not self.every:
+            return
+        with together(self._channel):
+            old = [page for page in self._pages if page.dtype != POINT]
+            new = join([NO_POINTS, *self._pages[len(old) :]])
+        columns = sample(new["position"], new["sequence"] * self.every)
+        with together(self._channel):
+            self._pages = [*old, _sampled(new["id"], new["sequence"], new["position"], columns)]
+
     @contextmanager
     def undone_by_failure(self) -> Iterator[None]:
         """Drop the points of a call that fails. They lie past the ends of their paths."""
@@ -91,28 +103,55 @@ class PathRecorder:
             offsets = offsets_of(
                 np.where(begun > first, -(-begun // every) - first // every, 0) + 1
             )
-        check_all_fit(self._comm, offsets[-1] * BYTES_A_POINT, "assembling the paths")
+        size = offsets[-1] * (BYTES_A_POINT + 8 * len(ended.samples))
+        check_all_fit(self._comm, size, "assembling the paths")
         with together(comm):
             positions, times = np.empty((offsets[-1], 3)), np.zeros(offsets[-1])
             positions[offsets[1:] - 1] = ends["position"]
             starts = offsets[:-1] - first // every
+            values = np.empty((len(ended.samples), offsets[-1]))
 
         def place(points: Records) -> None:
-            _place(points, ids, starts, every, positions, times)
+            if ended.samples:
+                rows = starts[np.searchsorted(ids, points["id"])] + points["sequence"]
+                positions[rows], times[rows] = points["position"], points["sequence"] * every
+                values[:, rows] = points["samples"].T
+            else:
+                _place(points, ids, starts, every, positions, times)
 
-        pages = list(self._pages)
+        kind, pages = POINT, list(self._pages)
+        if ended.samples:  # the end points are placed again, with their samples
+            with together(comm):
+                begun = ended.steps + (ended.step_fractions > 0)
+                last = np.where(begun > first, -(-begun // every), first // every)
+                columns = np.column_stack([*ended.samples.values()])
+                pages.append(_sampled(ended.ids, last, ended.positions, columns))
+            kind = pages[-1].dtype
         if not keep:
             self._pages, self._count, self._checked = [], 0, 0
-        deliver(comm, POINT, self._addressed(in_pages(pages, ROUND_RECORDS)), place)
+        deliver(comm, kind, self._addressed(in_pages(pages, ROUND_RECORDS)), place)
         times[offsets[:-1]] = times[offsets[1:] - 1] = 1.0
         if total(comm, not times.all()):
             raise AdvectionError("the observer did not record every point of the paths")
         times[offsets[:-1]], times[offsets[1:] - 1] = first, steps + fractions
-        return Paths(ids, offsets, positions, times, ends["status"].copy())
+        samples = dict(zip(ended.samples, values, strict=True))
+        return Paths(ids, offsets, positions, times, ends["status"].copy(), None, samples)
 
     def _addressed(self, pages: Iterable[Records]) -> Iterator[Parcel]:
         for page in pages:
             yield page["id"] % self._channel.size, page
+
+
+def _sampled(ids: Any, sequences: Any, positions: Any, columns: Any) -> Records:
+    """Return `POINT` records with one more field."""
+    page = np.empty(len(ids), [*POINT.descr, ("samples", "f8", columns.shape[1:])])
+    page["id"], page["sequence"], page["position"], page["samples"] = (
+        ids,
+        sequences,
+        positions,
+        columns,
+    )
+    return page
 
 
 @compiled(array_of(POINT), _INDICES, _INDICES, int, array_of(np.float64, 2), array_of(np.float64))

@@ -19,7 +19,9 @@ from numpy.typing import NDArray
 from insitu_tune.advection.analysis import wall_scan
 from insitu_tune.advection.integrate.parameters import ROUNDING, IntegrationParameters
 from insitu_tune.advection.mesh.axes import AXES, Axis
+from insitu_tune.advection.mesh.coordinates import scales_at
 from insitu_tune.advection.mesh.domain import Domain
+from insitu_tune.advection.mesh.interface import Point
 from insitu_tune.core.collective import Intracomm, greatest, together, total
 from insitu_tune.core.communicators import attached
 from insitu_tune.core.notices import warn
@@ -83,6 +85,7 @@ def warn_of_long_steps(
         return
 
     profile, cost = _profile(levels)
+    profile[:, wall_scan.SPEED] *= np.reshape(_middling_scales(levels[0]), (3, 1))
     walls = list(_walls(levels[0].axes, profile))
     limit, _, place = min(walls, default=_Wall(math.inf, math.inf, ""))
     limit *= 1 + ROUNDING
@@ -101,6 +104,13 @@ def warn_of_long_steps(
     schedule.samples_speed = bool(walls) or not profile[:, wall_scan.SPEED].any()
     speed = _sampled_speed(levels) if schedule.samples_speed else 1.0
     schedule.longest = (limit if limit < math.inf else 2 * length) * speed
+
+
+def _middling_scales(domain: Domain) -> Point:
+    """Return the coordinates' scales at the middle R, or two thirds of the way to the pole."""
+    (inner, south, _), (outer, north, _) = domain.bounds
+    latitude = (2 * max(-south, north) + max(south, -north, 0)) / 3
+    return scales_at(domain.chart, ((inner + outer) / 2, latitude, 0.0))
 
 
 def _warn_of_jumps(domain: Domain, length: float, is_safe: bool) -> None:

@@ -5,7 +5,10 @@ from numbers import Real
 from typing import NamedTuple, Self
 
 from insitu_tune.advection.integrate.observers import NoObserver, Observer, PathObserver
+from insitu_tune.advection.integrate.stop_notation import checked_stops
+from insitu_tune.advection.integrate.stops import Stop
 from insitu_tune.advection.integrate.velocities import SteadyVelocity, UnsteadyVelocity, Velocity
+from insitu_tune.advection.mesh.scalars import checked_names
 from insitu_tune.advection.mesh.storage import Storage
 from insitu_tune.core.checks import as_count, as_positive
 from insitu_tune.core.errors import InputError
@@ -23,6 +26,7 @@ class IntegrationParameters(NamedTuple):
         per_step: How much of the way to the next time level a step goes; 0 without one.
         first_step: The step count with which particles start. Tracers count on across levels.
         courant: The most cells that a part of a step may move; 0 if steps are not split.
+        sample: The names of the scalars to give with the positions.
     """
 
     steps: int
@@ -32,6 +36,8 @@ class IntegrationParameters(NamedTuple):
     per_step: float = 0.0
     first_step: int = 0
     courant: float = 0.0
+    sample: tuple[str, ...] = ()
+    stops: tuple[Stop, ...] = ()
 
     @property
     def last_step(self) -> int:
@@ -49,6 +55,9 @@ class IntegrationParameters(NamedTuple):
 
     def split_by(self, courant: object) -> Self:
         return self._replace(courant=checked_courant(courant) or 0.0)
+
+    def watching(self, sample: object, stop: object, coordinates: str) -> Self:
+        return self._replace(sample=checked_names(sample), stops=checked_stops(stop, coordinates))
 
     @classmethod
     def checked(

@@ -1,6 +1,6 @@
 """The velocity that a step samples: one frozen field, or a blend of two time levels.
 
-A velocity is a named tuple that registers `velocity_at`, `crossing_rate_at` and `if_unsteady`.
+A velocity is a named tuple that registers each of the `dispatched` functions here.
 """
 
 from typing import Any, NamedTuple
@@ -41,7 +41,7 @@ def velocity_at(velocity: Velocity, mesh: Mesh, location: Location, clock: float
 
 
 @dispatched
-def crossing_rate_at(velocity: Velocity, mesh: Mesh, location: Location) -> float:
+def crossing_rate_at(velocity: Velocity, mesh: Mesh, location: Location, scales: Point) -> float:
     """Return the greatest `crossing_rate` of the velocity's time levels."""
     raise NotImplementedError
 
@@ -49,6 +49,12 @@ def crossing_rate_at(velocity: Velocity, mesh: Mesh, location: Location) -> floa
 @dispatched
 def if_unsteady(velocity: Velocity) -> UnsteadyVelocity | None:
     """Return an unsteady velocity, and None for a steady one. numba prunes on a None argument."""
+    raise NotImplementedError
+
+
+@dispatched
+def blend_if_unsteady(velocity: Velocity, clock: float, first: float, second: float) -> float:
+    """Interpolate a scalar in time, as the velocity is."""
     raise NotImplementedError
 
 
@@ -69,16 +75,20 @@ def _unsteady_at(velocity: UnsteadyVelocity, mesh: Mesh, location: Location, clo
 
 
 @crossing_rate_at.register(SteadyVelocity)
-def _steady_rate(velocity: SteadyVelocity, mesh: Mesh, location: Location) -> float:
-    return crossing_rate(mesh, velocity.storage, location)
+def _steady_rate(velocity: SteadyVelocity, mesh: Mesh, location: Location, scales: Point) -> float:
+    return crossing_rate(mesh, velocity.storage, location, scales)
 
 
 @crossing_rate_at.register(UnsteadyVelocity)
-def _unsteady_rate(velocity: UnsteadyVelocity, mesh: Mesh, location: Location) -> float:
-    first = crossing_rate(mesh, velocity.storage, location)
-    return max(first, crossing_rate(mesh, velocity.next_storage, location))
+def _unsteady_rate(
+    velocity: UnsteadyVelocity, mesh: Mesh, location: Location, scales: Point
+) -> float:
+    first = crossing_rate(mesh, velocity.storage, location, scales)
+    return max(first, crossing_rate(mesh, velocity.next_storage, location, scales))
 
 
+blend_if_unsteady.register(SteadyVelocity, lambda _, clock, first, second: first)
+blend_if_unsteady.register(UnsteadyVelocity, lambda levels, clock, a, b: blend(levels, clock, a, b))
 if_unsteady.register(SteadyVelocity, lambda _: None)
 if_unsteady.register(UnsteadyVelocity, lambda velocity: velocity)
 

@@ -16,7 +16,13 @@ _MESHES = {
 
 
 def find_kernel(
-    name: str, unsteady: bool = False, splits_steps: bool = False, mesh: str = "rectilinear"
+    name: str,
+    unsteady: bool = False,
+    mesh: str = "rectilinear",
+    *,
+    courant: object = None,
+    stop: object = None,
+    coordinates: str | None = None,
 ) -> tuple[type[Kernel], str]:
     """Return the class of the kernel called `name`, importing it only now, and any device named."""
     base, colon, device = str(name).partition(":")
@@ -32,11 +38,10 @@ def find_kernel(
             "the viskores kernel takes one time level only; "
             "for pathlines, or FTLE over time, use the cpu or the cuda kernel"
         )
-    if splits_steps:
+    curved = coordinates not in (None, "cartesian") and f"{coordinates} coordinates"
+    if need := "courant" if courant else "a stop condition or a section" if stop else curved:
         if base != "cpu":
-            raise InputError(
-                f"the {base} kernel does not split steps; for courant, use the cpu kernel"
-            )
+            raise InputError(f"the {base} kernel does not take {need}; use the cpu kernel")
         return SplitStepKernel, device
     return getattr(import_module(f"{__name__}.{base}.kernel"), _CLASSES[base]), device
 

@@ -1,6 +1,6 @@
 """One rank's piece of a vector field, as the caller describes it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, NamedTuple
 
@@ -33,6 +33,7 @@ class Block:
         ghosts: Layers that are never read: one number, or a number or a
             (low, high) pair an axis.
         level: In a refined mesh (AMR), the finest level that holds a point counts.
+        scalars: Arrays indexed `[i, j, k]`, by name, to `sample` or to `stop` on.
     """
 
     velocity: Any
@@ -42,6 +43,7 @@ class Block:
     coords: Sequence[ArrayLike] | None = None
     ghosts: int | Sequence[int | Sequence[int]] = 0
     level: int = 0
+    scalars: Mapping[str, Any] | None = None
 
 
 def _is_plain_float(array: NDArray[Any]) -> bool:

@@ -120,6 +120,7 @@ class BlockTable:
         levels: Of each `Block`.
         conversions: The copies that their user must refresh.
         error: What is wrong with the first bad block, for the table's user to raise.
+        swirls: The coordinates are cylindrical, so a field that is flat along φ flows along it.
     """
 
     def __init__(self, known: KnownBlocks | None = None) -> None:
@@ -132,7 +133,7 @@ class BlockTable:
         self._addresses: list[int] = []
         self._arrays: list[tuple[Any, ...]] = []
         self._pieces: list[Piece | CurvilinearBlock] = []  # the latter for a `StraightBlock`
-        self._straight = 0
+        self._straight, self.swirls = 0, False
 
     @classmethod
     def of(cls, blocks: "Iterable[AnyBlock] | BlockTable") -> "BlockTable":
@@ -178,6 +179,7 @@ class BlockTable:
         table.spans = [self.spans[3 * n + axis] for n in rows for axis in range(3)]
         table._addresses = [self._addresses[3 * n + axis] for n in rows for axis in range(3)]
         table._rows, table._arrays = [self._rows[n] for n in rows], [self._arrays[n] for n in rows]
+        table.swirls = self.swirls
         table.conversions = self.conversions if level == min(self.levels, default=0) else []
         return table
 
@@ -245,7 +247,8 @@ class BlockTable:
             rows[pairs[:, None], along] = rows[pairs, : len(along)]
         for index in {0, 1, 2}.difference(along):
             rows[:, :, STRIDES + index] = 0
-            rows[:, index] = address_of(_ZERO), 0, 0, 0, _ZERO.itemsize, _HOST
+            still = pairs if self.swirls and index == 1 else slice(None)
+            rows[still, index] = address_of(_ZERO), 0, 0, 0, _ZERO.itemsize, _HOST
         return rows, rows[:, :, _HOME] == _GPU
 
 

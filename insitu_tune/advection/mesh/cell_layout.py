@@ -143,7 +143,7 @@ class CellLayout(Layout):
         return [c for c, _ in self._signatures] == [c for c, _ in other._signatures]
 
     def bind(self, blocks: BlockTable) -> Values:
-        return _GatheredValues(self, blocks.as_pieces())
+        return _GatheredValues(self, blocks.as_pieces(), blocks.swirls)
 
 
 class _PointValues(Values):
@@ -160,8 +160,8 @@ class _PointValues(Values):
 class _GatheredValues(_PointValues):
     """Values that each call copies from the caller's arrays, and from the other ranks."""
 
-    def __init__(self, layout: CellLayout, pieces: Sequence[Piece]) -> None:
-        self._layout, self._pieces = layout, pieces
+    def __init__(self, layout: CellLayout, pieces: Sequence[Piece], swirls: bool) -> None:
+        self._layout, self._pieces, self._swirls = layout, pieces, swirls
         self._samples = [piece.sample_of_points() for piece in pieces]
         if layout.mesh.flat == NOWHERE and any(len(piece.velocity) < 3 for piece in pieces):
             raise InputError("a 3-D field needs three velocity components, but a block has two")
@@ -201,7 +201,7 @@ class _GatheredValues(_PointValues):
                 piece.fill(own := given[first : first + piece.size])
                 if len(piece.velocity) == 2 and flat < 2:  # they are along the mesh's own axes
                     own[:, flat + 1 :] = own[:, flat:2]
-                if flat != NOWHERE:
+                if flat != NOWHERE and not (self._swirls and flat == 1 and len(piece.velocity) > 2):
                     own[:, flat] = 0.0
         layout.exchange.fill(given)
         given[layout.bridged[0]] = given[layout.bridged[1]]

@@ -2,7 +2,9 @@
 
 import copy
 import math
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from numbers import Real
 from typing import Any, Self
 
@@ -13,12 +15,14 @@ from insitu_tune.advection.backend.jit import compile_all
 from insitu_tune.advection.mesh import regrid
 from insitu_tune.advection.mesh.block_table import BlockTable
 from insitu_tune.advection.mesh.cells.blocks import AnyBlock
+from insitu_tune.advection.mesh.coordinates import NAMES, Chart, checked_coordinates
 from insitu_tune.advection.mesh.fields import StoredFields
 from insitu_tune.advection.mesh.layout import Layout, Values
 from insitu_tune.advection.mesh.layout_choice import layout_of
 from insitu_tune.advection.mesh.refined_layout import RefinedLayout, RefinedValues
+from insitu_tune.advection.mesh.scalars import scalar_blocks, scalar_names
 from insitu_tune.advection.mesh.storage import Fields, Storage, describe_storage
-from insitu_tune.core.collective import Intracomm, or_world, together, total
+from insitu_tune.core.collective import Intracomm, differ, extremes, or_world, together, total
 from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_all_fit
@@ -38,9 +42,15 @@ class Domain:
             arrays are not filled yet; one rank is enough.
         spare_memory: The most bytes that this rank may spend on copies, with `balance`. Default:
             as many as the field takes on the rank that has most of it.
+        coordinates: "cartesian"; "cylindrical", with the axes R, φ in radians and Z; or
+            "geographic", with longitude and latitude in degrees and z in metres. The velocity has
+            its physical components. An angle that goes all round needs no `period`.
 
     Attributes:
         kind: "rectilinear", "refined" (AMR), or "cells" (curvilinear or unstructured).
+        scalars: A domain for each scalar, by name. See `add_scalar`.
+        watched: The scalars that a call's thresholds read, on the blocks of `fields`.
+        chart: The coordinates, for compiled code.
         axes: Of the grid, or its coarsest level. For "cells", of an even lattice over the bounds.
         channel: The engine's private duplicate of `comm`.
         fields: The three components of each of this rank's blocks, and then of its halo blocks.
@@ -57,41 +67,73 @@ class Domain:
         period: Sequence[float | None] | None = None,
         check_overlap: bool = True,
         spare_memory: float | None = None,
+        coordinates: str = "cartesian",
     ) -> None:
         comm = or_world(comm)
         channel = private_comms(comm).comm
         with together(channel):
-            table = BlockTable.of(blocks)
+            given = [blocks] if isinstance(blocks, AnyBlock) else blocks
+            given = list(given) if isinstance(given, Iterator) else given
+            table = BlockTable.of(given)
             if table.error:  # raised itself, it would form a cycle that keeps the arrays alive
                 raise copy.copy(table.error)
-            periods = checked_periods(period)
+            listed = list(given) if isinstance(given, Iterable) else []
+            periods, names = checked_periods(period), scalar_names(listed)
+            coordinates = checked_coordinates(coordinates)
             spare_memory, is_unchecked = checked_spare_memory(spare_memory), not check_overlap
             if channel.rank == 0:
                 compile_all(announce=True)  # first, so that the others find it in the cache
+        unchecked, with_scalars, system = extremes(
+            channel, 1 if is_unchecked else None, len(names) or None, NAMES.index(coordinates)
+        )
+        if differ(system):
+            raise InputError("coordinates differ between ranks")
         layout = layout_of(table, periods, channel)
+        chart = Chart.of(coordinates, layout.axes, is_grid := layout.kind != "cells")
+        if turn := chart.closing_period(layout.axes, is_grid):
+            periods = [turn if axis == chart.angle else each for axis, each in enumerate(periods)]
+            layout = layout_of(table, periods, channel)
         with together(channel):
-            self._take(layout, table, comm, spare_memory)
-        if not total(channel, is_unchecked):
+            self._take(layout, table, comm, spare_memory, coordinates)
+        if not unchecked:
             self._values.check_overlap()
+        for name in sorted(set().union(*channel.allgather(names))) if with_scalars else ():
+            with _naming_scalar(name), together(channel):
+                own = scalar_blocks(listed, name)
+            self.add_scalar(name, own)
 
     @classmethod
     def on_layout(
-        cls, layout: Layout, blocks: BlockTable, comm: Intracomm, spare_memory: float | None
+        cls,
+        layout: Layout,
+        blocks: BlockTable,
+        comm: Intracomm,
+        spare_memory: float | None,
+        coordinates: str = "cartesian",
     ) -> Self:
         """Make a domain with an earlier one's layout and `comm`, and with no communication.
 
         Before it is used, the ranks must agree that the layout `fits` the blocks of every one.
         """
         domain = cls.__new__(cls)
-        domain._take(layout, blocks, comm, checked_spare_memory(spare_memory))
+        domain._take(layout, blocks, comm, checked_spare_memory(spare_memory), coordinates)
         return domain
 
     def _take(
-        self, layout: Layout, blocks: BlockTable, comm: Intracomm, spare_memory: float | None
+        self,
+        layout: Layout,
+        blocks: BlockTable,
+        comm: Intracomm,
+        spare_memory: float | None,
+        coordinates: str,
     ) -> None:
         private = private_comms(comm)
         self.comm, self.channel, self.spare_memory = comm, private.comm, spare_memory
         self.node_rank, self.node_size = private.node.rank, private.node.size
+        self.coordinates, blocks.swirls = coordinates, coordinates == "cylindrical"
+        self.chart = Chart.of(coordinates, layout.axes, layout.kind != "cells")
+        self.scalars: dict[str, Domain] = {}
+        self.watched: Sequence[StoredFields] = ()
         self._hold(layout, layout.bind(blocks))
 
     def _hold(self, layout: Layout, values: Values) -> None:
@@ -105,6 +147,32 @@ class Domain:
         """The lowest and the highest corner of the domain's box."""
         low, high = np.transpose([axis.bounds for axis in self.axes])
         return low, high
+
+    @property
+    def long_axis(self) -> int:
+        """An axis that is not flat. A scalar is read as the component along it."""
+        return next(number for number, axis in enumerate(self.axes) if not axis.flat)
+
+    def add_scalar(self, name: str, blocks: Iterable[AnyBlock] | BlockTable) -> None:
+        """Add a scalar from blocks whose velocity is `(values, values, values)`. Collective.
+
+        Unlike those that a block carries, it may lie on other points, such as the cells' centres.
+        """
+        with _naming_scalar(name):
+            with together(self.channel):
+                table, scalar = BlockTable.of(blocks), None
+                if self.layout.fits(table):
+                    scalar = Domain.on_layout(self.layout, table, self.comm, None)
+            if total(self.channel, scalar is None) or scalar is None:
+                periods = self.layout.periods
+                scalar = Domain(table, comm=self.comm, period=periods, check_overlap=False)
+        self.scalars = self.scalars | {name: scalar}
+
+    def keeping(self, names: Iterable[str]) -> Self:
+        """Return the same field, with no scalars but these."""
+        kept = copy.copy(self)
+        kept.scalars = {name: self.scalars[name] for name in names if name in self.scalars}
+        return kept
 
     @property
     def item_size(self) -> int:
@@ -130,6 +198,7 @@ class Domain:
         check_all_fit(self.comm, self._values.copy_size(), "a copy of the field")
         with together(self.channel):
             frozen._hold(self.layout, self._values.copy())
+        frozen.scalars = {name: scalar.copy() for name, scalar in self.scalars.items()}
         return frozen
 
     def coarsest(self) -> Self:
@@ -151,8 +220,10 @@ class Domain:
     def as_level(self, blocks: "Domain | Iterable[AnyBlock]") -> "Domain":
         """Return the domain of another time level of this one. Collective."""
         if not isinstance(blocks, Domain):
-            period = self.layout.periods
-            blocks = Domain(blocks, comm=self.comm, period=period, spare_memory=self.spare_memory)
+            alike: Any = {"spare_memory": self.spare_memory, "coordinates": self.coordinates}
+            blocks = Domain(blocks, comm=self.comm, period=self.layout.periods, **alike)
+        if blocks.coordinates != self.coordinates:
+            raise InputError(f"one time level is {self.coordinates}, and one {blocks.coordinates}")
         if blocks.channel != self.channel:
             raise InputError("the two time levels were set up on different communicators")
         if self.has_moved_from(blocks):
@@ -169,6 +240,15 @@ class Domain:
         """Return the present values on the blocks of another time level. Collective."""
         self.refresh()
         return regrid.fields_on(self.layout, self._values, other.layout)
+
+
+@contextmanager
+def _naming_scalar(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        cause = re.sub("velocit(y|ies)(?!'s)", "values", str(error))
+        raise type(error)(f"the scalar {name!r}: {cause}") from None
 
 
 def as_domain(blocks: Domain | Iterable[AnyBlock], comm: Intracomm | None = None) -> Domain:

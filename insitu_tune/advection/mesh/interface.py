@@ -91,8 +91,11 @@ def cells_between(mesh: Mesh, start: Point, end: Point, near: Location) -> float
 
 
 @dispatched
-def crossing_rate(mesh: Mesh, storage: Any, location: Location) -> float:
-    """Return the cells that the fastest flow in a location's cell would cross in a unit of time."""
+def crossing_rate(mesh: Mesh, storage: Any, location: Location, scales: Point) -> float:
+    """Return the cells that the fastest flow in a location's cell would cross in a unit of time.
+
+    `scales` turn each component of the velocity into the rate of its coordinate.
+    """
     raise NotImplementedError
 
 

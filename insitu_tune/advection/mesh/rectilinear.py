@@ -183,10 +183,12 @@ def _cells_between(grid: RectilinearGrid, start: Point, end: Point, near: Locati
 
 
 @interface.crossing_rate.register(RectilinearGrid)
-def _crossing_rate(grid: RectilinearGrid, storage: Storage, location: Location) -> float:
+def _crossing_rate(
+    grid: RectilinearGrid, storage: Storage, location: Location, scales: Point
+) -> float:
     most, slot, cell = 0.0, grid.slots[location.block], location.cell
     for axis in range(3):
-        speed = top_speed(read_edges(storage, slot, axis, cell))
+        speed = scales[axis] * top_speed(read_edges(storage, slot, axis, cell))
         most = max(
             most, speed / (grid.coords[axis, cell[axis] + 1] - grid.coords[axis, cell[axis]])
         )

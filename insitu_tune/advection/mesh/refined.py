@@ -184,9 +184,9 @@ def _cells_between(grid: RefinedGrid, start: Point, end: Point, near: Location) 
 
 
 @interface.crossing_rate.register(RefinedGrid)
-def _crossing_rate(grid: RefinedGrid, storage: Storage, location: Location) -> float:
+def _crossing_rate(grid: RefinedGrid, storage: Storage, location: Location, scales: Point) -> float:
     most, slot, (i, j, k) = 0.0, grid.slots[location.block], _level_cells(grid, location)
     for axis in range(3):
         speed = rectilinear.top_speed(read_edges(storage, slot, axis, (i[0], j[0], k[0])))
-        most = max(most, speed * _cells_per_unit(grid, location.block, axis))
+        most = max(most, scales[axis] * speed * _cells_per_unit(grid, location.block, axis))
     return most

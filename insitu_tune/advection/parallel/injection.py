@@ -14,7 +14,8 @@ from insitu_tune.advection.backend.simd import prefetch
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.kernels.active_queue import compact
 from insitu_tune.advection.kernels.interface import LaunchResult
-from insitu_tune.advection.mesh.interface import NOWHERE, Mesh, asks_other_ranks, is_finite, owners
+from insitu_tune.advection.mesh.domain import Domain
+from insitu_tune.advection.mesh.interface import NOWHERE, asks_other_ranks, is_finite, owners
 from insitu_tune.advection.records import Records
 
 _LOOK_AHEAD = 16  # seeds; in their new order each is a cache miss
@@ -35,9 +36,8 @@ class LocalSeeds(NamedTuple):
 
 
 def inject(
-    mesh: Mesh,
+    domain: Domain,
     seeds: LocalSeeds,
-    rank: int,
     parameters: IntegrationParameters,
     add: Callable[[Records], None],
     first_sequence: int | None,
@@ -50,7 +50,8 @@ def inject(
     Args:
         first_sequence: If the seeds start paths, the sequence number under which to record them.
     """
-    blocks, keys = mesh.place(seeds.positions)
+    mesh, rank = domain.mesh, domain.channel.rank
+    blocks, keys = mesh.place(domain.chart.on_mesh(seeds.positions))
     if seeds.replicated:
         own = np.flatnonzero(owners(mesh, blocks).clip(min=0) == rank)
         order = own[np.argsort(keys[own], kind="stable")]

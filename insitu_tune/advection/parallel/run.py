@@ -57,7 +57,7 @@ class PodRun(NamedTuple):
                 kernel = self.kernel(domain, parameters, self.until, self.device, self.threads)
                 stack.callback(kernel.close)
                 count, injected = inject(
-                    domain.mesh, self.seeds, comm.rank, parameters, kernel.add, self.first_sequence
+                    domain, self.seeds, parameters, kernel.add, self.first_sequence
                 )
                 check_fits(count * BYTES_A_PARTICLE, f"{count:,} particles")
             exchange = Exchange(comm, self.route or self.to_owners)

@@ -1,12 +1,13 @@
-"""The cpu kernel for a call with `courant`. It advances one particle at a time."""
+"""The cpu kernel for `courant`, stops and curved coordinates. It takes one particle at a time."""
 
 from functools import partial
 from typing import Any
 
 from insitu_tune.advection.backend.jit import EntryPoint, array_of, variants
-from insitu_tune.advection.integrate.courant import integrate_in_parts
 from insitu_tune.advection.integrate.observers import NO_RECORD, Observer, next_due
+from insitu_tune.advection.integrate.parts import StepControl, integrate_in_parts
 from insitu_tune.advection.integrate.rk4 import observe_if_due
+from insitu_tune.advection.integrate.stops import Stops
 from insitu_tune.advection.integrate.velocities import Velocity
 from insitu_tune.advection.kernels.cpu.kernel import CpuKernel
 from insitu_tune.advection.kernels.cpu.lanes import LANES
@@ -19,7 +20,7 @@ from insitu_tune.advection.records import ACTIVE, MOVING, POINT, Records
 @variants
 def _page_advancer(mesh: type, velocity: type[Velocity], observer: type[Observer]) -> EntryPoint:
     work = array_of(LANES), array_of(MOVING), int, array_of(POINT)
-    return EntryPoint(_advance_page, mesh, velocity, observer, float, int, float, *work)
+    return EntryPoint(_advance_page, mesh, velocity, observer, float, int, StepControl, *work)
 
 
 def _advance_page(
@@ -28,7 +29,7 @@ def _advance_page(
     observer: Observer,
     step_size: float,
     last_step: int,
-    courant: float,
+    control: StepControl,
     _lanes: Any,
     page: Records,
     batch: int,
@@ -42,7 +43,7 @@ def _advance_page(
         while True:  # once even with no step to take, to find a seed
             due = next_due(observer, particle["steps"])
             sampled = integrate_in_parts(
-                mesh, velocity, particle, step_size, courant, last_step, min(due, pause_at)
+                mesh, velocity, control, particle, step_size, last_step, min(due, pause_at)
             )
             sequence = observe_if_due(observer, particle, due, sampled)
             if sequence != NO_RECORD:
@@ -61,4 +62,7 @@ class SplitStepKernel(CpuKernel):
     _step_cost = 256  # a step may have many parts
 
     def _bind(self, compiled: Any, *method: Any) -> PageAdvancer:
-        return partial(super()._bind(compiled, *method), self._parameters.courant)
+        domain, parameters = self._domain, self._parameters
+        stops = Stops.of(parameters.stops, domain, parameters.first_step)
+        control = StepControl(parameters.courant, domain.chart, stops)
+        return partial(super()._bind(compiled, *method), control)

@@ -131,7 +131,7 @@ def _diagonalise(matrix: Any, axes: Any) -> None:
 
 @inlined
 def _correction(covariance: Any, axes: Any, mean: Point) -> Any:
-    """Return the covariance's inverse times `mean`, along the principal axes that can be trusted."""
+    """Return the covariance's inverse times `mean`, along the principal axes that are sound."""
     _diagonalise(covariance, axes)
     slope, least = _ZERO, _SINGULAR * (covariance[0, 0] + covariance[1, 1] + covariance[2, 2])
     for row in range(3):

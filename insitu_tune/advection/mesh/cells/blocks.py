@@ -39,6 +39,7 @@ class CurvilinearBlock:
         ghosts: Layers of values that are never read, as for `Block`.
         on: Where the values are: on the "points", or on the "cells".
         ghost_cells: True for each cell `[i, j, k]` to leave out: a copy, or one that is blanked.
+        scalars: Arrays by name, each with a value for every point, or else for every cell.
     """
 
     velocity: Any
@@ -47,6 +48,7 @@ class CurvilinearBlock:
     ghosts: int | Sequence[int | Sequence[int]] = 0
     on: str = "points"
     ghost_cells: ArrayLike | None = None
+    scalars: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,7 @@ class UnstructuredBlock:
             polyhedron is a list of its faces. Or else a `CellList`.
         on: Where the values are: on the "points", or on the "cells", in the order of `cells`.
         ghost_cells: True for each cell to leave out, since another block has it.
+        scalars: Arrays by name, each with a value for every point, or else for every cell.
     """
 
     velocity: Any
@@ -68,6 +71,7 @@ class UnstructuredBlock:
     _: KW_ONLY
     on: str = "points"
     ghost_cells: ArrayLike | None = None
+    scalars: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)

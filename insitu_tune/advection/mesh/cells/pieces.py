@@ -76,7 +76,7 @@ class Piece:
     @cached_property
     def signature(self) -> tuple[int, int]:
         """Checksums of the cells, and of the points."""
-        form = self.on_cells, self.shape, self.window, len(self.velocity), self._left_out
+        form = self.on_cells, self.shape, self.window, self._left_out
         return _checksum([*form, *self._defining]), _checksum(self._points)
 
     def sample_of_points(self) -> bytes:

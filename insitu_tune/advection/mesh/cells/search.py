@@ -230,7 +230,7 @@ def _interpolate(mesh: CellMesh, storage: Storage, location: Location) -> Point:
 
 
 @inlined
-def _scales(mesh: CellMesh, cell: int) -> Any:
+def _measures(mesh: CellMesh, cell: int) -> Any:
     """Return what `_in_cells` needs: a cell's kind, the widths of its bounds, and its Jacobian."""
     kind, zero = mesh.cells.kinds[cell], (0.0, 0.0, 0.0)
     jacobian = zero, zero, zero
@@ -249,9 +249,9 @@ def _in_widths(sizes: Point, way: Point) -> float:
 
 
 @inlined
-def _in_cells(scales: Any, way: Point) -> float:
+def _in_cells(measures: Any, way: Point) -> float:
     """Return the most of a cell that a vector spans: from any face, or along any axis."""
-    kind, sizes, jacobian = scales
+    kind, sizes, jacobian = measures
     (r, s, t), (a, b) = trilinear.solve(jacobian, way), trilinear.slants(kind)
     in_widths, across = _in_widths(sizes, way), max(abs(r), abs(s), abs(t), abs(r + a * s + b * t))
     return min(across, _THINNEST * in_widths) if in_widths < across < np.inf else in_widths
@@ -259,16 +259,16 @@ def _in_cells(scales: Any, way: Point) -> float:
 
 @interface.cells_between.register(CellMesh)
 def _cells_between(mesh: CellMesh, start: Point, end: Point, near: Location) -> float:
-    return _in_cells(_scales(mesh, near.cell[0]), minus(end, start))
+    return _in_cells(_measures(mesh, near.cell[0]), minus(end, start))
 
 
 @interface.crossing_rate.register(CellMesh)
-def _crossing_rate(mesh: CellMesh, storage: Storage, location: Location) -> float:
-    most, scales = 0.0, _scales(mesh, location.cell[0])
+def _crossing_rate(mesh: CellMesh, storage: Storage, location: Location, scales: Point) -> float:
+    most, measures = 0.0, _measures(mesh, location.cell[0])
     for n in node_range(mesh.cells, location.cell[0]):
         if mesh.cells.nodes[n] >= 0:
-            velocity = polytopes.vector_at(storage[0, 0, ADDRESS], mesh.cells.nodes[n])
-            most = max(most, _in_cells(scales, velocity))
+            x, y, z = polytopes.vector_at(storage[0, 0, ADDRESS], mesh.cells.nodes[n])
+            most = max(most, _in_cells(measures, (scales[0] * x, scales[1] * y, scales[2] * z)))
     return most
 
 

@@ -24,7 +24,9 @@ def warn_of_tangles(comm: Intracomm, cells: Cells, flat: int) -> None:
     edges = np.broadcast_arrays(*(np.diff(cubes, axis=axis) for axis in (1, 2, 3)), cubes)[:3]
     volumes = np.linalg.det(np.stack(edges, axis=-1)).reshape(-1, 8)
     least, most = volumes.min(axis=1), volumes.max(axis=1)
-    tangled, sampled = total(comm, [(np.minimum(-least, most) > (most - least) / 4).sum(), len(rows)])
+    tangled, sampled = total(
+        comm, [(np.minimum(-least, most) > (most - least) / 4).sum(), len(rows)]
+    )
     if 2 * tangled > sampled and comm.rank == 0:
         warn_once(
             f"most of the mesh's {'quads' if kind == QUAD else 'hexahedra'} are tangled, so "

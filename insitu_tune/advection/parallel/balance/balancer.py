@@ -38,7 +38,7 @@ def run_balanced(
     If memory runs out on any rank, all drop their copies and start again with the plain run.
 
     Args:
-        levels: The domain, and any second time level.
+        levels: The domain, any second time level, and the scalars that thresholds read.
         undone_by_failure: Takes back what a run that fails has recorded.
     """
     started, comm = perf_counter(), plain.domain.channel

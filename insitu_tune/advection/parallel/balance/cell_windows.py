@@ -142,6 +142,7 @@ class CellCopies:
         self.size, self.domain = layout.size, copy.copy(domain)
         self.domain.mesh, self.domain.fields = layout.mesh, _extended(domain, domain.fields, layout)
         self.domain.storage = self.domain.fields.storage
+        self.domain.watched = [_extended(domain, each, layout) for each in domain.watched]
         self.until = None if until is None else _extended(domain, until, layout)
 
 

@@ -46,7 +46,7 @@ class Copies:
         self, domain: Domain, until: StoredFields | None, layout: CopyLayout, item_size: int
     ) -> None:
         self._comm, self._layout = domain.channel, layout
-        levels = [domain.fields] if until is None else [domain.fields, until]
+        levels = [domain.fields, *domain.watched, *([] if until is None else [until])]
         with together(self._comm):
             values = {
                 owner: np.empty((len(levels), points, 3), f"f{item_size}")
@@ -63,7 +63,8 @@ class Copies:
             self.domain = copy.copy(domain)
             self.domain.mesh = layout.mesh
             self.domain.fields, self.domain.storage = extended[0], extended[0].storage
-            self.until = None if until is None else extended[1]
+            self.domain.watched = extended[1 : 1 + len(domain.watched)]
+            self.until = None if until is None else extended[-1]
         self._failure: Exception | None = None
         arriving = self._expect(values)
         for storage in storages:
