@@ -70,14 +70,14 @@ def test_a_scalar_may_lie_on_the_cells_of_a_velocity_on_points():
 
 
 def test_tracers_sample_and_stop_between_their_levels():
-    tracers = Tracers(block_of("grid"), [[0, 0], [1, 0]], record_every=3, sample="T", stop="T>325")
+    tracers = Tracers(block_of("grid"), [[0, 0], [1, 0]], record_every=3, sample="T", stop="T>321")
     for level in (1, 2):
         tracers.advance(block_of("grid", warmer=10.0 * level), 10, 0.1)
     result = tracers.result_with_paths()
     ends, paths = result.gather(), result.gather_paths()
     assert list(ends.status) == ["done", "stopped"]
     np.testing.assert_allclose(paths.samples["T"], heat(paths.positions) + 10 * paths.times, 1e-12)
-    np.testing.assert_allclose(ends.samples["T"], [320, 325], 0, 1e-4)
+    np.testing.assert_allclose(ends.samples["T"], [320, 321], 0, 1e-4)
 
 
 @KINDS

@@ -143,7 +143,8 @@ def integrate_in_parts(
         if not is_finite(stage_position):
             status = INVALID
             break
-        if (way := share_to_plane(stops.planes, position, stage_position)) <= 1:
+        way = share_to_plane(stops.planes, position, stage_position)
+        if way <= 1:
             if part >= MOST_PARTS:
                 position, stage = _along(position, stage_position, way), 0
                 status, (steps, part) = STOPPED, _after(steps, part)
