@@ -1,8 +1,9 @@
 """Write one result at full precision: as one file from rank 0, or as a piece from each rank."""
 
+import csv
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -11,24 +12,39 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from insitu_tune.advection import Ftle, FtleGrid, Particles, Paths, Result
+from insitu_tune.advection import Crossings, Ftle, FtleGrid, Particles
 from insitu_tune.core.atomic import replacing, write_text, writing
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
+from insitu_tune.files.output.parts import AnyResult, gathered, own_part
+from insitu_tune.files.output.wrapping import PeriodicBox
+from insitu_tune.files.text_table import as_cell
 
 IN_PIECES = (".pvtp", ".pvti")
 _ROWS_AT_ONCE = 65_536
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_OUR_NAMES = {"id", "ids", "x", "y", "z", "positions", "offsets", "time", "times", "steps"}
+_OUR_NAMES |= {"status", "backward_status"}
+_OF_SECTIONS = {"crossing", "numbers", "q"}
+# What a sample's name cannot have in it, and why. numpy takes the names as keyword arguments.
+_NOT_TEXT = (
+    f"^$|[\t\n\r]|{_NOT_IN_XML.pattern}",
+    "it is empty, has a control character or is not UTF-8",
+)
+_NOT_IN_NPZ = r"^(file|allow_pickle)$|\.npy$", "numpy keeps it for itself; write a .csv file"
+_NOT_IN_VTK = '[<&"]|^vtkGhostType$', "VTK could not read it back; write a .csv or .npz file"
 
 
-def write_data(path: Path, result: Result | Ftle) -> None:
+def write_data(path: Path, result: AnyResult, wrap: bool = False) -> None:
     """Write the result whole or not at all, in the format that the suffix names. Collective."""
+    box = PeriodicBox.of(result, wrap)
     if path.suffix.lower() in IN_PIECES:
-        _write_pieces(path, result)
+        _write_pieces(path, result, box)
         return
     whole = gathered(result)
     with together(result.channel):
         if whole is not None:
+            whole = box.wrapped(whole, break_paths=path.suffix.lower() == ".vtp")
             with replacing(path) as scratch:
                 writer_of(path)(scratch, whole)
 
@@ -42,31 +58,19 @@ def writer_of(path: Path) -> Callable[[Path, Any], None]:
     return write_vtk
 
 
-def gathered(
-    result: Result | Ftle, most_paths: int | None = None
-) -> Particles | Paths | FtleGrid | None:
-    """Return on rank 0 the FTLE, or else the paths, or else the end points. Collective."""
-    if isinstance(result, Result) and result.paths is not None:
-        return result.gather_paths(most_paths)
-    return result.gather()
-
-
-def own_part(result: Result) -> Particles | Paths:
-    return result.local if result.paths is None else result.paths
-
-
-def _write_pieces(path: Path, result: Result | Ftle) -> None:
+def _write_pieces(path: Path, result: AnyResult, box: PeriodicBox) -> None:
     """No piece takes the place of an older one until all are written, and the index is last."""
     comm = result.channel
     part = result.local if isinstance(result, Ftle) else own_part(result)
     name = f"{path.stem}/{path.stem}_{comm.rank}.{path.suffix.lower()[2:]}"
-    if comm.rank and not part:
+    if comm.rank and not (part is None or isinstance(part, FtleGrid) or len(part.ids)):
         part = None
     with ExitStack() as pending:
         with together(comm):
             from insitu_tune.files.output.vtk_output import piece_index, write_vtk
 
             if part is not None:
+                part = box.wrapped(part, break_paths=True)
                 with writing(path):
                     write_vtk(pending.enter_context(replacing(path.parent / name)), part)
         with together(comm):
@@ -84,10 +88,14 @@ def _write_csv(path: Path, part: Any) -> None:
     place = dict(zip("xyz", part.positions.T, strict=True))
     if isinstance(part, Particles):
         columns = {"id": part.ids, **place, "steps": part.steps, "status": part.status}
+    elif isinstance(part, Crossings):
+        columns = {"id": part.ids, "crossing": part.numbers, **place, "time": part.times}
+        columns |= {} if part.q is None else {"q": part.q}
     else:
         columns = {"id": np.repeat(part.ids, part.sizes), **place, "time": part.times}
-    with path.open("w", encoding="ascii") as file:
-        file.write(",".join(columns) + "\n")
+    columns |= part.samples
+    with path.open("w", encoding="utf-8") as file:
+        csv.writer(file, lineterminator="\n").writerow(map(as_cell, columns))
         for first in range(0, len(part.positions), _ROWS_AT_ONCE):
             slices = (column[first : first + _ROWS_AT_ONCE].tolist() for column in columns.values())
             file.writelines(",".join(map(str, row)) + "\n" for row in zip(*slices, strict=True))
@@ -99,9 +107,23 @@ def _write_npz(path: Path, part: Any) -> None:
         names = "ids positions steps status"
     elif isinstance(part, FtleGrid):
         names = "exponent flow_map status origin spacing start_time duration frozen description"
+    elif isinstance(part, Crossings):
+        names = "ids numbers positions times q"
     arrays = {name: getattr(part, name) for name in names.split()}
+    arrays |= {} if isinstance(part, FtleGrid) else part.samples
     with path.open("wb") as file:
         np.savez(file, **{name: array for name, array in arrays.items() if array is not None})
+
+
+def check_sample_names(path: Path, names: Iterable[str], is_section: bool) -> None:
+    """Refuse a sample whose name this kind of file has already, or cannot hold."""
+    own_rules = {".csv": [], ".npz": [_NOT_IN_NPZ]}.get(path.suffix.lower(), [_NOT_IN_VTK])
+    for name in names:
+        reasons = [why for pattern, why in (_NOT_TEXT, *own_rules) if re.search(pattern, name)]
+        if name in _OUR_NAMES or (is_section and name in _OF_SECTIONS):
+            reasons.append("results have a column or an array of that name already")
+        if reasons:
+            raise InputError(f"cannot write a sample named {name!r} to {path}: {reasons[0]}")
 
 
 def check_listable(path: Path) -> None:

@@ -1,31 +1,102 @@
-"""A quick look at a result, as a PNG."""
+"""`draw_result`: a quick look at a result, as a PNG. Also the checks of its arguments."""
 
 import os
-from functools import partial
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from insitu_tune.advection import Ftle, FtleGrid, Particles, Paths, Result
-from insitu_tune.advection.mesh.axes import AXES
+from insitu_tune.advection import (
+    Crossings,
+    Domain,
+    FtleGrid,
+    Particles,
+    Paths,
+    PoincareSection,
+    sample_at,
+)
+from insitu_tune.advection.mesh.axes import Axis
 from insitu_tune.core.atomic import check_writable, replacing
-from insitu_tune.core.collective import together
+from insitu_tune.core.collective import differ, extremes, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
-from insitu_tune.files.output.data_files import gathered
+from insitu_tune.files.messages import listing
+from insitu_tune.files.output import drawing
+from insitu_tune.files.output.canvas import Canvas
+from insitu_tune.files.output.parts import AnyResult, Part, advection_of, gathered, sample_names
+from insitu_tune.files.output.views import AXIS_NAMES, Space
+from insitu_tune.files.output.wrapping import PeriodicBox
 
 with needs_extra("report", "a plot"):
     import matplotlib.style
-    from matplotlib.collections import LineCollection
-    from matplotlib.figure import Figure
-    from mpl_toolkits.mplot3d.art3d import Line3DCollection
 
-_MOST_PATHS, _MOST_SEGMENTS, _MOST_PARTICLES = 500, 100_000, 50_000
-_SIDES = ((0, -0.5), (-1, 0.5))  # a pixel reaches half a spacing past the first and last point
-_TOWARDS_EYE = (0.433, -0.75, 0.5)  # in matplotlib's usual view
-_WIDTH = 8.0  # inches
+_MOST_PATHS = 500
+_UNIT_BOX = [Axis(np.array([0.0, 1.0]))] * 3  # for a `Result` that was made without a domain
+_STYLE = ["default", {"text.parse_math": False}]  # a $ in a user's name is a $
+# What colours each kind of picture, other than a sample.
+_OWN_COLOURS = {Particles: ["status"], Paths: ["speed"], Crossings: ["line"], FtleGrid: ["FTLE"]}
+
+
+def draw_result(
+    path: str | os.PathLike[str],
+    result: AnyResult,
+    *,
+    colour_by: str | None = None,
+    axis_names: Sequence[str] | None = None,
+    domain: Domain | None = None,
+    outlines: Iterable[ArrayLike] | None = None,
+    wrap: bool = False,
+) -> None:
+    """Draw the FTLE or the crossings, or some of the paths, or else of the end points. Collective.
+
+    Every rank gives a `domain`, or none does. Of the other arguments only rank 0's are used.
+
+    Args:
+        colour_by: A sample, or "status" for end points, "speed" for paths, and "line" or "q" for
+            a section. Default: the first sample, or else the first of those.
+        axis_names: Three labels. Default: those of the result's coordinates.
+        domain: The field. The background is grey where it has no values.
+        outlines: Lines to draw too, each `(n, 3)` in the domain's coordinates.
+        wrap: Move positions on periodic axes into the domain's box. A section always is.
+    """
+    comm, canvas, probes = result.channel, None, np.empty((0, 3))
+    if differ(*extremes(comm, domain is not None)):
+        raise InputError("give draw_result a domain on every rank, or on none")
+    data = gathered(result, _MOST_PATHS)
+    with matplotlib.style.context(_STYLE):
+        with together(comm):
+            if domain is not None and not (isinstance(domain, Domain) and domain.channel == comm):
+                raise InputError("domain must be a Domain on the same ranks as the result")
+            if data is not None:
+                check_picture_path(Path(path))
+                moved = advection_of(result)
+                names = checked_axis_names(axis_names, moved.coordinates)
+                space = Space(moved.coordinates, (domain or moved).axes or _UNIT_BOX, names)
+                canvas = Canvas(space, _checked_outlines(outlines), domain is not None)
+                _draw(canvas, result, data, colour_by, wrap)
+                probes = probes if domain is None else canvas.probes()
+        speed = None if domain is None else sample_at(domain, probes, ["speed"])["speed"]
+        with together(comm):
+            if canvas:
+                if speed is not None:
+                    canvas.paint_grey(np.isfinite(speed))
+                with replacing(Path(path)) as scratch:
+                    canvas.save(scratch)
+
+
+def _draw(canvas: Canvas, result: AnyResult, data: Part, colour_by: str | None, wrap: bool) -> None:
+    coordinates = canvas.space.coordinates
+    colour_by = chosen_colours(colour_by, type(data), sample_names(result), coordinates)
+    box = PeriodicBox.of(result, wrap or isinstance(data, Crossings))
+    if isinstance(data, FtleGrid):
+        drawing.draw_grid(canvas, data)
+    elif isinstance(data, Paths):
+        drawing.draw_paths(canvas, data, colour_by, box, advection_of(result).frozen)
+    elif isinstance(data, Particles):
+        drawing.draw_particles(canvas, data, colour_by, box)
+    elif isinstance(result, PoincareSection):
+        drawing.draw_section(canvas, data, colour_by, box, result.section)
 
 
 def check_picture_path(path: Path) -> None:
@@ -35,87 +106,38 @@ def check_picture_path(path: Path) -> None:
     check_writable(path)
 
 
-def draw_result(path: str | os.PathLike[str], result: Result | Ftle) -> None:
-    """Draw the FTLE, or a sample of the paths, or else of the end points. Collective."""
-    data = gathered(result, _MOST_PATHS)
-    with together(result.channel), matplotlib.style.context("default"):
-        if data is not None:
-            check_picture_path(Path(path))
-            figure = Figure((_WIDTH, 6), layout="compressed")
-            if isinstance(data, FtleGrid):
-                _draw_grid(figure, data)
-            elif isinstance(data, Paths):
-                _draw_paths(figure, data, getattr(result, "frozen", True))
-            else:
-                _draw_particles(figure, data)
-            with replacing(Path(path)) as scratch:
-                figure.savefig(scratch, format="png", dpi=130, bbox_inches="tight", pad_inches=0.2)
+def chosen_colours(
+    colour_by: str | None, kind: type[Part], samples: Sequence[str], coordinates: str | None
+) -> str:
+    """Return the name of what colours the picture. `coordinates` are None while unknown."""
+    has_q = kind is Crossings and coordinates in (None, "cylindrical")
+    choices = [*(() if kind is FtleGrid else samples), *_OWN_COLOURS[kind], *["q"] * has_q]
+    if colour_by is None:
+        return choices[0]
+    if colour_by not in choices:
+        known = listing([repr(name) for name in dict.fromkeys(choices)], " or ")
+        raise InputError(
+            f"this plot cannot be coloured by {colour_by!r}, only by {known}; "
+            "a scalar must be sampled first"
+        )
+    return colour_by
 
 
-def _draw_grid(figure: Figure, grid: FtleGrid) -> None:
-    """A 3-D grid is shown by its three middle planes."""
-    values, shape = np.ma.masked_invalid(grid.exponent), grid.exponent.shape
-    lines = [o + d * np.arange(n) for o, d, n in zip(grid.origin, grid.spacing, shape, strict=True)]
-    normals = [max(a for a in range(3) if shape[a] == 1)] if 1 in shape else [2, 1, 0]
-    low, high = np.percentile(values.compressed(), (1, 99.9)) if values.count() else (0, 1)
-    colours = matplotlib.colormaps["magma"].with_extremes(bad="0.8")
-    figure.set_figwidth(_WIDTH if len(normals) == 1 else 1.6 * _WIDTH)
-    panels = figure.subplots(1, len(normals), squeeze=False)[0]
-    for axes, normal in zip(panels, normals, strict=True):
-        a, b = (axis for axis in range(3) if axis != normal)
-        plane = values.take(middle := shape[normal] // 2, normal).T
-        box = [lines[n][end] + side * grid.spacing[n] for n in (a, b) for end, side in _SIDES]
-        image = axes.imshow(plane, colours, vmin=low, vmax=high, origin="lower", extent=box)
-        axes.set(xlabel=AXES[a], ylabel=AXES[b])
-        axes.set_aspect("equal" if 0.1 < (box[1] - box[0]) / (box[3] - box[2]) < 10 else "auto")
-        if len(normals) > 1 or lines[normal][middle]:
-            axes.set_title(f"{AXES[normal]} = {lines[normal][middle]:.4g}", loc="right", fontsize=9)
-    figure.colorbar(image, ax=panels, label="FTLE")
-    (figure.suptitle if len(normals) > 1 else partial(axes.set_title, loc="left"))(grid.description)
+def checked_axis_names(names: Sequence[str] | None, coordinates: str | None) -> Sequence[str]:
+    if names is None:
+        return AXIS_NAMES[coordinates or "cartesian"]
+    labels = list(names) if np.iterable(names) and not isinstance(names, str) else []
+    if len(labels) != 3 or not all(isinstance(label, str) for label in labels):
+        raise InputError(f"axis_names must be three labels, not {names!r}")
+    return labels
 
 
-def _draw_paths(figure: Figure, paths: Paths, frozen: bool) -> None:
-    axes, shown = _axes_for(figure, paths.positions)
-    owner = np.repeat(np.arange(len(paths)), paths.sizes)
-    kept = np.arange(len(owner)) % (len(owner) // _MOST_SEGMENTS + 1) == 0
-    kept[paths.offsets[:-1]] = kept[paths.offsets[1:] - 1] = True
-    rows = np.flatnonzero(kept)
-    pairs = np.stack([rows[:-1], rows[1:]], axis=1)[np.diff(owner[rows]) == 0]
-    axes.set_title(f"{len(paths):,} {'streamlines' if frozen else 'pathlines'}")
-    if len(pairs):
-        ends, times = paths.positions[pairs], paths.times[pairs]
-        speed = np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1) / np.abs(times[:, 1] - times[:, 0])
-        if len(shown) == 3:  # matplotlib paints them in order, so the far ones go first
-            order = np.argsort(ends[:, 0] @ _TOWARDS_EYE)
-            ends, speed = ends[order], speed[order]
-        kind = LineCollection if len(shown) == 2 else Line3DCollection
-        lines = kind(ends[..., shown], array=speed, linewidths=0.7, capstyle="round")
-        axes.add_collection(lines)
-        figure.colorbar(lines, ax=axes, label="speed", shrink=0.7, pad=0.03 * (len(shown) - 1))
-
-
-def _draw_particles(figure: Figure, particles: Particles) -> None:
-    sample = particles.take(np.arange(0, len(particles), len(particles) // _MOST_PARTICLES + 1))
-    axes, shown = _axes_for(figure, sample.positions)
-    axes.set_title(f"{len(sample):,} end points")
-    for code in np.unique(sample.status_codes):
-        alike = sample.take(sample.status_codes == code)
-        dots = {"s": 3, "linewidths": 0, "color": f"C{code}", "label": alike.status[0]}
-        axes.scatter(*alike.positions[:, shown].T, **dots)
-    if len(sample):
-        axes.legend(loc="upper left", bbox_to_anchor=(1.05, 1), markerscale=4)
-
-
-def _axes_for(figure: Figure, positions: NDArray[np.float64]) -> tuple[Any, list[int]]:
-    """Return axes that hold the points, flat if they lie in a plane, and which of x, y, z."""
-    finite = positions[(np.abs(positions) < 1e300).all(axis=1)]
-    low, high = (finite.min(axis=0), finite.max(axis=0)) if len(finite) else np.zeros((2, 3))
-    flat = max((a for a in range(3) if low[a] == high[a]), default=None)
-    shown = [axis for axis in range(3) if axis != flat]
-    axes: Any = figure.add_subplot(projection="3d" if flat is None else None)
-    widths = np.maximum(high - low, (high - low).max() / 8 or 1.0)[shown]
-    for name, axis, width in zip("xyz", shown, widths, strict=False):
-        middle, reach = (low[axis] + high[axis]) / 2, 0.52 * width
-        axes.set(**{f"{name}label": AXES[axis], f"{name}lim": (middle - reach, middle + reach)})
-    axes.set_box_aspect(widths if flat is None else widths[1] / widths[0])
-    return axes, shown
+def _checked_outlines(outlines: Iterable[ArrayLike] | None) -> list[NDArray[np.float64]]:
+    problem = "outlines must be a list of lines, each an (n, 3) array of positions"
+    try:
+        lines = [np.array(line, np.float64) for line in (() if outlines is None else outlines)]
+    except (TypeError, ValueError) as error:
+        raise InputError(problem) from error
+    if shapes := [line.shape for line in lines if line.shape[1:] != (3,)]:
+        raise InputError(f"{problem}; one has the shape {shapes[0]}")
+    return lines

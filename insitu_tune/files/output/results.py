@@ -2,16 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
-from insitu_tune.advection import Ftle, Result
+from insitu_tune.advection import Crossings, Ftle, FtleGrid, Particles, Paths, PoincareSection
 from insitu_tune.core.atomic import check_writable
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.output.data_files import IN_PIECES, check_listable, write_data, writer_of
+from insitu_tune.files.output.data_files import (
+    IN_PIECES,
+    check_listable,
+    check_sample_names,
+    write_data,
+    writer_of,
+)
+from insitu_tune.files.output.parts import AnyResult, sample_names
 from insitu_tune.files.output.series import Series
 
 _SERIES = ".pvd"
@@ -34,14 +41,34 @@ def check_result_path(path: Path, is_ftle: bool) -> None:
         check_writable(path.with_suffix("") / path.name)
 
 
-def check_outputs(out: Path | None, plot: Path | None, is_ftle: bool) -> None:
-    """As `check_result_path`, for a result and for its plot. Either may be None."""
+def check_outputs(
+    out: Path | None,
+    plot: Path | None,
+    is_ftle: bool,
+    *,
+    is_section: bool = False,
+    has_paths: bool = False,
+    samples: Sequence[str] = (),
+    coordinates: str | None = None,
+    colour_by: str | None = None,
+    axis_names: Sequence[str] | None = None,
+) -> None:
+    """Refuse, before the work is done, what `write_result` or `draw_result` would refuse.
+
+    Either path may be None, and so may `coordinates` while they are unknown.
+    """
     if out:
         check_result_path(out, is_ftle)
+        check_sample_names(out, samples, is_section)
     if plot:
-        from insitu_tune.files.output.pictures import check_picture_path
+        from insitu_tune.files.output import pictures
 
-        check_picture_path(plot)
+        pictures.check_picture_path(plot)
+        kind = (
+            FtleGrid if is_ftle else Crossings if is_section else Paths if has_paths else Particles
+        )
+        pictures.chosen_colours(colour_by, kind, samples, coordinates)
+        pictures.checked_axis_names(axis_names, coordinates)
 
 
 def files_of(path: Path) -> list[Path]:
@@ -73,18 +100,23 @@ def _with_members(path: Path, depth: int) -> Iterator[Path]:
                     yield from _with_members(path.parent / name.replace("\\", "/"), depth - 1)
 
 
-def write_result(path: str | os.PathLike[str], result: Result | Ftle) -> None:
-    """Write the FTLE, or the paths if any were recorded, or else the end points. Collective.
+def write_result(path: str | os.PathLike[str], result: AnyResult, *, wrap: bool = False) -> None:
+    """Write the FTLE, the crossings, any recorded paths, or else the end points. Collective.
 
     A .pvtp or .pvti file gets a piece from each rank, in a folder of its name. Other formats
-    are gathered on rank 0. Only rank 0's path is used.
+    are gathered on rank 0. Only rank 0's `path` and `wrap` are used.
+
+    Args:
+        wrap: Move positions on periodic axes into the domain's box. In a VTK file a path is
+            then broken where it wraps, into lines of one id.
     """
     comm = result.channel
     with together(comm):
         if comm.rank == 0:
             check_result_path(path := Path(path), isinstance(result, Ftle))
-    target: Path = comm.bcast(path)
+            check_sample_names(path, sample_names(result), isinstance(result, PoincareSection))
+    target, wrap = comm.bcast((path, wrap))
     if is_series(target):
-        Series(target).add(result)
+        Series(target, wrap=wrap).add(result)
     else:
-        write_data(target, result)
+        write_data(target, result, wrap)

@@ -15,13 +15,19 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from insitu_tune.advection import Ftle, Result
+from insitu_tune.advection import Ftle, PoincareSection
 from insitu_tune.core.atomic import check_writable, file_lock, replacing, writing
 from insitu_tune.core.collective import together, total
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import Notices
 from insitu_tune.files.output import series_index as index
-from insitu_tune.files.output.data_files import check_listable, own_part, set_aside, write_data
+from insitu_tune.files.output.data_files import (
+    check_listable,
+    check_sample_names,
+    set_aside,
+    write_data,
+)
+from insitu_tune.files.output.parts import AnyResult, advection_of, own_part, sample_names
 
 _MOST_GATHERED = 1_000_000  # points; a larger result is written in pieces
 _unclosed: weakref.WeakValueDictionary[Path, _SeriesWriter] = weakref.WeakValueDictionary()
@@ -35,26 +41,32 @@ class Series:
     Args:
         resume: Keep what the file already lists, as after a restart. Otherwise replace it.
         exclusive: Until `close`, keep out later writers in this process too, as the hook does.
+        wrap: As for `write_result`.
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], resume: bool = False, *, exclusive: bool = False
+        self,
+        path: str | os.PathLike[str],
+        resume: bool = False,
+        *,
+        exclusive: bool = False,
+        wrap: bool = False,
     ) -> None:
         check_listable(Path(path))
-        self._path, self._notices = Path(path), Notices(strict=False)
+        self._path, self._wrap, self._notices = Path(path), wrap, Notices(strict=False)
         self._new_writer = partial(
             _SeriesWriter, resume=resume, exclusive=exclusive, notices=self._notices
         )
         self._writer: _SeriesWriter | None = None  # on rank 0, from the first result on
 
-    def add(self, result: Result | Ftle, cycle: int = 0, time: float | None = None) -> None:
+    def add(self, result: AnyResult, cycle: int = 0, time: float | None = None) -> None:
         """Write one result, and list it in place of any from its time on. Collective.
 
         Its file is numbered by `cycle`, or else after the highest number in the folder. The
         cycle also stands in for the time if there is none, or if that is always 0.
         """
         comm = result.channel
-        moved = result.advection if isinstance(result, Ftle) else result
+        moved = advection_of(result)
         backward = moved.duration < 0 and not moved.frozen
         extend = partial(index.extended, frozen=moved.frozen, backward=backward)
         if isinstance(result, Ftle):
@@ -69,12 +81,15 @@ class Series:
                 if time is not None and not math.isfinite(time := float(time)):
                     raise InputError(f"a result's time must be a finite number, not {time}")
                 if comm.rank == 0:
+                    is_section = isinstance(result, PoincareSection)
+                    check_sample_names(self._path, sample_names(result), is_section)
                     self._path = self._path.absolute()
                     check_writable(self._path)
                     lock.enter_context(file_lock(self._path))
                     self._writer = self._current_writer(extend)
                     name = self._writer.next_file(cycle, suffix)
-            write_data(comm.bcast(self._path.parent / name), result)
+            file, wrap = comm.bcast((self._path.parent / name, self._wrap))
+            write_data(file, result, wrap)
             with together(comm), writing(self._path):
                 if comm.rank == 0 and self._writer:
                     self._writer.add(index.DataFile(name, cycle, time), extend)

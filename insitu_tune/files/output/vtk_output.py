@@ -1,4 +1,4 @@
-"""Particles, paths and FTLE as VTK's XML files."""
+"""Particles, paths, crossings and FTLE as VTK's XML files."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,21 +8,21 @@ from xml.etree.ElementTree import Element, SubElement
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection import FtleGrid, Particles, Paths
+from insitu_tune.advection import Crossings, FtleGrid, Particles, Paths
 from insitu_tune.advection.records import STATUS_NAMES
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.core.runs import runs
+from insitu_tune.files.output.parts import Part, Points
 
 with needs_extra("files", "writing a VTK file"):
     from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOXML
     from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
 
-ResultData = Particles | Paths | FtleGrid
 _Arrays = dict[str, NDArray[Any]]
 
 
-def write_vtk(path: Path, part: ResultData) -> None:
+def write_vtk(path: Path, part: Part) -> None:
     """Write a grid as ImageData (.vti), and anything else as PolyData (.vtp)."""
     if isinstance(part, FtleGrid):
         data, writer = _image(part), vtkIOXML.vtkXMLImageDataWriter()
@@ -44,7 +44,7 @@ def write_vtk(path: Path, part: ResultData) -> None:
         raise OSError(0, "VTK could not finish the file; is the disk full?")
 
 
-def piece_index(part: ResultData, pieces: Mapping[str, Box | None]) -> Element:
+def piece_index(part: Part, pieces: Mapping[str, Box | None]) -> Element:
     """Return the .pvtp or .pvti file of pieces that are like `part`, with their points."""
     kind = "PImageData" if isinstance(part, FtleGrid) else "PPolyData"
     root = Element("VTKFile", type=kind, version="1.0")
@@ -64,24 +64,29 @@ def piece_index(part: ResultData, pieces: Mapping[str, Box | None]) -> Element:
     return root
 
 
-def _arrays(part: ResultData) -> tuple[_Arrays, _Arrays]:
+def _arrays(part: Part) -> tuple[_Arrays, _Arrays]:
     """Those of the points, and those of the cells."""
     if isinstance(part, Particles):
-        return {"id": part.ids, "steps": part.steps, "status": part.status_codes}, {}
+        ends: _Arrays = {"id": part.ids, "steps": part.steps, "status": part.status_codes}
+        return ends | part.samples, {}
+    if isinstance(part, Crossings):
+        crossings: _Arrays = {"id": part.ids, "crossing": part.numbers, "time": part.times}
+        return crossings | ({} if part.q is None else {"q": part.q}) | part.samples, {}
     if isinstance(part, Paths):
         order = np.argsort(part.sizes > 1, kind="stable")  # VTK numbers vertices before lines
         cells: dict[str, Any] = {"id": part.ids, "status": part.status_codes}
         cells["backward_status"] = part.backward_status_codes
-        return {"time": part.times}, {name: c[order] for name, c in cells.items() if c is not None}
+        points = {"time": part.times} | part.samples
+        return points, {name: c[order] for name, c in cells.items() if c is not None}
     grids: _Arrays = {"ftle": part.exponent, "flow_map": part.flow_map, "status": part.status_codes}
     return {name: g.swapaxes(0, 2).reshape(-1, *g.shape[3:]) for name, g in grids.items()}, {}
 
 
-def _poly_data(part: Particles | Paths) -> Any:
+def _poly_data(part: Points) -> Any:
     points, data = vtkCommonCore.vtkPoints(), vtkCommonDataModel.vtkPolyData()
     points.SetData(numpy_to_vtk(part.positions))
     data.SetPoints(points)
-    offsets = part.offsets if isinstance(part, Paths) else np.arange(len(part) + 1)
+    offsets = part.offsets if isinstance(part, Paths) else np.arange(len(part.ids) + 1)
     starts, sizes = offsets[:-1], np.diff(offsets)
     for put, chosen in ((data.SetVerts, sizes == 1), (data.SetLines, sizes > 1)):
         cells = vtkCommonDataModel.vtkCellArray()
