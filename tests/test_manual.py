@@ -121,6 +121,14 @@ def _paths(names):
     assert_array_equal(written, names["grid"].exponent)
 
 
+def _output(names):
+    table, lines = _table("drift.csv"), read_vtk("drift.vtp")
+    assert_allclose(table["T"], 20 + 5 * table["y"])
+    assert table["x"].max() > 2 > lines.GetBounds()[1]
+    assert values(lines.GetCellData(), "id").tolist() == [0, 0, 1, 1, 2]
+    assert Path("drift.png").read_bytes().startswith(b"\x89PNG")
+
+
 def _prediction(names):
     few, many = names["few"], names["many"]
     assert many.seconds < few.seconds <= few.default_seconds
@@ -142,6 +150,7 @@ def _tuner(names):
 
 # What each page's examples promise, given the names that they leave behind.
 PROMISES = {"../README.md": _readme, "engine.md": _engine, "fields.md": _fields, "hook.md": _hook}
+PROMISES |= {"output.md": _output}
 PROMISES |= {"savings.md": _savings, "paths.md": _paths, "python.md": _python, "tuner.md": _tuner}
 PROMISES |= {"balance.md": _balance, "prediction.md": _prediction, "meshes.md": _meshes}
 

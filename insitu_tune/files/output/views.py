@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.mesh.axes import Axis
+from insitu_tune.advection.mesh.coordinates import EARTH_RADIUS
 
 _Floats = NDArray[np.float64]
 
@@ -18,7 +19,6 @@ AXIS_NAMES = {
 }
 # Axes of one letter have like units.
 _UNITS = {"cartesian": "mmm", "cylindrical": "mrm", "geographic": "ddm"}
-_EARTH_RADIUS = 6_371_000.0
 _HIGHEST_STANDARD_PARALLEL = 80.0  # degrees; a map that is true to scale beyond it is a sliver
 
 
@@ -132,6 +132,6 @@ class Space:
         if self.coordinates == "cylindrical":
             steps[:, 1] *= middle[:, 0]
         elif self.coordinates == "geographic":
-            steps[:, :2] = _EARTH_RADIUS * np.radians(steps[:, :2])
+            steps[:, :2] = EARTH_RADIUS * np.radians(steps[:, :2])
             steps[:, 0] *= np.cos(np.radians(middle[:, 1]))
         return np.asarray(np.linalg.norm(steps, axis=1))
