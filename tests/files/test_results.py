@@ -96,7 +96,9 @@ def test_three_ranks_write_samples_sections_and_wrapped_paths_in_every_format(tm
 
 
 def _check_section(positions, arrays, suffix):
-    ids, numbers, times = ("ids", "numbers", "times") if suffix == "npz" else ("id", "crossing", "time")
+    ids, numbers, times = (
+        ("ids", "numbers", "times") if suffix == "npz" else ("id", "crossing", "time")
+    )
     assert_array_equal(arrays[ids], np.repeat([0, 1], 20))
     assert_array_equal(arrays[numbers], np.tile(np.arange(1, 21), 2))
     minor = np.repeat([0.3, 0.6], 20)
