@@ -26,7 +26,8 @@ module insitu_tune
     INSITU_TUNE_WEDGE = 13, INSITU_TUNE_PYRAMID = 14, INSITU_TUNE_POLYHEDRON = 42, &
     INSITU_TUNE_END_OF_FACE = -1
   integer, parameter, public :: INSITU_TUNE_DONE = 0, INSITU_TUNE_LEFT_DOMAIN = 1, &
-    INSITU_TUNE_STALLED = 2, INSITU_TUNE_INVALID = 3, INSITU_TUNE_OUTSIDE = 4
+    INSITU_TUNE_STALLED = 2, INSITU_TUNE_INVALID = 3, INSITU_TUNE_OUTSIDE = 4, &
+    INSITU_TUNE_STOPPED = 5
   integer(c_int64_t), parameter, public :: INSITU_TUNE_DENSE = ibset(0_c_int64_t, 63)
 
   type, public :: insitu_tune_tuner

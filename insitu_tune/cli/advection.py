@@ -1,7 +1,8 @@
-"""`insitu-tune advect` and `insitu-tune ftle`. Their flags are the keywords of `workflows`."""
+"""The commands `advect`, `ftle` and `poincare`. Their flags are the keywords of `workflows`."""
 
 import inspect
 import re
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -29,13 +30,6 @@ _Corner = Annotated[
 def _shared(
     field: options.FieldArgument,
     *,
-    steps: Annotated[
-        int | None,
-        count_option(
-            "The most steps a particle takes. Through time levels, "
-            "it travels for their time, or by default to the last level."
-        ),
-    ] = None,
     step_size: Annotated[
         float | None,
         typer.Option(
@@ -47,6 +41,23 @@ def _shared(
         float | None, typer.Option(help="Split steps so that no part moves more cells than this.")
     ] = None,
     plot: Annotated[Path | None, typer.Option(help="Draw the result in this .png file.")] = None,
+    colour_by: Annotated[
+        str | None,
+        typer.Option(
+            "--colour-by", "--color-by", help="What --plot shows. Default: any first sample."
+        ),
+    ] = None,
+    wrap: Annotated[
+        bool, typer.Option("--wrap", help="Wrap the output into a periodic box.")
+    ] = False,
+    stop: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CONDITION",
+            help="Stop particles at 'T>400', 'speed<0.01', 'z=0.5' or a plane 'X,Y,Z:NX,NY,NZ'. "
+            "It may be repeated.",
+        ),
+    ] = None,
     kernel: options.KernelFlag = "cpu",
     ranks: options.Ranks = None,
     threads: Annotated[
@@ -57,8 +68,33 @@ def _shared(
     axes: options.Axes = None,
     origin: options.OriginFlag = None,
     spacing: options.Spacing = None,
+    coordinates: Annotated[
+        str | None,
+        typer.Option(
+            help="cartesian, cylindrical (R, phi, Z) or geographic. Default: as the file states.",
+            rich_help_panel="Field",
+        ),
+    ] = None,
     period: options.Period = None,
     blocks: options.Blocks = None,
+    cycles: Annotated[int, count_option("Repeat the advection this often.", 1, panel="Tuning")] = 1,
+    spare_memory: options.SpareMemory = None,
+    log: Annotated[Path | None, _in_tuning(help="Append a JSON line each cycle.")] = None,
+    model: Annotated[str | None, _in_tuning(help="Default: the shipped model.")] = None,
+    learn: Annotated[bool, _in_tuning(help="Correct the model with measured cycles.")] = True,
+) -> None:
+    """The flags of all three commands, apart from those of the settings."""
+
+
+def _through_time(
+    *,
+    steps: Annotated[
+        int | None,
+        count_option(
+            "The most steps a particle takes. Through time levels, "
+            "it travels for their time, or by default to the last level."
+        ),
+    ] = None,
     time: Annotated[
         str | None,
         _in_time(
@@ -77,26 +113,12 @@ def _shared(
         float | None,
         _in_time(help="The time between levels. Default: the file's, or else the steps span them."),
     ] = None,
-    cycles: Annotated[int, count_option("Repeat the advection this often.", 1, panel="Tuning")] = 1,
-    spare_memory: options.SpareMemory = None,
-    log: Annotated[Path | None, _in_tuning(help="Append a JSON line each cycle.")] = None,
-    model: Annotated[str | None, _in_tuning(help="Default: the shipped model.")] = None,
-    learn: Annotated[bool, _in_tuning(help="Correct the model with measured cycles.")] = True,
 ) -> None:
-    """The flags of both commands, apart from those of the settings."""
+    """The flags of the commands that can travel through time levels."""
 
 
-_with_shared_flags = options.with_flags(
-    *inspect.signature(_shared).parameters.values(), *options.SETTING_FLAGS
-)
-
-
-@_with_shared_flags
-def advect(
+def _of_particles(
     *,
-    out: Annotated[
-        Path | None, typer.Option(help="The end points or paths: .csv, .npz, .vtp, .pvtp or .pvd.")
-    ] = None,
     particles: Annotated[int | None, count_option("Scatter this many seeds.")] = None,
     seeding: Annotated[str, typer.Option(help="whole or region.")] = "whole",
     seeds: Annotated[Path | None, typer.Option(help="A table of x, y, z.")] = None,
@@ -106,6 +128,25 @@ def advect(
             help="Which columns of --seeds are x, y and z: names (a,b,c) or positions from 1 "
             "(2,3,4), which include labels."
         ),
+    ] = None,
+    sample: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Write this scalar, or speed, too. It may be repeated."),
+    ] = None,
+) -> None:
+    """The flags of the commands that take seeds."""
+
+
+def _with_flags_of(*groups: Callable[..., None]) -> Any:
+    flags = (flag for group in groups for flag in inspect.signature(group).parameters.values())
+    return options.with_flags(*flags, *options.SETTING_FLAGS)
+
+
+@_with_flags_of(_of_particles, _through_time, _shared)
+def advect(
+    *,
+    out: Annotated[
+        Path | None, typer.Option(help="The end points or paths: .csv, .npz, .vtp, .pvtp or .pvd.")
     ] = None,
     record_every: Annotated[
         int | None, count_option("Write paths, with every N-th step.", 1)
@@ -122,13 +163,10 @@ def advect(
     keywords = _start(out=out, direction=direction, record_every=record_every, **shared)
     from insitu_tune.workflows import run_advection
 
-    result = run_advection(
-        particles=particles, seeding=seeding, seeds=seeds, columns=columns, **keywords
-    )
-    _print_summary(keywords, result)
+    _print_summary(keywords, run_advection(**keywords))
 
 
-@_with_shared_flags
+@_with_flags_of(_through_time, _shared)
 def ftle(
     *,
     out: Annotated[Path | None, typer.Option(help="The grid: .vti, .pvti, .pvd or .npz.")] = None,
@@ -149,6 +187,35 @@ def ftle(
     exponent = run_ftle(**keywords)
     heading = f"{exponent.local.description}; " if exponent.local else ""
     _print_summary(keywords, exponent.advection, heading)
+
+
+@_with_flags_of(_of_particles, _shared)
+def poincare(
+    *,
+    out: Annotated[
+        Path | None, typer.Option(help="The crossings: .csv, .npz, .vtp or .pvtp.")
+    ] = None,
+    section: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PLANE",
+            help="As in z=0, or X,Y,Z:NX,NY,NZ. Default, in cylindrical coordinates: phi=0.",
+        ),
+    ] = None,
+    crossings: Annotated[int, count_option("Of each line.", 1)] = 200,
+    steps: Annotated[int, count_option("The most from one crossing to the next.", 1)] = 100_000,
+    time: options.TimeIndex = None,
+    **shared: Any,
+) -> None:
+    """Find where field lines or streamlines cross a plane, and a tokamak's safety factor.
+
+    A G-EQDSK file needs no seeds.
+    """
+    keywords = _start(out=out, time=None, **shared) | {"time": time}
+    from insitu_tune.workflows import run_poincare
+
+    found = run_poincare(section=section, crossings=crossings, steps=steps, **keywords)
+    _print_summary(keywords, found.lines, f"{total(found.channel, len(found.local)):,} crossings; ")
 
 
 def _start(ranks: int | None, **flags: Any) -> dict[str, Any]:

@@ -25,8 +25,8 @@ from insitu_tune.core.errors import InputError, InsituTuneError, LogError, Model
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 for command in (
-    *(demo.demo, advection.advect, advection.ftle, timing.sweep, models.assess),
-    *(models.export, models.suggest, models.table, timing.validate, models.report),
+    *(demo.demo, advection.advect, advection.ftle, advection.poincare, timing.sweep),
+    *(models.assess, models.export, models.suggest, models.table, timing.validate, models.report),
     *(prediction.calibrate, prediction.predict),
 ):
     app.command()(command)
@@ -34,7 +34,16 @@ for command in (
 app.command(context_settings={"allow_interspersed_args": False})(launch.launch)
 app.add_typer(adaptor.app, name="adaptor")
 
-_PARALLEL_COMMANDS = ("demo", "advect", "ftle", "sweep", "validate", "calibrate", "predict")
+_PARALLEL_COMMANDS = (
+    "demo",
+    "advect",
+    "ftle",
+    "poincare",
+    "sweep",
+    "validate",
+    "calibrate",
+    "predict",
+)
 _WHAT = ("--field", "--particles", "--steps", "--seeding")
 _LIST_OPTIONS = {
     "sweep": (*_WHAT, "--ranks"),

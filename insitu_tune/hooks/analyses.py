@@ -1,12 +1,14 @@
 """What the hook computes when it is due: in that cycle's field, or on from the last one's."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from insitu_tune.advection import Domain, Ftle, FtleLattice, Result, Seeds
+from insitu_tune.advection import Domain, Ftle, FtleLattice, Seeds
 from insitu_tune.advection.integrate.parameters import steps_across
 from insitu_tune.core.errors import InputError
+from insitu_tune.files.output.parts import AnyResult
 from insitu_tune.hooks.clock import DueCycle, JumpDetector, Warn
 from insitu_tune.hooks.host_seeds import HostSeeds
 from insitu_tune.hooks.options import HookOptions
@@ -14,11 +16,11 @@ from insitu_tune.hooks.step_choice import StepChoice
 from insitu_tune.workflows import TunedEngine, TunedTracers
 
 # A result, and the cycle and time under which it is filed.
-DatedResult = tuple[Result | Ftle, DueCycle]
+DatedResult = tuple[AnyResult, DueCycle]
 
 
 class FrozenAnalysis:
-    """End points, streamlines or FTLE, in the field of one cycle."""
+    """End points, streamlines, FTLE or a Poincaré section, in the field of one cycle."""
 
     def __init__(self, options: HookOptions, engine: TunedEngine, warn: Warn) -> None:
         self._options, self._engine, self._warn = options, engine, warn
@@ -35,7 +37,12 @@ class FrozenAnalysis:
         options, (seeds, labels) = self._options, self._seeds(domain)
         steps = options.steps or 0
         step_size = options.step_size or self._step_choice.in_cycle(domain, now.cycle)
-        result = self._engine.advect(domain, seeds, steps, step_size, **labels)
+        advect: Any = self._engine.advect
+        if options.compute == "poincare":
+            advect = partial(
+                self._engine.poincare, section=options.section, crossings=options.crossings
+            )
+        result = advect(domain, seeds, steps=steps, step_size=step_size, **labels)
         if steps and not (result.advection if isinstance(result, Ftle) else result).counters.steps:
             self._warn_of_no_move(domain, now)
         return result, now

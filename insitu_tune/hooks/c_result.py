@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from insitu_tune.advection import Ftle, FtleGrid, Particles, Paths, Result
+from insitu_tune.advection import Crossings, Ftle, FtleGrid, Particles, Paths, PoincareSection
+from insitu_tune.files.output.parts import AnyResult
 
 
 class CResult(ctypes.Structure):
@@ -44,17 +45,30 @@ class CResult(ctypes.Structure):
             self._point(ftle=grid.exponent.T)
 
     @classmethod
-    def local(cls, result: Result | Ftle) -> Self:
+    def local(cls, result: AnyResult) -> Self:
         if isinstance(result, Ftle):
             return cls(None, None, result.local)
+        if isinstance(result, PoincareSection):
+            return cls._of_section(result.lines.local, result.local)
         return cls(result.local, result.paths, None)
 
     @classmethod
-    def gathered(cls, result: Result | Ftle) -> Self:
+    def gathered(cls, result: AnyResult) -> Self:
         """Return all of it on rank 0, and nothing elsewhere. Collective."""
         if isinstance(result, Ftle):
             return cls(None, None, result.gather())
+        if isinstance(result, PoincareSection):
+            return cls._of_section(result.lines.gather(), result.gather())
         return cls(result.gather(), None if result.paths is None else result.gather_paths(), None)
+
+    @classmethod
+    def _of_section(cls, lines: Particles | None, found: Crossings | None) -> Self:
+        """Each line's crossings stand in for its path."""
+        if lines is None or found is None:
+            return cls(None, None, None)
+        offsets = np.append(np.searchsorted(found.ids, lines.ids), len(found))
+        paths = Paths(lines.ids, offsets, found.positions, found.times, lines.status_codes)
+        return cls(lines, paths, None)
 
     def _point(self, **arrays: Any) -> None:
         for name, array in arrays.items():

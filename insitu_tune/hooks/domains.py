@@ -83,7 +83,11 @@ class DomainReader:
         if self._layout and self._layout.fits(blocks):
             with suppress(InputError):  # a full set-up raises it again, and names the cycle
                 return Domain.on_layout(
-                    self._layout, blocks, self._comm, self._options.spare_memory
+                    self._layout,
+                    blocks,
+                    self._comm,
+                    self._options.spare_memory,
+                    self._options.coordinates,
                 )
         return None
 
@@ -97,6 +101,7 @@ class DomainReader:
                 period=options.period,
                 check_overlap=options.check_overlap and is_first,
                 spare_memory=options.spare_memory,
+                coordinates=options.coordinates,
             )
         except InputError as error:
             if has_blocks and not is_first:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from insitu_tune.advection import Ftle, Result
 from insitu_tune.core.c_reply import check_version, packed
 from insitu_tune.core.collective import Intracomm, on_root, together
 from insitu_tune.core.errors import InputError, InsituTuneError
 from insitu_tune.core.host_memory import array_at
+from insitu_tune.files.output.parts import AnyResult
 from insitu_tune.hooks.c_result import CResult
 from insitu_tune.hooks.hook import AdvectionHook
 from insitu_tune.hooks.hosted import fortran_comm
@@ -50,7 +50,7 @@ class Hook:
         _import_mpi(mpi_init)
         self._comm: Intracomm | None = None
         self._hook: AdvectionHook
-        self._result: Result | Ftle | None = None
+        self._result: AnyResult | None = None
         self._in_c: CResult | None = None
 
     def state(self) -> tuple[int, int]:

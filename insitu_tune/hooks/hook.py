@@ -11,9 +11,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from insitu_tune.advection import Block, Domain, Ftle, Result
+from insitu_tune.advection import Block, Domain, Ftle
 from insitu_tune.advection.analysis.walls import forget_walls
+from insitu_tune.advection.integrate.stops import NEVER_MET
 from insitu_tune.advection.kernels import find_kernel
+from insitu_tune.advection.mesh.scalars import SPEED
 from insitu_tune.core.collective import Intracomm, abort_at_exit, interrupt_ends_job, together
 from insitu_tune.core.communicators import attached
 from insitu_tune.core.errors import (
@@ -27,6 +29,7 @@ from insitu_tune.core.float_traps import traps_masked
 from insitu_tune.core.launcher_env import job_comm
 from insitu_tune.core.notices import Notices, warn
 from insitu_tune.core.threads import one_thread_at_a_time
+from insitu_tune.files.output.parts import AnyResult
 from insitu_tune.hooks.analyses import FrozenAnalysis, TracerAnalysis
 from insitu_tune.hooks.budget import Budget
 from insitu_tune.hooks.clock import DueCycle, SimulationClock
@@ -55,8 +58,8 @@ class AdvectionHook:
         config: A TOML file of options.
         comm: The ranks that take part. Default: the world.
         options: As in the file, which they override; docs/hook.md lists them. Only rank 0's
-            are used. `compute` is "ends", "streamlines", "pathlines" or "ftle". Most uses need
-            `steps`, and `particles` or `seeds`.
+            are used. `compute` is "ends", "streamlines", "pathlines", "ftle" or "poincare".
+            Most uses need `steps`, and `particles` or `seeds`.
 
     Attributes:
         tuner: For its `decision` and `summary`.
@@ -84,7 +87,13 @@ class AdvectionHook:
                 shared = pickle.dumps(checked and checked.without_seeds())
             chosen: HookOptions = pickle.loads(channel.bcast(shared))
             with together(channel):
-                find_kernel(chosen.kernel, chosen.unsteady, courant=chosen.courant)
+                find_kernel(
+                    chosen.kernel,
+                    chosen.unsteady,
+                    courant=chosen.courant,
+                    stop=chosen.stop or chosen.section,
+                    coordinates=chosen.coordinates,
+                )
                 if chosen.plot:
                     import_module("insitu_tune.files.output.pictures")
                 self._writer = ResultWriter(chosen, self._warn)
@@ -101,7 +110,7 @@ class AdvectionHook:
             undo.callback(self.tuner.close)
             passed_on = {name: getattr(chosen, name) for name in vars(EngineOptions())}
             if chosen.budget:
-                self._compile(EngineOptions(**passed_on), chosen.unsteady)
+                self._compile(EngineOptions(**passed_on), chosen)
             self._cleanup = undo.pop_all()
         self._options = checked or chosen
         needs_time = chosen.unsteady or self._writer.needs_time
@@ -126,8 +135,8 @@ class AdvectionHook:
             time: The simulation's. Default: the mesh's `state/time`.
 
         Returns:
-            A `Result`, or an `Ftle`; None if no cycle is due, if the budget or the time limit
-            leaves it out, or if tracers have no result yet.
+            A `Result`, an `Ftle` or a `PoincareSection`. None if no cycle is due, if the budget or
+            the time limit leaves it out, or if tracers have no result yet.
         """
         started = perf_counter()
         self._check_usable()
@@ -201,13 +210,18 @@ class AdvectionHook:
                 abort_at_exit(details[1])
             self.tuner.__exit__(*details)
 
-    def _compile(self, options: EngineOptions, unsteady: bool) -> None:
+    def _compile(self, options: EngineOptions, chosen: HookOptions) -> None:
         """Compile on one cell. In the first call, that would use up the budget of many cycles."""
         comm = self._comms.comm
         cell = [] if comm.rank else [Block(np.ones((2, 2, 2, 3)))]
-        warm_up_kernel(Domain(cell, comm=comm), options, 1e-3, unsteady, self.tuner.may_balance)
+        options.sample = [SPEED] if chosen.sample else None
+        if chosen.stop or chosen.section or chosen.coordinates != "cartesian":
+            options.stop = NEVER_MET
+        options.record_every = 1 if chosen.section else chosen.record_every
+        domain = Domain(cell, comm=comm)
+        warm_up_kernel(domain, options, 1e-3, chosen.unsteady, self.tuner.may_balance)
 
-    def _run(self, mesh: Any, now: DueCycle) -> Result | Ftle | None:
+    def _run(self, mesh: Any, now: DueCycle) -> AnyResult | None:
         domain, grid_changed = self._domains.read(mesh, now.cycle)
         try:
             dated = self._analysis.run(domain, now, grid_changed)
@@ -223,7 +237,7 @@ class AdvectionHook:
             return None
         result, filed_at = dated
         self._comms.results.add(result.advection if isinstance(result, Ftle) else result)
-        self._writer.write(result, filed_at)
+        self._writer.write(result, filed_at, domain)
         return result
 
     def _check_usable(self) -> None:

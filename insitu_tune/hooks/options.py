@@ -12,13 +12,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from insitu_tune.advection import Plane
 from insitu_tune.advection.call import check_time_limit
 from insitu_tune.advection.integrate.parameters import (
     IntegrationParameters,
     checked_courant,
     checked_step_size,
 )
+from insitu_tune.advection.integrate.stop_notation import checked_section, checked_stops
+from insitu_tune.advection.mesh.coordinates import checked_coordinates
 from insitu_tune.advection.mesh.domain import checked_periods, checked_spare_memory
+from insitu_tune.advection.mesh.scalars import checked_names
+from insitu_tune.advection.sections import CROSSINGS, STEPS
 from insitu_tune.advection.seeds import lattice_counts
 from insitu_tune.core.checks import as_count, as_positive, check_names, check_types
 from insitu_tune.core.errors import InputError, describe
@@ -34,11 +39,13 @@ from insitu_tune.workflows.tuned_engine import EngineOptions, engine_knobs
 _Path = str | os.PathLike[str]
 _CYCLE = re.compile(r"\{cycle(?::(0?\d{0,2}d?))?\}")
 _PATHS = "seeds", "output", "plot", "model", "log"
+_OF_PARTICLES = "particles", "seeds", "seeding", "sample"
 # The options that only some computations have.
 _OWN_OPTIONS = {
-    "ends": ("particles", "seeds", "seeding", "direction"),
-    "streamlines": ("particles", "seeds", "seeding", "direction", "record_every"),
-    "pathlines": ("particles", "seeds", "seeding", "record_every", "window"),
+    "ends": (*_OF_PARTICLES, "direction"),
+    "streamlines": (*_OF_PARTICLES, "direction", "record_every"),
+    "pathlines": (*_OF_PARTICLES, "record_every", "window"),
+    "poincare": (*_OF_PARTICLES, "section", "crossings"),
     "ftle": ("lattice", "direction", "window"),
 }
 
@@ -52,7 +59,10 @@ class HookOptions(EngineOptions):
     step_size: float | None = None
     lattice: Sequence[int] | None = None
     window: int | None = None
+    section: Plane | str | None = None
+    crossings: int | None = None
     field: str | None = None
+    coordinates: str = "cartesian"
     particles: int | None = None
     seeding: str | None = None
     region: ArrayLike | None = None
@@ -66,6 +76,8 @@ class HookOptions(EngineOptions):
     model: _Path | None = "default"
     log: _Path | None = None
     name: str | None = None
+    colour_by: str | None = None
+    wrap: bool = False
     period: Sequence[float | None] | None = None
     ghost_field: str | None = None
     check_overlap: bool = True
@@ -76,15 +88,25 @@ class HookOptions(EngineOptions):
 
     def __post_init__(self) -> None:
         self.every = as_count(self.every, "every", 1)
+        self.coordinates = checked_coordinates(self.coordinates)
         self._check_compute()
+        self.sample, self.stop = (
+            checked_names(self.sample),
+            checked_stops(self.stop, self.coordinates),
+        )
         self._check_steps()
         if isinstance(self.field, list | tuple):
             self.field = ",".join(map(str, self.field))
-        texts = {name: getattr(self, name) for name in ("field", "name", "kernel", "ghost_field")}
+        texts = {
+            name: getattr(self, name)
+            for name in ("field", "name", "kernel", "ghost_field", "colour_by")
+        }
         check_types(str | None, "text", **texts)
         paths = {name: getattr(self, name) for name in ("output", "plot", "model", "log")}
         check_types(str | os.PathLike | None, "a path", **paths)
-        flags = {n: getattr(self, n) for n in ("check_overlap", "learn", "strict", "set_seeds")}
+        flags = {
+            n: getattr(self, n) for n in ("check_overlap", "learn", "strict", "set_seeds", "wrap")
+        }
         check_types(bool, "true or false", **flags)
         if isinstance(self.period, list | tuple):  # TOML has no null
             self.period = [length or None for length in self.period]
@@ -118,7 +140,8 @@ class HookOptions(EngineOptions):
     def _check_compute(self) -> None:
         if self.compute is None:
             draws_lines = self.record_every is not None or self.direction == "both"
-            self.compute = "streamlines" if draws_lines else "ends"
+            has_section = self.section is not None or self.crossings is not None
+            self.compute = "poincare" if has_section else "streamlines" if draws_lines else "ends"
         if (own := _OWN_OPTIONS.get(compute := str(self.compute).lower())) is None:
             raise InputError(f"compute must be {' or '.join(_OWN_OPTIONS)}, not {self.compute!r}")
         self.compute = compute
@@ -130,6 +153,11 @@ class HookOptions(EngineOptions):
             self.record_every = 1 if self.record_every is None else self.record_every
         elif self.direction == "both":
             raise InputError(f'direction = "both" is for streamlines, not {compute}')
+        if compute == "poincare":
+            self.section = checked_section(self.section, self.coordinates)
+            self.crossings = CROSSINGS if self.crossings is None else self.crossings
+            self.crossings = as_count(self.crossings, "crossings", 1)
+            self.steps = as_count(STEPS if self.steps is None else self.steps, "steps", 1)
         if self.window is not None:
             self.window = as_count(self.window, "window", 1)
         if self.lattice is not None:
@@ -192,7 +220,16 @@ def read_options(config: _Path | None, given: Mapping[str, Any]) -> HookOptions:
     except InputError as error:
         raise InputError(f"{config}: {error}" if config else str(error)) from error
     path = numbered(options.output, 0)
-    check_outputs(path, numbered(options.plot, 0), options.compute == "ftle")
+    check_outputs(
+        path,
+        numbered(options.plot, 0),
+        options.compute == "ftle",
+        is_section=options.compute == "poincare",
+        has_paths=bool(options.record_every),
+        samples=options.sample,
+        coordinates=options.coordinates,
+        colour_by=options.colour_by,
+    )
     if path and is_series(path):
         read_series(path)
     return options

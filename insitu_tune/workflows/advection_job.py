@@ -4,34 +4,46 @@ import os
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, nullcontext
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from insitu_tune import files
-from insitu_tune.advection import Ftle, FtleLattice, Result, Seeds
+from insitu_tune.advection import Ftle, Plane, PoincareSection, Result, Seeds
 from insitu_tune.advection.analysis.ftle import check_ftle
 from insitu_tune.advection.integrate.parameters import checked_courant
+from insitu_tune.advection.integrate.stop_notation import checked_section
 from insitu_tune.advection.kernels import find_kernel
+from insitu_tune.advection.mesh.scalars import checked_names
+from insitu_tune.advection.sections import CROSSINGS, STEPS
 from insitu_tune.core.checks import as_count, check_names, check_types
 from insitu_tune.core.collective import Intracomm, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.launcher_env import job_comm
 from insitu_tune.core.notices import note
 from insitu_tune.core.settings import ENGINE_KNOBS, SETTINGS
-from insitu_tune.core.workload import as_seeding
-from insitu_tune.files.loading import LoadedField
-from insitu_tune.files.output.results import check_outputs, check_spared, is_series
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.tuner import Tuner
 from insitu_tune.workflows import tuned_engine
+from insitu_tune.workflows.outputs import Outputs
+from insitu_tune.workflows.seeding import LatticeSeeding, Seeding
 from insitu_tune.workflows.time_schedule import TimeSchedule
 from insitu_tune.workflows.tuned_engine import EngineOptions, TunedCycle, TunedEngine, TunedTracers
 
 _Path = str | os.PathLike[str]
-_READING = ("array", "solution", "axes", "origin", "spacing", "period", "blocks", "spare_memory")
+_READING = (
+    "array",
+    "solution",
+    "axes",
+    "origin",
+    "spacing",
+    "period",
+    "blocks",
+    "spare_memory",
+    "coordinates",
+)
 
 
 def run_advection(
@@ -54,25 +66,39 @@ def run_advection(
         options: The command's other flags, as keywords; docs/python.md lists them.
             `steps` is required for a frozen field. Without `step_size`, one is chosen and said.
     """
-    comm = job_comm(comm)
-    seed_files = [Path(seeds)] if isinstance(seeds, str | os.PathLike) else []
-    with together(comm):
-        seeding = as_seeding(seeding)
-        if comm.rank == 0 and (particles is None) == (seeds is None):
-            raise InputError("give either --particles (a count) or --seeds (points or a file)")
-        if comm.rank == 0 and columns is not None and not seed_files:
-            raise InputError("--columns is for a file of --seeds")
-        if seed_files:
-            seeds = None if comm.rank else files.read_seeds(seed_files[0], columns=columns)
     if options.get("direction") == "both" and options.get("record_every") is None:
         options["record_every"] = 1
-    count = comm.bcast(particles)
-
-    def make_seeds(loaded: LoadedField) -> Any:
-        return seeds if count is None else loaded.seeds(count, seeding)
-
-    result: Result = _run(field, comm, make_seeds, seeding, False, seed_files, **options)
+    given = Seeding(comm := job_comm(comm), particles, seeding, seeds, columns)
+    result: Result = _run("advection", field, comm, given, {}, **options)
     return result
+
+
+def run_poincare(
+    field: _Path,
+    *,
+    section: Plane | str | None = None,
+    crossings: int = CROSSINGS,
+    steps: int = STEPS,
+    particles: int | None = None,
+    seeding: str = "whole",
+    seeds: ArrayLike | Seeds | _Path | None = None,
+    columns: str | Sequence[str | int] | None = None,
+    comm: Intracomm | None = None,
+    **options: Any,
+) -> PoincareSection:
+    """Do what `insitu-tune poincare` does, and return the last cycle's section. Collective.
+
+    `section`, `crossings` and `steps` are as for `poincare`, and the others as for `run_advection`.
+    A G-EQDSK file has seeds of its own.
+    """
+    with together(comm := job_comm(comm)):
+        checked_section(section)
+        own = {"section": section, "crossings": as_count(crossings, "crossings", 1)}
+        if options.get("until") or not isinstance(options.get("time"), Integral | None):
+            raise InputError("a Poincaré section is of one frozen field; choose one time step")
+    given = Seeding(comm, particles, seeding, seeds, columns, is_needed=False)
+    found: PoincareSection = _run("poincare", field, comm, given, own, steps=steps, **options)
+    return found
 
 
 def run_ftle(
@@ -89,22 +115,17 @@ def run_ftle(
     `lattice`, `low` and `high` are the shape and corners of an `FtleLattice`. The other arguments
     are those of `run_advection`.
     """
-    seeding = "whole" if low is None and high is None else "region"
-
-    def make_seeds(loaded: LoadedField) -> FtleLattice:
-        return FtleLattice(loaded.domain, lattice, low, high)
-
-    exponent: Ftle = _run(field, job_comm(comm), make_seeds, seeding, True, [], **options)
+    given = LatticeSeeding(lattice, low, high)
+    exponent: Ftle = _run("ftle", field, job_comm(comm), given, {}, **options)
     return exponent
 
 
 def _run(
+    kind: Literal["advection", "ftle", "poincare"],
     field: _Path,
     comm: Intracomm,
-    make_seeds: Callable[[LoadedField], Any],
-    seeding: str,
-    is_ftle: bool,
-    seed_files: list[Path],
+    seeding: Seeding | LatticeSeeding,
+    section: dict[str, Any],
     /,
     *,
     step_size: Any = None,
@@ -116,55 +137,53 @@ def _run(
     model: _Path | None = "default",
     log: _Path | None = None,
     learn: bool = True,
-    out: _Path | None = None,
-    plot: _Path | None = None,
     on_cycle: Callable[[TunedCycle], object] | None = None,
     **others: Any,
 ) -> Any:
     """Refuse what can be refused before any file is touched, then advect and write."""
-    started = perf_counter()
+    started, is_ftle = perf_counter(), kind == "ftle"
     reading = {name: others.pop(name, None) for name in _READING}
     fixed = {name: others.pop(name, None) for name in SETTINGS}
     with together(comm):
-        known = [*(_run.__kwdefaults__ or ()), *reading, *fixed, *vars(EngineOptions())]
-        check_names(others, known, "run_ftle" if is_ftle else "run_advection")
-        options = EngineOptions(**others)
+        known = [*(_run.__kwdefaults__ or ()), *Outputs._fields, *reading, *fixed]
+        check_names(others, [*known, *vars(EngineOptions())], f"run_{kind}")
+        outputs, options = Outputs.taken_from(others), EngineOptions(**others)
         if is_ftle and options.record_every is not None:
             raise InputError("record_every is for run_advection; FTLE records no paths")
-        check_types(str | os.PathLike | None, "a path", out=out, plot=plot, log=log, model=model)
+        if is_ftle and options.sample:
+            raise InputError("sample is for particles and paths, not for FTLE")
+        check_types(str | os.PathLike | None, "a path", log=log, model=model)
         check_types(bool, "true or false", learn=learn)
         check_types(Callable | None, "a function", on_cycle=on_cycle)
         sources = [field, *(until if isinstance(until, list | tuple) else filter(None, [until]))]
         for source in sources:
             check_types(str | os.PathLike, "a path", **{"a field": source})
         knobs, cycles = tuned_engine.engine_knobs(fixed, model), as_count(cycles, "cycles", 1)
-        find_kernel(options.kernel, courant=checked_courant(options.courant))
+        scalars, courant = options.scalars(reading["coordinates"]), checked_courant(options.courant)
+        find_kernel(options.kernel, courant=courant, stop=options.stop or section)
         if is_ftle:
             check_ftle(steps, options.direction)
-        out, plot = (Path(path) if path else None for path in (out, plot))
         if comm.rank == 0:
-            if log and Path(log).resolve() in [path.resolve() for path in (out, plot) if path]:
-                raise InputError("the log must be a different file from the output and the plot")
-            check_outputs(out, plot, is_ftle)
-            if out:
-                check_spared(out, [*map(Path, sources), *seed_files])
+            inputs, has_paths = [*map(Path, sources), *seeding.files], bool(options.record_every)
+            outputs.check(kind, checked_names(options.sample), has_paths, log, inputs)
             if model not in (None, "default"):
                 load_model(model)  # the tuner would only warn, and carry on without it
-    out, plot, cycles = comm.bcast((out, plot, cycles))
-    reading |= {"comm": comm, "time": time, "courant": options.courant}
+    outputs, cycles = comm.bcast((outputs, cycles))
+    reading |= {"comm": comm, "time": time, "courant": courant, "scalars": scalars}
     schedule = TimeSchedule(sources, steps, step_size, options.direction, interval, **reading)
     for remark in schedule.remarks if comm.rank == 0 else ():
         note(remark)
     domain, segments = schedule.first.domain, schedule.segments
-    tuned_engine.warm_up_kernel(domain, options, None, unsteady=bool(segments), balance=False)
-    seeds = make_seeds(schedule.first)
-    series = files.Series(out) if out and is_series(out) else None
+    if not section:
+        tuned_engine.warm_up_kernel(domain, options, None, unsteady=bool(segments), balance=False)
+    seeds, series = seeding.seeds_in(schedule.first), outputs.series()
 
     def advections(seeds: Any) -> Generator[tuple[Callable[[], Any], float | None], None, None]:
         """Advect once, a cycle at a time. Yield a function for the result so far, and its time."""
-        labels: dict[str, Any] = {"seeding": seeding, "name": "ftle" if is_ftle else None}
+        labels: dict[str, Any] = {"seeding": seeding.label, "name": "ftle" if is_ftle else None}
         if not segments:
-            frozen = engine.advect(domain, seeds, steps or 0, schedule.step_size, **labels)
+            advect = partial(engine.poincare, **section) if section else engine.advect
+            frozen = advect(domain, seeds, steps=steps or 0, step_size=schedule.step_size, **labels)
             yield lambda: frozen, schedule.start_time
             return
         tuned = TunedTracers(engine, domain, seeds, schedule.start_time or 0.0, **labels)
@@ -193,14 +212,7 @@ def _run(
                     if number == last:
                         pending.close()  # frees the tracers and their copy of the field
                         if not repeats_left:
-                            _write(result, None if series else out, plot)
+                            outputs.finish(result, schedule.first)
     if engine.cycles > 1 and knobs is ENGINE_KNOBS and comm.rank == 0:
         note(str(tuner.summary()))
     return result
-
-
-def _write(result: Result | Ftle, out: Path | None, plot: Path | None) -> None:
-    if out:
-        files.write_result(out, result)
-    if plot:
-        files.draw_result(plot, result)

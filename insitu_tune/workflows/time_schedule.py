@@ -65,12 +65,13 @@ class TimeSchedule:
         blocks: Sequence[int] | None = None,
         period: Sequence[float | None] | None = None,
         spare_memory: float | None = None,
+        scalars: Sequence[str] = (),
         **reading: Any,
     ) -> None:
         comm = or_world(comm)
         self._reading = reading
         self._loading: dict[str, Any] = {"blocks": blocks, "period": period, "comm": comm}
-        self._loading["spare_memory"] = spare_memory
+        self._loading |= {"spare_memory": spare_memory, "scalars": scalars}
         self.segments: list[Segment] = []
         self.remarks: list[str] = []
         with together(comm):

@@ -14,12 +14,14 @@ from insitu_tune.advection import (
     PoincareSection,
     Result,
     Seeds,
-    Threshold,
     Tracers,
     advect,
 )
 from insitu_tune.advection.analysis.ftle import check_ftle
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
+from insitu_tune.advection.integrate.stop_notation import checked_stops
+from insitu_tune.advection.integrate.stops import NEVER_MET, watched_names
+from insitu_tune.advection.mesh.scalars import checked_names
 from insitu_tune.advection.sections import ROUND_STEPS, poincare
 from insitu_tune.advection.seeds import AnySeeds, imbalance_of
 from insitu_tune.core.checks import check_types
@@ -50,6 +52,11 @@ class EngineOptions:
     courant: float | None = None
     sample: Any = None
     stop: Any = None
+
+    def scalars(self, coordinates: str | None = None) -> list[str]:
+        """Check `sample` and `stop`, and return the names that they need, "speed" included."""
+        watched = watched_names(checked_stops(self.stop, coordinates))
+        return list(dict.fromkeys([*checked_names(self.sample), *watched]))
 
 
 class TunedCycle(NamedTuple):
@@ -129,7 +136,7 @@ class TunedEngine:
         if options.pop("record_every") or options.pop("direction"):
             raise InputError("a Poincaré section takes neither record_every nor direction")
         if (kind := (domain.kind, "poincare")) not in self._warm:
-            alike = replace(self._options, record_every=1, stop=[Threshold("speed", below=0)])
+            alike = replace(self._options, record_every=1, stop=NEVER_MET)
             warm_up_kernel(domain, alike, None, False, self._tuner.may_balance)
             self._warm.add(kind)
         return self._cycle(workload, partial(poincare, domain, seeds, **options, **arguments))

@@ -49,7 +49,8 @@ enum {
     INSITU_TUNE_LEFT_DOMAIN = 1,
     INSITU_TUNE_STALLED = 2,
     INSITU_TUNE_INVALID = 3,
-    INSITU_TUNE_OUTSIDE = 4
+    INSITU_TUNE_OUTSIDE = 4,
+    INSITU_TUNE_STOPPED = 5
 };
 
 #define INSITU_TUNE_DENSE INT64_MIN /* as a stride: the values are packed, with i fastest */

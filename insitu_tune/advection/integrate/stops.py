@@ -92,6 +92,7 @@ class Threshold:
 
 
 Stop = Plane | Threshold
+NEVER_MET = (Threshold(SPEED, below=-1e300),)  # to compile the kernel that stops
 
 
 def watched_names(stops: Sequence[Stop]) -> list[str]:
