@@ -51,7 +51,8 @@ _FORMATS = {  # by a regular expression for the first bytes
 }
 _NAMES = {  # of files whose first bytes say nothing, by a regular expression for the name
     r".*\.(open)?foam": _OPENFOAM,
-    r".*\.cas": _FLUENT,
+    r".*\.(cas|msh)": _FLUENT,
+    r".*\.series": Format("vtk.xml_files:open_json_series"),
     r".*\.(xyz|x|g|grd|p3d)|.*xyz\.(bin|dat|fmt)": _PLOT3D,
 }
 _FOLDERS = {  # by what they hold

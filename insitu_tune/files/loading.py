@@ -4,9 +4,8 @@ import math
 import operator
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,7 +23,7 @@ from insitu_tune.core.memory import check_all_fit
 from insitu_tune.core.notices import warn_once
 from insitu_tune.core.workload import as_seeding
 from insitu_tune.files import analytic
-from insitu_tune.files.field import AnyField, Corner, Field, MeshField, ReadOptions
+from insitu_tune.files.field import AnyField, Corner, Field, ReadOptions
 from insitu_tune.files.formats import open_file
 from insitu_tune.files.messages import naming
 from insitu_tune.meshes.geometry import value_shape
@@ -115,18 +114,25 @@ def load_field(
         checked_spare_memory(spare_memory)
         check_types(str | os.PathLike | None, "a path", solution=solution)
         field = open_field(source, array, time, axes, origin, spacing, sharers, solution=solution)
+    join = partial(Domain, comm=comm, period=period, spare_memory=spare_memory)
     if isinstance(field, Field):
         own, checksum, caveats = _read_grid(field, str(source), blocks, comm)
     else:
         from insitu_tune.files.pieces.reading import read_own  # it needs VTK
 
-        own, checksum, caveats = read_own(field, str(source), blocks, comm)
+        own, checksum, caveats, _ = mesh = read_own(field, str(source), blocks, comm)
     caveats += [*field.caveats, field.time_units.caveat if field.levels > 1 else ""]
     for caveat in filter(None, caveats) if comm.rank == 0 else ():
         warn_once(f"{source}: {caveat}")  # pathlines load a file again for each time step
-    with naming(str(source)) if isinstance(field, MeshField) else nullcontext():
-        domain = Domain(own, comm=comm, period=period, spare_memory=spare_memory)
-    return LoadedField.of(field, own, domain, checksum)
+    if isinstance(field, Field):
+        return LoadedField.of(field, own, join(own), checksum)
+    with naming(str(source)):
+        try:
+            return LoadedField.of(field, own, join(own), checksum)
+        except InputError:  # on every rank
+            with together(comm):
+                mesh.name_bad_piece()
+            raise
 
 
 def _read_grid(

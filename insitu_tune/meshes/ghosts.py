@@ -118,6 +118,11 @@ def duplicates(flags: NDArray[Any]) -> _Mask:
     return _has(flags, _DUPLICATE)
 
 
+def hidden_cells(flags: NDArray[Any]) -> _Mask:
+    """Return the cells that VTK's ghost array blanks, and not because a finer level covers them."""
+    return _has(flags, _HIDDEN_CELL) & ~_has(flags, _REFINED_CELL)
+
+
 def blanked(
     box: Box,
     shape: Sequence[int],

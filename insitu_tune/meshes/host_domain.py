@@ -52,10 +52,18 @@ class HostDomain(NamedTuple):
             mesh = mesh._replace(ghosts=[*mesh.ghosts, GhostField("nest set", self.covered, True)])
         elif self.level != 0 and not isinstance(mesh, UnstructuredMesh):
             raise InputError(
-                "it is a refined (AMR) level of a mesh that has holes, or parts that are not "
-                "uniform, and nothing says which cells the finer levels cover"
+                "it is a refined (AMR) level of a mesh that has, here or elsewhere, blanked cells "
+                "or parts that are not uniform; give the uncovered cells as an unstructured grid "
+                "or, in Blueprint, give each domain a nest set"
             )
         return mesh.cell_block()
+
+    @property
+    def is_flat_grid(self) -> bool:
+        mesh = self.mesh
+        if isinstance(mesh, RectilinearMesh):
+            return min(map(len, mesh.lines)) == 1
+        return isinstance(mesh, CurvilinearMesh) and min(mesh.points[0].shape) == 1
 
     def cell_size(self) -> float:
         """Return the area or volume of a cell, if the grid is rectilinear."""

@@ -74,18 +74,26 @@ def dimensions_of(part: Part) -> int:
 
 
 def passed_over(part: dict[str, Any] | VtkLeaf, field: str | None) -> OtherPart | None:
-    """Describe particles, lines, and a VTK data set that is not rectilinear and lacks the field.
+    """Describe particles, lines, and a surface or a VTK data set that lacks the field.
 
     Catalyst makes a data set of each topology, so a field is missing from all but one of them.
+    A rectilinear grid is never passed over.
     """
     if _is_plain_grid(part):
         return None
     if (dimensions := dimensions_of(part)) < 2:
         return described(part)
-    if isinstance(part, VtkLeaf) and (field or dimensions < 3) and lacks_field(part.data, field):
-        lacking = f"no array {field!r}, only {array_names(part.data)}" if field else "no arrays"
-        return OtherPart(dimensions, f"{described(part).description} with {lacking}")
-    return None
+    if isinstance(part, dict):
+        names = list(part.get("fields", {}))
+        wanted = {field, *map(str.strip, field.split(","))} if field else set(names)
+        if dimensions == 3 or wanted.intersection(names):
+            return None
+    elif (field or dimensions < 3) and lacks_field(part.data, field):
+        names = array_names(part.data)
+    else:
+        return None
+    lacking = f"no array {field!r}, only {names}" if field else "no arrays"
+    return OtherPart(dimensions, f"{described(part).description} with {lacking}")
 
 
 def may_be_boundary(part: dict[str, Any] | VtkLeaf) -> bool:

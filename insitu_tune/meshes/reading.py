@@ -40,16 +40,20 @@ class Findings(NamedTuple):
         has_cells: It gave curvilinear or unstructured blocks.
         cell_sizes: Of the refined domains that do not state their level, descending.
         warning: That some domain is taken only in part.
+        has_volume: Some part has three dimensions.
+        has_surface: It took a surface for the mesh, which another rank's volume would overrule.
     """
 
     has_grids: bool = False
     has_cells: bool = False
     cell_sizes: tuple[float, ...] = ()
     warning: str | None = None
+    has_volume: bool = False
+    has_surface: bool = False
 
     @property
     def concern_others(self) -> bool:
-        return bool(self.has_cells or self.cell_sizes or self.warning)
+        return bool(self.has_cells or self.has_surface or self.cell_sizes or self.warning)
 
 
 class Demands(NamedTuple):
@@ -58,15 +62,19 @@ class Demands(NamedTuple):
     Attributes:
         as_cells: Give even rectilinear grids as `CurvilinearBlock`s, to join those that are not.
         cell_sizes: Those of level 1, level 2 and so on.
+        no_surfaces: Pass over surfaces, as the boundaries of another rank's volume.
     """
 
     as_cells: bool = False
     cell_sizes: tuple[float, ...] = ()
+    no_surfaces: bool = False
 
     @classmethod
     def of(cls, findings: Sequence[Findings]) -> "Demands":
-        as_cells = any(f.has_grids for f in findings) and any(f.has_cells for f in findings)
-        return cls(as_cells, _distinct(size for each in findings for size in each.cell_sizes))
+        no_surfaces = any(f.has_volume for f in findings) and any(f.has_surface for f in findings)
+        has_cells = any(f.has_cells and not (no_surfaces and f.has_surface) for f in findings)
+        sizes = _distinct(size for each in findings for size in each.cell_sizes)
+        return cls(has_cells and any(f.has_grids for f in findings), sizes, no_surfaces)
 
 
 NO_DEMANDS = Demands()
@@ -102,7 +110,8 @@ class Reading:
             elif block := self._block(number):
                 table.add(block, signature if type(block) is Block else None)
         if has_known:
-            self.findings = self.findings._replace(has_grids=True)
+            has_volume = self.findings.has_volume or min(s.points for s in table.spans[:3]) > 1
+            self.findings = self.findings._replace(has_grids=True, has_volume=has_volume)
         return table
 
     def _signature(self, part: Any) -> Signature | None:
@@ -130,12 +139,16 @@ class Reading:
         with self._naming(number):
             other = passed_over(part, self._field)
             is_flat = may_be_boundary(part)
-        if not other and is_flat and self._has_volume:
+        if not other and is_flat and (self._demands.no_surfaces or self._has_volume):
             other = described(part)
         if other:
             self.other = max(other, self.other or other)
             return None
         domain = self._domain(number)
+        if is_flat:
+            self.findings = self.findings._replace(has_surface=True)
+        elif not (self.findings.has_volume or domain.is_flat_grid):
+            self.findings = self.findings._replace(has_volume=True)
         if domain.warning:
             self.findings = self.findings._replace(warning=domain.warning)
         if domain.level is None:

@@ -18,6 +18,10 @@ _LABELS = (
 VELOCITY_NAME = re.compile(r"u|v|vel.*|vec(tors?)?", re.IGNORECASE)
 
 
+class MissingArrayError(InputError):
+    """A data set lacks what is sought, which another region of the mesh may have."""
+
+
 def choose_arrays(
     widths: Mapping[str, int], wanted: str | None, dimensions: int, option: str = "--array"
 ) -> list[str]:
@@ -34,7 +38,7 @@ def choose_arrays(
     if wanted is not None:
         names = [wanted] if wanted in widths else [name.strip() for name in wanted.split(",")]
         if missing := [name for name in names if name not in widths]:
-            raise InputError(f"there is no array {missing[0]!r}; {arrays}")
+            raise MissingArrayError(f"there is no array {missing[0]!r}; {arrays}")
         found = [widths[name] for name in names]
         if not dimensions <= sum(found) <= 3 or (len(found) > 1 and set(found) != {1}):
             raise InputError(f"{wanted!r} is not a vector of {dimensions} components; {arrays}")
@@ -46,7 +50,9 @@ def choose_arrays(
         choices += component_sets([n for n, w in widths.items() if w == 1], dimensions)
     if not choices:
         refuse_curved_axes(list(widths), "arrays")
-        raise InputError(f"it has no vectors (name scalar components as {option} u,v,w); {arrays}")
+        raise MissingArrayError(
+            f"it has no vectors (name scalar components as {option} u,v,w); {arrays}"
+        )
     if len(choices) > 1:
         offer = " or ".join(repr(",".join(names)) for names in choices)
         raise InputError(f"it has several vectors; choose with {option}: {offer}")

@@ -9,7 +9,7 @@ import numpy as np
 from insitu_tune.advection.mesh.block_table import Signature, frozen
 from insitu_tune.core.errors import InputError
 from insitu_tune.meshes.geometry import CurvedGridError, value_shape
-from insitu_tune.meshes.ghosts import GhostField
+from insitu_tune.meshes.ghosts import VTK_GHOSTS, GhostField, duplicates, hidden_cells
 from insitu_tune.meshes.host_domain import AnyMesh, HostDomain
 from insitu_tune.meshes.structured import CurvilinearMesh, RectilinearMesh, as_grid
 from insitu_tune.meshes.unstructured import UnstructuredMesh
@@ -112,6 +112,12 @@ def vtk_mesh(leaf: VtkLeaf, wanted: str | None, ghost_fields: Sequence[str]) -> 
     mesh = _mesh(leaf.data, wanted, ghost_fields)
     if leaf.level is None:
         return HostDomain(mesh, is_leaf=leaf.is_leaf_only)
+    flags = (each.flags for each in mesh.ghosts if each.on_cells and each.name == VTK_GHOSTS)
+    if leaf.level and any((hidden_cells(each) & ~duplicates(each)).any() for each in flags):
+        raise InputError(
+            "it is a refined (AMR) level with blanked cells; leave them unmarked and make their "
+            "velocity NaN, or give the uncovered cells as an unstructured grid"
+        )
     marks = (each.refined() for each in mesh.ghosts)
     return HostDomain(mesh, leaf.level, next((m for m in marks if m is not None and m.any()), None))
 

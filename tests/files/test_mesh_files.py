@@ -1,5 +1,6 @@
 """Curvilinear, unstructured and refined meshes, from small files of each format."""
 
+import json
 import os
 import random
 import shutil
@@ -15,8 +16,9 @@ from insitu_tune.advection import advect
 from insitu_tune.files import load_field
 from insitu_tune.files.guards import child
 from insitu_tune.files.loading import open_field
+from insitu_tune.files.pieces.cutting import cut_out
 from insitu_tune.files.pieces.reading import read_own
-from insitu_tune.files.pieces.sharing import own_parts
+from insitu_tune.files.pieces.sharing import Subpiece, own_parts
 from tests.files import mesh_writers
 from tests.files.damage import damaged
 from tests.files.mesh_writers import LATER, WRITERS, every_mesh_format, exact, lattice, unstructured
@@ -176,6 +178,65 @@ def test_unusable_meshes_name_the_cause(files, tmp_path):
     assert "cylindrical" in refusal(mesh_writers.amrex(tmp_path / "plt", coordinates=1))
     alone = shutil.copy(files["b.e.2.0"], tmp_path)
     assert "its piece b.e.2.1 is missing" in refusal(alone, time=0)
+
+
+def test_blanked_cells_of_a_refined_mesh_stop_particles(tmp_path):
+    path, seed = mesh_writers.vthb(tmp_path / "a.vthb"), [[0.5, 0.35, 0.5]]
+    assert advect(load_field(path).domain, seed, 50, 0.05).gather().status.tolist() == ["done"]
+    flags = np.zeros((4, 8, 8), np.uint8)
+    flags[:, 3:5] = 32
+    patch, _ = mesh_writers._patch(*mesh_writers._PATCHES[2])
+    write(tmp_path / "patch2.vti", patch, True, vtkGhostType=flags)
+    ends = advect(load_field(path).domain, seed, 50, 0.05).gather()
+    assert ends.status.tolist() != ["done"]
+    assert 0.38 < ends.positions[0, 1] < 7 / 16
+    write(tmp_path / "patch2.vti", patch, v=np.ones((5, 9, 9, 3)))
+    assert "patch2.vti: it is a patch of a refined mesh (AMR) with blanked cells" in refusal(path)
+
+
+def _edit(file, old, new):
+    file.write_text(file.read_text().replace(old, new))
+
+
+def test_openfoam_cases_that_vtk_would_misread(files, tmp_path):
+    case = shutil.copytree(files["whole"], tmp_path / "case")
+    _edit(case / "0/U", "boundaryField {", 'boundaryField {\n#includeEtc "caseDicts/a"')
+    assert "0/U has #includeEtc, which VTK cannot expand; choose a" in refusal(case, time=0)
+    half = mesh_writers.openfoam(tmp_path / "half", [np.s_[:4]])
+    for name, place in ("constant", "constant/air"), ("0.5", "0.5/air"):
+        shutil.copytree(half / name, case / place)
+    (case / "constant/air/polyMesh/cellRegionAddressing").touch()
+    assert list(map(_cells, load_field(case, time=1).blocks)) == [72]
+    _edit(case / "constant/air/polyMesh/boundary", "type wall", "type overset")
+    assert "it is an overset OpenFOAM case" in refusal(case, time=1)
+
+
+def test_many_parts_cost_few_sorts_and_have_each_cell_once(files, monkeypatch):
+    data, sorted_cells, argsort = unstructured(lattice()), [], np.argsort
+    monkeypatch.setattr(
+        np, "argsort", lambda a, **k: sorted_cells.append(len(a)) or argsort(a, **k)
+    )
+    parts = list(cut_out(data, [Subpiece(0, n, 192) for n in range(192)], (8, 6, 4)))
+    assert sum(sorted_cells) <= 8 * 192  # once for each level of cuts
+    assert [part.GetNumberOfCells() for part in parts] == [1] * 192
+    assert len({part.GetBounds() for part in parts}) == 192
+
+
+def test_the_engines_error_names_the_piece(tmp_path):
+    pieces, points = mesh_writers.pvtu(tmp_path / "a.pvtu"), lattice()[4:]
+    points[2, 2, 2] = np.nan
+    write(tmp_path / "a_1.vtu", unstructured(points))
+    assert "a.pvtu: its piece a_1.vtu: " in (message := refusal(pieces))
+    assert "finite" in message
+
+
+def test_a_json_series_opens_and_a_fluent_mesh_is_named(files, tmp_path):
+    steps = [{"name": str(files["a.pvd"].with_name(f"step{n}.pvtu")), "time": n} for n in (1, 2)]
+    (series := tmp_path / "a.pvtu.series").write_text(json.dumps({"files": steps}))
+    assert_turns(field := load_field(series, time=1), speed=2)
+    assert (field.name, field.times) == ("a", (1, 2))
+    (mesh := tmp_path / "pipe.msh").write_text("(0 grid written by a mesher)\n(2 3)\n")
+    assert "a Fluent mesh, which has no velocity" in refusal(mesh)
 
 
 def test_a_harmless_warning_refuses_nothing(tmp_path):

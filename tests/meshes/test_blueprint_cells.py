@@ -168,6 +168,29 @@ def test_a_bad_mesh_is_named(hook, mesh, cause):
         hook(mesh)
 
 
+def _surface(**elements):
+    """A boundary with the velocity, as a domain of its own."""
+    domain = blueprint_unstructured(0, "hex")
+    domain["topologies"]["mesh"]["elements"] = elements or {
+        "shape": "tri",
+        "connectivity": [0, 1, 5],
+    }
+    return domain
+
+
+def test_only_the_cells_that_are_there_count(hook):
+    mixed = {"shape": "mixed", "shape_map": {"tri": 5, "hex": 12}, "shapes": [5], "sizes": [3]}
+    for other in (
+        _surface(**mixed, connectivity=[0, 1, 5]),
+        _surface(shape="hex", connectivity=[]),
+    ):
+        assert len(to_blocks([blueprint(0), other, blueprint(1)])) == 2
+    for domain in (blueprint_unstructured(0, "tet"), blueprint_structured(0)):
+        del domain["coordsets"]["coords"]["values"]["z"]
+        with pytest.raises(InputError, match="has 3-D cells, but coordsets/coords has no z"):
+            hook(domain)
+
+
 def ranks_with_different_kinds(comm):
     """Each rank alone would convert its part in a way that does not join the other's."""
     logging.disable()  # the mesh changes in each cycle
@@ -186,6 +209,9 @@ def ranks_with_different_kinds(comm):
         ):
             assert_ends(hook(parts[rank]))
             assert_ends(hook(parts[rank]))
+        for volume in ([blueprint(0), blueprint(1)], [blueprint_structured(n) for n in (0, 1)]):
+            for boundary in (_surface(), _surface(), _surface() | {"fields": {}}):
+                assert_ends(hook([volume, boundary][rank]))
         with pytest.raises(InputError, match=r"rank 1: .*unknown cell type"):
             hook(_changed("hex", shape="brick") if rank else hexes)
     logging.disable(logging.NOTSET)

@@ -16,6 +16,7 @@ from vtkmodules.vtkFiltersSources import vtkPlaneSource
 from insitu_tune import InputError
 from insitu_tune.advection import CurvilinearBlock
 from insitu_tune.hooks import AdvectionHook, to_blocks
+from insitu_tune.meshes.vtk_mesh import vtk_leaves
 from tests.meshes.test_mesh_parts import composite
 from tests.support import host_cells
 from tests.support.host_cells import add_array, velocity_at, vtk_structured, vtk_unstructured
@@ -151,3 +152,14 @@ def test_a_field_that_is_missing_or_too_short_is_named():
     add_array(grid.GetCellData(), "U", np.ones((5, 3)))
     with pytest.raises(InputError, match="U has 5 values, but its mesh has 48"):
         to_blocks(grid, "U")
+
+
+@pytest.mark.parametrize("level", [0, 2])
+def test_blanked_cells_of_overlapping_amr_are_refused_by_name(hook, level):
+    amr = host_cells.vtk_amr()
+    patch = next(leaf.data for leaf in vtk_leaves(amr) if leaf.level == level)
+    flags = np.zeros(patch.GetNumberOfCells(), np.uint8)
+    flags[0] = 32
+    host_cells.add_array(patch.GetCellData(), "vtkGhostType", flags)
+    with pytest.raises(InputError, match=r"\(AMR\) level .*blanked cells.*unstructured grid"):
+        hook(amr)

@@ -30,7 +30,7 @@ _MEMORY, _MEMORY_PER_BYTE = 2e9, 1000
 _POLL_SECONDS = 0.1
 
 
-def in_child(action: Callable[[], _Value]) -> _Value:
+def in_child(action: Callable[[], _Value], more_seconds: float = 0) -> _Value:
     """Return the result of `action`, which is pickled. Any failure becomes one of our errors."""
     ours, theirs = os.pipe()
     with open(ours, "rb") as answers:
@@ -42,7 +42,7 @@ def in_child(action: Callable[[], _Value]) -> _Value:
                 _answer(action, pipe)
         answer = None
         try:
-            _watch(child, answers)
+            _watch(child, answers, _SECONDS + more_seconds)
             with suppress(EOFError, pickle.UnpicklingError):
                 answer = pickle.load(answers)
         finally:
@@ -84,13 +84,13 @@ def _detach() -> None:
     use_one_thread()
 
 
-def _watch(child: int, answers: IO[bytes]) -> None:
+def _watch(child: int, answers: IO[bytes], allowed: float) -> None:
     """Wait until the child answers or ends. Its time is processor time: a slow disk is no fault."""
     waiting, (_, inherited, _) = select.poll(), _usage(os.getpid())
     waiting.register(answers, select.POLLIN)
     while not waiting.poll(1000 * _POLL_SECONDS):
         seconds, memory, read = _usage(child)
-        if seconds > _SECONDS + _SECONDS_PER_BYTE * read:
+        if seconds > allowed + _SECONDS_PER_BYTE * read:
             raise InputError(f"{DAMAGED}: VTK's reader does not come to an end")
         if memory - inherited > _MEMORY + _MEMORY_PER_BYTE * read:
             raise InputError(f"{DAMAGED}: VTK's reader takes far more memory than it can hold")

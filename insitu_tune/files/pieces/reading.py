@@ -5,12 +5,16 @@ import operator
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from itertools import groupby
 from typing import Any, NamedTuple, Self
 from zlib import crc32
 
+import numpy as np
+
 from insitu_tune.advection import Block
+from insitu_tune.advection.mesh.block import interior
+from insitu_tune.advection.mesh.cells import pieces as cell_pieces
 from insitu_tune.advection.mesh.cells.blocks import CellBlock
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import Intracomm, together
@@ -20,27 +24,45 @@ from insitu_tune.files.guards.child import in_child
 from insitu_tune.files.messages import naming
 from insitu_tune.files.pieces.cutting import cut_out
 from insitu_tune.files.pieces.seams import join_seams
-from insitu_tune.files.pieces.sharing import Part, own_parts
+from insitu_tune.files.pieces.sharing import Subpiece, own_parts
 from insitu_tune.meshes.convert import read_mesh
-from insitu_tune.meshes.ghosts import VTK_GHOSTS
-from insitu_tune.meshes.velocity_arrays import choose_arrays
+from insitu_tune.meshes.ghosts import VTK_GHOSTS, duplicates, hidden_cells
+from insitu_tune.meshes.velocity_arrays import MissingArrayError, choose_arrays
 from insitu_tune.meshes.vtk_grid import as_numpy, numeric_arrays
 from insitu_tune.meshes.vtk_mesh import vtk_dimensions, vtk_leaves
 
 _MOST_PARTS = 100_000
+_SECONDS_PER_PART = 0.02  # that the reader may take, beyond what the file's size allows it
 _NO_VELOCITY = re.compile(r"(?i).*(mom|displ|normal|vort|grad|force|stress|coord).*")
 
 
 class OwnMesh(NamedTuple):
-    """This rank's blocks. The checksum and the caveats are those of the whole mesh."""
+    """This rank's blocks. The checksum and the caveats are those of the whole mesh.
+
+    Attributes:
+        labels: For each block, the `label` of its piece.
+    """
 
     blocks: list[Any]
     checksum: str
     caveats: list[str]
+    labels: list[str]
+
+    def name_bad_piece(self) -> None:
+        """Raise the engine's error for a block that is bad in itself, under its piece's name."""
+        for block, label in zip(self.blocks, self.labels, strict=True):
+            try:
+                if not isinstance(block, CellBlock):
+                    interior(block)
+                elif cell_pieces.has_points(block):
+                    piece = cell_pieces.Piece.of(block)
+                    piece.cells(piece.groups())
+            except InputError as error:
+                raise InputError(f"{label}{error}") from error
 
 
 @dataclass
-class _Findings:
+class _Contents:
     """What a rank has found in its data sets of one number of dimensions.
 
     Attributes:
@@ -58,37 +80,45 @@ class _Findings:
     has_grids: bool = False
 
 
-class _Reading:
-    """A rank's blocks and findings, by the dimensions of their cells.
+class _OwnPieces:
+    """A rank's blocks and contents, by the dimensions of their cells.
 
     Only the data sets with the most dimensions count, and no rank knows alone how many those are.
     """
 
     def __init__(self) -> None:
         self.blocks: list[list[Any]] = [[], [], [], []]
-        self.findings = [_Findings() for _ in self.blocks]
+        self.contents = [_Contents() for _ in self.blocks]
+        self.labels: list[list[str]] = [[], [], [], []]
         self.seams: list[Seam] = []
 
     def read(
-        self, mesh: MeshField, parts: Sequence[Part], along: Sequence[int] | None, as_cells: bool
+        self,
+        mesh: MeshField,
+        parts: Sequence[Subpiece],
+        along: Sequence[int] | None,
+        as_cells: bool,
     ) -> Self:
         own = {piece: list(each) for piece, each in groupby(parts, lambda part: part.piece)}
         for (number, its_parts), piece in zip(own.items(), mesh.read(list(own)), strict=True):
+            if len(mesh.sizes) > 1 and not piece.label:
+                piece = piece._replace(label=f"its piece {number}, counting from 0: ")
             is_first, leaves = its_parts[0].number == 0, list(_leaves(piece))
             if piece.seam:  # of the ranks that share a piece, one counts its cells
                 self.seams.append(piece.seam._replace(sums=piece.seam.sums * is_first))
             most = max((vtk_dimensions(leaf.data) for leaf in leaves), default=0)
-            found, usable = self.findings[most], []
+            found, usable = self.contents[most], []
             for leaf in (leaf for leaf in leaves if most and vtk_dimensions(leaf.data) == most):
                 if names := _velocity(leaf, mesh, most, found):
                     usable.append((leaf, names))
                     found.checksum ^= is_first * _checksum(leaf.data, names, number + len(usable))
             try:
-                for part in its_parts:
-                    self.blocks[most] += _blocks(usable, part, along, as_cells)
+                blocks = list(_blocks(usable, its_parts, along, as_cells))
+                self.blocks[most] += blocks
+                self.labels[most] += [piece.label] * len(blocks)
             except InputError as error:
                 found.error = found.error or f"{piece.label}{error}"
-        for blocks, found in zip(self.blocks, self.findings, strict=True):
+        for blocks, found in zip(self.blocks, self.contents, strict=True):
             found.has_cells = any(isinstance(block, CellBlock) for block in blocks)
             found.has_grids = any(type(block) is Block for block in blocks)
         return self
@@ -105,10 +135,9 @@ def read_own(
     with together(comm), naming(source):
         along = _checked_cut(blocks, len(mesh.sizes))
         parts = own_parts(mesh.sizes, comm.rank, comm.size, along and math.prod(along))
-        own = (
-            in_child(lambda: _Reading().read(mesh, parts, along, as_cells)) if parts else _Reading()
-        )
-    by_dimensions = list(zip(*comm.allgather(own.findings), strict=True))
+        read = partial(_OwnPieces().read, mesh, parts, along, as_cells)
+        own = in_child(read, _SECONDS_PER_PART * len(parts)) if parts else _OwnPieces()
+    by_dimensions = list(zip(*comm.allgather(own.contents), strict=True))
     present = [n for n, each in enumerate(by_dimensions) if any(f.arrays or f.lack for f in each)]
     with naming(source):
         if (most := max(present, default=0)) < 2:
@@ -120,7 +149,7 @@ def read_own(
     if mesh.has_seams:
         join_seams(comm, own.seams, own.blocks[most])
     checksum = reduce(operator.xor, (found.checksum for found in counted))
-    return OwnMesh(own.blocks[most], f"{checksum:08x}", caveats)
+    return OwnMesh(own.blocks[most], f"{checksum:08x}", caveats, own.labels[most])
 
 
 def _checked_cut(blocks: Sequence[int] | None, pieces: int) -> Any:
@@ -132,11 +161,11 @@ def _checked_cut(blocks: Sequence[int] | None, pieces: int) -> Any:
     return counts
 
 
-def _judge(mesh: MeshField, findings: Sequence[_Findings]) -> list[str]:
+def _judge(mesh: MeshField, contents: Sequence[_Contents]) -> list[str]:
     """Raise what any rank has found wrong, or else return the caveats."""
-    arrays = sorted(set().union(*(found.arrays for found in findings)))
-    lack = next((found.lack for found in findings if found.lack), "")
-    if error := next((found.error for found in findings if found.error), ""):
+    arrays = sorted(set().union(*(found.arrays for found in contents)))
+    lack = next((found.lack for found in contents if found.lack), "")
+    if error := next((found.error for found in contents if found.error), ""):
         raise InputError(error)
     if lack and not (arrays and mesh.has_regions):
         raise InputError(lack)
@@ -164,17 +193,18 @@ def _arrays(data: Any) -> dict[str, Any]:
     return numeric_arrays(data.GetCellData()) | numeric_arrays(data.GetPointData())
 
 
-def _velocity(leaf: Piece, mesh: MeshField, dimensions: int, found: _Findings) -> list[str]:
+def _velocity(leaf: Piece, mesh: MeshField, dimensions: int, found: _Contents) -> list[str]:
     """Return the names of the velocity's arrays, or none, and note the outcome in `found`."""
     widths = {name: array.GetNumberOfComponents() for name, array in _arrays(leaf.data).items()}
     usual = (each for each in mesh.usual_arrays if widths.keys() >= set(each.split(",")))
     wanted = mesh.array or next(usual, None)
     try:
         names = choose_arrays(widths, wanted, max(dimensions, 2))
-    except InputError as error:
+    except MissingArrayError as error:
         found.lack = found.lack or f"{leaf.label}{error}"
-        if not re.match("there is no array|it has no vectors", str(error)):
-            found.error = found.lack = f"{leaf.label}{error}"
+        return []
+    except InputError as error:
+        found.error = found.lack = f"{leaf.label}{error}"
         return []
     found.arrays.add(",".join(names))
     return names
@@ -189,23 +219,43 @@ def _checksum(data: Any, names: Sequence[str], place: int) -> int:
 
 def _blocks(
     leaves: Sequence[tuple[Piece, list[str]]],
-    part: Part,
+    parts: Sequence[Subpiece],
     along: Sequence[int] | None,
     as_cells: bool,
 ) -> Iterator[Any]:
-    """Yield the blocks of one part of a piece, whose data sets are shared out as pieces are."""
-    shares = [part._replace(piece=number) for number in range(len(leaves))]
-    if not along:
-        sizes = [leaf.data.GetNumberOfCells() for leaf, _ in leaves]
-        shares = own_parts(sizes, part.number, part.of)
-    for share in shares:
-        leaf, names = leaves[share.piece]
-        if leaf.level is not None and (flags := leaf.data.GetCellData().GetArray(VTK_GHOSTS)):
-            as_numpy(flags)[:] &= 1  # cells under a finer level are read too; only copies are not
-        if (data := cut_out(leaf.data, share, along)) is not None:
+    """Yield the blocks of some parts of a piece, whose data sets are shared out as pieces are."""
+    sizes = [leaf.data.GetNumberOfCells() for leaf, _ in leaves]
+    if along:
+        shares = [part._replace(piece=number) for number in range(len(leaves)) for part in parts]
+    else:
+        shares = sorted(each for part in parts for each in own_parts(sizes, part.number, part.of))
+    for number, of_leaf in groupby(shares, lambda share: share.piece):
+        leaf, names = leaves[number]
+        if leaf.level is not None:
+            _uncover(leaf.data, names)
+        for data in cut_out(leaf.data, list(of_leaf), along):
             for block in read_mesh(data, ",".join(names), None, as_cells or leaf.is_leaf)[0]:
                 yield (
                     replace(block, level=leaf.level)
                     if leaf.level and type(block) is Block
                     else block
                 )
+
+
+def _uncover(patch: Any, names: Sequence[str]) -> None:
+    """Have a patch's cells under a finer level read too, and make its blanked cells NaN."""
+    cells = patch.GetCellData()
+    if (array := cells.GetArray(VTK_GHOSTS)) is None:
+        return
+    flags = as_numpy(array)
+    if (solid := hidden_cells(flags)).any():
+        on_cells = [name for name in names if not patch.GetPointData().HasArray(name)]
+        values = [as_numpy(cells.GetArray(name)) for name in on_cells]
+        if not values or any(each.dtype.kind != "f" for each in values):
+            raise InputError(
+                "it is a patch of a refined mesh (AMR) with blanked cells, which are taken only "
+                "with floating-point values on the cells; save it as an unstructured grid"
+            )
+        for each in values:
+            each[solid] = np.nan
+    flags[:] = duplicates(flags)

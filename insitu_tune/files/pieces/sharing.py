@@ -9,7 +9,7 @@ import numpy as np
 _TOLERATED = 1.5  # times a rank's even share, which a part may be without another cut
 
 
-class Part(NamedTuple):
+class Subpiece(NamedTuple):
     """Part `number` `of` those into which a piece is cut."""
 
     piece: int
@@ -17,13 +17,17 @@ class Part(NamedTuple):
     of: int
 
 
-def own_parts(sizes: Sequence[float], rank: int, ranks: int, cuts: int | None = None) -> list[Part]:
+def own_parts(
+    sizes: Sequence[float], rank: int, ranks: int, cuts: int | None = None
+) -> list[Subpiece]:
     """Return a rank's parts, in order. With `cuts`, each piece is cut into so many."""
     weights = np.maximum(np.asarray(sizes, float), 1)
     counts = np.array([cuts] * len(weights) if cuts else _counts(weights, ranks), int)
     pieces, firsts = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts
     own = np.flatnonzero(_owners((weights / counts)[pieces], ranks) == rank)
-    return [Part(int(pieces[n]), int(n - firsts[pieces[n]]), int(counts[pieces[n]])) for n in own]
+    return [
+        Subpiece(int(pieces[n]), int(n - firsts[pieces[n]]), int(counts[pieces[n]])) for n in own
+    ]
 
 
 def _counts(weights: np.ndarray, ranks: int) -> list[int]:

@@ -57,7 +57,7 @@ def open_amrex(path: Path, options: ReadOptions) -> MeshField:
         for patch in (patches[number] for number in numbers):
             if (data := hierarchy.GetDataSet(patch.level, patch.number)) is None:
                 raise InputError(f"{DAMAGED}: VTK cannot read a patch of level {patch.level}")
-            yield Piece(data, patch.level)
+            yield Piece(data, patch.level, label=f"patch {patch.number} of level {patch.level}: ")
 
     field = MeshField(folder.resolve().name, [patch.cells for patch in patches], read, array)
     return replace(field, times=(time,))

@@ -38,7 +38,7 @@ def open_ensight(path: Path, options: ReadOptions) -> MeshField:
         return data
 
     times = in_child(lambda: time_steps(reader(cases[0])))
-    return stepped_field(path, options, times, [1] * len(cases), read)
+    return stepped_field(path, options, times, [1] * len(cases), read, cases)
 
 
 def _check_lengths(case: Path, data: Any, level: int, levels: int) -> None:

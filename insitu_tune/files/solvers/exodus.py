@@ -42,4 +42,4 @@ def open_exodus(path: Path, options: ReadOptions) -> MeshField:
         return output(reader(files[number]), time, number, len(files))
 
     times = in_child(lambda: time_steps(reader(files[0])))
-    return stepped_field(path, options, times, [file.stat().st_size for file in files], read)
+    return stepped_field(path, options, times, [file.stat().st_size for file in files], read, files)

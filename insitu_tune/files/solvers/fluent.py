@@ -34,6 +34,8 @@ def open_fluent(path: Path, options: ReadOptions) -> MeshField:
         case = path.with_name(f"{stem}.cas{hdf5}")
         if not case.is_file():
             raise InputError("it is Fluent's data file; name the case, and this with --solution")
+    if named[2].lower() == "msh" and not data.is_file():
+        raise InputError("it is a Fluent mesh, which has no velocity; name the case (.cas) instead")
     if not data.is_file():
         raise InputError(f"it is a Fluent case without {data.name}; name its data with --solution")
 

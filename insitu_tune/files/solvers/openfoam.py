@@ -5,7 +5,7 @@ VTK makes point values from those of the cells and, on walls, inlets and outlets
 
 import gzip
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.field import MeshField, Piece, ReadOptions, Seam
 from insitu_tune.files.guards.child import in_child
-from insitu_tune.files.messages import DAMAGED, listing
+from insitu_tune.files.messages import DAMAGED, listing, parsing
 from insitu_tune.files.pieces.seams import rows_among
 from insitu_tune.files.vtk.pipeline import output, time_steps
 from insitu_tune.meshes.vtk_grid import as_numpy
@@ -27,6 +27,7 @@ with needs_extra("files", "reading an OpenFOAM case"):
 
 _VOLUME = "internalMesh"
 _PATCH = re.compile(rb"([^\s{}()]+)\s*\{[^{}]*?\btype\s+(\w+)\s*;")
+_DIRECTIVE = re.compile(rb"#(includeEtc|includeFunc|calc|eval|codeStream)\b")  # that VTK may refuse
 _CONSTRAINT = re.compile(r"empty|wedge|symmetry.*|cyclic.*|processor.*")  # no values of their own
 
 
@@ -38,11 +39,16 @@ def open_openfoam(path: Path, options: ReadOptions) -> MeshField:
     elif not path.is_dir() and path.suffix.lower() not in (".foam", ".openfoam"):
         raise InputError("it is one file of an OpenFOAM case; name the case's folder")
     folders, times = _folders(case)
+    if "overset" in _patch_types(folders[0]).values():
+        raise InputError(
+            "it is an overset OpenFOAM case, whose meshes overlap and have holes; "
+            "map the velocity onto one mesh first, as mapFields can"
+        )
     time, array = times[options.time_step(len(times), times)], options.array or "U"
 
     def read(numbers: Sequence[int]) -> Iterator[Piece]:
         for folder in (folders[number] for number in numbers):
-            piece = _read(folder, time, array, is_part=len(folders) > 1)
+            piece = _read(folder, time, array, len(folders) > 1, _is_split(case))
             yield piece._replace(label=f"{folder.name}: " * (folder != case))
 
     field = MeshField(case.resolve().name, [1] * len(folders), read, array, has_regions=True)
@@ -80,9 +86,20 @@ def _patch_types(folder: Path) -> dict[str, str]:
     types: dict[str, str] = {}
     for mesh in _mesh_folders(folder):
         for file in (*mesh.glob("boundary"), *mesh.glob("boundary.gz")):
-            text = gzip.decompress(file.read_bytes()) if file.suffix else file.read_bytes()
-            types |= {name.decode(): kind.decode() for name, kind in _PATCH.findall(text)}
+            types |= {name.decode(): kind.decode() for name, kind in _PATCH.findall(_text(file))}
     return types
+
+
+def _text(file: Path) -> bytes:
+    with parsing("gzip"):
+        return gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+
+
+def _is_split(case: Path) -> bool:
+    """Whether its regions replace its own mesh. A film or a baffle is a region beside that mesh."""
+    if (listed := case / "constant/regionProperties").is_file():
+        return b"region0" not in _text(listed)
+    return any(case.glob("constant/*/polyMesh/cellRegionAddressing*"))  # from splitMeshRegions
 
 
 def _stated_count(parts: Sequence[Path]) -> int:
@@ -99,7 +116,7 @@ def _reader(folder: Path) -> Any:
     return reader
 
 
-def _read(folder: Path, time: float, array: str, is_part: bool) -> Piece:
+def _read(folder: Path, time: float, array: str, is_part: bool, is_split: bool) -> Piece:
     reader = _reader(folder)
     if time not in time_steps(reader):
         raise InputError(f"{folder.name} lacks the time {time:g}")
@@ -115,13 +132,30 @@ def _read(folder: Path, time: float, array: str, is_part: bool) -> Piece:
     reader.DisableAllLagrangianArrays()
     for name in wanted:
         reader.SetCellArrayStatus(name, 1)
-    for name in map(reader.GetPatchArrayName, range(reader.GetNumberOfPatchArrays())):
-        reader.SetPatchArrayStatus(name, name.endswith(_VOLUME) or (is_part and "patch/" in name))
-    data = output(reader, time)
+    names = list(map(reader.GetPatchArrayName, range(reader.GetNumberOfPatchArrays())))
+    regions = [name for name in names if name.startswith("/")]  # as "/fluid/internalMesh"
+    for name in names:
+        is_wanted = name.endswith(_VOLUME) or (is_part and "patch/" in name)
+        is_parent = is_split and bool(regions) and name not in regions
+        reader.SetPatchArrayStatus(name, is_wanted and not is_parent)
+    try:
+        data = output(reader, time)
+    except InputError:
+        _refuse_directives(file for name in wanted for file in _field_files(folder, time, name))
+        raise
     parts = list(_named_leaves(data))
     if not any(name == _VOLUME for name, _ in parts):
         raise InputError(f"{DAMAGED}: VTK finds no cells in {folder.name}")
     return Piece(data, seam=_seam(parts, _patch_types(folder), wanted) if is_part else None)
+
+
+def _refuse_directives(files: Iterable[Path]) -> None:
+    for file in files:
+        if found := _DIRECTIVE.search(_text(file)):
+            raise InputError(
+                f"{file.parent.name}/{file.name} has {found[0].decode()}, which VTK cannot expand; "
+                "choose a time that the solver wrote, or expand it with foamDictionary -expand"
+            )
 
 
 def _field_files(folder: Path, time: float, field: str) -> Iterator[Path]:

@@ -1,6 +1,7 @@
 """Drive any of VTK's readers. For a mesh, these are called in a child (`guards/child.py`)."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.field import MeshField, Piece, ReadOptions
 from insitu_tune.files.guards.vtk import complaints_raised
-from insitu_tune.files.messages import DAMAGED
+from insitu_tune.files.messages import DAMAGED, naming
 
 with needs_extra("files", "reading a mesh file"):
     from vtkmodules.vtkCommonExecutionModel import vtkStreamingDemandDrivenPipeline
@@ -50,18 +51,24 @@ def stepped_field(
     times: Sequence[float],
     sizes: Sequence[float],
     read: Callable[[int, float | None], Any],
+    files: Sequence[Path] = (),
 ) -> MeshField:
     """Return the chosen time step of a file that may have several regions.
 
     Args:
         times: Empty if the file states none.
         read: Returns VTK's data object, given a piece's number and the time.
+        files: Of the pieces, if each has one of its own.
     """
     options.refuse_grid_flags()
     level = options.time_step(len(times) or 1, times)
 
     def read_pieces(numbers: Sequence[int]) -> Iterable[Piece]:
-        return (Piece(read(number, times[level] if times else None)) for number in numbers)
+        for number in numbers:
+            name = f"its piece {files[number].name}" if len(files) > 1 else ""
+            with naming(name) if name else nullcontext():
+                data = read(number, times[level] if times else None)
+            yield Piece(data, label=name and f"{name}: ")
 
     steps: dict[str, Any] = {"levels": len(times) or 1, "times": tuple(times) or None}
     return MeshField(path.stem, sizes, read_pieces, options.array, has_regions=True, **steps)

@@ -1,5 +1,6 @@
-"""A field or seeds from VTK's XML formats: one file, pieces with an index, or a .pvd series."""
+"""A field or seeds from VTK's XML formats: one file, pieces with an index, or a series."""
 
+import json
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +15,7 @@ from insitu_tune.files.digests import sampled_digest
 from insitu_tune.files.field import AnyField, Field, MeshField, Piece, ReadOptions
 from insitu_tune.files.formats import open_file
 from insitu_tune.files.guards.vtk import check_holds, extent, numbers, without_cells
-from insitu_tune.files.messages import DAMAGED, naming
+from insitu_tune.files.messages import DAMAGED, naming, parsing
 from insitu_tune.files.vtk.field import grid_field
 from insitu_tune.files.vtk.pipeline import time_steps
 from insitu_tune.files.vtk.xml_grid import XmlGrid
@@ -46,6 +47,17 @@ def open_xml(path: Path, options: ReadOptions) -> AnyField:
         caveat = "only the first of its time steps is read; a .pvd series lets you choose"
         return replace(field, caveats=[caveat])
     return field
+
+
+def open_json_series(path: Path, options: ReadOptions) -> AnyField:
+    """Open one of ParaView's .series files, which say in JSON what a .pvd says in XML."""
+    if options.in_series:
+        raise InputError("it is a series within a series")
+    outline = Element("Collection")
+    with parsing("the reader of .series files"):
+        for entry in json.loads(path.read_bytes())["files"]:
+            outline.append(Element("DataSet", file=str(entry["name"]), timestep=str(entry["time"])))
+    return _series(path.with_suffix(""), outline, options)
 
 
 def _grid(path: Path, outline: Element, sharers: int) -> VtkGrid:

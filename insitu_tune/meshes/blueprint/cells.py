@@ -26,12 +26,16 @@ _VTK_TYPES |= {"pyramid": 14, "polygonal": VTK_POLYGON, "polyhedral": VTK_POLYHE
 def element_dimensions(elements: Tree) -> int:
     """Return the most dimensions that an element has, or 0 if there are none."""
     connectivity = elements.get("connectivity")
-    is_empty = isinstance(connectivity, dict) or getattr(connectivity, "size", None) == 0
-    if is_empty:  # a Conduit leaf that was never set is an empty dict
+    is_empty = isinstance(connectivity, list | tuple) and not connectivity
+    # A Conduit leaf that was never set is an empty dict.
+    if is_empty or isinstance(connectivity, dict) or getattr(connectivity, "size", None) == 0:
         return 0
-    shape = elements.get("shape")
-    types = [_vtk_type(name) for name in (elements["shape_map"] if shape == "mixed" else [shape])]
-    return max(0 if each == 1 else type_numbered(each).dimensions for each in types)
+    if (shape := elements.get("shape")) == "mixed":
+        shapes = np.unique(on_host(elements["shapes"], "elements/shapes"))
+        types = _mixed_types(shapes, elements["shape_map"], "elements").tolist()
+    else:
+        types = [_vtk_type(shape)]
+    return max(0 if each == 1 else type_numbered(each).dimensions for each in types or [1])
 
 
 def blueprint_cells(domain: Tree, topology: str) -> CellList:
@@ -78,7 +82,8 @@ def _elements(domain: Tree, path: str) -> tuple[NDArray[Any], Ragged]:
 def _mixed_types(shapes: NDArray[Any], shape_map: Tree, path: str) -> NDArray[np.uint8]:
     types = np.zeros(len(shapes), np.uint8)
     for name, number in on_host(shape_map, f"{path}/shape_map").items():
-        types[shapes == number] = _vtk_type(name)
+        if (used := shapes == number).any():
+            types[used] = _vtk_type(name)
     if not types.all():
         raise InputError(f"{path}/shapes has {shapes[types.argmin()]}, which its shape_map lacks")
     return types

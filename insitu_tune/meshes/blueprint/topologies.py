@@ -107,6 +107,10 @@ def _values(domain: Tree, topology: str) -> list[Any]:
     coordset, path = _coordset(domain, topology)
     for axis in "xy":
         fetch(domain, f"{path}/values/{axis}")
+    kind = fetch(domain, f"topologies/{topology}/type")
+    lacks_z = kind not in RECTILINEAR and "z" not in coordset["values"]
+    if lacks_z and _dimensions(domain, topology) == 3:
+        raise InputError(f"the topology {topology!r} has 3-D cells, but {path} has no z")
     return [coordset["values"][axis] for axis in "xyz" if axis in coordset["values"]]
 
 
