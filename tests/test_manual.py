@@ -76,6 +76,17 @@ def _readme(names):
     assert _logged("particles", "steps") == [(1000, 1000)] * 2
 
 
+def _analyses(names):
+    ends, crossings = names["ends"], names["crossings"]
+    assert_allclose(ends.samples["T"], [400, 380], atol=1e-3)
+    assert_allclose(names["paths"].samples["T"], 350 + 100 * names["paths"].positions[:, 1])
+    assert_allclose(crossings.times, 2 * np.pi * np.arange(1, 4), 1e-6)
+
+
+def _coordinates(names):
+    assert_allclose(names["after_a_day"].positions, [[-169.8446, -60, 0]], atol=1e-4)
+
+
 def _balance(names):
     result = names["result"]
     assert result.gather().ids.tolist() == list(range(20_000))
@@ -150,7 +161,7 @@ def _tuner(names):
 
 # What each page's examples promise, given the names that they leave behind.
 PROMISES = {"../README.md": _readme, "engine.md": _engine, "fields.md": _fields, "hook.md": _hook}
-PROMISES |= {"output.md": _output}
+PROMISES |= {"output.md": _output, "analyses.md": _analyses, "coordinates.md": _coordinates}
 PROMISES |= {"savings.md": _savings, "paths.md": _paths, "python.md": _python, "tuner.md": _tuner}
 PROMISES |= {"balance.md": _balance, "prediction.md": _prediction, "meshes.md": _meshes}
 
