@@ -1,4 +1,4 @@
-"""Time paths, pathlines and FTLE beside end points, and measure their memory, on one rank."""
+"""Time paths, FTLE and the other analyses beside end points, with their memory, on one rank."""
 
 import tracemalloc
 from collections.abc import Callable
@@ -17,7 +17,10 @@ _LATTICE, _STEPS = (40, 40, 40), 200
 def main() -> None:
     line = np.linspace(0, 1, 128)
     field, step_size = cellular.velocity(line), line[1] / 2
-    domain, later = (Domain([Block(field * scale, spacing=line[1])]) for scale in (1, 0.9))
+    block = Block(field, spacing=line[1], scalars={"T": field[..., 0].copy()})
+    domain, later = Domain([block]), Domain([Block(field * 0.9, spacing=line[1])])
+    metres = np.array([111_195, 111_195, 1], np.float32)  # the same flow, on a degree of the sphere
+    sphere = Domain([Block(field * metres, spacing=line[1])], coordinates="geographic")
     seeds = Seeds.lattice(domain, _LATTICE, *(box := ((0.01,) * 3, (0.99,) * 3)))
 
     def lines(**how: Any) -> Callable[[], Any]:
@@ -32,6 +35,11 @@ def main() -> None:
         "the same time in 2 steps, courant=1": lambda: advect(
             domain, seeds, 2, _STEPS / 2 * step_size, threads=1, courant=1
         ),
+        "end points, with a sample": lines(sample=["T"]),
+        "streamlines, every 10th step, with a sample": lines(record_every=10, sample=["T"]),
+        "end points, with a plane that none meets": lines(stop=["x=2"]),
+        "end points, with a threshold that none meets": lines(stop=["T>2"]),
+        "end points, geographic": lambda: advect(sphere, seeds, _STEPS, step_size, threads=1),
         "FTLE": lambda: ftle(
             domain, _LATTICE, _STEPS, step_size, low=box[0], high=box[1], threads=1
         ),

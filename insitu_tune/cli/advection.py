@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from insitu_tune.advection import Result
     from insitu_tune.workflows import TunedCycle
 
+_Command = Callable[..., None]
 _in_time, _in_tuning = (
     partial(typer.Option, rich_help_panel=panel) for panel in ("Time", "Tuning")
 )
@@ -137,7 +138,7 @@ def _of_particles(
     """The flags of the commands that take seeds."""
 
 
-def _with_flags_of(*groups: Callable[..., None]) -> Any:
+def _with_flags_of(*groups: _Command) -> Callable[[_Command], _Command]:
     flags = (flag for group in groups for flag in inspect.signature(group).parameters.values())
     return options.with_flags(*flags, *options.SETTING_FLAGS)
 
@@ -211,7 +212,8 @@ def poincare(
 
     A G-EQDSK file needs no seeds.
     """
-    keywords = _start(out=out, time=None, **shared) | {"time": time}
+    keywords = _start(out=out, time=None, **shared)
+    keywords["time"] = time
     from insitu_tune.workflows import run_poincare
 
     found = run_poincare(section=section, crossings=crossings, steps=steps, **keywords)

@@ -182,7 +182,7 @@ def _run(
         """Advect once, a cycle at a time. Yield a function for the result so far, and its time."""
         labels: dict[str, Any] = {"seeding": seeding.label, "name": "ftle" if is_ftle else None}
         if not segments:
-            advect = partial(engine.poincare, **section) if section else engine.advect
+            advect: Any = partial(engine.poincare, **section) if section else engine.advect
             frozen = advect(domain, seeds, steps=steps or 0, step_size=schedule.step_size, **labels)
             yield lambda: frozen, schedule.start_time
             return
