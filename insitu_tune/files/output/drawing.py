@@ -30,7 +30,7 @@ def draw_particles(canvas: Canvas, particles: Particles, colour_by: str, box: Pe
     rows = np.arange(0, len(particles), len(particles) // _MOST_PARTICLES + 1)
     sample = box.wrapped(particles.take(rows))
     positions = finite(sample.positions)
-    canvas.frame(canvas.space.views_of(positions), positions, box.periods.any())
+    canvas.frame(canvas.space.views_of(positions), positions, box.wraps)
     canvas.title(f"{len(sample):,} end points")
     sample = sample.take(is_finite(sample.positions))
     groups: list[tuple[Particles, dict[str, Any]]] = []
@@ -67,7 +67,7 @@ def draw_paths(
     positions = finite(box.wrapped(paths).positions)
     if len(pieces) > len(segments):
         positions = np.concatenate([positions, pieces.reshape(-1, 3)])
-    canvas.frame(canvas.space.views_of(positions), positions, box.periods.any())
+    canvas.frame(canvas.space.views_of(positions), positions, box.wraps)
     canvas.title(f"{len(paths):,} {'streamlines' if frozen else 'pathlines'}")
     if len(pieces):
         mapping = canvas.colour_bar(values, colour_by)
@@ -107,7 +107,7 @@ def draw_section(
     positions, space = box.wrapped(crossings).positions, canvas.space
     point, normal = np.array(plane.point, float), np.array(plane.normal, float)
     view = space.view_of_plane(point, normal)
-    canvas.frame([view], positions, box.periods.any())
+    canvas.frame([view], positions, box.wraps)
     lines, groups = np.unique(crossings.ids, return_inverse=True)
     normal /= normal[np.abs(normal).argmax()]
     where = f"{space.name_of(normal)} = {normal @ point + 0.0:.4g}"
@@ -118,8 +118,8 @@ def draw_section(
         groups %= len(colours)
     else:
         mapping = canvas.colour_bar(values, colour_by)
-        shades = np.ma.masked_invalid(mapping.norm(values) if len(values) else values) * _SHADES
-        groups = shades.clip(0, _SHADES - 1).filled(_SHADES).astype(np.int64)
+        shades = np.clip(np.asarray(mapping.norm(values)) * _SHADES, 0, _SHADES - 1)
+        groups = np.where(np.isfinite(values), shades, _SHADES).astype(np.int64)
         colours = [*mapping.cmap((np.arange(_SHADES) + 0.5) / _SHADES), NO_SAMPLE]
     canvas.dpi = 200
     size = min(150 / np.sqrt(len(positions) + 1), 3)  # points; they cover about as much in all

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -33,7 +34,7 @@ with needs_extra("report", "a plot"):
 
 _MOST_PATHS = 500
 _UNIT_BOX = [Axis(np.array([0.0, 1.0]))] * 3  # for a `Result` that was made without a domain
-_STYLE = ["default", {"text.parse_math": False}]  # a $ in a user's name is a $
+_STYLE: Any = ["default", {"text.parse_math": False}]  # a $ in a user's name is a $
 # What colours each kind of picture, other than a sample.
 _OWN_COLOURS = {Particles: ["status"], Paths: ["speed"], Crossings: ["line"], FtleGrid: ["FTLE"]}
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +34,10 @@ class PeriodicBox:
             periods[np.flatnonzero(result.section.normal)] = 0
         return cls(low, periods)
 
+    @property
+    def wraps(self) -> bool:
+        return bool(self.periods.any())
+
     def shifts(self, positions: _Floats) -> _Floats:
         """Return the whole periods by which each position is past the box."""
         shifts, axes = np.zeros_like(positions), self.periods > 0
@@ -43,14 +47,14 @@ class PeriodicBox:
 
     def wrapped(self, part: _Part, break_paths: bool = False) -> _Part:
         """With `break_paths`, a path becomes several of one id, none of which crosses a face."""
-        if not self.periods.any():
+        if not self.wraps:
             return part
-        if isinstance(part, FtleGrid):
-            return replace(part, flow_map=part.flow_map - self.shifts(part.flow_map))
-        shifts = self.shifts(part.positions)
+        name = "flow_map" if isinstance(part, FtleGrid) else "positions"
+        shifts = self.shifts(positions := getattr(part, name))
+        changes: dict[str, Any] = {name: positions - shifts}
         if break_paths and isinstance(part, Paths):
-            part = _broken(part, np.flatnonzero(np.diff(shifts, axis=0).any(axis=1)) + 1)
-        return replace(part, positions=part.positions - shifts)
+            changes |= _broken(part, np.flatnonzero(np.diff(shifts, axis=0).any(axis=1)) + 1)
+        return replace(part, **changes)
 
     def cut_at_faces(self, segments: _Floats) -> tuple[_Floats, NDArray[np.intp]]:
         """Wrap `(n, 2, 3)` segments. One that crosses a face ends there and starts anew opposite.
@@ -73,15 +77,11 @@ class PeriodicBox:
         return np.stack([start, start + shares.min(axis=1, keepdims=True) * (end - start)], axis=1)
 
 
-def _broken(paths: Paths, rows: NDArray[np.intp]) -> Paths:
-    """Start a new path, with the id and statuses of the old, at each of these rows."""
+def _broken(paths: Paths, rows: NDArray[np.intp]) -> dict[str, Any]:
+    """Return the arrays that change if a path of the same id and statuses starts at these rows."""
     offsets = np.union1d(paths.offsets, rows)
     owners = np.searchsorted(paths.offsets, offsets[:-1], "right") - 1
-    backward = paths.backward_status_codes
-    return replace(
-        paths,
-        ids=paths.ids[owners],
-        offsets=offsets,
-        status_codes=paths.status_codes[owners],
-        backward_status_codes=None if backward is None else backward[owners],
-    )
+    arrays = {
+        name: getattr(paths, name) for name in ("ids", "status_codes", "backward_status_codes")
+    }
+    return {"offsets": offsets} | {n: a[owners] for n, a in arrays.items() if a is not None}
