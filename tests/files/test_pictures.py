@@ -94,6 +94,8 @@ def test_ftle_tells_land_from_particles_that_left(draw):
     assert picture.has(GREY, 16, 60)
     assert picture.has(to_rgb("lightsteelblue"), 19.5, 57)
     assert [text[:7] for text in picture.legend] == ["no FTLE", "the fie"]
+    box = scenes.box()
+    assert draw(ftle(box, (5, 5, 3), 4, 0.1), domain=box).legend == []
     picture = draw(ftle(ocean, (5, 5, 3), 4, 3600))
     assert [axes.get_aspect() for axes in picture.figure.axes[1:3]] == ["auto"] * 2
 
@@ -119,7 +121,9 @@ def test_a_wrapped_path_runs_to_the_face_and_not_across_the_picture(draw):
     ends = sorted(sorted(line.tolist()) for line in picture.axes.collections[0].get_segments())
     expected = [[1, 0.225], [1.3, 0.3]], [[1.3, 0.3], [2.1, 0.5]], [[2.5, 0.1], [3, 0.225]]
     assert_allclose(ends, expected)
-    assert draw(result).axes.get_xlim()[1] > 4.1
+    picture = draw(result, colour_by="speed")
+    assert picture.axes.get_xlim()[1] > 4.1
+    assert_allclose(picture.bar.get_ylim(), np.hypot(1, 0.25) * np.array([0.9, 1.1]))
 
 
 def test_cylindrical_paths_are_seen_from_the_side_and_from_above(draw):
@@ -132,6 +136,8 @@ def test_cylindrical_paths_are_seen_from_the_side_and_from_above(draw):
     middles = np.mean(above.collections[0].get_segments(), axis=1)
     assert np.hypot(*middles.T).min() > 2.49  # no chord cuts across the hole
     assert_allclose(picture.near(0, 0, panel=1), [GREY] * 25)
+    assert len(picture.legend) == 1
+    assert draw(advect(tokamak, [[3, 0, 0]], 75, 0.05, record_every=40)).axes.get_xlim()[0] < -3
 
 
 def test_a_section_shows_its_crossings_in_their_plane_with_outlines(draw):

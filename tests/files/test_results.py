@@ -170,4 +170,4 @@ def test_a_series_lists_a_cartesian_section_for_each_time(tmp_path):
     files = listed(tmp_path / "a.pvd")
     positions, arrays = _read(files[1.5])
     assert (list(files), list(arrays)) == ([1, 1.5], ["id", "crossing", "time"])
-    assert_allclose(positions, [[0, y, 0.25] for y in (0.3475, 0.8475, 0.3475)], atol=1e-6)
+    assert_allclose(positions, [[2, y, 0.25] for y in (0.3475, 0.8475, 0.3475)], atol=1e-6)

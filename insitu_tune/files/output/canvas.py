@@ -64,7 +64,7 @@ class Canvas:
         self.panels: list[Panel] = []
         self.dpi = 130
         self._rasters: list[_Raster] = []
-        self._legend: dict[str, Any] = {}
+        self._legend: dict[str, str] = {}  # what each colour means
 
     def frame(self, views: Sequence[View], positions: _Floats, is_wrapped: bool = False) -> None:
         """Add a panel for each view, large enough for the finite `positions` and the outlines."""
@@ -78,18 +78,23 @@ class Canvas:
             if scales is not None:
                 lengths = (high - low) * scales
                 widths = np.maximum(lengths, lengths.max() / 8 or 1.0) / scales
-            limits = np.stack([middle - 0.52 * widths, middle + 0.52 * widths], axis=1)
-            for n, axis in enumerate(view.axes if self.shows_field or is_wrapped else ()):
-                if axis is None or (along := self.space.axes[axis]).flat:
-                    continue
-                if is_wrapped if along.period else self.shows_field:  # no margin outside the box
-                    first, last = along.bounds
-                    if first <= high[n] and low[n] <= last:
-                        limits[n] = limits[n].clip(min(first, low[n]), max(last, high[n]))
-                        widths[n] = np.ptp(limits[n]) / 1.04
-            sides = np.array([1, 0.7]) if scales is None else widths * scales
+            reach = widths * (0.6 if self.shows_field else 0.52)  # lines end short of a coast
+            limits = np.stack([middle - reach, middle + reach], axis=1)
+            limits = self.within_box(view, limits, np.stack([low, high], axis=1), is_wrapped)
+            sides = np.array([1, 0.7]) if scales is None else np.ptp(limits, axis=1) * scales
             axes.set_box_aspect(sides if len(sides) == 3 else sides[1] / sides[0])
             self.add_panel(Panel(axes, view, limits), positions)
+
+    def within_box(self, view: View, limits: _Floats, kept: _Floats, is_wrapped: bool) -> _Floats:
+        """Cut off margins that would be grey or past a wrap, but none of the ranges `kept`."""
+        limits = limits.copy()
+        for n, axis in enumerate(view.axes):
+            if axis is None or (along := self.space.axes[axis]).flat:
+                continue
+            (first, last), (low, high) = along.bounds, kept[n]
+            if (is_wrapped if along.period else self.shows_field) and first <= high and low <= last:
+                limits[n] = limits[n].clip(min(first, low), max(last, high))
+        return limits
 
     def add_axes(self, views: Sequence[View]) -> list[Any]:
         self.figure.set_figwidth(_WIDTH if len(views) == 1 else 1.6 * _WIDTH)
@@ -118,16 +123,20 @@ class Canvas:
         if len(known) < len(values):
             self.explain(NO_SAMPLE, f"no value of {label}")
         colours = matplotlib.colormaps["viridis"].with_extremes(bad=NO_SAMPLE)
-        norm = Normalize(known.min(), known.max()) if len(known) else Normalize(0, 1)
-        mapping = ScalarMappable(norm, colours)
+        low, high = (known.min(), known.max()) if len(known) else (0, 1)
+        if high - low <= 1e-9 * abs(high):  # a constant, whose rounding is not to be shown
+            low, high = np.array([-0.1, 0.1]) * (abs(high) or 1) + high
+        mapping = ScalarMappable(Normalize(low, high), colours)
         if len(known):
             pad = 0.03 * (len(self.panels[0].view.labels) - 1)
             axes = [panel.axes for panel in self.panels]
-            self.figure.colorbar(mapping, ax=axes, label=label, shrink=0.7, pad=pad)
+            bar = self.figure.colorbar(mapping, ax=axes, shrink=0.7, pad=pad)
+            upright: Any = {"rotation": 0, "labelpad": 12}  # a turned q looks like a b
+            bar.set_label(label, **(upright if len(label) == 1 else {}))
         return mapping
 
     def explain(self, colour: str, meaning: str) -> None:
-        self._legend[meaning] = Patch(facecolor=colour, edgecolor="0.4", linewidth=0.5)
+        self._legend[colour] = max(meaning, self._legend.get(colour, ""), key=len)
 
     def title(self, text: str, loc: str = "center") -> None:
         if len(self.panels) > 1:
@@ -152,8 +161,8 @@ class Canvas:
         if self._legend:
             below = ScaledTranslation(0, -0.5, self.figure.dpi_scale_trans)
             self.figure.legend(
+                [Patch(facecolor=each, edgecolor="0.4", linewidth=0.5) for each in self._legend],
                 self._legend.values(),
-                self._legend.keys(),
                 loc="upper left",
                 bbox_to_anchor=(0, 0),
                 bbox_transform=self.panels[0].axes.transAxes + below,

@@ -63,7 +63,7 @@ def _write_pieces(path: Path, result: AnyResult, box: PeriodicBox) -> None:
     comm = result.channel
     part = result.local if isinstance(result, Ftle) else own_part(result)
     name = f"{path.stem}/{path.stem}_{comm.rank}.{path.suffix.lower()[2:]}"
-    if comm.rank and not (part is None or isinstance(part, FtleGrid) or len(part.ids)):
+    if comm.rank and not part:
         part = None
     with ExitStack() as pending:
         with together(comm):

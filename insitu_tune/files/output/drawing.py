@@ -65,8 +65,9 @@ def draw_paths(
         values = canvas.space.lengths(segments) / np.abs(np.diff(paths.times[pairs])[:, 0])
     pieces, sources = box.cut_at_faces(segments)
     positions = finite(box.wrapped(paths).positions)
-    if len(pieces) > len(segments):
-        positions = np.concatenate([positions, pieces.reshape(-1, 3)])
+    # Between its points a line may reach a face, or bulge as an arc.
+    drawn = _arcs(pieces)[0] if canvas.space.coordinates == "cylindrical" else pieces
+    positions = np.concatenate([positions, drawn.reshape(-1, 3)])
     canvas.frame(canvas.space.views_of(positions), positions, box.wraps)
     canvas.title(f"{len(paths):,} {'streamlines' if frozen else 'pathlines'}")
     if len(pieces):
@@ -93,7 +94,7 @@ def _arcs(segments: _Floats) -> tuple[_Floats, NDArray[np.intp]]:
     """
     steps = segments[:, 1] - segments[:, 0]
     counts = np.ceil(np.abs(steps[:, 1]) / _WIDEST_ARC).clip(1, _MOST_SEGMENTS).astype(np.int64)
-    chosen = np.arange(0, len(counts), counts.sum() // (2 * _MOST_SEGMENTS) + 1)
+    chosen = np.arange(0, len(counts), counts.sum() // _MOST_SEGMENTS + 1)
     sources = np.repeat(chosen, counts[chosen])
     numbers = runs(np.zeros_like(chosen), counts[chosen])
     shares = (numbers[:, None] + (0, 1)) / counts[sources, None]
@@ -111,7 +112,8 @@ def draw_section(
     lines, groups = np.unique(crossings.ids, return_inverse=True)
     normal /= normal[np.abs(normal).argmax()]
     where = f"{space.name_of(normal)} = {normal @ point + 0.0:.4g}"
-    canvas.title(f"{len(positions):,} crossings of {where}, by {len(lines):,} lines")
+    by = f"{len(lines):,} line{'s' * (len(lines) != 1)}"
+    canvas.title(f"{len(positions):,} crossings of {where}, by {by}")
     values = crossings.samples.get(colour_by, crossings.q if colour_by == "q" else None)
     colours: list[Any] = _LINE_COLOURS
     if values is None:
@@ -152,6 +154,8 @@ def draw_grid(canvas: Canvas, grid: FtleGrid) -> None:
             canvas.explain(unknown, "no FTLE: particles from here did not last the whole time")
         if len(normals) > 1 or middle[normal]:
             axes.set_title(f"{space.names[normal]} = {middle[normal]:.4g}", loc="right", fontsize=9)
+        points = limits + np.delete(spacing, normal)[:, None] * (0.5, -0.5)
+        limits = canvas.within_box(view, limits, points, is_wrapped=False)
         canvas.add_panel(Panel(axes, view, limits), middle[None])
     canvas.figure.colorbar(image, ax=[panel.axes for panel in canvas.panels], label="FTLE")
     canvas.title(grid.description, loc="left")

@@ -109,12 +109,12 @@ class Space:
 
     def name_of(self, direction: _Floats) -> str:
         """Spell a direction as a sum of axes, such as "0.6 x - 0.8 y"."""
-        terms = [
-            f"{share:.3g} {name}".removeprefix("1 ")
-            for share, name in zip(direction, self.names, strict=True)
-            if share
-        ]
-        return " ".join([terms[0], *(f"- {t[1:]}" if t[0] == "-" else f"+ {t}" for t in terms[1:])])
+        text = ""
+        for share, name in zip(direction, self.names, strict=True):
+            if share:
+                sign = (" - " if share < 0 else " + ") if text else "-" * int(share < 0)
+                text += sign + f"{abs(share):.3g} ".removeprefix("1 ") + name
+        return text
 
     def scales(self, view: View, middle: _Floats) -> _Floats | None:
         """Return the length of a unit in each direction, or None if their units are unlike."""

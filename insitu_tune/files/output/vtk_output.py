@@ -86,7 +86,7 @@ def _poly_data(part: Points) -> Any:
     points, data = vtkCommonCore.vtkPoints(), vtkCommonDataModel.vtkPolyData()
     points.SetData(numpy_to_vtk(part.positions))
     data.SetPoints(points)
-    offsets = part.offsets if isinstance(part, Paths) else np.arange(len(part.ids) + 1)
+    offsets = part.offsets if isinstance(part, Paths) else np.arange(len(part) + 1)
     starts, sizes = offsets[:-1], np.diff(offsets)
     for put, chosen in ((data.SetVerts, sizes == 1), (data.SetLines, sizes > 1)):
         cells = vtkCommonDataModel.vtkCellArray()

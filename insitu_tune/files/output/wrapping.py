@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection import FtleGrid, Paths, PoincareSection
+from insitu_tune.advection import FtleGrid, Paths
 from insitu_tune.files.output.parts import AnyResult, Part, advection_of
 
 _Floats = NDArray[np.float64]
@@ -30,8 +30,6 @@ class PeriodicBox:
                 low[n], periods[n] = axis.bounds[0], axis.period
             elif n == 1 and axis.flat and moved.coordinates == "cylindrical":
                 periods[n] = math.tau
-        if isinstance(result, PoincareSection):  # crossings stay in their plane
-            periods[np.flatnonzero(result.section.normal)] = 0
         return cls(low, periods)
 
     @property
