@@ -83,7 +83,7 @@ def test_an_ocean_is_a_map_with_grey_land_and_true_speeds(draw):
     assert_allclose(picture.near(16, 60), 1)  # there is water above the seamount
     assert picture.legend == ["the field has no values at any depth tried along the line of sight"]
     assert picture.bar.get_ylabel() == "speed"
-    assert_allclose(picture.bar.get_ylim(), 0.5, rtol=1e-3)
+    assert_allclose(picture.bar.get_ylim(), (0.45, 0.55))  # a constant, and a tenth either way
 
 
 def test_ftle_tells_land_from_particles_that_left(draw):
