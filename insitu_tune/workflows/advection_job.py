@@ -19,7 +19,7 @@ from insitu_tune.advection.kernels import find_kernel
 from insitu_tune.advection.mesh.scalars import checked_names
 from insitu_tune.advection.sections import CROSSINGS, STEPS
 from insitu_tune.core.checks import as_count, check_names, check_types
-from insitu_tune.core.collective import Intracomm, together
+from insitu_tune.core.collective import Intracomm, on_root, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.launcher_env import job_comm
 from insitu_tune.core.notices import note
@@ -163,9 +163,17 @@ def _run(
         find_kernel(options.kernel, courant=courant, stop=options.stop or section)
         if is_ftle:
             check_ftle(steps, options.direction)
+        check = partial(
+            outputs.check,
+            log,
+            [*map(Path, sources), *seeding.files],
+            is_ftle=is_ftle,
+            is_section=bool(section),
+            has_paths=bool(options.record_every),
+            samples=checked_names(options.sample),
+        )
         if comm.rank == 0:
-            inputs, has_paths = [*map(Path, sources), *seeding.files], bool(options.record_every)
-            outputs.check(kind, checked_names(options.sample), has_paths, log, inputs)
+            check()
             if model not in (None, "default"):
                 load_model(model)  # the tuner would only warn, and carry on without it
     outputs, cycles = comm.bcast((outputs, cycles))
@@ -174,6 +182,8 @@ def _run(
     for remark in schedule.remarks if comm.rank == 0 else ():
         note(remark)
     domain, segments = schedule.first.domain, schedule.segments
+    if outputs.colour_by:
+        on_root(comm, lambda: check(coordinates=domain.coordinates))
     if not section:
         tuned_engine.warm_up_kernel(domain, options, None, unsteady=bool(segments), balance=False)
     seeds, series = seeding.seeds_in(schedule.first), outputs.series()

@@ -1,7 +1,7 @@
 """What a whole run writes and draws."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -29,14 +29,11 @@ class Outputs(NamedTuple):
         check_types(str | None, "text", colour_by=colour_by)
         return cls(Path(out) if out else None, Path(plot) if plot else None, bool(wrap), colour_by)
 
-    def check(
-        self, kind: str, samples: Sequence[str], has_paths: bool, log: Any, inputs: Iterable[Path]
-    ) -> None:
-        """Refuse, before the work is done, what could not be written. `kind` is the command."""
+    def check(self, log: Any, inputs: Iterable[Path], **result: Any) -> None:
+        """Refuse what could not be written. `result` describes it, as for `check_outputs`."""
         if log and Path(log).resolve() in [path.resolve() for path in self[:2] if path]:
             raise InputError("the log must be a different file from the output and the plot")
-        what: Any = {"is_section": kind == "poincare", "has_paths": has_paths, "samples": samples}
-        check_outputs(self.out, self.plot, kind == "ftle", colour_by=self.colour_by, **what)
+        check_outputs(self.out, self.plot, colour_by=self.colour_by, **result)
         if self.out:
             check_spared(self.out, inputs)
 

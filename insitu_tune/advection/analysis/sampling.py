@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from insitu_tune.advection.backend.jit import EntryPoint, array_of, variants
+from insitu_tune.advection.backend.scalars import as_index
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.mesh.interface import (
     NOWHERE,
@@ -130,7 +131,7 @@ def _look_up(mesh: type) -> EntryPoint:
 def _look_up_here(mesh: Any, storage: Storage, points: Any, blocks: Any) -> None:
     """Replace each point with its vector and its block with `NOWHERE`; or name the next block."""
     for n in range(len(points)):
-        point, block = (points[n, 0], points[n, 1], points[n, 2]), np.int64(blocks[n])
+        point, block = (points[n, 0], points[n, 1], points[n, 2]), as_index(blocks[n])
         vector, blocks[n] = (np.nan, np.nan, np.nan), NOWHERE
         if is_finite(point):
             location = locate(mesh, point, block, (NOWHERE, NOWHERE, NOWHERE))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 from insitu_tune.advection.integrate.stops import Plane, Stop, Threshold
 from insitu_tune.core.checks import check_types
@@ -12,7 +13,7 @@ _AXES["geographic"] = {"lon": 0, "longitude": 0, "lat": 1, "latitude": 1, "depth
 _FORMS = "T>400, speed<0.01, z=0.5, or a plane's point and normal as in 0,0,0:1,1,0"
 
 
-def checked_stops(stops: object, coordinates: str | None = None) -> tuple[Stop, ...]:
+def checked_stops(stops: Any, coordinates: str | None = None) -> tuple[Stop, ...]:
     """Return one stop condition or several, checked. With no `coordinates`, any axis will do."""
     if stops is None:
         return ()

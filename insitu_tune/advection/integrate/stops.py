@@ -62,11 +62,12 @@ class Plane:
         if len(repeats) and np.count_nonzero(normal) > 1:
             raise InputError(
                 f"the {AXES[repeats[0]]} axis wraps, so a plane's normal must lie along it or be "
-                f"at right angles to it; this one is {self.normal}"
+                f"at right angles to it; this one is {self.normal!r}"
             )
-        period, size = np.abs(normal) @ periods, np.abs([*domain.bounds, self.point]).max(axis=0)
+        point, period = np.asarray(self.point), float(np.abs(normal) @ periods)
+        size = np.abs([*domain.bounds, point]).max(axis=0)
         slack = 1e-13 * (np.abs(normal) @ size + period)
-        return [*normal, normal @ np.asarray(self.point), period, slack, self.one_way]
+        return [*normal, float(normal @ point), period, slack, self.one_way]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from insitu_tune.core.errors import InputError
 SPEED = "speed"  # the size of the velocity, unless the field has a scalar of this name
 
 
-def checked_names(names: object) -> tuple[str, ...]:
+def checked_names(names: Any) -> tuple[str, ...]:
     """Return the names to sample, each once."""
     if names is None:
         return ()
