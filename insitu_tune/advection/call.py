@@ -113,7 +113,7 @@ class AdvectionCall:
             deadline,
         )
         if self._balances:
-            fields = [*self.levels, *self._scalars]
+            fields = [self._domain, *self.levels[1:], *self._scalars]
             ended, counters = run_balanced(run, fields, recorder.undone_by_failure)
         else:
             ended, counters = run.run(Particles.collect)
