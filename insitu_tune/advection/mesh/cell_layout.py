@@ -18,6 +18,7 @@ from insitu_tune.advection.mesh.cells.halo import Halo, fetch_halo
 from insitu_tune.advection.mesh.cells.mesh import CellMesh, Role
 from insitu_tune.advection.mesh.cells.pieces import Piece
 from insitu_tune.advection.mesh.cells.polytopes import orient_faces
+from insitu_tune.advection.mesh.cells.tangles import warn_of_tangles
 from insitu_tune.advection.mesh.cells.tree import Tree
 from insitu_tune.advection.mesh.cells.types import POLYHEDRON
 from insitu_tune.advection.mesh.fields import StoredFields
@@ -60,6 +61,7 @@ class CellLayout(Layout):
         own, sources, extent = self._read(pieces)
         if total(channel, own.ghost_points.any()):
             own = _without_loose_bridges(channel, own, extent)
+        warn_of_tangles(channel, own.cells, extent.flat)
         halo = fetch_halo(channel, own, sources, extent)
         with together(channel):
             self._assemble(halo, sources, sum(piece.size for piece in pieces), extent)
@@ -141,7 +143,7 @@ class CellLayout(Layout):
         return [c for c, _ in self._signatures] == [c for c, _ in other._signatures]
 
     def bind(self, blocks: BlockTable) -> Values:
-        return _GatheredValues(self, blocks.as_pieces())
+        return _GatheredValues(self, blocks.as_pieces(), blocks.swirls)
 
 
 class _PointValues(Values):
@@ -158,8 +160,8 @@ class _PointValues(Values):
 class _GatheredValues(_PointValues):
     """Values that each call copies from the caller's arrays, and from the other ranks."""
 
-    def __init__(self, layout: CellLayout, pieces: Sequence[Piece]) -> None:
-        self._layout, self._pieces = layout, pieces
+    def __init__(self, layout: CellLayout, pieces: Sequence[Piece], swirls: bool) -> None:
+        self._layout, self._pieces, self._swirls = layout, pieces, swirls
         self._samples = [piece.sample_of_points() for piece in pieces]
         if layout.mesh.flat == NOWHERE and any(len(piece.velocity) < 3 for piece in pieces):
             raise InputError("a 3-D field needs three velocity components, but a block has two")
@@ -199,7 +201,7 @@ class _GatheredValues(_PointValues):
                 piece.fill(own := given[first : first + piece.size])
                 if len(piece.velocity) == 2 and flat < 2:  # they are along the mesh's own axes
                     own[:, flat + 1 :] = own[:, flat:2]
-                if flat != NOWHERE:
+                if flat != NOWHERE and not (self._swirls and flat == 1 and len(piece.velocity) > 2):
                     own[:, flat] = 0.0
         layout.exchange.fill(given)
         given[layout.bridged[0]] = given[layout.bridged[1]]
