@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.boxes import Box, Window
 from insitu_tune.core.errors import InputError
+from insitu_tune.meshes.velocity_arrays import missing_scalar
 
 Corner = tuple[float, float, float]
 # A box's share in a checksum, given its velocities. The checksum is the exclusive or of the shares
@@ -28,6 +29,8 @@ class ReadOptions(NamedTuple):
         sharers: How many ranks on this node open the file, and so need memory for it.
         in_series: The file is listed in a series, so it may not be a series itself.
         solution: For PLOT3D and Fluent, the file of values that goes with the grid's.
+        coordinates: None leaves them to the file.
+        scalars: Those that will be read, for a format whose arrays must be chosen in advance.
     """
 
     array: str | None = None
@@ -38,6 +41,8 @@ class ReadOptions(NamedTuple):
     sharers: int = 1
     in_series: bool = False
     solution: str | os.PathLike[str] | None = None
+    coordinates: str | None = None
+    scalars: Sequence[str] = ()
 
     def solution_file(self) -> Path | None:
         if self.solution is not None and not Path(self.solution).is_file():
@@ -92,6 +97,33 @@ class TimeUnits(NamedTuple):
 _NO_TIME_UNITS = TimeUnits()
 
 
+class GridScalar(NamedTuple):
+    """A scalar on the grid of `coords`. `read` gives a window of it, indexed `[i, j, k]`."""
+
+    coords: Sequence[NDArray[np.float64]]
+    read: Callable[[Window], NDArray[Any]]
+
+
+class Landmarks(NamedTuple):
+    """What a file tells of its geometry, in the field's coordinates.
+
+    Attributes:
+        outlines: Lines of `(n, 3)` points, such as a wall, for pictures.
+        seeds: Good ones, for a user who gives none.
+    """
+
+    outlines: Sequence[NDArray[np.float64]] = ()
+    seeds: NDArray[np.float64] | None = None
+    magnetic_axis: NDArray[np.float64] | None = None
+
+
+_NO_LANDMARKS = Landmarks()
+
+
+def _no_scalar(name: str) -> GridScalar:
+    raise missing_scalar(name, ())
+
+
 @dataclass(frozen=True, eq=False)
 class Field:
     """A named field that is read, or computed, a window at a time.
@@ -106,6 +138,10 @@ class Field:
         speed_units: Of the velocity along the first axis, if the file states them.
         caveats: What was assumed for want of a statement in the file, or was left unconverted.
         digest: For a file, its checksum, which tells apart fields of one name.
+        scalar: Returns the scalar of this name, or raises a `MissingArrayError` that lists them.
+        coordinates: As for `Domain`. None if the reader takes the axes as they come.
+        axis_names: With their units, for pictures; or empty for the usual ones.
+        notes: What the user should know, and is no trouble.
     """
 
     name: str
@@ -120,6 +156,11 @@ class Field:
     speed_units: str = ""
     caveats: Sequence[str] = ()
     digest: Digest | None = None
+    scalar: Callable[[str], GridScalar] = _no_scalar
+    coordinates: str | None = None
+    axis_names: Sequence[str] = ()
+    notes: Sequence[str] = ()
+    landmarks: Landmarks = _NO_LANDMARKS
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -130,12 +171,14 @@ class Seam(NamedTuple):
     """The points that a piece shares with others, and its share in their velocities.
 
     Attributes:
-        sums: For each point, the sum of (u, v, w, 1) over the piece's cells there, and then that
-            over its boundary faces.
+        sums: For each point, the sum of (u, v, w, the scalars, 1) over the piece's cells there,
+            and then that over its boundary faces.
+        scalars: Their names.
     """
 
     points: NDArray[Any]
     sums: NDArray[np.float64]
+    scalars: Sequence[str] = ()
 
 
 class Piece(NamedTuple):

@@ -30,6 +30,7 @@ class Format(NamedTuple):
 _NUMPY = Format("arrays.numpy_file:open_numpy", arrays="arrays.numpy_file:numpy_variables")
 _AMREX, _FLUENT = Format("solvers.amrex:open_amrex"), Format("solvers.fluent:open_fluent")
 _OPENFOAM, _PLOT3D = Format("solvers.openfoam:open_openfoam"), Format("solvers.plot3d:open_plot3d")
+_GEQDSK = Format("solvers.geqdsk:open_geqdsk")
 _FORMATS = {  # by a regular expression for the first bytes
     rb"\x93NUMPY": _NUMPY,
     rb"PK\x03\x04.{26}[^\0]*?\.npy": _NUMPY,
@@ -48,9 +49,12 @@ _FORMATS = {  # by a regular expression for the first bytes
     rb"(\xef\xbb\xbf)?(#[^\n]*\n|\s)*FORMAT\s+type:\s*(ensight|master_server)": Format(
         "solvers.ensight:open_ensight"
     ),
+    # A label that ends with three counts, and then rows of five numbers with exponents.
+    rb"\s*(?=[^\n]*[A-Za-z])[^\n]{0,100}( +\d+){3}\s+(\s*-?\d?\.\d{7,9}[eE][-+]\d\d){20}": _GEQDSK,
 }
 _NAMES = {  # of files whose first bytes say nothing, by a regular expression for the name
     r".*\.(open)?foam": _OPENFOAM,
+    r"g\d{4,6}\.\d{3,}([_.]\w+)?|(.*\.)?g?eqdsk": _GEQDSK,
     r".*\.(cas|msh)": _FLUENT,
     r".*\.series": Format("vtk.xml_files:open_json_series"),
     r".*\.(xyz|x|g|grd|p3d)|.*xyz\.(bin|dat|fmt)": _PLOT3D,
@@ -86,7 +90,8 @@ def not_read(what: str) -> str:
 
 
 _UNKNOWN = (
-    "it is not a VTK file, nor HDF5, NetCDF, .npy, .npz, Exodus, CGNS, EnSight or Fluent; "
+    "it is not a VTK file, nor HDF5, NetCDF, .npy, .npz, Exodus, CGNS, EnSight, Fluent or "
+    "G-EQDSK; "
     "if it is a PLOT3D grid, give --solution"
 )
 _REFUSED = {
@@ -100,7 +105,6 @@ _REFUSED = {
     rb"#std \d": not_read("a Nek5000 or NekRS file (an unstructured mesh)"),
     rb"#!TDV": not_read("a Tecplot file"),
     rb".*<Xdmf": not_read("an XDMF file"),
-    rb"\s*EFIT": not_read("a G-EQDSK equilibrium (in cylindrical coordinates)"),
 }
 _REFUSED_NAMES = {
     r".*\.q|.*q\.bin": "it is named as a PLOT3D solution; name the grid, and this with --solution"

@@ -46,7 +46,7 @@ def open_hdf5(path: Path, options: ReadOptions) -> AnyField:
         elif "VTKHDF" in file:
             reader = _PLAIN if placed_by_user else "vtk.hdf:open_vtkhdf"
         else:
-            _refuse_other_layouts(file)
+            _refuse_other_layouts(file, options)
             has_meshes = file.visititems(lambda _, item: is_mesh_record(item) or None)
             reader = "arrays.openpmd:open_openpmd" if has_meshes and not placed_by_user else _PLAIN
     return open_with(reader, path, options)
@@ -57,10 +57,12 @@ def _is_image(attrs: Any) -> bool:
     return kind == "ImageData" or (not kind and "WholeExtent" in attrs)
 
 
-def _refuse_other_layouts(file: Any) -> None:
+def _refuse_other_layouts(file: Any, options: ReadOptions) -> None:
     for entries, kind in _REFUSED.items():
         if any(entry in file for entry in entries):
             raise InputError(not_read(kind))
     geometry = "".join(texts(file.attrs.get("geometry", file.attrs.get("Coordinates", ""))))
-    if re.match("(?i)cylindrical|spherical|polar", geometry):
+    if re.match("(?i)spherical", geometry):
         raise InputError(f"it is in {geometry} coordinates; {GRIDS}")
+    if re.match("(?i)cylindrical|polar", geometry) and options.coordinates != "cylindrical":
+        raise InputError(f"it is in {geometry} coordinates; give --coordinates cylindrical")

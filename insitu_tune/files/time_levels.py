@@ -93,6 +93,10 @@ def _remarks_on_times(source: str, field: AnyField) -> list[str]:
 def _check_alike(name: str, field: AnyField, first_name: str, first: AnyField) -> None:
     if not _may_share_grid(field, first):
         raise InputError(f"{name} is not on the grid of {first_name}; a moving grid is not taken")
+    if isinstance(field, Field) and isinstance(first, Field):
+        ours, theirs = (each.coordinates or "cartesian" for each in (field, first))
+        if ours != theirs:
+            raise InputError(f"{name} is {ours}, but {first_name} {theirs}; give --coordinates")
     if field.speed_units and first.speed_units and field.speed_units != first.speed_units:
         raise InputError(
             f"the velocity of {name} is in {field.speed_units}, "

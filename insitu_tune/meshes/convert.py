@@ -11,9 +11,9 @@ from insitu_tune.core.host_memory import check_readable
 from insitu_tune.core.notices import warn
 from insitu_tune.meshes.conduit_tree import as_tree, fetch, is_node
 from insitu_tune.meshes.parts import OtherPart
-from insitu_tune.meshes.reading import Demands, Reading
+from insitu_tune.meshes.reading import NO_DEMANDS, Demands, Reading
 
-__all__ = ["OtherPart", "read_mesh", "stated", "to_blocks"]
+__all__ = ["OtherPart", "read_mesh", "scalar_blocks", "stated", "to_blocks"]
 
 
 def to_blocks(
@@ -33,6 +33,25 @@ def to_blocks(
         raise other.refusal()
     if other and other.dimensions == 3:
         warn(other.warning())
+    return blocks
+
+
+def scalar_blocks(
+    mesh: Any,
+    name: str,
+    field: str | None = None,
+    ghost_field: str | None = None,
+    demands: Demands = NO_DEMANDS,
+) -> list[AnyBlock]:
+    """Return this rank's blocks for `Domain.add_scalar`, as views. It does no communication.
+
+    Args:
+        field, ghost_field, demands: As the velocity was read, so that the same parts count.
+    """
+    reading = Reading(mesh, field, ghost_field, demands)
+    blocks = reading.scalar_blocks(name)
+    if not demands.as_cells and Demands.of([reading.findings]).as_cells:
+        return scalar_blocks(mesh, name, field, ghost_field, demands._replace(as_cells=True))
     return blocks
 
 

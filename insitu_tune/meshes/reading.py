@@ -13,6 +13,7 @@ from insitu_tune.advection.mesh.block_table import (
     block_signature,
 )
 from insitu_tune.advection.mesh.cells.blocks import AnyBlock, CellBlock
+from insitu_tune.advection.mesh.scalars import scalar_blocks
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.meshes.blueprint.domain import blueprint_mesh, blueprint_signature
 from insitu_tune.meshes.blueprint.nesting import blueprint_level
@@ -97,6 +98,11 @@ class Reading:
         self.findings = Findings()
         self.other: OtherPart | None = None
 
+    def scalar_blocks(self, name: str) -> list[AnyBlock]:
+        """Return the blocks with a scalar for each component, as `Domain.add_scalar` takes them."""
+        blocks = (self._block(number, name) for number in range(len(self._parts)))
+        return list(filter(None, blocks))
+
     def blocks(self) -> list[AnyBlock]:
         return list(filter(None, map(self._block, range(len(self._parts)))))
 
@@ -125,17 +131,22 @@ class Reading:
         except (*_MALFORMED, BufferError):  # the full conversion says what is wrong
             return None
 
-    def _block(self, number: int) -> AnyBlock | None:
+    def _block(self, number: int, scalar: str | None = None) -> AnyBlock | None:
         """Return None for a part that is passed over, or is all ghosts."""
         part = self._parts[number]
-        block = part if isinstance(part, AnyBlock) else self._converted(number, part)
+        if scalar is not None and isinstance(part, AnyBlock):
+            with self._naming(number):
+                return next(iter(scalar_blocks([part], scalar)), None)
+        block = part if isinstance(part, AnyBlock) else self._converted(number, part, scalar)
         if isinstance(block, CellBlock):
             self.findings = self.findings._replace(has_cells=True)
         elif type(block) is Block and not self.findings.has_grids:
             self.findings = self.findings._replace(has_grids=True)
         return block
 
-    def _converted(self, number: int, part: dict[str, Any] | VtkLeaf) -> AnyBlock | None:
+    def _converted(
+        self, number: int, part: dict[str, Any] | VtkLeaf, scalar: str | None
+    ) -> AnyBlock | None:
         with self._naming(number):
             other = passed_over(part, self._field)
             is_flat = may_be_boundary(part)
@@ -144,7 +155,7 @@ class Reading:
         if other:
             self.other = max(other, self.other or other)
             return None
-        domain = self._domain(number)
+        domain = self._domain(number, scalar)
         if is_flat:
             self.findings = self.findings._replace(has_surface=True)
         elif not (self.findings.has_volume or domain.is_flat_grid):
@@ -158,11 +169,11 @@ class Reading:
         with self._naming(number):
             return domain.cell_block() if self._demands.as_cells else domain.block()
 
-    def _domain(self, number: int) -> HostDomain:
+    def _domain(self, number: int, scalar: str | None = None) -> HostDomain:
         part: Any = self._parts[number]
         with self._naming(number):
             read = blueprint_mesh if isinstance(part, dict) else vtk_mesh
-            domain = read(part, self._field, self._ghost_fields)
+            domain = read(part, self._field, self._ghost_fields, scalar)
             if self._ghost_field and not domain.mesh.ghosts:
                 raise InputError(f"there is no ghost field {self._ghost_field!r}")
         return domain

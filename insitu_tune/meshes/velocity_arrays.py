@@ -1,10 +1,11 @@
 """Which arrays of a mesh or a file hold the velocity, and in what order, by their names."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.meshes.geometry import GRIDS
+from insitu_tune.meshes.ghosts import GHOST_FIELDS
 
 _COMPASS = ("east", "north", "up"), ("zonal", "meridional", "vertical")
 _AXIS_LETTERS = ("xyz", "uvw", "012", "123", *_COMPASS)
@@ -20,6 +21,12 @@ VELOCITY_NAME = re.compile(r"u|v|vel.*|vec(tors?)?", re.IGNORECASE)
 
 class MissingArrayError(InputError):
     """A data set lacks what is sought, which another region of the mesh may have."""
+
+
+def missing_scalar(name: str, scalars: Iterable[str]) -> MissingArrayError:
+    """Return the error for a name that is none of these arrays of one component."""
+    listed = ", ".join(each for each in dict.fromkeys(scalars) if each not in GHOST_FIELDS)
+    return MissingArrayError(f"there is no scalar {name!r}; its scalars: {listed or 'none'}")
 
 
 def choose_arrays(
@@ -90,7 +97,7 @@ def component_axes(labels: Sequence[str]) -> str:
     return ""
 
 
-def refuse_curved_axes(names: Sequence[str], what: str) -> None:
+def refuse_curved_axes(names: Sequence[str], what: str, remedy: str = "") -> None:
     """Raise if some of the names are like r and phi, or v_r and v_theta."""
     for name in names:
         if radial := re.fullmatch(r"(?i)(.*?)(radial|radius|rad|r)(_.*|[cfv]?)", name):
@@ -99,7 +106,7 @@ def refuse_curved_axes(names: Sequence[str], what: str) -> None:
             if angles := [other for other in names if re.fullmatch(angle, other)]:
                 raise InputError(
                     f"its {what} {name} and {angles[0]} are those of cylindrical or spherical "
-                    f"coordinates; {GRIDS}"
+                    f"coordinates; {remedy or GRIDS}"
                 )
 
 

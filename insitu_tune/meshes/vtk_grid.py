@@ -20,7 +20,7 @@ from insitu_tune.meshes.geometry import (
     straight_lines,
     value_shape,
 )
-from insitu_tune.meshes.velocity_arrays import choose_arrays, component_order
+from insitu_tune.meshes.velocity_arrays import choose_arrays, component_order, missing_scalar
 
 
 class ArrayInfo(NamedTuple):
@@ -64,6 +64,15 @@ def choose_among(
     if len(places := {name not in on_points for name in names}) > 1:
         raise InputError(f"of {','.join(names)}, some are on points and some on cells")
     return names, places.pop(), component_order(arrays[names[0]].labels)
+
+
+def place_of_scalar(homes: Sequence[dict[str, ArrayInfo]], name: str, on_cells: bool) -> bool:
+    """Return whether a scalar is on the cells. One that is on both follows the velocity."""
+    scalars = [[each for each, array in home.items() if array.width == 1] for home in homes]
+    for place in (on_cells, not on_cells):
+        if name in scalars[place]:
+            return place
+    raise missing_scalar(name, scalars[0] + scalars[1])
 
 
 class DataSetGrid:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from insitu_tune.advection.mesh.block_table import Signature, frozen
+from insitu_tune.core.boxes import Box
 from insitu_tune.core.errors import InputError
 from insitu_tune.meshes.geometry import CurvedGridError, value_shape
 from insitu_tune.meshes.ghosts import VTK_GHOSTS, GhostField, duplicates, hidden_cells
@@ -23,6 +24,7 @@ from insitu_tune.meshes.vtk_grid import (
     choose_velocity,
     component_labels,
     numeric_arrays,
+    place_of_scalar,
 )
 
 _IDENTITY = (1, 0, 0, 0, 1, 0, 0, 0, 1)
@@ -108,8 +110,13 @@ def _is_grid(data: Any) -> bool:
     return is_rectilinear(data) or data.IsA("vtkStructuredGrid")
 
 
-def vtk_mesh(leaf: VtkLeaf, wanted: str | None, ghost_fields: Sequence[str]) -> HostDomain:
+def vtk_mesh(
+    leaf: VtkLeaf, wanted: str | None, ghost_fields: Sequence[str], scalar: str | None = None
+) -> HostDomain:
+    """With `scalar`, that array stands for each component of the velocity."""
     mesh = _mesh(leaf.data, wanted, ghost_fields)
+    if scalar is not None:
+        mesh = _with_scalar(mesh, leaf.data, scalar)
     if leaf.level is None:
         return HostDomain(mesh, is_leaf=leaf.is_leaf_only)
     flags = (each.flags for each in mesh.ghosts if each.on_cells and each.name == VTK_GHOSTS)
@@ -143,6 +150,17 @@ def _mesh(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> AnyMesh
         signs = [np.sign(line[-1] - line[0]) or 1 for line in lines]
         spacing = [sign * abs(step) for sign, step in zip(signs, data.GetSpacing(), strict=True)]
     return RectilinearMesh(lines, frame, spacing, components, on_cells, ghosts)
+
+
+def _with_scalar(mesh: AnyMesh, data: Any, name: str) -> AnyMesh:
+    homes = [numeric_arrays(home) for home in (data.GetPointData(), data.GetCellData())]
+    listing = [{each: array_info(array) for each, array in home.items()} for home in homes]
+    on_cells = place_of_scalar(listing, name, mesh.on_cells)
+    shape: tuple[int, ...] = (data.GetNumberOfCells() if on_cells else data.GetNumberOfPoints(),)
+    if _is_grid(data):
+        shape = value_shape(Box.from_extent(data.GetExtent()).shape, on_cells)
+    values = as_grid(as_numpy(homes[on_cells][name]), shape, name)
+    return mesh._replace(components=[values] * 3, on_cells=on_cells)
 
 
 def _unstructured(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> UnstructuredMesh:

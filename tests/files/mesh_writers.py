@@ -27,6 +27,11 @@ def flow(points):
     return np.stack([-y, x, 0.1 * x], axis=-1)
 
 
+def heat(points):
+    """A scalar, which is the flow's second component plus 2."""
+    return np.asarray(points)[..., 0] + 1.5
+
+
 def exact(seeds, time):
     x, y, z = (np.asarray(seeds) - 0.5).T
     cos, sin = np.cos(time), np.sin(time)
@@ -63,6 +68,7 @@ def structured(points, first=0, speed=1):
     holder.SetData(numpy_to_vtk(rows := points.swapaxes(0, 2).reshape(-1, 3), deep=True))
     data.SetPoints(holder)
     _add(data.GetPointData(), "v", speed * flow(rows))
+    _add(data.GetPointData(), "T", heat(rows))
     return data
 
 
@@ -72,6 +78,7 @@ def unstructured(points, speed=1):
     converter.Update()
     data = converter.GetOutput()
     _add(data.GetCellData(), "v", np.zeros((data.GetNumberOfCells(), 3)))  # the points' counts
+    _add(data.GetCellData(), "T", np.zeros(data.GetNumberOfCells()))
     return data
 
 
@@ -120,6 +127,7 @@ def _image(origin, spacing, cells, on_cells):
     places = np.indices(np.add(cells, not on_cells)).T.reshape(-1, 3) + 0.5 * on_cells
     values = flow(origin + places * spacing)
     _add(data.GetCellData() if on_cells else data.GetPointData(), "v", values)
+    _add(data.GetCellData() if on_cells else data.GetPointData(), "T", values[:, 1] + 2)
     return data, values
 
 
@@ -159,7 +167,7 @@ def amrex(folder, time=0.0, speed=1, coordinates=0):
         ends = (",".join(map(str, end)) for end in (low, np.add(low, cells) - 1))
         return "(({}) ({}) (0,0,0))".format(*ends)
 
-    names = ["density", "x_velocity", "y_velocity", "z_velocity"]
+    names = ["T", "x_velocity", "y_velocity", "z_velocity"]
     domains = f"{box((0, 0, 0), (8, 8, 8))} {box((0, 0, 0), (16, 16, 16))}"
     header = ["HyperCLaw-V1.1", 4, *names, 3, time, 1, "0 0 0", "1 1 1", 2, domains, "0 0"]
     header += ["0.125 0.125 0.125", "0.0625 0.0625 0.0625", coordinates, 0]
@@ -173,7 +181,7 @@ def amrex(folder, time=0.0, speed=1, coordinates=0):
             places.append(f"FabOnDisk: Cell_D_00000 {len(content)}")
             real = "((8, (64 11 52 0 1 12 0 1023)),(8, (8 7 6 5 4 3 2 1)))"
             content += f"FAB {real}{box(low, cells)} 4\n".encode()
-            content += np.vstack([np.ones(len(values)), values.T]).astype("<f8").tobytes()
+            content += np.vstack([values[:, 1] + 2, values.T]).astype("<f8").tobytes()
         header.append(f"Level_{level}/Cell")
         extremes = ["", f"{len(patches)},4", *["0,0,0,0,"] * len(patches)] * 2
         listed = [1, 1, 4, 0, f"({len(patches)} 0", *(box(*p) for p in patches), ")", len(patches)]
@@ -197,7 +205,7 @@ def exodus(path, part=np.s_[:], form="NETCDF3_64BIT_OFFSET"):
     with netCDF4.Dataset(path, "w", format=form) as file:
         file.setncatts({"api_version": np.float32(8), "version": np.float32(8), "title": "flow"})
         file.setncatts({"floating_point_word_size": np.int32(8), "file_size": np.int32(1)})
-        for name, size in (sizes | {"num_nod_per_el1": 8, "num_nod_var": 3}).items():
+        for name, size in (sizes | {"num_nod_per_el1": 8, "num_nod_var": 4}).items():
             file.createDimension(name, size)
 
         def put(name, kind, dims, values, **attributes):
@@ -210,8 +218,9 @@ def exodus(path, part=np.s_[:], form="NETCDF3_64BIT_OFFSET"):
         put("eb_prop1", "i4", "num_el_blk", [1], name_="ID")
         file["eb_prop1"].renameAttribute("name_", "name")
         put("connect1", "i4", "num_el_in_blk1 num_nod_per_el1", cells + 1, elem_type="HEX8")
-        names = np.array([f"vel_{axis}" for axis in "xyz"], "S33").view("S1").reshape(3, 33)
+        names = np.array(["vel_x", "vel_y", "vel_z", "T"], "S33").view("S1").reshape(4, 33)
         put("name_nod_var", "S1", "num_nod_var len_name", names)
+        put("vals_nod_var4", "f8", "time_step num_nodes", [heat(points)] * 2)
         for n, axis in enumerate("xyz"):
             put(f"coord{axis}", "f8", "num_nodes", points[:, n])
             values = np.outer([1, 2], flow(points)[:, n])
@@ -255,6 +264,7 @@ def cgns(path):
             node(zone, "ZoneType", "ZoneType_t", "Structured")
             grid = node(zone, "GridCoordinates", "GridCoordinates_t")
             solution = node(zone, "FlowSolution", "FlowSolution_t")
+            node(solution, "T", "DataArray_t", heat(points).T)
             node(solution, "Density", "DataArray_t", np.full(points.T.shape[1:], 2.0))
             for axis, place, speed in zip("XYZ", points.T, flow(points).T, strict=True):
                 node(grid, f"Coordinate{axis}", "DataArray_t", place)
@@ -267,11 +277,13 @@ def ensight(path):
     geometry = ["flow", "flow", "node id off", "element id off", "part", 1, "fluid", "coordinates"]
     geometry += [len(points), *points.T.ravel(), "hexa8", len(cells), *(cells + 1)]
     path.with_suffix(".geo").write_text(_text(geometry))
+    path.with_suffix(".t").write_text(_text(["T", "part", 1, "coordinates", *heat(points)]))
     for n in (1, 2):
         values = ["v", "part", 1, "coordinates", *(n * flow(points).T.ravel())]
         path.with_suffix(f".v{n}").write_text(_text(values))
     path.write_text(
         f"FORMAT\ntype: ensight gold\nGEOMETRY\nmodel: {path.stem}.geo\nVARIABLE\n"
+        f"scalar per node: T {path.stem}.t\n"
         f"vector per node: 1 v {path.stem}.v*\nTIME\ntime set: 1\nnumber of steps: 2\n"
         f"filename start number: 1\nfilename increment: 1\ntime values: 0 {LATER}\n"
     )
@@ -285,7 +297,10 @@ def plot3d(path, solution=None, speed=1, as_text=False):
     values = []
     for grid in grids:
         density = np.full((1, *grid.shape[1:]), 2.0)
-        values += [np.ones(4), np.vstack([density, 2 * speed * flow(grid.T).T, density])]
+        values += [
+            np.ones(4),
+            np.vstack([density, 2 * speed * flow(grid.T).T, heat(grid.T).T[None]]),
+        ]
     for file, records in (path, grids), (solution or path.with_suffix(".q"), values):
         if as_text:
             file.write_text("".join(_text(record.ravel()) for record in [*sizes, *records]))
@@ -315,7 +330,8 @@ def fluent(path):
         text += f"(13 ({zone} {first:x} {first + len(faces) - 1:x} {kind} 4)(\n{_text(rows)}))\n"
     path.write_text(f"{text}(39 (2 fluid fluid)())\n(39 (3 interior in)())\n(39 (4 wall out)())\n")
     data = b'(0 "values")\n'
-    for number, values in zip((111, 112, 113), flow(points[cells].mean(axis=1)).T, strict=True):
+    centres = points[cells].mean(axis=1)
+    for number, values in zip((3, 111, 112, 113), [heat(centres), *flow(centres).T], strict=True):
         data += f"(3300 ({number} 2 1 0 0 1 {len(cells)})\n(".encode() + values.tobytes()
         data += b")\nEnd of Binary Section   3300)\n"
     path.with_suffix(".dat").write_bytes(data)
@@ -360,6 +376,10 @@ def openfoam(case, parts=(np.s_[:],)):
                 f"dimensions [0 1 -1 0 0 0 0];\ninternalField nonuniform List<vector> {values};\n"
             )
             save(folder / time / "U", "volVectorField", f"{body}boundaryField {{\n{conditions}}}")
+            values = listed(heat(points[cells].mean(axis=1)))
+            body = f"dimensions [0 0 0 1 0 0 0];\ninternalField nonuniform List<scalar> {values};\n"
+            walls = conditions.replace("noSlip", "zeroGradient").replace("(9 9 9)", "9")
+            save(folder / time / "T", "volScalarField", f"{body}boundaryField {{\n{walls}}}")
     return case
 
 

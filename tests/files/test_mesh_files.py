@@ -21,7 +21,15 @@ from insitu_tune.files.pieces.reading import read_own
 from insitu_tune.files.pieces.sharing import Subpiece, own_parts
 from tests.files import mesh_writers
 from tests.files.damage import damaged
-from tests.files.mesh_writers import LATER, WRITERS, every_mesh_format, exact, lattice, unstructured
+from tests.files.mesh_writers import (
+    LATER,
+    WRITERS,
+    every_mesh_format,
+    exact,
+    heat,
+    lattice,
+    unstructured,
+)
 from tests.files.writers import image, write
 from tests.support.flows import scattered
 from tests.support.jobs import on_ranks
@@ -42,6 +50,19 @@ def assert_turns(field, speed=1):
         np.testing.assert_allclose(ends.positions, exact(SEEDS, 2.5 * speed), 0, 2e-5, field.name)
 
 
+def assert_heats(path, **options):
+    """Each format has the scalar, by a name that it allows."""
+    name = {".xyz": "StagnationEnergy", ".x": "StagnationEnergy", ".cas": "TEMPERATURE"}
+    name = name.get(path.suffix, "T")
+    field = load_field(path, time=0, scalars=[name, "speed"], **options)
+    assert list(field.domain.scalars) == [name]
+    ends = advect(field.domain, SEEDS, 5, 0.05, sample=[name]).gather()
+    if field.domain.comm.rank == 0:
+        np.testing.assert_allclose(ends.samples[name], heat(ends.positions), 0, 1e-5, str(path))
+    message = refusal(path, time=0, scalars=["salt"], **options)
+    assert name in message.partition("there is no scalar 'salt'; its scalars: ")[2], message
+
+
 def refusal(path, **options):
     with pytest.raises(InputError) as raised:
         load_field(path, **options)
@@ -60,6 +81,11 @@ def test_each_format_holds_the_flow(files, name, capfd, caplog):
         assert later.checksum != field.checksum
         assert "--time 0 to --time 1" in refusal(files[name])
     assert (capfd.readouterr().err, caplog.text) == ("", "")
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_each_format_holds_a_scalar(files, name):
+    assert_heats(files[name], **{"a.pvtu": {"array": "v", "blocks": (2, 1, 1)}}.get(name, {}))
 
 
 @pytest.mark.parametrize("name", ["a.vtu", "a.vts", "a.vthb"])
@@ -95,6 +121,8 @@ def _load_on_three(comm, files, broken):
     assert _cells(block) == 64
     assert len(block.points[0]) < 0.5 * lattice()[..., 0].size  # so it is compact
     assert_as_whole(files, comm)
+    for name in ("a.pvtu", "a.vthb", "decomposed"):
+        assert_heats(files[name], comm=comm)
     for path, cause in broken.items():
         assert cause in refusal(path, comm=comm)
     mesh = open_field(next(iter(broken)))
@@ -134,7 +162,7 @@ def test_an_openfoam_case_is_named_by_its_folder_or_a_file(files, tmp_path):
     for name in ("open.foam", "system/controlDict"):
         assert open_field(case / name, time=0).name == "case"
     assert "name the case's folder" in refusal(case / "processor0/0/U")
-    assert "no field 'W' at time 0; --array may be: U" in refusal(case, time=0, array="W")
+    assert "no field 'W' at time 0; --array may be: T, U" in refusal(case, time=0, array="W")
     shutil.rmtree(case / "processor1/0.5")
     assert "processor1 lacks the time 0.5" in refusal(case, time=1)
     shutil.rmtree(case / "processor1")
@@ -253,8 +281,8 @@ def _needed_files(path):
 def test_a_truncated_file_is_refused(files, name, tmp_path, capfd):
     path = shutil.copytree(files[name].parent, tmp_path / "copy") / name
     for file in _needed_files(path):
-        if file.parent.name == "0" or file.name.startswith(("step1", "a.v1")):
-            continue  # of the other time step
+        if file.parent.name == "0" or file.name.startswith(("step1", "a.v1", "a.t", "T")):
+            continue  # of the other time step, or a scalar
         whole = file.read_bytes()
         file.write_bytes(whole[: int(0.6 * len(whole))])
         with pytest.raises(InputError, match=r"^[^\n]*$"):

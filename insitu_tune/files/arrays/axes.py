@@ -17,8 +17,8 @@ _NAMES = {
     "t": r"t|times?(_?steps?|_counter)?|(valid|ocean)_time",
     "c": r"comp(onent)?s?|vec(tor)?|xyz",
 }
-_BEFORE = r"(n|nav_|dim_?|grid_?|coords?_?)?"
-_AFTER = r"(_?(coord(inate)?s?|cent(er|re)s?|edges?|faces?|nodes?|stag|dim|grid|[cfghmstuvw]))?"
+BEFORE_AXIS = r"(n|nav_|dim_?|grid_?|coords?_?)?"
+AFTER_AXIS = r"(_?(coord(inate)?s?|cent(er|re)s?|edges?|faces?|nodes?|stag|dim|grid|[cfghmstuvw]))?"
 # For a variable that the file lists as a coordinate, part of a name is enough.
 _PARTS = {
     "x": r".*(lon|glam|east).*|x.*|.*_x",
@@ -32,7 +32,7 @@ _LEGEND = "x, y, z, t for time, and c for the components of one array"
 
 def role_of_name(name: str) -> str:
     """Return a letter, or "" if the name says nothing."""
-    return _match({k: f"{_BEFORE}({v}){_AFTER}" for k, v in _NAMES.items()}, name)
+    return _match({k: f"{BEFORE_AXIS}({v}){AFTER_AXIS}" for k, v in _NAMES.items()}, name)
 
 
 def role_of(line: Variable) -> str:

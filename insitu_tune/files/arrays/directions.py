@@ -7,7 +7,8 @@ import numpy as np
 
 from insitu_tune.files.arrays import cf
 from insitu_tune.files.arrays.variables import Variable
-from insitu_tune.meshes.velocity_arrays import component_axes, component_sets
+from insitu_tune.files.coordinate_systems import IF_CYLINDRICAL
+from insitu_tune.meshes.velocity_arrays import component_axes, component_sets, refuse_curved_axes
 
 # Only whole phrases count: a long name may also say "negative downward", or "down-sampled".
 _STATED_WAY = re.compile(
@@ -18,19 +19,17 @@ _STATED_WAY = re.compile(
 
 def find_directions(
     parts: Sequence[Variable],
-    letters: Sequence[str],
+    labels: Sequence[str],
     sizes: Mapping[str, int],
-    others: Mapping[str, Variable],
     z_line: Variable | None,
 ) -> tuple[str, float, list[str]]:
     """Return each stored component's axis, as in "zyx", the sign of the vertical one, and caveats.
 
-    `parts` are one vector, whose axes have the `letters`, or one scalar a component. The sign is -1
-    if the vertical component is stated to point against its axis.
+    `parts` are one vector, whose components may have `labels`, or one scalar a component. The sign
+    is -1 if the vertical component is stated to point against its axis.
     """
-    is_vector = "c" in letters
-    stored = [parts[0]] * sizes["c"] if is_vector else list(parts)
-    labels = _labels(parts[0], letters.index("c"), others) if is_vector else []
+    stored = [parts[0]] * sizes["c"] if "c" in sizes else list(parts)
+    refuse_curved_axes(labels, "components", IF_CYLINDRICAL)
     long = [letter for letter in "xyz" if sizes.get(letter, 1) > 1]
     caveats = []
     if not (axes := component_axes(labels)):
@@ -57,7 +56,7 @@ def find_directions(
     return axes, 1.0 if way in ("", axis_way) else -1.0, caveats
 
 
-def _labels(vector: Variable, axis: int, others: Mapping[str, Variable]) -> list[str]:
+def component_labels(vector: Variable, axis: int, others: Mapping[str, Variable]) -> list[str]:
     """Find the components' labels: texts or numbers along their axis, or an attribute."""
     count = vector.shape[axis]
     found = [list(vector.labels[axis])] if vector.labels else []

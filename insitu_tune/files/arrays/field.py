@@ -10,15 +10,18 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
+from insitu_tune.files.arrays import cylindrical, systems
 from insitu_tune.files.arrays.axes import axis_order, role_of
 from insitu_tune.files.arrays.coordinate_search import CoordinateSearch
 from insitu_tune.files.arrays.coordinates import CoordinateLine
-from insitu_tune.files.arrays.directions import find_directions
-from insitu_tune.files.arrays.other_meshes import refuse_other_coordinates
+from insitu_tune.files.arrays.directions import component_labels, find_directions
+from insitu_tune.files.arrays.other_meshes import refuse_curved_coordinates, refuse_model_levels
 from insitu_tune.files.arrays.reader import ArrayReader, not_one_grid
+from insitu_tune.files.arrays.scalars import ArrayScalars, StoredAxis
 from insitu_tune.files.arrays.units import convert_times, convert_velocity
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.arrays.velocity_choice import choose_variables
+from insitu_tune.files.coordinate_systems import refuse_unnamed_plane
 from insitu_tune.files.digests import sampled_digest
 from insitu_tune.files.field import Field, ReadOptions
 from insitu_tune.meshes.geometry import centres
@@ -26,10 +29,16 @@ from insitu_tune.meshes.geometry import centres
 
 def array_field(path: Path, found: Sequence[Variable], options: ReadOptions) -> Field:
     """Choose the velocity, then find its axes, its coordinates, its directions and its units."""
+    is_cylindrical, is_chosen = options.coordinates == "cylindrical", options.array is not None
+    found, is_named = cylindrical.with_axes_renamed(found) if is_cylindrical else (found, False)
     variables = {variable.name: variable for variable in found}
+    if is_cylindrical and not is_chosen:
+        options = options._replace(array=cylindrical.only_vector(variables))
     parts = choose_variables(variables, options)
     others = {key: variable for key, variable in variables.items() if variable not in parts}
-    refuse_other_coordinates(parts, others)
+    refuse_model_levels(parts, others)
+    if not is_cylindrical:
+        refuse_curved_coordinates(parts, others)
     shape, owners = _common_grid(parts)
     search = CoordinateSearch(others, shape, owners, options.places_grid)
     vector = len(parts) == 1
@@ -37,14 +46,21 @@ def array_field(path: Path, found: Sequence[Variable], options: ReadOptions) -> 
     sizes = dict(zip(letters, shape, strict=True))
     levels, grid = sizes.get("t", 1), search.grid(letters)
     lines, sources = grid.lines, {letter: line.source for letter, line in grid.lines.items()}
+    system = systems.choose_system(options.coordinates, sources, parts[0])
 
-    axes, z_sign, axis_caveats = find_directions(parts, letters, sizes, others, sources.get("z"))
+    labels = component_labels(parts[0], letters.index("c"), others) if vector else []
+    if is_cylindrical:
+        axes, caveats = cylindrical.directions(parts, labels, letters, sizes, is_chosen, is_named)
+        z_sign = 1.0
+    else:
+        axes, z_sign, caveats = find_directions(parts, labels, sizes, sources.get("z"))
     components = {
         letter: parts[0 if vector else axes.index(letter)]
         for letter in sorted(axes)
-        if sizes.get(letter, 1) > 1
+        if sizes.get(letter, 1) > 1 or (is_cylindrical and letter == "y")
     }
-    factors, speed_units, unit_caveats = convert_velocity(sources, components)
+    lengths = systems.lengths_in(system, sources)
+    factors, speed_units, unit_caveats = convert_velocity(sources, lengths, components)
     if z_sign < 0:
         factors["z"] = -factors.get("z", 1.0)
     time_line = lines.get("t") or _single_time(others, parts[0])
@@ -52,8 +68,14 @@ def array_field(path: Path, found: Sequence[Variable], options: ReadOptions) -> 
     level = options.time_step(levels, times)
     if 0 in shape:
         raise InputError(f"{parts[0].label} holds no points")
-    coords, grid_caveats = _coordinates(lines, sizes, options)
-    reader = ArrayReader(parts, shape, letters, level, grid.to_check, axes, factors)
+    coords, grid_caveats = _coordinates(lines, sizes, options, system)
+    if is_cylindrical and not is_named and options.axes is None:
+        refuse_unnamed_plane(coords[1], len(coords[2]) == 1)
+    reader = ArrayReader(parts, shape, letters, level, grid.to_check, axes, factors, is_cylindrical)
+    dims = [owner.dims[axis] if owner.dims else "" for axis, owner in enumerate(owners)]
+    stored = [
+        StoredAxis(*axis) for axis in zip(letters, shape, dims, strict=True) if axis[0] != "c"
+    ]
     return Field(
         path.stem,
         coords,
@@ -63,8 +85,12 @@ def array_field(path: Path, found: Sequence[Variable], options: ReadOptions) -> 
         time_units=time_units,
         speed_units=speed_units,
         point_bytes=reader.width * reader.dtype.itemsize,
-        caveats=[*grid.caveats, *grid_caveats, *axis_caveats, *unit_caveats],
+        caveats=[*grid.caveats, *grid_caveats, *caveats, *unit_caveats],
         digest=sampled_digest(coords),
+        scalar=ArrayScalars(variables, stored, level, coords).find,
+        coordinates=system,
+        axis_names=systems.axis_names(system, sources),
+        notes=[systems.GEOGRAPHIC_NOTE] * (system == "geographic" and not options.coordinates),
     )
 
 
@@ -93,18 +119,24 @@ def _single_time(variables: Mapping[str, Variable], array: Variable) -> Coordina
 
 
 def _coordinates(
-    lines: Mapping[str, CoordinateLine], sizes: Mapping[str, int], options: ReadOptions
+    lines: Mapping[str, CoordinateLine], sizes: Mapping[str, int], options: ReadOptions, system: str
 ) -> tuple[list[NDArray[np.float64]], list[str]]:
     bare = [c for c in "xyz" if sizes.get(c, 1) > 1 and c not in lines]
     if options.places_grid and not bare:
         raise InputError("it has coordinates of its own; leave out --origin and --spacing")
+    if bare and options.spacing is None and system != "cartesian":
+        raise InputError(
+            f"it has no coordinates for {', '.join(bare)}; give --origin and --spacing"
+        )
     origin = _triple(options.origin, "--origin", 0.0, sizes)
     spacing = _triple(options.spacing, "--spacing", 1.0, sizes)
-    coords = []
+    coords, caveats = [], list[str]()
+    sources = {letter: line.source for letter, line in lines.items()}
     for letter in "xyz":
         size, line = sizes.get(letter, 1), lines.get(letter)
         check_fits(16 * size, f"the {size:,} coordinates along {letter}")
         values = line.read() if line else origin[letter] + spacing[letter] * np.arange(size)
+        values = systems.in_units_of(system, letter, values, sources, caveats)
         values = centres(values) if len(values) > size else values
         widths = np.diff(values)
         if not (np.isfinite(values).all() and ((widths > 0).all() or (widths < 0).all())):
@@ -118,7 +150,7 @@ def _coordinates(
             f"it has no coordinates for {', '.join(bare)}, so points are taken to be 1 apart; "
             "if they are evenly spaced, --origin and --spacing place them"
         ]
-    return coords, []
+    return coords, caveats
 
 
 def _triple(given: Any, flag: str, default: float, sizes: Mapping[str, int]) -> dict[str, float]:

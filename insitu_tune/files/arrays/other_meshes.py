@@ -7,6 +7,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays import cf
 from insitu_tune.files.arrays.axes import coordinate_letter
 from insitu_tune.files.arrays.variables import Variable
+from insitu_tune.files.coordinate_systems import IF_CYLINDRICAL
 from insitu_tune.meshes.geometry import GRIDS
 from insitu_tune.meshes.velocity_arrays import refuse_curved_axes
 
@@ -42,8 +43,8 @@ def refuse_connectivity(variables: Iterable[Variable]) -> None:
             raise InputError(f"it holds an unstructured mesh: {variable.label}; {GRIDS}")
 
 
-def refuse_other_coordinates(parts: Sequence[Variable], variables: Mapping[str, Variable]) -> None:
-    """Raise if the velocity is on a model's levels, or in cylindrical or spherical axes."""
+def refuse_model_levels(parts: Sequence[Variable], variables: Mapping[str, Variable]) -> None:
+    """Raise if the velocity is on a model's levels."""
     for part in parts:
         for size, dim, name in zip(part.shape, part.dims, part.scales, strict=False):
             if size > 1 and (cause := _model_levels(dim, variables.get(name))):
@@ -51,14 +52,20 @@ def refuse_other_coordinates(parts: Sequence[Variable], variables: Mapping[str, 
                     f"its vertical axis, {dim}, is no length but {cause}, "
                     f"as in a terrain-following grid; {GRIDS}"
                 )
+
+
+def refuse_curved_coordinates(parts: Sequence[Variable], variables: Mapping[str, Variable]) -> None:
+    """Raise if the velocity is in cylindrical or spherical axes."""
     dims, shape = parts[0].dims, parts[0].shape
     if angles := [dim for dim in dims if dim.lower() in ("phi", "azimuth")]:
-        raise InputError(f"its axis {angles[0]} makes it cylindrical or spherical; {GRIDS}")
-    refuse_curved_axes(dims, "axes")
-    refuse_curved_axes([part.leaf for part in parts], "components")
+        raise InputError(
+            f"its axis {angles[0]} is one of cylindrical or spherical axes; {IF_CYLINDRICAL}"
+        )
+    refuse_curved_axes(dims, "axes", IF_CYLINDRICAL)
+    refuse_curved_axes([part.leaf for part in parts], "components", IF_CYLINDRICAL)
     own = [v for v in variables.values() if _lies_on(v, dims, {*shape, *(n + 1 for n in shape)})]
     if not {"x", "y"} <= set(map(coordinate_letter, own)):
-        refuse_curved_axes([variable.leaf for variable in own], "coordinates")
+        refuse_curved_axes([variable.leaf for variable in own], "coordinates", IF_CYLINDRICAL)
 
 
 def _lies_on(variable: Variable, dims: Sequence[str], sizes: Container[int]) -> bool:

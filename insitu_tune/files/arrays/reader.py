@@ -24,6 +24,7 @@ class ArrayReader:
         meshes: Coordinates of every point, which must be straight in each window.
         directions: The axis along which each stored component points, as in "zyx".
         factors: What to multiply the velocity along an axis by.
+        keeps_flat: Give three components even on a plane, as an axisymmetric field needs.
     """
 
     def __init__(
@@ -35,6 +36,7 @@ class ArrayReader:
         meshes: Sequence[CoordinateLine],
         directions: str,
         factors: Mapping[str, float],
+        keeps_flat: bool,
     ) -> None:
         self._parts, self._letters, self._level = parts, letters, level
         self._sizes = dict.fromkeys("xyzc", 1) | dict(zip(letters, shape, strict=True))
@@ -44,7 +46,7 @@ class ArrayReader:
         self._order = [letter for letter in "xyz" if letter not in spatial] + spatial
         self.dtype = np.result_type(*(part.real for part in parts))
         long = "".join(letter for letter in "xyz" if self._sizes[letter] > 1)
-        slots = long if sorted(directions) == sorted(long) else "xyz"
+        slots = long if sorted(directions) == sorted(long) and not keeps_flat else "xyz"
         self.width = len(slots)
         # A component that the file lacks comes from the last slot, which stays 0.
         self._sources = [directions.index(c) if c in directions else 2 for c in slots]

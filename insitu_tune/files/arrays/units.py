@@ -1,7 +1,7 @@
 """Make a file's lengths, speeds and times agree.
 
-Coordinates stay as they are. Time is counted in the unit that the velocity names: days, if it is
-in m day-1. The velocity and the file's times are converted to those.
+Time is counted in the unit that the velocity names: days, if it is in m day-1. The velocity
+and the file's times are converted to those.
 """
 
 import re
@@ -17,16 +17,19 @@ from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.field import TimeUnits
 from insitu_tune.meshes.geometry import GRIDS
 
+_MAGNETIC = re.compile(r"[mn]?T|G|(?i:tesla|gauss)")  # its lines are the same in any units
+
 
 def convert_velocity(
-    lines: Mapping[str, Variable], components: Mapping[str, Variable]
+    lines: Mapping[str, Variable], lengths: Mapping[str, str], components: Mapping[str, Variable]
 ) -> tuple[dict[str, float], str, list[str]]:
     """Return the factor for the velocity along each axis, its units after that or "", and caveats.
 
-    Both arguments are by axis. `lines` has the coordinates, where the file has any.
+    All are by axis. `lines` has the coordinates, where the file has any, and `lengths` the units in
+    which a particle moves along them.
     """
     speeds = {letter: part.text("units") for letter, part in components.items()}
-    lengths = {letter: lines[letter].text("units") if letter in lines else "" for letter in speeds}
+    lengths = {letter: lengths[letter] for letter in speeds}
     speed_units = first_speed = next(iter(speeds.values()))
     # An axis without units is taken to be in those of the first such axis's velocity.
     unplaced = next((speeds[letter] for letter in speeds if not lengths[letter]), "")
@@ -43,12 +46,17 @@ def convert_velocity(
         elif length and speed:
             if letter == "z" and length != lengths.get("x"):
                 _check_vertical(lines[letter], part)
-            if not re.fullmatch(rf"{re.escape(length)}([ /].*)?", speed):  # as px and px/frame
+            is_alike = re.fullmatch(rf"{re.escape(length)}([ /].*)?", speed)  # as px and px/frame
+            is_magnetic = _MAGNETIC.fullmatch(speed) and len(set(lengths.values())) == 1
+            if not (is_alike or is_magnetic):
                 clashes.append(f"{letter} is in {length} but {part.leaf} in {speed}")
         elif cf.is_angle(length) or cf.is_kind(length, "[pressure]"):
             clashes.append(f"{letter} is in {length}, and {part.leaf} states no units")
     if clashes and cf.is_angle(lengths.get("x", "")):
-        clashes.append("geographic coordinates are taken as flat, so paths are no trajectories")
+        clashes.append(
+            "geographic coordinates are taken as flat, so paths are no trajectories, "
+            "unless you give --coordinates geographic"
+        )
     caveat = f"no units are converted where they differ in kind: {'; '.join(clashes)}"
     return factors, speed_units, [caveat] if clashes else []
 

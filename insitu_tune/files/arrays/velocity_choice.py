@@ -9,6 +9,7 @@ from insitu_tune.files.arrays import cf
 from insitu_tune.files.arrays.axes import role_of_name
 from insitu_tune.files.arrays.other_meshes import refuse_connectivity, refuse_unstructured
 from insitu_tune.files.arrays.variables import Variable
+from insitu_tune.files.coordinate_systems import IF_CYLINDRICAL
 from insitu_tune.files.field import ReadOptions
 from insitu_tune.files.messages import listing, offer
 from insitu_tune.meshes.velocity_arrays import VELOCITY_NAME, component_sets, refuse_curved_axes
@@ -37,7 +38,8 @@ def choose_variables(variables: Mapping[str, Variable], options: ReadOptions) ->
     refuse_unstructured(choices[0] if choices else [*variables.values()], variables.values())
     if not choices:
         refuse_connectivity(variables.values())
-        refuse_curved_axes([variable.leaf for variable in variables.values()], "arrays")
+        leaves = [variable.leaf for variable in variables.values()]
+        refuse_curved_axes(leaves, "arrays", IF_CYLINDRICAL)
         raise InputError(f"it has no vectors (name scalar components as --array u,v,w); {arrays}")
     if len(choices) > 1:
         flags = offer("--array", [",".join(v.name for v in each) for each in choices])

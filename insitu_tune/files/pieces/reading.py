@@ -16,6 +16,7 @@ from insitu_tune.advection import Block
 from insitu_tune.advection.mesh.block import interior
 from insitu_tune.advection.mesh.cells import pieces as cell_pieces
 from insitu_tune.advection.mesh.cells.blocks import CellBlock
+from insitu_tune.advection.mesh.scalars import SPEED
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import Intracomm, together
 from insitu_tune.core.errors import InputError
@@ -23,10 +24,11 @@ from insitu_tune.files.field import MeshField, Piece, Seam
 from insitu_tune.files.guards.child import in_child
 from insitu_tune.files.messages import naming
 from insitu_tune.files.pieces.cutting import cut_out
-from insitu_tune.files.pieces.seams import join_seams
+from insitu_tune.files.pieces.seams import join_seams, seams_of
 from insitu_tune.files.pieces.sharing import Subpiece, own_parts
-from insitu_tune.meshes.convert import read_mesh
+from insitu_tune.meshes.convert import read_mesh, scalar_blocks
 from insitu_tune.meshes.ghosts import VTK_GHOSTS, duplicates, hidden_cells
+from insitu_tune.meshes.reading import Demands
 from insitu_tune.meshes.velocity_arrays import MissingArrayError, choose_arrays
 from insitu_tune.meshes.vtk_grid import as_numpy, numeric_arrays
 from insitu_tune.meshes.vtk_mesh import vtk_dimensions, vtk_leaves
@@ -41,12 +43,14 @@ class OwnMesh(NamedTuple):
 
     Attributes:
         labels: For each block, the `label` of its piece.
+        scalars: The blocks of each, for `Domain.add_scalar`.
     """
 
     blocks: list[Any]
     checksum: str
     caveats: list[str]
     labels: list[str]
+    scalars: dict[str, list[Any]]
 
     def name_bad_piece(self) -> None:
         """Raise the engine's error for a block that is bad in itself, under its piece's name."""
@@ -70,6 +74,7 @@ class _Contents:
         lack: Why one of them has none.
         error: Why one of them cannot be used.
         has_cells, has_grids: Whether any became a block of cells, and any a plain `Block`.
+        scalars: Those that any has.
     """
 
     arrays: set[str] = field(default_factory=set)
@@ -78,6 +83,7 @@ class _Contents:
     checksum: int = 0
     has_cells: bool = False
     has_grids: bool = False
+    scalars: set[str] = field(default_factory=set)
 
 
 class _OwnPieces:
@@ -86,7 +92,9 @@ class _OwnPieces:
     Only the data sets with the most dimensions count, and no rank knows alone how many those are.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, scalars: Sequence[str]) -> None:
+        self._wanted = scalars
+        self.scalars: list[dict[str, list[Any]]] = [{n: [] for n in scalars} for _ in range(4)]
         self.blocks: list[list[Any]] = [[], [], [], []]
         self.contents = [_Contents() for _ in self.blocks]
         self.labels: list[list[str]] = [[], [], [], []]
@@ -113,9 +121,13 @@ class _OwnPieces:
                     usable.append((leaf, names))
                     found.checksum ^= is_first * _checksum(leaf.data, names, number + len(usable))
             try:
-                blocks = list(_blocks(usable, its_parts, along, as_cells))
-                self.blocks[most] += blocks
-                self.labels[most] += [piece.label] * len(blocks)
+                for name, block in _blocks(usable, its_parts, along, as_cells, self._wanted):
+                    if name is None:
+                        self.blocks[most].append(block)
+                        self.labels[most].append(piece.label)
+                    else:
+                        self.scalars[most][name].append(block)
+                        found.scalars.add(name)
             except InputError as error:
                 found.error = found.error or f"{piece.label}{error}"
         for blocks, found in zip(self.blocks, self.contents, strict=True):
@@ -129,14 +141,19 @@ def read_own(
     source: str,
     blocks: Sequence[int] | None,
     comm: Intracomm,
+    scalars: Sequence[str] = (),
     as_cells: bool = False,
 ) -> OwnMesh:
     """Collective. With `blocks`, each data set is cut into so many along each axis."""
     with together(comm), naming(source):
         along = _checked_cut(blocks, len(mesh.sizes))
         parts = own_parts(mesh.sizes, comm.rank, comm.size, along and math.prod(along))
-        read = partial(_OwnPieces().read, mesh, parts, along, as_cells)
-        own = in_child(read, _SECONDS_PER_PART * len(parts)) if parts else _OwnPieces()
+        read = partial(_OwnPieces(scalars).read, mesh, parts, along, as_cells)
+        own = (
+            in_child(read, _SECONDS_PER_PART * len(parts) * (1 + len(scalars)))
+            if parts
+            else _OwnPieces(scalars)
+        )
     by_dimensions = list(zip(*comm.allgather(own.contents), strict=True))
     present = [n for n, each in enumerate(by_dimensions) if any(f.arrays or f.lack for f in each)]
     with naming(source):
@@ -145,11 +162,14 @@ def read_own(
         caveats = _judge(mesh, by_dimensions[most])
     counted = by_dimensions[most]
     if any(found.has_cells for found in counted) and any(found.has_grids for found in counted):
-        return read_own(mesh, source, blocks, comm, as_cells=True)  # the two do not mix
-    if mesh.has_seams:
-        join_seams(comm, own.seams, own.blocks[most])
+        return read_own(mesh, source, blocks, comm, scalars, as_cells=True)  # the two do not mix
+    held = {
+        n: each for n, each in own.scalars[most].items() if any(n in f.scalars for f in counted)
+    }
+    for name, joined in [(None, own.blocks[most]), *held.items()] if mesh.has_seams else ():
+        join_seams(comm, list(seams_of(own.seams, name)), joined)
     checksum = reduce(operator.xor, (found.checksum for found in counted))
-    return OwnMesh(own.blocks[most], f"{checksum:08x}", caveats, own.labels[most])
+    return OwnMesh(own.blocks[most], f"{checksum:08x}", caveats, own.labels[most], held)
 
 
 def _checked_cut(blocks: Sequence[int] | None, pieces: int) -> Any:
@@ -222,8 +242,12 @@ def _blocks(
     parts: Sequence[Subpiece],
     along: Sequence[int] | None,
     as_cells: bool,
-) -> Iterator[Any]:
-    """Yield the blocks of some parts of a piece, whose data sets are shared out as pieces are."""
+    scalars: Sequence[str],
+) -> Iterator[tuple[str | None, Any]]:
+    """Yield the blocks of some parts of a piece, each after its scalar's name or None.
+
+    The data sets of a piece are shared out as pieces are.
+    """
     sizes = [leaf.data.GetNumberOfCells() for leaf, _ in leaves]
     if along:
         shares = [part._replace(piece=number) for number in range(len(leaves)) for part in parts]
@@ -234,12 +258,17 @@ def _blocks(
         if leaf.level is not None:
             _uncover(leaf.data, names)
         for data in cut_out(leaf.data, list(of_leaf), along):
-            for block in read_mesh(data, ",".join(names), None, as_cells or leaf.is_leaf)[0]:
-                yield (
-                    replace(block, level=leaf.level)
-                    if leaf.level and type(block) is Block
-                    else block
-                )
+            array, demands = ",".join(names), Demands(as_cells or leaf.is_leaf)
+            for block in read_mesh(data, array, None, demands.as_cells)[0]:
+                yield None, _on_level(block, leaf.level)
+            for name in scalars:
+                if name != SPEED or name in _arrays(data):
+                    for block in scalar_blocks(data, name, array, None, demands):
+                        yield name, _on_level(block, leaf.level)
+
+
+def _on_level(block: Any, level: int | None) -> Any:
+    return replace(block, level=level) if level and type(block) is Block else block
 
 
 def _uncover(patch: Any, names: Sequence[str]) -> None:

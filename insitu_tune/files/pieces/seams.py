@@ -1,6 +1,6 @@
 """Give one value to each point that several pieces share, where a reader made it from cells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,13 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.collective import Intracomm
 from insitu_tune.files.field import Seam
+
+
+def seams_of(seams: Sequence[Seam], name: str | None) -> Iterator[Seam]:
+    """Yield the seams of the velocity, or of a scalar that stands for each of its components."""
+    for seam in seams:
+        columns = [0, 1, 2] if name is None else [3 + seam.scalars.index(name)] * 3
+        yield Seam(seam.points, seam.sums[..., [*columns, -1]])
 
 
 def join_seams(comm: Intracomm, seams: Sequence[Seam], blocks: Sequence[Any]) -> None:

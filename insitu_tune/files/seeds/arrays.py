@@ -14,21 +14,20 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.messages import listing
-from insitu_tune.files.seeds.columns import POSITION, REMEDY, choose, has_names
+from insitu_tune.files.seeds.columns import POSITION, REMEDY, Choice, choose, has_names
 
 _MOST_COLUMNS = 8  # beyond which two or three rows are the axes
 _POSITIONS = re.compile(rf"(?i)(\w+_)?({POSITION}|pts|xyz)")
 
 
-def array_seeds(
-    arrays: list[Variable], stem: str, wanted: list[str], caveats: list[str]
-) -> NDArray[np.float64]:
+def array_seeds(arrays: list[Variable], stem: str, choice: Choice) -> NDArray[np.float64]:
+    wanted, caveats = choice.wanted, choice.caveats
     names = [array.leaf for array in arrays]
     shapes = listing([f"{array.leaf} {array.shape}" for array in arrays])
     tables = [array for array in arrays if len(array.shape) > 1 or len(arrays) == 1]
     tables = [array for array in tables if _POSITIONS.fullmatch(array.leaf)] or tables
     if has_names(names, wanted) or not tables:
-        apart = [arrays[n] for n in choose(names, ["0"] * len(names), wanted, caveats)]
+        apart = [arrays[n] for n in choose(names, ["0"] * len(names), choice)]
         if len({array.shape for array in apart}) > 1:
             raise InputError(f"its x, y and z differ in shape: it has {shapes}")
         return np.column_stack([_values(array).ravel() for array in apart])
@@ -37,7 +36,7 @@ def array_seeds(
     name, table = tables[0].leaf, np.atleast_2d(_values(tables[0]))
     width = table.shape[-1]
     if wanted:
-        columns = choose([""] * width, ["a number"] * width, wanted, caveats)
+        columns = choose([""] * width, ["a number"] * width, choice)
         return table[..., columns].reshape(-1, len(columns))
     if name not in ("", stem, "arr_0", "data") and not _POSITIONS.fullmatch(name):
         caveats.append(f"{name} is taken as x, y, z; if it is, call it seeds")

@@ -1,6 +1,7 @@
 """Which of some named columns or arrays are x, y and z."""
 
 import re
+from typing import NamedTuple
 
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.messages import listing
@@ -21,8 +22,29 @@ _ANGLE = rf"(phi|theta|zeta|angle|[\u03b8\u03c6\u03d5])(_\w+|{_TAIL})"
 _SYMBOL = r"|\w[\dxyz]?|\w+[_:.]\w+|var\d|id|index|time|step|name|label|particle"  # u, px, B_x
 
 
-def choose(names: list[str], first: list[str], wanted: list[str], caveats: list[str]) -> list[int]:
+class Choice(NamedTuple):
+    """What the user says of the columns, and what was found.
+
+    Attributes:
+        wanted: The user's names or positions, or none.
+        taken: The names of the chosen columns, in the order of the axes.
+    """
+
+    wanted: list[str]
+    is_cylindrical: bool
+    caveats: list[str]
+    taken: list[str]
+
+
+def choose(names: list[str], first: list[str], choice: Choice) -> list[int]:
     """Return the columns of x, y and perhaps z. `first` is the first row; a name may be ""."""
+    columns = _columns(names, first, choice)
+    choice.taken[:] = [names[column] for column in columns]
+    return columns
+
+
+def _columns(names: list[str], first: list[str], choice: Choice) -> list[int]:
+    wanted, caveats = choice.wanted, choice.caveats
     cells = list(zip(names, first + [""] * len(names), strict=False))
     shown = listing([f"@{n}={name or cell}" for n, (name, cell) in enumerate(cells, 1)], " ")
     if wanted:
@@ -33,8 +55,16 @@ def choose(names: list[str], first: list[str], wanted: list[str], caveats: list[
     if re.fullmatch(_DEFAULT_NAMES, " ".join(names).strip()):
         return [n for n, name in enumerate(names) if name]
     axes = axes_of(names)
+    if choice.is_cylindrical and is_curvilinear(names):
+        found = [[n for n, c in enumerate(cylindrical_axes(names)) if c == axis] for axis in "xyz"]
+        if len(found[0]) != 1 or max(map(len, found)) > 1 or any(axes):
+            raise InputError(f"its columns are {shown}; choose R, phi and Z with --columns")
+        return [column for each in found for column in each]
     if not any(axes) and is_curvilinear(names):
-        raise InputError("cylindrical or spherical seeds are not taken; convert them to x, y, z")
+        raise InputError(
+            "cylindrical or spherical seeds are not taken; convert them to x, y, z, unless the "
+            "field has --coordinates cylindrical"
+        )
     if "".join(sorted(axes)) not in ("xy", "xyz"):
         raise InputError(f"its columns are {shown}; if a row holds one position, {REMEDY}")
     others = {bare(name) for name, cell in cells if is_number(cell)} - {"", "id"}
@@ -52,6 +82,16 @@ def axes_of(names: list[str]) -> list[str]:
             z = z or _matching(_HEIGHT, names)
             return ["x" if n in x else "y" if n in y else "z" if n in z else "" for n in names]
     return [""] * len(names)
+
+
+def cylindrical_axes(names: list[str]) -> list[str]:
+    """Return x for R, y for phi, z for Z or "" for each name."""
+    patterns = {"x": rf"(r|radius)(_\w+|{_TAIL})", "y": _ANGLE, "z": f"z{_TAIL}|{_HEIGHT}"}
+    return [next((c for c, p in patterns.items() if _matching(p, [name])), "") for name in names]
+
+
+def is_geographic(names: list[str]) -> bool:
+    return bool(_matching(_NAMINGS[1][0], names))
 
 
 def has_names(names: list[str], wanted: list[str]) -> bool:

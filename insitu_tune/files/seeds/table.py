@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.seeds.columns import (
     UNIT,
+    Choice,
     are_symbols,
     axes_of,
     choose,
@@ -34,13 +35,14 @@ _ONE_COLUMN = re.compile(r"(?i)(?:column )?\d+: (\w+).*")  # "Column 1: x [m]"
 _TITLE_WORDS = {"seed", "seeds", "points", "positions", "the", "of", "for", "by"}
 
 
-def table_seeds(text: str, wanted: list[str], caveats: list[str]) -> NDArray[np.float64]:
+def table_seeds(text: str, choice: Choice) -> NDArray[np.float64]:
+    wanted, caveats = choice.wanted, choice.caveats
     lines = plain_lines(numbered_lines(text))
     sample = lines[:100] + lines[-100:]
     table = split_table(lines, max(";\t|, ", key=lambda separator: _digits(sample, separator)))
     rows = _seed_rows(table.rows, wanted, caveats)
     names = _header(table, rows, wanted, caveats) or _unnamed(rows, table.rows[0], caveats)
-    columns = choose(names, rows[0].cells, wanted, caveats)
+    columns = choose(names, rows[0].cells, choice)
     axes = axes_of(names)
     for row in table.comments:
         again = axes_of(_words_of(row))

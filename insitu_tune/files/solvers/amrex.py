@@ -9,13 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from insitu_tune.advection.mesh.scalars import SPEED
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.field import MeshField, Piece, ReadOptions
 from insitu_tune.files.guards.vtk import complaints_raised
 from insitu_tune.files.messages import DAMAGED, parsing
 from insitu_tune.files.vtk.pipeline import time_steps
-from insitu_tune.meshes.velocity_arrays import choose_arrays, component_sets
+from insitu_tune.meshes.velocity_arrays import choose_arrays, component_sets, missing_scalar
 
 with needs_extra("files", "reading an AMReX plotfile"):
     from vtkmodules.vtkCommonCore import vtkInformation
@@ -50,10 +51,13 @@ def open_amrex(path: Path, options: ReadOptions) -> MeshField:
         patches = [each for n in range(finest + 1) for each in _patches(folder, prefixes[n], n)]
     array = options.array or _velocity(names, max(dimensions, 2))
 
+    if absent := [name for name in options.scalars if name not in (*names, SPEED)]:
+        raise missing_scalar(absent[0], names)
+
     def read(numbers: Sequence[int]) -> Iterator[Piece]:
         for number in numbers:
             _check_length(patches[number], count)
-        hierarchy = _read(folder, array, numbers)
+        hierarchy = _read(folder, array, options.scalars, numbers)
         for patch in (patches[number] for number in numbers):
             if (data := hierarchy.GetDataSet(patch.level, patch.number)) is None:
                 raise InputError(f"{DAMAGED}: VTK cannot read a patch of level {patch.level}")
@@ -106,12 +110,13 @@ def _check_length(patch: _Patch, variables: int) -> None:
     raise InputError(f"{DAMAGED}: {name} is missing or lacks a patch")
 
 
-def _read(folder: Path, array: str | None, numbers: Sequence[int]) -> Any:
+def _read(folder: Path, array: str | None, scalars: Sequence[str], numbers: Sequence[int]) -> Any:
     reader = vtkAMReXGridReader()
     reader.SetFileName(str(folder))
     time_steps(reader)
     names = [reader.GetCellArrayName(n) for n in range(reader.GetNumberOfCellArrays())]
     wanted = [name.strip() for name in array.split(",")] if array else names
+    wanted = [*wanted, *(name for name in scalars if name in names)]
     for name in wanted if set(wanted) <= set(names) else names:
         reader.SetCellArrayStatus(name, 1)
     request = vtkInformation()

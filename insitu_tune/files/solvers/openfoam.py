@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.advection.mesh.scalars import SPEED
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.field import MeshField, Piece, ReadOptions, Seam
@@ -20,6 +21,7 @@ from insitu_tune.files.guards.child import in_child
 from insitu_tune.files.messages import DAMAGED, listing, parsing
 from insitu_tune.files.pieces.seams import rows_among
 from insitu_tune.files.vtk.pipeline import output, time_steps
+from insitu_tune.meshes.velocity_arrays import missing_scalar
 from insitu_tune.meshes.vtk_grid import as_numpy
 
 with needs_extra("files", "reading an OpenFOAM case"):
@@ -48,7 +50,7 @@ def open_openfoam(path: Path, options: ReadOptions) -> MeshField:
 
     def read(numbers: Sequence[int]) -> Iterator[Piece]:
         for folder in (folders[number] for number in numbers):
-            piece = _read(folder, time, array, len(folders) > 1, _is_split(case))
+            piece = _read(folder, time, array, options.scalars, len(folders) > 1, _is_split(case))
             yield piece._replace(label=f"{folder.name}: " * (folder != case))
 
     field = MeshField(case.resolve().name, [1] * len(folders), read, array, has_regions=True)
@@ -116,7 +118,9 @@ def _reader(folder: Path) -> Any:
     return reader
 
 
-def _read(folder: Path, time: float, array: str, is_part: bool, is_split: bool) -> Piece:
+def _read(
+    folder: Path, time: float, array: str, scalars: Sequence[str], is_part: bool, is_split: bool
+) -> Piece:
     reader = _reader(folder)
     if time not in time_steps(reader):
         raise InputError(f"{folder.name} lacks the time {time:g}")
@@ -127,10 +131,14 @@ def _read(folder: Path, time: float, array: str, is_part: bool, is_split: bool) 
     if not set(wanted) <= set(fields) or not any(_field_files(folder, time, wanted[0])):
         held = listing([name for name in fields if any(_field_files(folder, time, name))])
         raise InputError(f"there is no field {array!r} at time {time:g}; --array may be: {held}")
+    held_scalars = [name for name in fields if scalars and _is_scalar(folder, time, name)]
+    if absent := [name for name in scalars if name not in (*held_scalars, SPEED)]:
+        raise missing_scalar(absent[0], held_scalars)
+    scalars = [name for name in scalars if name in held_scalars]
     reader.DisableAllCellArrays()
     reader.DisableAllPointArrays()
     reader.DisableAllLagrangianArrays()
-    for name in wanted:
+    for name in (enabled := [*wanted, *scalars]):
         reader.SetCellArrayStatus(name, 1)
     names = list(map(reader.GetPatchArrayName, range(reader.GetNumberOfPatchArrays())))
     regions = [name for name in names if name.startswith("/")]  # as "/fluid/internalMesh"
@@ -141,12 +149,20 @@ def _read(folder: Path, time: float, array: str, is_part: bool, is_split: bool) 
     try:
         data = output(reader, time)
     except InputError:
-        _refuse_directives(file for name in wanted for file in _field_files(folder, time, name))
+        _refuse_directives(file for name in enabled for file in _field_files(folder, time, name))
         raise
     parts = list(_named_leaves(data))
     if not any(name == _VOLUME for name, _ in parts):
         raise InputError(f"{DAMAGED}: VTK finds no cells in {folder.name}")
-    return Piece(data, seam=_seam(parts, _patch_types(folder), wanted) if is_part else None)
+    seam = _seam(parts, _patch_types(folder), wanted, scalars) if is_part else None
+    return Piece(data, seam=seam)
+
+
+def _is_scalar(folder: Path, time: float, field: str) -> bool:
+    for file in _field_files(folder, time, field):
+        with parsing("gzip"), (gzip.open if file.suffix == ".gz" else open)(file, "rb") as stream:
+            return b"volScalarField" in stream.read(4096)
+    return False
 
 
 def _refuse_directives(files: Iterable[Path]) -> None:
@@ -175,22 +191,30 @@ def _named_leaves(data: Any) -> Iterator[tuple[str, Any]]:
         walk.GoToNextItem()
 
 
-def _seam(parts: Sequence[tuple[str, Any]], types: dict[str, str], names: Sequence[str]) -> Seam:
+def _seam(
+    parts: Sequence[tuple[str, Any]],
+    types: dict[str, str],
+    names: Sequence[str],
+    scalars: Sequence[str],
+) -> Seam:
     """VTK gives a point between processors other values in each, and lets walls move there."""
     parts = [(name, data) for name, data in parts if data.GetCellData().HasArray(names[0])]
     shared = [_points(data) for name, data in parts if types.get(name, "").startswith("proc")]
     points = np.unique(np.concatenate([np.empty((0, 3), np.float32), *shared]), axis=0)
-    sums = np.zeros((len(points), 2, 4))
+    sums = np.zeros((len(points), 2, 4 + len(scalars)))
     for name, data in parts:
         if not (is_face := name != _VOLUME) or not _CONSTRAINT.fullmatch(types.get(name, "")):
             cells = data.GetPolys() if is_face else data.GetCells()
             rows = rows_among(_points(data), points)[as_numpy(cells.GetConnectivityArray())]
             places = np.flatnonzero(rows >= 0)
             owners = np.searchsorted(as_numpy(cells.GetOffsetsArray()), places, "right") - 1
-            values = [as_numpy(data.GetCellData().GetArray(each))[owners] for each in names]
-            if (terms := np.column_stack([*values, np.ones(len(owners))])).shape[1] == 4:
+            arrays = filter(None, map(data.GetCellData().GetArray, [*names, *scalars]))
+            values = [as_numpy(array)[owners] for array in arrays]
+            if (terms := np.column_stack([*values, np.ones(len(owners))])).shape[1] == sums.shape[
+                2
+            ]:
                 np.add.at(sums[:, int(is_face)], rows[places], terms)
-    return Seam(points, sums)
+    return Seam(points, sums, scalars)
 
 
 def _points(data: Any) -> NDArray[Any]:

@@ -9,16 +9,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.boxes import Box, Window
+from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
+from insitu_tune.files.coordinate_systems import (
+    cylindrical_directions,
+    cylindrical_vectors,
+    unknown_directions,
+)
 from insitu_tune.files.digests import crc_share
-from insitu_tune.files.field import Field, ReadOptions
+from insitu_tune.files.field import Field, GridScalar, ReadOptions
+from insitu_tune.files.messages import offer
 from insitu_tune.meshes.geometry import centres, value_shape
 from insitu_tune.meshes.ghosts import VTK_GHOSTS, blanked
-from insitu_tune.meshes.vtk_grid import DataSetGrid, VtkGrid, choose_velocity
+from insitu_tune.meshes.vtk_grid import (
+    DataSetGrid,
+    VtkGrid,
+    choose_among,
+    choose_velocity,
+    place_of_scalar,
+)
 
 
 def grid_field(path: Path, grid: VtkGrid, options: ReadOptions, time: float | None = None) -> Field:
-    reader = _VelocityReader(grid, options.array)
+    reader = _ArrayReader(grid, *_velocity(grid, options))
+
+    def scalar(name: str) -> GridScalar:
+        own = _ArrayReader(grid, [name], place_of_scalar(grid.arrays, name, reader.on_cells), [])
+        return GridScalar(own.coords, lambda window: own.read(window)[..., 0])
+
     return Field(
         path.stem,
         reader.coords,
@@ -26,22 +44,48 @@ def grid_field(path: Path, grid: VtkGrid, options: ReadOptions, time: float | No
         times=(time,) if time is not None and math.isfinite(time) else None,
         point_bytes=reader.point_bytes,
         digest=reader.digest,
+        scalar=scalar,
     )
 
 
-class _VelocityReader:
-    """Reads a grid's velocity with its axes in the order x, y, z, and NaN where it is blanked."""
+def _velocity(grid: VtkGrid, options: ReadOptions) -> tuple[list[str], bool, list[int]]:
+    """As `choose_velocity`, which refuses components along R and phi."""
+    if options.coordinates != "cylindrical":
+        return choose_velocity(grid, options.array)
+    arrays = grid.arrays[1] | grid.arrays[0]
+    found = cylindrical_vectors([name for name, array in arrays.items() if array.width == 1])
+    if options.array is None and len(found) > 1:
+        flags = offer("--array", [",".join(names) for names in found])
+        raise InputError(f"it has several vectors; choose with {flags}")
+    wanted = options.array or next(map(",".join, found), None)
+    names = [name.strip() for name in (wanted or "").split(",")]
+    homes = [on for on in (False, True) if grid.arrays[on].keys() >= set(names)]
+    if len(names) > 1 and homes and all(arrays[name].width == 1 for name in names):
+        on_cells, labels = homes[0], names
+    else:
+        bare = [{n: a._replace(labels=()) for n, a in home.items()} for home in grid.arrays]
+        names, on_cells, _ = choose_among(bare, wanted, 2, "--array")
+        labels = [*filter(None, arrays[names[0]].labels)] if len(names) == 1 else names
+    if not (axes := cylindrical_directions(labels, is_chosen=False)) and not found:
+        axes = "xyz"[: sum(arrays[name].width for name in names)]
+    if len(axes := axes or cylindrical_directions(labels, options.array is not None)) < 3:
+        raise unknown_directions(names)
+    return names, on_cells, [axes.index(letter) for letter in "xyz"]
 
-    def __init__(self, grid: VtkGrid, wanted: str | None) -> None:
+
+class _ArrayReader:
+    """Reads arrays side by side, with the axes in the order x, y, z, and NaN where blanked."""
+
+    def __init__(self, grid: VtkGrid, names: list[str], on_cells: bool, order: list[int]) -> None:
         self._grid, shape = grid, grid.points.shape
-        self._names, self._on_cells, self._order = choose_velocity(grid, wanted)
-        self._shape = value_shape(shape, self._on_cells)
+        self._names, self.on_cells, self._order = names, on_cells, order
+        self._shape = value_shape(shape, self.on_cells)
         self._stored(Box((0, 0, 0), (0, 0, 0)))  # checks the arrays' lengths
         check_fits(16 * sum(shape), "its coordinates")
         lines, self._frame = grid.coordinates()
         self._to_xyz = np.argsort(self._frame)
-        self.coords = [centres(lines[n]) if self._on_cells else lines[n] for n in self._to_xyz]
-        arrays = [grid.arrays[self._on_cells][name] for name in self._names]
+        self.coords = [centres(lines[n]) if self.on_cells else lines[n] for n in self._to_xyz]
+        arrays = [grid.arrays[self.on_cells][name] for name in self._names]
         stored = np.result_type(*(array.dtype for array in arrays))
         self._dtype = np.dtype(np.float32 if stored == np.float32 else np.float64)
         self.point_bytes = sum(array.width for array in arrays) * self._dtype.itemsize
@@ -56,7 +100,7 @@ class _VelocityReader:
             values = values[..., self._order]
         for cells in self._flags_on_cells if values.size else ():
             flags = partial(self._flags, cells)
-            values[blanked(box, self._grid.points.shape, self._on_cells, flags, cells)] = np.nan
+            values[blanked(box, self._grid.points.shape, self.on_cells, flags, cells)] = np.nan
         return values.transpose(*self._to_xyz, 3)
 
     def digest(self, box: Box, velocity: NDArray[Any]) -> int:
@@ -71,7 +115,7 @@ class _VelocityReader:
         return Box.from_window(tuple(window[axis] for axis in self._frame), self._shape)
 
     def _stored(self, box: Box) -> NDArray[Any]:
-        return self._grid.values(self._names, self._on_cells, box.shifted(self._grid.points.low))
+        return self._grid.values(self._names, self.on_cells, box.shifted(self._grid.points.low))
 
     def _flags(self, on_cells: bool, box: Box) -> NDArray[Any]:
         return self._grid.values([VTK_GHOSTS], on_cells, box.shifted(self._grid.points.low))[..., 0]

@@ -12,7 +12,7 @@ from xml.etree.ElementTree import Element
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 from insitu_tune.files.digests import sampled_digest
-from insitu_tune.files.field import AnyField, Field, MeshField, Piece, ReadOptions
+from insitu_tune.files.field import AnyField, Field, MeshField, Piece, ReadOptions, TimeUnits
 from insitu_tune.files.formats import open_file
 from insitu_tune.files.guards.vtk import check_holds, extent, numbers, without_cells
 from insitu_tune.files.messages import DAMAGED, naming, parsing
@@ -40,7 +40,7 @@ def open_xml(path: Path, options: ReadOptions) -> AnyField:
         with suppress(CurvedGridError):
             grid = _grid(path, outline, options.sharers)
             field = grid_field(path, grid, options, _time(path, outline))
-    field = field or xml_mesh(path, outline, options.array)
+    field = field or xml_mesh(path, outline, options)
     if outline.tag.startswith("P") and isinstance(field, Field):
         return replace(field, digest=sampled_digest(field.coords))
     if len(outline.get("TimeValues", "").split()) > 1:
@@ -101,7 +101,7 @@ def _series(path: Path, outline: Element, options: ReadOptions) -> AnyField:
     if others:
         parts = Element("Collection")
         parts.extend(Element("DataSet", file=part) for part in (name, *others))
-        return replace(xml_mesh(path, parts, options.array), levels=len(times), times=stated)
+        return replace(xml_mesh(path, parts, options), levels=len(times), times=stated)
     with naming(name):
         field = open_file(path.parent / name, options._replace(time=None, in_series=True))
     if isinstance(mesh := field, MeshField):
@@ -113,14 +113,14 @@ def _series(path: Path, outline: Element, options: ReadOptions) -> AnyField:
 
         return replace(mesh, name=path.stem, read=read, levels=len(times), times=stated)
     assert isinstance(field, Field)
-    return Field(
-        path.stem,
-        field.coords,
-        naming(name)(field.read),
+    return replace(
+        field,
+        name=path.stem,
+        read=naming(name)(field.read),
         levels=len(times),
         times=stated,
-        point_bytes=field.point_bytes,
-        caveats=field.caveats,
+        time_units=TimeUnits(),
+        speed_units="",
         digest=sampled_digest(field.coords),
     )
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element
 
+from insitu_tune.advection.mesh.scalars import SPEED
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.field import MeshField, Piece
+from insitu_tune.files.field import MeshField, Piece, ReadOptions
 from insitu_tune.files.guards import vtk as guards
 from insitu_tune.files.guards.child import in_child
 from insitu_tune.files.messages import DAMAGED, naming
@@ -37,15 +38,15 @@ class _Source(NamedTuple):
     is_leaf: bool = False
 
 
-def xml_mesh(path: Path, outline: Element, array: str | None) -> MeshField:
+def xml_mesh(path: Path, outline: Element, options: ReadOptions) -> MeshField:
     """Return the mesh in a file, or in those that it lists."""
-    sources = list(_sources(path, outline, 0))
+    sources, array = list(_sources(path, outline, 0)), options.array
     if not sources:
         raise InputError(f"it holds no points: its {outline.tag} has no pieces")
     wanted = None if array is None else {array, VTK_GHOSTS, *map(str.strip, array.split(","))}
 
     def read(numbers: Sequence[int]) -> Iterator[Piece]:
-        opened = lru_cache(maxsize=1)(lambda file: _open(file, wanted))
+        opened = lru_cache(maxsize=1)(lambda file: _open(file, wanted, options.scalars))
         for source in (sources[number] for number in numbers):
             name = f"its piece {source.path.name}" * (source.path != path)
             with naming(name) if name else nullcontext():
@@ -109,8 +110,8 @@ def _listed_sources(path: Path, depth: int) -> list[_Source]:
         return list(_sources(path, read_outline(path), depth + 1))
 
 
-def _open(path: Path, wanted: set[str] | None) -> tuple[Any, Box | None]:
-    """Return a reader of the wanted arrays (if it has none, of all), and a grid's points."""
+def _open(path: Path, wanted: set[str] | None, scalars: Sequence[str]) -> tuple[Any, Box | None]:
+    """Return a reader of the wanted arrays (if it lacks them, of all), and a grid's points."""
     outline, points = read_outline(path), None
     if outline.tag not in _DATA_SETS:
         raise InputError(f"it holds another kind of data ({outline.tag}), which is no mesh")
@@ -123,9 +124,10 @@ def _open(path: Path, wanted: set[str] | None) -> tuple[Any, Box | None]:
     reader = open_reader(path, outline.tag, harmless_pass=True)
     selections = reader.GetPointDataArraySelection(), reader.GetCellDataArraySelection()
     names = [(s, s.GetArrayName(n)) for s in selections for n in range(s.GetNumberOfArrays())]
-    if wanted and wanted.intersection(name for _, name in names) - {VTK_GHOSTS}:
+    held = {name for _, name in names}
+    if wanted and wanted & held - {VTK_GHOSTS} and set(scalars) <= held | {SPEED}:
         for selection, name in names:
-            selection.SetArraySetting(name, name in wanted)
+            selection.SetArraySetting(name, name in wanted or name in scalars)
     return reader, points
 
 

@@ -12,6 +12,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.meshes.blueprint.basis import basis_order
 from insitu_tune.meshes.blueprint.cells import blueprint_cells
 from insitu_tune.meshes.blueprint.fields import (
+    check_scalar,
     components_of,
     is_on_cells,
     is_particles,
@@ -36,12 +37,18 @@ from insitu_tune.meshes.unstructured import UnstructuredMesh
 _PADDING = ("offsets", "strides")
 
 
-def blueprint_mesh(domain: Tree, wanted: str | None, ghost_fields: Sequence[str]) -> HostDomain:
+def blueprint_mesh(
+    domain: Tree, wanted: str | None, ghost_fields: Sequence[str], scalar: str | None = None
+) -> HostDomain:
+    """With `scalar`, that field stands for each component of the velocity."""
     fields, names = usable_fields(domain, wanted)
     homes = {(fetch(fields[n], "topology"), is_on_cells(fields[n], n)) for n in names}
     if len(homes) > 1:
         raise InputError(f"{', '.join(names)} are not all on one topology's vertices or elements")
     ((topology, on_cells),) = homes
+    if scalar is not None:
+        check_scalar(fields, scalar, topology)
+        names, on_cells = (scalar,) * 3, is_on_cells(fields[scalar], scalar)
     ghosts = [n for n in ghost_fields if fetch(fields.get(n), "topology", None) == topology]
     fields = {name: on_host(fields[name], f"fields/{name}") for name in [*names, *ghosts]}
     make, shapes = _geometry(domain, topology, np.size(components_of(fields[names[0]])[0]))

@@ -12,7 +12,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.meshes.blueprint.basis import basis_order
 from insitu_tune.meshes.conduit_tree import Tree, fetch
 from insitu_tune.meshes.structured import as_grid
-from insitu_tune.meshes.velocity_arrays import choose_arrays
+from insitu_tune.meshes.velocity_arrays import choose_arrays, missing_scalar
 
 
 def is_particles(domain: Tree, topology: object) -> bool:
@@ -34,6 +34,13 @@ def usable_fields(domain: Tree, wanted: str | None) -> tuple[dict[str, Any], tup
         and not ("basis" in field and name == nodes_field(domain, field.get("topology")))
     }
     return fields, _chosen(tuple([(n, _width(f["values"])) for n, f in fields.items()]), wanted)
+
+
+def check_scalar(fields: Mapping[str, Any], name: str, topology: str) -> None:
+    """Raise unless one of the `usable_fields` is a scalar of this name on this topology."""
+    own = {each: field for each, field in fields.items() if field.get("topology") == topology}
+    if name not in (scalars := [each for each in own if _width(own[each]["values"]) == 1]):
+        raise missing_scalar(name, scalars)
 
 
 def nodes_field(domain: Tree, topology: object) -> Any:

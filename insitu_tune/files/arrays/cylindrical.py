@@ -1,0 +1,94 @@
+"""Arrays on the axes R, phi and Z. Those are renamed x, y and z, and then found as usual."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from insitu_tune.core.errors import InputError
+from insitu_tune.files.arrays.axes import AFTER_AXIS, BEFORE_AXIS, role_of_name
+from insitu_tune.files.arrays.variables import Variable
+from insitu_tune.files.coordinate_systems import (
+    ANGLE,
+    RADIUS,
+    cylindrical_directions,
+    cylindrical_vectors,
+    unknown_directions,
+)
+from insitu_tune.files.messages import offer
+
+_AXIS = re.compile(
+    rf"(?i)(?P<before>(.*/)?{BEFORE_AXIS})((?P<x>{RADIUS})|(?P<y>{ANGLE}))(?P<after>{AFTER_AXIS})"
+)
+
+
+def with_axes_renamed(found: Sequence[Variable]) -> tuple[list[Variable], bool]:
+    """Return the variables, and whether the file names its axes so."""
+    names = {dim for variable in found for dim in variable.dims}
+    names |= {variable.name for variable in found if variable.rank == 1}
+    if "x" not in map(_letter, names):  # a meshgrid. Beside lines, phi would be a potential
+        names |= {variable.name for variable in found if variable.rank > 1}
+    axes = {name: match for name in names if (match := _AXIS.fullmatch(name))}
+    if "x" not in map(_letter, axes):
+        return list(found), False
+    if len(angles := {match["y"].lower() for match in axes.values() if match["y"]}) > 1:
+        raise InputError(f"its axes {' and '.join(sorted(angles))} are spherical, not cylindrical")
+
+    def renamed(name: str) -> str:
+        match = axes.get(name)
+        return f"{match['before']}{_letter(name)}{match['after']}" if match else name
+
+    variables = []
+    for each in found:
+        if role_of_name(each.leaf) not in ("x", "y"):  # Cartesian positions beside the axes
+            listed = " ".join(map(renamed, each.text("coordinates").split()))
+            dims, scales = list(map(renamed, each.dims)), list(map(renamed, each.scales))
+            attrs = {**each.attrs, "coordinates": listed}
+            name = renamed(each.name)
+            variables.append(replace(each, name=name, dims=dims, scales=scales, attrs=attrs))
+    return variables, True
+
+
+def _letter(name: str) -> str:
+    match = _AXIS.fullmatch(name)
+    return "" if not match else "x" if match["x"] else "y"
+
+
+def only_vector(variables: Mapping[str, Variable]) -> str | None:
+    """Return the file's only set of cylindrical components, as for --array, or None."""
+    grids = [name for name, variable in variables.items() if variable.rank > 1]
+    choices = [",".join(names) for names in cylindrical_vectors(grids)]
+    if len(choices) > 1:
+        raise InputError(f"it has several vectors; choose with {offer('--array', choices)}")
+    return next(iter(choices), None)
+
+
+def directions(
+    parts: Sequence[Variable],
+    labels: Sequence[str],
+    letters: Sequence[str],
+    sizes: Mapping[str, int],
+    is_chosen: bool,
+    is_named: bool,
+) -> tuple[str, list[str]]:
+    """Return each stored component's axis, as in "xzy", and caveats.
+
+    Args:
+        labels: Of the components of a single array.
+        is_chosen: The user has listed the components.
+        is_named: The file names its axes.
+    """
+    names, count = labels or [part.leaf for part in parts], sizes.get("c", len(parts))
+    long = "".join(letter for letter in letters if letter in ("x", "y", "z") and sizes[letter] > 1)
+    axes = cylindrical_directions(names, is_chosen and not labels) if len(names) > 1 else ""
+    is_cartesian = is_named and any(name.lower().endswith("x") for name in names)
+    if not axes and count == len(long) == 2 and not is_cartesian:
+        axes = "".join(sorted(long))
+    elif (
+        not axes and count == 3 and (not is_named or (long in ("xyz", "zyx") and not is_cartesian))
+    ):
+        axes = "xyz"
+    if not axes:
+        raise unknown_directions(names)
+    lacking = sorted({*long, "y"} - set(axes))
+    along = {"x": "R", "y": "phi", "z": "Z"}
+    return axes, [f"it has no component along {along[c]}, which is taken as 0" for c in lacking]
