@@ -68,11 +68,11 @@ def cylindrical_vectors(names: Sequence[str]) -> list[list[str]]:
     return found
 
 
-def cylindrical_directions(names: Sequence[str], is_chosen: bool) -> str:
+def cylindrical_directions(names: Sequence[str], default: str) -> str:
     """Return x for R, y for phi and z for Z, for each component; "" if the names do not say.
 
     Args:
-        is_chosen: The user lists them, so three without such names are along R, phi and Z.
+        default: What they are by their order, if the names neither say all nor contradict that.
     """
     letters = [_direction(name) for name in names]
     named = [letter for letter in letters if letter]
@@ -80,8 +80,7 @@ def cylindrical_directions(names: Sequence[str], is_chosen: bool) -> str:
         raise InputError(f"its components {', '.join(names)} are not along R, phi and Z")
     if "x" in named and all(letters):
         return "".join(letters)
-    fits = len(names) == 3 and all(a in ("", b) for a, b in zip(letters, "xyz", strict=True))
-    return "xyz" if is_chosen and fits else ""
+    return default if all(a in ("", b) for a, b in zip(letters, default, strict=False)) else ""
 
 
 def _direction(name: str) -> str:

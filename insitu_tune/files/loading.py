@@ -116,7 +116,7 @@ def load_field(
     spare_memory: float | None = None,
     solution: str | os.PathLike[str] | None = None,
     coordinates: str | None = None,
-    scalars: Sequence[str] = (),
+    scalars: Sequence[str] | None = None,
 ) -> LoadedField:
     """Open a field, and give each rank its share of the blocks. Collective.
 

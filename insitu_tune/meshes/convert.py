@@ -13,7 +13,7 @@ from insitu_tune.meshes.conduit_tree import as_tree, fetch, is_node
 from insitu_tune.meshes.parts import OtherPart
 from insitu_tune.meshes.reading import NO_DEMANDS, Demands, Reading
 
-__all__ = ["OtherPart", "read_mesh", "scalar_blocks", "stated", "to_blocks"]
+__all__ = ["OtherPart", "read_mesh", "stated", "to_blocks", "to_scalar_blocks"]
 
 
 def to_blocks(
@@ -36,7 +36,7 @@ def to_blocks(
     return blocks
 
 
-def scalar_blocks(
+def to_scalar_blocks(
     mesh: Any,
     name: str,
     field: str | None = None,
@@ -51,7 +51,7 @@ def scalar_blocks(
     reading = Reading(mesh, field, ghost_field, demands)
     blocks = reading.scalar_blocks(name)
     if not demands.as_cells and Demands.of([reading.findings]).as_cells:
-        return scalar_blocks(mesh, name, field, ghost_field, demands._replace(as_cells=True))
+        return to_scalar_blocks(mesh, name, field, ghost_field, demands._replace(as_cells=True))
     return blocks
 
 

@@ -306,14 +306,15 @@ def test_netcdf_grids_that_are_staggered_or_curvilinear(tmp_path):
 def test_real_winds_stay_on_their_pressure_level(real_fields, caplog):
     path = str(real_fields / "nc4uvt.nc")
     assert offered("--array", path) == ["U,V", "grp1/U,grp1/V"]
-    loaded = load_field(path, array="U,V", blocks=(2, 1, 2), period=(360, None, None))
+    loaded = load_field(path, array="U,V", blocks=(2, 1, 2))
     assert "along z is taken as 0" in caplog.text
-    assert "x is in degrees_east but U in m/s" in caplog.text
+    assert (loaded.domain.coordinates, loaded.domain.axes[0].period) == ("geographic", 360)
     with h5py.File(path) as file:
         seed = np.array([file["lon"][40], file["lat"][45], 500])
         wind = [file["U"][0, 3, 45, 40], file["V"][0, 3, 45, 40], 0]
-    moved = advect(loaded.domain, [seed], 1, 1e-6).gather().positions[0] - seed
-    np.testing.assert_allclose(moved / 1e-6, wind, rtol=1e-4)
+    moved = advect(loaded.domain, [seed], 1, 0.1).gather().positions[0] - seed
+    metres = np.radians(6.371e6) * np.array([np.cos(np.radians(seed[1])), 1, 1])
+    np.testing.assert_allclose(moved * metres / 0.1, wind, rtol=1e-4)
 
 
 def test_a_real_bare_array(real_fields):

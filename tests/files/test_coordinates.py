@@ -39,7 +39,9 @@ def end(field, seed, time):
     return advect(field.domain, [seed], 100, time / 100).gather().positions[0]
 
 
-def test_degrees_and_a_speed_are_geographic(capsys, caplog):
+def test_degrees_and_a_speed_are_geographic(monkeypatch, caplog):
+    notes = []
+    monkeypatch.setattr("insitu_tune.files.loading.note_once", notes.append)
     path = ocean("sea.nc", [357, 358, 359, 0, 1], w={"units": "mm/day", "positive": "up"})
     field = load_field(path)
     assert field.axis_names == ("longitude (°)", "latitude (°)", "depth (m)")
@@ -47,7 +49,7 @@ def test_degrees_and_a_speed_are_geographic(capsys, caplog):
     np.testing.assert_allclose(
         end(field, [-0.1, -60, 900], 86400), [360.0554, -60, 899.999], 0, 1e-4
     )
-    assert "sea.nc: it is in degrees and its velocity is a speed" in capsys.readouterr().err
+    assert "sea.nc: it is in degrees and its velocity is a speed" in notes[0]
     assert not caplog.text
     assert "must be finite, and all ascend" in refusal(path, coordinates="cartesian")
     assert open_field(ocean("a.nc", [170, 179, -172])).coords[0].tolist() == [170, 179, 188]
@@ -117,6 +119,8 @@ def test_ambiguous_cylindrical_files_are_refused():
 
     for arrays in ({"u": 1, "v": 2, "w": 3}, {"Br": 1, "Bp": 2, "Bz": 3}, {"vx": 1, "vy": 2}):
         assert "which components" in refused(plane(**arrays))
+    np.savez("b.npz", r=R, phi=PHI, z=Z, **dict.fromkeys(["Br", "Bz", "Bp"], np.ones((5, 8, 4))))
+    assert "which components" in refused("b.npz")
     np.savez("b.npz", r=R, theta=Z, phi=PHI, v=np.ones((5, 4, 8, 3)))
     assert "phi and theta are spherical" in refused("b.npz")
     np.savez("c.npz", x=R, y=Z, v=np.ones((5, 4, 3)))

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from freeqdsk import geqdsk
 
 from insitu_tune.advection import poincare
 from insitu_tune.files import load_field
@@ -13,7 +14,6 @@ from insitu_tune.files.loading import open_field
 from tests.files.test_mesh_files import refusal
 from tests.files.writers import EVERYTHING
 
-geqdsk = pytest.importorskip("freeqdsk.geqdsk")
 AXIS, X_POINT, EDGE = 3.0, -0.6, 0.012
 
 
@@ -90,5 +90,4 @@ def test_the_safety_factors_of_a_real_equilibrium():
     field = load_field(Path(folder, "g145419.02100"))
     seeds = [[r, 0, -0.008817] for r in (1.9, 2.1, 2.2)]
     crossings = poincare(field.domain, seeds, crossings=200, step_size=0.02).gather()
-    print(crossings.q[199::200])
     np.testing.assert_allclose(np.abs(crossings.q[199::200]), [1.2154, 1.9125, 2.6010], 2e-3)

@@ -11,7 +11,7 @@ from insitu_tune import InputError
 from insitu_tune.advection import Domain, Threshold, advect
 from insitu_tune.files import load_field
 from insitu_tune.hooks import to_blocks
-from insitu_tune.meshes.convert import scalar_blocks
+from insitu_tune.meshes.convert import to_scalar_blocks
 from tests.files import writers
 from tests.files.test_mesh_files import refusal
 from tests.files.writers import GRID, write, write_hdf5, write_netcdf
@@ -58,7 +58,7 @@ def test_each_format_of_grids_holds_a_scalar(tmp_path):
 
 def test_a_scalar_may_lack_an_axis_or_have_its_own_order(tmp_path):
     heat = linear(GRID.coords)
-    holed = np.where(heat > 370, -999, heat)
+    holed = np.where(heat > 380, -999, heat)
     variables = writers.netcdf_variables(GRID, steps=2) | {
         "T": ("time x z y", [0 * heat.swapaxes(1, 2), heat.swapaxes(1, 2)], {"units": "km"}),
         "surface": ("y x", heat[..., 0].T),
@@ -89,13 +89,13 @@ def test_a_hosts_scalar_is_read_in_place(make):
         else:
             given = np.array(part.GetPointData().GetArray("velocity"))[:, 0]
             host_cells.add_array(part.GetPointData(), "T", given)
-    domain, blocks = Domain(to_blocks(mesh)), scalar_blocks(mesh, "T")
+    domain, blocks = Domain(to_blocks(mesh)), to_scalar_blocks(mesh, "T")
     assert not isinstance(part, dict) or np.shares_memory(blocks[1].velocity[2], given)
     domain.add_scalar("T", blocks)
     found = advect(domain, SEEDS, 0, 1.0, sample=["T"]).gather().samples["T"]
     np.testing.assert_allclose(found, host_cells.velocity_at(np.array(SEEDS))[:, 0], atol=1e-6)
     with pytest.raises(InputError, match=r"domain 0 .*no scalar 'velocity'; its scalars: T$"):
-        scalar_blocks(mesh, "velocity")
+        to_scalar_blocks(mesh, "velocity")
 
 
 def test_the_scalars_of_real_meshes():
@@ -108,5 +108,4 @@ def test_the_scalars_of_real_meshes():
         domain = load_field(Path(folder, file), array=array, scalars=[name]).domain
         found = advect(domain, places, 0, 1.0, sample=[name]).gather().samples[name]
         expected = [float(row["scalar_at_end"]) for row in own]
-        print(file, np.abs(found / expected - 1).max())
         np.testing.assert_allclose(found, expected, 1e-3, err_msg=file)

@@ -399,10 +399,6 @@ def test_folders_and_foreign_formats_are_named(entry, content, given, kind):
     assert kind in refusal(given)
 
 
-def test_a_real_equilibrium_is_named(real_fields):
-    assert "G-EQDSK" in refusal(real_fields / "g145419.02100")
-
-
 @pytest.mark.parametrize("source", ["tokamak:100000", "tokamak:1001"])
 def test_a_huge_cut_is_refused_before_its_blocks_are_listed(source):
     with pytest.raises(TooLargeError, match=r"would need about [\d.]+ [TP]B"):

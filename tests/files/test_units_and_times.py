@@ -167,7 +167,9 @@ def test_what_is_assumed_of_units_is_said(caplog):
 
 @pytest.mark.parametrize("key", ["units", "Unit", "UNITS"])
 def test_a_speed_on_a_grid_in_degrees_is_warned_of(key):
-    (caveat,) = open_field(flow("a.nc", [0], [1], "days", "m/s", "degrees", key)).caveats
+    path = flow("a.nc", [0], [1], "days", "m/s", "degrees", key)
+    assert open_field(path).coordinates == "geographic"
+    (caveat,) = open_field(path, coordinates="cartesian").caveats
     assert "x is in degrees but u in m/s" in caveat
     assert "geographic" in caveat
 

@@ -79,15 +79,13 @@ def directions(
     """
     names, count = labels or [part.leaf for part in parts], sizes.get("c", len(parts))
     long = "".join(letter for letter in letters if letter in ("x", "y", "z") and sizes[letter] > 1)
-    axes = cylindrical_directions(names, is_chosen and not labels) if len(names) > 1 else ""
-    is_cartesian = is_named and any(name.lower().endswith("x") for name in names)
-    if not axes and count == len(long) == 2 and not is_cartesian:
-        axes = "".join(sorted(long))
-    elif (
-        not axes and count == 3 and (not is_named or (long in ("xyz", "zyx") and not is_cartesian))
-    ):
-        axes = "xyz"
-    if not axes:
+    default = ""
+    if count == 3 and (not is_named or long in ("xyz", "zyx") or (is_chosen and len(parts) > 1)):
+        default = "xyz"
+    elif count == len(long) == 2:
+        default = "".join(sorted(long))
+    is_cartesian = is_named and any(re.fullmatch(r"(?i)(.*[\W_]|\w|vel)?x", name) for name in names)
+    if is_cartesian or not (axes := cylindrical_directions(names * (len(names) > 1), default)):
         raise unknown_directions(names)
     lacking = sorted({*long, "y"} - set(axes))
     along = {"x": "R", "y": "phi", "z": "Z"}

@@ -79,6 +79,6 @@ def axis_names(system: str, lines: _Lines) -> list[str]:
             if system != "cylindrical":
                 stated = line.text("standard_name").replace("_", " ") or line.leaf
                 name = stated if re.fullmatch(r"[\w ]{1,40}", stated) else letter
-            units = lengths_in(system, lines)[letter][:20]
+            units = _units(lines, letter) and lengths_in(system, lines)[letter][:20]
             names[axis] = f"{name} ({units})" if units not in ("", "1") else name
     return names

@@ -26,7 +26,7 @@ from insitu_tune.files.messages import naming
 from insitu_tune.files.pieces.cutting import cut_out
 from insitu_tune.files.pieces.seams import join_seams, seams_of
 from insitu_tune.files.pieces.sharing import Subpiece, own_parts
-from insitu_tune.meshes.convert import read_mesh, scalar_blocks
+from insitu_tune.meshes.convert import read_mesh, to_scalar_blocks
 from insitu_tune.meshes.ghosts import VTK_GHOSTS, duplicates, hidden_cells
 from insitu_tune.meshes.reading import Demands
 from insitu_tune.meshes.velocity_arrays import MissingArrayError, choose_arrays
@@ -263,7 +263,7 @@ def _blocks(
                 yield None, _on_level(block, leaf.level)
             for name in scalars:
                 if name != SPEED or name in _arrays(data):
-                    for block in scalar_blocks(data, name, array, None, demands):
+                    for block in to_scalar_blocks(data, name, array, None, demands):
                         yield name, _on_level(block, leaf.level)
 
 

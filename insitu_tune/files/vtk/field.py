@@ -66,9 +66,8 @@ def _velocity(grid: VtkGrid, options: ReadOptions) -> tuple[list[str], bool, lis
         bare = [{n: a._replace(labels=()) for n, a in home.items()} for home in grid.arrays]
         names, on_cells, _ = choose_among(bare, wanted, 2, "--array")
         labels = [*filter(None, arrays[names[0]].labels)] if len(names) == 1 else names
-    if not (axes := cylindrical_directions(labels, is_chosen=False)) and not found:
-        axes = "xyz"[: sum(arrays[name].width for name in names)]
-    if len(axes := axes or cylindrical_directions(labels, options.array is not None)) < 3:
+    axes = cylindrical_directions(labels, "xyz")
+    if len(axes) != 3 or sum(arrays[name].width for name in names) != 3:
         raise unknown_directions(names)
     return names, on_cells, [axes.index(letter) for letter in "xyz"]
 
