@@ -82,6 +82,12 @@ def _balance(names):
     assert result.counters.copied_bytes == 0  # a rank alone has nobody to copy from
 
 
+def _checkpoints(names):
+    assert (names["resumed"].start_time, names["resumed"].duration) == pytest.approx((0, 0.3))
+    assert names["resumed"].local.steps.max() == 120
+    assert names["tracers"].result_with_paths().paths.sizes.max() == 5
+
+
 def _engine(names):
     assert names["particles"].ids.tolist() == list(range(1000))
     assert names["particles"].steps.max() == 1000
@@ -144,6 +150,7 @@ def _tuner(names):
 PROMISES = {"../README.md": _readme, "engine.md": _engine, "fields.md": _fields, "hook.md": _hook}
 PROMISES |= {"savings.md": _savings, "paths.md": _paths, "python.md": _python, "tuner.md": _tuner}
 PROMISES |= {"balance.md": _balance, "prediction.md": _prediction, "meshes.md": _meshes}
+PROMISES |= {"checkpoints.md": _checkpoints}
 
 
 @pytest.mark.parametrize(

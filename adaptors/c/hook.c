@@ -152,6 +152,15 @@ int insitu_tune_hook_execute(insitu_tune_hook *hook, const insitu_tune_block *bl
     return status;
 }
 
+int insitu_tune_hook_checkpoint(insitu_tune_hook *hook)
+{
+    if (unusable(hook))
+        return (int)latest.status;
+    reply answer = {0};
+    python_call(hook->python, &answer, "checkpoint", "()");
+    return agree(hook->comm, &answer);
+}
+
 const insitu_tune_result *insitu_tune_hook_result(const insitu_tune_hook *hook)
 {
     return hook ? hook->result : NULL;

@@ -9,7 +9,7 @@ module insitu_tune
   public :: insitu_tune_add_idle, insitu_tune_close, insitu_tune_summary, insitu_tune_message
   public :: insitu_tune_hook_create, insitu_tune_hook_execute, insitu_tune_hook_close
   public :: insitu_tune_hook_set_seeds, insitu_tune_hook_set_steps, insitu_tune_hook_result
-  public :: insitu_tune_hook_gather, insitu_tune_hook_summary
+  public :: insitu_tune_hook_gather, insitu_tune_hook_summary, insitu_tune_hook_checkpoint
   public :: insitu_tune_default_block, insitu_tune_set_velocity
   public :: insitu_tune_set_points, insitu_tune_set_cells
 
@@ -192,6 +192,11 @@ module insitu_tune
     end function
 
     type(c_ptr) function c_hook_result(hook) bind(c, name="insitu_tune_hook_result")
+      import
+      type(c_ptr), value :: hook
+    end function
+
+    integer(c_int) function c_checkpoint(hook) bind(c, name="insitu_tune_hook_checkpoint")
       import
       type(c_ptr), value :: hook
     end function
@@ -517,6 +522,13 @@ contains
     end if
     if (c_associated(c%ftle)) call c_f_pointer(c%ftle, found%ftle, c%ftle_points)
   end function
+
+  subroutine insitu_tune_hook_checkpoint(hook, status)
+    type(insitu_tune_hook), intent(in) :: hook
+    integer, intent(out) :: status
+
+    status = c_checkpoint(hook%handle)
+  end subroutine
 
   subroutine insitu_tune_hook_gather(hook, status)
     type(insitu_tune_hook), intent(in) :: hook

@@ -1,13 +1,16 @@
 """Particles that live on from one time level to the next."""
 
 import math
+import os
 from collections.abc import Iterable
 from enum import Enum
 from time import perf_counter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
+from insitu_tune.advection.analysis.checkpoint import columns, folder
+from insitu_tune.advection.analysis.checkpoint.level import StoredLevel, level_facts, level_tables
 from insitu_tune.advection.analysis.path_recorder import PathRecorder
 from insitu_tune.advection.analysis.walls import warn_of_long_steps
 from insitu_tune.advection.call import AdvectionCall, check_time_limit
@@ -17,11 +20,12 @@ from insitu_tune.advection.mesh.domain import Domain, as_domain
 from insitu_tune.advection.parallel.pod import Counters
 from insitu_tune.advection.particles import Particles
 from insitu_tune.advection.paths import Paths
-from insitu_tune.advection.records import DONE
+from insitu_tune.advection.records import DONE, POINT
 from insitu_tune.advection.results import Result
 from insitu_tune.advection.seeds import AnySeeds, imbalance_of
 from insitu_tune.core.checks import as_time
-from insitu_tune.core.collective import interrupt_ends_job, together
+from insitu_tune.core.collective import Intracomm, interrupt_ends_job, or_world, together
+from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import Settings
 
@@ -63,9 +67,10 @@ class Tracers:
             return IntegrationParameters.checked(0, 1.0, record_every)
 
         domain = as_domain(level)
-        self._channel, self._level = domain.channel, domain.copy()
+        self._channel, first = domain.channel, domain.copy()
+        self._level: Domain | StoredLevel = first
         # No step is taken. With a second level, the call compiles what `advance` will run.
-        call = AdvectionCall(self._level, seeds, check, None, "cpu", self._level, None)
+        call = AdvectionCall(first, seeds, check, None, "cpu", first, None)
         self._recorder = PathRecorder(domain, call.parameters.record_every)
         self._start_time = self.time = float(time)
         self._steps, self._timeline = 0, [(0, self.time)]
@@ -108,6 +113,9 @@ class Tracers:
 
         if self._state is not _State.AT_A_LEVEL:
             raise InputError(f"these tracers cannot go on: {self._state.value}")
+        if isinstance(self._level, StoredLevel):
+            level = self._level.domain_of(level)
+            self._level = self._level.restored(level)
         level = self._level.as_level(level)
         call = AdvectionCall(self._level, self._going, check, settings, kernel, level, threads)
         parameters, self._state = call.parameters, _State.FAILED
@@ -149,6 +157,70 @@ class Tracers:
             self._ended = [Particles.joined(self._ended)] if self._ended else []
             self._forgotten = len(self._ended)
         return self._result(paths)
+
+    @interrupt_ends_job
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a checkpoint, whole or not at all: a folder, where it replaces any other."""
+        folder.write_checkpoint(path, self._channel, {"tracers": self.facts()}, self.tables())
+
+    @classmethod
+    @interrupt_ends_job
+    def load(cls, path: str | os.PathLike[str], *, comm: Intracomm | None = None) -> Self:
+        """Read a checkpoint on any ranks. The next level may be cut in any way."""
+        channel = private_comms(comm := or_world(comm)).comm
+        found, facts = folder.read_facts(path, channel)
+        if not facts["tracers"]:
+            raise InputError(f"the checkpoint {found} is of a hook that had no tracers")
+        return cls.from_checkpoint(folder.read_checkpoint(found, facts, channel), comm)
+
+    def facts(self) -> folder.Facts:
+        """Return what a checkpoint holds for all ranks."""
+        return {
+            "start_time": self._start_time,
+            "time": self.time,
+            "steps": self._steps,
+            "timeline": self._timeline,
+            "state": self._state.name,
+            "record_every": self._recorder.every,
+            "first_step": self._recorder.first_step,
+            "columns": columns.form_of(columns.particle_table(self._going)),
+            "level": level_facts(self._level),
+        }
+
+    def tables(self) -> folder.Tables:
+        """Yield what a checkpoint holds for this rank, with no communication."""
+        yield "going", columns.particle_table(self._going)
+        for number, ended in enumerate(self._ended):
+            kind = "ended" if number >= self._forgotten else "ended earlier"
+            yield kind, columns.particle_table(ended)
+        yield "counters", {name: np.array(n) for name, n in vars(self._counters).items()}
+        yield from (("points", columns.record_table(page)) for page in self._recorder.pages())
+        yield from level_tables(self._level)
+
+    @classmethod
+    def from_checkpoint(cls, checkpoint: folder.Checkpoint, comm: Intracomm) -> Self:
+        self, facts, tables = cls.__new__(cls), checkpoint.facts["tracers"], checkpoint.tables
+        self._level = StoredLevel(checkpoint, facts["level"], comm)
+        self._channel, self._state = self._level.channel, _State[facts["state"]]
+        self._start_time, self.time = facts["start_time"], facts["time"]
+        self._steps, self._timeline = facts["steps"], facts["timeline"]
+        self._recorder = PathRecorder(self._level, facts["record_every"])
+        self._recorder.first_step, self._forgotten = facts["first_step"], 1
+        with together(self._channel):
+            going, *self._ended = (
+                columns.particles_of(tables.pop(kind, []), facts["columns"])
+                for kind in ("going", "ended earlier", "ended")
+            )
+            counters = [Counters(**{k: v.item() for k, v in t.items()}) for t in tables["counters"]]
+            while tables["points"]:
+                self._recorder.add(columns.records_of(tables["points"].pop(), POINT))
+        self._sort_ends(going, sum(counters, Counters()))
+        return self
+
+    def resume_on(self, domain: Domain) -> None:
+        """Raise if loaded tracers are not of this mesh. Their first advance does so too."""
+        if isinstance(self._level, StoredLevel):
+            self._level = self._level.restored(domain)
 
     def _result(self, paths: Paths | None) -> Result:
         with together(self._channel):

@@ -1,14 +1,17 @@
 """What the hook computes when it is due: in that cycle's field, or on from the last one's."""
 
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from insitu_tune.advection import Domain, Ftle, FtleLattice, Result, Seeds
+from insitu_tune.advection import Domain, Ftle, FtleLattice, Result, Seeds, Tracers
+from insitu_tune.advection.analysis.checkpoint.folder import Checkpoint, Facts, Tables
 from insitu_tune.advection.integrate.parameters import steps_across
 from insitu_tune.core.errors import InputError
 from insitu_tune.hooks.clock import DueCycle, JumpDetector, Warn
-from insitu_tune.hooks.host_seeds import HostSeeds
+from insitu_tune.hooks.communicators import HookComm
+from insitu_tune.hooks.host_seeds import HostSeeds, restored_seeds, seed_tables
 from insitu_tune.hooks.options import HookOptions
 from insitu_tune.hooks.step_choice import StepChoice
 from insitu_tune.workflows import TunedEngine, TunedTracers
@@ -77,6 +80,7 @@ class TracerAnalysis(FrozenAnalysis):
     def __init__(self, options: HookOptions, engine: TunedEngine, warn: Warn) -> None:
         super().__init__(options, engine, warn)
         self._tuned: TunedTracers | None = None
+        self._loaded: Tracers | None = None  # from a checkpoint, until they are given a mesh
         self._injected = self._last = DueCycle(0, None, 0)
         self._standstills = 0
         self._has_result = False
@@ -101,7 +105,41 @@ class TracerAnalysis(FrozenAnalysis):
 
     def set_seeds(self, seeds: HostSeeds) -> None:
         super().set_seeds(seeds)
-        self._tuned = None
+        self._tuned = self._loaded = None
+
+    def stored(self) -> tuple[Facts, Tables]:
+        """Return what a checkpoint holds for all ranks, and for this one."""
+        tracers = self._tuned.tracers if self._tuned else self._loaded
+        facts = {
+            "injected": self._injected._asdict(),
+            "last": self._last._asdict(),
+            "standstills": self._standstills,
+            "has_result": self._has_result,
+            "is_fresh": self._last == self._injected and not self._has_result,
+            "has_seeds": self._host_seeds is not None,
+            "jumps": self._jumps.stored(),
+        }
+        tables = chain(seed_tables(self._host_seeds), tracers.tables() if tracers else ())
+        return {"analysis": facts, "tracers": tracers and tracers.facts()}, tables
+
+    def restore(self, checkpoint: Checkpoint, comms: HookComm) -> None:
+        """Seeds that the restarted host has set are for later windows. Collective."""
+        facts = checkpoint.facts["analysis"]
+        if facts["has_seeds"] and self._host_seeds is None:
+            self._host_seeds = restored_seeds(comms.channel, checkpoint.tables["seeds"])
+        if checkpoint.facts["tracers"]:
+            self._loaded = Tracers.from_checkpoint(checkpoint, comms.comm)
+        self._injected, self._last = DueCycle(**facts["injected"]), DueCycle(**facts["last"])
+        self._standstills, self._has_result = facts["standstills"], facts["has_result"]
+        self._jumps.restore(facts["jumps"])
+
+    def resume_on(self, domain: Domain) -> None:
+        """Go on with any loaded tracers, or raise if they are of another mesh. Collective."""
+        tracers, self._loaded = self._loaded, None
+        if tracers:
+            tracers.resume_on(domain)
+            seeds, labels = self._seeds(domain)
+            self._tuned = TunedTracers(self._engine, domain, seeds, tracers=tracers, **labels)
 
     def close(self) -> None:
         if self._tuned and not self._has_result:

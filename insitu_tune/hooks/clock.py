@@ -45,6 +45,7 @@ class SimulationClock:
 
     Attributes:
         cycle: The latest call's cycle; None if it was refused.
+        last_due: The latest cycle that was due.
         count_skipped: The hook counts here the due cycles that it skips.
     """
 
@@ -57,6 +58,8 @@ class SimulationClock:
         self.cycle: int | None = None
         self._last_cycle: int | None = None
         self._host_counts = False
+        self.last_due: int | None = None
+        self._stride = 0  # the most cycles between two due ones
 
     @property
     def next_due(self) -> int | None:
@@ -65,25 +68,50 @@ class SimulationClock:
             return None
         return (self._last_cycle // self._every + 1) * self._every
 
-    def due(self, mesh: Any, cycle: object, time: object) -> DueCycle | None:
-        """Return the cycle if it reaches or passes a multiple of `every`. Collective."""
+    def due(
+        self, mesh: Any, cycle: object, time: object, on_first: Callable[[int], None] | None = None
+    ) -> DueCycle | None:
+        """Return the cycle if it reaches or passes a multiple of `every`. Collective.
+
+        `on_first` is given the first call's cycle, and may `restore` this clock.
+        """
         self.cycle = None
         with together(self._comm):
             own = stated(mesh, "cycle", as_count) if cycle is None else as_count(cycle, "cycle")
         given, nonzero = extremes(self._comm, own, own or None)
         if nonzero and differ(nonzero):
             self._disagree("cycle", *nonzero, _GARBAGE_CYCLES)
-        last, every = self._last_cycle, self._every
-        counted = 0 if last is None else last + 1
+        counted = 0 if self._last_cycle is None else self._last_cycle + 1
         self._host_counts |= bool(nonzero)
         now = given[1] if given and self._host_counts else counted
+        if on_first and self._last_cycle is None:
+            on_first(now)
+        last, every = self._last_cycle, self._every
         self.cycle = self._last_cycle = now
         before = now - 1 if last is None or last > now else last
         if now // every <= before // every:
             return None
         agreed = self._agree_on_time(mesh, time) if self._reads_time else None
         self._count_due += 1
+        self._stride = max(self._stride, 0 if self.last_due is None else now - self.last_due)
+        self.last_due = now
         return DueCycle(now, agreed, self._count_due, self.count_skipped)
+
+    def stored(self) -> dict[str, Any]:
+        counts = {"due": self._count_due, "skipped": self.count_skipped, "stride": self._stride}
+        return {"last_due": self.last_due, "time": self._last_time, **counts}
+
+    def restore(self, stored: dict[str, Any], first: int) -> bool:
+        """Go on from a checkpoint. Return whether cycles before `first` seem to have been due.
+
+        Those count as failed ones do, if it is known how often the host calls.
+        """
+        self._last_cycle = self.last_due = stored["last_due"]
+        self._last_time, self._stride = stored["time"], stored["stride"]
+        missed: int = max(first - stored["last_due"] - 1, 0) // max(self._stride, self._every)
+        self._count_due = stored["due"] + missed * bool(self._stride)
+        self.count_skipped = stored["skipped"]
+        return missed > 0
 
     def _agree_on_time(self, mesh: Any, time: object) -> float | None:
         own = None
@@ -118,6 +146,12 @@ class JumpDetector:
         self._steps, self._step_size, self._warn = steps or 0, step_size, warn
         self._longest = self._last = 0.0
         self._count = 0  # of the intervals so far
+
+    def stored(self) -> dict[str, Any]:
+        return {"longest": self._longest, "last": self._last, "count": self._count}
+
+    def restore(self, stored: dict[str, Any]) -> None:
+        self._longest, self._last, self._count = stored["longest"], stored["last"], stored["count"]
 
     def is_jump(self, last: DueCycle, now: DueCycle) -> bool:
         """Whether the tracers must start again. If so, it warns."""

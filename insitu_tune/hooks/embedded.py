@@ -94,6 +94,10 @@ class Hook:
         self._in_c = None if self._result is None else CResult.local(self._result)
 
     @_replying
+    def checkpoint(self) -> None:
+        self._hook.checkpoint()
+
+    @_replying
     def gather(self) -> None:
         assert self._result is not None
         self._in_c = CResult.gathered(self._result)

@@ -103,7 +103,7 @@ class GridChanges:
             )
         had_moved, self._has_moved = self._has_moved, False
         if not now.matches(last):
-            return "it has other cells, or is cut in another way"
+            return "it has other cells"
         return "it has come to rest after moving" if had_moved else None
 
     def _change_of_boxes(self, last: _Cells, now: _Cells, domain: Domain) -> str | None:

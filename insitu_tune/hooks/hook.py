@@ -5,6 +5,7 @@ import pickle
 import re
 from contextlib import ExitStack
 from importlib import import_module
+from pathlib import Path
 from time import perf_counter
 from typing import Any, Self
 
@@ -29,6 +30,7 @@ from insitu_tune.core.notices import Notices, warn
 from insitu_tune.core.threads import one_thread_at_a_time
 from insitu_tune.hooks.analyses import FrozenAnalysis, TracerAnalysis
 from insitu_tune.hooks.budget import Budget
+from insitu_tune.hooks.checkpoints import Checkpoints
 from insitu_tune.hooks.clock import DueCycle, SimulationClock
 from insitu_tune.hooks.communicators import HookCommPool
 from insitu_tune.hooks.domains import DomainReader
@@ -114,6 +116,11 @@ class AdvectionHook:
         self._engine = TunedEngine(self.tuner, flow_field=chosen.field, **passed_on)
         analysis = TracerAnalysis if chosen.unsteady else FrozenAnalysis
         self._analysis = analysis(self._options, self._engine, self._warn)
+        self._checkpoints: Checkpoints | None = None
+        if isinstance(self._analysis, TracerAnalysis):
+            self._checkpoints = Checkpoints(
+                self._options, self._comms, self._clock, self._analysis, self._warn
+            )
 
     @traps_masked()
     @interrupt_ends_job
@@ -133,15 +140,22 @@ class AdvectionHook:
         self._check_usable()
         try:
             with self.tuner.whole_call(started) as notes:
-                if (now := self._clock.due(mesh, cycle, time)) is None:
+                checkpoints, result = self._checkpoints, None
+                now = self._clock.due(
+                    mesh, cycle, time, checkpoints.resume if checkpoints else None
+                )
+                if now is None:
                     return None
                 notes.simulation_cycle, notes.simulation_time = now.cycle, now.time
                 if self._budget.allows():
                     with self._budget.without_compiling():
-                        return self._run(mesh, now)
-                self._clock.count_skipped += 1
-                self.tuner.skip("budget")
-                return None
+                        result = self._run(mesh, now)
+                else:
+                    self._clock.count_skipped += 1
+                    self.tuner.skip("budget")
+                if checkpoints:
+                    checkpoints.write_if_due()
+                return result
         finally:
             self._budget.charge(started)
 
@@ -166,6 +180,25 @@ class AdvectionHook:
         given = channel.bcast((steps, step_size))
         with together(channel):
             self._options.change_steps(*given)
+
+    @traps_masked()
+    @interrupt_ends_job
+    def checkpoint(self) -> Path | None:
+        """Write the tracers into the folder `checkpoint`, as of the last due cycle. Collective.
+
+        Returns:
+            The checkpoint's path; None before the first due cycle, or after a warning.
+        """
+        started = perf_counter()
+        self._check_usable()
+        if not (self._checkpoints and self._options.checkpoint):
+            raise InputError(
+                "the hook has no folder for checkpoints; give it the option checkpoint"
+            )
+        try:
+            return self._checkpoints.write()
+        finally:
+            self._budget.charge(started)
 
     def call_or_skip(self, mesh: Any, cycle: int | None = None, time: float | None = None) -> Any:
         """As a call, but unless the hook is strict, a cycle that fails is skipped with a warning.
@@ -197,6 +230,8 @@ class AdvectionHook:
         with self._cleanup:
             if details[0] is None:
                 self._analysis.close()
+                if self._checkpoints:
+                    self._checkpoints.close()
             elif isinstance(details[1], KeyboardInterrupt):
                 abort_at_exit(details[1])
             self.tuner.__exit__(*details)
@@ -209,6 +244,8 @@ class AdvectionHook:
 
     def _run(self, mesh: Any, now: DueCycle) -> Result | Ftle | None:
         domain, grid_changed = self._domains.read(mesh, now.cycle)
+        if self._checkpoints:
+            self._checkpoints.meet(domain)
         try:
             dated = self._analysis.run(domain, now, grid_changed)
         except (TimeLimitError, TooLargeError) as error:

@@ -1,11 +1,13 @@
 """Seeds that the host hands over in memory, each rank its own."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from insitu_tune.advection import Seeds
+from insitu_tune.advection.analysis.checkpoint.folder import Table, Tables
 from insitu_tune.advection.seeds import checked_ids
 from insitu_tune.core.collective import Intracomm, differ, extremes, greatest, together
 from insitu_tune.core.errors import InputError
@@ -17,6 +19,23 @@ class HostSeeds(NamedTuple):
 
     own: Seeds
     corners: NDArray[np.float64]
+
+
+def seed_tables(seeds: HostSeeds | None) -> Tables:
+    """Yield this rank's seeds for a checkpoint, if it has any."""
+    if seeds and len(seeds.own.positions):
+        yield "seeds", {name: v for name, v in vars(seeds.own).items() if v is not None}
+
+
+def restored_seeds(comm: Intracomm, tables: Sequence[Table]) -> HostSeeds:
+    """The tables are dealt in the order of the ranks, so default ids stay the same. Collective."""
+    with together(comm):
+        own = (
+            {name: np.concatenate([t[name] for t in tables]) for name in tables[0]}
+            if tables
+            else {}
+        )
+    return checked_own_seeds(comm, own.get("positions", []), own.get("ids"))
 
 
 def checked_own_seeds(comm: Intracomm, positions: ArrayLike, ids: ArrayLike | None) -> HostSeeds:

@@ -20,6 +20,7 @@ from insitu_tune.advection.integrate.parameters import (
 )
 from insitu_tune.advection.mesh.domain import checked_periods, checked_spare_memory
 from insitu_tune.advection.seeds import lattice_counts
+from insitu_tune.core.atomic import check_writable
 from insitu_tune.core.checks import as_count, as_positive, check_names, check_types
 from insitu_tune.core.errors import InputError, describe
 from insitu_tune.core.settings import SETTINGS
@@ -33,7 +34,7 @@ from insitu_tune.workflows.tuned_engine import EngineOptions, engine_knobs
 
 _Path = str | os.PathLike[str]
 _CYCLE = re.compile(r"\{cycle(?::(0?\d{0,2}d?))?\}")
-_PATHS = "seeds", "output", "plot", "model", "log"
+_PATHS = "seeds", "output", "plot", "model", "log", "checkpoint"
 # The options that only some computations have.
 _OWN_OPTIONS = {
     "ends": ("particles", "seeds", "seeding", "direction"),
@@ -63,6 +64,9 @@ class HookOptions(EngineOptions):
     budget: float | None = None
     output: _Path | None = None
     plot: _Path | None = None
+    checkpoint: _Path | None = None
+    checkpoint_every: int | None = None
+    checkpoint_keep: int = 3
     model: _Path | None = "default"
     log: _Path | None = None
     name: str | None = None
@@ -97,6 +101,7 @@ class HookOptions(EngineOptions):
         self.courant = checked_courant(self.courant)
         engine_knobs(self.settings, self.model)
         self._check_seeds()
+        self._check_checkpoints()
 
     @property
     def unsteady(self) -> bool:
@@ -147,6 +152,19 @@ class HookOptions(EngineOptions):
         )
         if self.unsteady and parameters.step_size < 0:
             raise InputError("from cycle to cycle, particles can only go forward in time")
+
+    def _check_checkpoints(self) -> None:
+        check_types(str | os.PathLike | None, "a folder's path", checkpoint=self.checkpoint)
+        self.checkpoint_keep = as_count(self.checkpoint_keep, "checkpoint_keep", 1)
+        if self.checkpoint_every is not None:
+            self.checkpoint_every = as_count(self.checkpoint_every, "checkpoint_every", 1)
+            if self.checkpoint is None:
+                raise InputError("checkpoint_every needs checkpoint, a folder")
+        if self.checkpoint is not None:
+            if not self.unsteady:
+                raise InputError("checkpoint is for pathlines and windows, which have tracers")
+            self.checkpoint = Path(self.checkpoint).absolute()
+            check_writable(self.checkpoint / "tracers")
 
     def _check_seeds(self) -> None:
         if isinstance(self.seeds, int | float) and self.particles is None:

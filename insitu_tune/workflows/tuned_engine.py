@@ -157,6 +157,7 @@ class TunedTracers:
     """`Tracers` of which each advance is a cycle of `engine`. Making them is collective too.
 
     `level` must be a `Domain`. The other arguments are as for `Tracers` and `TunedEngine.advect`.
+    To go on after a restart, give the same `seeds` and, as `tracers`, what `Tracers.load` returns.
 
     Attributes:
         tracers: For their `time`, and how many are `moving`.
@@ -171,13 +172,16 @@ class TunedTracers:
         *,
         seeding: str = "whole",
         name: str | None = None,
+        tracers: Tracers | None = None,
     ) -> None:
         self._engine, self._options = engine, engine._options
         seeds, self._lattice, self._workload = engine._describe(
             level, seeds, 0, seeding, name, "pathlines"
         )
         engine.warm_up(level, None, unsteady=True)  # their step size is not known yet
-        self.tracers = Tracers(level, seeds, time, record_every=self._options.record_every)
+        self.tracers = tracers or Tracers(
+            level, seeds, time, record_every=self._options.record_every
+        )
 
     def advance(
         self, level: Domain, steps: int, step_size: float, *, interval: float | None = None

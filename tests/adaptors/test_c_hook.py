@@ -26,7 +26,7 @@ SEEDS = [[2.5, 0.75, 0.5], [0.25, 0.5, 0.75], [99, 0, 0], [1.5, 0.75, 0.5], [0.3
 SEEDS, IDS = [*SEEDS, [99, 0, 0]], [30, 20, 10, 29, 19, 9]
 
 
-def in_python(options, layout, folder):
+def in_python(options, layout, folder, cycles=CYCLES):
     """Return what the programs should print: from one block, on one rank."""
     (folder / "python.toml").write_text(options)
     shift, printed = 0.5 * ("cells" in layout), []
@@ -37,7 +37,7 @@ def in_python(options, layout, folder):
             hook.set_seeds(SEEDS, IDS)
         if "steps" in layout:
             hook.set_steps(7, -0.0625)
-        for cycle in CYCLES:
+        for cycle in cycles:
             velocity = np.stack([(0.75 - y) * 4, (x - 2) * z, 0 * x + (cycle - 4) / 64], axis=-1)
             block = Block(velocity.astype("f4" if "single" in layout else "f8"), shift / 8, 1 / 8)
             if isinstance(result := hook(block, cycle, cycle / 8), Ftle):
@@ -95,6 +95,15 @@ def test_c_gives_pythons_bits(job, options, layout, tmp_path):
 def test_fortran_gives_pythons_bits(job, options, layout, tmp_path):
     lines = job(options, *["cells"] * ("cells" in layout), program="hook_in_fortran")
     assert_same_bits(lines, in_python(options, layout, tmp_path))
+
+
+def test_c_goes_on_from_a_checkpoint_that_fortran_asked_for(job, tmp_path):
+    options = TRACERS + 'record_every = 2\nwindow = 8\ncheckpoint = "saved"\n'
+    job(options, "saves", program="hook_in_fortran")
+    lines = job(options, "restarts")
+    assert sorted(os.listdir(tmp_path / "saved")) == ["tracers-000004", "tracers-000009"]
+    never_stopped = in_python(options.replace("saved", "none"), "seeds", tmp_path, (0, 4, 9))
+    assert_same_bits(lines, never_stopped)
 
 
 def test_a_rank_may_say_cycle_0_throughout(job, tmp_path):

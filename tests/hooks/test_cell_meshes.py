@@ -76,14 +76,22 @@ def test_tracers_refuse_a_moving_mesh_and_start_again_once_it_rests(more, caplog
     assert (result.advection if more else result).duration == pytest.approx(3)
 
 
-@pytest.mark.parametrize("later", [_halves("wedge"), _halves()[::-1], _halves("structured", 0)])
-def test_a_new_mesh_or_a_new_cut_starts_the_tracers_again(later, caplog):
+@pytest.mark.parametrize("later", [_halves("wedge"), _halves("structured", 0)])
+def test_a_new_mesh_starts_the_tracers_again(later, caplog):
     with AdvectionHook(**PATHLINES) as hook:
         for cycle, mesh in enumerate([_halves()] * 2 + [later] * 4):
             result = hook(mesh, cycle, float(cycle))
     assert_ends(result)
     (warning,) = caplog.messages
     assert "the grid changed in cycle 2, so the tracers start again" in warning
+
+
+def test_tracers_go_on_across_a_new_cut(caplog):
+    with AdvectionHook(**PATHLINES) as hook:
+        for cycle in range(4):
+            result = hook(_halves()[:: (-1) ** cycle], cycle, float(cycle))
+    assert_ends(result)
+    assert caplog.messages == []
 
 
 def test_tracers_go_on_across_a_regrid(caplog):

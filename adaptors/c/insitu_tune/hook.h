@@ -161,6 +161,11 @@ int insitu_tune_hook_set_steps(insitu_tune_hook *hook, int64_t steps, double ste
 int insitu_tune_hook_execute(insitu_tune_hook *hook, const insitu_tune_block *blocks, int count,
                              int64_t cycle, double time);
 
+/* Writes the tracers, as of the last due cycle, into the folder that the option `checkpoint` names.
+ * A restarted job's first execute goes on from there, on any ranks. If the write fails, that is a
+ * warning, unless `strict` is set. */
+int insitu_tune_hook_checkpoint(insitu_tune_hook *hook);
+
 /* The latest execute's result, or on every rank NULL if it gave none. The hook owns it, until the
  * next execute, gather or close. */
 const insitu_tune_result *insitu_tune_hook_result(const insitu_tune_hook *hook);

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from insitu_tune.advection.analysis.checkpoint.level import StoredLevel
 from insitu_tune.advection.backend.jit import array_of, compiled
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.parallel.delivery import Parcel, deliver
@@ -37,7 +38,7 @@ class PathRecorder:
         first_step: The count of steps at which the paths start.
     """
 
-    def __init__(self, domain: Domain, every: int) -> None:
+    def __init__(self, domain: Domain | StoredLevel, every: int) -> None:
         self.every, self.first_step = every, 0
         self._comm, self._channel, self._sharers = domain.comm, domain.channel, domain.node_size
         self._pages: list[Records] = []
@@ -58,6 +59,10 @@ class PathRecorder:
                 f"going on with paths of {self._count:,} points a rank (record fewer steps)",
                 self._sharers,
             )
+
+    def pages(self) -> Iterator[Records]:
+        """Yield the points so far, and keep them."""
+        return in_pages(list(self._pages), ROUND_RECORDS)
 
     @contextmanager
     def undone_by_failure(self) -> Iterator[None]:

@@ -18,6 +18,7 @@ from insitu_tune.advection.mesh.cells.halo import Halo, fetch_halo
 from insitu_tune.advection.mesh.cells.mesh import CellMesh, Role
 from insitu_tune.advection.mesh.cells.pieces import Piece
 from insitu_tune.advection.mesh.cells.polytopes import orient_faces
+from insitu_tune.advection.mesh.cells.recut import Census
 from insitu_tune.advection.mesh.cells.tangles import warn_of_tangles
 from insitu_tune.advection.mesh.cells.tree import Tree
 from insitu_tune.advection.mesh.cells.types import POLYHEDRON
@@ -67,6 +68,7 @@ class CellLayout(Layout):
             self._assemble(halo, sources, sum(piece.size for piece in pieces), extent)
         self.axes = extent.axes(total(channel, (self.mesh.blocks == channel.rank).sum()))
         self.has_repeats = total(channel, self.repeats[0].size) > 0
+        self.census = Census.of(channel, self.mesh)
 
     def _read(self, pieces: Sequence[Piece]) -> tuple[Labelled, NDArray[Any] | None, Extent]:
         """Return this rank's cells and, for values on cells, the row of each one's. Collective."""
@@ -134,8 +136,11 @@ class CellLayout(Layout):
             return False
 
     def matches(self, other: Layout) -> bool:
-        is_alike = isinstance(other, CellLayout) and self._cut == other._cut
+        is_alike = isinstance(other, CellLayout) and self.census.matches(other.census)
         return is_alike and self.periods == other.periods
+
+    def has_cut_of(self, other: Layout) -> bool:
+        return isinstance(other, CellLayout) and self._cut == other._cut
 
     def has_moved_from(self, other: Layout) -> bool:
         if not isinstance(other, CellLayout) or self._signatures == other._signatures:
@@ -146,7 +151,7 @@ class CellLayout(Layout):
         return _GatheredValues(self, blocks.as_pieces())
 
 
-class _PointValues(Values):
+class ValuesOnPoints(Values):
     """A float64 vector for each point that a rank holds."""
 
     def __init__(self, on_points: Floats) -> None:
@@ -154,10 +159,10 @@ class _PointValues(Values):
         self._on_points = on_points
 
     def copy(self) -> Values:
-        return _PointValues(self._on_points.copy())
+        return ValuesOnPoints(self._on_points.copy())
 
 
-class _GatheredValues(_PointValues):
+class _GatheredValues(ValuesOnPoints):
     """Values that each call copies from the caller's arrays, and from the other ranks."""
 
     def __init__(self, layout: CellLayout, pieces: Sequence[Piece]) -> None:

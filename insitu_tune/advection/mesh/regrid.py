@@ -4,13 +4,16 @@ A wanted point takes its own level's value, or else is interpolated from the nex
 there.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.advection.mesh.axes import Span
 from insitu_tune.advection.mesh.box_sets import Boxes, grown
+from insitu_tune.advection.mesh.cell_layout import CellLayout, as_array, as_fields
+from insitu_tune.advection.mesh.cells.recut import PointValues, values_on
 from insitu_tune.advection.mesh.fields import StoredFields
 from insitu_tune.advection.mesh.grid_layout import GridLayout
 from insitu_tune.advection.mesh.halo import HaloExchange
@@ -34,8 +37,14 @@ class _Level(NamedTuple):
 
 def fields_on(layout: Layout, values: Values, other: Layout) -> StoredFields:
     """Return refreshed values on the blocks of a layout that `matches` theirs. Collective."""
-    if layout is other or layout.kind == "cells":
+    if layout is other:
         return values.fields
+    if isinstance(layout, CellLayout):
+        if layout.has_cut_of(other):
+            return values.fields
+        with together(layout.channel):
+            known = PointValues.of(layout.mesh, as_array(values.fields))
+        return as_fields(values_on(layout.channel, other.mesh, known))
     if layout.kind == other.kind and all(
         np.array_equal(getattr(layout.mesh, name, 0), getattr(other.mesh, name, 0))
         for name in ("boxes", "scales")
@@ -48,6 +57,18 @@ def fields_on(layout: Layout, values: Values, other: Layout) -> StoredFields:
         exchange.fetch(values.fields, storage)
         return StoredFields(storage, exchange.windows, memory)
     return _resampled(_levels(layout, values), other)
+
+
+def own_blocks(layout: Any, values: Values) -> Iterator[tuple[list[Any], Sequence[Span], int]]:
+    """Yield the components, the spans and the level of each of this rank's blocks of a grid."""
+    spans, numbers = layout._form[:2]
+    slots = {number: iter(values.fields) for number in numbers}
+    if isinstance(values, RefinedValues):
+        slots = dict(zip(layout.numbers, (iter(v.fields) for v in values.of_levels), strict=True))
+    for block, number in enumerate(numbers):
+        own = spans[3 * block : 3 * block + 3]
+        window = tuple(slice(span.points) for span in own)  # a flat axis is stored twice
+        yield [component[window] for component in next(slots[number])], own, number
 
 
 def _levels(layout: Any, values: Values) -> list[_Level]:

@@ -254,8 +254,10 @@ int main(int argc, char **argv)
     const int cycles[] = {0, 1, 2, 3, 4, 5, 6, 4, 5, 9}; /* it rolls back once, and leaps once */
     if (is("meshes"))
         run_meshes();
-    for (int n = 0; hook && !is("meshes") && n < 10; ++n)
+    for (int n = is("restarts") ? 9 : 0; hook && !is("meshes") && n < 10; ++n)
         run(cycles[n]);
+    if (is("restarts"))
+        report("checkpoint", insitu_tune_hook_checkpoint(hook));
     if (hook && !rank)
         printf("summary %s\n", insitu_tune_hook_summary(hook));
     report("close", insitu_tune_hook_close(&hook));

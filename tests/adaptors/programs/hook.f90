@@ -68,6 +68,8 @@ program hook_in_fortran
     s%w = real(q(4, 0:15, 0:11, 0:7), c_float)
     call insitu_tune_hook_execute(hook, block, cycles(n), cycles(n)/8d0, status)
     if (status /= INSITU_TUNE_OK) stop 6
+    if (layout == "saves" .and. n == 6) call insitu_tune_hook_checkpoint(hook, status)
+    if (status /= INSITU_TUNE_OK) stop 8
     call insitu_tune_hook_gather(hook, status)
     r = insitu_tune_hook_result(hook)
     if (r%count > 0) then

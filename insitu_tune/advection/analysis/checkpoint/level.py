@@ -1,0 +1,131 @@
+"""A time level as tables, which become a `Domain` again once the restarted job has its mesh.
+
+A grid, refined or not, is stored as its blocks, and set up from them again. A mesh that lists its
+cells is stored as its points' values alone, which go onto the new job's cells.
+"""
+
+import copy
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from insitu_tune.advection.analysis.checkpoint.folder import Checkpoint, Facts, Table, Tables
+from insitu_tune.advection.backend.device_array import unbroadcast
+from insitu_tune.advection.mesh.axes import AXES, Axis
+from insitu_tune.advection.mesh.block import Block
+from insitu_tune.advection.mesh.cell_layout import CellLayout, ValuesOnPoints, as_array
+from insitu_tune.advection.mesh.cells.blocks import AnyBlock
+from insitu_tune.advection.mesh.cells.recut import Census, PointValues, values_on
+from insitu_tune.advection.mesh.domain import Domain
+from insitu_tune.advection.mesh.regrid import own_blocks
+from insitu_tune.core.collective import Intracomm, together
+from insitu_tune.core.communicators import private_comms
+from insitu_tune.core.errors import InputError
+
+
+class StoredLevel:
+    """A level that has been loaded. It has the attributes of a `Domain` that results need."""
+
+    def __init__(self, checkpoint: Checkpoint, facts: Facts, comm: Intracomm) -> None:
+        private = private_comms(comm)
+        self.comm, self.channel, self.node_size = comm, private.comm, private.node.size
+        self.axes = [Axis(**axis | {"coords": np.array(axis["coords"])}) for axis in facts["axes"]]
+        self.path: Path = checkpoint.path
+        self.facts, self.tables = facts, checkpoint.tables[facts["tables"]]
+
+    def has_grid_of(self, other: Domain) -> bool:
+        """As for a `Domain`."""
+        census, layout = self.facts["census"], other.layout
+        if not isinstance(layout, CellLayout):
+            return not census and all(map(Axis.matches, self.axes, other.axes))
+        has_periods = [*layout.periods] == self.facts["periods"]
+        return bool(census) and has_periods and layout.census.matches(Census(*census))
+
+    def domain_of(self, blocks: Domain | Iterable[AnyBlock]) -> Domain:
+        """Return another level's domain, which by default has this one's ranks and periods."""
+        if isinstance(blocks, Domain):
+            return blocks
+        return Domain(blocks, comm=self.comm, period=self.facts["periods"])
+
+    def restored(self, like: Domain) -> Domain:
+        """Return this level, if `like` is on its mesh. Collective."""
+        if like.channel != self.channel:
+            raise InputError("the tracers were loaded on another communicator than the domain's")
+        try:
+            if not self.has_grid_of(like):
+                now = _outline(level_facts(like))
+                raise InputError(f"it has {_outline(self.facts)}, and this job has {now}")
+            return self._on_cells(like) if self.facts["census"] else self._on_blocks(like)
+        except InputError as error:
+            raise type(error)(f"the checkpoint {self.path} is of another mesh: {error}") from error
+
+    def _on_cells(self, like: Domain) -> Domain:
+        with together(self.channel):
+            known = PointValues.joined([PointValues(**table) for table in self.tables])
+        level = copy.copy(like)
+        level._hold(like.layout, ValuesOnPoints(values_on(self.channel, like.mesh, known)))
+        return level
+
+    def _on_blocks(self, like: Domain) -> Domain:
+        given: Any = {"period": self.facts["periods"], "spare_memory": like.spare_memory}
+        return Domain(map(_block, self.tables), comm=self.comm, check_overlap=False, **given)
+
+
+def level_facts(level: Domain | StoredLevel, kind: str = "level") -> Facts:
+    """Describe a level whose tables are of this kind."""
+    if isinstance(level, StoredLevel):
+        return level.facts
+    return {
+        "tables": kind,
+        "periods": [*level.layout.periods],
+        "axes": [vars(axis) | {"coords": axis.coords.tolist()} for axis in level.axes],
+        "census": level.layout.census if isinstance(level.layout, CellLayout) else None,
+    }
+
+
+def level_tables(level: Domain | StoredLevel, kind: str = "level") -> Tables:
+    """Yield this rank's tables, with no communication. A `Domain` must be a copy."""
+    if isinstance(level, StoredLevel):
+        yield from ((kind, table) for table in level.tables)
+    elif level.kind == "cells":
+        yield kind, PointValues.of(level.mesh, as_array(level.fields))._asdict()
+    else:
+        yield from ((kind, table) for table in _block_tables(level))
+
+
+def _block_tables(level: Domain) -> Iterator[Table]:
+    for components, spans, number in own_blocks(level.layout, level._values):
+        shape = [span.points for span in spans]
+        table = {"shape": np.array(shape), "level": np.array(number)}
+        for name, component in zip("uvw", components, strict=True):
+            table[name] = unbroadcast(component)
+        if all(span.listing for span in spans):
+            table |= {name: span.coords() for name, span in zip(AXES, spans, strict=True)}
+        else:
+            table["origin"], table["spacing"] = np.transpose([span[1:3] for span in spans])
+        yield table
+
+
+def _block(table: Any) -> Block:
+    velocity = tuple(np.broadcast_to(table[name], table["shape"]) for name in "uvw")
+    coords = None if "origin" in table else [table[name] for name in AXES]
+    frame = table.get("origin"), table.get("spacing")
+    return Block(velocity, *frame, coords=coords, level=int(table["level"]))
+
+
+def _outline(facts: Facts) -> str:
+    ends = [
+        [axis["coords"][end] if axis["plane"] is None else axis["plane"] for axis in facts["axes"]]
+        for end in (0, -1)
+    ]
+    low, high = (", ".join(f"{x:g}" for x in end) for end in ends)
+    if facts["census"]:
+        cells = f"{sum(facts['census'][0]):,} cells"
+    else:
+        cells = (
+            f"a grid of {'x'.join(str(len(axis['coords']) - 1) for axis in facts['axes'])} cells"
+        )
+    periods = f" with the periods {facts['periods']}" * any(facts["periods"])
+    return f"{cells} from ({low}) to ({high}){periods}"
