@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import Enum
 from time import perf_counter
 from typing import Any, Self
@@ -15,12 +15,15 @@ from insitu_tune.advection.analysis.path_recorder import PathRecorder
 from insitu_tune.advection.analysis.walls import warn_of_long_steps
 from insitu_tune.advection.call import AdvectionCall, check_time_limit
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
+from insitu_tune.advection.integrate.stop_notation import checked_stops
+from insitu_tune.advection.integrate.stops import Stop, watched_names
 from insitu_tune.advection.mesh.cells.blocks import AnyBlock
 from insitu_tune.advection.mesh.domain import Domain, as_domain
+from insitu_tune.advection.mesh.scalars import check_known, checked_names
 from insitu_tune.advection.parallel.pod import Counters
 from insitu_tune.advection.particles import Particles
 from insitu_tune.advection.paths import Paths
-from insitu_tune.advection.records import DONE, POINT
+from insitu_tune.advection.records import DONE
 from insitu_tune.advection.results import Result
 from insitu_tune.advection.seeds import AnySeeds, imbalance_of
 from insitu_tune.core.checks import as_time
@@ -47,6 +50,7 @@ class Tracers:
         seeds: As for `advect`.
         time: The time of that level.
         record_every: Record paths, with every so many steps counted across the levels.
+        sample, stop: As for `advect`. Every level must have those scalars.
 
     Attributes:
         time: The time that the tracers have reached.
@@ -61,13 +65,22 @@ class Tracers:
         time: float = 0.0,
         *,
         record_every: int | None = None,
+        sample: Sequence[str] | None = None,
+        stop: Sequence[Stop | str] | None = None,
     ) -> None:
         def check() -> IntegrationParameters:
             as_time(time, "time")
-            return IntegrationParameters.checked(0, 1.0, record_every)
+            given = IntegrationParameters.checked(0, 1.0, record_every)
+            return given.watching(self._sample, self._stops, self._level.coordinates)
 
         domain = as_domain(level)
-        self._channel, first = domain.channel, domain.copy()
+        with together(domain.channel):
+            self._sample, self._stops = (
+                checked_names(sample),
+                checked_stops(stop, domain.coordinates),
+            )
+            check_known([*self._sample, *watched_names(self._stops)], domain.scalars)
+        self._channel, first = domain.channel, self._copy_of(domain)
         self._level: Domain | StoredLevel = first
         # No step is taken. With a second level, the call compiles what `advance` will run.
         call = AdvectionCall(first, seeds, check, None, "cpu", first, None)
@@ -106,9 +119,11 @@ class Tracers:
 
         def check() -> IntegrationParameters:
             check_time_limit(time_limit)
-            given = IntegrationParameters.checked(
-                steps, step_size, unsteady=True, interval=interval
-            ).split_by(courant)
+            given = (
+                IntegrationParameters.checked(steps, step_size, unsteady=True, interval=interval)
+                .split_by(courant)
+                .watching(self._sample, self._stops, self._level.coordinates)
+            )
             return given._replace(record_every=self._recorder.every, first_step=self._steps)
 
         if self._state is not _State.AT_A_LEVEL:
@@ -130,7 +145,7 @@ class Tracers:
         result = self.result()
         warn_of_long_steps([self._level, level], parameters, result.counters.steps)
         self._level = level  # the old copy goes first, so that two are never held
-        self._level = level.copy()
+        self._level = self._copy_of(level)
         arrived = interval is None or math.isclose(
             parameters.steps * parameters.per_step, 1, rel_tol=1e-6
         )
@@ -183,6 +198,8 @@ class Tracers:
             "state": self._state.name,
             "record_every": self._recorder.every,
             "first_step": self._recorder.first_step,
+            "sample": self._sample,
+            "stop": columns.stop_facts(self._stops),
             "columns": columns.form_of(columns.particle_table(self._going)),
             "level": level_facts(self._level),
         }
@@ -204,6 +221,7 @@ class Tracers:
         self._channel, self._state = self._level.channel, _State[facts["state"]]
         self._start_time, self.time = facts["start_time"], facts["time"]
         self._steps, self._timeline = facts["steps"], facts["timeline"]
+        self._sample, self._stops = checked_names(facts["sample"]), columns.stops_of(facts["stop"])
         self._recorder = PathRecorder(self._level, facts["record_every"])
         self._recorder.first_step, self._forgotten = facts["first_step"], 1
         with together(self._channel):
@@ -213,7 +231,7 @@ class Tracers:
             )
             counters = [Counters(**{k: v.item() for k, v in t.items()}) for t in tables["counters"]]
             while tables["points"]:
-                self._recorder.add(columns.records_of(tables["points"].pop(), POINT))
+                self._recorder.add(columns.records_of(tables["points"].pop()))
         self._sort_ends(going, sum(counters, Counters()))
         return self
 
@@ -222,11 +240,15 @@ class Tracers:
         if isinstance(self._level, StoredLevel):
             self._level = self._level.restored(domain)
 
+    def _copy_of(self, level: Domain) -> Domain:
+        return level.keeping(dict.fromkeys([*self._sample, *watched_names(self._stops)])).copy()
+
     def _result(self, paths: Paths | None) -> Result:
         with together(self._channel):
             local = Particles.joined([*self._ended, self._going])
         start = self._start_time
         span: dict[str, Any] = {"start_time": start, "duration": self.time - start}
+        span["domain"] = self._level
         return Result(local, self._counters, self._channel, frozen=False, paths=paths, **span)
 
     def _sort_ends(self, arrived: Particles, counters: Counters) -> None:

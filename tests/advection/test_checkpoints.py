@@ -5,10 +5,11 @@ import shutil
 
 import numpy as np
 import pytest
+from mpi4py import MPI
 from numpy.testing import assert_allclose, assert_equal
 
 from insitu_tune import InputError, Settings
-from insitu_tune.advection import Block, CurvilinearBlock, Domain, Tracers, advect
+from insitu_tune.advection import Block, CurvilinearBlock, Domain, Plane, Threshold, Tracers, advect
 from insitu_tune.advection.analysis.checkpoint.folder import FORMAT
 from tests.support.cells import lattice, swirl
 from tests.support.flows import share
@@ -51,9 +52,55 @@ def test_loaded_tracers_go_on_to_the_bit_in_another_cut(kind, tmp_path):
     assert 10 < tracers.moving < len(SEEDS)
 
 
-def _between_rank_counts(comm, folder):
-    from mpi4py import MPI
+def _warm(kind, number, pieces, comm=None):
+    """A level with a scalar on the velocity's points, and one that lies elsewhere."""
+    domain = _level(kind, number, pieces, comm)
+    elsewhere = {"uniform": "stretched", "mixed": "cells"}[kind]
+    for name, its_kind in (("T/K", kind), ("p", elsewhere)):
+        blocks = blocks_of(its_kind, number / 3, pieces)
+        domain.add_scalar(name, share(blocks, comm) if comm else blocks)
+    return domain
 
+
+def _with_scalars(kind, path, saving=None, loading=None):
+    stop = [Threshold("T/K", above=0.5), Plane((0.5, 0, 0), (1, 0, 0), one_way=True)]
+    first = _warm(kind, 0, 2, saving)
+    tracers = Tracers(first, SEEDS, record_every=2, sample=["p", "speed", "T/K"], stop=stop)
+    tracers.advance(_warm(kind, 1, 2, saving), 5, 0.03)
+    tracers.save(path)
+    loaded, moving = Tracers.load(path, comm=loading), tracers.moving
+    with pytest.raises(InputError, match="has the scalar 'p', and this job has not"):
+        loaded.advance(_level(kind, 2, 3, loading), 5, 0.05)
+    tracers.advance(_warm(kind, 2, 2, saving), 5, 0.05)
+    loaded.advance(_warm(kind, 2, 3, loading), 5, 0.05)
+    expected, found = arrays_of(tracers.result_with_paths()), arrays_of(loaded.result_with_paths())
+    if expected:
+        assert_equal(found, expected)
+        assert np.isfinite(found["paths"]["samples"]["p"]).mean() > 0.9
+        assert (found["ends"]["status_codes"] == 5).sum() > 3
+        assert 0 < loaded.moving < moving
+
+
+@pytest.mark.parametrize("kind", ["uniform", "mixed"])
+def test_samples_and_stops_go_on(kind, tmp_path):
+    _with_scalars(kind, tmp_path)
+
+
+@pytest.mark.parametrize("turns", [[0.0], np.arange(8) * np.pi / 4], ids=["flat", "all round"])
+def test_cylindrical_coordinates_go_on(turns, tmp_path):
+    velocity = np.full((2, len(turns), 2, 3), [0.01, 2.0, 0.02])
+    blocks = [Block(velocity, coords=[[1, 2], turns, [0, 1]])]
+    (tracers := Tracers(Domain(blocks, coordinates="cylindrical"), [[1.2, 0, 0.1]])).save(tmp_path)
+    loaded = Tracers.load(tmp_path)
+    assert loaded.result().coordinates == "cylindrical"
+    with pytest.raises(InputError, match="it is cylindrical, and this job's is cartesian"):
+        loaded.advance(Domain(blocks), 1, 0.1)
+    assert_equal(*(arrays_of(each.advance(blocks, 50, 0.1)) for each in (tracers, loaded)))
+    assert loaded.result().local.positions[0, 1] > 2 * np.pi
+
+
+def _between_rank_counts(comm, folder):
+    _with_scalars("mixed", folder / "scalars", comm, MPI.COMM_SELF)
     for kind in ("uniform", "refined", "mixed", "baffle"):
         expected = _finished(_begun(kind, MPI.COMM_SELF), kind, 2, MPI.COMM_SELF)
         _begun(kind, comm).save(folder / kind)

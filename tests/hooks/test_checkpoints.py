@@ -28,6 +28,7 @@ FTLE = {"compute": "ftle", "lattice": [5, 4, 3], "step_size": 0.02, "window": 5,
 CASES = {kind: (kind, PATHS | {"window": 5, "period": period_of(kind)}) for kind in KINDS}
 CASES |= {"ftle": ("uniform", FTLE), "ftle of cells": ("mixed", FTLE)}
 CASES |= {"pieces": ("uniform", PATHS | {"output": "paths.pvd"})}
+CASES |= {"sampled": ("uniform", PATHS | {"sample": ["speed"], "stop": ["x=0.5"], "window": 5})}
 
 
 def _simulate(comm, folder, killed_in=None):
@@ -194,6 +195,7 @@ def test_the_one_before_a_bad_one_is_used_with_a_warning(job, fault, tmp_path, c
         ({"kind": "stretched"}, "is of another mesh"),
         ({"record_every": 3}, "record_every = 2, not 3"),
         ({"seeds": SEEDS[1:]}, "other seeds"),
+        ({"sample": ["speed"]}, "written with sample = "),
     ],
 )
 def test_a_foreign_one_is_named_and_kept(job, other, cause, tmp_path, caplog):

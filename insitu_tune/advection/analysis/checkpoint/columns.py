@@ -1,4 +1,4 @@
-"""Particles and recorded points as tables of plain columns, whatever columns they have."""
+"""Particles and recorded points as tables, whatever columns they have; and stops as facts."""
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from insitu_tune.advection.analysis.checkpoint.folder import Table
+from insitu_tune.advection.analysis.checkpoint.folder import Facts, Table
+from insitu_tune.advection.integrate.stop_notation import checked_stops
+from insitu_tune.advection.integrate.stops import Plane, Stop, Threshold
 from insitu_tune.advection.particles import Particles
 from insitu_tune.advection.records import Records
 
@@ -42,8 +44,19 @@ def record_table(records: Records) -> Table:
     return {name: records[name] for name in records.dtype.names or ()}
 
 
-def records_of(table: Table, kind: np.dtype[Any]) -> Records:
-    records = np.empty(len(table["id"]), kind)
-    for name in kind.names or ():
-        records[name] = table[name]
+def records_of(table: Table) -> Records:
+    kind = [
+        (name, column.dtype.newbyteorder("="), column.shape[1:]) for name, column in table.items()
+    ]
+    records = np.empty(len(table["id"]), np.dtype(kind, align=True))
+    for name, column in table.items():
+        records[name] = column
     return records
+
+
+def stop_facts(stops: Sequence[Stop]) -> list[Facts]:
+    return [{name: np.asarray(value).tolist() for name, value in vars(s).items()} for s in stops]
+
+
+def stops_of(facts: Sequence[Facts]) -> tuple[Stop, ...]:
+    return checked_stops([(Plane if "normal" in each else Threshold)(**each) for each in facts])
