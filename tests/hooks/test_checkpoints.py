@@ -20,12 +20,13 @@ from insitu_tune.hooks import AdvectionHook
 from tests.support import meshes
 from tests.support.flows import share
 from tests.support.jobs import ROOT, job_command, on_ranks, run
-from tests.support.restarts import KINDS, SEEDS, arrays_of, blocks_of, period_of
+from tests.support.restarts import SEEDS, arrays_of, blocks_of
 from tests.support.results import listed
 
 PATHS = {"compute": "pathlines", "seeds": SEEDS, "record_every": 2, "steps": 3, "model": None}
 FTLE = {"compute": "ftle", "lattice": [5, 4, 3], "step_size": 0.02, "window": 5, "model": None}
-CASES = {kind: (kind, PATHS | {"window": 5, "period": period_of(kind)}) for kind in KINDS}
+KINDS = "uniform", "refined", "curvilinear", "mixed", "cells"
+CASES = {kind: (kind, PATHS | {"window": 5}) for kind in KINDS}
 CASES |= {"ftle": ("uniform", FTLE), "ftle of cells": ("mixed", FTLE)}
 CASES |= {"pieces": ("uniform", PATHS | {"output": "paths.pvd"})}
 CASES |= {"sampled": ("uniform", PATHS | {"sample": ["speed"], "stop": ["x=0.5"], "window": 5})}
