@@ -14,8 +14,6 @@ import numpy as np
 from insitu_tune.advection import Domain
 from insitu_tune.advection.analysis.checkpoint import folder as disk
 from insitu_tune.advection.analysis.checkpoint.columns import stop_facts
-from insitu_tune.advection.integrate.stop_notation import checked_stops
-from insitu_tune.advection.mesh.scalars import checked_names
 from insitu_tune.core.atomic import writing
 from insitu_tune.core.collective import on_root
 from insitu_tune.core.errors import InputError, InsituTuneError
@@ -166,9 +164,9 @@ class Checkpoints:
         given: Any = {name: getattr(self._options, name) for name in _DEFINING}
         if given["seeds"] is not None:
             given["seeds"] = crc32(np.ascontiguousarray(given["seeds"], "<f8").tobytes())
-        given["sample"] = checked_names(self._options.sample)
+        given["sample"] = self._options.sample
         facts = {name: np.asarray(value).tolist() for name, value in given.items()}
-        return facts | {"stop": stop_facts(checked_stops(self._options.stop))}
+        return facts | {"stop": stop_facts(self._options.stop)}
 
     def _listed(self) -> dict[int, Path]:
         assert self._folder is not None
