@@ -5,12 +5,14 @@ from typing import Any
 
 from insitu_tune.advection import Domain
 from insitu_tune.advection.mesh.block_table import BlockTable, KnownBlocks
+from insitu_tune.advection.mesh.scalars import SPEED
 from insitu_tune.core.collective import extremes, raise_together, together
 from insitu_tune.core.errors import InputError
 from insitu_tune.hooks.clock import Warn
 from insitu_tune.hooks.communicators import HookComm
 from insitu_tune.hooks.grid_changes import GridChanges
 from insitu_tune.hooks.options import HookOptions
+from insitu_tune.meshes.convert import to_scalar_blocks
 from insitu_tune.meshes.parts import OtherPart
 from insitu_tune.meshes.reading import NO_DEMANDS, Demands, Findings, Reading
 
@@ -26,6 +28,7 @@ class DomainReader:
         self._comm, self._channel = comms.comm, comms.channel
         self._known, self._demands = KnownBlocks(), NO_DEMANDS
         self._layout: Any = None
+        self._scalar_layouts: dict[str, Any] = {n: None for n in options.scalars() if n != SPEED}
         self._changes = GridChanges(warn, options.unsteady)
 
     def read(self, mesh: Any, cycle: int) -> tuple[Domain, bool]:
@@ -58,6 +61,12 @@ class DomainReader:
         self._demands = demands
         if others and others[1] >= sum(not axis.flat for axis in domain.axes):
             self._warn("left out", self._largest(other).warning())
+        for name, earlier in self._scalar_layouts.items():
+            with together(channel):
+                options = self._options
+                own = to_scalar_blocks(mesh, name, options.field, options.ghost_field, demands)
+            domain.add_scalar(name, own, earlier)
+            self._scalar_layouts[name] = domain.scalars[name].layout
         return domain, self._changes.check(domain, len(blocks), cycle)
 
     def _read(self, mesh: Any, demands: Demands) -> tuple[BlockTable, OtherPart | None, Findings]:

@@ -48,6 +48,7 @@ def test_end_points_agree_with_vtks_interpolation(real_fields, tmp_path, ranks):
     for name, group in itertools.groupby(table, lambda row: row["file"]):
         rows, out = list(group), tmp_path / f"{len(commands)}.csv"
         flags = [f"--{k.replace('_', '-')}={rows[0][k]}" for k in ("array", "steps", "step_size")]
+        flags += [f"--sample={rows[0]['scalar']}"] * bool(rows[0]["scalar"])
         commands.append(_advect(real_fields / name, _points(rows, "seed_"), out, *flags))
         expected.append((out, rows))
     assert len(commands) >= 5
@@ -55,6 +56,9 @@ def test_end_points_agree_with_vtks_interpolation(real_fields, tmp_path, ranks):
         assert "warning" not in succeeded(done).stderr
         errors = np.linalg.norm(_points(_rows(out)) - _points(rows, "end_"), axis=1)
         assert (errors < [float(row["tolerance"]) for row in rows]).all(), rows[0]["file"]
+        if scalar := rows[0]["scalar"]:
+            found = [float(row[scalar]) for row in _rows(out)]
+            np.testing.assert_allclose(found, [float(row["scalar_at_end"]) for row in rows], 1e-4)
 
 
 def test_streamlines_stay_within_a_cell_of_openfoams_own(real_fields):

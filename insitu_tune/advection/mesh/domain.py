@@ -153,17 +153,23 @@ class Domain:
         """An axis that is not flat. A scalar is read as the component along it."""
         return next(number for number, axis in enumerate(self.axes) if not axis.flat)
 
-    def add_scalar(self, name: str, blocks: Iterable[AnyBlock] | BlockTable) -> None:
+    def add_scalar(
+        self, name: str, blocks: Iterable[AnyBlock] | BlockTable, earlier: Layout | None = None
+    ) -> None:
         """Add a scalar from blocks whose velocity is `(values, values, values)`. Collective.
 
         Unlike those that a block carries, it may lie on other points, such as the cells' centres.
+        Then it needs a layout of its own, unless the `earlier` one fits.
         """
         with _naming_scalar(name):
             with together(self.channel):
-                table, scalar = BlockTable.of(blocks), None
-                if self.layout.fits(table):
-                    scalar = Domain.on_layout(self.layout, table, self.comm, None)
-            if total(self.channel, scalar is None) or scalar is None:
+                table = BlockTable.of(blocks)
+            for layout in filter(None, [self.layout, earlier]):
+                if not total(self.channel, not layout.fits(table)):
+                    with together(self.channel):
+                        scalar = Domain.on_layout(layout, table, self.comm, None)
+                    break
+            else:
                 periods = self.layout.periods
                 scalar = Domain(table, comm=self.comm, period=periods, check_overlap=False)
         self.scalars = self.scalars | {name: scalar}
