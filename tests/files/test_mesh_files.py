@@ -184,7 +184,7 @@ def test_a_solution_is_found_or_asked_for(files, tmp_path):
     assert "without a.dat; name its data with --solution" in refusal(case)
     assert_turns(load_field(case, solution=files["a.cas"].with_suffix(".dat")))
     values = files["a.cas"].with_suffix(".dat").read_bytes()
-    (tmp_path / "a.dat").write_bytes(values[:100] + values[102:])
+    (tmp_path / "a.dat").write_bytes(values[:-100] + values[-98:])
     assert "the velocities in a.dat have the wrong length" in refusal(case)
 
 

@@ -7,6 +7,7 @@ and in a factor of 2 pi (their COCOS), so both are taken from the file's own cur
 
 import io
 import math
+import re
 import warnings
 from collections.abc import Sequence
 from functools import partial
@@ -31,6 +32,7 @@ with needs_extra("files", "reading a G-EQDSK file"):
 
 _Values = NDArray[np.float64]
 _LEAST_CELLS = 1024  # along R and along Z, between which the engine interpolates linearly
+_NUMBER = re.compile(r"[-+]?\d*\.\d+[eE][-+]\d\d\d?")
 _RAYS, _RAY_POINTS = 360, 1000
 _SEEDS = np.linspace(0.05, 0.97, 20)  # of the way from the axis to the boundary
 _MU_0 = 4e-7 * math.pi
@@ -73,7 +75,7 @@ def open_geqdsk(path: Path, options: ReadOptions) -> Field:
 
 
 def _parsed(path: Path) -> Any:
-    text = "\n".join(line.rstrip() for line in read_text(path).splitlines() if line.strip())
+    text = "\n".join(_in_columns(line) for line in read_text(path).splitlines() if line.strip())
     with parsing("FreeQDSK"), warnings.catch_warnings(action="ignore"):
         file = geqdsk.read(io.StringIO(text + "\n"))
         numbers = [file.rdim, file.zdim, file.rleft, file.zmid, file.simagx, file.sibdry]
@@ -83,6 +85,15 @@ def _parsed(path: Path) -> Any:
     if file.simagx == file.sibdry:
         raise InputError("it has no plasma: its flux is the same on the axis and on the boundary")
     return file
+
+
+def _in_columns(line: str) -> str:
+    """The library reads Fortran's fixed columns, but some programs put spaces between numbers."""
+    if re.fullmatch(r"\s*\d+\s+\d+\s*", line):
+        return "".join(count.rjust(5) for count in line.split())
+    if _NUMBER.sub("", line).strip():
+        return line.rstrip()
+    return "".join(f"{float(number):16.8e}" for number in _NUMBER.findall(line))
 
 
 def _refined(line: _Values) -> _Values:
