@@ -199,6 +199,7 @@ class TunedTracers:
     """`Tracers` of which each advance is a cycle of `engine`. Making them is collective too.
 
     `level` must be a `Domain`. The other arguments are as for `Tracers` and `TunedEngine.advect`.
+    To go on after a restart, give the same `seeds` and, as `tracers`, what `Tracers.load` returns.
 
     Attributes:
         tracers: For their `time`, and how many are `moving`.
@@ -213,6 +214,7 @@ class TunedTracers:
         *,
         seeding: str = "whole",
         name: str | None = None,
+        tracers: Tracers | None = None,
     ) -> None:
         self._engine, self._options = engine, engine._options
         seeds, self._lattice, self._workload = engine._describe(
@@ -220,7 +222,7 @@ class TunedTracers:
         )
         engine.warm_up(level, None, unsteady=True)  # their step size is not known yet
         lasting = {name: getattr(self._options, name) for name in _LASTING}
-        self.tracers = Tracers(level, seeds, time, **lasting)
+        self.tracers = tracers or Tracers(level, seeds, time, **lasting)
 
     def advance(
         self, level: Domain, steps: int, step_size: float, *, interval: float | None = None
