@@ -85,7 +85,9 @@ def directions(
     elif count == len(long) == 2:
         default = "".join(sorted(long))
     is_cartesian = is_named and any(re.fullmatch(r"(?i)(.*[\W_]|\w|vel)?x", name) for name in names)
-    if is_cartesian or not (axes := cylindrical_directions(names * (len(names) > 1), default)):
+    if is_cartesian or not (
+        axes := cylindrical_directions(names if len(names) > 1 else (), default)
+    ):
         raise unknown_directions(names)
     lacking = sorted({*long, "y"} - set(axes))
     along = {"x": "R", "y": "phi", "z": "Z"}
