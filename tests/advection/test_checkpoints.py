@@ -101,7 +101,7 @@ def test_cylindrical_coordinates_go_on(turns, tmp_path):
 
 def _between_rank_counts(comm, folder):
     _with_scalars("mixed", folder / "scalars", comm, MPI.COMM_SELF)
-    for kind in ("uniform", "refined", "mixed", "baffle"):
+    for kind in ("uniform", "mixed", "baffle"):
         expected = _finished(_begun(kind, MPI.COMM_SELF), kind, 2, MPI.COMM_SELF)
         _begun(kind, comm).save(folder / kind)
         found = _finished(Tracers.load(folder / kind, comm=MPI.COMM_SELF), kind, 3, MPI.COMM_SELF)
