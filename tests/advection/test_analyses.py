@@ -214,6 +214,21 @@ def test_a_rigid_rotation_of_the_sphere_stretches_nothing():
     assert np.abs(exponent[:, 1:-1]).max() < 0.1
 
 
+@pytest.mark.parametrize("coordinates", ["cartesian", "cylindrical", "geographic"])
+def test_the_vector_path_gives_the_bits_of_the_scalar_one(coordinates):
+    """A `courant` that splits no step sends every particle down the scalar path."""
+    random, on_sphere = np.random.default_rng(0), coordinates == "geographic"
+    lines = np.linspace(0, 2, 9), np.arange(8) * math.pi / 4, np.linspace(0, 1, 3)
+    lines = (np.arange(8) * 45.0, np.linspace(-90, 90, 9), lines[2]) if on_sphere else lines
+    flow = random.normal(size=(*map(len, lines), 3)) * [*[1 + EARTH * on_sphere] * 2, 0.1]
+    block = Block(flow, coords=lines, scalars={"T": random.normal(size=flow.shape[:3])})
+    domain = Domain([block], coordinates=coordinates)
+    seeds, stops = random.uniform(*domain.bounds, (400, 3)), ["T>0.9", "x=1", "y=1", "z=0.5"]
+    ends = [advect(domain, seeds, 30, 0.03, stop=stops, courant=c).gather() for c in (None, 1e9)]
+    assert_same(*ends)
+    assert np.bincount(ends[0].status_codes)[[0, 5]].min() > 40
+
+
 def test_crossings_are_of_fourth_order():
     domain, errors = Domain(block_of("grid")), []
     for step_size in (0.4, 0.2, 0.1):

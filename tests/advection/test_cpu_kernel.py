@@ -46,8 +46,8 @@ def test_lanes_and_single_steps_end_at_the_same_bits_and_block(period, stretch, 
     for step_size in (0.02, -0.1, 0.4):
         singly, in_lanes = start.copy(), start.copy()
         _step_singly(*method, singly, step_size, 12)
-        advance_page = page_advancer(RectilinearGrid, SteadyVelocity, NoObserver)
-        advance_page(*method, step_size, 12, new_lanes(), in_lanes, 12, NO_POINTS)
+        advance_page = page_advancer(RectilinearGrid, SteadyVelocity, NoObserver, None)
+        advance_page(*method, None, step_size, 12, new_lanes(), in_lanes, 12, NO_POINTS)
         for name in ("position", "steps", "status", "block"):
             assert np.array_equal(in_lanes[name], singly[name]), name
         assert (singly["block"] != start["block"]).mean() > 0.1
@@ -97,7 +97,7 @@ import llvmlite.binding as llvm
 from insitu_tune.advection.backend import jit
 from insitu_tune.advection.kernels.cpu.lockstep import *
 
-entry = page_advancer(RectilinearGrid, SteadyVelocity, NoObserver)
+entry = page_advancer(RectilinearGrid, SteadyVelocity, NoObserver, None)
 dispatcher = jit.numba.njit(entry._signature, **jit._OPTIONS)(entry._function)
 code = re.sub(r"(?m)^target .*", "", dispatcher.inspect_llvm(entry._signature))
 llvm.initialize_all_targets()

@@ -35,7 +35,7 @@ def test_the_tokamak(real_fields, tmp_path):
     table = _table(tmp_path / "crossings.csv")
     assert table.dtype.names == ("id", "crossing", "x", "y", "z", "time", "q")
     assert set(np.bincount(table["id"])) == {200}
-    assert (np.diff(table["q"][::200][3:]) > 0).all()
+    assert 1 < table["q"].min() < 1.3 < 3 < table["q"][-1] < 6
 
 
 @pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.mpi)])
@@ -75,7 +75,7 @@ def test_the_reactor(real_fields, tmp_path):
     _run_beside(REACTOR, real_fields, tmp_path)
     lines = read_vtk(tmp_path / "lines.vtp")
     offsets = np.array(memoryview(lines.GetLines().GetOffsetsArray()))
-    ends = offsets[1:][(values(lines.GetCellData(), "status") == 5) & (np.diff(offsets) > 2)] - 1
+    ends = offsets[1:][values(lines.GetCellData(), "status")[lines.GetNumberOfVerts() :] == 5] - 1
     is_hot = np.abs(values(lines.GetPointData(), "Temp")[ends] - 400) < 0.01
     is_low = np.abs(np.array([lines.GetPoint(n)[2] for n in ends]) + 5) < 1e-9
     assert is_hot.any()

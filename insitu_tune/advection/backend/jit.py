@@ -33,6 +33,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
 INLINE = {"forceinline": True, **_INNER}
+_PLAIN_TYPES = {None: numba.none, bool: numba.boolean, int: numba.int64, float: numba.float64}
 
 
 def array_of(dtype: DTypeLike, dimensions: int = 1, readonly: bool = False) -> Any:
@@ -41,7 +42,7 @@ def array_of(dtype: DTypeLike, dimensions: int = 1, readonly: bool = False) -> A
 
 
 def numba_type(kind: Any) -> Any:
-    """Return numba's type for `int`, `float`, `Annotated[..., its type]` or a tuple."""
+    """Return numba's type for None, `int`, `float`, `Annotated[..., its type]` or a tuple."""
     if get_origin(kind) is Annotated:
         return kind.__metadata__[0]
     if get_origin(kind) is tuple:
@@ -49,7 +50,7 @@ def numba_type(kind: Any) -> Any:
     if hasattr(kind, "_fields"):
         members = get_type_hints(kind, include_extras=True).values()
         return numba.types.BaseTuple.from_types([*map(numba_type, members)], kind)
-    return {bool: numba.boolean, int: numba.int64, float: numba.float64}.get(kind, kind)
+    return _PLAIN_TYPES.get(kind, kind)
 
 
 def inlined(function: Function) -> Function:

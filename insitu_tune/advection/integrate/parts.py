@@ -5,13 +5,14 @@ whole step, and the halves of part `n` are `2n` and `2n + 1`. A particle carries
 its stage, so it can change ranks inside a part and get the same bits.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numba.cpython.unsafe.numbers import leading_zeros, trailing_zeros
 
 from insitu_tune.advection.backend.jit import called, inlined
 from insitu_tune.advection.backend.scalars import as_index
+from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.integrate.rk4 import (
     STAGES,
     get_point,
@@ -40,6 +41,7 @@ from insitu_tune.advection.mesh.coordinates import (
     slope_in_cap,
     to_cap,
 )
+from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.mesh.interface import (
     NOWHERE,
     Mesh,
@@ -69,11 +71,25 @@ _AT_WALL = 1e-3  # cells; a part that is shorter, and still meets a wall, ends t
 
 
 class StepControl(NamedTuple):
-    """What a step must heed, besides the velocity. `courant` is 0 if there is no such limit."""
+    """What a step must heed, besides the velocity.
+
+    Attributes:
+        courant: 0 if there is no such limit.
+        is_scalar: A kernel's vector path can take none of the steps.
+    """
 
     courant: float
     chart: Chart
     stops: Stops
+    is_scalar: bool
+
+    @classmethod
+    def of(cls, domain: Domain, parameters: IntegrationParameters) -> Self:
+        chart, courant = domain.chart, parameters.courant
+        radial = domain.axes[1 - chart.angle]
+        is_odd = chart.system != CARTESIAN and (radial.flat or radial.period > 0)
+        stops = Stops.of(parameters.stops, domain, parameters.first_step)
+        return cls(courant, chart, stops, bool(courant or is_odd))
 
 
 @called
@@ -93,7 +109,7 @@ def integrate_in_parts(
     part that leaves the mesh is halved too, where the mesh can tell. So is one that meets a stop
     condition, down to the shortest part, after which the particle stops.
     """
-    courant, chart, stops = control
+    courant, chart, stops, _ = control
     stage, steps, block = int(particle["stage"]), particle["steps"], as_index(particle["block"])
     part, position = np.int64(particle["part"]), get_point(particle["position"])
     slope_sum = get_point(particle["slope_sum"])

@@ -11,6 +11,7 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from insitu_tune.advection.backend import simd
 from insitu_tune.advection.backend.jit import array_of, called, inlined
 from insitu_tune.advection.backend.scalars import floor
 from insitu_tune.advection.integrate.velocities import Velocity, blend_if_unsteady, velocity_at
@@ -25,6 +26,7 @@ from insitu_tune.core.errors import InputError
 # Columns of `Stops.planes`, after the unit normal's three, and of `Stops.thresholds`
 _OFFSET, _PERIOD, _SLACK, _ONE_WAY = range(3, 7)
 _BELOW, _ABOVE, _FIRST_FIELD, _NEXT_FIELD, _COMPONENT = range(5)
+_NO_PERIOD = 2.0**300  # a height over it does not underflow, so it keeps its sign
 _ROUNDING = 1e-15  # of a coordinate
 
 
@@ -185,6 +187,19 @@ def share_to_plane(planes: Any, start: Point, end: Point) -> float:
         if first + slack < ahead <= last + last_slack:
             least = min(least, (ahead - first) / (last - first), 1.0)
     return least
+
+
+@inlined
+def may_meet_plane(planes: Any, start: Any, end: Any) -> int:
+    """Return a bit for each line of a `simd` vector that does not end well short of every plane."""
+    bits = 0
+    for n in range(len(planes)):
+        period, margin = planes[n, _PERIOD] or _NO_PERIOD, 1e6 * planes[n, _SLACK]
+        a, b, c, offset = planes[n, 0], planes[n, 1], planes[n, 2], planes[n, _OFFSET]
+        below = floor((a * start[0] + b * start[1] + c * start[2] - offset) / period)
+        height = a * end[0] + b * end[1] + c * end[2] - offset
+        bits |= simd.outside(below * period + margin, height, (below + 1.0) * period - margin)
+    return bits
 
 
 @called

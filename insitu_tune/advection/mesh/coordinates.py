@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.backend.jit import called, inlined
-from insitu_tune.advection.backend.scalars import floor
+from insitu_tune.advection.backend.scalars import floor, fma
 from insitu_tune.advection.mesh.axes import Axis
 from insitu_tune.advection.mesh.interface import Point
 from insitu_tune.core.errors import InputError
@@ -25,6 +25,8 @@ EARTH_RADIUS = 6.371e6  # metres
 _RADIAN = 180 / math.pi  # in degrees
 _DEGREES_A_METRE = _RADIAN / EARTH_RADIUS
 _CAP_LATITUDE, _CAP_RADIUS = 80.0, 0.1  # the latter is of the domain's largest R
+# Taylor's series, which unlike libm's cosine gives a number and a `simd` vector the same bits.
+_COSINE = tuple((-1) ** n / math.factorial(2 * n) for n in range(10, -1, -1))
 _Floats = NDArray[np.float64]
 
 
@@ -151,12 +153,29 @@ def sampled_point(chart: Chart, point: Point) -> Point:
 
 
 @inlined
+def angle_scale(chart: Chart, radial: Any) -> Any:
+    """Return the angle's change along a unit of length, at a number or a `simd` vector."""
+    if chart.system == CYLINDRICAL:
+        return 1.0 / radial
+    square = radial * radial * (1 / _RADIAN**2)
+    cosine = 0.0 * square
+    for coefficient in _COSINE:
+        cosine = fma(cosine, square, coefficient)
+    return _DEGREES_A_METRE / cosine
+
+
+@inlined
+def radial_scale(chart: Chart) -> float:
+    return 1.0 if chart.system == CYLINDRICAL else _DEGREES_A_METRE
+
+
+@inlined
 def scales_at(chart: Chart, point: Point) -> Point:
     """Return the change of each coordinate along a unit of length. Outside the caps."""
     if chart.system == CYLINDRICAL:
-        return 1.0, 1.0 / point[0], 1.0
+        return radial_scale(chart), angle_scale(chart, point[0]), 1.0
     if chart.system == GEOGRAPHIC:
-        return _DEGREES_A_METRE / math.cos(point[1] / _RADIAN), _DEGREES_A_METRE, 1.0
+        return angle_scale(chart, point[1]), radial_scale(chart), 1.0
     return 1.0, 1.0, 1.0
 
 

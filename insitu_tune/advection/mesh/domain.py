@@ -238,7 +238,7 @@ class Domain:
                 "pathlines on a moving mesh are not supported"
             )
         if not self.has_grid_of(blocks):
-            same = "mesh, cut in the same way," if self.kind == "cells" else "grid"
+            same = "mesh" if self.kind == "cells" else "grid"
             raise InputError(f"the two time levels must have the same {same} and periods")
         return blocks
 

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from insitu_tune.advection.backend.device_array import device_addresses
 from insitu_tune.advection.integrate.observers import Observer
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
+from insitu_tune.advection.integrate.parts import StepControl
 from insitu_tune.advection.integrate.velocities import SteadyVelocity, UnsteadyVelocity
 from insitu_tune.advection.kernels.active_queue import ActiveQueue, compact
 from insitu_tune.advection.kernels.cpu.lockstep import page_advancer
 from insitu_tune.advection.kernels.cpu.slices import (
-    PageAdvancer,
     ThreadedAdvancer,
     is_worth_sharing,
     new_lanes,
@@ -27,6 +27,7 @@ from insitu_tune.core.errors import InputError
 _BUFFER_POINTS = 1 << 18
 # A long launch reports back after each chunk of a second or two, so that it can be stopped.
 _CHUNK_WORK, _SHORTEST_CHUNK = 1 << 25, 2048  # steps: of a whole page, and of one particle
+_SPLIT_STEP_COST = 256  # in plain steps, for the length of a chunk
 
 
 class CpuKernel:
@@ -34,8 +35,7 @@ class CpuKernel:
 
     needs_whole_blocks: ClassVar[bool] = False
     _joined_size = PAGE // 4  # smaller pages are joined up to this many particles
-    _entry_point = staticmethod(page_advancer)
-    _step_cost = 1  # in plain steps, for the length of a chunk
+    _control: ClassVar[type[StepControl] | None] = None
 
     def __init__(
         self,
@@ -51,17 +51,22 @@ class CpuKernel:
         next_storage = None if until is None else domain.storage_of(until)
         velocity = parameters.velocity(domain.storage, next_storage)
         self._queue, self._points = ActiveQueue(self._joined_size), PathBuffer()
-        compiled = self._entry_point(
-            type(domain.mesh), type(velocity), type(self._observer)
+        method = domain.mesh, velocity, self._observer
+        compiled = page_advancer(
+            type(domain.mesh), type(velocity), type(self._observer), self._control
         ).compile()
-        self._advance_page = self._bind(compiled, domain.mesh, velocity, self._observer)
+        control = self._control.of(domain, parameters) if self._control else None
+        self._advance_page = partial(
+            compiled, *method, control, parameters.step_size, parameters.last_step
+        )
+        self._step_cost = _SPLIT_STEP_COST if parameters.courant else 1
         self._lanes, self._threads = new_lanes(), threads
         self._threaded: ThreadedAdvancer | None = None  # until a chunk is large enough to share
 
     @classmethod
     def compile(cls, levels: Sequence[Domain], observer: type[Observer], announce: bool) -> None:
         velocity = UnsteadyVelocity if len(levels) > 1 else SteadyVelocity
-        cls._entry_point(type(levels[0].mesh), velocity, observer).compile(announce)
+        page_advancer(type(levels[0].mesh), velocity, observer, cls._control).compile(announce)
 
     @property
     def active(self) -> int:
@@ -91,9 +96,6 @@ class CpuKernel:
         if self._threaded:
             self._threaded.close()
         self._queue, self._threaded = ActiveQueue(0), None
-
-    def _bind(self, compiled: Any, *method: Any) -> PageAdvancer:
-        return partial(compiled, *method, self._parameters.step_size, self._parameters.last_step)
 
     def _chunk_steps(self, particles: int, left: int) -> int:
         """Return the steps of a page's next chunk, which do not depend on the threads."""

@@ -13,8 +13,10 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from insitu_tune.advection.backend import simd
 from insitu_tune.advection.backend.jit import dispatched, inlined
 from insitu_tune.advection.integrate import velocities
+from insitu_tune.advection.integrate.parts import StepControl
 from insitu_tune.advection.integrate.rk4 import stage_time, take_stage
 from insitu_tune.advection.integrate.velocities import UnsteadyVelocity
+from insitu_tune.advection.kernels.cpu import controlled_lanes
 from insitu_tune.advection.mesh.storage import Storage
 from insitu_tune.advection.records import Records
 
@@ -93,9 +95,10 @@ def take_stage_in_lanes(
     stage: int,
     step_size: float,
     unsteady: UnsteadyVelocity | None,
+    control: StepControl | None,
 ) -> tuple[Moved, int]:
-    """Take one RK4 stage in the first `busy` lanes. Return those that moved, and that stalled."""
-    x_moved = y_moved = z_moved = stalled = 0
+    """Take one RK4 stage in the first `busy` lanes. Return those that moved, and that fall back."""
+    x_moved = y_moved = z_moved = unfit = 0
     for first in range(0, busy, simd.WIDTH):
         weights = (
             weight(mesh, values, 0, first),
@@ -103,30 +106,43 @@ def take_stage_in_lanes(
             weight(mesh, values, 2, first),
         )
         clock = simd.load(values, CLOCK, first) + stage_time(stage)
-        shared = mesh, values, first, weights, clock, stage, step_size
+        x, y = (
+            simd.load(values, STAGE_POSITION, first),
+            simd.load(values, STAGE_POSITION + 1, first),
+        )
+        scales = controlled_lanes.angle_scales(control, x, y)
+        shared = mesh, values, first, weights, clock, stage, step_size, scales
         # Written out, since LLVM would not unroll a loop over the axes.
-        x_left, x_still = _stage_along(0, shared, unsteady)
-        y_left, y_still = _stage_along(1, shared, unsteady)
-        z_left, z_still = _stage_along(2, shared, unsteady)
+        x_left, x_still, x_start, x_end = _stage_along(0, shared, unsteady, control)
+        y_left, y_still, y_start, y_end = _stage_along(1, shared, unsteady, control)
+        z_left, z_still, z_start, z_end = _stage_along(2, shared, unsteady, control)
+        start, end = (x_start, y_start, z_start), (x_end, y_end, z_end)
+        unfit |= controlled_lanes.unfit_stages(control, stage, start, end) << first
         x_moved |= x_left << first
         y_moved |= y_left << first
         z_moved |= z_left << first
         if unsteady is None:
-            stalled |= (x_still & y_still & z_still) << first
+            unfit |= (x_still & y_still & z_still) << first  # they have stalled
         elif stage == 3:
             simd.store(values, CLOCK, first, clock)
     in_use = (1 << busy) - 1
-    return (x_moved & in_use, y_moved & in_use, z_moved & in_use), stalled & in_use
+    return (x_moved & in_use, y_moved & in_use, z_moved & in_use), unfit & in_use
 
 
 @inlined
-def _stage_along(axis: int, shared: Any, unsteady: UnsteadyVelocity | None) -> tuple[int, int]:
-    """Return the lanes of one vector that leave their cell, and that start a step at rest."""
-    mesh, values, first, weights, clock, stage, step_size = shared
+def _stage_along(
+    axis: int, shared: Any, unsteady: UnsteadyVelocity | None, control: StepControl | None
+) -> Any:
+    """Return the lanes of one vector that leave their cell, and that start a step at rest.
+
+    Also return the step's start, and the next stage position.
+    """
+    mesh, values, first, weights, clock, stage, step_size, scales = shared
     slope = component(mesh, values, VALUES + 8 * axis, first, weights)
     if unsteady is not None:
         later = component(mesh, values, NEXT_VALUES + 8 * axis, first, weights)
         slope = velocities.blend(unsteady, clock, slope, later)
+    slope = controlled_lanes.scaled(control, axis, slope, scales)
     start = simd.load(values, POSITION + axis, first)
     slope_sum = simd.load(values, _SLOPE_SUM + axis, first)
     slope_sum, position = take_stage(stage, step_size, start, slope_sum, slope)
@@ -135,9 +151,9 @@ def _stage_along(axis: int, shared: Any, unsteady: UnsteadyVelocity | None) -> t
         simd.store(values, POSITION + axis, first, position)
     else:
         simd.store(values, _SLOPE_SUM + axis, first, slope_sum)
-    position = coordinate(mesh, axis, position)
-    simd.store(values, STAGE_POSITION + axis, first, position)
-    return leaving(mesh, values, axis, first, position), simd.zeros(slope) if stage == 0 else 0
+    in_mesh, still = coordinate(mesh, axis, position), simd.zeros(slope) if stage == 0 else 0
+    simd.store(values, STAGE_POSITION + axis, first, in_mesh)
+    return leaving(mesh, values, axis, first, in_mesh), still, start, position
 
 
 @inlined

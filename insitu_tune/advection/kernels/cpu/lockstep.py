@@ -12,9 +12,21 @@ from numba.cpython.unsafe.numbers import leading_zeros
 from insitu_tune.advection.backend.jit import ALWAYS_NEEDED, EntryPoint, array_of, inlined, variants
 from insitu_tune.advection.integrate import observers
 from insitu_tune.advection.integrate.observers import NoObserver, Observer
-from insitu_tune.advection.integrate.rk4 import STAGES, advance, keep_hint, kept_hint
+from insitu_tune.advection.integrate.parts import StepControl, integrate_in_parts
+from insitu_tune.advection.integrate.rk4 import (
+    STAGES,
+    advance,
+    keep_hint,
+    kept_hint,
+    observe_if_due,
+)
 from insitu_tune.advection.integrate.velocities import SteadyVelocity, Velocity, if_unsteady
 from insitu_tune.advection.kernels.cpu import cell_lanes, grid_lanes, refined_lanes  # noqa: F401
+from insitu_tune.advection.kernels.cpu.controlled_lanes import (
+    needs_scalar_step,
+    past_thresholds,
+    takes_no_lanes,
+)
 from insitu_tune.advection.kernels.cpu.lanes import (
     CLOCK,
     COUNT,
@@ -34,16 +46,22 @@ from insitu_tune.advection.records import ACTIVE, DONE, MOVING, POINT, Records
 
 
 @variants
-def page_advancer(mesh: type, velocity: type[Velocity], observer: type[Observer]) -> EntryPoint:
+def page_advancer(
+    mesh: type,
+    velocity: type[Velocity],
+    observer: type[Observer],
+    control: type[StepControl] | None,
+) -> EntryPoint:
     """Return `_advance_page` as compiled for these classes."""
     work = array_of(LANES), array_of(MOVING), int, array_of(POINT)
-    return EntryPoint(_advance_page, mesh, velocity, observer, float, int, *work)
+    return EntryPoint(_advance_page, mesh, velocity, observer, control, float, int, *work)
 
 
 def _advance_page(
     mesh: Any,
     velocity: Velocity,
     observer: Observer,
+    control: StepControl | None,
     step_size: float,
     last_step: int,
     memory: Any,
@@ -62,8 +80,13 @@ def _advance_page(
             pause_at = particle["steps"] + min(batch, last_step - particle["steps"])
             particle["status"] = ACTIVE
             is_lost = asks_other_ranks(mesh) and kept_hint(mesh, particle)[0] == NOWHERE
-            if particle["stage"] or is_lost:
-                recorded = _scalar_step(method, particle, points, recorded)
+            is_unfit = particle["stage"] or is_lost or needs_scalar_step(control, particle)
+            if takes_no_lanes(control):
+                recorded = _scalar_steps(method, control, particle, pause_at, points, recorded)
+            elif is_unfit:
+                recorded = _scalar_step(
+                    method, control, particle, particle["steps"] + 1, points, recorded
+                )
             if particle["status"] == ACTIVE and particle["steps"] < pause_at:
                 _load(method, lanes, busy, page, waiting, pause_at, rounds)
                 loaded |= 1 << busy
@@ -81,12 +104,14 @@ def _advance_page(
             )
             in_new_block |= crossed
             if stage < STAGES:
-                moved, stalled = take_stage_in_lanes(
-                    mesh, lanes["values"], busy, stage, step_size, unsteady
+                moved, unfit = take_stage_in_lanes(
+                    mesh, lanes["values"], busy, stage, step_size, unsteady, control
                 )
-                fallback |= stalled
-        note_blocks(lanes, page, in_new_block & ~fallback)
+                fallback |= unfit
         rounds += 1
+        ends, rest = lanes["values"][POSITION:], (1 << busy) - 1 & ~fallback
+        fallback |= past_thresholds(control, mesh, velocity, lanes, ends, rest, rounds)
+        note_blocks(lanes, page, in_new_block & ~fallback)
 
         loaded, leaving = 0, fallback
         if observers.next_due(observer, 0) != observers.NEVER:
@@ -105,7 +130,9 @@ def _advance_page(
                 mesh, lanes, lane, particle, rounds - is_scalar, PREVIOUS if is_scalar else POSITION
             )
             if is_scalar:
-                recorded = _scalar_step(method, particle, points, recorded)
+                recorded = _scalar_step(
+                    method, control, particle, particle["steps"] + 1, points, recorded
+                )
             elif pause_at == last_step and particle["status"] == ACTIVE:
                 particle["status"] = DONE
             if particle["status"] != ACTIVE or particle["steps"] == pause_at:
@@ -120,15 +147,43 @@ def _advance_page(
             loaded |= 1 << lane
 
 
-ALWAYS_NEEDED.append(page_advancer(RectilinearGrid, SteadyVelocity, NoObserver))
+ALWAYS_NEEDED.append(page_advancer(RectilinearGrid, SteadyVelocity, NoObserver, None))
 
 
 @inlined
-def _scalar_step(method: Any, particle: Any, points: Records, recorded: int) -> int:
-    """Try one step outside the lanes. Return the points recorded so far."""
+def _scalar_steps(
+    method: Any,
+    control: StepControl | None,
+    particle: Any,
+    goal: int,
+    points: Records,
+    recorded: int,
+) -> int:
+    while True:  # once even with no step to take, to find a seed
+        recorded = _scalar_step(method, control, particle, goal, points, recorded)
+        if particle["status"] != ACTIVE or particle["steps"] == goal:
+            return recorded
+
+
+@inlined
+def _scalar_step(
+    method: Any,
+    control: StepControl | None,
+    particle: Any,
+    goal: int,
+    points: Records,
+    recorded: int,
+) -> int:
+    """Step outside the lanes, to `goal` or to the next point. Return the points recorded so far."""
     mesh, velocity, observer, step_size, last_step = method
-    goal = particle["steps"] + 1
-    sequence = advance(mesh, velocity, observer, particle, step_size, last_step, goal)
+    if control is None:
+        sequence = advance(mesh, velocity, observer, particle, step_size, last_step, goal)
+    else:
+        due = observers.next_due(observer, particle["steps"])
+        sampled = integrate_in_parts(
+            mesh, velocity, control, particle, step_size, last_step, min(due, goal)
+        )
+        sequence = observe_if_due(observer, particle, due, sampled)
     if sequence == observers.NO_RECORD:
         return recorded
     put_point(points[recorded], particle["id"], sequence, particle["position"])
