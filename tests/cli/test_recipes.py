@@ -63,7 +63,7 @@ def test_the_ocean(tmp_path):
     arrays["temperature"] = [*axes], sea * np.reshape([4, 5, 6], (3, 1, 1))
     xarray.Dataset(arrays, axes).to_netcdf(tmp_path / "currents.nc")
     (tmp_path / "drifters.csv").write_text("lat,lon\n-60,-170\n")
-    assert "geographic" in succeeded(here(*OCEAN, cwd=tmp_path)).stderr
+    assert "warning" not in succeeded(here(*OCEAN, cwd=tmp_path)).stderr
     track = _table(tmp_path / "tracks.csv")
     assert_allclose(track["x"][-1] - 190, np.degrees(2 * 8640 / (EARTH / 2)))
     assert_allclose(track["temperature"], np.linspace(4, 6, len(track)))
