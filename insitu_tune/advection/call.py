@@ -8,7 +8,7 @@ from typing import Any
 from zlib import crc32
 
 from insitu_tune.advection.analysis.path_recorder import PathRecorder
-from insitu_tune.advection.analysis.sampling import Sampler
+from insitu_tune.advection.analysis.sampling import Sampler, beside_velocity
 from insitu_tune.advection.integrate.observers import Observer
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.integrate.stops import watched_names
@@ -24,7 +24,7 @@ from insitu_tune.advection.parallel.run import PodRun
 from insitu_tune.advection.particles import Particles
 from insitu_tune.advection.seeds import AnySeeds, local_seeds
 from insitu_tune.core.checks import as_count, as_positive
-from insitu_tune.core.collective import differ, extremes, together, total
+from insitu_tune.core.collective import differ, extremes, together
 from insitu_tune.core.communicators import attached
 from insitu_tune.core.cores import fair_share
 from insitu_tune.core.errors import InputError
@@ -89,7 +89,7 @@ class AdvectionCall:
         self._scalars = [
             each.scalars[n] for each in self.levels for n in watched if n in each.scalars
         ]
-        self._domain = _watching(domain, watched, self._scalars) if self._scalars else domain
+        self._domain = _watching(domain, self._scalars) if self._scalars else domain
 
     def run(
         self,
@@ -129,18 +129,10 @@ class AdvectionCall:
         return ended, counters
 
 
-def _watching(domain: Domain, names: list[str], scalars: list[Domain]) -> Domain:
+def _watching(domain: Domain, scalars: list[Domain]) -> Domain:
     """Return the domain with these scalars beside its velocity, for a kernel. Collective."""
-    for name in (name for name in names if name in domain.scalars):
-        if not domain.has_grid_of(domain.scalars[name]):
-            raise InputError(
-                f"a threshold's scalar must lie where the velocity does, but of {name!r} and the "
-                "velocity one is on the points and one on the cells"
-            )
     watching = copy.copy(domain)
-    watching.watched = [scalar.fields_on(domain) for scalar in scalars]
-    if total(domain.channel, any(each.device_addresses for each in watching.watched)):
-        raise InputError("a threshold's scalar must be in host memory, not on a GPU")
+    watching.watched = [beside_velocity(scalar, domain) for scalar in scalars]
     return watching
 
 

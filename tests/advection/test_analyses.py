@@ -62,11 +62,13 @@ def test_a_scalar_may_lie_on_the_cells_of_a_velocity_on_points():
     curved = Domain([CurvilinearBlock(turning(points), points, scalars={"T": heat(centres)})])
     straight = Domain([Block(turning(points), -2, 0.5)])
     straight.add_scalar("T", [Block((heat(centres),) * 3, -1.75, 0.5)])
-    for domain in (curved, straight):
+    levels = Domain(block_of("refined"))
+    levels.add_scalar("T", [Block((heat(centres),) * 3, -1.75, 0.5)])
+    for domain in (curved, straight, levels):
         found = sample_at(domain, [[0.3, -0.6], [2, 2], [2.1, 0]], ["T"])["T"]
         np.testing.assert_allclose(found, [*heat(np.array([[0.3, -0.6], [1.75, 1.75]])), np.nan])
-        with pytest.raises(InputError, match="one is on the points and one on the cells"):
-            advect(domain, [[1, 0]], 1, 0.1, stop=["T>0"])
+        ends = advect(domain, [[1, 0]], 20, 0.1, stop=["T>312"]).gather()
+        np.testing.assert_allclose(heat(ends.positions), 312, 0, 1e-4)
 
 
 def test_tracers_sample_and_stop_between_their_levels():

@@ -69,6 +69,20 @@ def _samples_and_stops(comm):
         assert (np.abs(ends.samples["T"] - 311) < 1e-4).any()
 
 
+def _a_threshold_on_the_cells(comm):
+    line, seeds = np.linspace(0, 1, 13), np.random.default_rng(0).uniform(0, 1, (99, 3))
+    cells = _cut(lambda at: heat(at)[..., None].repeat(3, -1), *[line[1:] - 1 / 24] * 3, axis=1)
+    cells = [replace(block, scalars=None) for block in cells]
+
+    def call(domain, settings):
+        domain.add_scalar("P", share(cells, domain.comm))
+        how = {"record_every": 9, "sample": "P", "stop": "P>311"}
+        return [advect(domain, seeds, 20, 0.05, settings=settings, **how).gather()]
+
+    (ends,) = _alike(comm, next(_meshes()), call)
+    assert (np.abs(ends.samples["P"] - 311) < 1e-3).any()
+
+
 def _over_the_poles(comm):
     seeds = np.random.default_rng(0).uniform([0, -90], [360, 90], (100, 2))
     blocks = list(_cut(rolling_sphere, np.arange(0, 360, 6.0), np.arange(-87, 88, 6.0)))
@@ -110,5 +124,6 @@ def _one_ranks_mistake_raises_on_all(comm):
 @pytest.mark.mpi
 @pytest.mark.slow  # it compiles a kernel for each kind of mesh
 def test_on_three_ranks():
-    checks = [_samples_and_stops, _over_the_poles, _sections, _one_ranks_mistake_raises_on_all]
+    checks = [_samples_and_stops, _a_threshold_on_the_cells, _over_the_poles, _sections]
+    checks += [_one_ranks_mistake_raises_on_all]
     on_ranks(3, in_turn, checks)

@@ -1,4 +1,4 @@
-"""A step is composed: the integrator takes a new mesh, and every kernel a new observer."""
+"""A step is composed: the integrator takes a new mesh."""
 
 import math
 from typing import NamedTuple
@@ -7,17 +7,15 @@ import numba
 import numpy as np
 import pytest
 
-from insitu_tune import AdvectionError, Settings
-from insitu_tune.advection import Domain, advect
-from insitu_tune.advection.backend import jit
-from insitu_tune.advection.integrate import observers
-from insitu_tune.advection.integrate.observers import NO_RECORD, PathObserver, path_sequence
+from insitu_tune import AdvectionError
+from insitu_tune.advection import advect
+from insitu_tune.advection.integrate.observers import NO_RECORD, PathObserver
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.advection.integrate.rk4 import advance
 from insitu_tune.advection.integrate.velocities import SteadyVelocity
 from insitu_tune.advection.mesh import interface
 from insitu_tune.advection.mesh.interface import NOWHERE, Location
-from insitu_tune.advection.records import ACTIVE, DEPARTED, LEFT_DOMAIN, MOVING, STALLED
+from insitu_tune.advection.records import ACTIVE, DEPARTED, LEFT_DOMAIN, MOVING
 from tests.support.flows import along_x, sampled
 
 
@@ -70,39 +68,6 @@ def test_another_mesh_in_python_and_compiled():
             (3, 15, ACTIVE),
             (NO_RECORD, 17, LEFT_DOMAIN),
         ]
-
-
-class StopPast(NamedTuple):
-    x: float
-    every: int
-
-
-observers.next_due.register(StopPast, lambda observer, steps: steps + 1)
-
-
-@observers.observe.register(StopPast)
-def _stop_past(observer, steps, position):
-    return STALLED if position[0] > observer.x else ACTIVE, path_sequence(observer.every, steps)
-
-
-@pytest.mark.slow  # it compiles a kernel of its own
-def test_an_observer_stops_particles_in_every_kernel(kernel, monkeypatch):
-    chosen = property(lambda parameters: StopPast(1.01, parameters.record_every))
-    monkeypatch.setattr(IntegrationParameters, "observer", chosen)
-    monkeypatch.setattr(jit, "through_cache", lambda build, *_: build(False))
-    domain = Domain(sampled(along_x).cut((2, 1, 1), shared=0))
-    starts = np.arange(80) / 80 + 0.003
-    seeds = np.column_stack([starts, np.full((80, 2), 0.5)])
-    needed = np.ceil((1.01 - starts) / 0.05)
-    for settings in (Settings(), Settings(3, launch_size=7)):
-        ends = advect(domain, seeds, 15, 0.05, kernel=kernel, settings=settings).gather()
-        assert ends.steps.tolist() == np.minimum(needed, 15).tolist()
-        assert ends.status.tolist() == np.where(needed <= 15, "stalled", "done").tolist()
-        np.testing.assert_allclose(ends.positions[:, 0], starts + 0.05 * ends.steps, rtol=1e-6)
-    paths = advect(domain, seeds, 15, 0.05, kernel=kernel, record_every=4).gather_paths()
-    for n, (start, steps) in enumerate(zip(starts, ends.steps, strict=True)):
-        expected = start + 0.05 * np.array([*range(0, steps, 4), steps])
-        np.testing.assert_allclose(paths[n][:, 0], expected, rtol=1e-6)
 
 
 def test_an_observer_that_leaves_out_points_is_found_out(monkeypatch):

@@ -33,7 +33,7 @@ def _mesh(warmer=0.0):
 def test_a_hosts_scalars_are_sampled_and_stop_particles(tmp_path):
     (tmp_path / "a.toml").write_text(
         'seeds = [[1, 0]]\nsteps = 50\nstep_size = 0.02\nsample = ["T", "P", "speed"]\n'
-        'stop = ["T>312", "x=-1"]\noutput = "ends.csv"\nbudget = 1.0'
+        'stop = ["P>312", "x=-1"]\noutput = "ends.csv"\nbudget = 1.0'
     )
     with AdvectionHook(tmp_path / "a.toml") as hook:
         assert hook(_mesh()).gather().status == ["stopped"]
@@ -67,7 +67,6 @@ def test_a_section_is_one_tuned_cycle(tmp_path):
     ("options", "message"),
     [
         ({"sample": "Q"}, "no scalar 'Q'; its scalars: T, P"),
-        ({"stop": "P>1"}, "one is on the points and one on the cells"),
         ({"stop": "phi=0"}, "phi is none of the axes"),
         ({"compute": "poincare"}, "give the section"),
         ({"compute": "ends", "crossings": 3}, "crossings is for compute = poincare"),

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from insitu_tune.advection.backend.jit import EntryPoint, array_of, variants
 from insitu_tune.advection.backend.scalars import as_index
 from insitu_tune.advection.mesh.domain import Domain
+from insitu_tune.advection.mesh.fields import StoredFields
 from insitu_tune.advection.mesh.interface import (
     NOWHERE,
     asks_other_ranks,
@@ -20,12 +21,16 @@ from insitu_tune.advection.mesh.interface import (
     locate,
     steps_here,
 )
+from insitu_tune.advection.mesh.rectilinear import CELLS_PER_UNIT, START
+from insitu_tune.advection.mesh.refined import OFFSET, RATIO, RefinedGrid
 from insitu_tune.advection.mesh.scalars import check_known, checked_names
 from insitu_tune.advection.mesh.storage import Storage
+from insitu_tune.advection.mesh.windows import CORNER, SHAPE, SLOT, STEP, PackedBoxes
 from insitu_tune.advection.parallel.delivery import Parcel, deliver
 from insitu_tune.advection.records import ROUND_RECORDS, Records, join
 from insitu_tune.advection.seeds import checked_positions
 from insitu_tune.core.collective import together, total
+from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 
 _Floats = NDArray[np.float64]
@@ -66,6 +71,37 @@ class Sampler:
                 else:
                     column[:] = np.sqrt(np.square(found[0]).sum(axis=1))
         return columns
+
+
+def beside_velocity(scalar: Domain, domain: Domain) -> StoredFields:
+    """Return a scalar's values in host memory, at the points of a domain's velocity. Collective."""
+    scalar = _ready(scalar)
+    if domain.has_grid_of(scalar):
+        return scalar.fields_on(domain)
+    if domain.kind == "cells":
+        raise InputError("a threshold's scalar must be on the same cells as the velocity")
+    with together(domain.channel):
+        windows = domain.fields.windows
+        points = [_points_of(domain, window) for window in windows]
+        packed = PackedBoxes(windows[:, SHAPE:STEP], windows[:, CORNER:SHAPE])
+        (values, storage), positions = packed.allocate(), np.vstack([np.empty((0, 3)), *points])
+    found = _vectors_at(scalar, _within(scalar, domain, positions))
+    values.reshape(-1, 3)[:] = found[:, scalar.long_axis, None]
+    return StoredFields(storage, packed.windows, values)
+
+
+def _points_of(domain: Domain, window: NDArray[np.int64]) -> _Floats:
+    """Return the positions of the points of one of a grid's slots, in C order."""
+    mesh, lines = domain.mesh, []
+    for a, axis in enumerate(domain.axes):
+        indices = window[CORNER + a] + np.arange(window[SHAPE + a])
+        if isinstance(mesh, RefinedGrid):
+            offset, ratio = mesh.scales[mesh.first_block + window[SLOT], [OFFSET + a, RATIO + a]]
+            line = mesh.frame[START, a] + (offset + ratio * indices) / mesh.frame[CELLS_PER_UNIT, a]
+        else:
+            line = axis.coords[indices]
+        lines.append(line if axis.period else line.clip(*axis.bounds))
+    return np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).reshape(-1, 3)
 
 
 def _ready(source: Domain) -> Domain:

@@ -12,7 +12,7 @@ from insitu_tune.advection.integrate.observers import (
     NO_RECORD,
     Observer,
     next_due,
-    observe_particle,
+    sequence_at,
 )
 from insitu_tune.advection.integrate.velocities import Velocity, if_unsteady, velocity_at
 from insitu_tune.advection.mesh.interface import (
@@ -82,7 +82,7 @@ def advance(
 @inlined
 def observe_if_due(observer: Observer, particle: Any, due: int, sampled: int) -> int:
     """Return the sequence number. A particle that has ended gets the block of its last sample."""
-    sequence = observe_particle(observer, particle) if particle["steps"] == due else NO_RECORD
+    sequence = sequence_at(observer, due) if particle["steps"] == due else NO_RECORD
     if particle["status"] < ACTIVE:
         particle["block"] = sampled
     return sequence

@@ -49,7 +49,7 @@ class StoredFields(Sequence[list[Any]]):
         owner: object,
         on_gpu: NDArray[np.bool_] | None = None,
     ) -> None:
-        self.storage, self._windows, self._owner = storage, windows, owner
+        self.storage, self.windows, self._owner = storage, windows, owner
         self.on_gpu = np.zeros((len(storage), 3), bool)
         self._made: dict[int, list[Any]] = {}
         self.device_addresses: list[int] = []
@@ -67,7 +67,7 @@ class StoredFields(Sequence[list[Any]]):
     @property
     def corners(self) -> NDArray[np.int64]:
         """The grid's index of each slot's first point."""
-        return self._windows[:, CORNER:SHAPE]
+        return self.windows[:, CORNER:SHAPE]
 
     def __len__(self) -> int:
         return len(self.storage)
@@ -76,7 +76,7 @@ class StoredFields(Sequence[list[Any]]):
         if isinstance(slot, slice):
             return [self[n] for n in range(len(self))[slot]]
         if slot not in self._made:
-            self._made[slot] = self.arrays(self._windows[slot].tolist())
+            self._made[slot] = self.arrays(self.windows[slot].tolist())
         return self._made[slot]
 
     def arrays(self, window: Sequence[int]) -> list[Any]:
@@ -109,7 +109,7 @@ class StoredFields(Sequence[list[Any]]):
         added = windows_of(len(self) + np.arange(len(points)), points)
         storage, windows = (
             np.concatenate([self.storage, storage]),
-            np.vstack([self._windows, added]),
+            np.vstack([self.windows, added]),
         )
         return StoredFields(storage, windows, (self._owner, owner), self.on_gpu)
 
@@ -120,7 +120,7 @@ class StoredFields(Sequence[list[Any]]):
     def copy(self) -> "StoredFields":
         """Copy to host memory. A component keeps its type, its order, and any broadcast axes."""
         if self.device_addresses:
-            return self.of(copied([part for field in self for part in field]), self._windows)
+            return self.of(copied([part for field in self for part in field]), self.windows)
         storage, shape = np.zeros_like(self.storage), self._stored_shapes()
         storage[:, :, ITEM_SIZE] = sizes = self.storage[:, :, ITEM_SIZE]
         before = np.abs(self.storage[:, :, STRIDES:ITEM_SIZE])
@@ -133,12 +133,10 @@ class StoredFields(Sequence[list[Any]]):
         values = np.empty(words.sum())
         starts = values.ctypes.data + 8 * (words.cumsum().reshape(words.shape) - words)
         storage[:, :, STRIDES:ITEM_SIZE] = strides
-        storage[:, :, ADDRESS] = starts - (strides * self._windows[:, None, CORNER:SHAPE]).sum(2)
-        copy_windows(self.storage, self._windows, storage, self._windows)
-        return StoredFields(storage, self._windows, values)
+        storage[:, :, ADDRESS] = starts - (strides * self.windows[:, None, CORNER:SHAPE]).sum(2)
+        copy_windows(self.storage, self.windows, storage, self.windows)
+        return StoredFields(storage, self.windows, values)
 
     def _stored_shapes(self) -> NDArray[np.int64]:
         """Each component's shape, with one layer along an axis that is broadcast."""
-        return np.where(
-            self.storage[:, :, STRIDES:ITEM_SIZE], self._windows[:, None, SHAPE:STEP], 1
-        )
+        return np.where(self.storage[:, :, STRIDES:ITEM_SIZE], self.windows[:, None, SHAPE:STEP], 1)

@@ -115,10 +115,7 @@ def _advance_page(
 
         loaded, leaving = 0, fallback
         if observers.next_due(observer, 0) != observers.NEVER:
-            stopped, recorded = _observe(
-                observer, lanes, busy, fallback, rounds, page, points, recorded
-            )
-            leaving |= stopped
+            recorded = _observe(observer, lanes, busy, fallback, rounds, page, points, recorded)
         for lane in range(busy):
             leaving |= (lanes["pause_round"][lane] == rounds) << lane
         while leaving:  # from the top, so that the last lane can fill a gap
@@ -200,23 +197,19 @@ def _observe(
     page: Records,
     points: Records,
     recorded: int,
-) -> tuple[int, int]:
-    """Show the observer the lanes that are due. Return those it stops, and the points so far."""
-    stopped, at = 0, lanes["values"][POSITION:]
+) -> int:
+    """Record the lanes that are due. Return the points so far."""
+    at = lanes["values"][POSITION:]
     for lane in range(busy):
         if lanes["observe_round"][lane] == rounds and not fallback >> lane & 1:
             steps = lanes["pause_at"][lane] - (lanes["pause_round"][lane] - rounds)
             particle = page[lanes["particle"][lane]]
             position = at[0, lane], at[1, lane], at[2, lane]
-            status, sequence = observers.observe(observer, steps, position)
-            if sequence != observers.NO_RECORD:
-                put_point(points[recorded], particle["id"], sequence, position)
-                recorded += 1
-            if status != ACTIVE:
-                particle["status"] = status
-                stopped |= 1 << lane
+            sequence = observers.sequence_at(observer, steps)
+            put_point(points[recorded], particle["id"], sequence, position)
+            recorded += 1
             lanes["observe_round"][lane] += observers.next_due(observer, steps) - steps
-    return stopped, recorded
+    return recorded
 
 
 @inlined

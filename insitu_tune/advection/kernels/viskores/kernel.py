@@ -108,12 +108,9 @@ def _rows_observer(observer: type[Observer]) -> EntryPoint:
 
 
 def _observe_rows(observer: Observer, page: Records, rows: Any, points: Records) -> int:
-    """Show the observer these rows of the page. Return the number of points recorded."""
-    recorded = 0
+    """Record these rows of the page, and return how many they are."""
     for n in range(len(rows)):
         particle = page[rows[n]]
-        sequence = observers.observe_particle(observer, particle)
-        if sequence != observers.NO_RECORD:
-            put_point(points[recorded], particle["id"], sequence, particle["position"])
-            recorded += 1
-    return recorded
+        sequence = observers.sequence_at(observer, particle["steps"])
+        put_point(points[n], particle["id"], sequence, particle["position"])
+    return len(rows)

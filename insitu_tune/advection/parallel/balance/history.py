@@ -54,7 +54,10 @@ class CallHistory:
         self._entries, parameters = run.domain.layout.balance_history, run.parameters
         with together(comm):
             own, moments = _own_seeds(run)
-            sizes = np.array([own, max(level.item_size for level in levels)], np.int64)
+            # Values that have been interpolated onto the domain's points need all of float64.
+            may_regrid = len(levels) > 1 and any(level.kind == "refined" for level in levels)
+            widest = 8 if may_regrid or run.domain.watched else max(n.item_size for n in levels)
+            sizes = np.array([own, widest], np.int64)
         count, *sums = total(comm, [own, *(own * _SCALE * each for each in moments)]).tolist()
         self.fullest, self.item_size = greatest(comm, sizes).tolist()
         self.particles: int = len(run.seeds.positions) if run.seeds.replicated else count
