@@ -139,7 +139,7 @@ def ftle(
 def _one_way(
     call: AdvectionCall, parameters: IntegrationParameters, deadline: float
 ) -> tuple[Particles, Counters, Paths | None]:
-    recorder = PathRecorder(call.levels[0], parameters.record_every)
+    recorder = PathRecorder(call.levels[0].comm, parameters.record_every)
     ended, counters = call.run(parameters, recorder, deadline)
     if not recorder.every:
         return ended, counters, None

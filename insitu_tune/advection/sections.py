@@ -14,6 +14,7 @@ import numpy as np
 
 from insitu_tune.advection.analysis.path_recorder import PathRecorder
 from insitu_tune.advection.analysis.poincare import (
+    LEAST_TURNS,
     Crossings,
     PoincareSection,
     PoloidalAngles,
@@ -34,14 +35,13 @@ from insitu_tune.advection.parallel.injection import LocalSeeds
 from insitu_tune.advection.parallel.pod import Counters
 from insitu_tune.advection.particles import Particles
 from insitu_tune.advection.paths import Paths
-from insitu_tune.advection.records import DONE, MOST_PARTS, STOPPED
+from insitu_tune.advection.records import DONE, LEFT_DOMAIN, MOST_PARTS, STOPPED
 from insitu_tune.advection.results import Result
 from insitu_tune.advection.seeds import AnySeeds
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import (
     Intracomm,
-    differ,
-    extremes,
+    check_agreed,
     interrupt_ends_job,
     together,
     total,
@@ -54,7 +54,6 @@ from insitu_tune.core.settings import Settings
 CROSSINGS, STEPS = 200, 100_000  # the defaults
 ROUND_STEPS = 1024
 _POLOIDAL_STRIDE = 4  # steps between the points from which a line's turning is found
-_LEAST_3D_Q = 2 / 3
 _BYTES_A_CROSSING = 160  # while they are sorted
 _CROSSING = np.dtype([("line", "i8"), ("position", "f8", 3), ("time", "f8"), ("angle", "f8")])
 
@@ -91,12 +90,16 @@ def poincare(
     channel = domain.channel
     with together(channel):
         check_time_limit(time_limit)
-        plane, names = checked_section(section, domain.coordinates), checked_names(sample)
+        plane, names = (
+            checked_section(section, domain.coordinates).on(domain),
+            checked_names(sample),
+        )
         limits = as_count(crossings, "crossings", 1), as_count(steps, "steps", 1)
         check_known(names, domain.scalars)
         row = plane.row_on(domain)
-    if any(map(differ, extremes(channel, *limits, len(names), step_size is None))):
-        raise InputError("crossings, steps, step_size and sample must be the same on every rank")
+    check_agreed(
+        channel, "crossings, steps, step_size and sample", limits, names, step_size is None
+    )
     if step_size is None and not (step_size := choose_step_size(domain, courant)):
         raise InputError("the flow crosses no cell, so no step size suits it; give one")
 
@@ -114,7 +117,7 @@ def poincare(
     parameters, deadline = call.parameters, started + float(time_limit or math.inf)
     lines, going, counters = None, None, Counters()
     while lines is None or total(channel, len(lines.going)):
-        recorder = PathRecorder(domain, parameters.record_every)
+        recorder = PathRecorder(domain.comm, parameters.record_every)
         ended, of_round = call.run(parameters, recorder, deadline, going)
         paths, counters = recorder.assemble(ended), counters + of_round
         if lines is None:
@@ -124,10 +127,13 @@ def poincare(
             lines = lines or _Lines(paths.ids, row, *limits, domain.coordinates == "cylindrical")
             going = lines.follow(paths)
     with together(channel):
-        found, ends = lines.crossings(plane, parameters.step_size), lines.ends()
+        found, ends = (
+            lines.crossings(plane, parameters.step_size, domain.chart.is_axisymmetric),
+            lines.ends(),
+        )
     result = Result(ends, counters, channel, domain=domain)
     warn_of_long_steps([domain], parameters, result.counters.steps)
-    _warn_of_doubts(domain, found, ends, limits[1])
+    _warn_of_gaps(domain, found, ends, limits[1])
     found = replace(found, samples=sample_at(domain, found.positions, names))
     return PoincareSection(found, plane, result)
 
@@ -174,12 +180,12 @@ class _Lines:
         self.going = rows[wants_more | ((status == DONE) & has_steps)]
         return LocalSeeds(self._positions[self.going], self._ids[self.going])
 
-    def crossings(self, section: Plane, step_size: float) -> Crossings:
+    def crossings(self, section: Plane, step_size: float, is_axisymmetric: bool) -> Crossings:
         found, self._found = np.concatenate(self._found), []
         found, counts = found.take(np.argsort(found["line"], kind="stable")), self._counts
         positions, q = found["position"].copy(), None
         if self._turning:
-            q = safety_factors(counts, positions[:, 1], found["angle"]).repeat(counts)
+            q = safety_factors(counts, positions, found["angle"], is_axisymmetric).repeat(counts)
         if np.count_nonzero(section.normal) == 1:
             axis = np.flatnonzero(section.normal)[0]
             positions[:, axis] = np.asarray(section.point)[axis]
@@ -190,19 +196,25 @@ class _Lines:
         return Particles(self._ids, self._positions, self._steps.astype(np.int64), self._status)
 
 
-def _warn_of_doubts(domain: Domain, found: Crossings, ends: Particles, steps: int) -> None:
-    """Also drop each q that may count the loops of a helical axis. Collective."""
-    is_doubtful = np.zeros(len(found), bool)
-    if found.q is not None and not domain.chart.is_axisymmetric:
-        found.q[is_doubtful := found.q < _LEAST_3D_Q] = np.nan
-    doubtful, idle = total(domain.channel, [is_doubtful.sum(), (ends.status_codes == DONE).sum()])
-    if idle and domain.channel.rank == 0:
+def _warn_of_gaps(domain: Domain, found: Crossings, ends: Particles, steps: int) -> None:
+    """Say why lines have no crossings, or no safety factor. Collective."""
+    without_q, status = 0 if found.q is None else np.isnan(found.q).sum(), ends.status_codes
+    counts = [len(found), without_q, (status == DONE).sum(), (status == LEFT_DOMAIN).sum()]
+    crossings, without_q, idle, left = total(domain.channel, counts)
+    if domain.channel.rank:
+        return
+    if idle:
         warn_once(
             f"some lines took {steps:,} steps without crossing the section, and ended as done; "
             "check the plane and the way that its normal points, or allow more steps"
         )
-    if doubtful and domain.channel.rank == 0:
+    if left and not crossings:
         warn_once(
-            "some lines loop in R and Z over 1.5 times a turn, as round a stellarator's helical "
-            "axis; that is not their safety factor, so their q is NaN"
+            "no line crossed the section before it left the domain; if the field repeats, as one "
+            "field period does along φ, give that axis's period"
         )
+    if without_q:
+        causes = f"made fewer than {LEAST_TURNS} poloidal turns (ask for more crossings)"
+        if not domain.chart.is_axisymmetric:
+            causes += ", or loop round a helical axis or an island, or are chaotic"
+        warn_once(f"some lines have a q of NaN, since they {causes}")

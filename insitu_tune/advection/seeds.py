@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from insitu_tune.advection import particles
 from insitu_tune.advection import seed_patterns as patterns
+from insitu_tune.advection.mesh.coordinates import CARTESIAN
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.mesh.interface import NOWHERE, owners
 from insitu_tune.advection.parallel.injection import LocalSeeds
@@ -22,6 +23,7 @@ from insitu_tune.core.checks import as_count, as_floats
 from insitu_tune.core.collective import differ, extremes, together, total, total_before
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
+from insitu_tune.core.notices import note_once
 
 REGION_WIDTH = 0.2  # of the domain, along each axis
 _COUNT = "the number of particles"
@@ -163,6 +165,8 @@ def checked_positions(values: Any, domain: Domain) -> Points:
         positions = np.insert(
             positions, domain.chart.angle, domain.bounds[0][domain.chart.angle], 1
         )
+    if domain.coordinates == "geographic" and plane is None and positions.shape[1:] in ((2,), (3,)):
+        positions = _below_surface(positions, domain)
     if positions.shape[1:] != (3,):
         hint = ": this field needs x, y and z. In a seed file, choose all three with --columns"
         raise InputError(
@@ -170,6 +174,21 @@ def checked_positions(values: Any, domain: Domain) -> Points:
             + hint * (positions.shape[1:] == (2,))
         )
     return domain.chart.in_range(positions, domain.axes)
+
+
+def _below_surface(positions: Points, domain: Domain) -> Points:
+    """An ocean's top level is a little below z = 0. Seeds above it, or with no z, start on it."""
+    low, high = (axis := domain.axes[2]).bounds
+    top, thickness = (
+        (low, np.diff(axis.coords)[0]) if low >= 0 else (high, np.diff(axis.coords)[-1])
+    )
+    if low < 0 < high or abs(top) > thickness:
+        return positions
+    z = positions[:, 2] if positions.shape[1] == 3 else np.zeros(len(positions))
+    is_above = (z * top >= 0) & (np.abs(z) < abs(top))
+    if (is_above.any() or positions.shape[1] == 2) and domain.channel.rank == 0:
+        note_once(f"seeds at the surface, or with no z, start on the nearest level, z = {top:g}")
+    return np.column_stack([positions[:, :2], np.where(is_above, top, z)])
 
 
 def checked_ids(values: Any, count: int) -> Indices:
@@ -199,6 +218,10 @@ def corners(
     margin = (end - start) * (1 - width) / 2
     first = start + margin if low is None else _point(low, domain)
     last = end - margin if high is None else _point(high, domain)
+    if domain.chart.system != CARTESIAN:  # the box runs eastward, as from 170 to -170
+        angle, turn = domain.chart.angle, domain.chart.turn
+        if domain.axes[angle].period and last[angle] < first[angle]:
+            last = last + (np.arange(3) == angle) * turn
     return np.minimum(first, last), np.maximum(first, last)
 
 

@@ -27,7 +27,13 @@ from insitu_tune.advection.records import DONE
 from insitu_tune.advection.results import Result
 from insitu_tune.advection.seeds import AnySeeds, imbalance_of
 from insitu_tune.core.checks import as_time
-from insitu_tune.core.collective import Intracomm, interrupt_ends_job, or_world, together
+from insitu_tune.core.collective import (
+    Intracomm,
+    check_agreed,
+    interrupt_ends_job,
+    or_world,
+    together,
+)
 from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import Settings
@@ -80,11 +86,12 @@ class Tracers:
                 checked_stops(stop, domain.coordinates),
             )
             check_known([*self._sample, *watched_names(self._stops)], domain.scalars)
+        check_agreed(domain.channel, "sample and stop", self._sample, self._stops)
         self._channel, first = domain.channel, self._copy_of(domain)
         self._level: Domain | StoredLevel = first
         # No step is taken. With a second level, the call compiles what `advance` will run.
         call = AdvectionCall(first, seeds, check, None, "cpu", first, None)
-        self._recorder = PathRecorder(domain, call.parameters.record_every)
+        self._recorder = PathRecorder(domain.comm, call.parameters.record_every)
         self._start_time = self.time = float(time)
         self._steps, self._timeline = 0, [(0, self.time)]
         self._state = _State.AT_A_LEVEL
@@ -222,7 +229,7 @@ class Tracers:
         self._start_time, self.time = facts["start_time"], facts["time"]
         self._steps, self._timeline = facts["steps"], facts["timeline"]
         self._sample, self._stops = checked_names(facts["sample"]), columns.stops_of(facts["stop"])
-        self._recorder = PathRecorder(self._level, facts["record_every"])
+        self._recorder = PathRecorder(comm, facts["record_every"])
         self._recorder.first_step, self._forgotten = facts["first_step"], 1
         with together(self._channel):
             going, *self._ended = (

@@ -10,6 +10,7 @@ from array import array
 from collections.abc import Callable
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ForwardRef, ParamSpec, TypeVar, cast
+from zlib import crc32
 
 import numpy as np
 
@@ -85,6 +86,12 @@ def extremes(comm: Intracomm, *values: int | None) -> list[tuple[int, int] | Non
 def differ(extreme: tuple[int, int] | None) -> bool:
     """Whether one of the results of `extremes` shows that ranks disagree."""
     return extreme is not None and extreme[0] != extreme[1]
+
+
+def check_agreed(comm: Intracomm, names: str, *values: object) -> None:
+    """Raise on every rank unless these arguments have the same `repr` on all. Collective."""
+    if differ(*extremes(comm, crc32(repr(values).encode()))):
+        raise InputError(f"{names} must be the same on every rank")
 
 
 def raise_together(

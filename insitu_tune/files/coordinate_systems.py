@@ -22,11 +22,6 @@ _DIRECTIONS = {"x": RADIUS, "y": f"{ANGLE}|t", "z": "z|axial|vertical"}
 _TURN = 2 * math.pi
 
 
-def check_coordinates(coordinates: object) -> None:
-    if coordinates is not None and coordinates not in tuple(AXIS_NAMES):
-        raise InputError(f"coordinates must be one of {', '.join(AXIS_NAMES)}, not {coordinates!r}")
-
-
 def unwrapped(angles: NDArray[np.float64], turn: float) -> NDArray[np.float64]:
     """Undo a jump by a whole turn, as from 359 to 0."""
     steps = np.diff(angles)

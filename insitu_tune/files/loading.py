@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection import Block, Domain, Seeds
 from insitu_tune.advection.analysis.tiling import tile_counts
+from insitu_tune.advection.mesh.coordinates import checked_coordinates
 from insitu_tune.advection.mesh.domain import checked_periods, checked_spare_memory
 from insitu_tune.advection.mesh.scalars import SPEED, checked_names
 from insitu_tune.core.boxes import Box, Window
@@ -28,7 +29,6 @@ from insitu_tune.core.workload import as_seeding
 from insitu_tune.files import analytic
 from insitu_tune.files.coordinate_systems import (
     AXIS_NAMES,
-    check_coordinates,
     radians_per_unit,
     refuse_unnamed_plane,
     unwrapped,
@@ -165,8 +165,6 @@ def load_field(
                 with together(comm):
                     mesh.name_bad_piece()
                 raise
-            if coordinates == "cylindrical":
-                refuse_unnamed_plane(domain.axes[1].coords, domain.axes[2].flat)
     for scalar, its_blocks in of_scalars.items():
         with naming(name):
             domain.add_scalar(scalar, its_blocks)
@@ -221,7 +219,8 @@ def _scalar_blocks(scalar: GridScalar, counts: Sequence[int], comm: Intracomm) -
 def open_field(source: str, *arguments: Any, **keywords: Any) -> AnyField:
     """Return the built-in field that `source` names, or else open the file with `ReadOptions`."""
     source, options = str(source), ReadOptions(*arguments, **keywords)
-    check_coordinates(options.coordinates)
+    if options.coordinates is not None:
+        checked_coordinates(options.coordinates)
     name, colon, size = source.partition(":")
     if name in analytic.NAMES:
         if options.array is not None:

@@ -1,8 +1,9 @@
 """The hook's checkpoints: when to write one, which to go on from, and which to let go."""
 
+import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -59,7 +60,7 @@ class Checkpoints:
         self._refused: set[Path] = set()
         self._has_tried = False
 
-    def resume(self, first: int) -> None:
+    def resume(self, first: int, time: Callable[[], float | None]) -> None:
         """Go on from the newest usable checkpoint that is not after the hook's first cycle."""
         if self._folder is None:
             if first > self._options.every:
@@ -75,7 +76,7 @@ class Checkpoints:
                 self._warn(f"half {cycle}", f"{found[cycle]} was not finished, and is passed over")
                 continue
             with self._refusing(found[cycle], "it is passed over"):
-                self._load(found[cycle], cycle, first)
+                self._load(found[cycle], cycle, first, time() if cycle == first else None)
                 return
         if found or first > 1:
             later = [cycle for cycle in found if cycle > first]
@@ -134,11 +135,16 @@ class Checkpoints:
             advice = "set checkpoint_every, or ask the hook for one"
             self._warn("unused", f"no checkpoint was written to {self._folder}; {advice}")
 
-    def _load(self, path: Path, cycle: int, first: int) -> None:
+    def _load(self, path: Path, cycle: int, first: int, time: float | None) -> None:
         _, facts = disk.read_facts(path, self._channel)
         on_root(self._channel, lambda: self._check_options(path, facts, cycle))
         if cycle == first and facts["analysis"]["is_fresh"]:
             return  # this may be a rerun in another field, and seeding again loses nothing
+        then = facts["analysis"]["last"]["time"]
+        if time is not None and then is not None and not math.isclose(time, then, rel_tol=1e-5):
+            raise InputError(
+                f"the checkpoint {path} is of another run: its time is {then:g}, not {time:g}"
+            )
         self._analysis.restore(disk.read_checkpoint(path, facts, self._channel), self._comms)
         self._resumed, every = path, self._options.every
         self._covered = (cycle // every + 1) * every - 1

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _MANY_STEPS = 1_000_000  # a longer one is crossed only if such intervals are th
 _MOST_STEPS = 10_000_000
 _STEADY, _SUDDEN = 2, 1_000  # times the usual interval
 _SUDDEN_AT_FIRST = 100_000  # where a jump costs no steps; many codes begin with a tiny time step
+_OnFirst = Callable[[int, Callable[[], float | None]], None]
 
 
 class DueCycle(NamedTuple):
@@ -69,11 +71,11 @@ class SimulationClock:
         return (self._last_cycle // self._every + 1) * self._every
 
     def due(
-        self, mesh: Any, cycle: object, time: object, on_first: Callable[[int], None] | None = None
+        self, mesh: Any, cycle: object, time: object, on_first: _OnFirst | None = None
     ) -> DueCycle | None:
         """Return the cycle if it reaches or passes a multiple of `every`. Collective.
 
-        `on_first` is given the first call's cycle, and may `restore` this clock.
+        `on_first` is given the first call's cycle and a function for its time. It may `restore` this clock.
         """
         self.cycle = None
         with together(self._comm):
@@ -85,7 +87,7 @@ class SimulationClock:
         self._host_counts |= bool(nonzero)
         now = given[1] if given and self._host_counts else counted
         if on_first and self._last_cycle is None:
-            on_first(now)
+            on_first(now, partial(self._agree_on_time, mesh, time))
         last, every = self._last_cycle, self._every
         self.cycle = self._last_cycle = now
         before = now - 1 if last is None or last > now else last

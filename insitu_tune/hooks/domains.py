@@ -28,7 +28,7 @@ class DomainReader:
         self._comm, self._channel = comms.comm, comms.channel
         self._known, self._demands = KnownBlocks(), NO_DEMANDS
         self._layout: Any = None
-        self._scalar_layouts: dict[str, Any] = {n: None for n in options.scalars() if n != SPEED}
+        self._scalar_layouts: dict[str, Any] = dict.fromkeys(options.scalars())
         self._changes = GridChanges(warn, options.unsteady)
 
     def read(self, mesh: Any, cycle: int) -> tuple[Domain, bool]:
@@ -61,13 +61,25 @@ class DomainReader:
         self._demands = demands
         if others and others[1] >= sum(not axis.flat for axis in domain.axes):
             self._warn("left out", self._largest(other).warning())
-        for name, earlier in self._scalar_layouts.items():
-            with together(channel):
-                options = self._options
-                own = to_scalar_blocks(mesh, name, options.field, options.ghost_field, demands)
-            domain.add_scalar(name, own, earlier)
-            self._scalar_layouts[name] = domain.scalars[name].layout
+        for name in list(self._scalar_layouts):
+            self._add_scalar(domain, mesh, name)
         return domain, self._changes.check(domain, len(blocks), cycle)
+
+    def _add_scalar(self, domain: Domain, mesh: Any, name: str) -> None:
+        """Collective."""
+        options, layouts = self._options, self._scalar_layouts
+        try:
+            with together(self._channel):
+                own = to_scalar_blocks(
+                    mesh, name, options.field, options.ghost_field, self._demands
+                )
+        except InputError:
+            if name != SPEED:
+                raise
+            del layouts[name]  # the host has none, so it is the built-in one
+            return
+        domain.add_scalar(name, own, layouts[name])
+        layouts[name] = domain.scalars[name].layout
 
     def _read(self, mesh: Any, demands: Demands) -> tuple[BlockTable, OtherPart | None, Findings]:
         reading = Reading(mesh, self._options.field, self._options.ghost_field, demands)

@@ -11,6 +11,7 @@ from insitu_tune.advection import (
     CurvilinearBlock,
     Domain,
     Plane,
+    Seeds,
     Threshold,
     Tracers,
     UnstructuredBlock,
@@ -21,6 +22,7 @@ from insitu_tune.advection import (
 )
 from insitu_tune.advection.analysis.step_size import choose_step_size
 from insitu_tune.advection.integrate.stop_notation import checked_stops
+from insitu_tune.core.notices import warn_once
 from tests.support.analyses import EARTH, grid, heat, rolling_sphere, tokamak, turning
 from tests.support.flows import assert_same
 
@@ -114,7 +116,7 @@ def test_planes_at_an_outlet_through_a_period_and_one_way():
 
 
 def test_stops_as_text():
-    assert checked_stops(["p rgh >= 1e3", "lat = -10", "(0, 0, 1): 1 1 0"]) == (
+    assert checked_stops(["p rgh > 1e3", "lat = -10", "(0, 0, 1): 1 1 0"]) == (
         Threshold("p rgh", above=1000.0),
         Plane((0.0, -10.0, 0.0), (0.0, 1.0, 0.0)),
         Plane((0.0, 0.0, 1.0), (1.0, 1.0, 0.0)),
@@ -141,6 +143,34 @@ def test_stops_as_text():
 def test_bad_samples_and_stops_are_refused(options, message):
     with pytest.raises(InputError, match=message):
         advect(block_of("grid"), [[1, 0]], 1, 0.1, **options)
+
+
+def test_an_equal_value_meets_a_threshold_that_says_so():
+    flow = [Block(np.ones((3, 3, 2)), scalars={"mask": np.ones((3, 3))})]
+    ends = [advect(flow, [[0, 0]], 1, 0.1, stop=f"mask{sign}1").local for sign in (">", ">=", "<=")]
+    assert [each.status[0] for each in ends] == ["done", "stopped", "stopped"]
+
+
+def test_planes_in_an_axisymmetric_field():
+    domain = Domain([Block(np.ones((3, 1, 3, 3)) * [0, 1, 0.1])], coordinates="cylindrical")
+    for stop, angle in ((Plane((1, 0.25), (0, 1)), 2.5), ("phi = 90°", math.pi / 2)):
+        ends = advect(domain, [[1, 0]], 50, 0.1, stop=stop).gather()
+        np.testing.assert_allclose(ends.positions, [[1, angle, angle / 10]])
+    with pytest.raises(InputError, match="φ is in radians"):
+        poincare(domain, [[1, 0]], section="phi=90")
+    with pytest.raises(InputError, match="does not go all round"):
+        Domain([Block(np.ones((3, 3, 2)))], coordinates="cylindrical")
+
+
+def test_a_box_crosses_the_date_line_and_drifters_start_on_the_top_level():
+    lines = np.arange(0, 360, 10.0), [-10, 10], [0.494025, 1.5, 9]
+    domain = Domain([Block(np.zeros((36, 2, 3, 3)), coords=lines)], coordinates="geographic")
+    longitudes = Seeds.region(domain, 99, (170, 0, 1), (-170, 5, 2)).positions[:, 0]
+    assert np.abs(longitudes - 180).max() <= 10
+    for seeds in ([[5, 0]], [[5, 0, 0], [5, 0, 0.494]]):
+        ends = advect(domain, seeds, 0, 1.0).gather()
+        assert (set(ends.status), set(ends.positions[:, 2])) == ({"done"}, {0.494025})
+    assert advect(domain, [[5, 0, -1]], 0, 1.0).gather().status == ["outside"]
 
 
 def test_bad_scalars_and_coordinates_are_refused():
@@ -265,6 +295,26 @@ def test_the_safety_factor_of_circular_surfaces(kind, way):
     np.testing.assert_allclose(minor, radii.repeat(60), 1e-6)
     np.testing.assert_allclose(found.q, 5 / np.sqrt(9 - minor**2), 2e-3)
     np.testing.assert_allclose(found.samples["speed"], np.hypot(5, minor), 1e-9)
+
+
+def test_a_line_that_loops_with_a_helical_axis_gets_no_safety_factor(caplog):
+    warn_once.cache_clear()
+    lines = np.linspace(2, 4, 21), np.arange(64) * math.pi / 32, np.linspace(-1, 1, 21)
+    radius, angle, _ = np.moveaxis(points := grid(*lines), -1, 0)
+    shift = 0.03 * np.stack([np.cos(angle), 0 * angle, np.sin(angle)], axis=-1)
+    drift = (5 / radius)[..., None] * shift[..., ::-1] * [-1, 0, 1]
+    block = Block(tokamak(points - shift) + drift, coords=lines)
+    domain, seeds = Domain([block], coordinates="cylindrical"), [[3.05, 0, 0], [3.53, 0, 0]]
+    q = poincare(domain, seeds, crossings=60, step_size=0.02).gather().q[::60]
+    np.testing.assert_allclose(q, [np.nan, 5 / math.sqrt(9 - 0.25)], 5e-3)
+    assert "helical axis" in caplog.text
+    assert np.isnan(poincare(domain, seeds, crossings=5, step_size=0.02).local.q).all()
+    sector = Domain(
+        [Block(block.velocity[:, :9], coords=(lines[0], lines[1][:9], lines[2]))],
+        coordinates="cylindrical",
+    )
+    assert not len(poincare(sector, seeds).local)
+    assert "give that axis's period" in caplog.text
 
 
 def test_a_line_that_never_crosses_ends_with_a_status_and_a_warning(caplog):

@@ -9,7 +9,7 @@ from mpi4py import MPI
 from numpy.testing import assert_equal
 
 from insitu_tune import InputError, Settings
-from insitu_tune.advection import Block, Domain, Tracers, advect, ftle, poincare
+from insitu_tune.advection import Block, Domain, Tracers, advect, ftle, poincare, sample_at
 from tests.support.analyses import grid, heat, rolling_sphere, tokamak
 from tests.support.balancing import forced
 from tests.support.cells import Mesh, lattice, swirl
@@ -99,11 +99,11 @@ def _sections(comm):
     seeds = [[3 + radius, 0, 0] for radius in (0.1, 0.4, 0.7, 0.9, 5)]
 
     def call(domain, settings):
-        found = poincare(domain, seeds, crossings=9, step_size=0.1, sample="T", settings=settings)
+        found = poincare(domain, seeds, crossings=17, step_size=0.1, sample="T", settings=settings)
         return found.gather(), found.lines.gather()
 
     blocks = list(_cut(tokamak, *lines, axis=1))
-    assert len(_alike(comm, blocks, call, coordinates="cylindrical")[0]) == 36
+    assert len(_alike(comm, blocks, call, coordinates="cylindrical")[0]) == 68
 
 
 def _one_ranks_mistake_raises_on_all(comm):
@@ -112,6 +112,14 @@ def _one_ranks_mistake_raises_on_all(comm):
         Domain([replace(b, scalars=None) if is_odd else b for b in blocks], comm=comm)
     with pytest.raises(InputError, match="coordinates differ"):
         Domain(blocks, comm=comm, coordinates="cylindrical" if is_odd else "cartesian")
+    domain, names = Domain(blocks, comm=comm), ["T", "speed"][:: -1 if is_odd else 1]
+    for call in (
+        lambda: sample_at(domain, [], names),
+        lambda: poincare(domain, [], section="x=0", sample=names),
+        lambda: Tracers(domain, [], sample=["T"] * is_odd),
+    ):
+        with pytest.raises(InputError, match="the same on every rank"):
+            call()
     for odd, message in (
         ({"sample": "P"}, "no scalar 'P'"),
         ({"stop": "0,0,0:0,0,0"}, "needs a normal"),

@@ -20,6 +20,7 @@ from insitu_tune.advection import (
 from insitu_tune.advection.analysis.step_size import choose_step_size
 from insitu_tune.advection.analysis.walls import forget_walls
 from insitu_tune.advection.mesh.cells.blocks import StraightBlock
+from insitu_tune.core.notices import warn_once
 from tests.support.cells import FLATS, SOLIDS, Mesh, lattice, rk4, spin, swirl
 from tests.support.flows import assert_same
 
@@ -373,6 +374,7 @@ def test_the_other_kernels_refuse_in_one_line(kernel):
 
 @pytest.mark.parametrize("kind", ["quad", "hexahedron"])
 def test_points_in_the_order_of_a_lattice_get_a_warning(kind, caplog):
+    warn_once.cache_clear()
     corners = np.indices((2,) * (2 if kind == "quad" else 3)).T
     points = corners.reshape(-1, corners.shape[-1])
     for order, warns in (([0, 1, 3, 2, 4, 5, 7, 6], False), (range(8), True)):

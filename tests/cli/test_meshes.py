@@ -44,7 +44,9 @@ def _chosen_step(done):
 def test_end_points_agree_with_vtks_interpolation(real_fields, tmp_path, ranks):
     table, commands, expected = _rows(real_fields / "mesh-end-points.csv"), [], []
     pieces = [row for row in table if row["file"].endswith(".pvtu")]
-    table += [row | {"file": "dolfinx/cavity3d.vtkhdf", "array": "u"} for row in pieces]
+    table += [
+        row | {"file": "dolfinx/cavity3d.vtkhdf", "array": "u", "scalar": ""} for row in pieces
+    ]
     for name, group in itertools.groupby(table, lambda row: row["file"]):
         rows, out = list(group), tmp_path / f"{len(commands)}.csv"
         flags = [f"--{k.replace('_', '-')}={rows[0][k]}" for k in ("array", "steps", "step_size")]

@@ -50,6 +50,21 @@ def test_pathlines_sample_between_the_cycles():
     assert_allclose(paths.samples["P"], heat(paths.positions) - 6 * paths.times)
 
 
+def test_a_hosts_own_speed_counts():
+    block = Block(np.ones((3, 3, 2)), scalars={"speed": np.full((3, 3), 7.0)})
+    with AdvectionHook(particles=1, steps=0, step_size=1.0, sample="speed") as hook:
+        assert hook(block).local.samples["speed"] == [7]
+
+
+def test_the_checkpoint_of_a_run_with_other_times_is_refused(tmp_path):
+    how = {"compute": "pathlines", "particles": 3, "steps": 1, "checkpoint": tmp_path}
+    with AdvectionHook(checkpoint_every=2, **how) as hook:
+        for cycle in range(3):
+            hook(_mesh(), cycle, cycle / 10)
+    with pytest.raises(InputError, match="another run"), AdvectionHook(strict=True, **how) as hook:
+        hook(_mesh(), 2, 1.0)
+
+
 def test_a_section_is_one_tuned_cycle(tmp_path):
     lines = np.linspace(2, 4, 9), np.zeros(1), np.linspace(-1, 1, 9)
     files = {"output": tmp_path / "a.pvd", "plot": tmp_path / "a.png", "log": tmp_path / "a.jsonl"}

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from insitu_tune.advection.analysis.checkpoint.level import StoredLevel
 from insitu_tune.advection.backend.jit import array_of, compiled
-from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.parallel.delivery import Parcel, deliver
 from insitu_tune.advection.particles import BYTES_A_POINT, Particles
 from insitu_tune.advection.paths import Paths
@@ -22,7 +20,8 @@ from insitu_tune.advection.records import (
     join,
     step_fractions,
 )
-from insitu_tune.core.collective import together, total
+from insitu_tune.core.collective import Intracomm, together, total
+from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import AdvectionError, InputError
 from insitu_tune.core.memory import check_all_fit, check_fits
 from insitu_tune.core.runs import offsets_of
@@ -39,9 +38,10 @@ class PathRecorder:
         first_step: The count of steps at which the paths start.
     """
 
-    def __init__(self, domain: Domain | StoredLevel, every: int) -> None:
+    def __init__(self, comm: Intracomm, every: int) -> None:
         self.every, self.first_step = every, 0
-        self._comm, self._channel, self._sharers = domain.comm, domain.channel, domain.node_size
+        private = private_comms(comm)
+        self._comm, self._channel, self._sharers = comm, private.comm, private.node.size
         self._pages: list[Records] = []
         self._count = self._checked = 0
 

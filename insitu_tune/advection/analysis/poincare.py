@@ -1,8 +1,8 @@
 """Poincaré sections: the crossings of each line, and its safety factor."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from insitu_tune.core.collective import together
 
 _Floats = NDArray[np.float64]
 _Indices = NDArray[np.int64]
+LEAST_TURNS = 8  # poloidal ones, for a safety factor
+_LEAST_3D_Q, _MOST_MISMATCH = 2 / 3, 0.1  # the latter in radians
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,33 +87,58 @@ class PoloidalAngles:
         """Go on along a piece of each of these lines."""
         owners, chords = rows.repeat(paths.sizes), np.diff(paths.positions[:, ::2], axis=0)
         is_chord = (owners[1:] == owners[:-1]) & chords.any(axis=1)
-        owners, (outward, upward) = owners[1:][is_chord], chords[is_chord].T
-        # numpy's vector arctan2 may round otherwise at the end of an array, which the ranks cut.
-        directions = np.fromiter(map(math.atan2, upward.tolist(), outward.tolist()), float)
+        owners, directions = owners[1:][is_chord], _directions(chords[is_chord])
         is_first = np.diff(owners, prepend=-1) != 0
         before = np.where(is_first, self._directions[owners], np.roll(directions, 1))
-        turns = np.nan_to_num((directions - before + math.pi) % (2 * math.pi) - math.pi)
+        turns = np.nan_to_num(_least_turns(directions - before))
         self.angles += np.bincount(owners, turns, len(self.angles))
         is_last = np.roll(is_first, -1)
         self._directions[owners[is_last]] = directions[is_last]
 
 
-def safety_factors(counts: _Indices, toroidal: _Floats, poloidal: _Floats) -> _Floats:
-    """Return each line's toroidal turns for a poloidal one, or NaN if it has not made one.
+def safety_factors(
+    counts: _Indices, positions: _Floats, angles: _Floats, is_axisymmetric: bool
+) -> _Floats:
+    """Return each line's toroidal turns for a poloidal one, or NaN.
 
-    The angles are those at each line's crossings in turn. Their steps get the weighted Birkhoff
-    average of Das et al. (2017), which on a flux surface converges far faster than the mean.
+    The positions and poloidal angles are those at each line's crossings in turn.
     """
     factors, first = np.full(len(counts), np.nan), 0
-    weights: dict[int, Sequence[float]] = {}
     for line, count in enumerate(counts.tolist()):
-        phi, theta = toroidal[first : first + count], poloidal[first : first + count]
+        points, theta = positions[first : first + count], angles[first : first + count]
         first += count
-        if count > 1 and abs(theta[-1] - theta[0]) >= 2 * math.pi:
-            if count not in weights:
-                weights[count] = [
-                    math.exp(-(count**2) / (n * (count - n))) for n in range(1, count)
-                ]
-            along, around = (math.fsum(weights[count] * np.diff(each)) for each in (phi, theta))
-            factors[line] = abs(along / around) if around else math.nan
+        if count > 2 and abs(theta[-1] - theta[0]) >= 2 * math.pi * LEAST_TURNS:
+            rotation = _birkhoff_average(np.diff(theta))
+            q = abs(_birkhoff_average(np.diff(points[:, 1])) / rotation) if rotation else math.nan
+            if is_axisymmetric or (q >= _LEAST_3D_Q and _rotate_by(points, rotation)):
+                factors[line] = q
     return factors
+
+
+def _rotate_by(crossings: _Floats, rotation: float) -> bool:
+    """Whether the crossings go round their curve by this angle each, but for whole turns.
+
+    They do not if the line's direction follows the loops of a helical magnetic axis.
+    """
+    turns = np.diff(_directions(np.diff(crossings[:, ::2], axis=0)))
+    return abs(_birkhoff_average(_least_turns(turns - rotation))) < _MOST_MISMATCH
+
+
+def _birkhoff_average(values: _Floats) -> float:
+    """The weighted one of Das et al. (2017), which converges far faster than the mean on a torus."""
+    weights = _bump(len(values) + 1)
+    return math.fsum(weights * values) / math.fsum(weights)
+
+
+@lru_cache(maxsize=4)
+def _bump(count: int) -> _Floats:
+    return np.array([math.exp(-(count**2) / (n * (count - n))) for n in range(1, count)])
+
+
+def _directions(chords: _Floats) -> _Floats:
+    # numpy's vector arctan2 may round otherwise at the end of an array, which the ranks cut.
+    return np.fromiter(map(math.atan2, chords[:, 1].tolist(), chords[:, 0].tolist()), float)
+
+
+def _least_turns(angles: _Floats) -> _Floats:
+    return (angles + math.pi) % (2 * math.pi) - math.pi

@@ -29,7 +29,7 @@ from insitu_tune.advection.mesh.windows import CORNER, SHAPE, SLOT, STEP, Packed
 from insitu_tune.advection.parallel.delivery import Parcel, deliver
 from insitu_tune.advection.records import ROUND_RECORDS, Records, join
 from insitu_tune.advection.seeds import checked_positions
-from insitu_tune.core.collective import together, total
+from insitu_tune.core.collective import check_agreed, together, total
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 
@@ -44,6 +44,7 @@ def sample_at(domain: Domain, positions: ArrayLike, names: Sequence[str]) -> dic
     with together(domain.channel):
         names, points = checked_names(names), checked_positions(positions, domain)
         check_known(names, domain.scalars)
+    check_agreed(domain.channel, "the names", names)
     return dict(zip(names, Sampler([domain], names).at(points).T.copy(), strict=True))
 
 

@@ -1,5 +1,6 @@
 """Stop conditions as people type them: "T>400", "z=0.5", and "0,0,0:1,1,0" for any plane."""
 
+import math
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -9,7 +10,7 @@ from insitu_tune.core.checks import check_types
 from insitu_tune.core.errors import InputError
 
 _AXES = {"cylindrical": {"r": 0, "phi": 1, "φ": 1}}
-_AXES["geographic"] = {"lon": 0, "longitude": 0, "lat": 1, "latitude": 1, "depth": 2, "height": 2}
+_AXES["geographic"] = {"lon": 0, "longitude": 0, "lat": 1, "latitude": 1}
 _FORMS = "T>400, speed<0.01, z=0.5, or a plane's point and normal as in 0,0,0:1,1,0"
 
 
@@ -36,7 +37,7 @@ def checked_section(section: object, coordinates: str | None = None) -> Plane:
 
 
 def _parse(text: str, coordinates: str | None) -> Stop:
-    found = re.fullmatch(r"\s*(.+?)\s*([<>])=?([^<>=]+)", text)
+    found = re.fullmatch(r"\s*(.+?)\s*([<>]=?)([^<>=]+)", text)
     found = found or re.fullmatch(r"\s*(\w+)\s*(=)=?([^=]+)", text)
     try:
         if not found:
@@ -45,11 +46,13 @@ def _parse(text: str, coordinates: str | None) -> Stop:
                 for half in text.split(":")
             )
             return Plane(point, normal)
-        name, relation, value = found[1], found[2], float(found[3])
+        number, in_degrees = re.subn(r"(?i)\s*(deg\w*|°)\s*$", "", found[3])
+        name, relation, value = found[1], found[2], float(number)
     except ValueError:
         raise InputError(f"{text!r:.60} is no plane or threshold; write {_FORMS}") from None
     if relation != "=":
-        return Threshold(name, **{"above" if relation == ">" else "below": value})
+        side, inward = ("above", -math.inf) if relation[0] == ">" else ("below", math.inf)
+        return Threshold(name, **{side: math.nextafter(value, inward) if relation[1:] else value})
     axes = {"x": 0, "y": 1, "z": 2}
     for system, names in _AXES.items():
         axes |= names if coordinates in (None, system) else {}
@@ -58,5 +61,7 @@ def _parse(text: str, coordinates: str | None) -> Stop:
             f"in {text!r}, {name} is none of the axes ({', '.join(axes)}); "
             "for a scalar, write > or <"
         )
+    if in_degrees and axis == 1 and coordinates == "cylindrical":
+        value = math.radians(value)
     normal = [float(each == axis) for each in range(3)]
     return Plane([value * each + 0.0 for each in normal], normal)

@@ -16,7 +16,7 @@ from insitu_tune.advection.backend.jit import array_of, called, inlined
 from insitu_tune.advection.backend.scalars import floor
 from insitu_tune.advection.integrate.velocities import Velocity, blend_if_unsteady, velocity_at
 from insitu_tune.advection.mesh.axes import AXES
-from insitu_tune.advection.mesh.coordinates import CARTESIAN
+from insitu_tune.advection.mesh.coordinates import CARTESIAN, CYLINDRICAL
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.mesh.interface import Location, Mesh, Point, interpolate
 from insitu_tune.advection.mesh.scalars import SPEED
@@ -47,15 +47,29 @@ class Plane:
     one_way: bool = False
 
     def checked(self) -> Self:
-        """Return the plane with tuples of three floats."""
-        point, normal = _triple(self.point, "point"), _triple(self.normal, "normal")
+        """Return the plane with tuples of floats."""
+        point, normal = _numbers(self.point, "point"), _numbers(self.normal, "normal")
         if not any(normal):
             raise InputError("a plane needs a normal, but this one's is zero")
         check_types(bool, "true or false", one_way=self.one_way)
         return type(self)(point, normal, one_way=self.one_way)
 
+    def on(self, domain: Domain) -> Self:
+        """Return a checked plane in three dimensions. Two numbers are read as a seed's are."""
+        chart = domain.chart
+        lacking = chart.angle if chart.is_axisymmetric and not domain.axes[2].flat else 2
+        point, normal = (
+            tuple(np.insert(values, lacking, 0).tolist()) if np.size(values) == 2 else values
+            for values in (self.point, self.normal)
+        )
+        if chart.system == CYLINDRICAL and abs(np.asarray(point)[1]) > 1.001 * chart.turn:
+            raise InputError(
+                f"φ is in radians, but a plane is at {point!r}; as text, write phi=90deg"
+            )
+        return type(self)(point, normal, one_way=self.one_way)
+
     def row_on(self, domain: Domain) -> list[float]:
-        """Return a checked plane's row of `Stops.planes`."""
+        """Return the row of `Stops.planes` of a plane that is `on` the domain."""
         normal, chart = np.divide(self.normal, math.hypot(*np.ravel(self.normal))), domain.chart
         periods = [axis.period for axis in domain.axes]
         if chart.system != CARTESIAN:
@@ -102,7 +116,7 @@ def watched_names(stops: Sequence[Stop]) -> list[str]:
     return list(dict.fromkeys(stop.name for stop in stops if isinstance(stop, Threshold)))
 
 
-def _triple(values: Any, name: str) -> tuple[float, ...]:
+def _numbers(values: Any, name: str) -> tuple[float, ...]:
     try:
         numbers = as_floats(values)
     except (TypeError, ValueError):
@@ -111,7 +125,7 @@ def _triple(values: Any, name: str) -> tuple[float, ...]:
         raise InputError(
             f"a plane's {name} must be two or three finite numbers, not {values!r:.60}"
         )
-    return (*numbers.tolist(), 0.0)[:3]
+    return tuple(numbers.tolist())
 
 
 class Stops(NamedTuple):
@@ -134,7 +148,7 @@ class Stops(NamedTuple):
         planes, thresholds = [], []
         for stop in stops:
             if isinstance(stop, Plane):
-                planes.append(stop.row_on(domain))
+                planes.append(stop.on(domain).row_on(domain))
                 continue
             first = names.index(stop.name) if stop.name in names else -1
             below = -math.inf if stop.below is None else stop.below

@@ -128,9 +128,9 @@ class Chart(NamedTuple):
 
 
 def checked_coordinates(coordinates: object) -> str:
-    if not isinstance(coordinates, str) or coordinates.lower() not in NAMES:
+    if not isinstance(coordinates, str) or coordinates not in NAMES:
         raise InputError(f"coordinates must be {' or '.join(NAMES)}, not {coordinates!r:.40}")
-    return coordinates.lower()
+    return coordinates
 
 
 @inlined

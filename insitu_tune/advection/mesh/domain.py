@@ -93,6 +93,16 @@ class Domain:
         if turn := chart.closing_period(layout.axes, is_grid):
             periods = [turn if axis == chart.angle else each for axis, each in enumerate(periods)]
             layout = layout_of(table, periods, channel)
+        if (
+            coordinates == "cylindrical"
+            and layout.axes[2].flat
+            and not layout.axes[1].flat
+            and not periods[1]
+        ):
+            raise InputError(
+                "the field is a plane whose second axis, φ, does not go all round; give a plane "
+                "of R and Z one point along φ, as in velocity[:, None], and a sector its period"
+            )
         with together(channel):
             self._take(layout, table, comm, spare_memory, coordinates)
         if not unchecked:

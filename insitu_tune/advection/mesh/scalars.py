@@ -1,7 +1,7 @@
 """Scalar fields. Each is kept as a velocity with three equal components, so every mesh has them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +22,7 @@ def checked_names(names: Any) -> tuple[str, ...]:
     listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
     if not all(isinstance(name, str) and name for name in listed):
         raise InputError(f"sample must be a list of the names of scalars, not {names!r:.60}")
-    return tuple(dict.fromkeys(listed))
+    return tuple(dict.fromkeys(sorted(listed) if isinstance(names, Set) else listed))
 
 
 def check_known(names: Iterable[str], known: Iterable[str]) -> None:

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.advection.mesh.coordinates import checked_coordinates
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.notices import warn
-from insitu_tune.files.coordinate_systems import check_coordinates
 from insitu_tune.files.formats import Format, identify, load_reader
 from insitu_tune.files.messages import naming
 from insitu_tune.files.seeds.arrays import array_seeds, json_arrays
@@ -27,7 +27,7 @@ def read_seeds(
     or arrays, or by positions, which count from 1. `coordinates` are the field's. If those are
     "cylindrical", columns may be named R, phi and Z, and the result has all three.
     """
-    check_coordinates(coordinates)
+    coordinates = None if coordinates is None else checked_coordinates(coordinates)
     given = columns.split(",") if isinstance(columns, str) else np.ravel(np.array(columns, object))
     wanted = [] if columns is None else [str(name).strip() for name in given]
     if columns is not None and (len(wanted) not in (2, 3) or not all(wanted)):
