@@ -75,7 +75,7 @@ class SimulationClock:
     ) -> DueCycle | None:
         """Return the cycle if it reaches or passes a multiple of `every`. Collective.
 
-        `on_first` is given the first call's cycle and a function for its time. It may `restore` this clock.
+        `on_first` gets the first call's cycle and a function for its time, and may call `restore`.
         """
         self.cycle = None
         with together(self._comm):

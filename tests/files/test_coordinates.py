@@ -67,7 +67,7 @@ def test_other_readings_of_a_file_in_degrees():
     assert open_field(bare := ocean("d.nc", [0, 1], units="")).coordinates == "cartesian"
     assert open_field(bare, coordinates="geographic").read(EVERYTHING).max() == 10
     assert "so it is not cylindrical" in refusal(bare, coordinates="cylindrical")
-    assert "must be one of cartesian" in refusal(bare, coordinates="polar")
+    assert "must be cartesian or" in refusal(bare, coordinates="polar")
 
 
 def test_cylindrical_axes_and_components_are_put_in_order(caplog):

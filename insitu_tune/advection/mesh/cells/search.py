@@ -155,7 +155,9 @@ def _cell_before_hole(mesh: CellMesh, cell: int, start: Point, end: Point) -> in
     """Follow a line from inside `cell`. Return the cell from which it leaves the mesh, if any."""
     cells, way, done, end = mesh.cells, minus(end, start), 0.0, point_in(mesh, end)
     depth, place = _fit(cells, cell, end, mesh.flat, mesh.slack, 0)
-    if depth == -np.inf and cells.kinds[cell] < POLYGON:  # mostly the line ends in a neighbour
+    wrap = minus(minus(end, point_in(mesh, start)), way)
+    is_direct = dot(wrap, wrap) <= dot(way, way) and cells.kinds[cell] < POLYGON
+    if depth == -np.inf and is_direct:  # mostly the line ends in a neighbour
         beside = neighbour(mesh, cell, nearest_face(cells.kinds[cell], place)[0])
         if beside != NOWHERE:
             depth = _fit(cells, beside, end, mesh.flat, mesh.slack, 0)[0]
