@@ -11,7 +11,7 @@ module insitu_tune
   public :: insitu_tune_hook_set_seeds, insitu_tune_hook_set_steps, insitu_tune_hook_result
   public :: insitu_tune_hook_gather, insitu_tune_hook_summary, insitu_tune_hook_checkpoint
   public :: insitu_tune_default_block, insitu_tune_set_velocity
-  public :: insitu_tune_set_points, insitu_tune_set_cells
+  public :: insitu_tune_set_points, insitu_tune_set_cells, insitu_tune_set_scalar
 
   integer, parameter, public :: INSITU_TUNE_OK = 0, INSITU_TUNE_ERROR_INPUT = 1, &
     INSITU_TUNE_ERROR_MODEL = 2, INSITU_TUNE_ERROR_LOG = 3, INSITU_TUNE_ERROR_PYTHON = 4, &
@@ -51,10 +51,17 @@ module insitu_tune
     type(c_ptr) :: handle = c_null_ptr
   end type
 
+  type, public, bind(c) :: insitu_tune_scalar
+    character(kind=c_char) :: name(64) = c_null_char
+    type(c_ptr) :: values = c_null_ptr
+    integer(c_int32_t) :: type = 0, on_cells = 0
+    integer(c_int64_t) :: strides(3) = 0, shape(3) = 0
+  end type
+
   !> ghosts(1, axis) are the low layers, and ghosts(2, axis) the high ones.
   !> Points are numbered from 1, unless first_index is set to 0.
   type, public, bind(c) :: insitu_tune_block
-    integer(c_int64_t) :: size = 344
+    integer(c_int64_t) :: size = 1368
     integer(c_int32_t) :: kind = INSITU_TUNE_GRID, type = INSITU_TUNE_FLOAT64
     integer(c_int64_t) :: points(3) = 1
     real(c_double) :: origin(3) = 0, spacing(3) = 1
@@ -71,6 +78,7 @@ module insitu_tune
     type(c_ptr) :: offsets = c_null_ptr
     integer(c_int32_t) :: index_type = INSITU_TUNE_INT32, first_index = 1
     integer(c_int64_t) :: velocity_shape(3) = 0
+    type(insitu_tune_scalar) :: scalars(8) = insitu_tune_scalar()
   end type
 
   !> The arrays are the hook's. One that was not computed, or that is empty, is not associated.
@@ -84,6 +92,7 @@ module insitu_tune
     real(c_double), pointer :: positions(:, :) => null(), path_positions(:, :) => null()
     real(c_double), pointer :: path_times(:) => null(), ftle(:, :, :) => null()
     real(c_double) :: ftle_origin(3) = 0, ftle_spacing(3) = 0
+    real(c_double), pointer :: samples(:, :) => null(), path_samples(:, :) => null()  ! (row, name)
   end type
 
   type, bind(c) :: c_result
@@ -94,6 +103,8 @@ module insitu_tune
     integer(c_int64_t) :: ftle_points(3), ftle_first(3)
     real(c_double) :: ftle_origin(3), ftle_spacing(3)
     type(c_ptr) :: ftle
+    integer(c_int64_t) :: sample_count
+    type(c_ptr) :: samples, path_samples
   end type
 
   !> An array's shape, and where its first value and the next along each axis are.
@@ -147,6 +158,12 @@ module insitu_tune
   !> arrays indexed (n) make it unstructured.
   interface insitu_tune_set_points
     module procedure set_points_32, set_points_64, set_points_list_32, set_points_list_64
+  end interface
+
+  !> Likewise for a scalar, in place of any of that name. A block has room for eight. By default it
+  !> lies where the velocity does, so set that first.
+  interface insitu_tune_set_scalar
+    module procedure set_scalar_32, set_scalar_64, set_scalar_list_32, set_scalar_list_64
   end interface
 
   !> Points a block at its cells, in contiguous arrays that have the target attribute. Either
@@ -511,6 +528,7 @@ contains
       call c_f_pointer(c%positions, found%positions, [xyz, c%count])
       call c_f_pointer(c%steps, found%steps, [c%count])
       call c_f_pointer(c%status, found%status, [c%count])
+      if (c%sample_count > 0) call c_f_pointer(c%samples, found%samples, [c%count, c%sample_count])
     end if
     if (c%path_count > 0) then
       call c_f_pointer(c%path_ids, found%path_ids, [c%path_count])
@@ -519,6 +537,8 @@ contains
       associate (points => found%path_offsets(c%path_count + 1))
         call c_f_pointer(c%path_positions, found%path_positions, [xyz, points])
         call c_f_pointer(c%path_times, found%path_times, [points])
+        if (c%sample_count > 0) &
+          call c_f_pointer(c%path_samples, found%path_samples, [points, c%sample_count])
       end associate
     end if
     if (c_associated(c%ftle)) call c_f_pointer(c%ftle, found%ftle, c%ftle_points)
@@ -604,6 +624,66 @@ contains
     block%points = parts(1)%shape
     if (block%on_cells /= 0) block%points = block%points + 1
     if (parts(3)%bytes == 0 .and. parts(1)%shape(3) == 1) block%points(3) = 1
+  end subroutine
+
+  subroutine set_scalar_32(block, name, values, on_cells)
+    type(insitu_tune_block), intent(inout) :: block
+    character(len=*), intent(in) :: name
+    real(c_float), intent(in), pointer :: values(:, :, :)
+    logical, intent(in), optional :: on_cells
+
+    call set_scalar(block, name, grid_32(values), on_cells)
+  end subroutine
+
+  subroutine set_scalar_64(block, name, values, on_cells)
+    type(insitu_tune_block), intent(inout) :: block
+    character(len=*), intent(in) :: name
+    real(c_double), intent(in), pointer :: values(:, :, :)
+    logical, intent(in), optional :: on_cells
+
+    call set_scalar(block, name, grid_64(values), on_cells)
+  end subroutine
+
+  subroutine set_scalar_list_32(block, name, values, on_cells)
+    type(insitu_tune_block), intent(inout) :: block
+    character(len=*), intent(in) :: name
+    real(c_float), intent(in), pointer :: values(:)
+    logical, intent(in), optional :: on_cells
+
+    call set_scalar(block, name, list_32(values), on_cells)
+  end subroutine
+
+  subroutine set_scalar_list_64(block, name, values, on_cells)
+    type(insitu_tune_block), intent(inout) :: block
+    character(len=*), intent(in) :: name
+    real(c_double), intent(in), pointer :: values(:)
+    logical, intent(in), optional :: on_cells
+
+    call set_scalar(block, name, list_64(values), on_cells)
+  end subroutine
+
+  subroutine set_scalar(block, name, array, on_cells)
+    type(insitu_tune_block), intent(inout) :: block
+    character(len=*), intent(in) :: name
+    type(layout), intent(in) :: array
+    logical, intent(in), optional :: on_cells
+    type(insitu_tune_scalar) :: scalar
+    integer :: n
+
+    do n = 1, min(len_trim(name), size(scalar%name) - 1)
+      scalar%name(n) = name(n:n)
+    end do
+    scalar%values = array%at(0)
+    scalar%type = merge(INSITU_TUNE_FLOAT32, INSITU_TUNE_FLOAT64, array%bytes == 4)
+    scalar%on_cells = block%on_cells
+    if (present(on_cells)) scalar%on_cells = merge(1_c_int32_t, 0_c_int32_t, on_cells)
+    scalar%strides = strides_of(array)
+    scalar%shape = array%shape
+    do n = 1, size(block%scalars)
+      if (block%scalars(n)%name(1) /= c_null_char .and. any(block%scalars(n)%name /= scalar%name)) cycle
+      block%scalars(n) = scalar
+      return
+    end do
   end subroutine
 
   subroutine set_points_32(block, x, y, z)

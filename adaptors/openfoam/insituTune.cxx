@@ -11,6 +11,7 @@
 
 #include <cfenv>
 #include <cstdlib>
+#include <list>
 #include <optional>
 #include <set>
 #include <string_view>
@@ -91,6 +92,7 @@ public:
     bool read(const dictionary& dict) override
     {
         fieldName_ = dict.getOrDefault<word>("U", "U");
+        scalarNames_ = dict.getOrDefault<wordList>("scalars", wordList());
         if (configPath(dict, time_) != config_)
             warnOnce("the new config is not read", "that needs a restart, or a new name");
         return fvMeshFunctionObject::read(dict);
@@ -109,7 +111,17 @@ public:
         // Points on the boundary take the boundary's values, and the ranks agree at shared points.
         const tmp<pointVectorField> atPoints =
             volPointInterpolation::New(mesh_).interpolate(*velocity);
-        const insitu_tune_block block = cells_->block(mesh_.points(), atPoints().primitiveField());
+        insitu_tune_block block = cells_->block(mesh_.points(), atPoints().primitiveField());
+        std::list<tmp<pointScalarField>> scalars;
+        for (const word& name : scalarNames_) {
+            const auto* field = findObject<volScalarField>(name);
+            if (!returnReduceAnd(field != nullptr))
+                return skip("there is no volScalarField named " + name);
+            scalars.push_back(volPointInterpolation::New(mesh_).interpolate(*field));
+            const scalar* values = scalars.back()().primitiveField().cdata();
+            if (!insitu_tune_set_scalar(&block, name.c_str(), values))
+                return skip("there may be eight scalars, with names of up to 63 letters");
+        }
         const int blocks = mesh_.nCells() > 0;
         if (insitu_tune_hook_execute(hook_, &block, blocks, time_.timeIndex(), time_.value()))
             return skip(insitu_tune_message());
@@ -144,6 +156,7 @@ private:
 
     const fileName config_;
     word fieldName_;
+    wordList scalarNames_;
     insitu_tune_hook* hook_ = nullptr;
     std::optional<cellArrays> cells_;
     std::set<std::string> warned_;

@@ -131,6 +131,7 @@ def poincare(
             lines.crossings(plane, parameters.step_size, domain.chart.is_axisymmetric),
             lines.ends(),
         )
+    ends = replace(ends, samples=sample_at(domain, ends.positions, names))
     result = Result(ends, counters, channel, domain=domain)
     warn_of_long_steps([domain], parameters, result.counters.steps)
     _warn_of_gaps(domain, found, ends, limits[1])

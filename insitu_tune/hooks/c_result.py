@@ -24,6 +24,8 @@ class CResult(ctypes.Structure):
         *((f"ftle_{name}", c_int64 * 3) for name in ("points", "first")),
         *((f"ftle_{name}", c_double * 3) for name in ("origin", "spacing")),
         ("ftle", c_void_p),
+        ("sample_count", c_int64),
+        *((name, c_void_p) for name in ("samples", "path_samples")),
     )
 
     def __init__(
@@ -35,10 +37,15 @@ class CResult(ctypes.Structure):
             self.count = len(particles)
             self._point(ids=particles.ids, positions=particles.positions, steps=particles.steps)
             self._point(status=particles.status_codes)
+            if particles.samples:
+                self.sample_count = len(particles.samples)
+                self._point(samples=[*particles.samples.values()])
         if paths is not None:
             self.path_count = len(paths)
             self._point(path_ids=paths.ids, path_offsets=paths.offsets, path_times=paths.times)
             self._point(path_positions=paths.positions, path_status=paths.status_codes)
+            if paths.samples:
+                self._point(path_samples=[*paths.samples.values()])
         if grid is not None:
             self.ftle_points, self.ftle_first = grid.exponent.shape, grid.first
             self.ftle_origin, self.ftle_spacing = grid.origin, grid.spacing
@@ -67,7 +74,15 @@ class CResult(ctypes.Structure):
         if lines is None or found is None:
             return cls(None, None, None)
         offsets = np.append(np.searchsorted(found.ids, lines.ids), len(found))
-        paths = Paths(lines.ids, offsets, found.positions, found.times, lines.status_codes)
+        paths = Paths(
+            lines.ids,
+            offsets,
+            found.positions,
+            found.times,
+            lines.status_codes,
+            None,
+            found.samples,
+        )
         return cls(lines, paths, None)
 
     def _point(self, **arrays: Any) -> None:

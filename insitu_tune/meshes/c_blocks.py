@@ -19,6 +19,7 @@ from insitu_tune.core.host_memory import array_at, array_interface, check_readab
 from insitu_tune.meshes.geometry import centres, value_shape
 from insitu_tune.meshes.ghosts import GhostField, owned_box
 from insitu_tune.meshes.structured import CurvilinearMesh
+from insitu_tune.meshes.velocity_arrays import missing_scalar
 
 # These and the struct are spelt out in adaptors/c/insitu_tune/hook.h and insitu_tune.f90.
 _GRID, _CURVILINEAR, _UNSTRUCTURED = 1, 2, 3
@@ -26,6 +27,17 @@ _DENSE = -(2**63)
 _REALS, _INDICES = {1: "float32", 2: "float64"}, {3: "int32", 4: "int64"}
 _INTEGERS = _INDICES | {5: "uint8"}
 _MOST_ELEMENTS = 2**48  # more than any address space holds
+
+
+class CScalar(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char * 64),
+        ("values", c_void_p),
+        ("type", c_int32),
+        ("on_cells", c_int32),
+        ("strides", c_int64 * 3),
+        ("shape", c_int64 * 3),
+    )
 
 
 class CBlock(ctypes.Structure):
@@ -56,6 +68,7 @@ class CBlock(ctypes.Structure):
         ("index_type", c_int32),
         ("first_index", c_int32),
         ("velocity_shape", c_int64 * 3),
+        ("scalars", CScalar * 8),
     )
 
 
@@ -68,8 +81,8 @@ class CMesh(NamedTuple):
     address: int
     count_given: int
 
-    def blocks(self) -> Iterator[AnyBlock | None]:
-        """Yield None for a block that has no cells of its own."""
+    def blocks(self, scalar: str | None = None) -> Iterator[AnyBlock | None]:
+        """Yield None for a block that has no cells. A `scalar` stands for each component."""
         count, address = self.count_given, self.address
         if count < 0 or (count and not address):
             raise InputError(
@@ -78,7 +91,7 @@ class CMesh(NamedTuple):
         for number in range(count):
             try:
                 given = _struct_at(address)
-                yield _block(given)
+                yield _block(given) if scalar is None else _scalar_block(given, scalar)
             except InputError as error:
                 raise InputError(f"cannot take block {number}: {error}") from error
             address += given.size
@@ -108,11 +121,25 @@ def _block(given: CBlock) -> AnyBlock | None:
     return _curvilinear(given) if given.kind == _CURVILINEAR else _unstructured(given)
 
 
+def _scalar_block(given: CBlock, name: str) -> AnyBlock | None:
+    if _block(given) is None:
+        return None
+    named = {each.name.decode(errors="replace"): each for each in given.scalars if each.name}
+    if (scalar := named.get(name)) is None:
+        raise missing_scalar(name, named)
+    given.velocity, given.velocity_shape, given.on_device = (scalar.values,) * 3, scalar.shape, 0
+    given.type, given.on_cells, given.strides = scalar.type, scalar.on_cells, scalar.strides
+    try:
+        return _block(given)
+    except InputError as error:
+        raise InputError(f"with the scalar {name!r} in place of the velocity, {error}") from error
+
+
 def _grid(given: CBlock) -> Block | None:
     if given.connectivity or any(each not in (0, _DENSE) for each in given.coords_strides):
         raise InputError("it has connectivity or coords_strides, but its kind is INSITU_TUNE_GRID")
     points = _point_counts(given)
-    velocity = _vectors(given, "velocity", value_shape(points, bool(given.on_cells)))
+    velocity = _checked_velocity(given, value_shape(points, bool(given.on_cells)))
     if (ghosts := _ghost_layers(given)) is None:
         return None
     if not any(given.coords):

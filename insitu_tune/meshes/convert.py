@@ -9,6 +9,7 @@ from insitu_tune.advection.mesh.cells.blocks import AnyBlock
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.host_memory import check_readable
 from insitu_tune.core.notices import warn
+from insitu_tune.meshes.c_blocks import CMesh
 from insitu_tune.meshes.conduit_tree import as_tree, fetch, is_node
 from insitu_tune.meshes.parts import OtherPart
 from insitu_tune.meshes.reading import NO_DEMANDS, Demands, Reading
@@ -48,6 +49,8 @@ def to_scalar_blocks(
     Args:
         field, ghost_field, demands: As the velocity was read, so that the same parts count.
     """
+    if isinstance(mesh, CMesh):
+        return list(filter(None, mesh.blocks(name)))
     reading = Reading(mesh, field, ghost_field, demands)
     blocks = reading.scalar_blocks(name)
     if not demands.as_cells and Demands.of([reading.findings]).as_cells:

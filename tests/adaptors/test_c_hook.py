@@ -3,6 +3,7 @@
 import os
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,7 +20,7 @@ CYCLES = 0, 1, 2, 3, 4, 5, 6, 4, 5, 9
 DUE = [0, 4, 4, 9]
 COMMON = 'every = 4\nlog = "cycles.jsonl"\nstep_size = 0.03125\n'
 ENDS = COMMON + "steps = 60\nparticles = 200\n"
-LINES = COMMON + 'steps = 60\ncompute = "streamlines"\n'
+LINES = COMMON + 'steps = 60\ncompute = "streamlines"\nsample = ["u", "speed"]\n'
 TRACERS = COMMON + 'compute = "pathlines"\n'
 FTLE = COMMON + 'steps = 8\ncompute = "ftle"\nlattice = [9, 5, 4]\n'
 SEEDS = [[2.5, 0.75, 0.5], [0.25, 0.5, 0.75], [99, 0, 0], [1.5, 0.75, 0.5], [0.375, 0.5, 0.75]]
@@ -40,6 +41,7 @@ def in_python(options, layout, folder, cycles=CYCLES):
         for cycle in cycles:
             velocity = np.stack([(0.75 - y) * 4, (x - 2) * z, 0 * x + (cycle - 4) / 64], axis=-1)
             block = Block(velocity.astype("f4" if "single" in layout else "f8"), shift / 8, 1 / 8)
+            block = replace(block, scalars={"u": block.velocity[..., 0]})
             if isinstance(result := hook(block, cycle, cycle / 8), Ftle):
                 printed.append(("ftle", cycle, result.gather().exponent.T))
             elif result:
@@ -48,6 +50,10 @@ def in_python(options, layout, folder, cycles=CYCLES):
                 printed.append(("ends", cycle, ends.positions))
                 if result.paths is not None:
                     printed.append(("paths", cycle, result.paths.positions))
+                for label, part in (("samples", ends), ("along", result.paths)) * bool(
+                    ends.samples
+                ):
+                    printed.append((label, cycle, np.array([*part.samples.values()])))
     return printed
 
 

@@ -156,7 +156,14 @@ def _run_the_bend(foam, case):
 
 @pytest.mark.slow
 def test_openfoam(foam, case):
+    from tests.support.results import listed, read_vtk, values
+
+    control, options = case / "system/controlDict", case / "insitu-tune.toml"
+    control.write_text(control.read_text().replace("insituTune;", "insituTune; scalars (p);"))
+    options.write_text(options.read_text() + 'sample = ["p"]\n')
     assert "warning" not in _run_the_bend(foam, case)
+    pressures = values(read_vtk(listed(case / "lines.pvd")[2]).GetPointData(), "p")
+    assert pressures[0] > 0.01 > abs(pressures[-1])  # the outlet's is 0
 
 
 @pytest.mark.slow

@@ -10,7 +10,8 @@ from insitu_tune import InputError
 from insitu_tune.advection import Domain, advect
 from insitu_tune.advection.backend.device_array import DeviceArray
 from insitu_tune.hooks import to_blocks
-from insitu_tune.meshes.c_blocks import CBlock, CMesh
+from insitu_tune.meshes.c_blocks import CBlock, CMesh, CScalar
+from insitu_tune.meshes.convert import to_scalar_blocks
 from tests.support import fake_driver
 from tests.support.flows import sampled, swirl
 
@@ -38,6 +39,20 @@ def test_any_order_of_the_axes_is_read_in_place(order):
     (block,) = taken(c_block(values))
     np.testing.assert_array_equal(np.stack(block.velocity, axis=-1), values)
     assert np.shares_memory(block.velocity[0], stored)
+
+
+def test_a_scalar_on_the_cells_and_its_faults():
+    block, values = c_block(flow := np.ones((3, 3, 3, 3))), np.arange(8, dtype="f4")
+    block.scalars[1] = CScalar(b"p", values.ctypes.data, 1, 1, (1, 2, 4))
+    mesh = CMesh(ctypes.addressof(block), 1)
+    (found,) = to_scalar_blocks(mesh, "p")
+    assert found.velocity[0].T.ravel().tolist() == values.tolist()
+    assert (found.origin, taken(block)[0].velocity[0].shape) == ([0.05] * 3, flow.shape[:3])
+    with pytest.raises(InputError, match="no scalar 'T'; its scalars: p"):
+        to_scalar_blocks(mesh, "T")
+    block.scalars[1].shape = 3, 3, 3
+    with pytest.raises(InputError, match=r"scalar 'p'.*shape \[3, 3, 3\], but it has 2x2x2 cells"):
+        to_scalar_blocks(mesh, "p")
 
 
 def test_a_plane_needs_two_components_and_two_lines():

@@ -57,6 +57,17 @@ enum {
 
 typedef struct insitu_tune_hook insitu_tune_hook;
 
+enum { INSITU_TUNE_MOST_SCALARS = 8 };
+
+/* A scalar of a block, in host memory, for the options `sample` and `stop`. */
+typedef struct {
+    char name[64];
+    const void *values;
+    int32_t type, on_cells; /* these and `strides` mean what a block's do for its velocity */
+    int64_t strides[3];
+    int64_t shape[3]; /* optional, as a check: its count of values along each axis */
+} insitu_tune_scalar;
+
 /* One piece of this rank's mesh. Its arrays are read in place, and only during the call.
  * Start from insitu_tune_default_block(). Later releases may add members at the end.
  *
@@ -96,9 +107,10 @@ typedef struct {
     int32_t index_type;        /* of those two: INSITU_TUNE_INT64, or by default _INT32 */
     int32_t first_index;       /* the first point's number: 1, or by default 0 */
 
-    /* Optional, as a check of a curvilinear or unstructured block: the velocity's count of values
-     * along each axis. */
+    /* Optional, as a check: the velocity's count of values along each axis. */
     int64_t velocity_shape[3];
+
+    insitu_tune_scalar scalars[INSITU_TUNE_MOST_SCALARS]; /* see insitu_tune_set_scalar */
 } insitu_tune_block;
 
 static inline insitu_tune_block insitu_tune_default_block(void)
@@ -118,6 +130,27 @@ static inline insitu_tune_block insitu_tune_default_block(void)
     return block;
 }
 
+/* Gives a block a scalar, in place of any of that name. It is packed, and has the type and the
+ * on_cells that the velocity has now; change those in the result. That is NULL if the block has no
+ * room, or if the name is too long. */
+static inline insitu_tune_scalar *insitu_tune_set_scalar(insitu_tune_block *block, const char *name,
+                                                         const void *values)
+{
+    for (int n = 0; n < INSITU_TUNE_MOST_SCALARS; ++n) {
+        insitu_tune_scalar *scalar = &block->scalars[n];
+        if ((scalar->name[0] && strcmp(scalar->name, name)) || strlen(name) >= sizeof scalar->name)
+            continue;
+        memset(scalar, 0, sizeof *scalar);
+        memcpy(scalar->name, name, strlen(name));
+        scalar->values = values;
+        scalar->type = block->type;
+        scalar->on_cells = block->on_cells;
+        scalar->strides[0] = scalar->strides[1] = scalar->strides[2] = INSITU_TUNE_DENSE;
+        return scalar;
+    }
+    return NULL;
+}
+
 /* This rank's part of a cycle's result. A position is three doubles. An array that was not
  * computed is NULL, and its count is 0. Later releases may add members at the end. */
 typedef struct {
@@ -128,7 +161,8 @@ typedef struct {
     const int64_t *steps;
     const uint8_t *status;
 
-    /* Whole paths, sorted by id. Path n has the points from path_offsets[n] up to the next's. */
+    /* Whole paths, sorted by id. Path n has the points from path_offsets[n] up to the next's.
+     * For a Poincare section, each line's crossings stand in for its path. */
     int64_t path_count;
     const int64_t *path_ids, *path_offsets;
     const double *path_positions, *path_times;
@@ -139,6 +173,11 @@ typedef struct {
     int64_t ftle_points[3], ftle_first[3];
     double ftle_origin[3], ftle_spacing[3];
     const double *ftle;
+
+    /* For each name of the option `sample` in turn: a value for each particle, and a value for each
+     * point of the paths. */
+    int64_t sample_count;
+    const double *samples, *path_samples;
 } insitu_tune_result;
 
 /* Starts Python on every rank, and reads the hook's TOML file; rank 0's `config` counts.

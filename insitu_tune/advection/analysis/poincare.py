@@ -125,7 +125,7 @@ def _rotate_by(crossings: _Floats, rotation: float) -> bool:
 
 
 def _birkhoff_average(values: _Floats) -> float:
-    """The weighted one of Das et al. (2017). On a torus it converges far faster than the mean."""
+    """The weighted Birkhoff average. On a torus it converges far faster than the mean."""
     weights = _bump(len(values) + 1)
     return math.fsum(weights * values) / math.fsum(weights)
 

@@ -74,6 +74,8 @@ static insitu_tune_block make_block(int number, int cycle)
         block.velocity[c] = values + c * apart * width;
     block.type = single ? INSITU_TUNE_FLOAT32 : INSITU_TUNE_FLOAT64;
     block.on_cells = cells;
+    insitu_tune_set_scalar(&block, "u", NULL);
+    memcpy(insitu_tune_set_scalar(&block, "u", values)->strides, block.strides, sizeof block.strides);
     return block;
 }
 
@@ -121,6 +123,11 @@ static void print_result(int cycle)
     }
     if (r->path_count)
         print_doubles("paths", cycle, r->path_positions, 3 * r->path_offsets[r->path_count]);
+    if (r->count && r->sample_count)
+        print_doubles("samples", cycle, r->samples, r->sample_count * r->count);
+    if (r->path_count && r->sample_count)
+        print_doubles("along", cycle, r->path_samples,
+                      r->sample_count * r->path_offsets[r->path_count]);
     if (r->ftle)
         print_doubles("ftle", cycle, r->ftle,
                       r->ftle_points[0] * r->ftle_points[1] * r->ftle_points[2]);

@@ -51,6 +51,8 @@ program hook_in_fortran
     block%origin = [2*rank, 0, 0] - 0.125d0
     block%ghosts = 1
     call insitu_tune_set_velocity(block, q(2, :, :, :), q(3, :, :, :), q(4, :, :, :))
+    call insitu_tune_set_scalar(block, "u", q(1, :, :, :))
+    call insitu_tune_set_scalar(block, "u  ", q(2, :, :, :))
     seeds = reshape([2.5d0 - rank, .75d0, .5d0, .25d0 + rank/8d0, .5d0, .75d0, 99d0, 0d0, 0d0], [3, 3])
     call insitu_tune_hook_set_seeds(hook, seeds(:2, :), status)
     if (status /= INSITU_TUNE_ERROR_INPUT) stop 5
@@ -77,6 +79,9 @@ program hook_in_fortran
       print "(a, 1x, i0, *(1x, es25.17))", "ends", cycles(n), r%positions
     end if
     if (r%path_count > 0) print "(a, 1x, i0, *(1x, es25.17))", "paths", cycles(n), r%path_positions
+    if (associated(r%samples)) print "(a, 1x, i0, *(1x, es25.17))", "samples", cycles(n), r%samples
+    if (associated(r%path_samples)) &
+      print "(a, 1x, i0, *(1x, es25.17))", "along", cycles(n), r%path_samples
     if (associated(r%ftle)) print "(a, 1x, i0, *(1x, es25.17))", "ftle", cycles(n), r%ftle
   end do
   if (rank == 0) print "(2a)", "summary ", insitu_tune_hook_summary(hook)
