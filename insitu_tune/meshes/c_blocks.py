@@ -130,6 +130,8 @@ def _scalar_block(given: CBlock, name: str) -> AnyBlock | None:
     given.velocity, given.velocity_shape, given.on_device = (scalar.values,) * 3, scalar.shape, 0
     given.type, given.on_cells, given.strides = scalar.type, scalar.on_cells, scalar.strides
     try:
+        if given.kind == _GRID:
+            _checked_velocity(given, value_shape(given.points[:], bool(given.on_cells)))
         return _block(given)
     except InputError as error:
         raise InputError(f"with the scalar {name!r} in place of the velocity, {error}") from error
@@ -139,7 +141,7 @@ def _grid(given: CBlock) -> Block | None:
     if given.connectivity or any(each not in (0, _DENSE) for each in given.coords_strides):
         raise InputError("it has connectivity or coords_strides, but its kind is INSITU_TUNE_GRID")
     points = _point_counts(given)
-    velocity = _checked_velocity(given, value_shape(points, bool(given.on_cells)))
+    velocity = _vectors(given, "velocity", value_shape(points, bool(given.on_cells)))
     if (ghosts := _ghost_layers(given)) is None:
         return None
     if not any(given.coords):

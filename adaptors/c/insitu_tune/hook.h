@@ -107,7 +107,8 @@ typedef struct {
     int32_t index_type;        /* of those two: INSITU_TUNE_INT64, or by default _INT32 */
     int32_t first_index;       /* the first point's number: 1, or by default 0 */
 
-    /* Optional, as a check: the velocity's count of values along each axis. */
+    /* Optional, as a check of a curvilinear or unstructured block: the velocity's count of values
+     * along each axis. */
     int64_t velocity_shape[3];
 
     insitu_tune_scalar scalars[INSITU_TUNE_MOST_SCALARS]; /* see insitu_tune_set_scalar */
