@@ -30,7 +30,10 @@ def _halves(shape="tet", bend=0.1):
 @pytest.mark.parametrize("options", [OPTIONS, PATHLINES])
 def test_an_unchanged_mesh_is_set_up_once_and_no_array_is_kept(options, shape, monkeypatch, caplog):
     with AdvectionHook(**options) as hook:  # compiling leaves cycles that hold the caller's frames
-        hook(_halves(shape), 0, 0.0)
+        for cycle in range(2):
+            hook(_halves(shape), cycle, float(cycle))
+    del hook
+    gc.collect()
     made, make = [], CellLayout.__init__
     monkeypatch.setattr(CellLayout, "__init__", lambda *given: made.append(make(*given)))
     gc.disable()
