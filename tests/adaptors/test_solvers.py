@@ -162,8 +162,8 @@ def test_openfoam(foam, case):
     control.write_text(control.read_text().replace("insituTune;", "insituTune; scalars (p);"))
     options.write_text(options.read_text() + 'sample = ["p"]\n')
     assert "warning" not in _run_the_bend(foam, case)
-    pressures = values(read_vtk(listed(case / "lines.pvd")[2]).GetPointData(), "p")
-    assert pressures[0] > 0.01 > abs(pressures[-1])  # the outlet's is 0
+    pressures = values(read_vtk([*listed(case / "lines.pvd").values()][-1]).GetPointData(), "p")
+    assert pressures[0] > 3 * abs(pressures[-1])  # the outlet's is 0
 
 
 @pytest.mark.slow

@@ -76,8 +76,9 @@ def test_the_reactor(real_fields, tmp_path):
     lines = read_vtk(tmp_path / "lines.vtp")
     offsets = np.array(memoryview(lines.GetLines().GetOffsetsArray()))
     ends = offsets[1:][values(lines.GetCellData(), "status")[lines.GetNumberOfVerts() :] == 5] - 1
+    ends = np.array(memoryview(lines.GetLines().GetConnectivityArray()))[ends]
     is_hot = np.abs(values(lines.GetPointData(), "Temp")[ends] - 400) < 0.01
-    is_low = np.abs(np.array([lines.GetPoint(n)[2] for n in ends]) + 5) < 1e-9
+    is_low = np.abs(np.array([lines.GetPoint(n)[2] for n in ends]) + 2) < 1e-9
     assert is_hot.any()
     assert is_low.any()
     assert (is_hot | is_low).all()
