@@ -49,6 +49,7 @@ from insitu_tune.core.collective import (
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_all_fit
 from insitu_tune.core.notices import warn_once
+from insitu_tune.core.runs import runs
 from insitu_tune.core.settings import Settings
 
 CROSSINGS, STEPS = 200, 100_000  # the defaults
@@ -190,7 +191,7 @@ class _Lines:
         if np.count_nonzero(section.normal) == 1:
             axis = np.flatnonzero(section.normal)[0]
             positions[:, axis] = np.asarray(section.point)[axis]
-        numbers = np.arange(len(found)) - (counts.cumsum() - counts).repeat(counts) + 1
+        numbers = runs(np.ones_like(counts), counts)
         return Crossings(self._ids[found["line"]], numbers, positions, found["time"] * step_size, q)
 
     def ends(self) -> Particles:

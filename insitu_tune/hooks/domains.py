@@ -40,7 +40,7 @@ class DomainReader:
         except Exception as error:
             extremes(channel, 1, None, None, None, None)
             raise_together(channel, error)
-        # While the layout stays, this is the only collective.
+        # While the layout stays, this is the velocity's only collective.
         failed, changed, counts, others, concerned = extremes(
             channel,
             None,

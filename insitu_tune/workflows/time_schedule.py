@@ -5,7 +5,6 @@ import math
 import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
-from zlib import crc32
 
 import numpy as np
 
@@ -13,7 +12,13 @@ from insitu_tune.advection.analysis.step_size import choose_step_size
 from insitu_tune.advection.integrate import parameters
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
 from insitu_tune.core.checks import as_count
-from insitu_tune.core.collective import Intracomm, differ, extremes, on_root, or_world, together
+from insitu_tune.core.collective import (
+    Intracomm,
+    check_agreed,
+    on_root,
+    or_world,
+    together,
+)
 from insitu_tune.core.errors import InputError
 from insitu_tune.files.field import AnyField
 from insitu_tune.files.loading import LoadedField, load_field, open_field
@@ -91,8 +96,7 @@ class TimeSchedule:
             if interval is not None and not unsteady:
                 raise InputError("an interval needs later files (until), or a range as the time")
         asked = len(sources), time, interval is None, step_size is None
-        if differ(*extremes(comm, crc32(repr(asked).encode()))):
-            raise InputError("until, time, interval and step_size must be the same on every rank")
+        check_agreed(comm, "until, time, interval and step_size", *asked)
         if unsteady:
             span = ALL_STEPS if time is None else time if isinstance(time, tuple) else (time, time)
             spaced = interval is not None
