@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from insitu_tune.advection.backend import simd
-from insitu_tune.advection.backend.jit import array_of, called, inlined
+from insitu_tune.advection.backend.jit import array_of, inlined
 from insitu_tune.advection.backend.scalars import floor
 from insitu_tune.advection.integrate.velocities import Velocity, blend_if_unsteady, velocity_at
 from insitu_tune.advection.mesh.axes import AXES
@@ -216,7 +216,7 @@ def may_meet_plane(planes: Any, start: Any, end: Any) -> int:
     return bits
 
 
-@called
+@inlined  # as a call, it halves the speed of `courant` on listed cells, even when it is not made
 def passes_threshold(
     stops: Stops, mesh: Mesh, velocity: Velocity, location: Location, clock: float
 ) -> bool:
