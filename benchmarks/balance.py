@@ -6,14 +6,14 @@ ceiling, each rank holds the whole field and an equal share of the seeds, and no
 """
 
 import argparse
-from statistics import geometric_mean, median
+from statistics import median
 from time import perf_counter
 from typing import Any
 
 import numpy as np
 from mpi4py import MPI
 
-from benchmarks.cellular import print_table
+from benchmarks.tables import print_table, with_interval
 from insitu_tune import Settings
 from insitu_tune.advection import Result, advect
 from insitu_tune.core.machine import processor
@@ -47,8 +47,8 @@ def check_same(first: Result, second: Result) -> None:
         raise SystemExit("balancing changed the answer")
 
 
-def speedups(field: LoadedField, whole: LoadedField, arguments: Any, repeats: int) -> list[float]:
-    """Return the default's milliseconds, and the speedups and MB of the table."""
+def speedups(field: LoadedField, whole: LoadedField, arguments: Any, repeats: int) -> list[Any]:
+    """Return the default's milliseconds, each round's three speedups, and the MB copied."""
     comm, plain, first, later, ceiling = field.domain.comm, [], [], [], []
     share = np.vstack(comm.allgather(arguments[0].positions))[comm.rank :: comm.size].copy()
     for _ in range(repeats):
@@ -62,7 +62,9 @@ def speedups(field: LoadedField, whole: LoadedField, arguments: Any, repeats: in
     check_same(expected, found)
     return [
         1e3 * median(plain),
-        *map(median, (first, later, ceiling)),
+        first,
+        later,
+        ceiling,
         found.counters.copied_bytes / 1e6,
     ]
 
@@ -105,13 +107,14 @@ def main() -> None:
     headings = ["default, ms", "first call", "later calls", "ceiling", "MB copied"]
     if options.count:
         headings = ["busiest over mean", "with balance", "MB copied", "most on a rank"]
-    table = [[name, *(f"{x:.2f}" for x in rest)] for part in rows.values() for name, *rest in part]
+    table = []
+    for seeding, part in rows.items():
+        for name, *rest in part:
+            table.append([name, *(with_interval(x) if np.ndim(x) else f"{x:.2f}" for x in rest)])
+        if not options.count:
+            means = (with_interval([row[n] for row in part]) for n in (2, 3, 4))
+            table.append([f"geometric mean, {seeding}", "", *means, ""])
     print_table(["", *headings], table)
-    for seeding, part in () if options.count else rows.items():
-        means = (
-            f"{geometric_mean(row[n] for row in part):.2f} {headings[n - 1]}" for n in (2, 3, 4)
-        )
-        print(f"Geometric mean, {seeding}: {', '.join(means)}")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from time import process_time
 
 import numpy as np
 
-from benchmarks.cellular import print_table
+from benchmarks.tables import print_table
 from insitu_tune.advection.parallel.balance.pilot import route_count
 from insitu_tune.advection.parallel.balance.plan import Costs, make_plan
 from insitu_tune.advection.parallel.balance.windows import Cut, Routes

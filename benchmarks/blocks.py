@@ -1,12 +1,12 @@
 """Time finding a point's block, and setting up, as the blocks grow in number."""
 
 import itertools
-from statistics import median
 from time import perf_counter
 
 import numpy as np
 
 from benchmarks import cellular
+from benchmarks.tables import print_table, with_interval
 from insitu_tune.advection import Block, Domain
 
 POINTS = 129
@@ -38,8 +38,10 @@ def main() -> None:
             started = perf_counter()
             domain.mesh.place(points)
             times[name].append((perf_counter() - started) / len(points))
-    rows = [[n, f"{1e9 * median(t):.0f}", f"{set_up[n]:.2f}"] for n, t in times.items()]
-    cellular.print_table(["blocks", "ns to find a point", "seconds to set up on one rank"], rows)
+    rows = [
+        [n, with_interval(np.multiply(t, 1e9), ".0f"), f"{set_up[n]:.2f}"] for n, t in times.items()
+    ]
+    print_table(["blocks", "ns to find a point", "seconds to set up on one rank"], rows)
 
 
 if __name__ == "__main__":

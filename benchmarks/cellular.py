@@ -39,8 +39,3 @@ def velocity_at(points: NDArray[Any]) -> NDArray[np.float32]:
 def seeds(count: int) -> NDArray[np.float64]:
     """In random order, and exact in float32, so that every contender starts alike."""
     return np.random.default_rng(0).random((count, 3), np.float32).astype(np.float64)
-
-
-def print_table(headings: list[str], rows: list[list[Any]]) -> None:
-    for row in (headings, ["---"] * len(headings), *rows):
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -20,8 +20,8 @@ from zlib import crc32
 
 import numpy as np
 
-from benchmarks.cellular import print_table
 from benchmarks.simulated_corpus import log_uniform
+from benchmarks.tables import print_table
 from insitu_tune import Settings, Workload
 from insitu_tune.core.settings import SETTINGS
 from insitu_tune.core.workload import SEEDINGS

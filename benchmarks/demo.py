@@ -7,9 +7,8 @@ import sys
 import tempfile
 from time import perf_counter
 
-from benchmarks.cellular import print_table
+from benchmarks.tables import print_table, with_interval
 
-TARGET = 1.3
 _FINAL = re.compile(r"Measured speedup over the default: (.+)x \((.+) s tuned, (.+) s default\)")
 
 
@@ -30,8 +29,7 @@ def main() -> None:
     options, flags = parser.parse_known_args()
     rows = [[str(run), *run_once(flags)] for run in range(1, options.runs + 1)]
     print_table(["run", "speedup", "tuned, s", "default, s", "whole command, s"], rows)
-    reached = sum(float(row[1]) >= TARGET for row in rows)
-    print(f"\n{reached} of {len(rows)} runs ended at {TARGET}x or more.")
+    print(f"\nSpeedup: {with_interval([float(row[1]) for row in rows])}")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from benchmarks.cellular import print_table, velocity
+from benchmarks.cellular import seeds, velocity
+from benchmarks.tables import print_table
 from insitu_tune import ENGINE_KNOBS, Tuner, Workload
 from insitu_tune.advection import Block
 from insitu_tune.hooks import AdvectionHook
@@ -28,10 +29,10 @@ from insitu_tune.runtime.cycle_log import read_cycle_log
 
 COMM = MPI.COMM_WORLD
 ROWS = 10
-COLUMNS = ["resident MB", "Python objects", "descriptors", "communicator", "request"]
+COLUMNS = ["resident MB", "Python objects", "descriptors", "threads", "communicator", "request"]
 _HANDLE_INDEX = 2**20 - 1  # MPICH keeps a handle's kind in the bits above
 
-Cycle = Callable[[int], object]
+Cycle = Callable[[int], Any]
 
 
 @contextmanager
@@ -54,16 +55,23 @@ def hook(log: Path, **options: Any) -> Iterator[Cycle]:
     """A slab a rank, in new arrays each cycle. The particles cross between them."""
     line = np.linspace(0, 1, 4 * COMM.size + 1)
     own, field = slice(4 * COMM.rank, 4 * COMM.rank + 5), velocity(line)
-    with AdvectionHook(
-        particles=128, steps=20, step_size=0.03, log=log, strict=True, **options
-    ) as advect:
+    options = {"particles": 128, "steps": 20, "step_size": 0.03} | options
+    with AdvectionHook(log=log, strict=True, **options) as advect:
         yield lambda _: advect(Block(field[own].copy(), coords=(line[own], line, line)))
+
+
+def balanced(log: Path) -> AbstractContextManager[Cycle]:
+    """The seeds lie on rank 0, and take enough steps to repay copies and threads."""
+    bunch = 0.05 + seeds(1_000) * [0.4 / COMM.size, 0.3, 0.3]
+    work = {"particles": None, "seeds": bunch, "steps": 300, "step_size": 0.003}
+    return hook(log, balance=True, threads=2, **work)
 
 
 SUBJECTS: dict[str, Callable[[Path], AbstractContextManager[Cycle]]] = {
     "tuner": tuner,
     "hook": hook,
     "pathlines": partial(hook, compute="pathlines", record_every=7, window=10),
+    "balanced": balanced,
 }
 
 
@@ -77,15 +85,17 @@ def held() -> list[float]:
     communicator.Send(b"\0", COMM.rank)
     request.Wait()
     communicator.Free()
-    own = [round(resident / 1e6, 1), len(gc.get_objects()), len(os.listdir("/proc/self/fd"))]
+    own = [round(resident / 1e6, 1), len(gc.get_objects())]
+    own += [len(os.listdir(f"/proc/self/{folder}")) for folder in ("fd", "task")]
     return [max(column) for column in zip(*COMM.allgather(own + handles), strict=True)]
 
 
 def endure(name: str, cycles: int, log: Path) -> None:
-    rows, started = [], perf_counter()
+    rows, copying, started = [], 0, perf_counter()
     with SUBJECTS[name](log) as cycle:
         for number in range(1, cycles + 1):
-            cycle(number)
+            result = cycle(number)
+            copying += bool(result and result.counters.copied_bytes)
             if number == cycles or number % max(cycles // ROWS, 1) == 0:
                 rows.append([f"{number:,}", f"{perf_counter() - started:.1f}", *held()])
     if COMM.rank == 0:
@@ -93,7 +103,7 @@ def endure(name: str, cycles: int, log: Path) -> None:
         if (logged := sum(1 for _ in read_cycle_log(log))) != tuned:
             raise SystemExit(f"the log has {logged:,} of {tuned:,} cycles")
         print_table([f"cycles of the {name}, {COMM.size} ranks", "seconds", *COLUMNS], rows)
-        print()
+        print(f"{copying:,} cycles copied parts of blocks.\n")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Time the collection of a cycle's times on imitated ranks, beside another git revision's.
+"""Time the collection of a cycle's times on imitated ranks.
 
 One process plays each rank in turn, from the last to rank 0, with the real code and the real MPI
 library. Before a rank's turn, all messages for it are sent to the process itself, in random
@@ -11,20 +11,20 @@ import random
 import subprocess
 import tempfile
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
 from statistics import median
 from time import perf_counter
-from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from mpi4py import MPI
 
-from benchmarks.cellular import print_table
+from benchmarks.tables import print_table
+from insitu_tune.runtime import broadcast
 
 ROOT = Path(__file__).parents[1]
-SOURCES = "insitu_tune/runtime/broadcast.py", "adaptors/c"
 
 
 class Collection(NamedTuple):
@@ -59,12 +59,12 @@ def figures(rank: int) -> tuple[float, float, float]:
     return 2 + rank * 37 % 1009 / 1024, rank, rank * 11 % 64 / 64
 
 
-def in_python(broadcast: ModuleType, ranks: int, seed: int) -> Collection:
+def in_python(ranks: int, seed: int) -> Collection:
     draw, status = random.Random(seed), MPI.Status()
     mail: dict[int, list[tuple[int, bytes, float]]] = defaultdict(list)
     most = 0
     for rank in reversed(range(ranks)):
-        tuner_comm = broadcast.TunerComm(comm := ImitatedRank(rank, ranks))
+        tuner_comm = broadcast.TunerComm(cast(Any, comm := ImitatedRank(rank, ranks)))
         comm.playing, arrived = True, mail.pop(rank, [])
         draw.shuffle(arrived)
         sends = [comm.inside.Isend(message, 0, sender) for sender, message, _ in arrived]
@@ -95,41 +95,35 @@ def in_c(program: Path, ranks: int, seed: int) -> Collection:
     return Collection(root, chain, most, closing, tuple(result))
 
 
-def contenders(checkout: Path, program: Path, compiler: str) -> dict[str, partial[Collection]]:
-    python, c = (checkout / source for source in SOURCES)
-    exec(compile(python.read_text(), python, "exec"), vars(broadcast := ModuleType("broadcast")))
-    source = ROOT / "benchmarks/gather_in_c/imitated.c"
-    subprocess.run([compiler, "-O2", f"-I{c}", source, "-o", program, "-lm"], check=True)
-    return {"Python": partial(in_python, broadcast), "C": partial(in_c, program)}
+def totals(ranks: int) -> tuple[float, ...]:
+    """Return what a collection must give, but for the busiest rank, which may be any of a tie."""
+    seconds, work, waiting = zip(*map(figures, range(ranks)), strict=True)
+    return max(seconds), sum(work), sum(waiting) / ranks
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("revision")
     parser.add_argument("--ranks", type=int, nargs="+", default=[1_000, 10_000])
     parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--mpicc", default="mpicc")
     options, rows = parser.parse_args(), []
-    with tempfile.TemporaryDirectory() as name:
-        archive = subprocess.check_output(["git", "archive", options.revision, *SOURCES], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", folder := Path(name)], input=archive, check=True)
-        codes = {
-            options.revision: contenders(folder, folder / "theirs", options.mpicc),
-            "this checkout": contenders(ROOT, folder / "ours", options.mpicc),
+    with tempfile.TemporaryDirectory() as folder:
+        program, source = Path(folder, "imitated"), ROOT / "benchmarks/gather_in_c/imitated.c"
+        flags = "-O2", f"-I{ROOT / 'adaptors/c'}", "-o", program, "-lm"
+        subprocess.run([options.mpicc, source, *flags], check=True)
+        codes: dict[str, Callable[[int, int], Collection]] = {
+            "Python": in_python,
+            "C": partial(in_c, program),
         }
-        for language, ranks in product(("Python", "C"), options.ranks):
-            rounds = [
-                [code[language](ranks, seed) for code in codes.values()]
-                for seed in range(options.repeats)
-            ]
-            if len({each.result for pair in rounds for each in pair}) > 1:
-                raise SystemExit(f"the results differ: {language}, {ranks} ranks")
-            for label, *runs in zip(codes, *rounds, strict=True):
-                root, chain, most, closing = (median(run[n] for run in runs) for n in range(4))
-                times = [f"{1e3 * seconds:.3g}" for seconds in (root, chain, closing)]
-                rows.append([f"{language}, {ranks:,} ranks", label, f"{most:,.0f}", *times])
+        for language, ranks in product(codes, options.ranks):
+            runs = [codes[language](ranks, seed) for seed in range(options.repeats)]
+            if any(run.result[:3] != totals(ranks) for run in runs):
+                raise SystemExit(f"the totals are wrong: {language}, {ranks} ranks")
+            root, chain, most, closing = (median(run[n] for run in runs) for n in range(4))
+            times = [f"{1e3 * seconds:.3g}" for seconds in (root, chain, closing)]
+            rows.append([f"{language}, {ranks:,} ranks", f"{most:,.0f}", *times])
     headings = ["Most messages to a rank", "Rank 0, ms", "Slowest chain, ms", "Strict close, ms"]
-    print_table(["", "Code", *headings], rows)
+    print_table(["", *headings], rows)
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from zlib import crc32
 
 import numpy as np
 
-from benchmarks.cellular import print_table
+from benchmarks.tables import print_table
 from insitu_tune.core.folders import shipped
 from insitu_tune.training import read_corpus
 from insitu_tune.training.corpus.runs import Run

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from benchmarks.cellular import print_table, velocity
+from benchmarks.cellular import velocity
+from benchmarks.tables import print_table
 from insitu_tune.advection import Block
 from insitu_tune.hooks import AdvectionHook
 from insitu_tune.runtime.cycle_log import read_cycle_log

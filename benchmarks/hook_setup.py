@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks import cellular
+from benchmarks.tables import print_table, with_interval
 from insitu_tune.advection import Block
 from insitu_tune.hooks import AdvectionHook
 
@@ -79,8 +80,8 @@ def mesh(host: Callable[..., Any], cells: int, across: int) -> list[Any]:
     ]
 
 
-def unchanged(meshes: list[Any], particles: int, cycles: int, **options: Any) -> list[float]:
-    """Return the median seconds of a due cycle on each mesh. The meshes take turns."""
+def unchanged(meshes: list[Any], particles: int, cycles: int, **options: Any) -> list[Any]:
+    """Return the seconds of each due cycle on each mesh. The meshes take turns."""
     times: list[list[float]] = [[] for _ in meshes]
     with ExitStack() as stack:
         options |= {"particles": particles, "model": None, "learn": False, "threads": 1}
@@ -90,7 +91,7 @@ def unchanged(meshes: list[Any], particles: int, cycles: int, **options: Any) ->
                 started = process_time()
                 hook(each, cycle)
                 taken.append(process_time() - started)
-    return [median(taken[2:]) for taken in times]
+    return [np.array(taken[2:]) for taken in times]
 
 
 def first(blocks: list[Any]) -> float:
@@ -106,7 +107,7 @@ def main() -> None:
     parser.add_argument("--hosts", nargs="+", choices=HOSTS, default=["Block", "Blueprint", "VTK"])
     parser.add_argument("--cells", type=int, default=128, help="along an axis")
     parser.add_argument("--particles", type=int, default=100_000)
-    parser.add_argument("--cycles", type=int, default=5)
+    parser.add_argument("--cycles", type=int, default=11)
     options = parser.parse_args()
     cells, cuts = options.cells, (2, options.cells // 8)
     first(mesh(as_block, 8, 2))  # compiles
@@ -115,13 +116,15 @@ def main() -> None:
         meshes = [mesh(HOSTS[name], cells, across) for across in cuts]
         for row, chosen in ROWS.items():
             few, many = unchanged(meshes, options.particles, options.cycles, **chosen)
-            rows.append([name, row, f"{few:.3f}", f"{many:.3f}", f"{many / few:.2f}"])
+            rows.append(
+                [name, row, f"{median(few):.3f}", f"{median(many):.3f}", with_interval(many / few)]
+            )
         blocks = mesh(HOSTS[name], cells, cells // 4)
         firsts.append([name, f"{median(first(blocks) for _ in range(3)):.2f}"])
     counts = [f"{across**3:,} blocks" for across in cuts]
-    cellular.print_table(["mesh", "seconds a due cycle", *counts, "ratio"], rows)
+    print_table(["mesh", "seconds a due cycle", *counts, "ratio"], rows)
     print()
-    cellular.print_table(["mesh", f"seconds for a first cycle of {len(blocks):,} blocks"], firsts)
+    print_table(["mesh", f"seconds for a first cycle of {len(blocks):,} blocks"], firsts)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import median
 from time import perf_counter
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from benchmarks import cellular, peers
 from benchmarks.cellular import CASES, Case
+from benchmarks.tables import print_table, with_interval
 from insitu_tune.advection import Block, advect
 from insitu_tune.core.machine import processor
 
@@ -60,12 +61,12 @@ def main() -> None:
     parser.add_argument("--variants", action="store_true", help="other layouts, and VTK")
     parser.add_argument("--kernel", action="append", default=[], help="one more of ours")
     parser.add_argument("--cells-a-step", type=float, default=0.5, help="at the top speed")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--case", action="append", help="POINTS,PARTICLES,STEPS")
     options = parser.parse_args()
     cases = [Case(*map(int, text.split(","))) for text in options.case or ()] or CASES
 
-    rates: dict[str, list[float]] = {}
+    rates: dict[str, list[list[float]]] = {}
     gaps: dict[str, list[str]] = {}
     with tempfile.TemporaryDirectory() as folder:
         stock = options.viskores and peers.build_stock_filter(options.viskores, Path(folder))
@@ -73,23 +74,21 @@ def main() -> None:
             runs = contenders(case, options, stock)
             rounds = [{name: run() for name, run in runs.items()} for _ in range(options.repeats)]
             for name, (_, ends) in rounds[0].items():
-                rates.setdefault(name, []).append(median(each[name][0] for each in rounds))
+                rates.setdefault(name, []).append([each[name][0] for each in rounds])
                 if ends is not None and not name.startswith("cpu"):
                     gap = np.linalg.norm(ends - rounds[0]["cpu"][1], axis=1) * (case.points - 1)
                     gaps.setdefault(name, []).append(f"{np.median(gap):.1e} / {gap.max():.1e}")
 
     first = next(iter(rates))
-    print(f"Million steps a second (and times '{first}') on {processor()}\n")
+    print(f"Million steps a second on {processor()}\n")
     rows = []
     for name, own in rates.items():
         ratios = np.divide(own, rates[first])
-        cells = [
-            f"{rate / 1e6:,.1f} ({ratio:.1f})" for rate, ratio in zip(own, ratios, strict=True)
-        ]
-        rows.append([name, *cells, f"{geometric_mean(ratios):.1f}"])
-    cellular.print_table(["", *map(str, cases), "geometric mean"], rows)
+        cells = [f"{median(rate) / 1e6:,.1f}" for rate in own]
+        rows.append([name, *cells, with_interval(ratios, ".1f")])
+    print_table(["", *map(str, cases), f"times '{first}'"], rows)
     print("\nDistance of the end points from the cpu kernel's, in cells (median / greatest)\n")
-    cellular.print_table(["", *map(str, cases)], [[name, *row] for name, row in gaps.items()])
+    print_table(["", *map(str, cases)], [[name, *row] for name, row in gaps.items()])
 
 
 if __name__ == "__main__":

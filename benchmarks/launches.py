@@ -1,11 +1,11 @@
 """Time what a launch and a call cost, apart from the steps that they take."""
 
-from statistics import median
 from time import perf_counter
 
 import numpy as np
 
 from benchmarks import cellular
+from benchmarks.tables import print_table, with_interval
 from insitu_tune import Settings
 from insitu_tune.advection import Block, Domain, advect
 
@@ -27,7 +27,9 @@ def main() -> None:
             for _ in range(calls := 1 if steps > 1 else 50):
                 launches = advect(blocks, seed, steps, 0.01, settings=settings).counters.launches
             times[name].append((perf_counter() - started) / (calls * launches))
-    cellular.print_table(["", "µs"], [[n, f"{1e6 * median(t):.1f}"] for n, t in times.items()])
+    print_table(
+        ["", "µs"], [[n, with_interval(np.multiply(t, 1e6), ".1f")] for n, t in times.items()]
+    )
 
 
 if __name__ == "__main__":

@@ -18,9 +18,9 @@ from typing import Any, NamedTuple
 from mpi4py import MPI
 
 from benchmarks.balance import off_centre
-from benchmarks.cellular import print_table
 from benchmarks.learning_simulated import pooled
 from benchmarks.surfaces import Tally, total
+from benchmarks.tables import print_table
 from insitu_tune import ENGINE_KNOBS, Settings, Tuner, Workload
 from insitu_tune.advection import advect
 from insitu_tune.files.loading import load_field

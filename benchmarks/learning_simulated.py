@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks import surfaces
-from benchmarks.cellular import print_table
 from benchmarks.choosers import RIVALS, ConfidentModel, Ours
 from benchmarks.surfaces import CHANGING, DECLARED, FLAT, STEADY, Case, Chooser, Tally, total
+from benchmarks.tables import print_table
 from insitu_tune import Settings, Workload
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.model import load_model

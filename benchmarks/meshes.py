@@ -15,6 +15,7 @@ import numpy as np
 
 from benchmarks import cellular, peers
 from benchmarks.peers import PointMesh, in_a_row
+from benchmarks.tables import print_table, with_interval
 from insitu_tune.advection import Block, CurvilinearBlock, Domain, UnstructuredBlock, advect
 from insitu_tune.core.machine import processor
 
@@ -59,9 +60,13 @@ def set_up_already(block: Any, *work: Any, **options: Any) -> peers.Measurement:
     return ours(Domain([block]), *work, **options)
 
 
-def interleaved(runs: dict[str, Callable[[], Any]], repeats: int) -> dict[str, peers.Measurement]:
+def interleaved(runs: dict[str, Callable[[], Any]], repeats: int) -> dict[str, Any]:
+    """Return each run's million steps a second in every round, and its end points."""
     rounds = [{name: run() for name, run in runs.items()} for _ in range(repeats)]
-    return {name: (median(each[name][0] for each in rounds), rounds[0][name][1]) for name in runs}
+    return {
+        name: (np.array([each[name][0] for each in rounds]) / 1e6, rounds[0][name][1])
+        for name in runs
+    }
 
 
 def against_peers(stock: Path | None, repeats: int) -> None:
@@ -80,13 +85,14 @@ def against_peers(stock: Path | None, repeats: int) -> None:
         columns.append(interleaved(runs, repeats))
     first = next(iter(columns[0]))
     rows = [
-        [name, *(f"{c[name][0] / 1e6:.2f} ({c[name][0] / c[first][0]:.1f})" for c in columns)]
+        [name, *(with_interval(c[name][0] / c[first][0], ".1f") for c in columns)]
         for name in columns[0]
     ]
-    print(f"Million steps a second (and times '{first}') on {processor()}\n")
-    cellular.print_table(["", *(mesh.name for mesh in meshes)], rows)
+    rows[0][1:] = [f"{median(c[first][0]):.2f} million steps a second" for c in columns]
+    print(f"Speed over that of '{first}', on {processor()}\n")
+    print_table(["", *(mesh.name for mesh in meshes)], rows)
     for mesh, column in zip(meshes, columns, strict=True) if stock else ():
-        gap = np.linalg.norm(np.subtract(column[first][1], column["cpu"][1]), axis=1) * 60  # type: ignore[arg-type]
+        gap = np.linalg.norm(np.subtract(column[first][1], column["cpu"][1]), axis=1) * 60
         print(f"{mesh.name}: end points are {np.median(gap):.1e} cells apart (median)")
 
 
@@ -127,14 +133,16 @@ def against_uniform(repeats: int) -> None:
         ours(blocks, each[:9], 1, 1e-3)
         columns.append(interleaved(runs, repeats))
     print("\nMillion steps a second, with the set-up, by where the seeds are\n")
-    rows = [[name, *(f"{column[name][0] / 1e6:.1f}" for column in columns)] for name in meshes]
-    cellular.print_table(["", *seeds], rows)
+    rows = [
+        [name, *(with_interval(column[name][0], ".0f") for column in columns)] for name in meshes
+    ]
+    print_table(["", *seeds], rows)
 
 
 def set_up(repeats: int) -> None:
     rows = []
     for mesh in (mesh for count in (47, 101) for mesh in displaced_meshes(count)):
-        block, seconds = block_of(mesh), []
+        block, seconds, again = block_of(mesh), [], []
         for _ in range(repeats):
             started = perf_counter()
             Domain([block])
@@ -143,21 +151,24 @@ def set_up(repeats: int) -> None:
         domain = Domain([block])
         kept, cells = tracemalloc.get_traced_memory()[0], domain.mesh.cells.size
         tracemalloc.stop()
-        started = perf_counter()
-        Domain([block]).refresh()
-        again, nanoseconds = perf_counter() - started, 1e9 * median(seconds) / cells
+        for _ in range(repeats):
+            started = perf_counter()
+            Domain([block]).refresh()
+            again.append(perf_counter() - started)
         rows.append(
             [
                 mesh.name,
                 f"{cells:,}",
-                f"{nanoseconds:.0f}",
-                f"{1e9 * again / cells:.0f}",
+                *(
+                    with_interval(np.multiply(each, 1e9 / cells), ".0f")
+                    for each in (seconds, again)
+                ),
                 kept // cells,
             ]
         )
         del domain
     print("\nFor each cell\n")
-    cellular.print_table(
+    print_table(
         ["", "cells", "set-up, ns", "later cycles, ns", "bytes kept"],
         sorted(rows, key=lambda r: r[0]),
     )
@@ -166,7 +177,7 @@ def set_up(repeats: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--viskores", type=Path, help="its prefix, for the stock filter")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--only", choices=["peers", "refined", "set-up"])
     options = parser.parse_args()
     if options.only in (None, "peers"):

@@ -9,7 +9,7 @@ from time import perf_counter
 import numpy as np
 from mpi4py import MPI
 
-from benchmarks import cellular
+from benchmarks.tables import print_table
 from insitu_tune import Settings
 from insitu_tune.advection import Block, Domain, Seeds, advect
 
@@ -48,7 +48,7 @@ def main() -> None:
         rows.append([settings, f"{few:.2f}", f"{many:.2f}", f"{many / few:.1f}", f"{peak:.0f}"])
     if COMM.rank == 0:
         headings = ["s, 1 million", "s, 10 million", "ratio", "bytes a particle, 10 million"]
-        cellular.print_table([f"{COMM.size} rank(s)", *headings], rows)
+        print_table([f"{COMM.size} rank(s)", *headings], rows)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import cellular
+from benchmarks.tables import print_table, with_interval
 from insitu_tune.advection import Block, Domain, Seeds, advect, ftle
 
 _LATTICE, _STEPS = (40, 40, 40), 200
@@ -57,11 +58,9 @@ def main() -> None:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         count, unit = (len(paths.times), "point") if paths else (len(seeds.ids), "particle")
-        ratio = median(times[name]) / median(times["end points"])
-        rows.append(
-            [name, f"{median(times[name]):.2f} ({ratio:.2f})", f"{peak / count:.0f} a {unit}"]
-        )
-    cellular.print_table(["", "Seconds (times end points)", "Peak bytes"], rows)
+        ratio = with_interval(np.divide(times[name], times["end points"]))
+        rows.append([name, f"{median(times[name]):.2f}", ratio, f"{peak / count:.0f} a {unit}"])
+    print_table(["", "Seconds", "Times end points", "Peak bytes"], rows)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from mpi4py import MPI
 
-from benchmarks.cellular import print_table
+from benchmarks.tables import print_table
 from insitu_tune import Settings
 from insitu_tune.advection import Block, Domain, Seeds, advect
 from insitu_tune.advection.parallel.pod import PodLoop

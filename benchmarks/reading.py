@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from time import process_time
 
-from benchmarks.cellular import print_table
+from benchmarks.tables import print_table
 from insitu_tune import Settings, Tuner, Workload
 from insitu_tune.reports.report import write_report
 from insitu_tune.runtime.cycle_log import read_cycle_log

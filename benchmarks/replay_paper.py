@@ -13,7 +13,7 @@ from time import perf_counter
 
 import numpy as np
 
-from benchmarks.cellular import print_table
+from benchmarks.tables import print_table
 from insitu_tune import Settings, Workload
 from insitu_tune.core.workload import SEEDINGS
 from insitu_tune.prediction import Replay, load_costs

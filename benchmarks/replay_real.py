@@ -20,7 +20,7 @@ import numpy as np
 from mpi4py import MPI
 
 from benchmarks.balance import off_centre, timed
-from benchmarks.cellular import print_table
+from benchmarks.tables import print_table
 from insitu_tune import Settings, Workload
 from insitu_tune.advection.kernels.cpu.kernel import CpuKernel
 from insitu_tune.files.loading import LoadedField, load_field

@@ -9,7 +9,6 @@ import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from statistics import median, quantiles
 from time import perf_counter
 from typing import Any
 from zlib import crc32
@@ -18,6 +17,7 @@ import numpy as np
 
 from benchmarks import cellular
 from benchmarks.cellular import CASES, Case
+from benchmarks.tables import print_table, with_interval
 
 
 def _work(folder: Path) -> dict[str, tuple[Callable[[], Any], int]]:
@@ -117,9 +117,8 @@ def main() -> None:
                     turns = (ours, theirs) if pair % 2 else (theirs, ours)
                     seconds = {server: ask(server, name)[0] for server in turns}
                     ratios.append(seconds[ours] / seconds[theirs])
-                low, _, high = quantiles(ratios)
-                rows.append([name, f"{median(ratios):.2f} ({low:.2f} to {high:.2f})", same])
-    cellular.print_table(["", f"Time over {options.revision}'s (quartiles)", "Same bits"], rows)
+                rows.append([name, with_interval(ratios), same])
+    print_table(["", f"Time over {options.revision}'s", "Same bits"], rows)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from benchmarks.cellular import print_table
+from benchmarks.tables import print_table
 from insitu_tune import Settings, Summary, Tuner, Workload
 from insitu_tune.runtime.cycle_log.reader import cycles_of, read_cycle_log
 from insitu_tune.runtime.savings import summarise

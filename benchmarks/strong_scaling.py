@@ -5,7 +5,7 @@ from time import perf_counter
 
 from mpi4py import MPI
 
-from benchmarks.cellular import print_table
+from benchmarks.tables import print_table
 from insitu_tune import Settings
 from insitu_tune.advection import advect
 from insitu_tune.core.machine import processor

@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks import cellular
 from benchmarks.cellular import CASES, Case
+from benchmarks.tables import print_table, with_interval
 from insitu_tune import Settings
 from insitu_tune.advection import Block, Domain, Result, advect
 from insitu_tune.core.collective import or_world
@@ -60,8 +61,7 @@ def row(name: str, call: Call, counts: list[int], repeats: int) -> list[str]:
         if not np.array_equal(call(threads=count).local.positions, expected):
             raise SystemExit(f"{name}: {count} threads end elsewhere than one")
     rounds = np.array([[seconds(call, count) for count in (1, *counts)] for _ in range(repeats)])
-    ratios = np.quantile(rounds[:, :1] / rounds[:, 1:], (0.5, 0.25, 0.75), axis=0).T
-    cells = ["{:.2f} ({:.2f} to {:.2f})".format(*each) for each in ratios]
+    cells = map(with_interval, (rounds[:, :1] / rounds[:, 1:]).T)
     return [name, f"{1e3 * median(rounds[:, 0]):.3g}", *cells]
 
 
@@ -75,9 +75,9 @@ def main() -> None:
     cases = [Case(*map(int, text.split(","))) for text in options.case or ()] or _CASES
     calls = {str(case): call_of(case) for case in cases} | ({} if options.case else other_calls())
 
-    print(f"Speedup over one thread, as median (quartiles), on {processor()}\n")
+    print(f"Speedup over one thread, on {processor()}\n")
     rows = [row(name, call, counts, options.repeats) for name, call in calls.items()]
-    cellular.print_table(["", "ms on one", *(f"{count} threads" for count in counts)], rows)
+    print_table(["", "ms on one", *(f"{count} threads" for count in counts)], rows)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from typing import TextIO
 import numpy as np
 from mpi4py import MPI
 
-from benchmarks.cellular import print_table
+from benchmarks.tables import print_table, with_interval
 from insitu_tune import Tuner, Workload
 from insitu_tune.runtime.cycle_log import read_cycle_log
 
@@ -63,8 +63,11 @@ def main() -> None:
         if COMM.rank == 0:
             if not all(record["predicted_speedup"] for record in read_cycle_log(folder / "tuned")):
                 raise SystemExit("a model did not score this workload")
-            times = {name: median(each[name] for each in rounds) for name in cycles}
-            rows = [[n, f"{1e6 * t:.1f}", f"{t / times['bare']:.1f}"] for n, t in times.items()]
+            times = {name: np.array([each[name] for each in rounds]) for name in cycles}
+            rows = [
+                [n, f"{1e6 * median(t):.1f}", with_interval(t / times["bare"], ".1f")]
+                for n, t in times.items()
+            ]
             print_table([f"{COMM.size} ranks", "µs a cycle", "times bare"], rows)
 
 

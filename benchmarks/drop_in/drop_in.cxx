@@ -148,8 +148,10 @@ static void AgainstStock(const char* name, const DataSet& data, Id particles, Id
       ++stopped;
     else
       far = std::max<double>(far, viskores::Magnitude(first[n] - second.at(n)));
-  std::printf("| %s, %lld x %lld | %.1f | %.1f | %.1f | %.1e | %g |\n", name, (long long)particles,
-              (long long)steps, 1e3 * Median(theirs), 1e3 * Median(own), Median(ratios), far, stopped);
+  const auto [least, most] = std::minmax_element(ratios.begin(), ratios.end());
+  std::printf("| %s, %lld x %lld | %.1f | %.1f | %.1f (%.1f to %.1f) | %.1e | %g |\n", name,
+              (long long)particles, (long long)steps, 1e3 * Median(theirs), 1e3 * Median(own),
+              Median(ratios), *least, *most, far, stopped);
 }
 
 static void AgainstDefault(const char* name, const DataSet& data, float low, float high)
