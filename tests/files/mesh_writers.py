@@ -162,13 +162,16 @@ def vthb(path):
     return index(path, "vtkOverlappingAMR", entries)
 
 
-def amrex(folder, time=0.0, speed=1, coordinates=0):
-    def box(low, cells):
+def amrex(folder, time=0.0, speed=1, coordinates=0, first=0):
+    """`first` is the index of the domain's first cell on level 0."""
+
+    def box(level, low, cells):
+        low = np.add(low, first << level)
         ends = (",".join(map(str, end)) for end in (low, np.add(low, cells) - 1))
         return "(({}) ({}) (0,0,0))".format(*ends)
 
     names = ["T", "x_velocity", "y_velocity", "z_velocity"]
-    domains = f"{box((0, 0, 0), (8, 8, 8))} {box((0, 0, 0), (16, 16, 16))}"
+    domains = f"{box(0, (0, 0, 0), (8, 8, 8))} {box(1, (0, 0, 0), (16, 16, 16))}"
     header = ["HyperCLaw-V1.1", 4, *names, 3, time, 1, "0 0 0", "1 1 1", 2, domains, "0 0"]
     header += ["0.125 0.125 0.125", "0.0625 0.0625 0.0625", coordinates, 0]
     for level in (0, 1):
@@ -180,11 +183,12 @@ def amrex(folder, time=0.0, speed=1, coordinates=0):
             header += [f"{a / size} {(a + n) / size}" for a, n in zip(low, cells, strict=True)]
             places.append(f"FabOnDisk: Cell_D_00000 {len(content)}")
             real = "((8, (64 11 52 0 1 12 0 1023)),(8, (8 7 6 5 4 3 2 1)))"
-            content += f"FAB {real}{box(low, cells)} 4\n".encode()
+            content += f"FAB {real}{box(level, low, cells)} 4\n".encode()
             content += np.vstack([values[:, 1] + 2, values.T]).astype("<f8").tobytes()
         header.append(f"Level_{level}/Cell")
         extremes = ["", f"{len(patches)},4", *["0,0,0,0,"] * len(patches)] * 2
-        listed = [1, 1, 4, 0, f"({len(patches)} 0", *(box(*p) for p in patches), ")", len(patches)]
+        boxes = [box(level, *patch) for patch in patches]
+        listed = [1, 1, 4, 0, f"({len(patches)} 0", *boxes, ")", len(patches)]
         (folder / f"Level_{level}/Cell_H").write_text(_text([*listed, *places, *extremes]))
         (folder / f"Level_{level}/Cell_D_00000").write_bytes(content)
     (folder / "Header").write_text(_text(header))

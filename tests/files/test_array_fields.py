@@ -249,6 +249,7 @@ def test_a_classic_file_that_lacks_one_byte_is_refused(tmp_path, form, records):
     ("dtype", "bad", "attrs", "value"),
     [
         ("f4", -999, {"_FillValue": -999}, 4),
+        ("u2", 65535, {}, 4),
         ("f4", 1e20, {"missing_value": 1e20}, 4),
         ("f4", 9.969209968386869e36, {}, 4),
         ("f8", 500, {"valid_range": [-100.0, 100.0]}, 4),

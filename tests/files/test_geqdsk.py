@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,8 @@ def test_doubtful_and_damaged_files(tmp_path):
     assert "its scalars: psi, psi_n" in refusal(path, scalars=["T"])
     whole = path.read_text()
     path.write_text(whole.replace("\n", "\r\n  ").replace(" 0.", "  0."))
+    np.testing.assert_array_equal(open_field(path).read(EVERYTHING), no_current.read(EVERYTHING))
+    path.write_text(re.sub(r" (0\.\d+)E", r"\g<1>0E", whole))  # Fortran's E16.10 leaves no gaps
     np.testing.assert_array_equal(open_field(path).read(EVERYTHING), no_current.read(EVERYTHING))
     for text in (whole[:40], whole[:5000], whole[:-30], whole.replace("  33  33", "  32  33")):
         path.write_text(text)

@@ -16,6 +16,7 @@ from insitu_tune.advection import advect
 from insitu_tune.files import load_field
 from insitu_tune.files.guards import child
 from insitu_tune.files.loading import open_field
+from insitu_tune.files.output.results import check_spared
 from insitu_tune.files.pieces.cutting import cut_out
 from insitu_tune.files.pieces.reading import read_own
 from insitu_tune.files.pieces.sharing import Subpiece, own_parts
@@ -167,8 +168,29 @@ def test_an_openfoam_case_is_named_by_its_folder_or_a_file(files, tmp_path):
     assert "processor1 lacks the time 0.5" in refusal(case, time=1)
     shutil.rmtree(case / "processor1")
     assert "its piece processor1 is missing" in refusal(case, time=0)
-    (case / "processors2/7").mkdir(parents=True)
+    for name in ("7", "0.orig"):
+        (case / "processors2" / name).mkdir(parents=True)
     assert "collated" in refusal(case, time=0)
+
+
+def test_a_missing_processor_folder_need_not_border_on_the_last_one(files, tmp_path):
+    case = shutil.copytree(files["decomposed"], tmp_path / "case")
+    for name in ("constant/polyMesh/boundary", "0/U"):
+        _edit(case / "processor0" / name, "procBoundary0to1", "procBoundary0to2")
+    assert "its piece processor2 is missing" in refusal(case, time=0)
+
+
+def test_an_amrex_domain_may_start_at_any_index(tmp_path):
+    assert_turns(load_field(mesh_writers.amrex(tmp_path / "plt", first=-4)))
+
+
+def test_no_output_takes_the_place_of_a_listed_piece(files, tmp_path):
+    (series := tmp_path / "a.vtm.series").write_text(
+        json.dumps({"files": [{"name": str(files["a.vtm"]), "time": 0}]})
+    )
+    for source in (files["a.vtm"], series):
+        with pytest.raises(InputError, match=r"could overwrite .*a/a_0\.vti"):
+            check_spared(files["a.vtm"].with_suffix(".pvti"), [source])
 
 
 def test_a_solution_is_found_or_asked_for(files, tmp_path):

@@ -34,9 +34,10 @@ _UNITS = re.compile(
     r".*(meter|micron|inch|foot|mile|knot|parsec|astronomical_unit|degree|radian|pascal|bar|kelvin"
     r"|gram|second|minute|hour|day|week|month|year)"
 )
-# cftime would silently pass over the end of any other text.
+# A date, a time and a zone. cftime's parser silently drops what it does not know, as the zone -6:00.
 _DATE = re.compile(
-    r"-?\d+-\d\d?-\d\d?([T ]\d\d?:\d\d?(:\d\d?(\.\d*)?)?)? ?(Z|UTC|GMT|[-+]\d\d?(:?\d\d)?)?"
+    r"(-?\d+)-(\d\d?)-(\d\d?)(?:[T ](\d\d?)(?::(\d\d?)(?::(\d\d?(?:\.\d*)?))?)?)?"
+    r" ?(?:Z|UTC|GMT|([-+])(\d\d?)(?::?(\d\d))?)?"
 )
 
 
@@ -131,16 +132,13 @@ def time_between(first: tuple[str, str], second: tuple[str, str], unit: str) -> 
 
 def _instant(date: str, calendar: str) -> tuple[str, datetime.timedelta]:
     """Return the kind of calendar, and the time since a start that all of that kind share."""
-    date = re.sub(
-        r"(?<=\d)([T ]\d\d?)(?![:\d])", r"\1:00", " ".join(date.replace("_", " ").split()), count=1
-    )
-    if not _DATE.fullmatch(date):
+    if not (parts := _DATE.fullmatch(" ".join(date.replace("_", " ").split()))):
         raise ValueError(date)
+    year, month, day, hour, minute, second, sign, zone_hours, zone_minutes = parts.groups("0")
     with warnings.catch_warnings(action="ignore"):  # about the year 0
-        has_zero = bool(re.match(r"0+-", date)) or None
-        found = _library("cftime").num2date(
-            0, f"days since {date}", calendar or "standard", has_year_zero=has_zero
-        )
-        since_midnight = found - found.replace(hour=0, minute=0, second=0, microsecond=0)
+        how = {"calendar": calendar or "standard", "has_year_zero": int(year) == 0 or None}
+        found = _library("cftime").datetime(int(year), int(month), int(day), **how)
+    zone = (60 * int(zone_hours) + int(zone_minutes)) * (-1 if sign == "-" else 1)
     kind = "real" if found.calendar in _REAL_CALENDARS else found.calendar
-    return kind, datetime.timedelta(found.toordinal()) + since_midnight
+    minutes = 60 * int(hour) + int(minute) - zone
+    return kind, datetime.timedelta(found.toordinal(), 60 * minutes + float(second))

@@ -24,6 +24,7 @@ with needs_extra("files", "reading a NetCDF file"):
 
 # What the library leaves where nothing was written. Bytes have no value to spare for it.
 _DEFAULT_FILLS = {"f4": 15 * 2.0**119, "f8": 15 * 2.0**119, "i2": -32_767, "i4": -2_147_483_647}
+_DEFAULT_FILLS |= {"u2": 2**16 - 1, "u4": 2**32 - 1, "i8": 2 - 2**63, "u8": 2**64 - 2}
 
 
 def open_classic(path: Path, options: ReadOptions) -> Field:

@@ -1,5 +1,6 @@
 """`write_result`, and the checks of its path that are made before the work is done."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,6 +23,7 @@ from insitu_tune.files.output.parts import AnyResult, sample_names
 from insitu_tune.files.output.series import Series
 
 _SERIES = ".pvd"
+_XML_INDEX = re.compile(r"(?i)\.(pvd|pvt.|vtmb?|vthb?|vtp[cd])")  # a file that lists others
 
 
 def is_series(path: Path) -> bool:
@@ -85,7 +87,7 @@ def check_spared(path: Path, inputs: Iterable[Path]) -> None:
     target = path.resolve()
     folder = target.with_suffix("") if path.suffix.lower() in (_SERIES, *IN_PIECES) else None
     for source in inputs:
-        for member in _with_members(source, depth=2):
+        for member in _with_members(source, depth=3):
             if (whole := member.resolve()) == target or whole.parent == folder:
                 raise InputError(f"writing {path} could overwrite {member}; choose another name")
 
@@ -93,11 +95,14 @@ def check_spared(path: Path, inputs: Iterable[Path]) -> None:
 def _with_members(path: Path, depth: int) -> Iterator[Path]:
     """Yield a file and those that it lists: a series lists files, which may list pieces."""
     yield path
-    if depth and path.suffix.lower().startswith(".pv"):
-        with suppress(OSError, LookupError, ValueError, ElementTree.ParseError):
-            for element in ElementTree.parse(path).iter():
-                if name := element.get("file") or element.get("Source"):
-                    yield from _with_members(path.parent / name.replace("\\", "/"), depth - 1)
+    names = []
+    with suppress(OSError, LookupError, TypeError, ValueError, ElementTree.ParseError):
+        if _XML_INDEX.fullmatch(path.suffix):
+            names = [tag.get("file") or tag.get("Source") for tag in ElementTree.parse(path).iter()]
+        elif path.suffix.lower() == ".series":
+            names = [str(entry["name"]) for entry in json.loads(path.read_bytes())["files"]]
+    for name in filter(None, names) if depth else ():
+        yield from _with_members(path.parent / name.replace("\\", "/"), depth - 1)
 
 
 def write_result(path: str | os.PathLike[str], result: AnyResult, *, wrap: bool = False) -> None:

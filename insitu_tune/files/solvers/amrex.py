@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +48,9 @@ def open_amrex(path: Path, options: ReadOptions) -> MeshField:
         dimensions, time, finest = int(rest[0]), float(rest[1]), int(rest[2])
         if int(rest[9 + finest]):
             raise InputError("it is an AMReX plotfile in cylindrical or spherical coordinates")
+        # VTK puts the domain's corner at the index 0, but AMReX at the domain's first index.
+        first = re.findall(_BOX, rest[6])[0][0].split(",")
+        shift = [int(n) * float(width) for n, width in zip(first, rest[8].split(), strict=True)]
         prefixes = [line.strip() for line in rest if re.fullmatch(r"Level_\d+/\S+\s*", line)]
         patches = [each for n in range(finest + 1) for each in _patches(folder, prefixes[n], n)]
     array = options.array or _velocity(names, max(dimensions, 2))
@@ -61,6 +65,7 @@ def open_amrex(path: Path, options: ReadOptions) -> MeshField:
         for patch in (patches[number] for number in numbers):
             if (data := hierarchy.GetDataSet(patch.level, patch.number)) is None:
                 raise InputError(f"{DAMAGED}: VTK cannot read a patch of level {patch.level}")
+            data.SetOrigin([a - b for a, b in zip_longest(data.GetOrigin(), shift, fillvalue=0.0)])
             yield Piece(data, patch.level, label=f"patch {patch.number} of level {patch.level}: ")
 
     field = MeshField(folder.resolve().name, [patch.cells for patch in patches], read, array)

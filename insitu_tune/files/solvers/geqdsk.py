@@ -32,7 +32,7 @@ with needs_extra("files", "reading a G-EQDSK file"):
 
 _Values = NDArray[np.float64]
 _LEAST_CELLS = 1024  # along R and along Z, between which the engine interpolates linearly
-_NUMBER = re.compile(r"[-+]?\d*\.\d+[eE][-+]\d\d\d?")
+_NUMBER = re.compile(r"[-+]?\d*\.\d+[eE][-+]\d\d(?:\d(?!\.))?")  # the next may follow with no gap
 _RAYS, _RAY_POINTS = 360, 1000
 _SEEDS = np.linspace(0.05, 0.97, 20)  # of the way from the axis to the boundary
 _MU_0 = 4e-7 * math.pi

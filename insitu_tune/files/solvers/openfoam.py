@@ -28,6 +28,7 @@ with needs_extra("files", "reading an OpenFOAM case"):
     from vtkmodules.vtkIOGeometry import vtkOpenFOAMReader
 
 _VOLUME = "internalMesh"
+_TIME = re.compile(r"-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 _PATCH = re.compile(rb"([^\s{}()]+)\s*\{[^{}]*?\btype\s+(\w+)\s*;")
 _DIRECTIVE = re.compile(rb"#(includeEtc|includeFunc|calc|eval|codeStream)\b")  # that VTK may refuse
 _CONSTRAINT = re.compile(r"empty|wedge|symmetry.*|cyclic.*|processor.*")  # no values of their own
@@ -50,6 +51,8 @@ def open_openfoam(path: Path, options: ReadOptions) -> MeshField:
 
     def read(numbers: Sequence[int]) -> Iterator[Piece]:
         for folder in (folders[number] for number in numbers):
+            if folder != case:
+                _check_neighbours(folder, len(folders))
             piece = _read(folder, time, array, options.scalars, len(folders) > 1, _is_split(case))
             yield piece._replace(label=f"{folder.name}: " * (folder != case))
 
@@ -68,14 +71,12 @@ def _folders(case: Path) -> tuple[list[Path], tuple[float, ...]]:
     found = in_child(lambda: [time_steps(_reader(each[0])) for each in choices])
     timed = [(each, times) for each, times in zip(choices, found, strict=True) if times]
     best = max(timed, key=lambda choice: (choice[1][-1], len(choice[1])), default=None)
-    collated = [entry.name for entry in case.glob("processors[0-9]*/[0-9]*")]
-    if collated and not (best and max(map(float, collated)) <= best[1][-1]):
+    collated = [time for each in case.glob("processors[0-9]*/") for time, _ in _times(each)]
+    if collated and not (best and max(collated) <= best[1][-1]):
         raise InputError("it is an OpenFOAM case in the collated format; run reconstructPar")
     if best is None:
         lack = "time steps" if choices else "mesh (constant/polyMesh)"
         raise InputError(f"it is an OpenFOAM case with no {lack}")
-    if best[0] == parts and (stated := _stated_count(parts)) > count:
-        raise InputError(f"its piece processor{stated - 1} is missing")
     return best
 
 
@@ -104,10 +105,11 @@ def _is_split(case: Path) -> bool:
     return any(case.glob("constant/*/polyMesh/cellRegionAddressing*"))  # from splitMeshRegions
 
 
-def _stated_count(parts: Sequence[Path]) -> int:
-    """Return how many pieces there must be, by the neighbours that the last one names."""
-    names = " ".join(_patch_types(parts[-1]))
-    return 1 + max(map(int, re.findall(r"procBoundary\d+to(\d+)", names)), default=0)
+def _check_neighbours(folder: Path, count: int) -> None:
+    """Refuse a processor folder that borders on one past the `count` that the case has."""
+    for number in re.findall(r"procBoundary\d+to(\d+)", " ".join(_patch_types(folder))):
+        if int(number) >= count:
+            raise InputError(f"its piece processor{number} is missing")
 
 
 def _reader(folder: Path) -> Any:
@@ -176,10 +178,14 @@ def _refuse_directives(files: Iterable[Path]) -> None:
 
 def _field_files(folder: Path, time: float, field: str) -> Iterator[Path]:
     """Yield a field's files at a time. VTK also lists the fields of other times."""
-    for entry in folder.iterdir():
-        if re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", entry.name) and float(entry.name) == time:
-            for pattern in (field, f"{field}.gz", f"*/{field}", f"*/{field}.gz"):
-                yield from entry.glob(pattern)
+    for entry in (entry for own, entry in _times(folder) if own == time):
+        for pattern in (field, f"{field}.gz", f"*/{field}", f"*/{field}.gz"):
+            yield from entry.glob(pattern)
+
+
+def _times(folder: Path) -> list[tuple[float, Path]]:
+    """Return the time folders, each after its time. A copy such as 0.orig is none."""
+    return [(float(each.name), each) for each in folder.iterdir() if _TIME.fullmatch(each.name)]
 
 
 def _named_leaves(data: Any) -> Iterator[tuple[str, Any]]:
@@ -210,9 +216,8 @@ def _seam(
             owners = np.searchsorted(as_numpy(cells.GetOffsetsArray()), places, "right") - 1
             arrays = filter(None, map(data.GetCellData().GetArray, [*names, *scalars]))
             values = [as_numpy(array)[owners] for array in arrays]
-            if (terms := np.column_stack([*values, np.ones(len(owners))])).shape[1] == sums.shape[
-                2
-            ]:
+            terms = np.column_stack([*values, np.ones(len(owners))])
+            if terms.shape[1] == sums.shape[2]:
                 np.add.at(sums[:, int(is_face)], rows[places], terms)
     return Seam(points, sums, scalars)
 
