@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
+from insitu_tune.files.messages import several_vectors
 
 AXIS_NAMES = {
     "cartesian": ("x", "y", "z"),
@@ -32,7 +33,7 @@ def unwrapped(angles: NDArray[np.float64], turn: float) -> NDArray[np.float64]:
 
 
 def radians_per_unit(angles: NDArray[Any], caveats: list[str]) -> float:
-    """Judge values of phi that state no units. Beyond a whole turn, they are in degrees."""
+    """Return the factor to radians for a phi with no units: degrees if it spans over a turn."""
     if not np.ptp(angles) > 1.001 * _TURN:
         return 1.0
     caveats.append("its phi has no units and spans more than 2 pi, so it is taken as in degrees")
@@ -51,8 +52,8 @@ def refuse_unnamed_plane(second: NDArray[np.float64], third_is_flat: bool) -> No
         )
 
 
-def cylindrical_vectors(names: Sequence[str]) -> list[list[str]]:
-    """Find names that differ only in their direction, as B_R, B_phi and B_Z, or vr and vz."""
+def only_cylindrical_vector(names: Sequence[str]) -> str | None:
+    """Return the one set of components such as "B_R,B_phi,B_Z" or "vr,vz", as for --array."""
     found = []
     for name in names:
         if radial := re.fullmatch(rf"(?i)(.*?)({RADIUS})([\W_].*|vel.*|)", name):
@@ -60,14 +61,16 @@ def cylindrical_vectors(names: Sequence[str]) -> list[list[str]]:
             others = rf"(?i){before}({_DIRECTIONS['y']}|{_DIRECTIONS['z']}|p){after}"
             family = [name, *(other for other in names if re.fullmatch(others, other))]
             found += [family] if len(family) > 1 and (before or after) else []
-    return found
+    if len(found) > 1:
+        raise several_vectors(found)
+    return ",".join(found[0]) if found else None
 
 
 def cylindrical_directions(names: Sequence[str], default: str) -> str:
     """Return x for R, y for phi and z for Z, for each component; "" if the names do not say.
 
     Args:
-        default: What they are by their order, if the names neither say all nor contradict that.
+        default: The directions by their order, taken unless the names state others.
     """
     letters = [_direction(name) for name in names]
     named = [letter for letter in letters if letter]

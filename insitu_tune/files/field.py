@@ -1,6 +1,4 @@
-"""What every reader of fields is given, `ReadOptions`, and what it returns: a `Field` or a
-`MeshField`.
-"""
+"""The readers' interface: each takes `ReadOptions`, and returns a `Field` or a `MeshField`."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -12,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.advection.mesh.scalars import SPEED
 from insitu_tune.core.boxes import Box, Window
 from insitu_tune.core.errors import InputError
 from insitu_tune.meshes.velocity_arrays import missing_scalar
@@ -29,8 +28,8 @@ class ReadOptions(NamedTuple):
         sharers: How many ranks on this node open the file, and so need memory for it.
         in_series: The file is listed in a series, so it may not be a series itself.
         solution: For PLOT3D and Fluent, the file of values that goes with the grid's.
-        coordinates: None leaves them to the file.
-        scalars: Those that will be read, for a format whose arrays must be chosen in advance.
+        coordinates: The coordinate system. None leaves it to the file.
+        scalars: The scalars to read, for a format whose arrays must be chosen in advance.
     """
 
     array: str | None = None
@@ -56,6 +55,12 @@ class ReadOptions(NamedTuple):
     def refuse_grid_flags(self) -> None:
         if self.axes is not None or self.places_grid:
             raise InputError("it states its own grid; leave out --axes, --origin and --spacing")
+
+    def scalars_among(self, held: Sequence[str]) -> list[str]:
+        """Return the wanted scalars that the file holds. Only the built-in speed may be absent."""
+        if absent := [name for name in self.scalars if name not in (*held, SPEED)]:
+            raise missing_scalar(absent[0], held)
+        return [name for name in self.scalars if name in held]
 
     def time_step(self, levels: int = 1, times: Sequence[float] | None = None) -> int:
         """Return the index of the chosen time step."""
@@ -109,7 +114,7 @@ class Landmarks(NamedTuple):
 
     Attributes:
         outlines: Lines of `(n, 3)` points, such as a wall, for pictures.
-        seeds: Good ones, for a user who gives none.
+        seeds: Default seeds, for a user who gives none.
     """
 
     outlines: Sequence[NDArray[np.float64]] = ()
@@ -136,12 +141,12 @@ class Field:
         times: Their times, if the file states them.
         point_bytes: The size of one point's velocity.
         speed_units: Of the velocity along the first axis, if the file states them.
-        caveats: What was assumed for want of a statement in the file, or was left unconverted.
+        caveats: Warnings of what was assumed because the file does not say, or was not converted.
         digest: For a file, its checksum, which tells apart fields of one name.
         scalar: Returns the scalar of this name, or raises a `MissingArrayError` that lists them.
         coordinates: As for `Domain`. None if the reader takes the axes as they come.
         axis_names: With their units, for pictures; or empty for the usual ones.
-        notes: What the user should know, and is no trouble.
+        notes: Remarks for the user that are not warnings.
     """
 
     name: str
@@ -167,13 +172,13 @@ class Field:
         return tuple(len(line) for line in self.coords)
 
 
-class Seam(NamedTuple):
-    """The points that a piece shares with others, and its share in their velocities.
+class Interface(NamedTuple):
+    """The points on a piece's processor boundaries, and its terms in the mean values there.
 
     Attributes:
         sums: For each point, the sum of (u, v, w, the scalars, 1) over the piece's cells there,
-            and then that over its boundary faces.
-        scalars: Their names.
+            and then the same sum over its boundary faces.
+        scalars: The scalars' names.
     """
 
     points: NDArray[Any]
@@ -182,20 +187,20 @@ class Seam(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """What is read at once of a mesh file.
+    """A part of a mesh file that is read whole, such as one processor's output or an AMR patch.
 
     Attributes:
         data: A VTK data set or composite, or None.
-        level: If it is a patch of overlapping AMR.
-        is_leaf: It is a patch of AMR whose levels lie side by side.
-        label: What goes before an error in it.
+        level: The refinement level, for a patch of overlapping AMR.
+        is_leaf: The piece is a patch of non-overlapping AMR.
+        label: The prefix of the piece's error messages.
     """
 
     data: Any
     level: int | None = None
     is_leaf: bool = False
     label: str = ""
-    seam: Seam | None = None
+    interface: Interface | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,7 +215,7 @@ class MeshField:
         array: The velocity, as for `load_field`.
         usual_arrays: The format's own names for the velocity, to try in turn if `array` is None.
         has_regions: A part that lacks the velocity is a solid, and not a sign of damage.
-        has_seams: Each piece comes with its `Seam`.
+        has_interfaces: Each piece comes with its `Interface`.
     """
 
     name: str
@@ -220,7 +225,7 @@ class MeshField:
     _: KW_ONLY
     usual_arrays: Sequence[str] = ()
     has_regions: bool = False
-    has_seams: bool = False
+    has_interfaces: bool = False
     levels: int = 1
     times: tuple[float, ...] | None = None
     time_units: TimeUnits = _NO_TIME_UNITS

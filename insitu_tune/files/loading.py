@@ -4,7 +4,6 @@ import math
 import operator
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
@@ -151,13 +150,13 @@ def load_field(
     )
     if isinstance(field, Field):
         own, checksum, of_scalars = _read_grid(field, name, blocks, comm, scalars)
-        _tell(name, field, [], comm)
+        _warn_of_caveats(name, field, [], comm)
         domain = join(own)
     else:
         from insitu_tune.files.pieces.reading import read_own  # it needs VTK
 
         own, checksum, caveats, _, of_scalars = mesh = read_own(field, name, blocks, comm, scalars)
-        _tell(name, field, caveats, comm)
+        _warn_of_caveats(name, field, caveats, comm)
         with naming(name):
             try:
                 domain = join(own)
@@ -171,8 +170,8 @@ def load_field(
     return LoadedField.of(field, own, domain, checksum)
 
 
-def _tell(source: str, field: AnyField, caveats: Sequence[str], comm: Intracomm) -> None:
-    """Say each thing once: pathlines load a file again for each time step."""
+def _warn_of_caveats(source: str, field: AnyField, caveats: Sequence[str], comm: Intracomm) -> None:
+    """Give each warning and note once: pathlines load a file again for each time step."""
     if comm.rank == 0:
         of_times = field.time_units.caveat if field.levels > 1 else ""
         for caveat in filter(None, [*caveats, *field.caveats, of_times]):
@@ -204,8 +203,11 @@ def _read_grid(
 
 def _find_scalars(field: Field, names: Sequence[str]) -> Iterator[tuple[str, GridScalar]]:
     for name in names:
-        with suppress(*[MissingArrayError] * (name == SPEED)):
+        try:
             yield name, field.scalar(name)
+        except MissingArrayError:
+            if name != SPEED:  # which is built in, unless the file has one
+                raise
 
 
 def _scalar_blocks(scalar: GridScalar, counts: Sequence[int], comm: Intracomm) -> list[Any]:

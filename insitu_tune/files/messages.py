@@ -1,7 +1,7 @@
 """The readers' errors: the file's name, a library's complaint, and lists of choices."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from insitu_tune.core.errors import InputError, InsituTuneError, describe
@@ -13,6 +13,12 @@ _LONGEST_LIST = 12
 def offer(flag: str, choices: Sequence[str]) -> str:
     """List the choices as flags that can be pasted."""
     return listing([f"{flag} {shlex.quote(choice)}" for choice in choices], " or ")
+
+
+def several_vectors(choices: Iterable[Sequence[str]]) -> InputError:
+    """Return the error for a file with several vectors, each given by the names of its arrays."""
+    flags = offer("--array", [",".join(names) for names in choices])
+    return InputError(f"it has several vectors; choose with {flags}")
 
 
 def listing(items: Sequence[str], between: str = ", ") -> str:
@@ -33,9 +39,11 @@ def parsing(library: str) -> Iterator[None]:
 
 @contextmanager
 def naming(file: str) -> Iterator[None]:
-    """Put a file's name before whatever goes wrong with it."""
+    """Put a file's name before whatever goes wrong with it. An empty name adds nothing."""
     try:
         yield
     except (OSError, MemoryError, InputError) as error:
+        if not file:
+            raise
         text = "".join(filter(str.isprintable, describe(error)))  # it may quote damaged bytes
         raise InputError(f"{file}: {text}") from error

@@ -23,12 +23,12 @@ def box(names=("T",), comm=None):
 
 
 def ocean(comm=None):
-    """An eastward 0.5 m/s. There is an island at 10°E 60°N, and a seamount at 16°E 60°N."""
+    """An eastward 0.5 m/s. There is an island at 10°E 60°N, and a interfaceount at 16°E 60°N."""
 
     def flow(longitude, latitude, z):
         island = np.hypot(longitude - 10, 2 * (latitude - 60)) < 2
-        seamount = (np.hypot(longitude - 16, 2 * (latitude - 60)) < 2) & (z < -150)
-        return np.where(island | seamount, np.nan, 0.5), 0, -1e-5
+        interfaceount = (np.hypot(longitude - 16, 2 * (latitude - 60)) < 2) & (z < -150)
+        return np.where(island | interfaceount, np.nan, 0.5), 0, -1e-5
 
     lines = np.linspace(0, 20, 81), np.linspace(55, 65, 81), np.linspace(-400, 0, 5)
     block = _block(lines, flow, {"T": lambda longitude, latitude, z: 70 - latitude})

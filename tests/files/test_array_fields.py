@@ -7,6 +7,7 @@ import shlex
 import h5py
 import numpy as np
 import pytest
+from netCDF4 import default_fillvals
 
 from insitu_tune import InputError
 from insitu_tune.advection import advect
@@ -249,7 +250,6 @@ def test_a_classic_file_that_lacks_one_byte_is_refused(tmp_path, form, records):
     ("dtype", "bad", "attrs", "value"),
     [
         ("f4", -999, {"_FillValue": -999}, 4),
-        ("u2", 65535, {}, 4),
         ("f4", 1e20, {"missing_value": 1e20}, 4),
         ("f4", 9.969209968386869e36, {}, 4),
         ("f8", 500, {"valid_range": [-100.0, 100.0]}, 4),
@@ -266,6 +266,13 @@ def test_what_is_missing_becomes_nan(tmp_path, form, dtype, bad, attrs, value):
     expected = np.full((5, 4, 1, 2), float(value))
     expected[2, 1] = np.nan
     np.testing.assert_array_equal(open_field(path).read(EVERYTHING), expected)
+
+
+@pytest.mark.parametrize("dtype", ["i2", "i4", "i8", "u2", "u4", "u8"])
+def test_the_default_fill_of_integers_becomes_nan(tmp_path, dtype):
+    unwritten = np.full((4, 5), default_fillvals[dtype], dtype)
+    path = write_netcdf(tmp_path / "a.nc", dict.fromkeys("uv", ("y x", unwritten)))
+    assert np.isnan(open_field(path).read(EVERYTHING)).all()
 
 
 def test_netcdf_axes_are_known_by_their_attributes_or_asked_for(tmp_path):

@@ -141,7 +141,7 @@ def check_grid(
         try:
             if mesh.changing == [axis] and line and _agree(line, mesh.along(axis)):
                 grid.to_check.append(mesh.along(axis))
-            elif caveat := _judge_bent(array, mesh, axis, line, letters, lines):
+            elif caveat := _check_bent(array, mesh, axis, line, letters, lines):
                 grid.caveats[:] = [caveat]
         except _NotStraight as error:
             if not placed_by_user:
@@ -167,7 +167,7 @@ def _agree(line: CoordinateLine, other: CoordinateLine) -> bool:
     return lie_on(first[0] + scale * (second - second[0]), first, narrowest_cell(first))
 
 
-def _judge_bent(
+def _check_bent(
     array: Variable,
     mesh: Meshgrid,
     axis: int,

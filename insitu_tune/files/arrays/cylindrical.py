@@ -1,4 +1,4 @@
-"""Arrays on the axes R, phi and Z. Those are renamed x, y and z, and then found as usual."""
+"""Arrays on the axes R, phi and Z. The axes are renamed x, y and z, and then found as usual."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,10 +11,8 @@ from insitu_tune.files.coordinate_systems import (
     ANGLE,
     RADIUS,
     cylindrical_directions,
-    cylindrical_vectors,
     unknown_directions,
 )
-from insitu_tune.files.messages import offer
 
 _AXIS = re.compile(
     rf"(?i)(?P<before>(.*/)?{BEFORE_AXIS})((?P<x>{RADIUS})|(?P<y>{ANGLE}))(?P<after>{AFTER_AXIS})"
@@ -22,7 +20,7 @@ _AXIS = re.compile(
 
 
 def with_axes_renamed(found: Sequence[Variable]) -> tuple[list[Variable], bool]:
-    """Return the variables, and whether the file names its axes so."""
+    """Return the variables with R and phi renamed x and y, and whether the file has such names."""
     names = {dim for variable in found for dim in variable.dims}
     names |= {variable.name for variable in found if variable.rank == 1}
     if "x" not in map(_letter, names):  # a meshgrid. Beside lines, phi would be a potential
@@ -51,15 +49,6 @@ def with_axes_renamed(found: Sequence[Variable]) -> tuple[list[Variable], bool]:
 def _letter(name: str) -> str:
     match = _AXIS.fullmatch(name)
     return "" if not match else "x" if match["x"] else "y"
-
-
-def only_vector(variables: Mapping[str, Variable]) -> str | None:
-    """Return the file's only set of cylindrical components, as for --array, or None."""
-    grids = [name for name, variable in variables.items() if variable.rank > 1]
-    choices = [",".join(names) for names in cylindrical_vectors(grids)]
-    if len(choices) > 1:
-        raise InputError(f"it has several vectors; choose with {offer('--array', choices)}")
-    return next(iter(choices), None)
 
 
 def directions(

@@ -17,6 +17,7 @@ GEOGRAPHIC_NOTE = (
     "it is in degrees and its velocity is a speed, so it is taken as geographic, on a sphere; "
     "--coordinates cartesian takes it as flat"
 )
+_ANGLES = {"cylindrical": "y", "geographic": "xy"}  # the axes that are angles
 _Lines = Mapping[str, Variable]  # the coordinates, by axis, where the file has any
 
 
@@ -34,8 +35,7 @@ def choose_system(given: str | None, lines: _Lines, first: Variable) -> str:
     if given is None:
         in_degrees = all(_factor(_units(lines, letter), "degree") == 1 for letter in "xy")
         return "geographic" if in_degrees and cf.is_kind(speed, "[velocity]") else "cartesian"
-    angles = {"cylindrical": "y", "geographic": "xy"}.get(given, "")
-    for letter in angles:
+    for letter in _ANGLES.get(given, ""):
         if cf.is_kind(units := _units(lines, letter), "[length]"):
             raise InputError(f"its {lines[letter].name} is in {units}, so it is not {given}")
     if given == "cylindrical" and cf.is_angle(units := _units(lines, "x")):
@@ -73,8 +73,7 @@ def in_units_of(
 def axis_names(system: str, lines: _Lines) -> list[str]:
     names = list(AXIS_NAMES[system])
     for axis, letter in enumerate("xyz"):
-        is_angle = letter in {"cylindrical": "y", "geographic": "xy"}.get(system, "")
-        if letter in lines and not is_angle:
+        if letter in lines and letter not in _ANGLES.get(system, ""):
             line, name = lines[letter], names[axis]
             if system != "cylindrical":
                 stated = line.text("standard_name").replace("_", " ") or line.leaf

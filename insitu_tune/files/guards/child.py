@@ -31,7 +31,7 @@ _POLL_SECONDS = 0.1
 
 
 def in_child(action: Callable[[], _Value], more_seconds: float = 0) -> _Value:
-    """Return the result of `action`, which is pickled. Any failure becomes one of our errors."""
+    """Return the result of `action`, which is pickled. Any failure raises `InsituTuneError`."""
     ours, theirs = os.pipe()
     with open(ours, "rb") as answers:
         with open(theirs, "wb") as pipe:

@@ -59,7 +59,7 @@ def writer_of(path: Path) -> Callable[[Path, Any], None]:
 
 
 def _write_pieces(path: Path, result: AnyResult, box: PeriodicBox) -> None:
-    """No piece takes the place of an older one until all are written, and the index is last."""
+    """Write a piece from each rank, then the index. Older pieces stay until all are written."""
     comm = result.channel
     part = result.local if isinstance(result, Ftle) else own_part(result)
     name = f"{path.stem}/{path.stem}_{comm.rank}.{path.suffix.lower()[2:]}"

@@ -218,7 +218,7 @@ class _SeriesWriter:
 
 
 def read_series(path: Path) -> list[index.SeriesEntry]:
-    """Return what a series of ours lists, if there is one. Refuse another program's."""
+    """Return the entries of a series that insitu-tune wrote, if any. Refuse another program's."""
     with writing(path):
         return index.entries_of(_content(path), path, refuse_foreign=True)[0]
 

@@ -65,7 +65,7 @@ def piece_index(part: Part, pieces: Mapping[str, Box | None]) -> Element:
 
 
 def _arrays(part: Part) -> tuple[_Arrays, _Arrays]:
-    """Those of the points, and those of the cells."""
+    """Return the arrays on the points, and the arrays on the cells."""
     if isinstance(part, Particles):
         ends: _Arrays = {"id": part.ids, "steps": part.steps, "status": part.status_codes}
         return ends | part.samples, {}

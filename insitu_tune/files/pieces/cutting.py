@@ -14,7 +14,7 @@ from insitu_tune.files.messages import DAMAGED
 from insitu_tune.files.pieces.sharing import Subpiece
 from insitu_tune.meshes.vtk_grid import as_numpy
 
-_FEW = 8  # parts, which are each extracted from a data set that is far larger than all of them
+_FEW = 8  # more parts than this, from under 1/_FEW of the cells, are cut from a smaller copy
 
 
 class _Halving(NamedTuple):
@@ -26,7 +26,7 @@ class _Halving(NamedTuple):
 
 
 def cut_out(data: Any, parts: Sequence[Subpiece], along: Sequence[int] | None) -> Iterator[Any]:
-    """Yield these parts of a data set, whose numbers ascend, but for those that get no cells.
+    """Yield the `parts` of a data set, whose numbers must ascend. A part with no cells is skipped.
 
     Args:
         along: How many parts to make along x, y and z, or a grid's i, j and k. Default: halve the

@@ -20,11 +20,11 @@ from insitu_tune.advection.mesh.scalars import SPEED
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import Intracomm, together
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.field import MeshField, Piece, Seam
+from insitu_tune.files.field import Interface, MeshField, Piece
 from insitu_tune.files.guards.child import in_child
 from insitu_tune.files.messages import naming
 from insitu_tune.files.pieces.cutting import cut_out
-from insitu_tune.files.pieces.seams import join_seams, seams_of
+from insitu_tune.files.pieces.interfaces import interfaces_of, join_interfaces
 from insitu_tune.files.pieces.sharing import Subpiece, own_parts
 from insitu_tune.meshes.convert import read_mesh, to_scalar_blocks
 from insitu_tune.meshes.ghosts import VTK_GHOSTS, duplicates, hidden_cells
@@ -43,7 +43,7 @@ class OwnMesh(NamedTuple):
 
     Attributes:
         labels: For each block, the `label` of its piece.
-        scalars: The blocks of each, for `Domain.add_scalar`.
+        scalars: The blocks of each scalar, for `Domain.add_scalar`.
     """
 
     blocks: list[Any]
@@ -70,11 +70,11 @@ class _Contents:
     """What a rank has found in its data sets of one number of dimensions.
 
     Attributes:
-        arrays: The velocity of each that has one.
-        lack: Why one of them has none.
-        error: Why one of them cannot be used.
+        arrays: The names of their velocities.
+        lack: The error for a data set with no velocity, or "".
+        error: The error for a data set that cannot be used, or "".
         has_cells, has_grids: Whether any became a block of cells, and any a plain `Block`.
-        scalars: Those that any has.
+        scalars: The wanted scalars that were found.
     """
 
     arrays: set[str] = field(default_factory=set)
@@ -98,7 +98,7 @@ class _OwnPieces:
         self.blocks: list[list[Any]] = [[], [], [], []]
         self.contents = [_Contents() for _ in self.blocks]
         self.labels: list[list[str]] = [[], [], [], []]
-        self.seams: list[Seam] = []
+        self.interfaces: list[Interface] = []
 
     def read(
         self,
@@ -112,8 +112,10 @@ class _OwnPieces:
             if len(mesh.sizes) > 1 and not piece.label:
                 piece = piece._replace(label=f"its piece {number}, counting from 0: ")
             is_first, leaves = its_parts[0].number == 0, list(_leaves(piece))
-            if piece.seam:  # of the ranks that share a piece, one counts its cells
-                self.seams.append(piece.seam._replace(sums=piece.seam.sums * is_first))
+            if piece.interface:  # of the ranks that share a piece, one counts its cells
+                self.interfaces.append(
+                    piece.interface._replace(sums=piece.interface.sums * is_first)
+                )
             most = max((vtk_dimensions(leaf.data) for leaf in leaves), default=0)
             found, usable = self.contents[most], []
             for leaf in (leaf for leaf in leaves if most and vtk_dimensions(leaf.data) == most):
@@ -144,7 +146,7 @@ def read_own(
     scalars: Sequence[str] = (),
     as_cells: bool = False,
 ) -> OwnMesh:
-    """Collective. With `blocks`, each data set is cut into so many along each axis."""
+    """Read this rank's parts, each data set cut into `blocks` along the axes. Collective."""
     with together(comm), naming(source):
         along = _checked_cut(blocks, len(mesh.sizes))
         parts = own_parts(mesh.sizes, comm.rank, comm.size, along and math.prod(along))
@@ -159,15 +161,15 @@ def read_own(
     with naming(source):
         if (most := max(present, default=0)) < 2:
             raise InputError("it holds no cells with an area or a volume")
-        caveats = _judge(mesh, by_dimensions[most])
+        caveats = _checked_contents(mesh, by_dimensions[most])
     counted = by_dimensions[most]
     if any(found.has_cells for found in counted) and any(found.has_grids for found in counted):
         return read_own(mesh, source, blocks, comm, scalars, as_cells=True)  # the two do not mix
     held = {
         n: each for n, each in own.scalars[most].items() if any(n in f.scalars for f in counted)
     }
-    for name, joined in [(None, own.blocks[most]), *held.items()] if mesh.has_seams else ():
-        join_seams(comm, list(seams_of(own.seams, name)), joined)
+    for name, joined in [(None, own.blocks[most]), *held.items()] if mesh.has_interfaces else ():
+        join_interfaces(comm, list(interfaces_of(own.interfaces, name)), joined)
     checksum = reduce(operator.xor, (found.checksum for found in counted))
     return OwnMesh(own.blocks[most], f"{checksum:08x}", caveats, own.labels[most], held)
 
@@ -181,7 +183,7 @@ def _checked_cut(blocks: Sequence[int] | None, pieces: int) -> Any:
     return counts
 
 
-def _judge(mesh: MeshField, contents: Sequence[_Contents]) -> list[str]:
+def _checked_contents(mesh: MeshField, contents: Sequence[_Contents]) -> list[str]:
     """Raise what any rank has found wrong, or else return the caveats."""
     arrays = sorted(set().union(*(found.arrays for found in contents)))
     lack = next((found.lack for found in contents if found.lack), "")
@@ -191,9 +193,9 @@ def _judge(mesh: MeshField, contents: Sequence[_Contents]) -> list[str]:
         raise InputError(lack)
     if len(arrays) > 1:
         raise InputError(f"its parts have different vectors; choose with --array: {arrays}")
-    caveats = [f"a part of it lacks {arrays[0]}; it is left out, so particles end there"] * bool(
-        lack
-    )
+    caveats = []
+    if lack:
+        caveats.append(f"a part of it lacks {arrays[0]}; it is left out, so particles end there")
     if mesh.array is None and _NO_VELOCITY.fullmatch(arrays[0]):
         caveats.append(f"its only vector, {arrays[0]}, is taken as the velocity")
     return caveats
@@ -256,7 +258,7 @@ def _blocks(
     for number, of_leaf in groupby(shares, lambda share: share.piece):
         leaf, names = leaves[number]
         if leaf.level is not None:
-            _uncover(leaf.data, names)
+            _unmask_refined(leaf.data, names)
         for data in cut_out(leaf.data, list(of_leaf), along):
             array, demands = ",".join(names), Demands(as_cells or leaf.is_leaf)
             for block in read_mesh(data, array, None, demands.as_cells)[0]:
@@ -271,8 +273,8 @@ def _on_level(block: Any, level: int | None) -> Any:
     return replace(block, level=level) if level and type(block) is Block else block
 
 
-def _uncover(patch: Any, names: Sequence[str]) -> None:
-    """Have a patch's cells under a finer level read too, and make its blanked cells NaN."""
+def _unmask_refined(patch: Any, names: Sequence[str]) -> None:
+    """Clear a patch's flags of refined cells, so that they are read. Blanked cells become NaN."""
     cells = patch.GetCellData()
     if (array := cells.GetArray(VTK_GHOSTS)) is None:
         return

@@ -10,7 +10,7 @@ _TOLERATED = 1.5  # times a rank's even share, which a part may be without anoth
 
 
 class Subpiece(NamedTuple):
-    """Part `number` `of` those into which a piece is cut."""
+    """One of the parts into which a piece is cut: its index is `number`, and their count `of`."""
 
     piece: int
     number: int

@@ -23,7 +23,7 @@ _SYMBOL = r"|\w[\dxyz]?|\w+[_:.]\w+|var\d|id|index|time|step|name|label|particle
 
 
 class Choice(NamedTuple):
-    """What the user says of the columns, and what was found.
+    """The choice of columns: what the user asked for, and what the readers took and warn of.
 
     Attributes:
         wanted: The user's names or positions, or none.

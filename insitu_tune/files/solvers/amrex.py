@@ -5,19 +5,17 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from insitu_tune.advection.mesh.scalars import SPEED
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.field import MeshField, Piece, ReadOptions
 from insitu_tune.files.guards.vtk import complaints_raised
 from insitu_tune.files.messages import DAMAGED, parsing
 from insitu_tune.files.vtk.pipeline import time_steps
-from insitu_tune.meshes.velocity_arrays import choose_arrays, component_sets, missing_scalar
+from insitu_tune.meshes.velocity_arrays import choose_arrays, component_sets
 
 with needs_extra("files", "reading an AMReX plotfile"):
     from vtkmodules.vtkCommonCore import vtkInformation
@@ -54,22 +52,20 @@ def open_amrex(path: Path, options: ReadOptions) -> MeshField:
         prefixes = [line.strip() for line in rest if re.fullmatch(r"Level_\d+/\S+\s*", line)]
         patches = [each for n in range(finest + 1) for each in _patches(folder, prefixes[n], n)]
     array = options.array or _velocity(names, max(dimensions, 2))
-
-    if absent := [name for name in options.scalars if name not in (*names, SPEED)]:
-        raise missing_scalar(absent[0], names)
+    scalars = options.scalars_among(names)
 
     def read(numbers: Sequence[int]) -> Iterator[Piece]:
         for number in numbers:
             _check_length(patches[number], count)
-        hierarchy = _read(folder, array, options.scalars, numbers)
+        hierarchy = _read(folder, array, scalars, numbers)
         for patch in (patches[number] for number in numbers):
             if (data := hierarchy.GetDataSet(patch.level, patch.number)) is None:
                 raise InputError(f"{DAMAGED}: VTK cannot read a patch of level {patch.level}")
             data.SetOrigin([a - b for a, b in zip_longest(data.GetOrigin(), shift, fillvalue=0.0)])
             yield Piece(data, patch.level, label=f"patch {patch.number} of level {patch.level}: ")
 
-    field = MeshField(folder.resolve().name, [patch.cells for patch in patches], read, array)
-    return replace(field, times=(time,))
+    sizes = [patch.cells for patch in patches]
+    return MeshField(folder.resolve().name, sizes, read, array, times=(time,))
 
 
 def _patches(folder: Path, prefix: str, level: int) -> Iterator[_Patch]:

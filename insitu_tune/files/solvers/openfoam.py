@@ -13,15 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.mesh.scalars import SPEED
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
-from insitu_tune.files.field import MeshField, Piece, ReadOptions, Seam
+from insitu_tune.files.field import Interface, MeshField, Piece, ReadOptions
 from insitu_tune.files.guards.child import in_child
 from insitu_tune.files.messages import DAMAGED, listing, parsing
-from insitu_tune.files.pieces.seams import rows_among
+from insitu_tune.files.pieces.interfaces import rows_among
 from insitu_tune.files.vtk.pipeline import output, time_steps
-from insitu_tune.meshes.velocity_arrays import missing_scalar
 from insitu_tune.meshes.vtk_grid import as_numpy
 
 with needs_extra("files", "reading an OpenFOAM case"):
@@ -53,11 +51,11 @@ def open_openfoam(path: Path, options: ReadOptions) -> MeshField:
         for folder in (folders[number] for number in numbers):
             if folder != case:
                 _check_neighbours(folder, len(folders))
-            piece = _read(folder, time, array, options.scalars, len(folders) > 1, _is_split(case))
+            piece = _read(folder, time, array, options, len(folders) > 1, _is_split(case))
             yield piece._replace(label=f"{folder.name}: " * (folder != case))
 
     field = MeshField(case.resolve().name, [1] * len(folders), read, array, has_regions=True)
-    return replace(field, levels=len(times), times=times, has_seams=len(folders) > 1)
+    return replace(field, levels=len(times), times=times, has_interfaces=len(folders) > 1)
 
 
 def _folders(case: Path) -> tuple[list[Path], tuple[float, ...]]:
@@ -99,7 +97,7 @@ def _text(file: Path) -> bytes:
 
 
 def _is_split(case: Path) -> bool:
-    """Whether its regions replace its own mesh. A film or a baffle is a region beside that mesh."""
+    """Whether regions replace the main mesh. A film or a baffle is a region beside that mesh."""
     if (listed := case / "constant/regionProperties").is_file():
         return b"region0" not in _text(listed)
     return any(case.glob("constant/*/polyMesh/cellRegionAddressing*"))  # from splitMeshRegions
@@ -121,7 +119,7 @@ def _reader(folder: Path) -> Any:
 
 
 def _read(
-    folder: Path, time: float, array: str, scalars: Sequence[str], is_part: bool, is_split: bool
+    folder: Path, time: float, array: str, options: ReadOptions, is_part: bool, is_split: bool
 ) -> Piece:
     reader = _reader(folder)
     if time not in time_steps(reader):
@@ -133,10 +131,8 @@ def _read(
     if not set(wanted) <= set(fields) or not any(_field_files(folder, time, wanted[0])):
         held = listing([name for name in fields if any(_field_files(folder, time, name))])
         raise InputError(f"there is no field {array!r} at time {time:g}; --array may be: {held}")
-    held_scalars = [name for name in fields if scalars and _is_scalar(folder, time, name)]
-    if absent := [name for name in scalars if name not in (*held_scalars, SPEED)]:
-        raise missing_scalar(absent[0], held_scalars)
-    scalars = [name for name in scalars if name in held_scalars]
+    held_scalars = [name for name in fields if options.scalars and _is_scalar(folder, time, name)]
+    scalars = options.scalars_among(held_scalars)
     reader.DisableAllCellArrays()
     reader.DisableAllPointArrays()
     reader.DisableAllLagrangianArrays()
@@ -156,8 +152,8 @@ def _read(
     parts = list(_named_leaves(data))
     if not any(name == _VOLUME for name, _ in parts):
         raise InputError(f"{DAMAGED}: VTK finds no cells in {folder.name}")
-    seam = _seam(parts, _patch_types(folder), wanted, scalars) if is_part else None
-    return Piece(data, seam=seam)
+    interface = _interface(parts, _patch_types(folder), wanted, scalars) if is_part else None
+    return Piece(data, interface=interface)
 
 
 def _is_scalar(folder: Path, time: float, field: str) -> bool:
@@ -197,13 +193,16 @@ def _named_leaves(data: Any) -> Iterator[tuple[str, Any]]:
         walk.GoToNextItem()
 
 
-def _seam(
+def _interface(
     parts: Sequence[tuple[str, Any]],
     types: dict[str, str],
     names: Sequence[str],
     scalars: Sequence[str],
-) -> Seam:
-    """VTK gives a point between processors other values in each, and lets walls move there."""
+) -> Interface:
+    """Return a piece's terms in the point values on its processor boundaries.
+
+    VTK gives such a point a different value in each piece, and a velocity even on a no-slip wall.
+    """
     parts = [(name, data) for name, data in parts if data.GetCellData().HasArray(names[0])]
     shared = [_points(data) for name, data in parts if types.get(name, "").startswith("proc")]
     points = np.unique(np.concatenate([np.empty((0, 3), np.float32), *shared]), axis=0)
@@ -219,7 +218,7 @@ def _seam(
             terms = np.column_stack([*values, np.ones(len(owners))])
             if terms.shape[1] == sums.shape[2]:
                 np.add.at(sums[:, int(is_face)], rows[places], terms)
-    return Seam(points, sums, scalars)
+    return Interface(points, sums, scalars)
 
 
 def _points(data: Any) -> NDArray[Any]:

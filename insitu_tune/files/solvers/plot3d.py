@@ -6,13 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from insitu_tune.advection.mesh.scalars import SPEED
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.field import MeshField, ReadOptions
 from insitu_tune.files.messages import DAMAGED, offer
 from insitu_tune.files.vtk.pipeline import output, stepped_field
-from insitu_tune.meshes.velocity_arrays import missing_scalar
 
 with needs_extra("files", "reading a PLOT3D file"):
     from vtkmodules.vtkIOParallel import vtkMultiBlockPLOT3DReader
@@ -25,17 +23,14 @@ _STORED = "Density", "StagnationEnergy"
 
 def open_plot3d(path: Path, options: ReadOptions) -> MeshField:
     solution = options.solution_file() or _solution_beside(path)
-
-    known = *_STORED, *_FUNCTIONS
-    if absent := [name for name in options.scalars if name not in (*known, SPEED)]:
-        raise missing_scalar(absent[0], known)
+    scalars = options.scalars_among([*_STORED, *_FUNCTIONS])
 
     def read(*_: Any) -> Any:
         reader = vtkMultiBlockPLOT3DReader()
         reader.SetXYZFileName(str(path))
         reader.SetQFileName(str(solution))
         reader.AddFunction(_VELOCITY)
-        for name in _FUNCTIONS.keys() & set(options.scalars):
+        for name in _FUNCTIONS.keys() & set(scalars):
             reader.AddFunction(_FUNCTIONS[name])
         with path.open("rb") as file:
             is_text = bool(re.fullmatch(rb"[\s\d.,*eEdD+-]+", file.read(256)))

@@ -9,16 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.boxes import Box, Window
-from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 from insitu_tune.files.coordinate_systems import (
     cylindrical_directions,
-    cylindrical_vectors,
+    only_cylindrical_vector,
     unknown_directions,
 )
 from insitu_tune.files.digests import crc_share
 from insitu_tune.files.field import Field, GridScalar, ReadOptions
-from insitu_tune.files.messages import offer
 from insitu_tune.meshes.geometry import centres, value_shape
 from insitu_tune.meshes.ghosts import VTK_GHOSTS, blanked
 from insitu_tune.meshes.vtk_grid import (
@@ -49,15 +47,12 @@ def grid_field(path: Path, grid: VtkGrid, options: ReadOptions, time: float | No
 
 
 def _velocity(grid: VtkGrid, options: ReadOptions) -> tuple[list[str], bool, list[int]]:
-    """As `choose_velocity`, which refuses components along R and phi."""
+    """Do as `choose_velocity` does, but take components along R and phi if they are asked for."""
     if options.coordinates != "cylindrical":
         return choose_velocity(grid, options.array)
     arrays = grid.arrays[1] | grid.arrays[0]
-    found = cylindrical_vectors([name for name, array in arrays.items() if array.width == 1])
-    if options.array is None and len(found) > 1:
-        flags = offer("--array", [",".join(names) for names in found])
-        raise InputError(f"it has several vectors; choose with {flags}")
-    wanted = options.array or next(map(",".join, found), None)
+    scalars = [name for name, array in arrays.items() if array.width == 1]
+    wanted = options.array or only_cylindrical_vector(scalars)
     names = [name.strip() for name in (wanted or "").split(",")]
     homes = [on for on in (False, True) if grid.arrays[on].keys() >= set(names)]
     if len(names) > 1 and homes and all(arrays[name].width == 1 for name in names):

@@ -1,7 +1,6 @@
-"""Drive any of VTK's readers. For a mesh, these are called in a child (`guards/child.py`)."""
+"""Run any of VTK's readers. For a mesh, that is done in a child process (`guards/child.py`)."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -66,7 +65,7 @@ def stepped_field(
     def read_pieces(numbers: Sequence[int]) -> Iterable[Piece]:
         for number in numbers:
             name = f"its piece {files[number].name}" if len(files) > 1 else ""
-            with naming(name) if name else nullcontext():
+            with naming(name):
                 data = read(number, times[level] if times else None)
             yield Piece(data, label=name and f"{name}: ")
 

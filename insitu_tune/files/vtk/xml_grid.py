@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -100,7 +99,7 @@ class XmlGrid:
         return pieces
 
     def _naming(self, piece: _Piece) -> Any:
-        return nullcontext() if piece.path == self._path else naming(f"its piece {piece.path.name}")
+        return naming("" if piece.path == self._path else f"its piece {piece.path.name}")
 
     def _read(self, piece: _Piece, names: Sequence[str], points: Box) -> DataSetGrid:
         """Return a data set that holds at least these points of a piece."""

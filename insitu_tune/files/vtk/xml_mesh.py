@@ -1,7 +1,7 @@
 """A mesh in VTK's XML formats: one file, or an index such as .pvtu, .vtm or .vthb of many."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,7 +29,7 @@ _DEEPEST = 4  # indices within indices
 
 
 class _Source(NamedTuple):
-    """A file of one data set, or piece `number` `of` those that it holds."""
+    """A file of one data set, or the piece `number` of a file that holds `of` pieces."""
 
     path: Path
     number: int = 0
@@ -49,7 +49,7 @@ def xml_mesh(path: Path, outline: Element, options: ReadOptions) -> MeshField:
         opened = lru_cache(maxsize=1)(lambda file: _open(file, wanted, options.scalars))
         for source in (sources[number] for number in numbers):
             name = f"its piece {source.path.name}" * (source.path != path)
-            with naming(name) if name else nullcontext():
+            with naming(name):
                 data = _read(*opened(source.path), source)
             yield Piece(data, source.level, source.is_leaf, name and f"{name}: ")
 
@@ -63,7 +63,7 @@ def xml_mesh(path: Path, outline: Element, options: ReadOptions) -> MeshField:
 
 
 def _time(path: Path, outline: Element) -> tuple[float, ...] | None:
-    """Return the time that ParaView would show for the file. It reads no values."""
+    """Return the one time that ParaView would show for the file, without reading its arrays."""
     if outline.tag in _COMPOSITES or outline.find("FieldData/*[@Name='TimeValue']") is None:
         return None
     kind = outline.tag

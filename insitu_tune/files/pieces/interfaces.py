@@ -7,20 +7,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.collective import Intracomm
-from insitu_tune.files.field import Seam
+from insitu_tune.files.field import Interface
 
 
-def seams_of(seams: Sequence[Seam], name: str | None) -> Iterator[Seam]:
-    """Yield the seams of the velocity, or of a scalar that stands for each of its components."""
-    for seam in seams:
-        columns = [0, 1, 2] if name is None else [3 + seam.scalars.index(name)] * 3
-        yield Seam(seam.points, seam.sums[..., [*columns, -1]])
+def interfaces_of(interfaces: Sequence[Interface], name: str | None) -> Iterator[Interface]:
+    """Yield the interfaces of the velocity, or of a scalar, repeated as three components."""
+    for interface in interfaces:
+        columns = [0, 1, 2] if name is None else [3 + interface.scalars.index(name)] * 3
+        yield Interface(interface.points, interface.sums[..., [*columns, -1]])
 
 
-def join_seams(comm: Intracomm, seams: Sequence[Seam], blocks: Sequence[Any]) -> None:
-    """Set the velocity at the seams' points, in these unstructured blocks. Collective."""
-    points = np.concatenate([np.empty((0, 3)), *(seam.points for seam in seams)]) + 0.0
-    sums = np.concatenate([np.empty((0, 2, 4)), *(seam.sums for seam in seams)])
+def join_interfaces(
+    comm: Intracomm, interfaces: Sequence[Interface], blocks: Sequence[Any]
+) -> None:
+    """Set the velocity at the interfaces' points, in these unstructured blocks. Collective."""
+    points = (
+        np.concatenate([np.empty((0, 3)), *(interface.points for interface in interfaces)]) + 0.0
+    )
+    sums = np.concatenate([np.empty((0, 2, 4)), *(interface.sums for interface in interfaces)])
     bits = np.bitwise_xor.reduce(points.view(np.uint64) >> np.arange(3, dtype=np.uint64), axis=1)
     homes = bits % 1_000_003 % comm.size  # the rank that adds up a point's sums
     order = np.argsort(homes, kind="stable")
