@@ -3,9 +3,11 @@
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -180,8 +182,28 @@ def test_a_missing_processor_folder_need_not_border_on_the_last_one(files, tmp_p
     assert "its piece processor2 is missing" in refusal(case, time=0)
 
 
+@pytest.mark.parametrize(
+    ("name", "suffix", "old", "new", "cause"),
+    [
+        ("a.case", ".v2", r"\S+\n\Z", "", "a.v2 has too few values"),
+        ("a.case", ".v2", r"\S+\n\Z", "0.5D-03\n", "ends in .5D-03"),
+        ("text.x", ".q", r"\n2\.0\n", "\n0.5-100\n", "ends in .5-100"),
+        ("text.x", ".q", r"\n2\.0\n", "\n2.0 2.0\n", "has it more variables"),
+        ("text.vtu", ".vtu", r"(?<= )0\.\d{5,}(?= )", "0.5-100", "ends in .5-100"),
+    ],
+)
+def test_text_that_vtk_would_misread_is_refused(tmp_path, name, suffix, old, new, cause):
+    as_text = partial(write, data=unstructured(lattice()), mode="Ascii")
+    WRITERS.get(name, as_text)(path := tmp_path / name)
+    file = path.with_suffix(suffix)
+    file.write_text(re.sub(old, new, file.read_text(), count=1))
+    assert cause in refusal(path, time=-1)
+
+
 def test_an_amrex_domain_may_start_at_any_index(tmp_path):
-    assert_turns(load_field(mesh_writers.amrex(tmp_path / "plt", first=-4)))
+    patches = open_field(mesh_writers.amrex(tmp_path / "plt", first=-4)).read([0, 2])
+    bounds = [patch.data.GetBounds() for patch in patches]
+    assert bounds == [(0, 1) * 3, (0.5, 0.75, 0.25, 0.75, 0.25, 0.75)]
 
 
 def test_no_output_takes_the_place_of_a_listed_piece(files, tmp_path):

@@ -34,7 +34,7 @@ _UNITS = re.compile(
     r".*(meter|micron|inch|foot|mile|knot|parsec|astronomical_unit|degree|radian|pascal|bar|kelvin"
     r"|gram|second|minute|hour|day|week|month|year)"
 )
-# A date, a time and a zone. cftime's parser silently drops some of them, such as the zone -6:00.
+# A date, a time and a zone. cftime drops what it cannot parse, which in 1.6.4 is CF's zone -6:00.
 _DATE = re.compile(
     r"(-?\d+)-(\d\d?)-(\d\d?)(?:[T ](\d\d?)(?::(\d\d?)(?::(\d\d?(?:\.\d*)?))?)?)?"
     r" ?(?:Z|UTC|GMT|([-+])(\d\d?)(?::?(\d\d))?)?"

@@ -24,6 +24,7 @@ _BEST_COMPRESSION = 20_000  # beyond that of any of VTK's compressors
 _FIRST_VALUE = re.compile(rb"<[^>]*>\s*(?:<InformationKey.*?</InformationKey>\s*)*_?", re.DOTALL)
 _HARM = re.compile(r"(?i)\berror|fail|(could|can) ?n[o']t (read|open|parse)|unexpected|premature")
 _FALSE_ALARM = "failed to get the converted dim"  # of every case that Fluent writes
+_FORTRAN_EXPONENT = re.compile(rb"\.\d++([dD][-+]\d+|[-+][1-3]\d\d)(?=\s)")
 _LONGEST_STRING = 2**31 - 64  # that VTK's reader takes
 
 
@@ -57,6 +58,27 @@ def complaints_raised(harmless_pass: bool = False) -> Iterator[None]:
 def use_one_thread() -> None:
     """A forked process has none of its parent's threads, and VTK would wait for them."""
     vtkCommonCore.vtkSMPTools.SetBackend("Sequential")
+
+
+def check_exponents(path: Path, stop: int | None = None) -> None:
+    """VTK silently reads Fortran's 0.5-100 as two numbers, and in EnSight 0.5D-03 as 0.5.
+
+    The file is text, up to the byte `stop`.
+    """
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if found := _FORTRAN_EXPONENT.search(content, 0, stop or len(content)):
+            raise InputError(
+                f"{path.name} has a number that ends in {found[0].decode()}, which VTK misreads; "
+                "write each exponent with an E, as Fortran's format ES15.6E3 does"
+            )
+
+
+def count_words(path: Path) -> int:
+    """Count the words of a text file of numbers, after checking that VTK reads each as one."""
+    with path.open("rb") as file:
+        if count := sum(len(line.split()) for line in file):
+            check_exponents(path)
+    return count
 
 
 def check_block_sizes(path: Path, root: Element, places: dict[Element, int]) -> None:

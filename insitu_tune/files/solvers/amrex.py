@@ -58,8 +58,10 @@ def open_amrex(path: Path, options: ReadOptions) -> MeshField:
         for number in numbers:
             _check_length(patches[number], count)
         hierarchy = _read(folder, array, scalars, numbers)
+        # Newer VTK deprecates GetDataSet, and 9.3 has nothing else.
+        grid_of = getattr(hierarchy, "GetDataSetAsCartesianGrid", None) or hierarchy.GetDataSet
         for patch in (patches[number] for number in numbers):
-            if (data := hierarchy.GetDataSet(patch.level, patch.number)) is None:
+            if (data := grid_of(patch.level, patch.number)) is None:
                 raise InputError(f"{DAMAGED}: VTK cannot read a patch of level {patch.level}")
             data.SetOrigin([a - b for a, b in zip_longest(data.GetOrigin(), shift, fillvalue=0.0)])
             yield Piece(data, patch.level, label=f"patch {patch.number} of level {patch.level}: ")

@@ -8,6 +8,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.field import MeshField, ReadOptions
 from insitu_tune.files.guards.child import in_child
+from insitu_tune.files.guards.vtk import count_words
 from insitu_tune.files.messages import DAMAGED
 from insitu_tune.files.vtk.pipeline import output, stepped_field, time_steps
 from insitu_tune.meshes.vtk_mesh import vtk_leaves
@@ -50,14 +51,12 @@ def _check_lengths(case: Path, data: Any, level: int, levels: int) -> None:
             continue
         file = files[level if len(files) > 1 else 0]
         homes = (leaf.data.GetAttributes(home == "element") for leaf in vtk_leaves(data))
-        needed = sum(
-            each.GetArray(name).GetNumberOfValues() for each in homes if each.HasArray(name)
-        )
+        sizes = [each.GetArray(name).GetNumberOfValues() for each in homes if each.HasArray(name)]
         with file.open("rb") as stream:
             is_text = b"\n" in (start := stream.read(400))[:82] and b"\0" not in start
-            stream.seek(0)
-            held = (
-                sum(len(line.split()) for line in stream) if is_text else file.stat().st_size // 4
-            )
-        if held < needed and b"partial" not in file.read_bytes():
+        held = file.stat().st_size // 4
+        if is_text:  # less the title, and the three words that begin each part
+            held = count_words(file) - len(start.partition(b"\n")[0].split())
+            held -= 3 * sum(map(bool, sizes))
+        if held < sum(sizes) and b"partial" not in file.read_bytes():
             raise InputError(f"{DAMAGED}: {file.name} has too few values")

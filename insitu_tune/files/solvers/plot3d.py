@@ -9,6 +9,7 @@ import numpy as np
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.field import MeshField, ReadOptions
+from insitu_tune.files.guards.vtk import count_words
 from insitu_tune.files.messages import DAMAGED, offer
 from insitu_tune.files.vtk.pipeline import output, stepped_field
 
@@ -35,7 +36,7 @@ def open_plot3d(path: Path, options: ReadOptions) -> MeshField:
         with path.open("rb") as file:
             is_text = bool(re.fullmatch(rb"[\s\d.,*eEdD+-]+", file.read(256)))
         if is_text:
-            _describe_text(reader, path)
+            _describe_text(reader, path, solution)
         else:
             reader.AutoDetectFormatOn()
         return output(reader)
@@ -54,12 +55,11 @@ def _solution_beside(grid: Path) -> Path:
     raise InputError(f"it is taken for a PLOT3D grid; name its solution (Q) file with {how}")
 
 
-def _describe_text(reader: Any, grid: Path) -> None:
+def _describe_text(reader: Any, grid: Path, solution: Path) -> None:
     """VTK detects only binary layouts. Of text, take the one that fits its count of numbers."""
     with grid.open("rb") as file:
         start = file.read(1 << 20).split()
-        file.seek(0)
-        count = sum(len(line.split()) for line in file)
+    count = count_words(grid)
     for has_count, axes in ((False, 3), (True, 3), (False, 2), (True, 2)):
         grids = int(start[0]) if has_count and start[0].isdigit() else 1
         sizes = start[has_count : has_count + axes * grids]
@@ -68,6 +68,12 @@ def _describe_text(reader: Any, grid: Path) -> None:
         points = int(np.array(list(map(int, sizes)), float).reshape(-1, axes).prod(axis=1).sum())
         for has_blanks in (False, True):
             if count == has_count + len(sizes) + points * (axes + has_blanks):
+                values = has_count + len(sizes) + 4 * grids + points * (axes + 2)
+                if (held := count_words(solution)) != values:
+                    raise InputError(
+                        f"{solution.name} has {held} numbers, but a solution in text on this grid "
+                        f"has {values}: is it truncated, or has it more variables?"
+                    )
                 reader.BinaryFileOff()
                 reader.SetMultiGrid(has_count)
                 reader.SetTwoDimensionalGeometry(axes == 2)

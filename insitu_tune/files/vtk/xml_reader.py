@@ -39,6 +39,9 @@ def read_outline(path: Path) -> Element:
     if described is None:
         raise InputError(f"{DAMAGED}: it describes no data set")
     guards.check_counts(elements)
+    if any(element.get("format") == "ascii" for element in described.iterfind("Piece/*/*")):
+        is_mixed = elements[-1].tag == "AppendedData"
+        guards.check_exponents(path, places[elements[-1]] if is_mixed else None)
     if root.get("compressor"):
         guards.check_block_sizes(path, root, places)
     return described
