@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.messages import several_vectors
 
 AXIS_NAMES = {
     "cartesian": ("x", "y", "z"),
@@ -52,8 +51,8 @@ def refuse_unnamed_plane(second: NDArray[np.float64], third_is_flat: bool) -> No
         )
 
 
-def only_cylindrical_vector(names: Sequence[str]) -> str | None:
-    """Return the one set of components such as "B_R,B_phi,B_Z" or "vr,vz", as for --array."""
+def cylindrical_vectors(names: Sequence[str]) -> list[list[str]]:
+    """Find names that differ only in their direction, as B_R, B_phi and B_Z, or vr and vz."""
     found = []
     for name in names:
         if radial := re.fullmatch(rf"(?i)(.*?)({RADIUS})([\W_].*|vel.*|)", name):
@@ -61,9 +60,7 @@ def only_cylindrical_vector(names: Sequence[str]) -> str | None:
             others = rf"(?i){before}({_DIRECTIONS['y']}|{_DIRECTIONS['z']}|p){after}"
             family = [name, *(other for other in names if re.fullmatch(others, other))]
             found += [family] if len(family) > 1 and (before or after) else []
-    if len(found) > 1:
-        raise several_vectors(found)
-    return ",".join(found[0]) if found else None
+    return found
 
 
 def cylindrical_directions(names: Sequence[str], default: str) -> str:

@@ -15,10 +15,11 @@ def offer(flag: str, choices: Sequence[str]) -> str:
     return listing([f"{flag} {shlex.quote(choice)}" for choice in choices], " or ")
 
 
-def several_vectors(choices: Iterable[Sequence[str]]) -> InputError:
-    """Return the error for a file with several vectors, each given by the names of its arrays."""
-    flags = offer("--array", [",".join(names) for names in choices])
-    return InputError(f"it has several vectors; choose with {flags}")
+def only_vector(vectors: Iterable[Sequence[str]]) -> str | None:
+    """Spell the one vector's arrays as for --array. If there are several vectors, offer them."""
+    if len(choices := [",".join(names) for names in vectors]) > 1:
+        raise InputError(f"it has several vectors; choose with {offer('--array', choices)}")
+    return next(iter(choices), None)
 
 
 def listing(items: Sequence[str], between: str = ", ") -> str:

@@ -21,9 +21,10 @@ from insitu_tune.files.arrays.scalars import ArrayScalars, StoredAxis
 from insitu_tune.files.arrays.units import convert_times, convert_velocity
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.arrays.velocity_choice import choose_variables
-from insitu_tune.files.coordinate_systems import only_cylindrical_vector, refuse_unnamed_plane
+from insitu_tune.files.coordinate_systems import cylindrical_vectors, refuse_unnamed_plane
 from insitu_tune.files.digests import sampled_digest
 from insitu_tune.files.field import Field, ReadOptions
+from insitu_tune.files.messages import only_vector
 from insitu_tune.meshes.geometry import centres
 
 
@@ -34,7 +35,7 @@ def array_field(path: Path, found: Sequence[Variable], options: ReadOptions) -> 
     variables = {variable.name: variable for variable in found}
     if is_cylindrical and not is_chosen:
         grids = [name for name, variable in variables.items() if variable.rank > 1]
-        options = options._replace(array=only_cylindrical_vector(grids))
+        options = options._replace(array=only_vector(cylindrical_vectors(grids)))
     parts = choose_variables(variables, options)
     others = {key: variable for key, variable in variables.items() if variable not in parts}
     refuse_model_levels(parts, others)

@@ -11,7 +11,7 @@ from insitu_tune.files.arrays.other_meshes import refuse_connectivity, refuse_un
 from insitu_tune.files.arrays.variables import Variable
 from insitu_tune.files.coordinate_systems import IF_CYLINDRICAL
 from insitu_tune.files.field import ReadOptions
-from insitu_tune.files.messages import listing, several_vectors
+from insitu_tune.files.messages import listing, only_vector
 from insitu_tune.meshes.velocity_arrays import VELOCITY_NAME, component_sets, refuse_curved_axes
 
 _OF_THE_GRID = r"(?i).*(mask(?!ed)|mapfac).*|(.*_)?x?(lon|lat|long)(gitude|itude)?(_.*)?|[xy]_[uv]"
@@ -41,8 +41,7 @@ def choose_variables(variables: Mapping[str, Variable], options: ReadOptions) ->
         leaves = [variable.leaf for variable in variables.values()]
         refuse_curved_axes(leaves, "arrays", IF_CYLINDRICAL)
         raise InputError(f"it has no vectors (name scalar components as --array u,v,w); {arrays}")
-    if len(choices) > 1:
-        raise several_vectors([v.name for v in each] for each in choices)
+    only_vector([v.name for v in each] for each in choices)  # refuses several
     return choices[0]
 
 

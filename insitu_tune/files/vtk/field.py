@@ -12,11 +12,12 @@ from insitu_tune.core.boxes import Box, Window
 from insitu_tune.core.memory import check_fits
 from insitu_tune.files.coordinate_systems import (
     cylindrical_directions,
-    only_cylindrical_vector,
+    cylindrical_vectors,
     unknown_directions,
 )
 from insitu_tune.files.digests import crc_share
 from insitu_tune.files.field import Field, GridScalar, ReadOptions
+from insitu_tune.files.messages import only_vector
 from insitu_tune.meshes.geometry import centres, value_shape
 from insitu_tune.meshes.ghosts import VTK_GHOSTS, blanked
 from insitu_tune.meshes.vtk_grid import (
@@ -52,7 +53,7 @@ def _velocity(grid: VtkGrid, options: ReadOptions) -> tuple[list[str], bool, lis
         return choose_velocity(grid, options.array)
     arrays = grid.arrays[1] | grid.arrays[0]
     scalars = [name for name, array in arrays.items() if array.width == 1]
-    wanted = options.array or only_cylindrical_vector(scalars)
+    wanted = options.array or only_vector(cylindrical_vectors(scalars))
     names = [name.strip() for name in (wanted or "").split(",")]
     homes = [on for on in (False, True) if grid.arrays[on].keys() >= set(names)]
     if len(names) > 1 and homes and all(arrays[name].width == 1 for name in names):
