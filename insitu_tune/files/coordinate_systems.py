@@ -32,7 +32,7 @@ def unwrapped(angles: NDArray[np.float64], turn: float) -> NDArray[np.float64]:
 
 
 def radians_per_unit(angles: NDArray[Any], caveats: list[str]) -> float:
-    """Judge values of phi that state no units. Beyond a whole turn, they are in degrees."""
+    """Return the factor to radians for a phi with no units: degrees if it spans over a turn."""
     if not np.ptp(angles) > 1.001 * _TURN:
         return 1.0
     caveats.append("its phi has no units and spans more than 2 pi, so it is taken as in degrees")
@@ -67,7 +67,7 @@ def cylindrical_directions(names: Sequence[str], default: str) -> str:
     """Return x for R, y for phi and z for Z, for each component; "" if the names do not say.
 
     Args:
-        default: What they are by their order, if the names neither say all nor contradict that.
+        default: The directions by their order, taken unless the names state others.
     """
     letters = [_direction(name) for name in names]
     named = [letter for letter in letters if letter]

@@ -3,9 +3,11 @@
 import json
 import os
 import random
+import re
 import shutil
 import signal
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from insitu_tune.advection import advect
 from insitu_tune.files import load_field
 from insitu_tune.files.guards import child
 from insitu_tune.files.loading import open_field
+from insitu_tune.files.output.results import check_spared
 from insitu_tune.files.pieces.cutting import cut_out
 from insitu_tune.files.pieces.reading import read_own
 from insitu_tune.files.pieces.sharing import Subpiece, own_parts
@@ -167,8 +170,49 @@ def test_an_openfoam_case_is_named_by_its_folder_or_a_file(files, tmp_path):
     assert "processor1 lacks the time 0.5" in refusal(case, time=1)
     shutil.rmtree(case / "processor1")
     assert "its piece processor1 is missing" in refusal(case, time=0)
-    (case / "processors2/7").mkdir(parents=True)
+    for name in ("7", "0.orig"):
+        (case / "processors2" / name).mkdir(parents=True)
     assert "collated" in refusal(case, time=0)
+
+
+def test_a_missing_processor_folder_need_not_border_on_the_last_one(files, tmp_path):
+    case = shutil.copytree(files["decomposed"], tmp_path / "case")
+    for name in ("constant/polyMesh/boundary", "0/U"):
+        _edit(case / "processor0" / name, "procBoundary0to1", "procBoundary0to2")
+    assert "its piece processor2 is missing" in refusal(case, time=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "suffix", "old", "new", "cause"),
+    [
+        ("a.case", ".v2", r"\S+\n\Z", "", "a.v2 has too few values"),
+        ("a.case", ".v2", r"\S+\n\Z", "0.5D-03\n", "ends in .5D-03"),
+        ("text.x", ".q", r"\n2\.0\n", "\n0.5-100\n", "ends in .5-100"),
+        ("text.x", ".q", r"\n2\.0\n", "\n2.0 2.0\n", "has it more variables"),
+        ("text.vtu", ".vtu", r"(?<= )0\.\d{5,}(?= )", "0.5-100", "ends in .5-100"),
+    ],
+)
+def test_text_that_vtk_would_misread_is_refused(tmp_path, name, suffix, old, new, cause):
+    as_text = partial(write, data=unstructured(lattice()), mode="Ascii")
+    WRITERS.get(name, as_text)(path := tmp_path / name)
+    file = path.with_suffix(suffix)
+    file.write_text(re.sub(old, new, file.read_text(), count=1))
+    assert cause in refusal(path, time=-1)
+
+
+def test_an_amrex_domain_may_start_at_any_index(tmp_path):
+    patches = open_field(mesh_writers.amrex(tmp_path / "plt", first=-4)).read([0, 2])
+    bounds = [patch.data.GetBounds() for patch in patches]
+    assert bounds == [(0, 1) * 3, (0.5, 0.75, 0.25, 0.75, 0.25, 0.75)]
+
+
+def test_no_output_takes_the_place_of_a_listed_piece(files, tmp_path):
+    (series := tmp_path / "a.vtm.series").write_text(
+        json.dumps({"files": [{"name": str(files["a.vtm"]), "time": 0}]})
+    )
+    for source in (files["a.vtm"], series):
+        with pytest.raises(InputError, match=r"could overwrite .*a/a_0\.vti"):
+            check_spared(files["a.vtm"].with_suffix(".pvti"), [source])
 
 
 def test_a_solution_is_found_or_asked_for(files, tmp_path):

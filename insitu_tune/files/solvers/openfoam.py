@@ -13,21 +13,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.mesh.scalars import SPEED
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
-from insitu_tune.files.field import MeshField, Piece, ReadOptions, Seam
+from insitu_tune.files.field import Interface, MeshField, Piece, ReadOptions
 from insitu_tune.files.guards.child import in_child
 from insitu_tune.files.messages import DAMAGED, listing, parsing
-from insitu_tune.files.pieces.seams import rows_among
+from insitu_tune.files.pieces.interfaces import rows_among
 from insitu_tune.files.vtk.pipeline import output, time_steps
-from insitu_tune.meshes.velocity_arrays import missing_scalar
 from insitu_tune.meshes.vtk_grid import as_numpy
 
 with needs_extra("files", "reading an OpenFOAM case"):
     from vtkmodules.vtkIOGeometry import vtkOpenFOAMReader
 
 _VOLUME = "internalMesh"
+_TIME = re.compile(r"-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 _PATCH = re.compile(rb"([^\s{}()]+)\s*\{[^{}]*?\btype\s+(\w+)\s*;")
 _DIRECTIVE = re.compile(rb"#(includeEtc|includeFunc|calc|eval|codeStream)\b")  # that VTK may refuse
 _CONSTRAINT = re.compile(r"empty|wedge|symmetry.*|cyclic.*|processor.*")  # no values of their own
@@ -50,11 +49,13 @@ def open_openfoam(path: Path, options: ReadOptions) -> MeshField:
 
     def read(numbers: Sequence[int]) -> Iterator[Piece]:
         for folder in (folders[number] for number in numbers):
-            piece = _read(folder, time, array, options.scalars, len(folders) > 1, _is_split(case))
+            if folder != case:
+                _check_neighbours(folder, len(folders))
+            piece = _read(folder, time, array, options, len(folders) > 1, _is_split(case))
             yield piece._replace(label=f"{folder.name}: " * (folder != case))
 
     field = MeshField(case.resolve().name, [1] * len(folders), read, array, has_regions=True)
-    return replace(field, levels=len(times), times=times, has_seams=len(folders) > 1)
+    return replace(field, levels=len(times), times=times, has_interfaces=len(folders) > 1)
 
 
 def _folders(case: Path) -> tuple[list[Path], tuple[float, ...]]:
@@ -68,14 +69,12 @@ def _folders(case: Path) -> tuple[list[Path], tuple[float, ...]]:
     found = in_child(lambda: [time_steps(_reader(each[0])) for each in choices])
     timed = [(each, times) for each, times in zip(choices, found, strict=True) if times]
     best = max(timed, key=lambda choice: (choice[1][-1], len(choice[1])), default=None)
-    collated = [entry.name for entry in case.glob("processors[0-9]*/[0-9]*")]
-    if collated and not (best and max(map(float, collated)) <= best[1][-1]):
+    collated = [time for each in case.glob("processors[0-9]*/") for time, _ in _times(each)]
+    if collated and not (best and max(collated) <= best[1][-1]):
         raise InputError("it is an OpenFOAM case in the collated format; run reconstructPar")
     if best is None:
         lack = "time steps" if choices else "mesh (constant/polyMesh)"
         raise InputError(f"it is an OpenFOAM case with no {lack}")
-    if best[0] == parts and (stated := _stated_count(parts)) > count:
-        raise InputError(f"its piece processor{stated - 1} is missing")
     return best
 
 
@@ -98,16 +97,17 @@ def _text(file: Path) -> bytes:
 
 
 def _is_split(case: Path) -> bool:
-    """Whether its regions replace its own mesh. A film or a baffle is a region beside that mesh."""
+    """Whether regions replace the main mesh. A film or a baffle is a region beside that mesh."""
     if (listed := case / "constant/regionProperties").is_file():
         return b"region0" not in _text(listed)
     return any(case.glob("constant/*/polyMesh/cellRegionAddressing*"))  # from splitMeshRegions
 
 
-def _stated_count(parts: Sequence[Path]) -> int:
-    """Return how many pieces there must be, by the neighbours that the last one names."""
-    names = " ".join(_patch_types(parts[-1]))
-    return 1 + max(map(int, re.findall(r"procBoundary\d+to(\d+)", names)), default=0)
+def _check_neighbours(folder: Path, count: int) -> None:
+    """Refuse a processor folder that borders on one past the `count` that the case has."""
+    for number in re.findall(r"procBoundary\d+to(\d+)", " ".join(_patch_types(folder))):
+        if int(number) >= count:
+            raise InputError(f"its piece processor{number} is missing")
 
 
 def _reader(folder: Path) -> Any:
@@ -119,7 +119,7 @@ def _reader(folder: Path) -> Any:
 
 
 def _read(
-    folder: Path, time: float, array: str, scalars: Sequence[str], is_part: bool, is_split: bool
+    folder: Path, time: float, array: str, options: ReadOptions, is_part: bool, is_split: bool
 ) -> Piece:
     reader = _reader(folder)
     if time not in time_steps(reader):
@@ -131,10 +131,8 @@ def _read(
     if not set(wanted) <= set(fields) or not any(_field_files(folder, time, wanted[0])):
         held = listing([name for name in fields if any(_field_files(folder, time, name))])
         raise InputError(f"there is no field {array!r} at time {time:g}; --array may be: {held}")
-    held_scalars = [name for name in fields if scalars and _is_scalar(folder, time, name)]
-    if absent := [name for name in scalars if name not in (*held_scalars, SPEED)]:
-        raise missing_scalar(absent[0], held_scalars)
-    scalars = [name for name in scalars if name in held_scalars]
+    held_scalars = [name for name in fields if options.scalars and _is_scalar(folder, time, name)]
+    scalars = options.scalars_among(held_scalars)
     reader.DisableAllCellArrays()
     reader.DisableAllPointArrays()
     reader.DisableAllLagrangianArrays()
@@ -154,8 +152,8 @@ def _read(
     parts = list(_named_leaves(data))
     if not any(name == _VOLUME for name, _ in parts):
         raise InputError(f"{DAMAGED}: VTK finds no cells in {folder.name}")
-    seam = _seam(parts, _patch_types(folder), wanted, scalars) if is_part else None
-    return Piece(data, seam=seam)
+    interface = _interface(parts, _patch_types(folder), wanted, scalars) if is_part else None
+    return Piece(data, interface=interface)
 
 
 def _is_scalar(folder: Path, time: float, field: str) -> bool:
@@ -176,10 +174,14 @@ def _refuse_directives(files: Iterable[Path]) -> None:
 
 def _field_files(folder: Path, time: float, field: str) -> Iterator[Path]:
     """Yield a field's files at a time. VTK also lists the fields of other times."""
-    for entry in folder.iterdir():
-        if re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", entry.name) and float(entry.name) == time:
-            for pattern in (field, f"{field}.gz", f"*/{field}", f"*/{field}.gz"):
-                yield from entry.glob(pattern)
+    for entry in (entry for own, entry in _times(folder) if own == time):
+        for pattern in (field, f"{field}.gz", f"*/{field}", f"*/{field}.gz"):
+            yield from entry.glob(pattern)
+
+
+def _times(folder: Path) -> list[tuple[float, Path]]:
+    """Return the time folders, each after its time. A copy such as 0.orig is none."""
+    return [(float(each.name), each) for each in folder.iterdir() if _TIME.fullmatch(each.name)]
 
 
 def _named_leaves(data: Any) -> Iterator[tuple[str, Any]]:
@@ -191,13 +193,16 @@ def _named_leaves(data: Any) -> Iterator[tuple[str, Any]]:
         walk.GoToNextItem()
 
 
-def _seam(
+def _interface(
     parts: Sequence[tuple[str, Any]],
     types: dict[str, str],
     names: Sequence[str],
     scalars: Sequence[str],
-) -> Seam:
-    """VTK gives a point between processors other values in each, and lets walls move there."""
+) -> Interface:
+    """Return a piece's terms in the point values on its processor boundaries.
+
+    VTK gives such a point a different value in each piece, and a velocity even on a no-slip wall.
+    """
     parts = [(name, data) for name, data in parts if data.GetCellData().HasArray(names[0])]
     shared = [_points(data) for name, data in parts if types.get(name, "").startswith("proc")]
     points = np.unique(np.concatenate([np.empty((0, 3), np.float32), *shared]), axis=0)
@@ -210,11 +215,10 @@ def _seam(
             owners = np.searchsorted(as_numpy(cells.GetOffsetsArray()), places, "right") - 1
             arrays = filter(None, map(data.GetCellData().GetArray, [*names, *scalars]))
             values = [as_numpy(array)[owners] for array in arrays]
-            if (terms := np.column_stack([*values, np.ones(len(owners))])).shape[1] == sums.shape[
-                2
-            ]:
+            terms = np.column_stack([*values, np.ones(len(owners))])
+            if terms.shape[1] == sums.shape[2]:
                 np.add.at(sums[:, int(is_face)], rows[places], terms)
-    return Seam(points, sums, scalars)
+    return Interface(points, sums, scalars)
 
 
 def _points(data: Any) -> NDArray[Any]:
