@@ -5,6 +5,7 @@ from zlib import crc32
 
 import numpy as np
 import pytest
+import xarray as xr
 
 from insitu_tune import InputError, Settings, Workload
 from insitu_tune.cli.main import app
@@ -12,6 +13,7 @@ from insitu_tune.training.corpus.reader import read_corpus
 from insitu_tune.training.corpus.runs import MEASURES
 from insitu_tune.training.corpus.samples import select_samples
 from insitu_tune.training.timing import budgeted_runner, engine_runner, open_runner, sweep
+from insitu_tune.training.timing.fields import load_alone
 from insitu_tune.training.timing.plan import plan_groups, plan_workloads, shard_of, trial_settings
 from tests.support.corpora import NoisyRunner
 from tests.support.jobs import FIXTURES, on_ranks
@@ -91,16 +93,31 @@ def test_what_cannot_be_timed_is_refused_at_the_start(tmp_path, command, cause):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_sweep_that_was_cut_short_goes_on_where_it_was(tmp_path):
+def test_the_default_step_on_a_geographic_grid_is_half_a_cell_in_metres(tmp_path):
+    east = np.full((5, 5), 2.0)
+    speeds = {"u": east, "v": 0 * east}
+    xr.Dataset(
+        {name: (("lat", "lon"), values, {"units": "m s-1"}) for name, values in speeds.items()},
+        {
+            "lon": ("lon", np.arange(5.0), {"units": "degrees_east"}),
+            "lat": ("lat", np.arange(5.0), {"units": "degrees_north"}),
+        },
+    ).to_netcdf(path := tmp_path / "ocean.nc")
+    (swept,) = load_alone([str(path)], None, {}).values()
+    assert 0.3 < swept.step_size * 2 / 111_000 <= 0.5
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r"])
+def test_a_sweep_that_was_cut_short_goes_on_where_it_was(tmp_path, line_end):
     def run():
         return sweep.Sweep(out, runner=NoisyRunner(), particles=[50, 200], steps=[40]).run()
 
     out = tmp_path / "corpus.csv"
     planned = run().planned
-    unbroken, before = _trials(out), out.read_bytes()[:5000]
+    unbroken, before = _trials(out), out.read_bytes()[:5000].replace(b"\n", line_end)
     out.write_bytes(before)
     assert run().done == planned
-    assert out.read_bytes().startswith(before[: before.rfind(b"\n")])
+    assert out.read_bytes().startswith(before[: before.rfind(line_end)])
     assert _trials(out) == unbroken
     assert not any("no default" in note for note in select_samples(read_corpus([out]).runs).notes)
     assert run().rows_written == 0

@@ -49,7 +49,7 @@ class CorpusWriter:
             )
         self.earlier, notes = read_corpus([path]) if self._has_header else ([], [TORN])
         if content and not content.endswith((b"\n", b"\r")):
-            whole_lines = content.rfind(b"\n") + 1
+            whole_lines = max(content.rfind(b"\n"), content.rfind(b"\r")) + 1
             lone_quote = content[whole_lines:] == b'"'  # which reads as a blank row
             if lone_quote or any(note.endswith(TORN) for note in notes):
                 with writing(self._path, CorpusError):

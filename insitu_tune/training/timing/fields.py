@@ -55,8 +55,8 @@ def load_alone(
 
 
 def _default_step(field: LoadedField) -> float:
-    """A corpus labels each run with its step size, so a grid's must stay what it is there."""
-    if not field.is_mesh_file:
+    """A Cartesian grid keeps its simpler rule: stored corpora label their runs with that step."""
+    if not field.is_mesh_file and field.domain.coordinates == "cartesian":
         return half_cell_step(field)
     if (step := choose_step_size(field.domain, None)) is None:
         raise InputError(f"the field {field.name} has no flow to time")
@@ -64,7 +64,7 @@ def _default_step(field: LoadedField) -> float:
 
 
 def half_cell_step(field: LoadedField) -> float:
-    """The step in which the fastest flow crosses half of a typical cell."""
+    """Return the step in which the fastest flow crosses half of a Cartesian grid's usual cell."""
     comm = field.domain.comm
     with together(comm):
         speeds = (np.linalg.norm(layer, axis=-1) for b in field.blocks for layer in b.velocity)
