@@ -1,4 +1,4 @@
-"""Play the POD loop on the legs of a sample, as a discrete-event simulation. Compiled code.
+"""Play the POD loop on the segments of a sample, as a discrete-event simulation. Compiled code.
 
 A route is a packet that stands for `weight` particles. A rank's event is the end of a launch, or
 the arrival of a message while it waits. The settings act through `advection/schedule.py`.
@@ -14,14 +14,15 @@ from insitu_tune.advection.records import PAGE
 from insitu_tune.advection.schedule import communicates, particles_to_launch, steps_to_launch
 from insitu_tune.core.settings import Settings
 from insitu_tune.prediction.costs import Seconds
-from insitu_tune.prediction.legs import Legs
+from insitu_tune.prediction.segments import Segments
 from insitu_tune.prediction.trace import MOST_STEPS, Integers
 
 _EVENT_EFFORT = 4  # an event costs the simulation about as much as so many moves of a packet
 # Packets are in linked lists: a rank's queue, what it holds to send, and its inbox.
 _LIST = np.dtype([("head", "i4"), ("tail", "i4"), ("count", "i4")], align=True)
 _PACKET = np.dtype(
-    [("next", "i4"), ("leg", "i4"), ("end", "i4"), ("left", "i4"), ("arrival", "f8")], align=True
+    [("next", "i4"), ("segment", "i4"), ("end", "i4"), ("left", "i4"), ("arrival", "f8")],
+    align=True,
 )
 _QUEUE, _HELD, _INBOX = range(3)
 _RANK = np.dtype(
@@ -82,8 +83,28 @@ class Played(NamedTuple):
     effort: int
 
 
+class Replayed(NamedTuple):
+    """A whole simulated call: the loop, and the work before and after it.
+
+    Apart from `seconds`, the times and counts are sums over the ranks.
+
+    Attributes:
+        idle_share: The ranks' mean share of the call in which they had no particles to advect.
+        cut_off: The call was stopped at its limit, which is given as its `seconds`.
+        effort: What the simulation itself cost, in moves of a packet.
+    """
+
+    seconds: float
+    idle_share: float
+    comm_seconds: float
+    messages: int
+    launches: int
+    cut_off: bool = False
+    effort: int = 0
+
+
 def play(
-    legs: Legs,
+    segments: Segments,
     order: Integers,
     ranks: int,
     particles: int,
@@ -93,28 +114,28 @@ def play(
     limit: float,
 ) -> Played:
     """Run the loop until every route has ended. `order` is that in which the routes are queued."""
-    weight, leaves = particles / legs.routes, 1 << (ranks - 1).bit_length()
+    weight, leaves = particles / segments.routes, 1 << (ranks - 1).bit_length()
     sizes = settings.batch_size or 0, int(settings.delay_send), settings.launch_size or 0
     state = _State(
-        np.zeros(legs.routes, _PACKET),
+        np.zeros(segments.routes, _PACKET),
         np.zeros(ranks, _RANK),
         np.zeros((ranks, 3), _LIST),
         np.full(leaves, math.inf),
         np.arange(-leaves, leaves, dtype=np.int32).clip(min=0),
     )
-    end, effort = _play(legs, order, _Job(*sizes, weight, lanes, seconds, limit), state)
+    end, effort = _play(segments, order, _Job(*sizes, weight, lanes, seconds, limit), state)
     own = state.ranks
     idle = float(own["idle"].sum() + np.nansum(min(end, limit) - own["waiting_since"]))
     comm, launches, messages = (float(own[name].sum()) for name in ("comm", "launches", "messages"))
     return Played(end, idle, comm + idle, launches, messages, effort)
 
 
-def _run_events(legs: Legs, order: Any, job: _Job, state: _State) -> tuple[float, int]:
+def _run_events(segments: Segments, order: Any, job: _Job, state: _State) -> tuple[float, int]:
     for route in order:
         packet = state.packets[route]
-        packet["leg"], packet["end"] = legs.offsets[route], legs.offsets[route + 1] - 1
-        packet["left"] = legs.step[packet["leg"] + 1] - legs.step[packet["leg"]]
-        _append(state, state.lists[legs.rank[packet["leg"]], _QUEUE], route)
+        packet["segment"], packet["end"] = segments.offsets[route], segments.offsets[route + 1] - 1
+        packet["left"] = segments.step[packet["segment"] + 1] - segments.step[packet["segment"]]
+        _append(state, state.lists[segments.rank[packet["segment"]], _QUEUE], route)
     for node in range(len(state.due) - 1, 0, -1):
         state.earliest[node] = state.earliest[2 * node]
     for rank in range(len(state.ranks)):
@@ -127,25 +148,27 @@ def _run_events(legs: Legs, order: Any, job: _Job, state: _State) -> tuple[float
         if state.due[rank] > job.limit:
             return math.inf, effort
         effort += _EVENT_EFFORT
-        now, moved = _take_turn(legs, job, state, rank, effort)
+        now, moved = _iterate(segments, job, state, rank, effort)
         end, effort = max(end, now), effort + moved
     return end, effort
 
 
 @inlined
-def _take_turn(legs: Legs, job: _Job, state: _State, rank: int, event: int) -> tuple[float, int]:
-    """Go once round `PodLoop`'s loop. Return the time afterwards, and the packets moved."""
+def _iterate(
+    segments: Segments, job: _Job, state: _State, rank: int, event: int
+) -> tuple[float, int]:
+    """Make one iteration of `PodLoop`. Return the time afterwards, and the packets moved."""
     now = state.due[rank]
     own, queue, inbox = state.ranks[rank], state.lists[rank, _QUEUE], state.lists[rank, _INBOX]
     if own["waiting_since"] <= now:
         own["idle"] += now - own["waiting_since"]
         own["waiting_since"] = math.nan
     if communicates(job.delay_send != 0, queue["count"]):
-        done = _receive(job, state, rank, _send(legs, job, state, rank, now, event))
+        done = _receive(job, state, rank, _send(segments, job, state, rank, now, event))
         own["comm"] += done - now
         now = done
     if queue["count"]:
-        seconds, moved = _launch(legs, job, state, rank)
+        seconds, moved = _launch(segments, job, state, rank)
         _schedule(state, rank, now + seconds)
         return now + seconds, moved
     own["waiting_since"] = now
@@ -154,7 +177,7 @@ def _take_turn(legs: Legs, job: _Job, state: _State, rank: int, event: int) -> t
 
 
 @inlined
-def _launch(legs: Legs, job: _Job, state: _State, rank: int) -> tuple[float, int]:
+def _launch(segments: Segments, job: _Job, state: _State, rank: int) -> tuple[float, int]:
     """Advance the front of the queue. Return the seconds taken, and the packets moved."""
     own, queue, costs = state.ranks[rank], state.lists[rank, _QUEUE], job.seconds
     size = particles_to_launch(job.launch_size, math.ceil(queue["count"] * job.weight))
@@ -170,9 +193,12 @@ def _launch(legs: Legs, job: _Job, state: _State, rank: int) -> tuple[float, int
         packet["left"], steps, longest = packet["left"] - taken, steps + taken, max(longest, taken)
         if packet["left"]:
             _append(state, queue, route)
-        elif packet["leg"] + 1 < packet["end"]:
-            leg = packet["leg"] + 1
-            packet["leg"], packet["left"] = leg, legs.step[leg + 1] - legs.step[leg]
+        elif packet["segment"] + 1 < packet["end"]:
+            segment = packet["segment"] + 1
+            packet["segment"], packet["left"] = (
+                segment,
+                segments.step[segment + 1] - segments.step[segment],
+            )
             _append(state, state.lists[rank, _HELD], route)
 
     # Where a packet is larger than the launch size, this stands for several launches.
@@ -189,12 +215,12 @@ def _launch(legs: Legs, job: _Job, state: _State, rank: int) -> tuple[float, int
 
 
 @inlined
-def _send(legs: Legs, job: _Job, state: _State, rank: int, now: float, event: int) -> float:
+def _send(segments: Segments, job: _Job, state: _State, rank: int, now: float, event: int) -> float:
     """Send what is held, in a message for each rank and page. Return the time afterwards."""
     own, held, costs = state.ranks[rank], state.lists[rank, _HELD], job.seconds
     particles, route, peers = held["count"] * job.weight, held["head"], 0
     for _ in range(held["count"]):
-        other = state.ranks[legs.rank[state.packets[route]["leg"]]]
+        other = state.ranks[segments.rank[state.packets[route]["segment"]]]
         peers, other["stamp"] = peers + (other["stamp"] != event), event
         route = state.packets[route]["next"]
     messages = max(peers * (1.0 if job.delay_send else own["repeats"]), particles / PAGE)
@@ -202,7 +228,7 @@ def _send(legs: Legs, job: _Job, state: _State, rank: int, now: float, event: in
     now += messages * costs.message + particles * costs.transfer / 2
     while held["count"]:
         route = _pop(state, held)
-        to, arrival = legs.rank[state.packets[route]["leg"]], now + costs.latency
+        to, arrival = segments.rank[state.packets[route]["segment"]], now + costs.latency
         state.packets[route]["arrival"] = arrival
         _append(state, state.lists[to, _INBOX], route)
         if state.due[to] == math.inf:
@@ -248,4 +274,4 @@ def _schedule(state: _State, rank: int, time: float) -> None:
         earliest[node] = rank
 
 
-_play = EntryPoint(_run_events, Legs, array_of(np.int64), _Job, _State)
+_play = EntryPoint(_run_events, Segments, array_of(np.int64), _Job, _State)

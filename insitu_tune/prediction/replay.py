@@ -1,4 +1,4 @@
-"""`Replay`: one workload on one number of ranks, under any settings. Its figures are simulated."""
+"""`Replay`: simulate one workload on one number of ranks, under any settings."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -6,23 +6,24 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from insitu_tune.advection.kernels import needs_whole_blocks
 from insitu_tune.advection.mesh.domain import checked_spare_memory
-from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RANK
+from insitu_tune.advection.mesh.rectilinear import HIGH, LOW, RANK, RectilinearGrid
+from insitu_tune.advection.parallel.balance.pilot import POINTS_A_ROUTE, route_count
 from insitu_tune.advection.parallel.balance.pilot_rule import PILOTS_A_PLAN, CallSize
-from insitu_tune.advection.parallel.balance.plan import Costs
-from insitu_tune.advection.parallel.balance.windows import Cut
+from insitu_tune.advection.parallel.balance.plan import Costs, Plan, longest_copy, make_plan
+from insitu_tune.advection.parallel.balance.windows import Cut, Routes
 from insitu_tune.core.checks import as_count, check_names, check_types
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.files.loading import LoadedField
-from insitu_tune.prediction.balancing import Balancing, plan_balancing
 from insitu_tune.prediction.costs import CostsSource, load_costs
-from insitu_tune.prediction.events import play
-from insitu_tune.prediction.legs import Legs, cut_grid, split_routes
+from insitu_tune.prediction.events import Replayed, play
 from insitu_tune.prediction.search import best_settings
+from insitu_tune.prediction.segments import Segments, cut_grid, split_routes
 from insitu_tune.prediction.trace import (
     FieldReads,
     Integers,
@@ -37,31 +38,22 @@ from insitu_tune.prediction.trace import (
 MOST_RANKS = 32_768
 _FEW_ROUTES = 8  # for each rank
 _FEW_STEPS = 0.01  # of the workload's
-_MOST_LEGS = 4_000_000  # a run of so many takes about half a second
+_MOST_SEGMENTS = 4_000_000  # a run of so many takes about half a second
+_MOST_PILOT_POINTS = 2_000_000
 
 
-class Replayed(NamedTuple):
-    """A simulated call. Apart from `seconds`, the times and counts are sums over the ranks.
+class _Balancing(NamedTuple):
+    """A plan, each block's window, and the most bytes that a rank sends and receives for it."""
 
-    Attributes:
-        idle_share: The ranks' mean share of the call in which they had no particles to advect.
-        cut_off: The call was stopped at its limit, which is given as its `seconds`.
-        effort: What the simulation itself cost, in moves of a packet.
-    """
-
-    seconds: float
-    idle_share: float
-    comm_seconds: float
-    messages: int
-    launches: int
-    cut_off: bool = False
-    effort: int = 0
+    plan: Plan
+    windows: Integers
+    copied_bytes: float
 
 
 class _Queued(NamedTuple):
-    """Legs, and the order in which their routes are injected."""
+    """Segments, and the order in which their routes are injected."""
 
-    legs: Legs
+    segments: Segments
     order: Integers
 
 
@@ -113,17 +105,17 @@ class Replay:
     @property
     def routes(self) -> int:
         """How many routes stand for the particles, without `balance`."""
-        return self._plain.legs.routes
+        return self._plain.segments.routes
 
     @property
     def mean_steps(self) -> float:
         """The steps that a particle takes before it ends."""
-        legs = self._plain.legs
-        return float(legs.step[legs.offsets[1:] - 1].mean())
+        segments = self._plain.segments
+        return float(segments.step[segments.offsets[1:] - 1].mean())
 
     @property
     def is_undersampled(self) -> bool:
-        """Whether the bounds on tracing and on legs have left too few routes to trust."""
+        """Whether the bounds on tracing and on segments have left too few routes to trust."""
         return self.routes < min(self.workload.particles, _FEW_ROUTES * self.ranks)
 
     @property
@@ -148,23 +140,25 @@ class Replay:
         """Simulate a call, for at most `limit` of its seconds."""
         costs, levels = self.costs.seconds, math.log2(self.ranks)
         balances = settings.balance and self.ranks > 1
-        balancing, (legs, order) = (self._balanced if balances else None) or (None, self._plain)
+        balancing, (segments, order) = (self._balanced if balances else None) or (None, self._plain)
         fixed = costs.call + levels * (costs.collectives + balances * costs.balance)
         planning = levels * costs.plan + balancing.copied_bytes * costs.byte if balancing else 0.0
 
         # The costs of a seed and a hand-out fall half before the loop, and half after it.
-        seeded, at_home = self.imbalance * self._mean, self._most_at_home
-        injected = min(seeded, self._most_starting(legs)) if balancing else seeded
+        seeded, ending = self.imbalance * self._mean, self._most_ending
+        injected = seeded
+        if balancing:
+            injected = min(seeded, self._on_fullest_rank(segments.rank[segments.offsets[:-1]]))
         hand_out = costs.hand_out / 2 if balancing else 0.0
         before = fixed + planning + seeded * hand_out + injected * costs.seed / 2
-        after = at_home * (costs.seed / 2 + hand_out)
-        others_wait = (seeded + at_home - 2 * self._mean) * hand_out
-        others_wait += (injected + at_home - 2 * self._mean) * costs.seed / 2
+        after = ending * (costs.seed / 2 + hand_out)
+        others_wait = (seeded + ending - 2 * self._mean) * hand_out
+        others_wait += (injected + ending - 2 * self._mean) * costs.seed / 2
 
         reads = self._field_reads
         step = costs.step + reads.cells * costs.cell + reads.lines * costs.line
         how = settings, self.costs.lanes, costs._replace(step=step), max(limit - before, 0.0)
-        loop = play(legs, order, self.ranks, self.workload.particles, *how)
+        loop = play(segments, order, self.ranks, self.workload.particles, *how)
         waiting = loop.idle_seconds / self.ranks
         pilots = waiting / PILOTS_A_PLAN if balancing else 0.0  # waiting brings a new one
         seconds = float(min(before + loop.seconds + after + pilots, limit))
@@ -188,7 +182,7 @@ class Replay:
         return best_settings(self.run, free, base or Settings(), self.workload.steps, fullest)
 
     @cached_property
-    def _balanced(self) -> tuple[Balancing, _Queued] | None:
+    def _balanced(self) -> tuple[_Balancing, _Queued] | None:
         call, costs, domain = self._call, Costs().on_threads(self.costs.threads), self._field.domain
         if not (
             call.is_worth_a_first_pilot(costs)
@@ -198,29 +192,30 @@ class Replay:
         whole_blocks = needs_whole_blocks(self.costs.kernel)
         cut = Cut.of(self._grid.boxes, domain.axes, 3 * domain.item_size, whole_blocks)
         spare = cut.spare_bytes(self._spare_memory, self.ranks)
-        balancing = plan_balancing(self._trace, self._grid, cut, call, spare, costs)
+        balancing = _plan_balancing(self._trace, self._grid, cut, call, spare, costs)
         return balancing and (balancing, self._queued(balancing))
 
     @cached_property
-    def _most_at_home(self) -> float:
+    def _most_ending(self) -> float:
         """The particles that plain POD leaves on the fullest rank."""
-        legs = self._plain.legs
-        counts = np.bincount(legs.rank[legs.offsets[1:] - 2])
-        return float(counts.max() * self.workload.particles / legs.routes)
+        segments = self._plain.segments
+        return self._on_fullest_rank(segments.rank[segments.offsets[1:] - 2])
 
-    def _most_starting(self, legs: Legs) -> float:
-        counts = np.bincount(legs.rank[legs.offsets[:-1]])
-        return float(counts.max() * self.workload.particles / legs.routes)
+    def _on_fullest_rank(self, ranks: NDArray[np.int32]) -> float:
+        """Return the most particles on one rank, given the rank of each route."""
+        return float(np.bincount(ranks).max() * self.workload.particles / len(ranks))
 
-    def _queued(self, balancing: Balancing | None) -> _Queued:
+    def _queued(self, balancing: _Balancing | None) -> _Queued:
         planned = balancing and (balancing.plan, balancing.windows)
-        legs = split_routes(self._trace, self._grid, _MOST_LEGS, planned)
+        segments = split_routes(self._trace, self._grid, _MOST_SEGMENTS, planned)
         # Injection sorts the seeds by their place, x first.
-        return _Queued(legs, np.argsort(self._trace.visits[legs.visit[legs.offsets[:-1]]]))
+        return _Queued(
+            segments, np.argsort(self._trace.visits[segments.visit[segments.offsets[:-1]]])
+        )
 
     def _seed_spread(self) -> tuple[float, float]:
         """Return the seeds' imbalance, and the share of the domain's volume that they fill."""
-        domain, boxes, legs = self._field.domain, self._grid.boxes, self._plain.legs
+        domain, boxes, segments = self._field.domain, self._grid.boxes, self._plain.segments
         low, high = seed_box(self._field, self.workload.seeding)
         shares, volume = np.ones(len(boxes)), 1.0
         for a, axis in enumerate(domain.axes):
@@ -229,9 +224,31 @@ class Replay:
                 shares *= np.diff(ends)[:, 0] / (high[a] - low[a])
                 volume *= (high[a] - low[a]) / np.ptp(axis.bounds)
         fullest = np.bincount(boxes[:, RANK], shares).max()
-        if legs.routes == self.workload.particles:
-            fullest = np.bincount(legs.rank[legs.offsets[:-1]]).max() / legs.routes
+        if segments.routes == self.workload.particles:
+            fullest = np.bincount(segments.rank[segments.offsets[:-1]]).max() / segments.routes
         return max(float(fullest) * self.ranks, 1.0), volume
+
+
+def _plan_balancing(
+    trace: Trace, grid: RectilinearGrid, cut: Cut, call: CallSize, spare: float, costs: Costs
+) -> _Balancing | None:
+    """Run the engine's planner, with the trace's last routes as the pilot. None if no plan pays."""
+    sample = trace.last(min(route_count(call.particles, call.ranks), trace.routes))
+    segments = split_routes(
+        sample, grid, _MOST_PILOT_POINTS, every=-(-call.steps // POINTS_A_ROUTE)
+    )
+    route = np.repeat(np.arange(segments.routes), np.diff(segments.offsets))
+    rank, step = segments.rank.astype(np.int64), segments.step.astype(np.int64)
+    routes = Routes.through(
+        route, rank, trace.cells(segments.visit), step, call.particles / segments.routes
+    )
+    fullest = round(call.imbalance * call.particles / call.ranks)
+    if not (plan := make_plan(routes, cut, np.full(call.ranks, spare), costs, fullest)):
+        return None
+    windows = cut.windows(plan.boxes)
+    pool = np.repeat(np.arange(call.ranks), np.diff(plan.starts))
+    sizes = cut.bytes_by_rank(windows, call.ranks)
+    return _Balancing(plan, windows, longest_copy(plan.pools, pool, plan.holders, sizes))
 
 
 def checked_ranks(ranks: object) -> int:

@@ -4,32 +4,23 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any
 
 from insitu_tune.core.settings import Settings
+from insitu_tune.prediction.events import Replayed
 
 _GRID_EFFORT, _MOST_EFFORT = 4 * 10**7, 9 * 10**7  # moves of a packet, for each value of `balance`
 _LEAST_GAIN = 1.01  # a setting that gains less stays as it was
 _SMALLEST_SHARE = 4**-5  # of the steps or of the fullest rank's seeds, that the grid tries
 
 
-class _Outcome(Protocol):
-    @property
-    def seconds(self) -> float: ...
-    @property
-    def effort(self) -> int: ...
-
-
-Outcome = TypeVar("Outcome", bound=_Outcome)
-
-
 def best_settings(
-    run: Callable[[Settings, float], Outcome],
+    run: Callable[[Settings, float], Replayed],
     free: Collection[str],
     base: Settings,
     steps: int,
     fullest: int,
-) -> tuple[Settings, Outcome]:
+) -> tuple[Settings, Replayed]:
     """Vary the `free` settings of `base`.
 
     Args:
@@ -46,12 +37,12 @@ def best_settings(
     return found[-1] if found[-1][1].seconds * _LEAST_GAIN < found[0][1].seconds else found[0]
 
 
-class _Search(Generic[Outcome]):
+class _Search:
     """A search at one value of `balance`. `sizes` has, for each free size, what "all" comes to."""
 
     def __init__(
         self,
-        run: Callable[[Settings, float], Outcome],
+        run: Callable[[Settings, float], Replayed],
         base: Settings,
         sizes: dict[str, int],
         delay_is_free: bool,
@@ -61,7 +52,7 @@ class _Search(Generic[Outcome]):
         self._best, self._results = base, {base: run(base, math.inf)}
         self._effort = self._results[base].effort
 
-    def finish(self) -> tuple[Settings, Outcome]:
+    def finish(self) -> tuple[Settings, Replayed]:
         self._try(self._starts())
         self._descend(factor=4)
         self._try(self._grid(), _GRID_EFFORT)
@@ -70,11 +61,11 @@ class _Search(Generic[Outcome]):
         simpler = [self._base]
         simpler += [replace(self._best, **{n: getattr(self._base, n)}) for n in self._sizes]
         for settings in simpler:
-            if self._outcome(settings).seconds < limit:
+            if self._result(settings).seconds < limit:
                 return settings, self._results[settings]
         return self._best, self._results[self._best]
 
-    def _outcome(self, settings: Settings) -> Outcome:
+    def _result(self, settings: Settings) -> Replayed:
         if settings not in self._results:
             limit = self._results[self._best].seconds * _LEAST_GAIN
             self._results[settings] = self._run(settings, limit)
@@ -82,12 +73,12 @@ class _Search(Generic[Outcome]):
         return self._results[settings]
 
     def _try(self, candidates: Iterable[Settings], most_effort: int = _MOST_EFFORT) -> bool:
-        """Return whether any was quicker than the best so far."""
+        """Return whether any candidate was quicker than the best so far."""
         before = self._best
         for settings in candidates:
             if self._effort > most_effort:
                 break
-            if self._outcome(settings).seconds < self._results[self._best].seconds:
+            if self._result(settings).seconds < self._results[self._best].seconds:
                 self._best = settings
         return self._best != before
 
@@ -96,7 +87,7 @@ class _Search(Generic[Outcome]):
             pass
 
     def _starts(self) -> Iterator[Settings]:
-        """Yield each size alone. A batch is tried far down, since legs may be much shorter."""
+        """Yield each size alone. A batch is tried far down, since segments may be much shorter."""
         start = replace(self._base, delay_send=self._delays[0])
         for name, whole in self._sizes.items():
             for share in (16, 256) if name == "batch_size" else (16,):

@@ -38,7 +38,7 @@ Integers = NDArray[np.int64]
 
 
 class Trace(NamedTuple):
-    """The routes of a sample. Its first so many routes are a fair sample too.
+    """The routes of a sample. Any number of its first routes are a fair sample too.
 
     Attributes:
         visits: One for each cell that a route enters, and a last one for its end. The low

@@ -10,10 +10,11 @@ import numpy as np
 from insitu_tune.core.settings import Settings
 from insitu_tune.reports.tables import changes, counted, duration
 from insitu_tune.reports.timeline import Part, Timeline
+from insitu_tune.runtime.cycle_log.reasons import Reason
 from insitu_tune.runtime.cycle_log.schema import Cycle
 
 SLOW = 1.5  # times the median cycle
-TRIALS = ("explore", "confirm")
+TRIALS = (Reason.EXPLORE, Reason.CONFIRM)
 _LARGE_SHARE = 0.2  # of the time; a part that takes less gets no advice
 _NOTABLE_LOSS = 0.02  # of the time; slow cycles that lose less get no advice
 
@@ -243,7 +244,7 @@ def _slow_causes(line: Timeline, slow: Sequence[SlowCycle]) -> Iterator[Finding]
 
 def _left_undone(line: Timeline) -> Iterator[Finding]:
     cycles = line.cycles
-    skipped = Counter(cycle.reason == "budget" for cycle in cycles if cycle.skipped)
+    skipped = Counter(cycle.reason == Reason.BUDGET for cycle in cycles if cycle.skipped)
     due = counted(len(cycles), "due cycle")
     if skipped[True]:
         yield Finding(

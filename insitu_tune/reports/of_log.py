@@ -10,20 +10,21 @@ import numpy as np
 from insitu_tune.core.errors import LogError
 from insitu_tune.reports import diagnosis, log_figures
 from insitu_tune.reports.page import Section
-from insitu_tune.reports.reasons import WORDS, caveats_table, reasons_table
 from insitu_tune.reports.tables import Table, changes, counted, duration
 from insitu_tune.reports.timeline import Part, Timeline, labels, timelines
+from insitu_tune.runtime.cycle_log.reasons import Reason
 from insitu_tune.runtime.cycle_log.schema import Cycle
 from insitu_tune.runtime.savings import summarise
 
 _MOST_WORKLOADS, _MOST_RUNS, _MOST_SETTINGS, _MOST_SLOW, _MOST_RESTARTS = 12, 200, 8, 6, 5
+_MEANINGS: dict[str, str] = {reason: reason.meaning for reason in Reason}
 
 
 def log_sections(cycles: Sequence[Cycle]) -> list[Section]:
     if not cycles:
         raise LogError("the cycle log has no cycles")
     lines = sorted(timelines(cycles), key=lambda line: -line.seconds.sum())
-    decisions: list[Any] = [*filter(None, (reasons_table(cycles), caveats_table(cycles)))]
+    decisions: list[Any] = [*filter(None, (_reasons(cycles), _caveats(cycles)))]
     log_figures.draw_predictions(decisions, cycles)
     return [
         _summary(cycles, lines),
@@ -169,11 +170,26 @@ def _settings(cycles: Sequence[Cycle]) -> Table:
         median = duration(float(np.median(seconds))) if seconds else "-"
         waiting = "-" if (share := diagnosis.waiting_share(own)) is None else f"{share:.0%}"
         reason = Counter(cycle.reason for cycle in own).most_common(1)[0][0]
-        why = WORDS.get(reason, reason or "-").split(". ")[0].rstrip(".")
+        why = _MEANINGS.get(reason, reason or "-").split(". ")[0].rstrip(".")
         rows.append([changes(settings), f"{len(own):,}", median, waiting, why])
     note = f"Not shown: {len(groups) - len(rows)} used less often. " * (len(groups) > len(rows))
     header = ["settings", "cycles", "median advection", "waiting", "usual reason"]
     return _without_blanks(Table("Settings used", header, rows, note + _saving(cycles)))
+
+
+def _caveats(cycles: Sequence[Cycle]) -> Table | None:
+    """List what the model said of its own answers, such as that they rest on simulation."""
+    counts = Counter(cycle.caveat for cycle in cycles if cycle.caveat)
+    rows = [[caveat, f"{n:,}"] for caveat, n in counts.most_common(10)]
+    return Table("The model's caveats", ["caveat", "cycles"], rows) if rows else None
+
+
+def _reasons(cycles: Sequence[Cycle]) -> Table:
+    rows = [
+        [reason or "-", f"{n:,}", _MEANINGS.get(reason, "-")]
+        for reason, n in Counter(cycle.reason for cycle in cycles).most_common(50)
+    ]
+    return Table("Reasons for the settings", ["reason", "cycles", "meaning"], rows)
 
 
 def _without_blanks(table: Table) -> Table:

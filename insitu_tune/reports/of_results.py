@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from insitu_tune.reports.page import COLOURS, GREY, Section, drawing, log_scale, short
-from insitu_tune.reports.tables import (
+from insitu_tune.reports.result_tables import (
     Json,
-    Table,
     assessment_table,
     contender_name,
     estimate,
@@ -17,6 +16,7 @@ from insitu_tune.reports.tables import (
     validation_tables,
     workload_name,
 )
+from insitu_tune.reports.tables import Table
 from insitu_tune.training.corpus.runs import Run
 
 _MARKERS = "osD^vP*X"

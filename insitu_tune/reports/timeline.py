@@ -51,7 +51,7 @@ class Timeline:
         self.has_simulation_cycles = any(cycle.simulation_cycle is not None for cycle in cycles)
 
     def number(self, position: int) -> str:
-        """Return the simulation's cycle, or else the tuner's: in brackets, among the former."""
+        """Return the simulation's cycle, or else the tuner's, in brackets if the log has both."""
         cycle = self.cycles[position]
         if cycle.simulation_cycle is not None:
             return f"{cycle.simulation_cycle:,}"
@@ -69,7 +69,7 @@ class Timeline:
 
 
 def timelines(cycles: Sequence[Cycle]) -> list[Timeline]:
-    """Part a log by workload. A skipped line names none, so it joins the last one of its run."""
+    """Split a log by workload. A skipped line names none, so it joins the last one of its run."""
     groups: dict[HookKey, list[Cycle]] = defaultdict(list)
     latest = {c.run_id: hook_of(c.workload) for c in reversed(cycles) if not c.skipped}
     for cycle in cycles:

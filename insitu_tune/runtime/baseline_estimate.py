@@ -121,11 +121,11 @@ def _repeated(settings: Floats) -> Floats:
     return labels[order[counts[order] > 1]]
 
 
-def _distances(clock: Floats, marks: Floats) -> Floats:
-    """Return how far each cycle is from the nearest mark."""
-    marks = np.concatenate([[-np.inf], np.sort(marks), [np.inf]])
-    after = np.searchsorted(marks, clock)
-    return np.minimum(marks[after] - clock, clock - marks[after - 1])
+def _distances(clock: Floats, others: Floats) -> Floats:
+    """Return how far each cycle is from the nearest of `others`."""
+    others = np.concatenate([[-np.inf], np.sort(others), [np.inf]])
+    after = np.searchsorted(others, clock)
+    return np.minimum(others[after] - clock, clock - others[after - 1])
 
 
 def _fit(timings: Timings, modelled: Flags, repeated: Floats) -> _Model:
@@ -225,8 +225,8 @@ def _saving(timings: Timings, modelled: Flags, model: _Model) -> tuple[Saving, F
     A speedup is the baseline's fitted time over the cycle's own, so it keeps the cycle's noise.
     """
     (fit, gains, gradients), warm = model, timings.age > 0
-    doubts = ((gradients[:, None] @ fit.covariance)[:, 0] * gradients).sum(axis=1)
-    known = (timings.settings > 0) & (doubts < _UNKNOWN**2)
+    gain_variances = ((gradients[:, None] @ fit.covariance)[:, 0] * gradients).sum(axis=1)
+    known = (timings.settings > 0) & (gain_variances < _UNKNOWN**2)
     speedups = np.where(known & warm, _exp(gains - fit.residuals * modelled), np.nan)
     if fit.freedom < _LEAST_FREEDOM:
         return Saving(), speedups

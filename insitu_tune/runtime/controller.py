@@ -1,4 +1,4 @@
-"""Rank 0's side of the tuner: decide, learn and log, and survive a failure in any of those."""
+"""Rank 0's side of the tuner: it decides, learns and logs, and survives a failure in each."""
 
 import os
 from difflib import get_close_matches
@@ -13,8 +13,9 @@ from insitu_tune.core.notices import Notices, logger
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.broadcast import CycleTime
-from insitu_tune.runtime.cycle_log.ledger import Ledger
+from insitu_tune.runtime.cycle_log.call_timer import CallTimer
 from insitu_tune.runtime.cycle_log.reader import recent_cycles
+from insitu_tune.runtime.cycle_log.reasons import Reason
 from insitu_tune.runtime.cycle_log.schema import NO_WORKLOAD, Cycle, timestamp
 from insitu_tune.runtime.cycle_log.writer import LogWriter
 from insitu_tune.runtime.knobs import Knobs
@@ -46,7 +47,7 @@ class Controller:
     Attributes:
         notices: Warns of a failure once or, if strict, keeps it for all ranks to raise.
         latest: The cycle that was decided last.
-        ledger: Every line goes through it to the log.
+        call_timer: Adds the times of set-up and output to each cycle, on its way to the log.
     """
 
     def __init__(
@@ -65,16 +66,16 @@ class Controller:
         origin = Origin(machine(), ranks, kernel if kernel is None else str(kernel))
         self._oracle: Oracle | None = None
         if os.environ.get("INSITU_TUNE", "").strip().lower() == "off":
-            reason, learn = "off", False
+            reason, learn = Reason.OFF, False
         elif not knobs.leave_a_choice:
-            reason, learn = "fixed", False
+            reason, learn = Reason.FIXED, False
         else:
-            reason = "no_model" if model is None else "error"
+            reason = Reason.NO_MODEL if model is None else Reason.ERROR
             self._review_knobs(learn)
             if model is not None:
                 self._oracle = self._load_oracle(model, variant, origin, learn)
         self._fallback = Decision(knobs.baseline, reason)  # without an oracle or a learner
-        self.latest = PendingCycle(-1, NO_WORKLOAD, Decision(knobs.baseline, "no_model"))
+        self.latest = PendingCycle(-1, NO_WORKLOAD, Decision(knobs.baseline, Reason.NO_MODEL))
         self._run = (new_run_id(), *origin, str(model) if self._oracle else None)
         new_learner = partial(
             Learner,
@@ -89,7 +90,7 @@ class Controller:
         reads_waiting = not learn and self._oracle and self._oracle.reads_waiting
         self._waiting = WaitingHistory() if reads_waiting else None
         self._log: LogWriter | None = None
-        self.ledger, self._numbers = Ledger(self._write), count()
+        self.call_timer, self._numbers = CallTimer(self._write), count()
         if log is None:
             return
         try:
@@ -119,7 +120,7 @@ class Controller:
             else:
                 decision = self._fallback
         except Exception as error:
-            decision = Decision(self._knobs.baseline, "error")
+            decision = Decision(self._knobs.baseline, Reason.ERROR)
             self.notices.fail("model" if given else "workload", error, _AT_BASELINE)
         number, seconds = next(self._numbers), perf_counter() - started
         self.latest = PendingCycle(number, given or NO_WORKLOAD, decision, seconds)
@@ -155,7 +156,7 @@ class Controller:
                 cycle = Cycle(*values)
                 if cut_off:
                     cycle = cycle._replace(cut_off=True)
-                self.ledger.add(cycle, ended)
+                self.call_timer.add(cycle, ended)
             # Only the learner runs the baseline among other settings.
             self.savings.add(cycle, compare=self._learner is not None)
         except Exception as error:
@@ -164,10 +165,10 @@ class Controller:
     def skip_cycle(self, reason: str) -> None:
         """Log a cycle that did not run. It takes a number, and nothing is learned from it."""
         which = next(self._numbers), timestamp(), NO_WORKLOAD, self._knobs.baseline, True
-        self.ledger.add(Cycle(*self._run, *which, reason, skipped=True), perf_counter())
+        self.call_timer.add(Cycle(*self._run, *which, reason, skipped=True), perf_counter())
 
     def close(self) -> None:
-        self.ledger.release(perf_counter())
+        self.call_timer.release(perf_counter())
         log, self._log = self._log, None
         if log:
             try:
@@ -189,7 +190,7 @@ class Controller:
             self.notices.warn("zeros", message)
 
     def _recall(self, cycle: Cycle) -> Cycle:
-        """Show the savings an earlier job's cycle, whose baseline may not have been today's."""
+        """Give an earlier job's cycle to the savings. That job may have had another baseline."""
         settings = self._knobs.recognise(cycle.settings) or cycle.settings
         baseline = settings == self._knobs.baseline
         self.savings.recall(cycle._replace(settings=settings, baseline=baseline))

@@ -67,7 +67,7 @@ class Summary:
         )
 
 
-class _Series:
+class _CycleWindow:
     """One workload's latest cycles, and the saving of those before them.
 
     Args:
@@ -131,7 +131,7 @@ class Savings:
     """Adds up cycles in bounded memory. Jobs with one machine, ranks and kernel share evidence."""
 
     def __init__(self) -> None:
-        self._series: WorkloadIndex[_Series] = WorkloadIndex(self._keep_saving)
+        self._series: WorkloadIndex[_CycleWindow] = WorkloadIndex(self._keep_saving)
         self._dropped = Saving()  # of the series that the index has dropped
         self._cycles = self._tuned_cycles = 0
         self._seconds = self._tuned_seconds = self._overhead = 0.0
@@ -173,7 +173,7 @@ class Savings:
         origin = cycle.machine, cycle.ranks, cycle.kernel
         return _add(self._series, origin, _RELATED, cycle, place)
 
-    def _keep_saving(self, series: _Series) -> None:
+    def _keep_saving(self, series: _CycleWindow) -> None:
         self._dropped = _sum(self._dropped, series.saving())
 
 
@@ -187,10 +187,10 @@ def summarise(cycles: Iterable[Cycle]) -> Summary:
 def measured_speedups(cycles: Sequence[Cycle]) -> list[float]:
     """Return each cycle's speedup over the baseline, for equal work; NaN where it is not known.
 
-    These have no interval to show a doubt, so only baseline cycles of the same job and size count.
+    A speedup has no interval, so only baseline cycles of the same job and size are evidence.
     """
     speedups = [math.nan] * len(cycles)
-    index: WorkloadIndex[_Series] = WorkloadIndex(_Series.settle)
+    index: WorkloadIndex[_CycleWindow] = WorkloadIndex(_CycleWindow.settle)
     for place, cycle in enumerate(cycles):
         _add(index, cycle.run_id, _SAME, cycle, place, speedups)
     for series in index:
@@ -199,7 +199,7 @@ def measured_speedups(cycles: Sequence[Cycle]) -> list[float]:
 
 
 def _add(
-    index: WorkloadIndex[_Series],
+    index: WorkloadIndex[_CycleWindow],
     origin: Hashable,
     within: float,
     cycle: Cycle,
@@ -218,7 +218,7 @@ def _add(
                 own.clock += 1  # a period goes on through the cycle
         return False
     if not series:
-        index.add(key, workload, series := _Series(speedups))
+        index.add(key, workload, series := _CycleWindow(speedups))
     return series.add(cycle, cycle.seconds, place)
 
 

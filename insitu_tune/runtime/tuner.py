@@ -20,7 +20,7 @@ from insitu_tune.core.threads import one_thread_at_a_time
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.broadcast import CycleTime, Ending, TunerComm
 from insitu_tune.runtime.controller import Controller, PendingCycle
-from insitu_tune.runtime.cycle_log.ledger import CallNotes
+from insitu_tune.runtime.cycle_log.call_timer import CallNotes
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.savings import Summary
 from insitu_tune.runtime.surrogate.oracle import Decision, as_variant
@@ -100,7 +100,8 @@ class Tuner:
     @property
     def decision(self) -> Decision | None:
         """On rank 0, the latest settings with their reason and predicted speedup."""
-        return self._controller.latest.decision if self._controller else None
+        latest = self._controller.latest.decision if self._controller else None
+        return latest and latest._replace(reason=str(latest.reason))
 
     @property
     def may_balance(self) -> bool:
@@ -189,7 +190,7 @@ class Tuner:
         `started` is a time of `perf_counter`, if the set-up began before the block.
         """
         controller = self._controller
-        return controller.ledger.call(started) if controller else nullcontext(CallNotes())
+        return controller.call_timer.call(started) if controller else nullcontext(CallNotes())
 
     def skip(self, reason: str) -> None:
         """Log that a cycle was left out, in place of `choose` and `record`."""

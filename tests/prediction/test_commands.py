@@ -46,7 +46,7 @@ def test_the_table_says_what_is_simulated_and_what_is_assumed():
 
 
 def test_too_few_routes_get_a_note(monkeypatch):
-    monkeypatch.setattr(replay_module, "_MOST_LEGS", 1000)
+    monkeypatch.setattr(replay_module, "_MOST_SEGMENTS", 1000)
     assert "routes were replayed for 64 ranks" in here(*WORKLOAD, "--ranks", 64).stderr
 
 

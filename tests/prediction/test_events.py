@@ -10,19 +10,19 @@ import pytest
 from insitu_tune import Settings
 from insitu_tune.prediction.costs import Seconds
 from insitu_tune.prediction.events import play
-from insitu_tune.prediction.legs import Legs
+from insitu_tune.prediction.segments import Segments
 
 FREE = Seconds(*[0.0] * len(Seconds._fields))
 
 
 def played(routes, ranks, settings, costs, lanes=1, particles=None, limit=math.inf):
-    """A route is a list of legs, and a leg is a rank and its steps."""
+    """A route is a list of segments, and a segment is a rank and its steps."""
     rank = [each for route in routes for each in [*(rank for rank, _ in route), 0]]
     step = [each for route in routes for each in np.cumsum([0, *(steps for _, steps in route)])]
     offsets = np.cumsum([0, *(len(route) + 1 for route in routes)])
-    legs = Legs(offsets, *np.array([rank, step, step], np.int32))
+    segments = Segments(offsets, *np.array([rank, step, step], np.int32))
     how = particles or len(routes), settings, float(lanes), costs, limit
-    return play(legs, np.arange(len(routes)), ranks, *how)
+    return play(segments, np.arange(len(routes)), ranks, *how)
 
 
 def reference(routes, ranks, settings, costs, lanes):
@@ -40,12 +40,12 @@ def reference(routes, ranks, settings, costs, lanes):
     while (start := due(rank := min(range(ranks), key=due))) < math.inf:
         now, queue, inbox = start, queues[rank], inboxes[rank]
         if not (settings.delay_send and queue):
-            peers = len({legs[0][0] for legs in held[rank]})
+            peers = len({segments[0][0] for segments in held[rank]})
             now += peers * costs.message + len(held[rank]) * costs.transfer / 2
             messages += peers
             while held[rank]:
-                legs = held[rank].popleft()
-                inboxes[legs[0][0]].append((now + costs.latency, legs))
+                segments = held[rank].popleft()
+                inboxes[segments[0][0]].append((now + costs.latency, segments))
             before = len(queue)
             while inbox and inbox[0][0] <= now:
                 queue.append(inbox.popleft()[1])
@@ -53,16 +53,16 @@ def reference(routes, ranks, settings, costs, lanes):
         waits[rank] = not queue
         if queue:
             launched = [queue.popleft() for _ in list(queue)[: settings.launch_size]]
-            steps = [min(legs[0][1], settings.batch_size or math.inf) for legs in launched]
+            steps = [min(segments[0][1], settings.batch_size or math.inf) for segments in launched]
             left = 0
-            for legs, taken in zip(launched, steps, strict=True):
-                legs[0][1] -= taken
-                if legs[0][1]:
-                    queue.append(legs)
+            for segments, taken in zip(launched, steps, strict=True):
+                segments[0][1] -= taken
+                if segments[0][1]:
+                    queue.append(segments)
                     continue
                 left += 1
-                legs.popleft()
-                held[rank].extend([legs] if legs else [])
+                segments.popleft()
+                held[rank].extend([segments] if segments else [])
             rounds = max(steps) + max(len(steps) - lanes, 0) * np.mean(steps) / lanes
             now += costs.launch + len(steps) * costs.load + bool(left) * costs.compaction
             now += rounds * costs.round + sum(steps) * costs.step

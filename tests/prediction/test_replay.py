@@ -13,7 +13,7 @@ from insitu_tune.files import load_field
 from insitu_tune.prediction import Replay, load_costs
 from insitu_tune.prediction import replay as replay_module
 from insitu_tune.prediction.costs import Seconds
-from insitu_tune.prediction.legs import cut_grid, split_routes
+from insitu_tune.prediction.segments import cut_grid, split_routes
 from insitu_tune.prediction.trace import trace_routes
 from tests.support.jobs import on_ranks
 
@@ -24,10 +24,12 @@ def alone(source="tokamak:32", **options):
     return load_field(source, comm=MPI.COMM_SELF, **options)
 
 
-def steps_by_rank(legs, ranks):
-    is_leg = np.ones(len(legs.rank), bool)
-    is_leg[legs.offsets[1:] - 1] = False
-    return np.bincount(legs.rank[is_leg], np.diff(legs.step, append=0)[is_leg], ranks)
+def steps_by_rank(segments, ranks):
+    is_segment = np.ones(len(segments.rank), bool)
+    is_segment[segments.offsets[1:] - 1] = False
+    return np.bincount(
+        segments.rank[is_segment], np.diff(segments.step, append=0)[is_segment], ranks
+    )
 
 
 def _check_steps(comm, flat):
@@ -42,8 +44,11 @@ def _check_steps(comm, flat):
         field, whole = load_field(source, blocks=blocks, **options), alone(source, **options)
         real = advect(field.domain, field.seeds(1500, seeding), 300, step_size)
         trace = trace_routes(whole, workload, step_size, comm.size)
-        legs = split_routes(trace, cut_grid(whole, blocks, comm.size), 10**6)
-        found, expected = steps_by_rank(legs, comm.size), comm.allgather(real.local_counters.steps)
+        segments = split_routes(trace, cut_grid(whole, blocks, comm.size), 10**6)
+        found, expected = (
+            steps_by_rank(segments, comm.size),
+            comm.allgather(real.local_counters.steps),
+        )
         assert found.sum() == real.counters.steps, source
         # A step that starts on one rank may be finished by the next.
         np.testing.assert_allclose(found, expected, atol=0.02 * max(expected), err_msg=source)
@@ -140,10 +145,10 @@ def test_a_limit_cuts_a_run_off():
     assert replay.run(Settings(), limit)[::5] == (limit, True)
 
 
-def test_a_bound_on_the_legs_keeps_whole_routes(monkeypatch):
+def test_a_bound_on_the_segments_keeps_whole_routes(monkeypatch):
     arguments = alone(), Workload(10**6, 300), 0.01, 8, CPU
     full = Replay(*arguments).run(Settings()).seconds
-    monkeypatch.setattr(replay_module, "_MOST_LEGS", 3000)
+    monkeypatch.setattr(replay_module, "_MOST_SEGMENTS", 3000)
     fewer = Replay(*arguments)
     assert 100 < fewer.routes < 1500
     assert fewer.run(Settings()).seconds == pytest.approx(full, rel=0.2)

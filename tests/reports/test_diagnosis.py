@@ -4,8 +4,8 @@ import pytest
 
 from insitu_tune import Settings, Workload
 from insitu_tune.reports.diagnosis import Cause, findings, slow_cycles
-from insitu_tune.reports.reasons import WORDS
 from insitu_tune.reports.timeline import timelines
+from insitu_tune.runtime.cycle_log.reasons import Reason
 from tests.reports.logs import ran, skipped
 from tests.support.pages import page
 
@@ -136,4 +136,4 @@ def test_every_reason_in_the_manual_has_words(name):
     table = page(name).partition("| `reason` |")[2].partition("\n\n")[0]
     reasons = re.findall(r"`(\w+)`", " ".join(re.findall(r"(?m)^\| (.*?) \|", table)))
     assert len(reasons) > 5
-    assert set(reasons) <= set(WORDS)
+    assert set(reasons) <= set(Reason)

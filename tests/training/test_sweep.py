@@ -5,7 +5,6 @@ from zlib import crc32
 
 import numpy as np
 import pytest
-import xarray as xr
 
 from insitu_tune import InputError, Settings, Workload
 from insitu_tune.cli.main import app
@@ -15,6 +14,7 @@ from insitu_tune.training.corpus.samples import select_samples
 from insitu_tune.training.timing import budgeted_runner, engine_runner, open_runner, sweep
 from insitu_tune.training.timing.fields import load_alone
 from insitu_tune.training.timing.plan import plan_groups, plan_workloads, shard_of, trial_settings
+from tests.files.test_coordinates import ocean
 from tests.support.corpora import NoisyRunner
 from tests.support.jobs import FIXTURES, on_ranks
 
@@ -94,17 +94,10 @@ def test_what_cannot_be_timed_is_refused_at_the_start(tmp_path, command, cause):
 
 
 def test_the_default_step_on_a_geographic_grid_is_half_a_cell_in_metres(tmp_path):
-    east = np.full((5, 5), 2.0)
-    speeds = {"u": east, "v": 0 * east}
-    xr.Dataset(
-        {name: (("lat", "lon"), values, {"units": "m s-1"}) for name, values in speeds.items()},
-        {
-            "lon": ("lon", np.arange(5.0), {"units": "degrees_east"}),
-            "lat": ("lat", np.arange(5.0), {"units": "degrees_north"}),
-        },
-    ).to_netcdf(path := tmp_path / "ocean.nc")
+    path = ocean(tmp_path / "sea.nc", [0, 1, 2, 3], speed=2.0, units="m/s")
     (swept,) = load_alone([str(path)], None, {}).values()
-    assert 0.3 < swept.step_size * 2 / 111_000 <= 0.5
+    narrowest = 111_000 * np.cos(np.radians(67.5))
+    assert 0.3 < swept.step_size * 2 / narrowest < 0.6
 
 
 @pytest.mark.parametrize("line_end", [b"\n", b"\r"])

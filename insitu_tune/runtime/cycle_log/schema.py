@@ -1,6 +1,6 @@
 """`Cycle`, the schema of a line of the log, and its conversion to and from JSON.
 
-To add a key, add a field to `Cycle`, and give its value in `Controller.finish_cycle` or `Ledger`.
+To add a key, add a field to `Cycle`, and set it in `Controller.finish_cycle` or `CallTimer`.
 """
 
 import json

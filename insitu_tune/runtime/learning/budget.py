@@ -1,6 +1,6 @@
 """The trial budget: a token bucket, counted in cycles of the incumbent."""
 
-_FIRST, _MOST = 0.7, 3.0
+_FIRST, _MOST = 0.7, 3.0  # tokens: at the start, and at most
 _INCOME, _REINVESTED = 0.02, 0.03  # each cycle: a share of its time, and of what it saved
 _MOST_CHARGE = 1.0  # a greater loss is as likely a spike; the cost model keeps away from a real one
 _HIT = 0.1  # a trial that gains less is a miss
@@ -12,7 +12,7 @@ _MEMORY = 300  # cycles in which a miss fades to 1/e
 class TrialBudget:
     """Limits what trials may lose, and how many may find nothing.
 
-    It starts small, since the job may be short.
+    The budget starts small, since the job may be short.
 
     Attributes:
         tokens: The most that the next trial may be expected to lose.

@@ -27,13 +27,13 @@ _DECLARED_SPREAD = 0.25  # of the declared knobs, which can gain with no waiting
 _FIXED_COST_SPREAD = 0.025  # of the fixed cost of a switch, or of any size
 PRIOR_ERROR, WAIT_ERROR = 0.8, 0.25  # of the factors by which a prior mean and a wait hold
 _USUAL_WAIT = 0.25  # assumed where none is reported
-_MOST_LOSS = 0.03  # that the model is believed, since a wrong fear would never be put right
+_MOST_LOSS = 0.03  # clips the model's predicted losses: a point that is never tried stays wrong
 _UNKNOWN = 4.0  # the variance of a new level
 
 LAUNCH_COSTS = np.geomspace(5e-5, 2, 48)  # as shares of a cycle with one launch
 LAUNCH_PRIOR = -np.log1p(LAUNCH_COSTS / 0.05) / 2  # log weights: even, thinning out above 5%
 _SPIKE_DENSITY = 0.05  # the share of cycles that are spikes, for each unit of their log size
-_SPIKE_CHANCE = 0.25  # from which a lone slow run is set aside
+_SPIKE_CHANCE = 0.25  # a lone slow run is set aside if it is so likely to be a spike
 _REPEATS = 3  # runs that a promising point gets, before it is judged
 
 
@@ -86,7 +86,7 @@ class Prior(NamedTuple):
 
 
 class Gaussian(NamedTuple):
-    """A belief in the samples' own costs, and in the candidates' costs less the incumbent's.
+    """A joint normal: of the samples' costs, and of the candidates' costs less the incumbent's.
 
     Attributes:
         cross: The covariance of the candidates with the samples.
@@ -106,7 +106,7 @@ class Gaussian(NamedTuple):
         own = kernel[rows, 1:] * fading
         return cls(means[rows], own, means - means[0], variances, cross * relevance)
 
-    def loosened(self, error: float) -> "Gaussian":
+    def with_scale_error(self, error: float) -> "Gaussian":
         """Let all the means be off by one factor, of 1 give or take `error`."""
         samples, candidates = error * self.sample_means, error * self.means
         return self._replace(
@@ -130,42 +130,42 @@ class Gaussian(NamedTuple):
 
 
 class CostModel:
-    """Fits the samples afresh each time. It keeps no state of its own.
+    """The Gaussian process over a `Space`. Each `forecast` fits the samples afresh.
 
     Args:
-        lanes: The kernel's lanes may idle, which reported waiting does not show.
+        on_gpu: The kernel's lanes may be idle, which reported waiting does not show.
     """
 
-    def __init__(self, space: Space, lanes: bool = False) -> None:
-        self._space, self._lanes = space, lanes
+    def __init__(self, space: Space, on_gpu: bool = False) -> None:
+        self._space, self._on_gpu = space, on_gpu
 
     def forecast(
         self, samples: Samples, noise: list[Noise], candidates: Candidates, wait: float | None
     ) -> Forecast:
-        """`candidates` hold the incumbent first, and the samples' points. `wait` is its wait."""
-        rows = [candidates.rows[point] for point in samples.points]
+        """`candidates` has the incumbent, whose wait is `wait`, and then the samples' points."""
+        rows, relevance = [candidates.rows[point] for point in samples.points], samples.relevance
         kernels = self._space.kernels(candidates.places, [0, *rows])
         rest_prior, wait_prior = self.priors(samples, candidates, wait, kernels)
-        belief = rest = Gaussian.prior(*rest_prior, rows, samples.relevance).loosened(PRIOR_ERROR)
+        joint = rest = Gaussian.prior(*rest_prior, rows, relevance).with_scale_error(PRIOR_ERROR)
         wait_variances = np.zeros(len(candidates.points))
         if wait is not None and wait_prior:
             waited = np.isfinite(samples.waits)
             errors = error_covariance(samples, noise[1]) + np.diag(~waited * 1e4)
-            waits = Gaussian.prior(*wait_prior, rows, samples.relevance).loosened(PRIOR_ERROR)
+            waits = Gaussian.prior(*wait_prior, rows, relevance).with_scale_error(PRIOR_ERROR)
             waits = waits.given(np.where(waited, samples.waits, wait), errors)
-            belief = Gaussian(*map(np.add, rest, waits.loosened(WAIT_ERROR)))
+            joint = Gaussian(*map(np.add, rest, waits.with_scale_error(WAIT_ERROR)))
             wait_variances = waits.variances
 
         overheads = np.log1p(LAUNCH_COSTS[:, None] * (candidates.launches - 1))
-        residuals = samples.costs - samples.costs[-1] - belief.sample_means - overheads[:, rows]
-        covariance = belief.sample_covariance + error_covariance(samples, noise[0])
+        residuals = samples.costs - samples.costs[-1] - joint.sample_means - overheads[:, rows]
+        covariance = joint.sample_covariance + error_covariance(samples, noise[0])
         precision = np.asarray(np.linalg.inv(covariance), float)
         weights, precision, *checks = weigh_launch_costs(residuals, precision, samples.runs == 1)
         likely = weights > 1e-4
         weights, overheads = weights[likely] / weights[likely].sum(), overheads[likely]
-        kriging = belief.cross @ precision
-        gains = overheads[:, :1] - overheads - belief.means - residuals[likely] @ kriging.T
-        variances = (belief.variances - (kriging * belief.cross).sum(axis=1)).clip(1e-12)
+        kriging = joint.cross @ precision
+        gains = overheads[:, :1] - overheads - joint.means - residuals[likely] @ kriging.T
+        variances = (joint.variances - (kriging * joint.cross).sum(axis=1)).clip(1e-12)
 
         # A trial measures the wait and the rest apart, each with its own noise.
         parts = (variances - wait_variances).clip(1e-12), np.minimum(wait_variances, variances)
@@ -187,7 +187,7 @@ class CostModel:
         """Return the priors of `rest` and, if waiting is reported, of `wait`."""
         alike, declared, fixed_costs = kernels
         advice, wait_cuts = np.minimum(candidates.advice, _MOST_LOSS), candidates.wait_cuts
-        blind = wait is None or self._lanes  # so the gains are sought in the costs alone
+        blind = wait is None or self._on_gpu  # so the gains are sought in the costs alone
         kernel = (_SPREAD if blind else _BUSY_SPREAD) ** 2 * alike
         kernel += _DECLARED_SPREAD**2 * declared + _FIXED_COST_SPREAD**2 * fixed_costs
         rest = Prior(blind * (advice - _USUAL_WAIT * wait_cuts), kernel)

@@ -15,7 +15,7 @@ _QUARANTINE = 30  # cycles, for each cycle's time that a trial lost
 
 
 class _Quarantine(NamedTuple):
-    """Until that cycle, avoid the point and all that make so many launches."""
+    """Before cycle `until`, avoid the point and all that make at least so many `launches`."""
 
     until: float
     point: Point
@@ -50,7 +50,7 @@ class Failures:
         limit = math.sqrt(launches * own) if launches > 1.01 * own else math.inf
         self._quarantines.append(_Quarantine(now + _QUARANTINE * loss, point, limit))
 
-    def pardon(self) -> None:
+    def unbar_incumbent(self) -> None:
         """Lift the bar on an incumbent that has just failed, since the baseline fails too."""
         for point, count in self.counts.items():
             if count > 1 and point in self.barred:

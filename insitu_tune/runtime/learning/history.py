@@ -43,7 +43,7 @@ class Samples(NamedTuple):
 
 
 class History:
-    """Each cycle's point, log cost and wait. A wait is the log of the time over the busy time.
+    """Each cycle's point, cost and wait.
 
     Attributes:
         clock: How many cycles there have been, timed or not.
@@ -69,7 +69,8 @@ class History:
             self.refresh()
         if len(self._values) > _MOST_ROWS * _COLUMNS:
             rows = self._rows()
-            kept = _compares(rows, self._window // 2) | (rows[:, _CYCLE] >= self.clock - _RECENT)
+            kept = _near_a_switch(rows, self._window // 2)
+            kept |= rows[:, _CYCLE] >= self.clock - _RECENT
             self._store(rows[kept][-_MOST_ROWS * 3 // 4 :])
         return cost - by_cost, wait - by_wait
 
@@ -97,7 +98,7 @@ class History:
         self._store(rows[np.isin(rows[:, _POINT], numbers)])
 
     def refresh(self) -> None:
-        """Estimate the period and the noise again, from the recent cycles. `add` does at times."""
+        """Estimate the period and the noise from the recent cycles. `add` calls this at times."""
         self._refresh_at = self.clock + min(2 + (self.clock - self._restarted) // 2, _RECENT)
         rows = self._rows()
         recent = rows[-_RECENT:]
@@ -121,7 +122,7 @@ class History:
     def samples(self) -> Samples:
         """Return the latest samples, in the order of their last runs."""
         rows = self._rows()
-        rows = rows[_compares(rows, self._window // 2)]
+        rows = rows[_near_a_switch(rows, self._window // 2)]
         cycles, numbers, costs, waits = rows[:, :_COST_OFFSET].T
         jumps, forgetting = self._since(cycles)
         period = np.cumsum(_differs(cycles // self._window) | _differs(jumps + forgetting))
@@ -142,8 +143,8 @@ class History:
         return Samples(chosen, ages, jumps, relevance, costs, waits, runs[latest])
 
     @property
-    def calm(self) -> int:
-        """How many cycles have passed since the last shift. A restart is none."""
+    def since_shift(self) -> int:
+        """How many cycles have passed since the last shift. A restart does not count."""
         return self.clock - self._shifted
 
     @property
@@ -172,8 +173,8 @@ def _differs(values: Array) -> NDArray[np.bool_]:
     return np.concatenate(([True], values[1:] != values[:-1]))
 
 
-def _compares(rows: Array, near: int) -> NDArray[np.bool_]:
-    """Whether each row lies `near` an end of a stretch with one point. Others compare nothing."""
+def _near_a_switch(rows: Array, near: int) -> NDArray[np.bool_]:
+    """Whether each row lies `near` a change of the point. Only such rows compare two points."""
     points = np.concatenate((np.full(near, -1), rows[:, _POINT], np.full(near, -1)))
     stretch = np.cumsum(_differs(points))
     return np.asarray(stretch[2 * near :] != stretch[: -2 * near])

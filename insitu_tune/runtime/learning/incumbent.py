@@ -1,4 +1,4 @@
-"""The point that runs between the trials, and the watch on its cycles."""
+"""The incumbent: the point that runs between the trials, with change detection on its cycles."""
 
 import math
 from collections import deque
@@ -73,5 +73,5 @@ class Incumbent:
 
 
 def _detectors() -> tuple[ChangeDetector, ChangeDetector]:
-    """For the cost, whose slow trend is no change, and for the wait, whose slow rise is one."""
+    """Return detectors for the cost and the wait. A slow trend is a change only in the wait."""
     return ChangeDetector(least=0.03, memory=8), ChangeDetector(least=0.02, memory=math.inf)

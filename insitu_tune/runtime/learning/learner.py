@@ -12,6 +12,7 @@ import numpy as np
 from insitu_tune.core.features import device_of
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
+from insitu_tune.runtime.cycle_log.reasons import Reason
 from insitu_tune.runtime.cycle_log.schema import NO_WORKLOAD, Cycle, log_cost
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.learning.search import Choice, Search
@@ -20,13 +21,14 @@ from insitu_tune.runtime.surrogate.oracle import Decision, LastCycle, Oracle
 from insitu_tune.runtime.workload_index import WorkloadIndex, hook_of
 
 _SAME, _CLOSE, _RELATED = math.log(2), math.log(5), math.log(30)  # distances between workloads
-# Times the baseline's launches, on the word of a model that has timed this machine's, or has not.
+# A first choice may make so many times the baseline's launches: if the model was trained on this
+# machine, ranks and kernel; and if not.
 _LONG_REACH, _SHORT_REACH = 32, 2.01
-_MOST_GAIN = 0.7  # in log cost, that a model is believed
-_PRESUMED_GAIN = 0.05  # expected of `balance`, in log cost, for it to be the first incumbent
+_MOST_GAIN = 0.7  # in log cost; a greater gain that the model predicts is clipped
+_PRESUMED_GAIN = 0.05  # if the model expects this of `balance`, that is the first incumbent
 _RESTART = 0.01  # the forgetting between two jobs, as for `History.mark_change`
-# The reasons under which a cycle runs the incumbent.
-_HELD = ("learned", "no_evidence", "measure", "inherited", "resumed", "reverted")
+_RAN_INCUMBENT = {Reason.LEARNED, Reason.NO_EVIDENCE, Reason.MEASURE}
+_RAN_INCUMBENT |= {Reason.INHERITED, Reason.RESUMED, Reason.REVERTED}
 
 
 class Origin(NamedTuple):
@@ -67,7 +69,7 @@ class Learner:
     def decide(self, workload: Workload) -> Decision:
         self._latest = workload
         if not workload.particles or not workload.steps:
-            return Decision(self._knobs.baseline, "no_work")
+            return Decision(self._knobs.baseline, Reason.NO_WORK)
         caveat = None
         if (search := self._find(workload, self._origin)) is None:
             search, caveat = self._start(workload, self._origin)
@@ -109,13 +111,13 @@ class Learner:
             if cycle.seconds is None or cycle.cut_off:
                 search.fail(point, cycle.cut_off, cycle.seconds)
             elif (cost := cycle.cost) is not None:
-                if cycle.reason in _HELD:
+                if cycle.reason in _RAN_INCUMBENT:
                     search.adopt(point, math.log(cycle.predicted_speedup or 1))
                 search.observe(point, cost, cycle.seconds, cycle.idle_share)
         for search in run_ids:
             search.restart(_RESTART)
             if search.has_compared:  # otherwise, as after jobs of one cycle, the model still leads
-                search.opening = search.incumbent("resumed")
+                search.next_choice = search.incumbent(Reason.RESUMED)
 
     def _find(self, workload: Workload, origin: Origin) -> Search | None:
         if not workload.particles or not workload.steps:
@@ -124,26 +126,26 @@ class Learner:
 
     def _start(self, workload: Workload, origin: Origin) -> tuple[Search, str | None]:
         space = Space(self._knobs, workload, origin.ranks, self._variant)
-        lanes = device_of(origin.kernel) == "gpu"
-        prior, alone = partial(self._prior, workload), origin.ranks == 1
-        search, hook = Search(space, prior, self._random, alone, lanes), hook_of(workload)
+        one_rank, on_gpu = origin.ranks == 1, device_of(origin.kernel) == "gpu"
+        prior, hook = partial(self._prior, workload), hook_of(workload)
+        search = Search(space, prior, self._random, one_rank, on_gpu)
         advice = self._consult(lambda oracle: oracle.decide(workload))
         if found := self._searches.nearest(lambda key: key == (hook, origin), workload, _RELATED):
             distance, other = found
             search.inherit(other, (distance / _RELATED) ** 2, follow=distance < _CLOSE)
-            search.opening = search.incumbent("inherited")
+            search.next_choice = search.incumbent(Reason.INHERITED)
         else:
             if found := self._searches.nearest(lambda key: key[0] == hook, workload, _RELATED):
-                hint = found[1].incumbent("explore").point
+                hint = found[1].incumbent(Reason.EXPLORE).point
                 limit = _LONG_REACH * space.launches(space.baseline)
                 if hint != space.baseline and space.admits(hint) and space.launches(hint) <= limit:
                     search.hint = hint
-            # Unlike a size, `balance` risks little, so the model's word is enough to start with it.
-            balanced = None if alone else space.balanced
+            # Unlike a size, `balance` risks little, so a prediction is enough to start with it.
+            balanced = None if one_rank else space.balanced
             if balanced and (gain := -prior([balanced], None).item()) > _PRESUMED_GAIN:
                 search.adopt(balanced, gain)
-            if advice and advice.reason == "model":
-                search.opening = self._first_step(space, balanced, workload, advice)
+            if advice and advice.reason is Reason.MODEL:
+                search.next_choice = self._first_step(space, balanced, workload, advice)
         self._searches.add((hook, origin), workload, search)
         return search, advice.caveat if advice else None
 
@@ -154,15 +156,13 @@ class Learner:
         target = self._knobs.encode(advice.settings)
         limit = self._reach * space.launches(space.baseline)
         if space.launches(target) <= limit:
-            return Choice(target, "model", advice.predicted_speedup or 1.0)
+            return Choice(target, Reason.MODEL, advice.predicted_speedup or 1.0)
         starts = filter(None, (space.baseline, balanced))
-        points = [
-            point for start in starts for point in space.neighbours(start, limit, bool(balanced))
-        ]
+        points = [p for start in starts for p in space.neighbours(start, limit, bool(balanced))]
         costs = self._log_costs(workload, points, None)
         if not points or costs.min() >= 0:
             return None
-        return Choice(points[costs.argmin()], "model", math.exp(-costs.min()))
+        return Choice(points[costs.argmin()], Reason.MODEL, math.exp(-costs.min()))
 
     def _prior(self, workload: Workload, points: Sequence[Point], waiting: float | None) -> Array:
         return self._trust * np.maximum(self._log_costs(workload, points, waiting), -_MOST_GAIN)
@@ -170,7 +170,7 @@ class Learner:
     def _log_costs(
         self, workload: Workload, points: Sequence[Point], waiting: float | None
     ) -> Array:
-        """Return the model's log costs over the baseline, whose share of `waiting` it is told."""
+        """Return the model's log costs over the baseline. `waiting` is the baseline's share."""
 
         def ask(oracle: Oracle) -> Array:
             settings = [self._knobs.baseline, *map(self._knobs.decode, points)]

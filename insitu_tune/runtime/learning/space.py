@@ -123,11 +123,8 @@ class Space:
         """
         depths = places[:, _SIZES].sum(axis=1)
         fixed_costs = 1.0 * ((depths[:, None] > 0) == (depths[columns] > 0))
-        squares, switches, declared = (
-            0 * fixed_costs,
-            np.ones_like(fixed_costs),
-            np.ones_like(fixed_costs),
-        )
+        squares = np.zeros_like(fixed_costs)
+        switches, declared = np.ones((2, *fixed_costs.shape))
         for n in self._varying:
             apart = places[:, n, None] - places[columns, n]
             if n in _SIZES:
@@ -152,7 +149,7 @@ def _smooth(distances: Array) -> Array:
 
 
 class _SizeAxis:
-    """A size, of which `whole` is all. Zero stands for all.
+    """The axis of a batch or launch size. The value 0 stands for all, which comes to `whole`.
 
     Listed sizes lie at most a stride apart, so that the search can reach each of them.
     """

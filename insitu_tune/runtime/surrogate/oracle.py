@@ -11,6 +11,7 @@ from insitu_tune.core.features import LastCycle, WideFeatures, device_of, field_
 from insitu_tune.core.model_card import ModelCard, Ranges
 from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
+from insitu_tune.runtime.cycle_log.reasons import Reason
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.lookup_table import Job, LookupTable
 from insitu_tune.runtime.surrogate.model import Model
@@ -28,6 +29,7 @@ class Decision(NamedTuple):
     """The settings for a cycle, and the reason for them.
 
     Attributes:
+        reason: A `Reason`; from `Tuner.decision`, its plain text.
         predicted_speedup: Over the baseline. 1 if the baseline won, None if nothing was scored.
         caveat: A sentence for the user, if the model did not see the workload or the ranks, or
             saw them only in simulation.
@@ -97,12 +99,12 @@ class Oracle:
             return Decision(self._baseline, refusal, None, caveat)
         settings, speedup, sure = self._scorer.best(workload, particles, steps, last)
         if speedup <= 1:
-            return Decision(self._baseline, "no_gain", 1.0, caveat)
+            return Decision(self._baseline, Reason.NO_GAIN, 1.0, caveat)
         if not sure:
-            return Decision(self._baseline, "unsure", 1.0, caveat)
+            return Decision(self._baseline, Reason.UNSURE, 1.0, caveat)
         if self._variant == "II" and (settings.batch_size or -1) >= workload.steps:
-            return Decision(self._baseline, "batch_not_under_steps", 1.0, caveat)
-        return Decision(settings, "model", speedup, caveat)
+            return Decision(self._baseline, Reason.BATCH_NOT_UNDER_STEPS, 1.0, caveat)
+        return Decision(settings, Reason.MODEL, speedup, caveat)
 
     def rests_on_simulation(self, workload: Workload, last: LastCycle | None = None) -> bool:
         """Whether only replays in the model's corpus were like this job and this workload."""
@@ -121,9 +123,9 @@ class Oracle:
         return self._far_ranks or self._locate(workload)[-1] is not None
 
     def trust(self, machine: str | None, ranks: int | None, kernel: str | None) -> float:
-        """Return the model's weight, halved for each of these that differs from its training.
+        """Return the model's weight, halved for each argument that differs from its training.
 
-        One that it saw only in simulation costs a quarter.
+        One that the model saw only in simulation takes off a quarter.
         """
         card, weight = self.card, 1.0
         for key, own in (("processor", machine), ("ranks", ranks), ("kernel", kernel)):
@@ -145,7 +147,7 @@ class Oracle:
             return np.ones(len(settings))
         return self._scorer.speedups(workload, particles, steps, last, settings)
 
-    def _locate(self, workload: Workload) -> tuple[int, int, str | None, str | None]:
+    def _locate(self, workload: Workload) -> tuple[int, int, Reason | None, str | None]:
         """Return the nearest counts that the model saw, any reason not to score, and any caveat."""
         if unknown := _unknown(self.card, workload):
             return 0, 0, *unknown
@@ -159,23 +161,26 @@ class Oracle:
         if near or (self._any_distance and asked and workload.steps):
             caveat += "; the nearest workload inside it is scored instead"
             return particles, steps, None, caveat
-        return 0, 0, "out_of_range", f"{caveat}; it is not used"
+        return 0, 0, Reason.OUT_OF_RANGE, f"{caveat}; it is not used"
 
 
-def _unknown(card: ModelCard, workload: Workload) -> tuple[str, str] | None:
+def _unknown(card: ModelCard, workload: Workload) -> tuple[Reason, str] | None:
     known = card.features.flow_fields
     if known and field_key(workload.flow_field or "") not in known:
         named = f"not {workload.flow_field!r}" if workload.flow_field else "but none was named"
-        return "unknown_flow_field", (
+        return Reason.UNKNOWN_FLOW_FIELD, (
             f"the model knows the flow fields {', '.join(known)}, {named}; it is not used"
         )
     if workload.seeding not in card.ranges.seeding:
-        return "unknown_seeding", f"the model saw no {workload.seeding} seeding; it is not used"
+        return (
+            Reason.UNKNOWN_SEEDING,
+            f"the model saw no {workload.seeding} seeding; it is not used",
+        )
     return None
 
 
 def _saw_ranks(card: ModelCard, ranks: int) -> bool:
-    """A model with replays stands for the counts between its own too, and says it is simulated."""
+    """Whether the model saw this rank count. With replays, counts between its own count too."""
     seen = card.machine.get("ranks") or [ranks]
     return bool(min(seen) <= ranks <= max(seen) if card.simulated else ranks in seen)
 

@@ -1,4 +1,4 @@
-"""Tell the oracle of measured waiting when nothing is learned, without its choice oscillating."""
+"""The measured waiting that the oracle is given when `learn` is off."""
 
 import math
 from dataclasses import dataclass

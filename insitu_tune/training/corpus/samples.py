@@ -65,7 +65,7 @@ class Samples(NamedTuple):
         batches = np.array([run.settings.batch_size for run in runs], np.float64)
         return features.encode(np.array(self.fields), seedings, delays, *counts, batches)
 
-    def encode_as_told(self, features: WideFeatures, seed: int) -> NDArray[np.float32]:
+    def encode_augmented(self, features: WideFeatures, seed: int) -> NDArray[np.float32]:
         """Return the runs' rows several times over, each with other things known or unknown."""
         groups = defaultdict(list)
         for run in self.runs:
@@ -75,7 +75,7 @@ class Samples(NamedTuple):
             for key, trials in groups.items()
         }
         earlier = [cycles[_group(run)] for run in self.runs]
-        return wide_rows.encode_as_told(features, self.runs, earlier, seed)
+        return wide_rows.encode_augmented(features, self.runs, earlier, seed)
 
     def ranges(self) -> Ranges:
         particles = [run.workload.particles for run in self.runs]

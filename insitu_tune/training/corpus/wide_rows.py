@@ -1,5 +1,5 @@
-"""The training rows of `wide`. A job may not know its imbalance or its waiting, so each run is
-shown several times, with those hidden at random.
+"""The training rows of `wide`, augmented by masking. A job may not know its imbalance or its
+waiting, so each run gives several rows, in which these two inputs are hidden at random.
 """
 
 import random
@@ -52,13 +52,13 @@ def earlier_cycles(defaults: Sequence[Run], trials: Sequence[Run]) -> EarlierCyc
     return EarlierCycles(*([*filter(None, map(last_cycle, runs))] for runs in kinds))
 
 
-def encode_as_told(
+def encode_augmented(
     features: WideFeatures, runs: Sequence[Run], earlier: Sequence[EarlierCycles], seed: int
 ) -> NDArray[np.float32]:
     """Return the rows of all the runs, once for each view. `earlier` has an item for each run."""
     draw = random.Random(seed)
 
-    def told(known: Known, cycles: EarlierCycles) -> Known:
+    def masked(known: Known, cycles: EarlierCycles) -> Known:
         imbalance, device, last = known
         if features.imbalance and draw.random() < _HIDE_IMBALANCE:
             imbalance = None
@@ -68,7 +68,7 @@ def encode_as_told(
 
     whole = list(map(first_cycle, runs))
     views = _VIEWS if features.imbalance or features.waiting else 1
-    return np.vstack([encode(features, runs, [*map(told, whole, earlier)]) for _ in range(views)])
+    return np.vstack([encode(features, runs, [*map(masked, whole, earlier)]) for _ in range(views)])
 
 
 def encode(

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -30,7 +31,7 @@ from insitu_tune.training.evaluation.validation_result import (
 )
 from insitu_tune.training.timing.budgeted_runner import CUT_OFF, BudgetedRunner, undisturbed
 from insitu_tune.training.timing.plan import exhaustive_grid, restricted_to, runner_workloads
-from insitu_tune.training.timing.runner import Runner, check_fit
+from insitu_tune.training.timing.runner import Runner
 
 RUNS = "runs.csv"
 _PAPER_PARTICLES = tuple(10**power for power in range(3, 9))
@@ -39,6 +40,15 @@ _PARTICLES = (100, 300, 1_000, 3_000, 10_000, 30_000)  # on two ranks of CPUs
 _STEPS = (10, 100, 1_000)
 _SCREENING_ROUNDS, _FINAL_ROUNDS, _FINALISTS = 2, 3, 3
 _PAPER_SETTINGS = {name for name, setting in SETTINGS.items() if setting.in_paper}
+
+
+class _Stage(StrEnum):
+    """The stages of a workload's validation. Stored run ids start with these values."""
+
+    FIRST = "first"
+    SCREENING = "heat"
+    FINAL = "final"
+    SCORING = "score"
 
 
 @dataclass
@@ -93,11 +103,11 @@ class Validation:
             self._oracles.update(_oracles(models, runner, self._setup))
             return _summarise(corpora)
 
-        self._corpus, self._repeats = runner.on_leader(load), int(repeats)
-        self._workloads = runner.on_leader(
+        self._corpus, self._repeats = runner.on_root(load), int(repeats)
+        self._workloads = runner.on_root(
             lambda: runner_workloads(runner, particles or own[0], steps or own[1], seedings)
         )
-        check_fit(runner, self._workloads)
+        runner.check_workloads(self._workloads)
         self._budgeted = BudgetedRunner(runner, out / RUNS, cut_off)
         self._runs: dict[Workload, dict[tuple[str, Settings], Run]] = defaultdict(dict)
         for run in self._budgeted.earlier:
@@ -125,38 +135,39 @@ class Validation:
             raise ProgramError(self.progress.failures[0])
         if not results:
             raise InputError("no workload was finished; run again, or raise --budget")
-        return self._runner.on_leader(lambda: self._write(results))
+        return self._runner.on_root(lambda: self._write(results))
 
     def _validate(self, workload: Workload) -> WorkloadResult:
         default = Settings()
-        first = self._rounds(workload, "first", [default], 1)[default][0]
+        first = self._rounds(workload, _Stage.FIRST, [default], 1)[default][0]
         known = replace(workload, imbalance=first.measures.get("imbalance") or None)
-        decisions: list[Decision] = self._runner.on_leader(
+        decisions: list[Decision] = self._runner.on_root(
             lambda: [oracle.decide(known) for oracle in self._oracles.values()]
         )
         best, selection_speedup = self._search(workload) if self._grid else ([], 1.0)
         # Fresh runs score the grid's best, since the runs that selected it were partly lucky.
         candidates = [default, *(decision.settings for decision in decisions), *best]
-        scored = self._rounds(workload, "score", candidates, self._repeats)
+        scored = self._rounds(workload, _Stage.SCORING, candidates, self._repeats)
         return WorkloadResult(workload, decisions, best, selection_speedup, _seconds(scored))
 
     def _search(self, workload: Workload) -> tuple[list[Settings], float]:
         """Search the grid in two stages. Return `best` and `selection_speedup` of the result."""
         grid = [Settings(), *restricted_to(exhaustive_grid(workload), self._runner.variables)]
-        times = _seconds(self._rounds(workload, "heat", grid, _SCREENING_ROUNDS))
+        times = _seconds(self._rounds(workload, _Stage.SCREENING, grid, _SCREENING_ROUNDS))
 
         def fastest(count: int) -> list[Settings]:
             ranked = sorted(times, key=lambda settings: undisturbed(times[settings]))
             papers = [s for s in ranked if _PAPER_SETTINGS.issuperset(changed_settings(s))]
             return papers[:count] + ranked[:count]
 
-        finals = self._rounds(workload, "final", [Settings(), *fastest(_FINALISTS)], _FINAL_ROUNDS)
+        finalists = [Settings(), *fastest(_FINALISTS)]
+        finals = self._rounds(workload, _Stage.FINAL, finalists, _FINAL_ROUNDS)
         times = {settings: times[settings] + more for settings, more in _seconds(finals).items()}
         best = fastest(1)
         return best, undisturbed(times[Settings()]) / undisturbed(times[best[-1]])
 
     def _rounds(
-        self, workload: Workload, stage: str, candidates: Sequence[Settings], count: int
+        self, workload: Workload, stage: _Stage, candidates: Sequence[Settings], count: int
     ) -> dict[Settings, list[Run]]:
         """Time all the candidates `count` times, in a new order each time."""
         candidates = sorted(set(candidates), key=str)
@@ -169,9 +180,9 @@ class Validation:
                     runs[run_id, settings] = self._run(workload, settings, run_id, stage)
         return {settings: [runs[run_id, settings] for run_id in run_ids] for settings in candidates}
 
-    def _run(self, workload: Workload, settings: Settings, run_id: str, stage: str) -> Run:
+    def _run(self, workload: Workload, settings: Settings, run_id: str, stage: _Stage) -> Run:
         """A run of the search may be cut off or fail. A scored run needs its true time."""
-        in_search = stage != "score" and settings != Settings()
+        in_search = stage is not _Stage.SCORING and settings != Settings()
         try:
             return self._budgeted.run(workload, settings, run_id, cut=in_search)
         except ProgramError:

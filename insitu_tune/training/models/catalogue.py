@@ -53,7 +53,7 @@ class ModelSpec(NamedTuple):
         trainer = getattr(import_module(f"{__package__}.{module}"), name)
         if self.technique == "wide":
             wide = samples.wide_features()
-            rows = samples.encode_as_told(wide, seed)
+            rows = samples.encode_augmented(wide, seed)
             scaling = Scaling.fit(rows, len(wide.logarithms))
             return TrainedModel(wide, scaling, trainer(scaling.apply(rows), targets, seed, samples))
         features = samples.features(self.kind == "sensitive")

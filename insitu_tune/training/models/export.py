@@ -75,8 +75,8 @@ def _train(
     card = ModelCard(name, features, *seen, digest, scores, cost, samples.simulated())
     content = serialise(trained.surrogate.to_onnx(), trained.scaling, card)
 
-    probes = np.vstack([rows, _probe_points(rows, len(features.logarithms))])
-    difference = float(np.abs(Model(content).score(probes) - trained.predict(probes)).max())
+    rows = np.vstack([rows, _unseen_rows(rows, len(features.logarithms))])
+    difference = float(np.abs(Model(content).score(rows) - trained.predict(rows)).max())
     if not difference <= TOLERANCE:
         raise ModelError(
             f"the export of {name} differs from the trained model by {difference:.2g}, "
@@ -85,10 +85,10 @@ def _train(
     return content, card, difference
 
 
-def _probe_points(rows: Rows, logarithms: int) -> Rows:
+def _unseen_rows(rows: Rows, logarithms: int) -> Rows:
     """Return rows such as the oracle will score: in range, but not in the corpus."""
     random = np.random.default_rng(0)
-    probes: Rows = random.choice(rows, 4096)
+    unseen: Rows = random.choice(rows, 4096)
     low, high = rows.min(axis=0)[-logarithms:], rows.max(axis=0)[-logarithms:]
-    probes[:, -logarithms:] = random.uniform(low, high, (len(probes), logarithms))
-    return probes
+    unseen[:, -logarithms:] = random.uniform(low, high, (len(unseen), logarithms))
+    return unseen

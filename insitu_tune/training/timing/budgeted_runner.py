@@ -25,7 +25,7 @@ class TooLongError(TimeLimitError):
 class BudgetedRunner:
     """Wraps a `Runner` and a corpus. Making one is collective, and so are its methods.
 
-    They raise `TimeLimitError` once the budget is spent. There is no budget until one is set.
+    The methods raise `TimeLimitError` once the budget is spent. By default there is no budget.
 
     Args:
         out: The corpus, or a writer that other runners share.
@@ -42,9 +42,7 @@ class BudgetedRunner:
         self.simulates = simulates(runner)
         # Only rank 0 writes with it.
         self.writer = (
-            runner.on_leader(lambda: CorpusWriter(out))
-            if not isinstance(out, CorpusWriter)
-            else out
+            out if isinstance(out, CorpusWriter) else runner.on_root(lambda: CorpusWriter(out))
         )
         runs, setups = self.writer.earlier, runner.setups
         self.earlier = [r for r in runs if r.setup == setups.get(r.workload.flow_field or "")]
@@ -65,7 +63,7 @@ class BudgetedRunner:
 
     def ensure_corpus(self) -> None:
         """Create the corpus even if it has no run, for the commands that will be given its name."""
-        self._runner.on_leader(self.writer.ensure_header)
+        self._runner.on_root(self.writer.ensure_header)
 
     def set_budget(self, seconds: float) -> None:
         self._deadline, self._too_much_work, self._warm = perf_counter() + seconds, math.inf, None
@@ -95,7 +93,7 @@ class BudgetedRunner:
         seconds, _, measures, cut_off = self._time(workload, settings, cut)
         setup = self._runner.setups[workload.flow_field or ""]
         run = Run(workload, settings, setup, run_id, seconds, None, cut_off, measures)
-        self._runner.on_leader(lambda: self.writer.append(run))
+        self._runner.on_root(lambda: self.writer.append(run))
         self._has_worked = True
         return run
 
@@ -134,7 +132,7 @@ class BudgetedRunner:
         return timed
 
     def _time_left(self) -> float:
-        if (left := self._runner.on_leader(lambda: self._deadline - perf_counter())) <= 0:
+        if (left := self._runner.on_root(lambda: self._deadline - perf_counter())) <= 0:
             raise TimeLimitError("the budget is spent")
         return left
 

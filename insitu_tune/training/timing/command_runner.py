@@ -8,7 +8,7 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from time import perf_counter
 from typing import IO, Any
@@ -22,7 +22,7 @@ from insitu_tune.core.settings import SETTINGS, Settings, Size, Switch
 from insitu_tune.core.workload import Workload
 from insitu_tune.files.text_table import Numbers
 from insitu_tune.training.corpus.runs import MEASURES, WORKLOAD_COLUMNS, Setup
-from insitu_tune.training.timing.runner import Measurement, Shared
+from insitu_tune.training.timing.runner import Measurement, Runner
 
 _PLACEHOLDER = re.compile(r"\{(\{\w+(?::[^{}]*)?\})\}|\{([A-Za-z][\w-]*)(?::([^{}]*))?\}")
 _NAMES = (*WORKLOAD_COLUMNS, *SETTINGS, "ranks", "step_size")
@@ -86,8 +86,8 @@ def _checked_name(match: re.Match[str]) -> str:
     return name
 
 
-class CommandRunner:
-    """A `Runner` that starts the program once for each run."""
+class CommandRunner(Runner):
+    """Starts the program once for each run."""
 
     def __init__(
         self, command: str, fields: Sequence[str], step_size: float | None, ranks: int | None
@@ -106,9 +106,6 @@ class CommandRunner:
         setup = Setup(machine(), ranks, "command", f"template {stamp:08x}", step_size)
         self.setups = dict.fromkeys(fields or [""], setup)
         self._prints_time: bool | None = None
-
-    def on_leader(self, action: Callable[[], Shared]) -> Shared:
-        return action()
 
     def prepare(self, workload: Workload, limit: float) -> float:
         self._workload = workload

@@ -12,18 +12,18 @@ from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import Intracomm, on_root, or_world, together
 from insitu_tune.core.errors import TimeLimitError
 from insitu_tune.core.machine import machine
-from insitu_tune.core.settings import SETTINGS, Settings
+from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
-from insitu_tune.training.corpus.runs import WORKLOAD_COLUMNS, Setup
+from insitu_tune.training.corpus.runs import Setup
 from insitu_tune.training.timing.fields import load_fields
-from insitu_tune.training.timing.runner import Measurement, Shared
+from insitu_tune.training.timing.runner import Measurement, Runner, Shared, engine_variables
 from insitu_tune.workflows.tuned_engine import EngineOptions, warm_up_kernel
 
 _WARM_UP_STEPS = 100
 
 
-class EngineRunner:
-    """A `Runner` that keeps its fields loaded, a block to a rank. Making one is collective.
+class EngineRunner(Runner):
+    """Keeps its fields loaded, a block to a rank. Making one is collective.
 
     It always states `threads`, so that no time depends on the cores that a rank happens to have.
     """
@@ -38,8 +38,7 @@ class EngineRunner:
         threads: int = 1,
     ) -> None:
         self._comm = comm = or_world(comm)
-        idle = {"balance"} if comm.size == 1 else set()  # it would only time the noise
-        self.variables = frozenset((*WORKLOAD_COLUMNS, *SETTINGS)) - idle
+        self.variables = engine_variables(comm.size)
         with together(comm):
             find_kernel(kernel)
             self._options = EngineOptions(kernel=kernel, threads=as_count(threads, "threads", 1))
@@ -50,10 +49,10 @@ class EngineRunner:
             self.setups[name] = Setup(comm.bcast(machine()), comm.size, kernel, label, step)
             warm_up_kernel(field.domain, self._options, step, unsteady=False)
 
-    def check_fit(self, particles: int) -> None:
-        check_particles_fit(self._comm, particles)
+    def check_workloads(self, workloads: Sequence[Workload]) -> None:
+        check_particles_fit(self._comm, max((each.particles for each in workloads), default=0))
 
-    def on_leader(self, action: Callable[[], Shared]) -> Shared:
+    def on_root(self, action: Callable[[], Shared]) -> Shared:
         return on_root(self._comm, action)
 
     def prepare(self, workload: Workload, limit: float) -> float:

@@ -111,7 +111,7 @@ def plan_groups(
 
 
 def for_replay(groups: Sequence[TrialGroup], ranks: int) -> list[TrialGroup]:
-    """Join each workload's groups, since a replay has no drift and tracing its routes is dear.
+    """Join each workload's groups, since a replay has no drift and tracing its routes is slow.
 
     Launch sizes are scaled from the job's particles to the fullest rank's, or on many ranks
     few of them would limit a launch. A trial that comes twice is made once.

@@ -1,23 +1,23 @@
 """Simulate workloads on any number of ranks, by replaying routes on one process."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sequence
 from time import perf_counter
 from zlib import crc32
 
 from insitu_tune.core.features import device_of
 from insitu_tune.core.notices import warn
-from insitu_tune.core.settings import SETTINGS, Settings
+from insitu_tune.core.settings import Settings
 from insitu_tune.core.workload import Workload
 from insitu_tune.prediction import MachineCosts, Replay
 from insitu_tune.prediction.replay import checked_ranks
 from insitu_tune.prediction.trace import Trace, check_field, check_workload
-from insitu_tune.training.corpus.runs import WORKLOAD_COLUMNS, Setup
+from insitu_tune.training.corpus.runs import Setup
 from insitu_tune.training.timing.fields import SweptField
-from insitu_tune.training.timing.runner import Measurement, Shared
+from insitu_tune.training.timing.runner import Measurement, Runner, engine_variables
 
 
-class ReplayRunner:
-    """A `Runner` whose seconds and limits are simulated. It uses no other process.
+class ReplayRunner(Runner):
+    """A runner whose seconds and limits are simulated. It uses no other process.
 
     Args:
         fields: From `load_alone`.
@@ -28,8 +28,7 @@ class ReplayRunner:
         for swept in fields.values():
             check_field(swept.field)
         self._ranks = ranks = checked_ranks(ranks)
-        idle = {"balance"} if ranks == 1 else set()
-        self.variables = frozenset((*WORKLOAD_COLUMNS, *SETTINGS)) - idle
+        self.variables = engine_variables(ranks)
         kernel = costs.kernel
         if (device_of(kernel) or "cpu") != costs.device:  # a model reads the device from the name
             kernel += f":{costs.device}"
@@ -41,11 +40,9 @@ class ReplayRunner:
         self._replay: Replay | None = None
         self._has_warned = False
 
-    def check_workload(self, workload: Workload) -> None:
-        check_workload(workload)
-
-    def on_leader(self, action: Callable[[], Shared]) -> Shared:
-        return action()
+    def check_workloads(self, workloads: Sequence[Workload]) -> None:
+        for workload in workloads:
+            check_workload(workload)
 
     def prepare(self, workload: Workload, limit: float, trace: Trace | None = None) -> float:
         """Trace the workload's routes, unless they are given."""
@@ -64,10 +61,10 @@ class ReplayRunner:
     def time(self, settings: Settings, limit: float) -> Measurement:
         assert self._replay is not None, "prepare comes first"
         started, replayed = perf_counter(), self._replay.run(settings, limit)
-        measures = {"imbalance": float(self._replay.imbalance or 1.0)}
+        measures = {"imbalance": self._replay.imbalance}
         if not replayed.cut_off:
-            measures["comm_seconds"] = float(replayed.comm_seconds)
-            measures["messages"] = round(replayed.messages)
-            measures["messages_per_launch"] = float(replayed.messages / max(replayed.launches, 1))
-            measures["idle_share"] = min(max(float(replayed.idle_share), 0.0), 1.0)
+            measures["comm_seconds"] = replayed.comm_seconds
+            measures["messages"] = replayed.messages
+            measures["messages_per_launch"] = replayed.messages / max(replayed.launches, 1)
+            measures["idle_share"] = replayed.idle_share
         return Measurement(replayed.seconds, perf_counter() - started, measures, replayed.cut_off)

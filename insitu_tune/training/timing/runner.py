@@ -1,11 +1,12 @@
 """`Runner`: the interface through which a sweep or a validation times some advection code."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, TypeVar
 
-from insitu_tune.core.settings import Settings
+from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
-from insitu_tune.training.corpus.runs import Setup
+from insitu_tune.training.corpus.runs import WORKLOAD_COLUMNS, Setup
 
 Shared = TypeVar("Shared")
 
@@ -25,11 +26,8 @@ class Measurement(NamedTuple):
     cut_off: bool = False
 
 
-class Runner(Protocol):
+class Runner(ABC):
     """Runs workloads. Its methods are collective, and return the same on every rank.
-
-    A runner that knows its memory needs also has `check_fit(particles)`, to raise `InputError`.
-    One with other limits has `check_workload(workload)`.
 
     Attributes:
         setups: For each flow field, by name.
@@ -39,12 +37,18 @@ class Runner(Protocol):
     setups: dict[str, Setup]
     variables: frozenset[str]
 
-    def on_leader(self, action: Callable[[], Shared]) -> Shared:
+    def on_root(self, action: Callable[[], Shared]) -> Shared:
         """Call `action` on rank 0, and give all ranks its result or its error."""
+        return action()
 
+    def check_workloads(self, workloads: Sequence[Workload]) -> None:  # noqa: B027  # optional
+        """Raise `InputError` for any workload that is known to be too large."""
+
+    @abstractmethod
     def prepare(self, workload: Workload, limit: float) -> float:
         """Make `workload` current, warm up, and estimate a run (0 seconds if unknown)."""
 
+    @abstractmethod
     def time(self, settings: Settings, limit: float) -> Measurement:
         """Run the current workload, for at most `limit` seconds."""
 
@@ -53,10 +57,6 @@ def simulates(runner: Runner) -> bool:
     return any(setup.simulated for setup in runner.setups.values())
 
 
-def check_fit(runner: Runner, workloads: Sequence[Workload]) -> None:
-    """Refuse workloads that the runner knows it cannot run. Collective."""
-    if check := getattr(runner, "check_workload", None):
-        for workload in workloads:
-            check(workload)
-    if check := getattr(runner, "check_fit", None):
-        check(max((workload.particles for workload in workloads), default=0))
+def engine_variables(ranks: int) -> frozenset[str]:
+    """Return the `variables` of our engine. On one rank, `balance` does nothing."""
+    return frozenset((*WORKLOAD_COLUMNS, *SETTINGS)) - ({"balance"} if ranks == 1 else set())

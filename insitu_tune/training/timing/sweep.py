@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from insitu_tune.core.checks import as_count
 from insitu_tune.core.collective import Intracomm
@@ -25,7 +25,7 @@ from insitu_tune.training.timing import (
     refuse_for_replays,
 )
 from insitu_tune.training.timing.budgeted_runner import CUT_OFF, BudgetedRunner, TooLongError
-from insitu_tune.training.timing.runner import Runner, check_fit, simulates
+from insitu_tune.training.timing.runner import Runner, simulates
 
 _TRIALS_BETWEEN_DEFAULTS = 3
 _REPLAY_ID = "replay"  # for every simulated run, since a replay does not drift
@@ -54,11 +54,6 @@ class SweepProgress:
         if self.passed_over:
             text += f" ({self.passed_over} workloads did not fit in the time left)"
         return text
-
-
-class _Task(NamedTuple):
-    budgeted: BudgetedRunner
-    group: plan.TrialGroup
 
 
 class Sweep:
@@ -135,14 +130,14 @@ class Sweep:
                 groups = plan.for_replay(groups, next(iter(runner.setups.values())).ranks or 1)
             return plan.shard_of(groups, *shard)
 
-        plans = [each.on_leader(partial(make_groups, each)) for each in runners]
+        plans = [each.on_root(partial(make_groups, each)) for each in runners]
         self._first = first = BudgetedRunner(runners[0], out, cut_off)
         self._budgeted = [first, *(BudgetedRunner(r, first.writer, cut_off) for r in runners[1:])]
         self.progress = SweepProgress(0, 0, failures=first.failures, simulated=first.simulates)
         tasks = []
         for each, budgeted, groups in zip(runners, self._budgeted, plans, strict=True):
-            tasks.append([_Task(budgeted, group) for group in self._left(budgeted, groups)])
-            check_fit(each, [group.workload for group in groups if group.trials])
+            tasks.append([(budgeted, group) for group in self._remaining(budgeted, groups)])
+            each.check_workloads([group.workload for group in groups if group.trials])
         # The rank counts take turns, so that a sweep that stops early has covered them alike.
         self._tasks = [task for turn in itertools.zip_longest(*tasks) for task in turn if task]
 
@@ -172,7 +167,7 @@ class Sweep:
             raise ProgramError(self._first.failures[0])
         return self.progress
 
-    def _left(
+    def _remaining(
         self, budgeted: BudgetedRunner, groups: list[plan.TrialGroup]
     ) -> list[plan.TrialGroup]:
         """Count the trials, strike out those that the corpus has, and order the groups."""

@@ -1,4 +1,4 @@
-"""Account in the log for the whole of a caller's time: before each cycle, in it, and after it."""
+"""Time the rest of a hook's call for the log: the set-up before a cycle, and the output after."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,10 +16,10 @@ class CallNotes:
     simulation_time: float | None = None
 
 
-class Ledger:
-    """Passes cycles on to `write`. One that ends within a `call` waits for the end of that call.
+class CallTimer:
+    """Passes cycles on to `write`, with the times of their set-up and output.
 
-    So a line is written once, with the time of the output that followed its cycle.
+    A cycle that ends within a `call` is held until the call ends, so its line is written once.
     """
 
     def __init__(self, write: Callable[[Cycle], None]) -> None:
@@ -42,7 +42,7 @@ class Ledger:
             self._unlogged += perf_counter() - self._since
 
     def add(self, cycle: Cycle, ended: float) -> None:
-        """Log a cycle that ended at that time."""
+        """Log a cycle that ended at `ended`, by `perf_counter`."""
         if self._notes is None:
             self._write(cycle)
             return
@@ -53,7 +53,7 @@ class Ledger:
         self._since, self._unlogged = ended, 0.0
 
     def release(self, now: float) -> None:
-        """Write the line that waits, if there is one. Its output lasted until `now`."""
+        """Write the cycle that is held, if there is one. Its output lasted until `now`."""
         cycle, notes, self._held = self._held, self._notes, None
         if cycle is None or notes is None:
             return

@@ -1,4 +1,4 @@
-"""Split traced routes into legs: the stretches that one rank advects."""
+"""Split traced routes into segments: the stretches that one rank advects."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, NamedTuple
@@ -22,12 +22,12 @@ from insitu_tune.prediction.trace import Integers, Trace
 _Short = Annotated[NDArray[np.int32], array_of(np.int32)]
 
 
-class Legs(NamedTuple):
-    """Each route's legs in turn, and after them a row for its end.
+class Segments(NamedTuple):
+    """Each route's segments in turn, and after them a row for its end.
 
     Attributes:
         offsets: Route `n` is rows `offsets[n]` up to `offsets[n + 1]`.
-        rank: The rank that advects a leg.
+        rank: The rank that advects a segment.
         visit: The row of the trace at which it starts; and `step`, the step count there.
     """
 
@@ -54,25 +54,27 @@ def cut_grid(field: LoadedField, blocks: Sequence[int] | None, ranks: int) -> Re
 def split_routes(
     trace: Trace,
     grid: RectilinearGrid,
-    most_legs: int,
+    most_segments: int,
     planned: tuple[Plan, Integers] | None = None,
     every: int = 0,
-) -> Legs:
-    """Split as many whole routes as `most_legs` allows.
+) -> Segments:
+    """Split as many whole routes as `most_segments` allows.
 
     Args:
         planned: A plan for `balance`, and each block's window. Default: plain POD.
-        every: Also start a leg in the first new cell after every so many steps.
+        every: Also start a segment in the first new cell after every so many steps.
     """
     windows, tables = np.zeros((len(grid.boxes), RANK), np.int64), [np.zeros(0, np.int64)] * 4
     if planned:
         plan, windows = planned
         tables = [plan.pools, plan.starts, plan.holders, plan.stops]
-    room = min(trace.offsets[-1] - trace.offsets[0], most_legs)
+    room = min(trace.offsets[-1] - trace.offsets[0], most_segments)
     rank, visit, step = np.empty((3, room), np.int32)
-    legs = Legs(np.zeros(trace.routes + 1, np.int64), rank, visit, step)
-    routes = _split(trace, grid, windows, *tables, every, legs)
-    return Legs(legs.offsets[: routes + 1], *(each[: legs.offsets[routes]] for each in legs[1:]))
+    segments = Segments(np.zeros(trace.routes + 1, np.int64), rank, visit, step)
+    routes = _split(trace, grid, windows, *tables, every, segments)
+    return Segments(
+        segments.offsets[: routes + 1], *(each[: segments.offsets[routes]] for each in segments[1:])
+    )
 
 
 def _split_routes(
@@ -84,9 +86,9 @@ def _split_routes(
     holders: Any,
     stops: Any,
     every: int,
-    legs: Legs,
+    segments: Segments,
 ) -> int:
-    """Return how many routes fitted in `legs`."""
+    """Return how many routes fitted in `segments`."""
     shifts, row, block = trace.shifts, 0, 0
     for route in range(len(trace.offsets) - 1):
         last, previous, due = trace.offsets[route + 1] - 1, -1, 0
@@ -102,11 +104,11 @@ def _split_routes(
             # A particle that ends as it enters another rank's cell is not sent there.
             ends = previous >= 0 and visit == trace.visits[last]
             if n == last or (not ends and (rank != previous or 0 < due <= step)):
-                if row == len(legs.rank):
+                if row == len(segments.rank):
                     return route
-                legs.rank[row], legs.visit[row], legs.step[row] = rank, n, step
+                segments.rank[row], segments.visit[row], segments.step[row] = rank, n, step
                 row, previous, due = row + 1, rank, every and (step // every + 1) * every
-        legs.offsets[route + 1] = row
+        segments.offsets[route + 1] = row
     return len(trace.offsets) - 1
 
 
@@ -117,5 +119,5 @@ _split = EntryPoint(
     array_of(np.int64, 2),
     *[array_of(np.int64)] * 4,
     int,
-    Legs,
+    Segments,
 )
