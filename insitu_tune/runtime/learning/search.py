@@ -126,8 +126,8 @@ class Search:
         if tuned and schedule.recheck_due(now):
             return Choice(self._baseline, Reason.RECHECK, 1.0)
         may_fit = schedule.may_fit(now) and not self._incumbent.suspicious
-        if may_fit and (choice := self._fit_and_choose()):
-            return choice
+        if may_fit and (found := self._fit_and_choose()):
+            return found
         return self.incumbent(Reason.LEARNED if tuned else Reason.NO_EVIDENCE)
 
     def observe(self, point: Point, cost: float, seconds: float, idle_share: float | None) -> None:
