@@ -239,9 +239,8 @@ def _plan_balancing(
     )
     route = np.repeat(np.arange(segments.routes), np.diff(segments.offsets))
     rank, step = segments.rank.astype(np.int64), segments.step.astype(np.int64)
-    routes = Routes.through(
-        route, rank, trace.cells(segments.visit), step, call.particles / segments.routes
-    )
+    weight = call.particles / segments.routes
+    routes = Routes.through(route, rank, trace.cells(segments.visit), step, weight)
     fullest = round(call.imbalance * call.particles / call.ranks)
     if not (plan := make_plan(routes, cut, np.full(call.ranks, spare), costs, fullest)):
         return None

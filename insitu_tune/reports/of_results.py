@@ -32,10 +32,8 @@ def assessment_section(assessment: Json) -> Section:
     with drawing(parts, caption, 1, len(kinds), 3.6, sharex=True, sharey=True) as panels:
         marks = {}
         for score in scores:
-            number, axes = (
-                models.index(scored_name(score)),
-                panels[kinds.index(score["flow_field"])],
-            )
+            number = models.index(scored_name(score))
+            axes = panels[kinds.index(score["flow_field"])]
             style = {"color": COLOURS[number % len(COLOURS)], "marker": _MARKERS[number % 8]}
             point = score["unexplained_variance"], score["mae"]
             marks[short(scored_name(score))] = axes.scatter(*point, s=55, alpha=0.8, **style)

@@ -77,9 +77,8 @@ class Acquisition:
         A run that was set aside may have been no spike, but overhead that grows with the launches.
         """
         forecast = self._forecast
-        losses = forecast.weights @ np.expm1(
-            np.minimum(forecast.variances / 2 - forecast.gains, 20)
-        )
+        log_slowdowns = np.minimum(forecast.variances / 2 - forecast.gains, 20)
+        losses = forecast.weights @ np.expm1(log_slowdowns)
         recent = self._samples.relevance * np.exp(self._samples.ages / -_SPIKE_MEMORY)
         chances = (forecast.spikes > 0) * (1 - forecast.spikes) * recent
         each_launch = chances * np.expm1(forecast.errors.clip(0, 5)) / self._launches[self._rows]

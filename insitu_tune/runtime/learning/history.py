@@ -81,9 +81,8 @@ class History:
         the change is `exp(-forgetting)`.
         """
         self._shifted = self.clock
-        self._changes = sorted(
-            [*self._changes[-_MOST_SAMPLES:], (self.clock - ago, jump, forgetting)]
-        )
+        change = self.clock - ago, jump, forgetting
+        self._changes = sorted([*self._changes[-_MOST_SAMPLES:], change])
 
     def restart(self, forgetting: float) -> None:
         """Note that the next cycles are of another job or size, whose period starts afresh."""

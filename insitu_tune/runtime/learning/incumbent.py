@@ -64,9 +64,8 @@ class Incumbent:
         if not (by_cost or by_wait):
             return None
         rise = (wait - (self._by_wait.level or 0.0)) * self._by_wait.suspicious
-        shift = Shift(
-            by_wait or by_cost, cost - (self._by_cost.level or 0.0), rise if waited else None
-        )
+        cost_rise = cost - (self._by_cost.level or 0.0)
+        shift = Shift(by_wait or by_cost, cost_rise, rise if waited else None)
         self._by_cost, self._by_wait = _detectors()
         self._waits = deque(list(self._waits)[-shift.ago :], _RECENT)
         return shift

@@ -105,10 +105,8 @@ class Space:
         return alone + sized + [_moved(each, n, value) for each in sized for n, value in flips]
 
     def candidates(self, points: list[Point], advice: Array) -> Candidates:
-        places = np.array(
-            [[a.place(v) for a, v in zip(self._axes, point, strict=True)] for point in points],
-            float,
-        )
+        table = [[a.place(v) for a, v in zip(self._axes, point, strict=True)] for point in points]
+        places = np.array(table, float)
         launches = np.exp(places[:, _SIZES].sum(axis=1))
         early = (_SIZE_CUT + _EARLY_CUT * (1 - places[:, _DELAY_SEND])) * (1 - launches**-0.5)
         wait_cuts = np.where(places[:, _BALANCE], _BALANCE_CUT, early)
@@ -211,9 +209,8 @@ class _OrdinalAxis(_CategoricalAxis):
         here, longest = self._values.index(value), max(round(3 / self._spacing), 1)
         steps = {sign * max(longest // part, 1) for part in (1, 2, 4, longest) for sign in (-1, 1)}
         last = len(self._values) - 1
-        return [
-            self._values[n] for n in sorted({min(max(here + s, 0), last) for s in steps} - {here})
-        ]
+        others = {min(max(here + step, 0), last) for step in steps} - {here}
+        return [self._values[n] for n in sorted(others)]
 
 
 def _moved(point: Point, axis: int, value: int) -> Point:

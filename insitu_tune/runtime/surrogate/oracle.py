@@ -129,11 +129,8 @@ class Oracle:
         """
         card, weight = self.card, 1.0
         for key, own in (("processor", machine), ("ranks", ranks), ("kernel", kernel)):
-            if (
-                own
-                and (seen := card.machine.get(key))
-                and own not in card.real_machine.get(key, ())
-            ):
+            seen = card.machine.get(key)
+            if own and seen and own not in card.real_machine.get(key, ()):
                 replayed = _saw_ranks(card, int(own)) if key == "ranks" else own in seen
                 weight *= _TRUST_IN_REPLAYS if replayed else _TRUST_IN_UNSEEN
         return weight

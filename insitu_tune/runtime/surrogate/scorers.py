@@ -251,9 +251,8 @@ class _TableScorer:
         by_rank = isinstance(table.card.features, WideFeatures)
         self.particle_scale = made_for / ranks if by_rank and made_for and ranks else 1.0
         self._scores_balance = _scores_balance(table.card, ranks)
-        self._may_balance = not knobs.baseline.balance and True in _balances(
-            table.card, knobs, ranks
-        )
+        balances = _balances(table.card, knobs, ranks)
+        self._may_balance = not knobs.baseline.balance and True in balances
 
     def best(self, workload: Workload, particles: int, steps: int, last: LastCycle | None) -> Best:
         best = self._best_of_the_papers(workload, particles, steps)

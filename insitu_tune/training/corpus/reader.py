@@ -199,10 +199,8 @@ class _NamedRow:
             name: self._value(name, self._share if name == "idle_share" else self._amount)
             for name in given
         }
-        run_id = self.text("run_id")
-        return Run(
-            workload, settings, setup, run_id, seconds, speedup, self._is_cut_off(), measures
-        )
+        run_id, cut_off = self.text("run_id"), self._is_cut_off()
+        return Run(workload, settings, setup, run_id, seconds, speedup, cut_off, measures)
 
     def _setting(self, setting: Setting) -> Any:
         if not setting.in_paper and self._is_absent(setting.name):

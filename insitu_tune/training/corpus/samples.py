@@ -102,9 +102,8 @@ class Samples(NamedTuple):
         if len(real) == len(self.runs):
             return None
         work = max((run.workload.particles * run.workload.steps for run in real), default=0)
-        waiting = any(
-            wide_rows.last_cycle(r) for r in self._default_runs() if not r.setup.simulated
-        )
+        defaults = (run for run in self._default_runs() if not run.setup.simulated)
+        waiting = any(map(wide_rows.last_cycle, defaults))
         return Simulated(len(self.runs) - len(real), _machine(real), min(work, 2**62), waiting)
 
     def _default_runs(self) -> list[Run]:

@@ -138,10 +138,8 @@ class Assessment:
             own = simulated == kind
             errors, variance = (truth - predicted)[own], truth[own].var() or truth.var()
             unexplained, r2 = errors.var() / variance, 1 - (errors**2).mean() / variance
-            mae = float(abs(errors).mean())
-            scores.append(
-                Score(*spec, mae, float(unexplained), float(r2), len(errors), False, kind)
-            )
+            figures = float(abs(errors).mean()), float(unexplained), float(r2)
+            scores.append(Score(*spec, *figures, len(errors), simulated=kind))
         return scores
 
     def _split(self, runs: Sequence[Run]) -> NDArray[np.int64]:

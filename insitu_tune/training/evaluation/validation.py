@@ -211,15 +211,13 @@ def _oracles(models: Sequence[str], runner: Runner, setup: Setup) -> dict[Policy
     for source, stem in zip(dict.fromkeys(models), stems, strict=True):
         model, label = load_model(source), stem if stems.count(stem) == 1 else source
         entries = [(label, "I", knobs), (label, "II", knobs)]
-        further = {
-            "launch_size": model.card.ranges.launch_size,
-            "balance": model.card.knows_balance,
-        }
+        card = model.card
+        further = {"launch_size": card.ranges.launch_size, "balance": card.knows_balance}
         if isinstance(model, Model) and any(further.get(name) for name in knobs):
             two = {name: "auto" for name in knobs if name in _PAPER_SETTINGS}
             entries.append((f"{label}, two settings", "II", two))
         for name, variant, allowed in entries:
-            policy = Policy(name, variant, model.card.corpus_rank_seconds)
+            policy = Policy(name, variant, card.corpus_rank_seconds)
             oracles[policy] = Oracle(
                 model, variant, Knobs(allowed), ranks=setup.ranks, kernel=setup.kernel
             )

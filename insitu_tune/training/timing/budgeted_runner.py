@@ -89,8 +89,10 @@ class BudgetedRunner:
             self.warm_up(workload)
         cut = cut and settings != Settings()
         if cut and self._default is None:
-            self._time(workload, Settings(), cut=False)  # to know where to cut off
-        seconds, _, measures, cut_off = self._time(workload, settings, cut)
+            self._default = self._time(workload, Settings(), cut=False)  # to know where to cut off
+        seconds, _, measures, cut_off = timed = self._time(workload, settings, cut)
+        if settings == Settings():
+            self._default = timed
         setup = self._runner.setups[workload.flow_field or ""]
         run = Run(workload, settings, setup, run_id, seconds, None, cut_off, measures)
         self._runner.on_root(lambda: self.writer.append(run))
@@ -99,8 +101,9 @@ class BudgetedRunner:
 
     def _time(self, workload: Workload, settings: Settings, cut: bool) -> Measurement:
         left, default = self._time_left(), self._default
-        if self.simulates:
-            return self._replay(settings, default if cut else None)
+        if self.simulates:  # the limit is in simulated seconds; the budget is checked between runs
+            limit = self._cut_off * default.seconds if default and cut else math.inf
+            return self._runner.time(settings, limit)
         limit = left / 2 if default is None else math.inf
         if default and cut:
             counted = min(default.seconds, default.elapsed)
@@ -118,17 +121,6 @@ class BudgetedRunner:
                 raise TimeLimitError("the budget is spent")
             start_up = default.elapsed - default.seconds
             return timed._replace(seconds=timed.elapsed - start_up)
-        if settings == Settings():
-            self._default = timed
-        return timed
-
-    def _replay(self, settings: Settings, default: Measurement | None) -> Measurement:
-        """A replay's limit is in simulated seconds, so the budget is checked only between runs."""
-        timed = self._runner.time(
-            settings, self._cut_off * default.seconds if default else math.inf
-        )
-        if settings == Settings():
-            self._default = timed
         return timed
 
     def _time_left(self) -> float:

@@ -43,9 +43,8 @@ def fill_gaps(design: Sequence[Trial], count: int) -> list[Trial]:
             kind = int(np.argmax([apart[kind_of == k].min() for k in range(len(kinds))]))
             field, seeding, delay_send = kinds[kind]
             particles, steps, batch_size = map(int, candidates[best])
-            gaps.append(
-                (Workload(particles, steps, seeding, field), Settings(batch_size, delay_send))
-            )
+            workload = Workload(particles, steps, seeding, field)
+            gaps.append((workload, Settings(batch_size, delay_send)))
             counts, kind_of = np.vstack([counts, candidates[best]]), np.append(kind_of, kind)
             clearance = np.minimum(clearance, _distances(places, places[[best]]))
     return gaps

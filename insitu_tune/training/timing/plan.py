@@ -120,9 +120,8 @@ def for_replay(groups: Sequence[TrialGroup], ranks: int) -> list[TrialGroup]:
     for workload, trials in groups:
         crowded = WideFeatures(imbalance=True).crowding(workload.seeding, None, ranks)
         for trial in trials:
-            size = trial.launch_size and math.ceil(
-                on_fullest_rank(trial.launch_size, ranks, crowded)
-            )
+            if size := trial.launch_size:
+                size = math.ceil(on_fullest_rank(size, ranks, crowded))
             joined.setdefault(workload, {})[replace(trial, launch_size=size)] = None
     return [TrialGroup(workload, list(trials)) for workload, trials in joined.items()]
 
