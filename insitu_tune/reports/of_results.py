@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from insitu_tune.reports.page import COLOURS, GREY, Section, drawing, log_scale, short
-from insitu_tune.reports.tables import (
+from insitu_tune.reports.result_tables import (
     Json,
-    Table,
     assessment_table,
     contender_name,
     estimate,
@@ -17,6 +16,7 @@ from insitu_tune.reports.tables import (
     validation_tables,
     workload_name,
 )
+from insitu_tune.reports.tables import Table
 from insitu_tune.training.corpus.runs import Run
 
 _MARKERS = "osD^vP*X"
@@ -32,10 +32,8 @@ def assessment_section(assessment: Json) -> Section:
     with drawing(parts, caption, 1, len(kinds), 3.6, sharex=True, sharey=True) as panels:
         marks = {}
         for score in scores:
-            number, axes = (
-                models.index(scored_name(score)),
-                panels[kinds.index(score["flow_field"])],
-            )
+            number = models.index(scored_name(score))
+            axes = panels[kinds.index(score["flow_field"])]
             style = {"color": COLOURS[number % len(COLOURS)], "marker": _MARKERS[number % 8]}
             point = score["unexplained_variance"], score["mae"]
             marks[short(scored_name(score))] = axes.scatter(*point, s=55, alpha=0.8, **style)

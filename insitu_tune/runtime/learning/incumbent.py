@@ -1,4 +1,4 @@
-"""The point that runs between the trials, and the watch on its cycles."""
+"""The incumbent: the point that runs between the trials, with change detection on its cycles."""
 
 import math
 from collections import deque
@@ -64,14 +64,13 @@ class Incumbent:
         if not (by_cost or by_wait):
             return None
         rise = (wait - (self._by_wait.level or 0.0)) * self._by_wait.suspicious
-        shift = Shift(
-            by_wait or by_cost, cost - (self._by_cost.level or 0.0), rise if waited else None
-        )
+        cost_rise = cost - (self._by_cost.level or 0.0)
+        shift = Shift(by_wait or by_cost, cost_rise, rise if waited else None)
         self._by_cost, self._by_wait = _detectors()
         self._waits = deque(list(self._waits)[-shift.ago :], _RECENT)
         return shift
 
 
 def _detectors() -> tuple[ChangeDetector, ChangeDetector]:
-    """For the cost, whose slow trend is no change, and for the wait, whose slow rise is one."""
+    """Return detectors for the cost and the wait. A slow trend is a change only in the wait."""
     return ChangeDetector(least=0.03, memory=8), ChangeDetector(least=0.02, memory=math.inf)

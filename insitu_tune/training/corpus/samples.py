@@ -65,7 +65,7 @@ class Samples(NamedTuple):
         batches = np.array([run.settings.batch_size for run in runs], np.float64)
         return features.encode(np.array(self.fields), seedings, delays, *counts, batches)
 
-    def encode_as_told(self, features: WideFeatures, seed: int) -> NDArray[np.float32]:
+    def encode_augmented(self, features: WideFeatures, seed: int) -> NDArray[np.float32]:
         """Return the runs' rows several times over, each with other things known or unknown."""
         groups = defaultdict(list)
         for run in self.runs:
@@ -75,7 +75,7 @@ class Samples(NamedTuple):
             for key, trials in groups.items()
         }
         earlier = [cycles[_group(run)] for run in self.runs]
-        return wide_rows.encode_as_told(features, self.runs, earlier, seed)
+        return wide_rows.encode_augmented(features, self.runs, earlier, seed)
 
     def ranges(self) -> Ranges:
         particles = [run.workload.particles for run in self.runs]
@@ -102,9 +102,8 @@ class Samples(NamedTuple):
         if len(real) == len(self.runs):
             return None
         work = max((run.workload.particles * run.workload.steps for run in real), default=0)
-        waiting = any(
-            wide_rows.last_cycle(r) for r in self._default_runs() if not r.setup.simulated
-        )
+        defaults = (run for run in self._default_runs() if not run.setup.simulated)
+        waiting = any(map(wide_rows.last_cycle, defaults))
         return Simulated(len(self.runs) - len(real), _machine(real), min(work, 2**62), waiting)
 
     def _default_runs(self) -> list[Run]:

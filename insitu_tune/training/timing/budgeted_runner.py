@@ -25,7 +25,7 @@ class TooLongError(TimeLimitError):
 class BudgetedRunner:
     """Wraps a `Runner` and a corpus. Making one is collective, and so are its methods.
 
-    They raise `TimeLimitError` once the budget is spent. There is no budget until one is set.
+    The methods raise `TimeLimitError` once the budget is spent. By default there is no budget.
 
     Args:
         out: The corpus, or a writer that other runners share.
@@ -42,9 +42,7 @@ class BudgetedRunner:
         self.simulates = simulates(runner)
         # Only rank 0 writes with it.
         self.writer = (
-            runner.on_leader(lambda: CorpusWriter(out))
-            if not isinstance(out, CorpusWriter)
-            else out
+            out if isinstance(out, CorpusWriter) else runner.on_root(lambda: CorpusWriter(out))
         )
         runs, setups = self.writer.earlier, runner.setups
         self.earlier = [r for r in runs if r.setup == setups.get(r.workload.flow_field or "")]
@@ -65,7 +63,7 @@ class BudgetedRunner:
 
     def ensure_corpus(self) -> None:
         """Create the corpus even if it has no run, for the commands that will be given its name."""
-        self._runner.on_leader(self.writer.ensure_header)
+        self._runner.on_root(self.writer.ensure_header)
 
     def set_budget(self, seconds: float) -> None:
         self._deadline, self._too_much_work, self._warm = perf_counter() + seconds, math.inf, None
@@ -91,18 +89,21 @@ class BudgetedRunner:
             self.warm_up(workload)
         cut = cut and settings != Settings()
         if cut and self._default is None:
-            self._time(workload, Settings(), cut=False)  # to know where to cut off
-        seconds, _, measures, cut_off = self._time(workload, settings, cut)
+            self._default = self._time(workload, Settings(), cut=False)  # to know where to cut off
+        seconds, _, measures, cut_off = timed = self._time(workload, settings, cut)
+        if settings == Settings():
+            self._default = timed
         setup = self._runner.setups[workload.flow_field or ""]
         run = Run(workload, settings, setup, run_id, seconds, None, cut_off, measures)
-        self._runner.on_leader(lambda: self.writer.append(run))
+        self._runner.on_root(lambda: self.writer.append(run))
         self._has_worked = True
         return run
 
     def _time(self, workload: Workload, settings: Settings, cut: bool) -> Measurement:
         left, default = self._time_left(), self._default
-        if self.simulates:
-            return self._replay(settings, default if cut else None)
+        if self.simulates:  # the limit is in simulated seconds; the budget is checked between runs
+            limit = self._cut_off * default.seconds if default and cut else math.inf
+            return self._runner.time(settings, limit)
         limit = left / 2 if default is None else math.inf
         if default and cut:
             counted = min(default.seconds, default.elapsed)
@@ -120,21 +121,10 @@ class BudgetedRunner:
                 raise TimeLimitError("the budget is spent")
             start_up = default.elapsed - default.seconds
             return timed._replace(seconds=timed.elapsed - start_up)
-        if settings == Settings():
-            self._default = timed
-        return timed
-
-    def _replay(self, settings: Settings, default: Measurement | None) -> Measurement:
-        """A replay's limit is in simulated seconds, so the budget is checked only between runs."""
-        timed = self._runner.time(
-            settings, self._cut_off * default.seconds if default else math.inf
-        )
-        if settings == Settings():
-            self._default = timed
         return timed
 
     def _time_left(self) -> float:
-        if (left := self._runner.on_leader(lambda: self._deadline - perf_counter())) <= 0:
+        if (left := self._runner.on_root(lambda: self._deadline - perf_counter())) <= 0:
             raise TimeLimitError("the budget is spent")
         return left
 

@@ -111,7 +111,7 @@ def plan_groups(
 
 
 def for_replay(groups: Sequence[TrialGroup], ranks: int) -> list[TrialGroup]:
-    """Join each workload's groups, since a replay has no drift and tracing its routes is dear.
+    """Join each workload's groups, since a replay has no drift and tracing its routes is slow.
 
     Launch sizes are scaled from the job's particles to the fullest rank's, or on many ranks
     few of them would limit a launch. A trial that comes twice is made once.
@@ -120,9 +120,8 @@ def for_replay(groups: Sequence[TrialGroup], ranks: int) -> list[TrialGroup]:
     for workload, trials in groups:
         crowded = WideFeatures(imbalance=True).crowding(workload.seeding, None, ranks)
         for trial in trials:
-            size = trial.launch_size and math.ceil(
-                on_fullest_rank(trial.launch_size, ranks, crowded)
-            )
+            if size := trial.launch_size:
+                size = math.ceil(on_fullest_rank(size, ranks, crowded))
             joined.setdefault(workload, {})[replace(trial, launch_size=size)] = None
     return [TrialGroup(workload, list(trials)) for workload, trials in joined.items()]
 
