@@ -73,6 +73,17 @@ def test_a_scalar_may_lie_on_the_cells_of_a_velocity_on_points():
         np.testing.assert_allclose(heat(ends.positions), 312, 0, 1e-4)
 
 
+@pytest.mark.parametrize("flow_on", ["points", "cells"])
+@pytest.mark.parametrize("heat_on", ["points", "cells"])
+def test_a_curvilinear_block_with_ghosts_may_have_scalars(flow_on, heat_on):
+    line = np.linspace(-2, 2, 9)
+    at = {"points": grid(line, line), "cells": grid(*[line[1:] - 0.25] * 2)}
+    flow, scalars = turning(at[flow_on]), {"T": heat(at[heat_on])}
+    block = CurvilinearBlock(flow, at["points"], ghosts=1, on=flow_on, scalars=scalars)
+    found = sample_at(Domain([block]), [[0.3, -0.6], [1.9, 0]], ["T"])["T"]
+    np.testing.assert_allclose(found, [*heat(np.array([[0.3, -0.6]])), np.nan])
+
+
 def test_tracers_sample_and_stop_between_their_levels():
     tracers = Tracers(block_of("grid"), [[0, 0], [1, 0]], record_every=3, sample="T", stop="T>321")
     for level in (1, 2):

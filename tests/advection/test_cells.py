@@ -229,6 +229,16 @@ def test_pixels_strips_and_voxels(number, nodes):
     assert_at(ends_of([block], seeds), rk4(spin, seeds, 40, 0.08))
 
 
+@pytest.mark.parametrize("cells", [{"triangle_strip": [range(6)]}, CellList(6, [0, 6], range(6))])
+def test_a_strip_is_its_triangles(cells):
+    points, values = lattice((2, 1)).reshape(-1, 2), np.random.default_rng(0).normal(size=(6, 2))
+    mesh = Mesh(points, [("triangle", [n, n + 1, n + 2]) for n in range(4)])
+    seeds, sample = seeds_in(mesh, 30, 0.02), mesh.sampler(values)
+    expected = [sample(np.append(seed, 0.0)) for seed in seeds]
+    found = sampled_at([UnstructuredBlock(values, points, cells)], seeds)
+    np.testing.assert_allclose(found, expected, 0, 1e-5)
+
+
 def test_a_period_wraps_the_mesh():
     points = lattice((6, 5), 0.2)
     domain = Domain([CurvilinearBlock(points * 0 + [1, 0], points)], period=(1, None))

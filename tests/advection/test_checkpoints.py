@@ -149,6 +149,13 @@ def test_a_new_cut_may_round_its_points_otherwise():
     assert_equal(*ends)
 
 
+def test_pieces_that_swap_their_sizes_have_not_moved():
+    points = lattice((6, 5, 4), 0.2)
+    first, later = _pieces(points, swirl(points), [2]), 2 * swirl(points)
+    ends = [advect(first, SEEDS, 9, 0.03, until=_pieces(points, later, [cut])) for cut in (2, 4)]
+    assert_equal(*(each.gather().positions for each in ends))
+
+
 def test_cells_that_meet_in_an_axis_keep_each_of_its_values(tmp_path):
     r, turn = np.meshgrid(np.linspace(0, 1, 4), np.linspace(0, 2 * np.pi, 9), indexing="ij")
     points = np.stack([r * np.cos(turn), r * np.sin(turn)], -1)

@@ -57,8 +57,8 @@ class CellLayout(Layout):
             compile_all(among=NEEDED)
             pieces = blocks.as_pieces()
             self._own = [piece.signature for piece in pieces]
-        self._signatures = sorted(each for own in channel.allgather(self._own) for each in own)
-        self._cut = channel.allgather(hash(tuple(self._own)))
+        self._cut = channel.allgather(self._own)
+        self._signatures = [each for own in self._cut for each in own]
         own, sources, extent = self._read(pieces)
         if total(channel, own.ghost_points.any()):
             own = _without_loose_bridges(channel, own, extent)
@@ -140,10 +140,11 @@ class CellLayout(Layout):
         return is_alike and self.periods == other.periods
 
     def has_cut_of(self, other: Layout) -> bool:
+        """Whether every rank has the same blocks in both, in the same order."""
         return isinstance(other, CellLayout) and self._cut == other._cut
 
     def has_moved_from(self, other: Layout) -> bool:
-        if not isinstance(other, CellLayout) or self._signatures == other._signatures:
+        if not isinstance(other, CellLayout) or set(self._signatures) == set(other._signatures):
             return False
         return [c for c, _ in self._signatures] == [c for c, _ in other._signatures]
 

@@ -47,14 +47,14 @@ def scalar_blocks(blocks: Sequence[AnyBlock], name: str) -> list[AnyBlock]:
 
 
 def _with_scalar(block: AnyBlock, name: str) -> AnyBlock:
-    """On listed cells, a scalar that has not the velocity's size lies on the other of the two."""
+    """Make the scalar the block's velocity. On listed cells, its size says where it lies."""
     if name not in (scalars := block.scalars or {}):
         check_known([name], scalars)
     values, velocity = scalars[name], block.velocity
     values = values if hasattr(values, "shape") else np.asarray(values)
     changes: dict[str, Any] = {"velocity": (values,) * 3, "scalars": None}
     if not isinstance(block, Block):
-        if math.prod(values.shape) != Piece.of(block).velocity[0].size:
+        if math.prod(values.shape) != Piece.of(block).given_size:
             changes["on"] = "cells" if block.on == "points" else "points"
         return replace(block, **changes)
     shape = np.shape(velocity[0]) if isinstance(velocity, tuple | list) else np.shape(velocity)[:-1]

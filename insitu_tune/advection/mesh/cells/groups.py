@@ -120,10 +120,10 @@ def of_one_size(kind: CellType, rows: _Array, nodes: _Array) -> Group:
 
 
 def _of_any_size(kind: CellType, rows: _Array, sizes: _Array, nodes: _Array) -> Group:
-    if kind is types.STRIP:  # its outline goes out along the even points, and back along the odd
-        firsts, counts = np.repeat(offsets_of(sizes)[:-1], sizes), np.repeat(sizes, sizes)
-        places = np.arange(len(nodes)) - firsts
-        nodes = nodes[firsts + np.minimum(2 * places, 2 * (counts - places) - 1)]
+    if kind.name == types.STRIP.name:  # every three points in a row are a triangle
+        counts = np.maximum(sizes - 2, 0)
+        triangles = nodes[runs(offsets_of(sizes)[:-1], counts)[:, None] + np.arange(3)]
+        return of_one_size(types.type_named("triangle"), rows.repeat(counts), triangles)
     return Group(kind._replace(has_orders=False), rows, sizes, nodes)
 
 

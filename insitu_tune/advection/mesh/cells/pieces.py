@@ -47,7 +47,9 @@ class Piece:
     """A checked block, which keeps the caller's arrays.
 
     Attributes:
-        shape: Of the values that it stands for. It has those in `window`; any others are ghosts.
+        given_size: How many values the caller gave, ghosts included.
+        shape: The shape of the values that the mesh keeps for this block. Those in `window` come
+            from `velocity`, and any others are ghosts.
     """
 
     def __init__(self, block: CellBlock, axes: tuple[int, ...]) -> None:
@@ -61,6 +63,7 @@ class Piece:
         self.velocity = _components(block.velocity, "velocity", axes)
         self._points = _components(block.points, "points", axes)
         self._left_out = None if block.ghost_cells is None else np.asarray(block.ghost_cells) != 0
+        self.given_size: int = self.velocity[0].size
         self.shape: tuple[int, ...] = self.velocity[0].shape
         self.window: Any = ...
         self._defining: list[Any] = []

@@ -40,7 +40,7 @@ def _prism(name: str, sides: int) -> CellType:
     return CellType(name, POLYHEDRON, 2 * sides, [n for f in faces for n in (*f, END_OF_FACE)])
 
 
-STRIP = CellType("triangle_strip", POLYGON)
+STRIP = CellType("triangle_strip", TRIANGLE)  # `groups.py` splits it
 _LINEAR = {
     0: CellType("empty", NO_KIND),
     1: CellType("vertex", NO_KIND),
