@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
-from zlib import crc32
 
 from insitu_tune.advection.analysis.path_recorder import PathRecorder
 from insitu_tune.advection.analysis.sampling import Sampler, beside_velocity
@@ -24,11 +23,16 @@ from insitu_tune.advection.parallel.run import PodRun
 from insitu_tune.advection.particles import Particles
 from insitu_tune.advection.seeds import AnySeeds, local_seeds
 from insitu_tune.core.checks import as_count, as_positive
-from insitu_tune.core.collective import differ, extremes, together
+from insitu_tune.core.collective import check_agreed, together
 from insitu_tune.core.communicators import attached
 from insitu_tune.core.cores import fair_share
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.settings import Settings
+
+_AGREED = (
+    "steps, step_size, kernel, direction, record_every, courant, sample, stop, balance and the use "
+    "of a second time level"
+)
 
 
 class AdvectionCall:
@@ -66,25 +70,22 @@ class AdvectionCall:
                 coordinates=domain.coordinates,
             )
             watched = watched_names(parameters.stops)
-            check_known([*parameters.sample, *watched], domain.scalars)
+            check_known(names := dict.fromkeys([*parameters.sample, *watched]), domain.scalars)
             self._threads = cores if threads is None else as_count(threads, "threads", 1)
         self._settings = settings or Settings()
         agreed = *parameters, kernel, isinstance(until, Domain), self._settings.balance
-        if differ(*extremes(domain.channel, crc32(repr(agreed).encode()))):
-            raise InputError(
-                "steps, step_size and kernel must be the same on every rank, and so must "
-                "the direction, the recording, courant, sample, stop, balance and the use of a "
-                "second time level"
-            )
+        check_agreed(domain.channel, _AGREED, *agreed)
         self._seeds = local_seeds(seeds, domain)
         self.levels = [domain] if until is None else [domain, domain.as_level(until)]
         self._balances = self._settings.balance and domain.channel.size > 1
         _compile(self.levels, self._kernel, type(parameters.observer), self._balances)
-        domain.refresh()
-        self._until = None if until is None else self.levels[1].fields_on(domain)
-        for name in (name for name in (*parameters.sample, *watched) if until is not None):
-            if (name in domain.scalars) != (name in self.levels[1].scalars):
+        for name in names:
+            if (name in domain.scalars) != (name in self.levels[-1].scalars):
                 raise InputError(f"only one of the two time levels has the scalar {name!r}")
+        for level in self.levels:
+            for each in (level, *(level.scalars[n] for n in names if n in level.scalars)):
+                each.refresh()
+        self._until = None if until is None else self.levels[1].fields_on(domain)
         self._sampler = Sampler(self.levels, parameters.sample) if parameters.sample else None
         self._scalars = [
             each.scalars[n] for each in self.levels for n in watched if n in each.scalars
@@ -143,7 +144,7 @@ def check_time_limit(seconds: object) -> float | None:
 def _compile(
     levels: list[Domain], kernel: type[Kernel], observer: type[Observer], balances: bool
 ) -> None:
-    """Rank 0 goes first, and announces it, so that the others find its work in the cache."""
+    """Compile the kernel, on rank 0 first, so that the others find it in the cache. Collective."""
     comm, variant = levels[0].channel, (levels[0].kind, kernel, len(levels), observer, balances)
     if variant not in (done := attached(comm, _compiled_variants)):
         for first in (True, False):

@@ -23,8 +23,8 @@ class Paths:
         offsets: Path `n` is rows `offsets[n]` up to `offsets[n + 1]` of `positions` and `times`.
         positions: Unwrapped on periodic axes.
         times: When the particle was at each point. Its seed is at 0, unless `Tracers` say when.
-        status_codes: As for `Particles`, of each path's last point.
-        backward_status_codes: Of its first, if it runs in both directions.
+        status_codes: Why each path ended, as for `Particles`.
+        backward_status_codes: Why its backward half ended, if it runs in both directions.
         samples: The sampled scalars at each point, by name.
     """
 

@@ -29,7 +29,7 @@ class Result:
         duration: The time that a particle travelled if it took all its steps; negative if backward.
         frozen: Whether the particles travelled in one field, and not through time levels.
         channel: The engine's communicator.
-        coordinates: With `axes`, those of the domain.
+        coordinates, axes: Those of the domain.
     """
 
     def __init__(
@@ -45,9 +45,8 @@ class Result:
         backward: "Result | None" = None,
         domain: Domain | None = None,
     ) -> None:
-        self.coordinates, self.axes = (
-            (domain.coordinates, domain.axes) if domain else ("cartesian", [])
-        )
+        self.coordinates = domain.coordinates if domain else "cartesian"
+        self.axes = domain.axes if domain else []
         self.local, self.local_counters, self.channel = local, local_counters, comm
         own = vars(local_counters).values()
         comm.Allreduce(array("d", own), sums := array("d", own))

@@ -91,10 +91,8 @@ def poincare(
     channel = domain.channel
     with together(channel):
         check_time_limit(time_limit)
-        plane, names = (
-            checked_section(section, domain.coordinates).on(domain),
-            checked_names(sample),
-        )
+        plane = checked_section(section, domain.coordinates).on(domain)
+        names = checked_names(sample)
         limits = as_count(crossings, "crossings", 1), as_count(steps, "steps", 1)
         check_known(names, domain.scalars)
         row = plane.row_on(domain)
@@ -128,10 +126,8 @@ def poincare(
             lines = lines or _Lines(paths.ids, row, *limits, domain.coordinates == "cylindrical")
             going = lines.follow(paths)
     with together(channel):
-        found, ends = (
-            lines.crossings(plane, parameters.step_size, domain.chart.is_axisymmetric),
-            lines.ends(),
-        )
+        found = lines.crossings(plane, parameters.step_size, domain.chart.is_axisymmetric)
+        ends = lines.ends()
     ends = replace(ends, samples=sample_at(domain, ends.positions, names))
     result = Result(ends, counters, channel, domain=domain)
     warn_of_long_steps([domain], parameters, result.counters.steps)
@@ -144,7 +140,7 @@ class _Lines:
     """What one rank knows of its lines.
 
     Attributes:
-        going: The rows of those that have not ended.
+        going: The rows of the lines that have not ended.
     """
 
     def __init__(
@@ -166,11 +162,8 @@ class _Lines:
         # A stop is counted at the end of its part, so on average it is half a part earlier.
         self._steps[rows] += paths.times[last] - has_crossed * 0.5 / MOST_PARTS
         page = np.zeros(len(crossed := rows[has_crossed]), _CROSSING)
-        page["line"], page["position"], page["time"] = (
-            crossed,
-            ends[has_crossed],
-            self._steps[crossed],
-        )
+        page["line"], page["time"] = crossed, self._steps[crossed]
+        page["position"] = ends[has_crossed]
         if self._turning:
             self._turning.follow(rows, paths)
             page["angle"] = self._turning.angles[crossed]

@@ -20,7 +20,14 @@ from insitu_tune.advection.particles import Particles
 from insitu_tune.advection.records import PAGE
 from insitu_tune.advection.seed_patterns import Indices, Pattern, Points
 from insitu_tune.core.checks import as_count, as_floats
-from insitu_tune.core.collective import differ, extremes, together, total, total_before
+from insitu_tune.core.collective import (
+    check_agreed,
+    differ,
+    extremes,
+    together,
+    total,
+    total_before,
+)
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 from insitu_tune.core.notices import note_once
@@ -96,8 +103,7 @@ class Seeds:
     @classmethod
     def _generate(cls, domain: Domain, pattern: Pattern) -> Self:
         arguments = b"".join(np.asarray(value).tobytes() for value in vars(pattern).values())
-        if differ(*extremes(domain.channel, crc32(arguments))):
-            raise InputError("a seed generator's arguments must be the same on every rank")
+        check_agreed(domain.channel, "a seed generator's arguments", crc32(arguments))
         particles.check_particles_fit(domain.comm, int(pattern.sizes.sum()))
         with together(domain.channel):
             ids, positions = _own_part(pattern, domain)
@@ -179,9 +185,8 @@ def checked_positions(values: Any, domain: Domain) -> Points:
 def _below_surface(positions: Points, domain: Domain) -> Points:
     """An ocean's top level is a little below z = 0. Seeds above it, or with no z, start on it."""
     low, high = (axis := domain.axes[2]).bounds
-    top, thickness = (
-        (low, np.diff(axis.coords)[0]) if low >= 0 else (high, np.diff(axis.coords)[-1])
-    )
+    widths = np.diff(axis.coords)
+    top, thickness = (low, widths[0]) if low >= 0 else (high, widths[-1])
     if low < 0 < high or abs(top) > thickness:
         return positions
     z = positions[:, 2] if positions.shape[1] == 3 else np.zeros(len(positions))

@@ -46,10 +46,10 @@ class _State(Enum):
 
 
 class Tracers:
-    """Advects seeds through a changing field, a level at a time. All of it is collective.
+    """Particles that go through a changing field, a level at a time. Its methods are collective.
 
-    It keeps a copy of the last level, so the simulation may overwrite its arrays. Each tracer
-    stays on the rank where it is.
+    They keep a copy of the last level, so the simulation may overwrite its arrays. Between
+    advances, each tracer stays on the rank that it reached.
 
     Args:
         level: The first time level.
@@ -81,10 +81,8 @@ class Tracers:
 
         domain = as_domain(level)
         with together(domain.channel):
-            self._sample, self._stops = (
-                checked_names(sample),
-                checked_stops(stop, domain.coordinates),
-            )
+            self._sample = checked_names(sample)
+            self._stops = checked_stops(stop, domain.coordinates)
             check_known([*self._sample, *watched_names(self._stops)], domain.scalars)
         check_agreed(domain.channel, "sample and stop", self._sample, self._stops)
         self._channel, first = domain.channel, self._copy_of(domain)
@@ -182,7 +180,7 @@ class Tracers:
 
     @interrupt_ends_job
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a checkpoint, whole or not at all: a folder, where it replaces any other."""
+        """Write a checkpoint to the folder `path`, whole or not at all. It replaces any there."""
         folder.write_checkpoint(path, self._channel, {"tracers": self.facts()}, self.tables())
 
     @classmethod
@@ -243,7 +241,7 @@ class Tracers:
         return self
 
     def resume_on(self, domain: Domain) -> None:
-        """Raise if loaded tracers are not of this mesh. Their first advance does so too."""
+        """Put loaded tracers on this domain's mesh, as their first advance would. Collective."""
         if isinstance(self._level, StoredLevel):
             self._level = self._level.restored(domain)
 

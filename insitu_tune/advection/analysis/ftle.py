@@ -115,7 +115,7 @@ class Ftle:
 
 
 class FtleLattice:
-    """Seeds on a regular grid, and the exponent from their flow map. All of it is collective.
+    """Seeds on a regular grid, and the exponent from their flow map. Its methods are collective.
 
     Args:
         shape: The points along each axis; for a 2-D field, along its two. Default: the field's.
@@ -252,7 +252,7 @@ def _log_stretch(
 
 
 def _derivative(slab: _Floats, axis: int, halo: Sequence[int]) -> _Floats:
-    """Central where both neighbours have an end point, and else one-sided."""
+    """Return central differences, or one-sided ones where a neighbour has no end point."""
 
     def shifted(by: int) -> _Floats:
         starts = [width + by * (n == axis) for n, width in enumerate(halo)]

@@ -104,10 +104,7 @@ class PathRecorder:
             if len(twins := ids[1:][np.diff(ids) == 0]):
                 raise InputError(f"several seeds have the id {twins[0]}; paths need distinct ids")
             fractions = step_fractions(ends["part"])
-            begun = steps + (fractions > 0)
-            offsets = offsets_of(
-                np.where(begun > first, -(-begun // every) - first // every, 0) + 1
-            )
+            offsets = offsets_of(self._last_sequence(steps, fractions) - first // every + 1)
         size = offsets[-1] * (BYTES_A_POINT + 8 * len(ended.samples))
         check_all_fit(self._comm, size, "assembling the paths")
         with together(comm):
@@ -127,8 +124,7 @@ class PathRecorder:
         kind, pages = POINT, list(self._pages)
         if ended.samples:  # the end points are placed again, with their samples
             with together(comm):
-                begun = ended.steps + (ended.step_fractions > 0)
-                last = np.where(begun > first, -(-begun // every), first // every)
+                last = self._last_sequence(ended.steps, ended.step_fractions)
                 columns = np.column_stack([*ended.samples.values()])
                 pages.append(_sampled(ended.ids, last, ended.positions, columns))
             kind = pages[-1].dtype
@@ -142,6 +138,11 @@ class PathRecorder:
         samples = dict(zip(ended.samples, values, strict=True))
         return Paths(ids, offsets, positions, times, ends["status"].copy(), None, samples)
 
+    def _last_sequence(self, steps: Any, fractions: Any) -> Any:
+        """Return the sequence number of the end point of each particle that got so far."""
+        begun, every = steps + (fractions > 0), self.every
+        return np.where(begun > self.first_step, -(-begun // every), self.first_step // every)
+
     def _addressed(self, pages: Iterable[Records]) -> Iterator[Parcel]:
         for page in pages:
             yield page["id"] % self._channel.size, page
@@ -150,12 +151,8 @@ class PathRecorder:
 def _sampled(ids: Any, sequences: Any, positions: Any, columns: Any) -> Records:
     """Return `POINT` records with one more field."""
     page = np.empty(len(ids), [*POINT.descr, ("samples", "f8", columns.shape[1:])])
-    page["id"], page["sequence"], page["position"], page["samples"] = (
-        ids,
-        sequences,
-        positions,
-        columns,
-    )
+    page["id"], page["sequence"] = ids, sequences
+    page["position"], page["samples"] = positions, columns
     return page
 
 

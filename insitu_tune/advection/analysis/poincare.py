@@ -67,17 +67,14 @@ class PoincareSection:
             order = np.argsort(columns[0], kind="stable")
             ids, numbers, positions, times, *others = (column[order] for column in columns)
         q, samples = others[0] if has_q else None, zip(own.samples, others[has_q:], strict=True)
-        return (
-            None
-            if self.channel.rank
-            else Crossings(ids, numbers, positions, times, q, dict(samples))
-        )
+        found = Crossings(ids, numbers, positions, times, q, dict(samples))
+        return None if self.channel.rank else found
 
 
 class PoloidalAngles:
     """How far each line's direction has turned in the (R, Z) plane.
 
-    Round a closed flux surface that is a whole turn, of any shape, and it needs no magnetic axis.
+    The direction makes one turn round a closed flux surface of any shape, so no axis is needed.
     """
 
     def __init__(self, lines: int) -> None:

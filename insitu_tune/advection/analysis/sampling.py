@@ -45,15 +45,20 @@ def sample_at(domain: Domain, positions: ArrayLike, names: Sequence[str]) -> dic
         names, points = checked_names(names), checked_positions(positions, domain)
         check_known(names, domain.scalars)
     check_agreed(domain.channel, "the names", names)
+    for name in names:
+        domain.scalars.get(name, domain).refresh()
     return dict(zip(names, Sampler([domain], names).at(points).T.copy(), strict=True))
 
 
 class Sampler:
-    """The named scalars of one time level, or of two. Making one and using it are collective."""
+    """Samples the named scalars of one or two time levels, which the caller has refreshed.
+
+    Making one and using it are collective.
+    """
 
     def __init__(self, levels: Sequence[Domain], names: Sequence[str]) -> None:
         self.names, self._domain = names, levels[0]
-        self._sources = [[_ready(level.scalars.get(n, level)) for level in levels] for n in names]
+        self._sources = [[_on_host(each.scalars.get(n, each)) for each in levels] for n in names]
 
     def at(self, positions: _Floats, weights: _Floats | None = None) -> _Floats:
         """Return a column for each name. `weights` say how far each time is to the next level."""
@@ -75,8 +80,8 @@ class Sampler:
 
 
 def beside_velocity(scalar: Domain, domain: Domain) -> StoredFields:
-    """Return a scalar's values in host memory, at the points of a domain's velocity. Collective."""
-    scalar = _ready(scalar)
+    """Return a refreshed scalar's values, on the host, at the velocity's points. Collective."""
+    scalar = _on_host(scalar)
     if domain.has_grid_of(scalar):
         return scalar.fields_on(domain)
     if domain.kind == "cells":
@@ -105,16 +110,15 @@ def _points_of(domain: Domain, window: NDArray[np.int64]) -> _Floats:
     return np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1).reshape(-1, 3)
 
 
-def _ready(source: Domain) -> Domain:
-    """Return the domain with its present values, in host memory."""
+def _on_host(source: Domain) -> Domain:
+    """Return the domain, or a copy in host memory if any rank has it on a GPU. Collective."""
     if total(source.channel, source.device_address is not None):
         return source.keeping(()).copy()
-    source.refresh()
     return source
 
 
 def _within(source: Domain, domain: Domain, positions: _Floats) -> _Floats:
-    """A grid of cell centres ends half a cell before the domain. Its last values hold there."""
+    """Clamp positions to the source's box: a grid of cell centres is smaller than the domain."""
     if source.layout is domain.layout:
         return positions
     moved = positions.copy()

@@ -34,7 +34,7 @@ _MOST_GRIDS = 64  # with a schedule each, so that one that always changes is not
 
 
 class _Wall(NamedTuple):
-    """Steps longer than `limit` can pass it. Steps up to `safe` end before its first point."""
+    """A wall. Steps longer than `limit` can pass it, and steps up to `safe` end before it."""
 
     limit: float
     safe: float
@@ -43,11 +43,11 @@ class _Wall(NamedTuple):
 
 @dataclass
 class _ScanSchedule:
-    """When a grid is next scanned. It follows from agreed values, so all ranks hold the same.
+    """When a grid is next scanned. Every rank holds the same schedule.
 
     Attributes:
         credit: A scan is due when this is not negative.
-        longest: It is also due when the step size, times any sampled speed, is over this.
+        longest: A scan is also due when the step size, times any sampled speed, is over this.
         samples_speed: For a field that has walls, or is at rest and so hides its solids.
     """
 
@@ -66,7 +66,7 @@ def _schedules(_comm: Intracomm) -> dict[object, _ScanSchedule]:
 def warn_of_long_steps(
     levels: Sequence[Domain], parameters: IntegrationParameters, steps_taken: int
 ) -> None:
-    """Call this after the job took `steps_taken` through one or two time levels. Collective."""
+    """Warn if the call that just took `steps_taken` steps could pass a wall. Collective."""
     is_safe = 0 < parameters.courant <= 1
     if levels[0].kind == "cells":
         _warn_of_jumps(levels[0], abs(parameters.step_size), is_safe)
@@ -146,8 +146,6 @@ def _is_due(schedule: _ScanSchedule, levels: Sequence[Domain], length: float) ->
 def _profile(levels: Sequence[Domain]) -> tuple[NDArray[np.float64], float]:
     """Return the job's profile, and its cost on the slowest rank. Collective."""
     comm, planes = levels[0].channel, levels[0].mesh.coords.shape[1]
-    for level in levels[1:]:
-        level.refresh()  # the call has not, if this level is cut otherwise
     with together(comm):
         message = np.zeros(3 * len(wall_scan.ROWS) * planes + 1)
         profile = message[:-1].reshape(3, len(wall_scan.ROWS), planes)

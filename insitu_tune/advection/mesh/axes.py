@@ -4,7 +4,7 @@ A point's cell and weights come from that grid alone, so they cannot depend on t
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -97,6 +97,10 @@ class Axis:
         """How far past a face a point still counts as on it: 3 * 0.7 is just under 2.1."""
         low, high = self.bounds
         return 1e-12 * (high - low) + 4 * math.ulp(max(abs(low), abs(high)))
+
+
+def shown_point(point: Iterable[float]) -> str:
+    return f"({', '.join(f'{x:g}' for x in point)})"
 
 
 def flat_axis(plane: float) -> Axis:

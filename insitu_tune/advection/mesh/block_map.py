@@ -9,6 +9,7 @@ from insitu_tune.advection.mesh.box_sets import Boxes, Indices, meeting
 from insitu_tune.advection.mesh.windows import Windows, windows_of
 from insitu_tune.core.boxes import BoxIndex
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.runs import offsets_of
 
 _WIDE = 1.5
 
@@ -51,7 +52,7 @@ class BlockMap:
                 images[:, a], images[:, a + 3] = axis.cells, axis.cells + 1
                 rows = np.vstack([rows, images])
         self.points, self._blocks = np.ascontiguousarray(rows[:, :6]), rows[:, 6]
-        self._firsts = np.cumsum([0] + [len(own) // 3 for own in spans_by_rank])
+        self._firsts = offsets_of([len(own) // 3 for own in spans_by_rank])
         self.ranks = np.searchsorted(self._firsts, self._blocks, side="right") - 1
         self.slots = self._blocks - self._firsts[self.ranks]
         self._index = BoxIndex(self.points, [axis.cells + 1 for axis in self.axes])

@@ -1,8 +1,8 @@
-"""This rank's blocks as one table, made without checking in full what has been seen before.
+"""This rank's blocks as one table.
 
 Checking and converting a block takes far longer than stepping through a small one. But the outcome
-is nearly the same for most blocks of a mesh, and for a block in most cycles. So it is memoized: the
-full conversion alone says what a block is, and a `Signature` says when it would say so again.
+is nearly the same for most blocks of a mesh, and for a block in most cycles. So the conversion is
+memoized, with the block's `Signature` as the key.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -90,7 +90,7 @@ class _Template(NamedTuple):
 
 
 class KnownBlocks:
-    """The memo, which may outlast a `BlockTable`. It holds nothing of the caller's."""
+    """The memo of conversions. It may outlast a `BlockTable`, and keeps no caller's array."""
 
     def __init__(self) -> None:
         self.templates: dict[Hashable, _Template] = {}
@@ -106,10 +106,19 @@ class KnownBlocks:
         self._learned += 1
 
     def trim(self, blocks: int) -> None:
-        """Start again if it has far more than so many blocks need, as when a mesh moves."""
+        """Empty the memo if it holds far more than so many blocks need, as when a mesh moves."""
         if self._learned > 2 * blocks + 64:
             self.templates.clear()
             self._learned = 0
+
+
+class GridForm(NamedTuple):
+    """All about one rank's blocks that the layout of a rectilinear or a refined grid depends on."""
+
+    spans: list[Span]
+    levels: list[int]
+    has_conversions: bool
+    has_cell_blocks: bool
 
 
 class BlockTable:
@@ -163,9 +172,8 @@ class BlockTable:
         return len(self._pieces) > self._straight
 
     @property
-    def form(self) -> object:
-        """All that the layout of a rectilinear or a refined grid depends on."""
-        return self.spans, self.levels, bool(self.conversions), self.has_cell_blocks
+    def form(self) -> GridForm:
+        return GridForm(self.spans, self.levels, bool(self.conversions), self.has_cell_blocks)
 
     def as_pieces(self) -> list[Piece]:
         """Return all but the plain blocks, as blocks that list their cells."""

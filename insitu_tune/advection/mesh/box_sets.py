@@ -135,8 +135,8 @@ def _meeting(
 def _subtract(
     boxes: Any, holes: Any, starts: Any, groups: Any, inside: int, stack: Any, pieces: Any
 ) -> int:
-    """Depth first. A row of `stack` is a box and its next hole; the last is the box in hand."""
-    count, hand = 0, len(stack) - 1
+    """Cut depth first. A row of `stack` is a box and its next hole. The last is being cut."""
+    count, current = 0, len(stack) - 1
     for n in range(len(boxes)):
         for column in range(6):
             stack[0, column] = boxes[n, column]
@@ -145,16 +145,16 @@ def _subtract(
         while depth:
             depth -= 1
             for column in range(6):
-                stack[hand, column] = stack[depth, column]
+                stack[current, column] = stack[depth, column]
             hole = stack[depth, 6]
-            while hole < stop and not _meet(stack, hand, holes, hole):
+            while hole < stop and not _meet(stack, current, holes, hole):
                 hole += 1
             if hole < stop:
                 depth = _push_outside(stack, depth, holes, hole)
             if (hole < stop) == inside:
                 if count < len(pieces):
                     for column in range(6):
-                        pieces[count, column] = stack[hand, column]
+                        pieces[count, column] = stack[current, column]
                     pieces[count, 6], pieces[count, 7] = n, hole
                 count += 1
     return count
@@ -162,16 +162,16 @@ def _subtract(
 
 @inlined
 def _push_outside(stack: Any, depth: int, holes: Any, hole: int) -> int:
-    """Shrink the box in hand to its part in the hole. Push the rest, so that x comes off first."""
-    hand, first = len(stack) - 1, depth
+    """Shrink the current box to its part in the hole. Push the rest, so that x comes off first."""
+    current, first = len(stack) - 1, depth
     for side in range(6):
         axis, is_high = side >> 1, side & 1
         near, far = axis + 3 * is_high, axis + 3 * (1 - is_high)
         face = holes[hole, near]
-        if face < stack[hand, near] if is_high else face > stack[hand, near]:
+        if face < stack[current, near] if is_high else face > stack[current, near]:
             for column in range(6):
-                stack[depth, column] = stack[hand, column]
-            stack[depth, far], stack[depth, 6], stack[hand, near] = face, hole + 1, face
+                stack[depth, column] = stack[current, column]
+            stack[depth, far], stack[depth, 6], stack[current, near] = face, hole + 1, face
             depth += 1
     for low in range(first, (first + depth) >> 1):
         high = first + depth - 1 - low

@@ -19,9 +19,9 @@ from insitu_tune.advection.mesh.cells.mesh import CellMesh, Role
 from insitu_tune.advection.mesh.cells.pieces import Piece
 from insitu_tune.advection.mesh.cells.polytopes import orient_faces
 from insitu_tune.advection.mesh.cells.recut import Census
-from insitu_tune.advection.mesh.cells.tangles import warn_of_tangles
 from insitu_tune.advection.mesh.cells.tree import Tree
-from insitu_tune.advection.mesh.cells.types import POLYHEDRON
+from insitu_tune.advection.mesh.cells.trilinear import CORNERS
+from insitu_tune.advection.mesh.cells.types import HEXAHEDRON, POLYHEDRON, QUAD
 from insitu_tune.advection.mesh.fields import StoredFields
 from insitu_tune.advection.mesh.interface import LOTS, NOWHERE
 from insitu_tune.advection.mesh.layout import Layout, Values
@@ -33,6 +33,7 @@ from insitu_tune.core.notices import warn_once
 from insitu_tune.core.runs import offsets_of
 
 _BYTES_A_NODE, _BYTES_A_POINT = 16, 64  # at the least, while the mesh is set up
+_TANGLES_SAMPLED = 128  # cells a rank; a wrong order spoils them all
 _TOLERANCE = 1e-5  # of the top speed, by which a repeated cell's values may differ
 
 
@@ -42,7 +43,7 @@ class CellLayout(Layout):
     Attributes:
         counts: The cells in each box of the mesh's outline.
         value_rows: How many values this rank gathers, with the halo's.
-        bridged: The ghost points that this rank's cells have, and the points that they stand for.
+        bridged: The ghost points of this rank's cells, and the points that give them their values.
         repeats: Pairs of rows of values, where cells are given twice.
     """
 
@@ -62,7 +63,7 @@ class CellLayout(Layout):
         own, sources, extent = self._read(pieces)
         if total(channel, own.ghost_points.any()):
             own = _without_loose_bridges(channel, own, extent)
-        warn_of_tangles(channel, own.cells, extent.flat)
+        _warn_of_tangles(channel, own.cells, extent.flat)
         halo = fetch_halo(channel, own, sources, extent)
         with together(channel):
             self._assemble(halo, sources, sum(piece.size for piece in pieces), extent)
@@ -144,9 +145,10 @@ class CellLayout(Layout):
         return isinstance(other, CellLayout) and self._cut == other._cut
 
     def has_moved_from(self, other: Layout) -> bool:
-        if not isinstance(other, CellLayout) or set(self._signatures) == set(other._signatures):
+        if other is self or not isinstance(other, CellLayout):
             return False
-        return [c for c, _ in self._signatures] == [c for c, _ in other._signatures]
+        ours, theirs = self._signatures, other._signatures
+        return [c for c, _ in ours] == [c for c, _ in theirs] and set(ours) != set(theirs)
 
     def bind(self, blocks: BlockTable) -> Values:
         return _GatheredValues(self, blocks.as_pieces(), blocks.swirls)
@@ -192,7 +194,7 @@ class _GatheredValues(ValuesOnPoints):
             )
 
     def _gather(self) -> Floats:
-        """Return the values as they are given: on points or on cells. Collective."""
+        """Fill the points' values. Return the values as given, on points or cells. Collective."""
         layout, flat = self._layout, self._layout.mesh.flat
         with together(layout.channel):
             if [piece.sample_of_points() for piece in self._pieces] != self._samples:
@@ -248,6 +250,31 @@ def _agreed_dimensions(comm: Intracomm, pieces: Sequence[Piece], groups: list[li
             f"the mesh has cells of higher order ({', '.join(names)}); only their corners are used"
         )
     return found[1]
+
+
+def _warn_of_tangles(comm: Intracomm, cells: Cells, flat: int) -> None:
+    """Warn if the points of most quads or hexahedra are not in VTK's order. Collective.
+
+    In such a cell, the Jacobian has both signs among the corners.
+    """
+    kind = HEXAHEDRON if flat == NOWHERE else QUAD
+    rows = np.flatnonzero(cells.kinds == kind)
+    rows = rows[:: 1 + len(rows) // _TANGLES_SAMPLED]
+    cubes = cells.points[cells.nodes[cells.offsets[rows, None] + CORNERS[kind]]]
+    cubes = cubes.reshape(-1, 2, 2, 2, 3)
+    if kind == QUAD:
+        cubes[:, 1, ..., flat] += 1.0
+    edges = np.broadcast_arrays(*(np.diff(cubes, axis=axis) for axis in (1, 2, 3)), cubes)[:3]
+    volumes = np.linalg.det(np.stack(edges, axis=-1)).reshape(-1, 8)
+    least, most = volumes.min(axis=1), volumes.max(axis=1)
+    tangled, sampled = total(
+        comm, [(np.minimum(-least, most) > (most - least) / 4).sum(), len(rows)]
+    )
+    if 2 * tangled > sampled and comm.rank == 0:
+        warn_once(
+            f"most of the mesh's {'quads' if kind == QUAD else 'hexahedra'} are tangled, so "
+            "particles will be lost; are their points in VTK's order, which goes round each face?"
+        )
 
 
 def _stand_ins(held: Labelled, twins: Numbers) -> NDArray[np.intp]:

@@ -48,7 +48,7 @@ class Chart(NamedTuple):
 
     @classmethod
     def of(cls, coordinates: str, axes: Sequence[Axis], is_grid: bool) -> Self:
-        """Refuse axes that cannot be in these coordinates."""
+        """Return the chart of these axes. Raise if they cannot be in such coordinates."""
         chart = cls(NAMES.index(coordinates))
         if chart.system == CARTESIAN:
             return chart
@@ -101,10 +101,8 @@ class Chart(NamedTuple):
         axis = axes[self.angle]
         if self.system == CARTESIAN or axis.flat or axis.period:
             return positions
-        moved, turns = (
-            positions.copy(),
-            (positions[:, self.angle] - np.mean(axis.bounds)) / self.turn,
-        )
+        moved = positions.copy()
+        turns = (positions[:, self.angle] - np.mean(axis.bounds)) / self.turn
         moved[:, self.angle] -= self.turn * np.nan_to_num(turns, posinf=0, neginf=0).round()
         return moved
 

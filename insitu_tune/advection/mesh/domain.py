@@ -15,7 +15,7 @@ from insitu_tune.advection.backend.jit import compile_all
 from insitu_tune.advection.mesh import regrid
 from insitu_tune.advection.mesh.block_table import BlockTable
 from insitu_tune.advection.mesh.cells.blocks import AnyBlock
-from insitu_tune.advection.mesh.coordinates import NAMES, Chart, checked_coordinates
+from insitu_tune.advection.mesh.coordinates import CYLINDRICAL, NAMES, Chart, checked_coordinates
 from insitu_tune.advection.mesh.fields import StoredFields
 from insitu_tune.advection.mesh.layout import Layout, Values
 from insitu_tune.advection.mesh.layout_choice import layout_of
@@ -55,6 +55,7 @@ class Domain:
         channel: The engine's private duplicate of `comm`.
         fields: The three components of each of this rank's blocks, and then of its halo blocks.
         layout: What does not depend on the arrays. See `on_layout`.
+        values: This rank's velocities on that layout.
         mesh: The geometry, for compiled code. `tables` is its name in release 0.1.
         storage: Where the values of `fields` lie, for compiled code.
     """
@@ -93,12 +94,8 @@ class Domain:
         if turn := chart.closing_period(layout.axes, is_grid):
             periods = [turn if axis == chart.angle else each for axis, each in enumerate(periods)]
             layout = layout_of(table, periods, channel)
-        if (
-            coordinates == "cylindrical"
-            and layout.axes[2].flat
-            and not layout.axes[1].flat
-            and not periods[1]
-        ):
+        is_polar_plane = layout.axes[2].flat and not layout.axes[1].flat
+        if chart.system == CYLINDRICAL and is_polar_plane and not periods[1]:
             raise InputError(
                 "the field is a plane whose second axis, φ, does not go all round; give a plane "
                 "of R and Z one point along φ, as in velocity[:, None], and a sector its period"
@@ -106,7 +103,7 @@ class Domain:
         with together(channel):
             self._take(layout, table, comm, spare_memory, coordinates)
         if not unchecked:
-            self._values.check_overlap()
+            self.values.check_overlap()
         for name in sorted(set().union(*channel.allgather(names))) if with_scalars else ():
             with _naming_scalar(name), together(channel):
                 own = scalar_blocks(listed, name)
@@ -149,8 +146,14 @@ class Domain:
     def _hold(self, layout: Layout, values: Values) -> None:
         self.layout, self.kind, self.axes = layout, layout.kind, layout.axes
         self.mesh = self.tables = layout.mesh
-        self._values, self.fields, self.storage = values, values.fields, values.fields.storage
+        self.values, self.fields, self.storage = values, values.fields, values.fields.storage
         self.device_address = next(iter(self.fields.device_addresses), None)
+
+    def with_values(self, layout: Layout, values: Values) -> Self:
+        """Return a domain on the same ranks, with the same scalars, that has these values."""
+        other = copy.copy(self)
+        other._hold(layout, values)
+        return other
 
     @property
     def bounds(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -168,8 +171,8 @@ class Domain:
     ) -> None:
         """Add a scalar from blocks whose velocity is `(values, values, values)`. Collective.
 
-        Unlike those that a block carries, it may lie on other points, such as the cells' centres.
-        Then it needs a layout of its own, unless the `earlier` one fits.
+        Such a scalar may lie on other points than the velocity, such as the cells' centres. It then
+        gets a layout of its own, or the `earlier` layout if that fits.
         """
         with _naming_scalar(name):
             with together(self.channel):
@@ -193,11 +196,11 @@ class Domain:
     @property
     def item_size(self) -> int:
         """The bytes of the widest value in this rank's blocks."""
-        return self._values.item_size
+        return self.values.item_size
 
     def refresh(self) -> None:
         """Bring halo cells and converted blocks up to date, as `advect` does. Collective."""
-        self._values.refresh()
+        self.values.refresh()
 
     refill_seams = refresh  # its name in release 0.1
 
@@ -210,20 +213,17 @@ class Domain:
     def copy(self) -> Self:
         """Return a domain that keeps the present values, in host memory. Collective."""
         self.refresh()
-        frozen = copy.copy(self)
-        check_all_fit(self.comm, self._values.copy_size(), "a copy of the field")
+        check_all_fit(self.comm, self.values.copy_size(), "a copy of the field")
         with together(self.channel):
-            frozen._hold(self.layout, self._values.copy())
+            frozen = self.with_values(self.layout, self.values.copy())
         frozen.scalars = {name: scalar.copy() for name, scalar in self.scalars.items()}
         return frozen
 
     def coarsest(self) -> Self:
         """Return the domain of a refined mesh's coarsest level, or else this one."""
-        if not (isinstance(self.layout, RefinedLayout) and isinstance(self._values, RefinedValues)):
+        if not (isinstance(self.layout, RefinedLayout) and isinstance(self.values, RefinedValues)):
             return self
-        coarse = copy.copy(self)
-        coarse._hold(self.layout.grids[0], self._values.of_levels[0])
-        return coarse
+        return self.with_values(self.layout.grids[0], self.values.of_levels[0])
 
     def has_grid_of(self, other: "Domain") -> bool:
         """Whether the two lie on one grid, however each is cut or refined; or on the same cells."""
@@ -253,9 +253,8 @@ class Domain:
         return blocks
 
     def fields_on(self, other: "Domain") -> StoredFields:
-        """Return the present values on the blocks of another time level. Collective."""
-        self.refresh()
-        return regrid.fields_on(self.layout, self._values, other.layout)
+        """Return the values, as last refreshed, on the blocks of another domain. Collective."""
+        return regrid.fields_on(self.layout, self.values, other.layout)
 
 
 @contextmanager

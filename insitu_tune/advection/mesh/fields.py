@@ -1,4 +1,4 @@
-"""A rank's values as one table of addresses, which gives arrays only to those who ask."""
+"""A rank's values as one table of addresses, from which arrays are made on demand."""
 
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -107,10 +107,7 @@ class StoredFields(Sequence[list[Any]]):
     def extended(self, storage: Storage, points: Boxes, owner: object) -> "StoredFields":
         """Return these fields followed by more, which are in host memory."""
         added = windows_of(len(self) + np.arange(len(points)), points)
-        storage, windows = (
-            np.concatenate([self.storage, storage]),
-            np.vstack([self.windows, added]),
-        )
+        storage, windows = np.vstack([self.storage, storage]), np.vstack([self.windows, added])
         return StoredFields(storage, windows, (self._owner, owner), self.on_gpu)
 
     def copy_size(self) -> int:

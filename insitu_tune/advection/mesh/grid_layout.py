@@ -42,7 +42,7 @@ class GridLayout(Layout):
         reach: Sequence[Span] = (),
     ) -> None:
         super().__init__(periods, channel)
-        self._form = blocks.form
+        self.form = blocks.form
         spans, converts = zip(
             *channel.allgather((blocks.spans, blocks.conversions != [])), strict=True
         )
@@ -64,7 +64,7 @@ class GridLayout(Layout):
             self.windows = windows_of(np.arange(len(own)), grown(own, 0, 1))
 
     def fits(self, blocks: BlockTable) -> bool:
-        return not blocks.error and blocks.form == self._form
+        return not blocks.error and blocks.form == self.form
 
     def bind(self, blocks: BlockTable) -> Values:
         return _GridValues(self, blocks)

@@ -26,6 +26,7 @@ from insitu_tune.advection.mesh.windows import (
     windows_of,
 )
 from insitu_tune.core.collective import Intracomm, together
+from insitu_tune.core.runs import offsets_of
 
 _TAG = 1
 
@@ -35,7 +36,7 @@ class _Messages:
 
     def __init__(self, windows: Windows, counts: Indices) -> None:
         self.boxes = PackedBoxes(windows[:, SHAPE:STEP])
-        edges = self.boxes.starts[np.concatenate([[0], counts.cumsum()])]
+        edges = self.boxes.starts[offsets_of(counts)]
         self.parts = {r: slice(*edges[r : r + 2]) for r in np.flatnonzero(counts).tolist()}
 
 
@@ -51,7 +52,7 @@ class WindowFetcher:
         remote = np.flatnonzero(~is_own)
         remote = remote[np.argsort(ranks[remote], kind="stable")]
         counts = np.bincount(ranks[remote], minlength=comm.size)
-        edges = pairwise([0, *counts.cumsum().tolist()])
+        edges = pairwise(offsets_of(counts).tolist())
         orders = comm.alltoall([wanted[remote[a:b]] if b > a else () for a, b in edges])
         self._own_places, self._remote_places = places[is_own], places[remote]
         self._read = np.vstack([wanted[is_own], *filter(len, orders)])  # its own, then the others'

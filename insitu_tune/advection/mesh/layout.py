@@ -11,7 +11,7 @@ from insitu_tune.core.collective import Intracomm
 
 
 class Values:
-    """A rank's velocities, where compiled code reads them. Those of this class never change."""
+    """A rank's velocities, where compiled code reads them. This base class is for a frozen copy."""
 
     def __init__(self, fields: StoredFields, item_size: int) -> None:
         self.fields, self.item_size = fields, item_size
@@ -26,7 +26,7 @@ class Values:
         return self.fields.copy_size()
 
     def copy(self) -> "Values":
-        """Return values that stay as these are now."""
+        """Return a frozen copy."""
         return Values(self.fields.copy(), self.item_size)
 
 

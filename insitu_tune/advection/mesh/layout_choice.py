@@ -26,7 +26,7 @@ class _LastCells:
 
 
 def layout_of(blocks: BlockTable, periods: Sequence[float | None], channel: Intracomm) -> Layout:
-    """Collective."""
+    """Set up the kind of mesh that suits every rank's blocks. Collective."""
     period, has_plain, has_cells, lowest, highest = extremes(
         channel,
         crc32(repr(periods).encode()),
@@ -71,7 +71,7 @@ def _cell_layout(
 
 
 def _compile_on_root(channel: Intracomm, entry_points: Sequence[EntryPoint]) -> None:
-    """Rank 0 goes first, so that the others find its work in the cache."""
+    """Compile on rank 0, so that the others find the code in the cache. Collective."""
     with together(channel):
         if channel.rank == 0:
             compile_all(True, entry_points)

@@ -37,11 +37,9 @@ class LevelAxis(NamedTuple):
 
     def indexed(self, span: Span, base: Axis) -> Span:
         """Return a block's span in this level's indices."""
-        start = (
-            0
-            if base.flat
-            else (round(_half_cells(span.start, base, self.refinement)) - self.first) // 2
-        )
+        if base.flat:
+            return Span.even(0.0, 1.0, span.points)
+        start = (round(_half_cells(span.start, base, self.refinement)) - self.first) // 2
         return Span.even(float(start), 1.0, span.points)
 
 
@@ -82,7 +80,7 @@ def fit_level(level: int, a: int, spans: Sequence[Span], base: Axis, coarser: in
 
 
 def scales_of(levels: Sequence[Sequence[LevelAxis]], base: Sequence[Axis]) -> list[Scale]:
-    """The lattice's cells are half the finest level's, since values may be at cell centres."""
+    """Place each level on a lattice of half the finest cells, since values may be at centres."""
     refinements, firsts = np.moveaxis(np.array(levels, np.int64), -1, 0)
     halves = refinements[-1] // refinements
     ratios = halves * [1 if axis.flat else 2 for axis in base]

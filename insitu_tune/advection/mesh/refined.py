@@ -66,7 +66,7 @@ class RefinedGrid(NamedTuple):
     def may_hold(self, low: NDArray[np.float64], high: NDArray[np.float64]) -> NDArray[np.bool_]:
         if not self.block_count:
             return np.zeros(len(low), bool)
-        own = self.boxes[self.first_block : self.first_block + self.block_count]
+        own = self.own_boxes
         ends = own[:, LOW:HIGH].min(axis=0) - 1, own[:, HIGH:RANK].max(axis=0) + 1
         first, last = self.frame[START] + ends / self.frame[CELLS_PER_UNIT]
         return rectilinear.reach_into(self.frame, low, high, first, last)
@@ -154,11 +154,8 @@ def _level_cells(grid: RefinedGrid, location: Location) -> Any:
 
 @interface.interpolate.register(RefinedGrid)
 def _interpolate(grid: RefinedGrid, storage: Storage, location: Location) -> Point:
-    (i, j, k), slot, (x, y, z) = (
-        _level_cells(grid, location),
-        grid.slots[location.block],
-        location.point,
-    )
+    i, j, k = _level_cells(grid, location)
+    slot, (x, y, z) = grid.slots[location.block], location.point
     cell, weights = (i[0], j[0], k[0]), ((x - i[1]) * i[2], (y - j[1]) * j[2], (z - k[1]) * k[2])
     return (
         trilinear(read_edges(storage, slot, 0, cell), weights),

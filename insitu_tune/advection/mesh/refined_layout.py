@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from insitu_tune.advection.mesh import levels
-from insitu_tune.advection.mesh.axes import AXES, Span
+from insitu_tune.advection.mesh.axes import AXES, Span, shown_point
 from insitu_tune.advection.mesh.block_table import BlockTable
 from insitu_tune.advection.mesh.box_sets import Boxes, common, covered, grown, shapes, uncovered
 from insitu_tune.advection.mesh.fields import StoredFields
@@ -20,10 +20,13 @@ from insitu_tune.advection.mesh.windows import windows_of
 from insitu_tune.core.boxes import BoxIndex
 from insitu_tune.core.collective import Intracomm, together
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.runs import offsets_of
 
 
 class RefinedLayout(Layout):
-    """The domain is the coarsest level's. Each level counts where no finer one has a whole cell.
+    """The levels of a refined mesh. Each counts where no finer one has a whole cell.
+
+    The domain is the coarsest level's.
 
     Attributes:
         numbers: The levels that there are, the coarsest first.
@@ -40,7 +43,7 @@ class RefinedLayout(Layout):
         self, blocks: BlockTable, periods: Sequence[float | None], channel: Intracomm
     ) -> None:
         super().__init__(periods, channel)
-        self._form = blocks.form
+        self.form = blocks.form
         self.numbers = sorted(set().union(*channel.allgather(set(blocks.levels))))
         self.grids = [GridLayout(blocks.on_level(self.numbers[0]), periods, channel)]
         self.axes = self.grids[0].axes
@@ -85,7 +88,7 @@ class RefinedLayout(Layout):
         return fitted
 
     def _check_nesting(self, place: int) -> None:
-        """A point of the coarser level stands for the half cell on each side of it."""
+        """Raise if a block reaches over half a coarse cell outside the level before its own."""
         coarse, fine = (self.grids[n].block_map for n in (place - 1, place))
         is_long = np.array([not axis.flat for axis in self.axes])
         half, shift = self.scales[place - 1].ratio // 2, np.tile(self.scales[0].ratio * is_long, 2)
@@ -99,8 +102,8 @@ class RefinedLayout(Layout):
             low, high = np.transpose([axis.bounds for axis in self.axes])
             first, last = low + box.reshape(2, 3) / self._cells * (high - low)
             raise InputError(
-                f"{NOT_NESTED}: the block of level {self.numbers[place]} from {_shown(first)} to "
-                f"{_shown(last)} reaches outside level {self.numbers[place - 1]}"
+                f"{NOT_NESTED}: the block of level {self.numbers[place]} from {shown_point(first)} "
+                f"to {shown_point(last)} reaches outside level {self.numbers[place - 1]}"
             )
 
     def _in_domain(self, place: int, cells: Boxes) -> tuple[Boxes, Any, Any]:
@@ -131,7 +134,7 @@ class RefinedLayout(Layout):
         return np.column_stack([boxes, ranks, offsets[rows], ratios, places, slots[rows]])
 
     def fits(self, blocks: BlockTable) -> bool:
-        return not blocks.error and blocks.form == self._form
+        return not blocks.error and blocks.form == self.form
 
     def bind(self, blocks: BlockTable) -> Values:
         pairs = zip(self.grids, self.numbers, strict=True)
@@ -144,7 +147,7 @@ class RefinedValues(Values):
     def __init__(self, layout: RefinedLayout, of_levels: Sequence[Values]) -> None:
         self._layout, self.of_levels = layout, of_levels
         storages = [values.fields.storage for values in of_levels]
-        firsts, (places, slots) = np.cumsum([0, *map(len, storages)]), layout.sources.T
+        firsts, (places, slots) = offsets_of([*map(len, storages)]), layout.sources.T
         storage = np.concatenate(storages)[firsts[places] + slots]
         on_gpu = np.concatenate([own.fields.on_gpu for own in of_levels])[firsts[places] + slots]
         item_size = max(values.item_size for values in of_levels)
@@ -163,7 +166,3 @@ class RefinedValues(Values):
 
     def copy(self) -> Values:
         return RefinedValues(self._layout, [values.copy() for values in self.of_levels])
-
-
-def _shown(point: Any) -> str:
-    return f"({', '.join(f'{x:g}' for x in point)})"

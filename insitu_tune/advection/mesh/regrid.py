@@ -1,17 +1,16 @@
-"""Put a time level on the blocks of another, which is cut or refined otherwise.
+"""Put a time level on the blocks of another, which is cut or refined in another way.
 
-A wanted point takes its own level's value, or else is interpolated from the next coarser that is
-there.
+Between refined meshes, a point takes its value from the finest level that has it and is no finer
+than the point's own. A coarser level is interpolated.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.mesh.axes import Span
-from insitu_tune.advection.mesh.box_sets import Boxes, grown
+from insitu_tune.advection.mesh.box_sets import Boxes, shapes
 from insitu_tune.advection.mesh.cell_layout import CellLayout, as_array, as_fields
 from insitu_tune.advection.mesh.cells.recut import PointValues, values_on
 from insitu_tune.advection.mesh.fields import StoredFields
@@ -27,7 +26,7 @@ _ABSENT = -1.2345678e307  # not NaN, which marks a wall
 
 
 class _Level(NamedTuple):
-    """Its point `i` is at `start + i * spacing`, in cells of the coarsest level."""
+    """A level of refinement. Its point `i` is at `start + i * spacing`, in the coarsest cells."""
 
     layout: GridLayout
     fields: StoredFields
@@ -57,18 +56,6 @@ def fields_on(layout: Layout, values: Values, other: Layout) -> StoredFields:
         exchange.fetch(values.fields, storage)
         return StoredFields(storage, exchange.windows, memory)
     return _resampled(_levels(layout, values), other)
-
-
-def own_blocks(layout: Any, values: Values) -> Iterator[tuple[list[Any], Sequence[Span], int]]:
-    """Yield the components, the spans and the level of each of this rank's blocks of a grid."""
-    spans, numbers = layout._form[:2]
-    slots = {number: iter(values.fields) for number in numbers}
-    if isinstance(values, RefinedValues):
-        slots = dict(zip(layout.numbers, (iter(v.fields) for v in values.of_levels), strict=True))
-    for block, number in enumerate(numbers):
-        own = spans[3 * block : 3 * block + 3]
-        window = tuple(slice(span.points) for span in own)  # a flat axis is stored twice
-        yield [component[window] for component in next(slots[number])], own, number
 
 
 def _levels(layout: Any, values: Values) -> list[_Level]:
@@ -122,7 +109,7 @@ def _fetched(level: _Level, cells: Boxes) -> list[NDArray[np.float64]]:
         memory, storage = exchange.allocate()
         memory.fill(_ABSENT)
     exchange.fetch(level.fields, storage)
-    counts = np.diff(grown(cells, 0, 1).reshape(-1, 2, 3), axis=1)[:, 0]
+    counts = shapes(cells) + 1
     parts = np.split(memory, 3 * counts.prod(axis=1).cumsum())
     return [part.reshape(*shape, 3) for part, shape in zip(parts, counts, strict=False)]
 

@@ -17,6 +17,7 @@ from insitu_tune.advection.mesh.storage import (
     address_at,
     read_value,
 )
+from insitu_tune.core.runs import offsets_of
 
 # A row is a window: a slot of some storage, the grid's index of its first point, its number of
 # points along each axis, and the step between them.
@@ -44,7 +45,7 @@ class PackedBoxes:
         self.windows = windows = np.ones((len(shape), STEP + 1), np.int64)
         windows[:, SLOT], windows[:, CORNER:SHAPE] = np.arange(len(shape)), corners
         windows[:, SHAPE:STEP] = shape
-        self.starts = np.concatenate([[0], 3 * shape.prod(axis=1).cumsum()])
+        self.starts = offsets_of(3 * shape.prod(axis=1))
         strides = np.full((len(shape), 3), 24)
         strides[:, 1] *= shape[:, 2]
         strides[:, 0] = strides[:, 1] * shape[:, 1]

@@ -1,1 +1,1 @@
-"""Tracers on disk: the format, and a time level that waits for the restarted job's mesh."""
+"""Tracers on disk: the format, and the stored time level that a restarted job goes on from."""

@@ -1,4 +1,4 @@
-"""Particles and recorded points as tables, whatever columns they have; and stops as facts."""
+"""Particles and recorded points as tables of any columns, and stop conditions as JSON."""
 
 from collections.abc import Sequence
 from dataclasses import fields
@@ -14,7 +14,7 @@ from insitu_tune.advection.records import Records
 
 
 def particle_table(particles: Particles) -> Table:
-    """A member that is a dict of columns gives the names "member/key"."""
+    """Return the particles' columns by name. Those in a dict are named "member/key"."""
     table: dict[str, Any] = {}
     for member in fields(particles):
         held = getattr(particles, member.name)

@@ -77,7 +77,7 @@ def read_checkpoint(folder: Path, facts: Facts, comm: Intracomm) -> Checkpoint:
 
 
 def remove_checkpoint(folder: Path) -> None:
-    """Remove the files that are ours, the manifest first, and the folder if that empties it."""
+    """Remove a checkpoint's files, the manifest first, and the folder if that empties it."""
     (folder / MANIFEST).unlink(missing_ok=True)
     _remove_parts(folder, set())
     if not any(folder.iterdir()):
@@ -126,7 +126,7 @@ def _read_part(path: Path, expected: int) -> Tables:
 
 
 def _summed(name: str, array: NDArray[Any], checksum: int) -> int:
-    """The archive's own checksums miss a part that was swapped, or a shape that shrank."""
+    """Add an array to a checksum. The archive's own miss a swapped part, or a shape that shrank."""
     head = f"{name} {array.dtype.str} {array.shape}".encode()
     return crc32(array.reshape(-1).view(np.uint8).data, crc32(head, checksum))
 

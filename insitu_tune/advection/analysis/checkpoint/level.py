@@ -12,20 +12,20 @@ import numpy as np
 
 from insitu_tune.advection.analysis.checkpoint.folder import Checkpoint, Facts, Table, Tables
 from insitu_tune.advection.backend.device_array import unbroadcast
-from insitu_tune.advection.mesh.axes import AXES, Axis
+from insitu_tune.advection.mesh.axes import AXES, Axis, shown_point
 from insitu_tune.advection.mesh.block import Block
 from insitu_tune.advection.mesh.cell_layout import CellLayout, ValuesOnPoints, as_array
 from insitu_tune.advection.mesh.cells.blocks import AnyBlock
 from insitu_tune.advection.mesh.cells.recut import Census, PointValues, values_on
 from insitu_tune.advection.mesh.domain import Domain
-from insitu_tune.advection.mesh.regrid import own_blocks
+from insitu_tune.advection.mesh.refined_layout import RefinedValues
 from insitu_tune.core.collective import Intracomm, together
 from insitu_tune.core.communicators import private_comms
 from insitu_tune.core.errors import InputError
 
 
 class StoredLevel:
-    """A level that has been loaded. It has the attributes of a `Domain` that results need."""
+    """A time level from a checkpoint. It has the attributes of a `Domain` that results need."""
 
     def __init__(self, checkpoint: Checkpoint, facts: Facts, comm: Intracomm) -> None:
         private = private_comms(comm)
@@ -49,7 +49,7 @@ class StoredLevel:
         return blocks if isinstance(blocks, Domain) else self._domain(blocks, None, True)
 
     def restored(self, like: Domain) -> Domain:
-        """Return this level, if `like` is on its mesh. Collective."""
+        """Return this level as a `Domain`. Raise if `like` is on another mesh. Collective."""
         if like.channel != self.channel:
             raise InputError("the tracers were loaded on another communicator than the domain's")
         try:
@@ -61,8 +61,8 @@ class StoredLevel:
         if like.coordinates != self.coordinates:
             raise InputError(f"it is {self.coordinates}, and this job's is {like.coordinates}")
         if not self.has_grid_of(like):
-            now = _outline(level_facts(like))
-            raise InputError(f"it has {_outline(self.facts)}, and this job has {now}")
+            now = _described(level_facts(like))
+            raise InputError(f"it has {_described(self.facts)}, and this job has {now}")
         if missing := [name for name in self.scalars if name not in like.scalars]:
             raise InputError(f"it has the scalar {missing[0]!r}, and this job has not")
         if self.facts["census"]:
@@ -79,9 +79,8 @@ class StoredLevel:
     def _on_cells(self, like: Domain) -> Domain:
         with together(self.channel):
             known = PointValues.joined([PointValues(**table) for table in self.tables])
-        level = like.keeping(())
-        level._hold(like.layout, ValuesOnPoints(values_on(self.channel, like.mesh, known)))
-        return level
+        values = ValuesOnPoints(values_on(self.channel, like.mesh, known))
+        return like.keeping(()).with_values(like.layout, values)
 
     def _domain(self, blocks: Any, spare_memory: float | None, check_overlap: bool) -> Domain:
         return Domain(
@@ -95,7 +94,7 @@ class StoredLevel:
 
 
 def level_facts(level: Domain | StoredLevel, kind: str = "level") -> Facts:
-    """Describe a level whose tables are of this kind. Those of its scalars add a number."""
+    """Return a level's part of the manifest. Its scalars' tables add a number to `kind`."""
     if isinstance(level, StoredLevel):
         return level.facts
     scalars = enumerate(level.scalars.items())
@@ -124,8 +123,17 @@ def level_tables(
 
 
 def _block_tables(level: Domain, is_scalar: bool) -> Iterator[Table]:
-    for components, spans, number in own_blocks(level.layout, level._values):
+    """Yield a table for each of this rank's blocks of a grid, refined or not."""
+    layout: Any = level.layout
+    slots = dict.fromkeys(layout.form.levels, iter(level.fields))
+    if isinstance(level.values, RefinedValues):
+        fields = (iter(each.fields) for each in level.values.of_levels)
+        slots = dict(zip(layout.numbers, fields, strict=True))
+    for block, number in enumerate(layout.form.levels):
+        spans = layout.form.spans[3 * block : 3 * block + 3]
         shape = [span.points for span in spans]
+        window = tuple(map(slice, shape))  # a flat axis is stored twice
+        components = [component[window] for component in next(slots[number])]
         table = {"shape": np.array(shape), "level": np.array(number)}
         kept = [components[level.long_axis]] if is_scalar else components
         for name, component in zip("uvw", kept, strict=False):
@@ -144,17 +152,17 @@ def _block(table: Any) -> Block:
     return Block(velocity, *frame, coords=coords, level=int(table["level"]))
 
 
-def _outline(facts: Facts) -> str:
+def _described(facts: Facts) -> str:
+    """Describe a level's mesh, for a message."""
     ends = [
         [axis["coords"][end] if axis["plane"] is None else axis["plane"] for axis in facts["axes"]]
         for end in (0, -1)
     ]
-    low, high = (", ".join(f"{x:g}" for x in end) for end in ends)
+    low, high = map(shown_point, ends)
     if facts["census"]:
         cells = f"{sum(facts['census'][0]):,} cells"
     else:
-        cells = (
-            f"a grid of {'x'.join(str(len(axis['coords']) - 1) for axis in facts['axes'])} cells"
-        )
+        counts = "x".join(str(len(axis["coords"]) - 1) for axis in facts["axes"])
+        cells = f"a grid of {counts} cells"
     periods = f" with the periods {facts['periods']}" * any(facts["periods"])
-    return f"{cells} from ({low}) to ({high}){periods}"
+    return f"{cells} from {low} to {high}{periods}"

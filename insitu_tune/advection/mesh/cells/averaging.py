@@ -60,14 +60,8 @@ class PointAverages:
         members, ends = np.empty(self._starts[-1], np.int32), self._starts[:-1].copy()
         _list_cells(cells, twins, np.full(len(twins), NOWHERE, "i4"), ends, members)
         self._weights = np.empty(len(members))
-        given = (
-            cells.points.copy(),
-            twins,
-            cells.centres(),
-            tuple(periods.tolist()),
-            np.empty((2, 3, 3)),
-        )
-        _weigh(*given, self._starts, members, self._weights)
+        given = cells.points.copy(), twins, cells.centres(), tuple(periods.tolist())
+        _weigh(*given, np.empty((2, 3, 3)), self._starts, members, self._weights)
         self._sources = sources.astype(np.int32)[members]
 
     def fill(self, on_cells: Floats, on_points: Floats) -> None:
@@ -171,11 +165,8 @@ def _weigh(
             arm = minus(_arm(point_at(centres, cells[k]), point, periods), mean)
             shares[k] /= total
             for row in range(3):
-                put(
-                    covariance,
-                    row,
-                    plus(point_at(covariance, row), times(shares[k] * arm[row], arm)),
-                )
+                term = times(shares[k] * arm[row], arm)
+                put(covariance, row, plus(point_at(covariance, row), term))
         slope = _correction(covariance, scratch[1], mean)
         for k in range(len(cells)):
             arm = minus(_arm(point_at(centres, cells[k]), point, periods), mean)

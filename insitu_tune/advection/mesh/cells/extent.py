@@ -33,7 +33,7 @@ class Extent(NamedTuple):
     """The job's mesh as a whole.
 
     Attributes:
-        flat: With `slack`, as in `CellMesh`.
+        flat, slack: As in `CellMesh`.
         rounding: What `slack` would be, if no cell were small.
     """
 

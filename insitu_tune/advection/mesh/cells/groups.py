@@ -28,7 +28,7 @@ class Group(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """As a `CellList`, with arrays that have not been read.
+    """A list of cells like a `CellList`, whose indices have not been checked yet.
 
     Attributes:
         types: VTK's numbers, or one `CellType`.

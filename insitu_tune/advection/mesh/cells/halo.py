@@ -48,7 +48,7 @@ def reach_of(cells: Cells, frame: Floats, slack: float) -> Floats:
 def fetch_halo(
     comm: Intracomm, own: Labelled, sources: NDArray[Any] | None, extent: Extent
 ) -> Halo:
-    """Each rank sends the reach of its cells to the ranks whose outline it meets. Collective."""
+    """Fetch the halo, by sending `reach_of` the own cells to the ranks it meets. Collective."""
     with together(comm):
         tree = Tree.of(own.cells)
     boxes, counts = zip(*comm.allgather(tree.outline(_OUTLINE_BOXES)), strict=True)

@@ -1,8 +1,8 @@
-"""The cells that one rank holds, as a mesh for compiled code. `search.py` answers for it.
+"""The cells that one rank holds, as a mesh for compiled code. `search.py` finds points in it.
 
 A rank holds its own cells, and a halo of the other ranks' cells that are near them. Of the rest it
-knows only an outline. So it cannot always say where a point is, and then asks the ranks in turn.
-The blocks of this mesh are three for each rank, one of each `Role`.
+knows only an outline: a few bounding boxes for each rank. A point that is in none of its cells goes
+in turn to each rank whose outline has it. The mesh has three blocks a rank, one of each `Role`.
 """
 
 from enum import IntEnum
@@ -50,14 +50,14 @@ class Outline(NamedTuple):
 
 
 class CellMesh(NamedTuple):
-    """See `interface.Mesh`.
+    """One rank's cells and halo, with their search structure. See `interface.Mesh`.
 
     Attributes:
         frame: As for a rectilinear grid, with the bounds and the periods alone.
-        neighbours: As from `neighbours_of`.
+        neighbours: The cell behind each face. See `topology.neighbours_of`.
         blocks: The block of each cell.
-        lots: This rank's first lot in each block, and its stop.
-        slots: Not `NOWHERE` for the blocks in which it has any.
+        lots: For each block, the range of lots (`interface.lot_of`) that this rank advects there.
+        slots: `NOWHERE` for each block in which that range is empty, and else 0.
         jumps: Its one element is set when a stage has passed over a hole.
         flat: The axis that a 2-D mesh lacks, or `NOWHERE`.
         slack: How far outside a cell a point still counts as in it.
@@ -82,7 +82,7 @@ class CellMesh(NamedTuple):
         return np.arange(len(self.slots)) % self.size
 
     def place(self, positions: Floats) -> tuple[Numbers, NDArray[np.uint16]]:
-        """The block asks the first rank whose outline has the position."""
+        """Give each position the `ASKED` block of the first rank whose outline has it."""
         blocks, keys = np.empty(len(positions), np.int32), np.zeros(len(positions), np.uint16)
         own = self.tree.boxes[:1] if self.cells.size else self.frame[[START, END]].reshape(1, 6)
         _place(self, np.ascontiguousarray(positions), own, blocks, keys)
@@ -98,7 +98,7 @@ class CellMesh(NamedTuple):
 
 @inlined
 def coordinate_in(mesh: CellMesh, axis: int, x: Any) -> Any:
-    """Return a number, or a `simd` vector, as the cells' points have it."""
+    """Wrap a coordinate, a number or a `simd` vector, into the mesh. On a flat axis it is 0."""
     return 0.0 * x if axis == mesh.flat else wrapped(mesh.frame, axis, x)
 
 
@@ -124,6 +124,7 @@ def next_to_ask(mesh: CellMesh, point: Point, after: int) -> int:
 
 @inlined
 def asking(mesh: CellMesh, rank: int) -> int:
+    """Return a rank's `ASKED` block, or `NOWHERE` if no rank is left to ask."""
     return NOWHERE if rank == mesh.size else Role.ASKED.value * mesh.size + rank
 
 

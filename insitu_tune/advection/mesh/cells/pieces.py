@@ -56,9 +56,8 @@ class Piece:
         if block.on not in ("points", "cells"):
             raise InputError(f'on must be "points" or "cells", not {block.on!r}')
         for name, values in vars(block).items():
-            check_readable(
-                values if isinstance(values, np.ndarray | tuple) else None, f"its {name}"
-            )
+            if isinstance(values, np.ndarray | tuple):
+                check_readable(values, f"its {name}")
         self.on_cells = block.on == "cells"
         self.velocity = _components(block.velocity, "velocity", axes)
         self._points = _components(block.points, "points", axes)
@@ -155,10 +154,11 @@ def has_points(block: CellBlock) -> bool:
 
 
 class _Structured(Piece):
-    """Blocks whose values are on points need not share any, once their ghosts are left out.
+    """A curvilinear block.
 
-    So one layer of ghost points is kept, without values. The layout keeps the cells whose ghost
-    points some block has, and they bridge the gap.
+    Without their ghosts, blocks whose values are on points may share no points. So one layer of
+    ghost points is kept, without values. A cell that has such points bridges the gap between
+    blocks, if some block has values for them.
     """
 
     def __init__(self, block: CurvilinearBlock) -> None:
@@ -226,7 +226,7 @@ class _Unstructured(Piece):
 def _is_plausible(layers: Floats) -> Any:
     """Say which ghost points, in the first of some layers, go on outward from the next two.
 
-    The origin is what an array that was never filled holds, so it must be where it is expected.
+    An array that was never filled holds zeros, so a point at the origin is tested more strictly.
     """
     bridge, beside = layers[0] - layers[1], layers[-2] - layers[-1]
     length, miss, usual = (np.linalg.norm(v, axis=-1) for v in (bridge, bridge - beside, beside))

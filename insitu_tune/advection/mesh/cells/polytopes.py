@@ -95,7 +95,7 @@ def depth_in(cells: Cells, cell: int, point: Point, flat: int, slack: float) -> 
 
 @inlined
 def _to_edge(a: Point, b: Point) -> Any:
-    """Return the squared distance from the origin."""
+    """Return the squared distance from the origin to the segment from `a` to `b`."""
     edge = minus(b, a)
     along = -dot(a, edge) / dot(edge, edge)
     nearest = plus(a, times(min(along, 1.0) if along > 0 else 0.0, edge))
@@ -144,7 +144,7 @@ def value_in(cells: Cells, cell: int, point: Point, flat: int, address: int) -> 
 
 @called
 def _mean_value(cells: Cells, cell: int, point: Point, address: int) -> tuple[Point, float]:
-    """Also return how far from the point the weights put it."""
+    """Return the mean value interpolant, and its error in reproducing the point itself."""
     first, end = cells.offsets[cell], cells.offsets[cell + 1]
     total, value, error = 0.0, _ZERO, _ZERO
     while first < end:
@@ -218,7 +218,7 @@ def _sense(cells: Cells, first: int, other: int) -> int:
 
 @compiled_for_cells(Cells, INDICES)
 def orient_faces(cells: Cells, queue: Any) -> None:
-    """Turn each polyhedron's faces, in place, the way of its first. `queue` has room for them."""
+    """Orient each polyhedron's faces like its first, in place. `queue` has room for one cell's."""
     nodes = cells.nodes
     for cell in range(len(cells.kinds)):
         first, count, reached = cells.offsets[cell], 0, 1

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.advection.mesh.axes import shown_point
 from insitu_tune.advection.mesh.cells import topology
 from insitu_tune.advection.mesh.cells.geometry import Cells, Floats
 from insitu_tune.advection.mesh.cells.mesh import CellMesh
@@ -25,7 +26,12 @@ _PRIMES = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB],
 
 
 class Census(NamedTuple):
-    """What a mesh has in any cut: its cells of each kind, its bounds, and their centres' mean."""
+    """A fingerprint of a mesh that does not depend on the cut.
+
+    Attributes:
+        counts: The cells of each kind.
+        places: The low corner, the high corner, and the mean of the cells' centres.
+    """
 
     counts: list[int]
     places: list[float]
@@ -50,9 +56,9 @@ class Census(NamedTuple):
 
 
 class PointValues(NamedTuple):
-    """Points with their values, each as one of its cells has it.
+    """Points with their values, and with one cell that uses each.
 
-    That cell tells apart points at one place, as on the two sides of a thin wall.
+    The cell tells apart points at one place, as on the two sides of a thin wall.
 
     Attributes:
         sides: The way from the point to the cell's centre.
@@ -77,7 +83,7 @@ class PointValues(NamedTuple):
 
     @classmethod
     def at(cls, cells: Cells, uses: _Rows, values: Floats) -> Self:
-        """`uses` are places in the cells' list of nodes."""
+        """Take the points at `uses`, which are places in the cells' list of nodes."""
         rows, users = cells.nodes[uses], np.searchsorted(cells.offsets, uses, "right") - 1
         sides = (cells.centres()[users] - cells.points[rows]).astype(np.float32)
         corners = (uses - cells.offsets[users]).astype(np.uint16)
@@ -112,9 +118,7 @@ def values_on(comm: Intracomm, mesh: CellMesh, known: PointValues) -> Floats:
     with together(comm):
         asked = PointValues(*map(np.concatenate, zip(*questions, strict=True)))
         found = known.values[_matching(known, asked, mesh.slack)]
-        answers = np.split(
-            found, np.cumsum([len(each.points) for each in questions[:-1]], dtype=int)
-        )
+        answers = np.split(found, offsets_of([len(each.points) for each in questions])[1:-1])
     answers = comm.alltoall(answers)
     with together(comm):
         values[mesh.cells.nodes[uses[order]]] = np.concatenate(answers)
@@ -158,8 +162,8 @@ def _matching(known: PointValues, asked: PointValues, slack: float) -> _Rows:
     twins = topology.coinciding(Cells(points, *alone), slack)
     groups, firsts = twins[:count], twins[count:]
     for point in asked.points[firsts >= count][:1]:
-        shown = ", ".join(f"{x:g}" for x in point)
-        raise InputError(f"the two time levels are on different meshes: one has no point ({shown})")
+        shown = shown_point(point)
+        raise InputError(f"the two time levels are on different meshes: one has no point {shown}")
     sizes = np.bincount(groups, minlength=count)
     rows, several = firsts.astype(np.int64), np.flatnonzero(sizes[firsts] > 1)
     choices = sizes[firsts[several]]

@@ -1,7 +1,9 @@
 """Find a point's cell in a `CellMesh`, and interpolate there. Compiled code.
 
-The cell depends on the point alone. Well inside a cell there is no other, so a walk from the last
-cell may find it. On a face, the cell in which the point is deepest wins, among all that are there.
+The cell that is found depends on the point alone. A point well inside a cell is in no other, so a
+walk from the last cell may find it. For a point near a face, the tree gives all the cells that hold
+it, and the one in which it is deepest wins. A depth is a signed distance from the nearest face, as
+a share of the cell.
 """
 
 from typing import Any
@@ -75,10 +77,10 @@ def _at(mesh: CellMesh, cell: int, place: Point, is_doubtful: bool) -> Location:
 def _fit(
     cells: Cells, cell: int, point: Point, flat: int, slack: float, starts: int
 ) -> tuple[float, Point]:
-    """Return a point's depth in a cell, which is -inf if it is outside; and its place there.
+    """Return a point's depth in a cell, or -inf outside; and its parametric coordinates there.
 
-    In a polygon or a polyhedron, the place is the point. Newton's method starts from the middle,
-    and then from near so many corners.
+    For a polygon or a polyhedron, the point stands for those coordinates. Newton's method starts
+    from the middle, and then from near `starts` of the corners.
     """
     kind = cells.kinds[cell]
     if kind >= POLYGON:
@@ -101,7 +103,7 @@ def _fit(
 
 @inlined
 def _search(mesh: CellMesh, point: Point, block: int) -> Location:
-    """Search the tree. `outside` says that a cell which this rank lacks might be a better one."""
+    """Search the tree. The result is `outside` if another rank may have a better cell."""
     cells, tree, box = mesh.cells, mesh.tree, around(point, mesh.slack)
     best, deepest, best_place, is_sure = NOWHERE, -np.inf, point, False
     for starts in (0, 8):
@@ -197,7 +199,7 @@ def _note_jump(mesh: CellMesh, last: int, cell: int, point: Point) -> None:
 
 @linked_for_cells(Location, CellMesh, Point, int, int)
 def _find_cell(mesh: CellMesh, point: Point, block: int, hint: int) -> Location:
-    """A point that is in no cell here gets the block that asks the next rank."""
+    """Find a point's cell, or else return the `ASKED` block of the next rank that may have it."""
     point = point_in(mesh, point)
     found = _find_held(mesh, point, block, hint)
     if found.block != NOWHERE and not found.outside:
@@ -276,7 +278,7 @@ def _crossing_rate(mesh: CellMesh, storage: Storage, location: Location, scales:
 
 @interface.meets_wall.register(CellMesh)
 def _meets_wall(mesh: CellMesh, start: Point, end: Point, at_start: Location) -> bool:
-    """A line is followed only as far as the halo is sure to reach."""
+    """Follow the line across the faces, unless it is longer than the halo is sure to reach."""
     cell = at_start.cell[0]
     if _in_widths(widths(bounds_of(mesh.cells, cell)), minus(end, start)) > REACH:
         return False

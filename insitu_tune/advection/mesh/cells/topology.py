@@ -38,7 +38,7 @@ _KEY, _CELL, _SLOT, _NEXT = range(4)  # of a face that waits for its other cell
 
 
 def coinciding(cells: Cells, slack: float) -> Numbers:
-    """Return for each point the first one that is within `slack` of it along every axis."""
+    """Return each point's twin: the first point that is within `slack` of it along every axis."""
     return _matched(cells.points, cells.used_points(), slack)
 
 
@@ -108,7 +108,7 @@ def _bin(x: float, slack: float) -> int:
 
 @compiled_for_cells(FLOATS, FLAGS, float, NUMBERS, NUMBERS)
 def _match_points(points: Any, used: Any, slack: float, table: Any, twins: Any) -> None:
-    """`table` is a hash table of the first points by their bins, with linear probing."""
+    """Fill `twins`, by spatial hashing. `table` has the first points, with linear probing."""
     mask = len(table) - 1
     for n in range(len(points)):
         twins[n] = n
@@ -159,8 +159,8 @@ def _fill_keys(cells: Cells, twins: Any, rows: Any, keys: Any) -> None:
 def _match_faces(
     cells: Cells, twins: Any, heads: Any, waiting: Any, corners: Any, neighbours: Any
 ) -> None:
-    """A face waits in a list at its first point. `free` heads the list of rows to use again."""
-    used, free = 0, NOWHERE
+    """Fill `neighbours`. An unmatched face waits in a linked list at its lowest point."""
+    used, free = 0, NOWHERE  # `free` heads the list of rows to use again
     for cell in range(len(cells.kinds)):
         kind, first = cells.kinds[cell], cells.offsets[cell]
         if kind >= POLYGON:

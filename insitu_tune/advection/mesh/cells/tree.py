@@ -37,7 +37,7 @@ _AXIS_BITS = 21
 
 
 class Tree(NamedTuple):
-    """Nodes in depth-first order, so that a search needs no stack.
+    """The hierarchy's nodes in depth-first order, so that a search needs no stack.
 
     Attributes:
         links: A node has the cells `order[FIRST:STOP]`. `SKIP` is the next node that is not below
@@ -70,7 +70,7 @@ class Tree(NamedTuple):
         return self.boxes[chosen], links[chosen, STOP] - links[chosen, FIRST]
 
     def meeting(self, cells: Cells, boxes: Floats) -> tuple[Flags, Flags]:
-        """Return which cells have bounds that meet any of `boxes`, and the reverse."""
+        """Return which cells' bounds meet any of `boxes`, and which boxes meet any cell's."""
         met = np.zeros(cells.size, bool), np.zeros(len(boxes), bool)
         _mark_meeting(self, cells, np.ascontiguousarray(boxes), *met)
         return met
@@ -98,7 +98,7 @@ def places_in(tree: Tree, node: int) -> Any:
 
 @inlined
 def morton_code(offset: Any, per_width: float) -> Any:
-    """Interleave the bits of a place in a cube into 63. One outside gets the nearest place's."""
+    """Return the 63-bit Morton code of an offset in a cube, clamped to the cube."""
     code, most = 0, (1 << _AXIS_BITS) - 1.0
     for axis in range(3):
         along = offset[axis] * per_width

@@ -1,8 +1,8 @@
 """Cells that are a trilinear image of a cube, and Newton's method to invert it. Compiled code.
 
-A point's place in a cell is its (r, s, t), as in VTK. A map is the coefficients of 1, r, s, rs, t,
-rt, st and rst; simplices and wedges leave some at 0. A 2-D cell is drawn out along t. The
-arithmetic takes numbers and `simd` vectors alike, and gives both the same bits.
+A point's place in a cell is its parametric coordinates (r, s, t), as in VTK. A map is the
+coefficients of 1, r, s, rs, t, rt, st and rst; simplices and wedges leave some at 0. A 2-D cell is
+extruded along t. The arithmetic takes numbers and `simd` vectors, and gives both the same bits.
 """
 
 from typing import Any
@@ -117,7 +117,7 @@ def shape_of(cells: Cells, cell: Any, flat: int) -> Any:
 
 @inlined
 def relative_to(maps: Any, point: Any) -> Any:
-    """Return maps that give a place's offset from `point`, and so round as the cell's size."""
+    """Return maps that give the offset from `point`. Their rounding scales with the cell's size."""
     return _from(maps[0], point[0]), _from(maps[1], point[1]), _from(maps[2], point[2])
 
 
@@ -154,7 +154,7 @@ def solve(columns: Any, vector: Any) -> Any:
 
 @inlined
 def invert(shape: Any, point: Point, place: Point, most: int) -> tuple[Point, bool]:
-    """Iterate from `place` at most so often. Return the point's place, and if it has converged."""
+    """Take up to `most` Newton steps from `place`. Return the last place, and if it converged."""
     maps = relative_to(shape[0], point)
     residual, jacobian = evaluate(maps, place)
     for _ in range(most):

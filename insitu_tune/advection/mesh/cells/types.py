@@ -18,8 +18,8 @@ class CellType(NamedTuple):
 
     Attributes:
         corners: How many points its first-order form has; 0 if that varies.
-        nodes: The order in which the engine lists those. Empty if it is theirs.
-        has_orders: It may list more points, after its corners.
+        nodes: The order in which the engine lists the corners. Empty if that is the caller's order.
+        has_orders: The type has higher orders, whose further points follow the corners.
     """
 
     name: str
@@ -87,7 +87,7 @@ def type_numbered(number: int) -> CellType:
 
 
 def type_named(name: object) -> CellType:
-    """Take names such as "tetra", "tetra10" and "VTK_LAGRANGE_TETRAHEDRON"."""
+    """Return the type of a name such as "tetra", "tetra10" and "VTK_LAGRANGE_TETRAHEDRON"."""
     parts = re.fullmatch(r"(?s)(vtk_lagrange_|vtk_bezier_)?(.*?)(\d*)", str(name).lower())
     if not parts or parts[2] not in _BY_NAME:
         raise InputError(
