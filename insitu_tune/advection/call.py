@@ -82,10 +82,10 @@ class AdvectionCall:
         for name in names:
             if (name in domain.scalars) != (name in self.levels[-1].scalars):
                 raise InputError(f"only one of the two time levels has the scalar {name!r}")
-        for level in self.levels:
-            for each in (level, *(level.scalars[n] for n in names if n in level.scalars)):
-                each.refresh()
-        self._until = None if until is None else self.levels[1].fields_on(domain)
+        domain.refresh()
+        self._until = None if until is None else self.levels[1].fields_on(domain)  # refreshes it
+        for scalar in (each.scalars[n] for each in self.levels for n in names if n in each.scalars):
+            scalar.refresh()
         self._sampler = Sampler(self.levels, parameters.sample) if parameters.sample else None
         self._scalars = [
             each.scalars[n] for each in self.levels for n in watched if n in each.scalars

@@ -84,6 +84,13 @@ def test_a_curvilinear_block_with_ghosts_may_have_scalars(flow_on, heat_on):
     np.testing.assert_allclose(found, [*heat(np.array([[0.3, -0.6]])), np.nan])
 
 
+def test_a_call_refreshes_each_field_once(monkeypatch):
+    levels, refreshed, refresh = [Domain(block_of("grid")) for _ in range(2)], [], Domain.refresh
+    monkeypatch.setattr(Domain, "refresh", lambda self: (refreshed.append(self), refresh(self)))
+    advect(levels[0], [[1, 0]], 3, 0.1, until=levels[1], sample=["T", "speed"], stop="T>321")
+    assert refreshed == [*levels, *(level.scalars["T"] for level in levels)]
+
+
 def test_tracers_sample_and_stop_between_their_levels():
     tracers = Tracers(block_of("grid"), [[0, 0], [1, 0]], record_every=3, sample="T", stop="T>321")
     for level in (1, 2):

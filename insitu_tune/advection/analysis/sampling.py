@@ -23,6 +23,7 @@ from insitu_tune.advection.mesh.interface import (
 )
 from insitu_tune.advection.mesh.rectilinear import CELLS_PER_UNIT, START
 from insitu_tune.advection.mesh.refined import OFFSET, RATIO, RefinedGrid
+from insitu_tune.advection.mesh.regrid import fields_on
 from insitu_tune.advection.mesh.scalars import check_known, checked_names
 from insitu_tune.advection.mesh.storage import Storage
 from insitu_tune.advection.mesh.windows import CORNER, SHAPE, SLOT, STEP, PackedBoxes
@@ -83,7 +84,7 @@ def beside_velocity(scalar: Domain, domain: Domain) -> StoredFields:
     """Return a refreshed scalar's values, on the host, at the velocity's points. Collective."""
     scalar = _on_host(scalar)
     if domain.has_grid_of(scalar):
-        return scalar.fields_on(domain)
+        return fields_on(scalar.layout, scalar.values, domain.layout)
     if domain.kind == "cells":
         raise InputError("a threshold's scalar must be on the same cells as the velocity")
     with together(domain.channel):

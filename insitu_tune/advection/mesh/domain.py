@@ -253,7 +253,8 @@ class Domain:
         return blocks
 
     def fields_on(self, other: "Domain") -> StoredFields:
-        """Return the values, as last refreshed, on the blocks of another domain. Collective."""
+        """Return the present values on the blocks of another time level. Collective."""
+        self.refresh()
         return regrid.fields_on(self.layout, self.values, other.layout)
 
 
