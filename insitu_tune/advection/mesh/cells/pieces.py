@@ -47,20 +47,22 @@ class Piece:
     """A checked block, which keeps the caller's arrays.
 
     Attributes:
-        shape: Of the values that it stands for. It has those in `window`; any others are ghosts.
+        given_size: How many values the caller gave, ghosts included.
+        shape: The shape of the values that the mesh keeps for this block. Those in `window` come
+            from `velocity`, and any others are ghosts.
     """
 
     def __init__(self, block: CellBlock, axes: tuple[int, ...]) -> None:
         if block.on not in ("points", "cells"):
             raise InputError(f'on must be "points" or "cells", not {block.on!r}')
         for name, values in vars(block).items():
-            check_readable(
-                values if isinstance(values, np.ndarray | tuple) else None, f"its {name}"
-            )
+            if isinstance(values, np.ndarray | tuple):
+                check_readable(values, f"its {name}")
         self.on_cells = block.on == "cells"
         self.velocity = _components(block.velocity, "velocity", axes)
         self._points = _components(block.points, "points", axes)
         self._left_out = None if block.ghost_cells is None else np.asarray(block.ghost_cells) != 0
+        self.given_size: int = self.velocity[0].size
         self.shape: tuple[int, ...] = self.velocity[0].shape
         self.window: Any = ...
         self._defining: list[Any] = []
@@ -152,10 +154,11 @@ def has_points(block: CellBlock) -> bool:
 
 
 class _Structured(Piece):
-    """Blocks whose values are on points need not share any, once their ghosts are left out.
+    """A curvilinear block.
 
-    So one layer of ghost points is kept, without values. The layout keeps the cells whose ghost
-    points some block has, and they bridge the gap.
+    Without their ghosts, blocks whose values are on points may share no points. So one layer of
+    ghost points is kept, without values. A cell that has such points bridges the gap between
+    blocks, if some block has values for them.
     """
 
     def __init__(self, block: CurvilinearBlock) -> None:
@@ -223,7 +226,7 @@ class _Unstructured(Piece):
 def _is_plausible(layers: Floats) -> Any:
     """Say which ghost points, in the first of some layers, go on outward from the next two.
 
-    The origin is what an array that was never filled holds, so it must be where it is expected.
+    An array that was never filled holds zeros, so a point at the origin is tested more strictly.
     """
     bridge, beside = layers[0] - layers[1], layers[-2] - layers[-1]
     length, miss, usual = (np.linalg.norm(v, axis=-1) for v in (bridge, bridge - beside, beside))
