@@ -15,7 +15,9 @@ from tests.support.pages import code_blocks
 from tests.support.results import read_vtk, values
 
 TOKAMAK, OCEAN, REACTOR = (
-    shlex.split(block.replace("\\\n", ""))[1:] for block in code_blocks("recipes.md", "sh")
+    shlex.split(block.replace("\\\n", ""))[1:]
+    for block in code_blocks("recipes/from-files.md", "sh")
+    if not block.startswith("pip install")
 )
 
 

@@ -8,11 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
 from numpy.testing import assert_allclose, assert_array_equal
 
+from insitu_tune import Settings
+from insitu_tune.advection import Block, advect
 from insitu_tune.cli.main import app
-from insitu_tune.cli.options import spread_lists
+from insitu_tune.training import read_corpus
+from tests.cli.commands import here
+from tests.files import mesh_writers
 from tests.manual.examples import logged, read_table, run_examples
+from tests.support.jobs import succeeded
 from tests.support.pages import code_blocks, page
 from tests.support.results import listed, read_vtk, values
 
@@ -36,13 +42,23 @@ def _balance(names):
 
 def _engine(names):
     assert names["particles"].ids.tolist() == list(range(1000))
-    assert names["particles"].steps.max() == 1000
+    start = advect(names["domain"], names["seeds"], 0, 1.0).gather()
+    assert_allclose(names["particles"].positions, -start.positions, atol=1e-6)
 
 
 def _fields(names):
     field = names["field"]
     assert (field.levels, field.times, field.time_unit) == (1, None, "")
     assert_allclose(field.domain.bounds, [[0, 0, 0], [0.5, 0.4, 0.3]])
+    assert names["result"].gather().status.tolist() == ["left_domain"] * 100
+
+
+def _formats(names):
+    assert len(names["seconds"]) == 3
+    assert min(names["seconds"]) > 0
+    table = page("formats.md").partition("## Cycle log")[2].partition("###")[0]
+    described = re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\| (.*?) \|", table)))
+    assert set(described) == set(next(names["read_cycle_log"]("cycles.jsonl")))
 
 
 def _meshes(names):
@@ -86,6 +102,7 @@ PROMISES = {
     "balance.md": _balance,
     "engine.md": _engine,
     "fields.md": _fields,
+    "formats.md": _formats,
     "meshes.md": _meshes,
     "paths.md": _paths,
     "output.md": _output,
@@ -98,34 +115,89 @@ def test_python_examples(name, folder):
     PROMISES[name](run_examples(name))
 
 
-def _commands(name):
-    lines = "".join(code_blocks(name, "sh")).replace("\\\n", "").splitlines()
-    return [line for line in lines if re.match("insitu-tune (advect|ftle) ", line)]
+def _commands(*names):
+    """Every line of the pages' shell blocks, apart from those that install Viskores."""
+    text = "".join(block for name in names for block in code_blocks(name, "sh"))
+    lines = text.replace("\\\n", "").splitlines()
+    return [line for line in lines if not re.match("micromamba |insitu-tune adaptor build ", line)]
 
 
-@pytest.mark.parametrize(
-    "line", [line for name in ("../README.md", "paths.md", "fields.md") for line in _commands(name)]
-)
-def test_commands(line, folder):
-    words = shlex.split(line, comments=True)[1:]
-    assert not app(spread_lists(words, ["--until"]), standalone_mode=False)
+def _run_and_check(line, folder):
+    program, *words = shlex.split(line)
+    assert program == "insitu-tune"
+    succeeded(here(*words))
     flags = dict(itertools.pairwise(words))
     out = folder / flags["--out"]
     if words[0] == "ftle":
         assert "x".join(map(str, read_vtk(out).GetDimensions())) == flags["--lattice"]
-    elif out.suffix == ".csv":
-        assert read_table(out)["id"].tolist() == list(range(int(float(flags["--particles"]))))
-        assert 0 < read_table(out)["steps"].max() <= int(flags["--steps"])
+        assert np.isfinite(values(read_vtk(out).GetPointData(), "ftle")).any()
+        return
+    count = len(_RAKE) if "--seeds" in flags else int(float(flags["--particles"]))
+    if out.suffix == ".csv":
+        assert read_table(out)["id"].tolist() == list(range(count))
+        assert 0 < read_table(out)["steps"].max() <= float(flags.get("--steps", "inf"))
     else:
         (lines,) = listed(out).values() if out.suffix == ".pvd" else [out]
-        assert read_vtk(lines).GetNumberOfLines() == int(flags["--particles"])
+        assert read_vtk(lines).GetNumberOfLines() == count
     if "--plot" in flags:
         assert (folder / flags["--plot"]).read_bytes().startswith(b"\x89PNG")
 
 
+_RAKE = [[0.3, 0.5, 0.5], [0.4, 0.5, 0.5]]
+_ON_GRIDS = _commands(*PROMISES, "commands.md")
+_CPU, _VISKORES = _commands("kernels.md")
+
+
+@pytest.mark.parametrize("line", [*_ON_GRIDS, _CPU])
+def test_commands(line, folder):
+    _run_and_check(line, folder)
+
+
 @pytest.mark.parametrize("kernel", ["viskores"], indirect=True)
 def test_the_command_for_viskores(kernel, folder):
-    test_commands(*_commands("kernels.md"), folder)
+    _run_and_check(_VISKORES, folder)
+
+
+@pytest.mark.parametrize("line", _commands("mesh-files.md"))
+def test_commands_on_mesh_files(line, folder):
+    mesh_writers.openfoam(folder / "pitzDaily")
+    mesh_writers.plot3d(folder / "combxyz.bin", folder / "combq.bin")
+    np.savetxt("rake.csv", _RAKE, delimiter=",")
+    for n in (1, 2, 3):
+        mesh_writers.amrex(folder / f"plt00{n}00", time=n / 10)
+        mesh_writers.plot3d(folder / "wing.xyz", folder / f"q.{n}00")
+    _run_and_check(line, folder)
+
+
+def test_the_warning_of_a_wall(caplog):
+    flow = np.full((21, 2, 2), [1.0, 0.0])
+    flow[10] = np.nan
+    advect([Block(flow)], [[1, 0.5]], steps=3, step_size=6)
+    (shown,) = code_blocks("engine.md", "text")
+    assert [f"insitu-tune: warning: {text}" for text in caplog.messages] == [
+        " ".join(shown.split())
+    ]
+
+
+def test_the_corpus(tmp_path):
+    (path := tmp_path / "corpus.csv").write_text(*code_blocks("formats.md", "csv"))
+    runs, notes = read_corpus([path])
+    assert [(run.settings, run.seconds) for run in runs] == [
+        (Settings(), 2.5),
+        (Settings(20, delay_send=False), 2.0),
+    ]
+    assert not notes
+
+
+def test_the_listed_commands_and_flags_are_the_real_ones():
+    commands, text = typer.main.get_command(app).commands, page("commands.md")
+    assert set(re.findall(r"(?m)^\| `([a-z]+) ", text)) == set(commands)
+    table = text.partition("## advect, ftle and poincare")[2].partition("###")[0]
+    three = (commands[name] for name in ("advect", "ftle", "poincare"))
+    flags = {each.opts[0] for command in three for each in command.params} - {"field", "--ranks"}
+    assert set(re.findall(r"--(?:no-|\[no-\])?([a-z-]+)", table.replace("---", ""))) == {
+        flag.removeprefix("--") for flag in flags
+    }
 
 
 def test_the_listed_interface_is_what_the_packages_export():
