@@ -152,7 +152,7 @@ def test_results_are_reported(path, tmp_path):
     results = json.loads(path.read_text())
     rows = results.get("scores") or results["contenders"]
     names = [row["model"] + " (simulated runs)" * row.get("simulated", False) for row in rows]
-    cells = re.findall(r"<tr><td>(.*?)(?: / I+)?</td>", out.read_text())
+    cells = re.findall(r"<tr><td[^>]*>(.*?)(?: / I+)?</td>", out.read_text())
     assert cells[: max(len(names), 1)] == names
 
 

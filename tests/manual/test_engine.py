@@ -123,7 +123,7 @@ def _commands(*names):
 
 
 def _run_and_check(line, folder):
-    program, *words = shlex.split(line)
+    program, *words = shlex.split(line, comments=True)
     assert program == "insitu-tune"
     succeeded(here(*words))
     flags = dict(itertools.pairwise(words))
@@ -145,6 +145,7 @@ def _run_and_check(line, folder):
 
 _RAKE = [[0.3, 0.5, 0.5], [0.4, 0.5, 0.5]]
 _ON_GRIDS = _commands(*PROMISES, "commands.md")
+_ON_GRIDS += [line for line in _commands("../README.md") if line.startswith("insitu-tune advect")]
 _CPU, _VISKORES = _commands("kernels.md")
 
 
