@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import typer
+from mpi4py import MPI
 from numpy.testing import assert_allclose, assert_array_equal
 
 from insitu_tune import Settings
@@ -173,11 +174,11 @@ def test_commands_on_mesh_files(line, folder):
 def test_the_warning_of_a_wall(caplog):
     flow = np.full((21, 2, 2), [1.0, 0.0])
     flow[10] = np.nan
-    advect([Block(flow)], [[1, 0.5]], steps=3, step_size=6)
+    comm = MPI.COMM_SELF.Dup()  # the warning comes once for each grid of a communicator
+    advect([Block(flow)], [[1, 0.5]], steps=3, step_size=6, comm=comm)
+    comm.Free()
     (shown,) = code_blocks("engine.md", "text")
-    assert [f"insitu-tune: warning: {text}" for text in caplog.messages] == [
-        " ".join(shown.split())
-    ]
+    assert caplog.messages == [" ".join(shown.split())]
 
 
 def test_the_corpus(tmp_path):
