@@ -14,6 +14,7 @@ from insitu_tune.cli.launch import Resources, command_line
 from insitu_tune.core.launcher_env import launched
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.cli.commands import here
+from tests.manual.shell import stand_ins_in
 from tests.support.jobs import (
     PROGRAM,
     ROOT,
@@ -36,14 +37,7 @@ ADVECT = shlex.split("advect tank:8 --particles 200 --steps 10 --step-size 1 --o
 
 @pytest.fixture
 def stand_ins(tmp_path):
-    """An environment with jsrun, flux and srun."""
-    (folder := tmp_path / "bin").mkdir()
-    for name in ("jsrun", "flux", "srun"):
-        words = shlex.join([sys.executable, str(ROOT / "tests/support/stand_in.py"), name])
-        (folder / name).write_text(f'#!/bin/sh\nexec {words} "$@"\n')
-        (folder / name).chmod(0o755)
-    path = os.pathsep.join([str(folder), str(SCRIPTS), os.environ["PATH"]])
-    return {"PATH": path, "STAND_IN_MPIEXEC": shlex.join(launcher(1)[:-2])}
+    return stand_ins_in(tmp_path)
 
 
 def _dry_run(environment, *words):
