@@ -24,7 +24,7 @@ def test_the_tutorial(tmp_path):
     assert found == pytest.approx(shown)
     assert "all with the baseline settings" in untuned
 
-    log = read_cycle_log(tmp_path / "cycles.jsonl")
+    log = list(read_cycle_log(tmp_path / "cycles.jsonl"))
     assert [line["reason"] == "off" for line in log] == [True] * 4 + [False] * 4
     assert all(line["ranks"] == line["imbalance"] == 2 for line in log)  # one rank has every seed
     assert all(line["idle_share"] > 0 for line in log[:4])

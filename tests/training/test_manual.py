@@ -84,7 +84,7 @@ def test_the_examples_run(tmp_path, monkeypatch):
             assert printed == code
 
     (shown,) = map(json.loads, code_blocks("sweep-to-log.md", "json"))
-    log = read_cycle_log("cycles.jsonl")
+    log = list(read_cycle_log("cycles.jsonl"))
     assert [line["cycle"] for line in log] == [*range(10)] * 2  # under jsrun, and under srun
     for line in log:
         assert line.keys() >= shown.keys()
