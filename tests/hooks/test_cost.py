@@ -28,7 +28,7 @@ from tests.support.jobs import on_ranks, run
 ENDS = {"seeds": [[0.1, 0.5, 0.5]], "steps": 2, "step_size": 0.01, "model": None}
 TRACERS = {"compute": "pathlines", "seeds": [[0.1, 0.5, 0.5]], "model": None}
 PARTS = "setup_seconds", "seconds", "output_seconds"
-_TIMED = "hooks.hook hooks.budget runtime.tuner runtime.controller runtime.cycle_log.ledger"
+_TIMED = "hooks.hook hooks.budget runtime.tuner runtime.controller runtime.cycle_log.call_timer"
 
 
 class _Clock:
