@@ -22,7 +22,7 @@ find_package(MPI REQUIRED COMPONENTS C)
 add_subdirectory(../c c EXCLUDE_FROM_ALL)
 
 set(target insituTuneFunctionObject)
-add_library(${target} MODULE insituTune.cxx cellArrays.cxx)
+add_library(${target} MODULE insituTune.cxx cellArrays.cxx periods.cxx)
 target_compile_features(${target} PRIVATE cxx_std_17)
 target_compile_definitions(${target} PRIVATE OPENFOAM=$ENV{FOAM_API} NoRepository
   WM_$ENV{WM_PRECISION_OPTION} WM_LABEL_SIZE=$ENV{WM_LABEL_SIZE} MPICH_SKIP_MPICXX OMPI_SKIP_MPICXX)

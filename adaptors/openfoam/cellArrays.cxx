@@ -4,7 +4,11 @@
 
 using Foam::label;
 
-cellArrays::cellArrays(const Foam::polyMesh& mesh)
+static_assert(sizeof(Foam::scalar) <= 8, "insitu-tune takes single or double precision");
+
+defineTypeName(cellArrays);
+
+cellArrays::cellArrays(const Foam::polyMesh& mesh) : MeshObject(mesh)
 {
     // In VTK's legacy list each cell is a count, and then that many numbers. A polyhedron's
     // numbers are a count of faces, and then each face in that same form.

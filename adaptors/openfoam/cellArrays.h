@@ -4,13 +4,18 @@
 
 #include <insitu_tune.h>
 
+#include "MeshObject.H"
 #include "polyMesh.H"
 
 #include <vector>
 
-class cellArrays
+// cellArrays::New(mesh) returns the mesh's own, which OpenFOAM deletes when the topology changes. A
+// function object cannot do that itself: while it is inactive, it hears of no change.
+class cellArrays : public Foam::MeshObject<Foam::polyMesh, Foam::TopologicalMeshObject, cellArrays>
 {
 public:
+    TypeNameNoDebug("insituTuneCells");
+
     // Collective. Hexahedra, prisms, pyramids and tetrahedra keep their type; the other cells
     // become polyhedra.
     explicit cellArrays(const Foam::polyMesh& mesh);

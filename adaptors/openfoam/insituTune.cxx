@@ -1,9 +1,9 @@
-// An OpenFOAM function object that runs the hook on the solver's own mesh; see docs/solvers.md.
+// An OpenFOAM function object that runs the hook on the solver's own mesh.
 #include "cellArrays.h"
+#include "periods.h"
 
 #include "addToRunTimeSelectionTable.H"
 #include "fvMeshFunctionObject.H"
-#include "mapPolyMesh.H"
 #include "openfoam_mpi.H"
 #include "pointFields.H"
 #include "volFields.H"
@@ -12,7 +12,6 @@
 #include <cfenv>
 #include <cstdlib>
 #include <list>
-#include <optional>
 #include <set>
 #include <string_view>
 
@@ -62,7 +61,8 @@ fileName configPath(const dictionary& dict, const Time& time)
 
 } // namespace
 
-// Like streamLine, it does its work in write(), so writeControl says when. All is collective.
+// The function object. Like streamLine it works in write(), so writeControl says when it advects.
+// Its methods are collective.
 class insituTune : public fvMeshFunctionObject
 {
 public:
@@ -76,8 +76,11 @@ public:
         if (mesh_.boundaryMesh().types().contains("overset"))
             FatalErrorInFunction << "insitu-tune: overset meshes are not supported, since their "
                                  << "cells overlap" << exit(FatalError);
+        const std::string period =
+            periodOption(mesh_, dict.getOrDefault<wordRes>("ignorePatches", wordRes()));
         const trapsMasked masked;
-        if (insitu_tune_hook_create(communicator(mesh_), config_.c_str(), &hook_))
+        const MPI_Comm comm = communicator(mesh_);
+        if (insitu_tune_hook_create_with(comm, config_.c_str(), period.c_str(), &hook_))
             FatalErrorInFunction << "insitu-tune: " << insitu_tune_message() << exit(FatalError);
     }
 
@@ -106,12 +109,11 @@ public:
         if (!returnReduceAnd(velocity != nullptr))
             return skip("there is no volVectorField named " + fieldName_);
         const trapsMasked masked;
-        if (!cells_)
-            cells_.emplace(mesh_);
         // Points on the boundary take the boundary's values, and the ranks agree at shared points.
         const tmp<pointVectorField> atPoints =
             volPointInterpolation::New(mesh_).interpolate(*velocity);
-        insitu_tune_block block = cells_->block(mesh_.points(), atPoints().primitiveField());
+        insitu_tune_block block =
+            cellArrays::New(mesh_).block(mesh_.points(), atPoints().primitiveField());
         std::list<tmp<pointScalarField>> scalars;
         for (const word& name : scalarNames_) {
             const auto* field = findObject<volScalarField>(name);
@@ -126,13 +128,6 @@ public:
         if (insitu_tune_hook_execute(hook_, &block, blocks, time_.timeIndex(), time_.value()))
             return skip(insitu_tune_message());
         return true;
-    }
-
-    // The topology has changed. Points that only move need nothing, since they are read in place.
-    void updateMesh(const mapPolyMesh& map) override
-    {
-        if (&map.mesh() == &mesh_)
-            cells_.reset();
     }
 
 private:
@@ -158,7 +153,6 @@ private:
     word fieldName_;
     wordList scalarNames_;
     insitu_tune_hook* hook_ = nullptr;
-    std::optional<cellArrays> cells_;
     std::set<std::string> warned_;
 };
 
