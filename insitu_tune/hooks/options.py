@@ -208,7 +208,9 @@ class HookOptions(EngineOptions):
                 raise InputError("region must be two corners, between which to scatter particles")
         if isinstance(self.seeds, str | os.PathLike):
             check_types(str | list | tuple | None, "names or positions", columns=self.columns)
-            self.seeds = read_seeds(Path(self.seeds), columns=self.columns)
+            self.seeds = read_seeds(
+                Path(self.seeds), columns=self.columns, coordinates=self.coordinates
+            )
         elif self.columns is not None:
             raise InputError("columns is for seeds that are in a file")
         elif self.seeds is not None:

@@ -94,3 +94,10 @@ def test_bad_options_are_refused(options, message):
         AdvectionHook(particles=1, steps=1, step_size=0.1, **options) as hook,
     ):
         hook(_mesh())
+
+
+def test_a_seed_file_is_read_in_the_hooks_coordinates(tmp_path):
+    (seeds := tmp_path / "seeds.csv").write_text("Z,R,phi\n0.25,3.25,0.5\n")
+    block = Block(np.ones((2, 2, 2, 3)), origin=(3, 0, 0))
+    with AdvectionHook(seeds=seeds, steps=0, step_size=1, coordinates="cylindrical") as hook:
+        assert hook(block).gather().positions.tolist() == [[3.25, 0.5, 0.25]]
