@@ -39,6 +39,15 @@ def test_offsets_may_be_left_out_or_skip_about(hook):
     assert_ends(hook([first, second]))
 
 
+def test_connectivity_is_read_through_its_indices(hook):
+    domains = [blueprint_unstructured(half, "mixed") for half in (0, 1)]
+    for part in ("elements", "subelements"):
+        relation = domains[0]["topologies"]["mesh"][part]
+        relation["connectivity"] = relation["connectivity"][::-1]
+        relation["indices"] = np.arange(len(relation["connectivity"]))[::-1]
+    assert_ends(hook(domains))
+
+
 def test_points_cells_and_velocities_are_views():
     for domain in (blueprint_structured(0), blueprint_unstructured(0, "tet")):
         (block,) = to_blocks(domain)

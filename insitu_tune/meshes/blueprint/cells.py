@@ -58,6 +58,8 @@ def _elements(domain: Tree, path: str) -> tuple[NDArray[Any], Ragged]:
         return values
 
     connectivity, shape = integers("connectivity"), fetch(domain, f"{path}/shape")
+    if "indices" in given:  # the optional indirection of Blueprint's one-to-many relations
+        connectivity = connectivity[integers("indices")]
     if shape != "mixed" and (corners := type_numbered(_vtk_type(shape)).corners):
         if "offsets" not in given and len(connectivity) % corners:
             raise InputError(
