@@ -1,5 +1,5 @@
 !> insitu-tune from Fortran. Each procedure is the one of its name in insitu_tune.h or
-!> insitu_tune/hook.h.
+!> insitu_tune/hook.h. The module is one file of Fortran 2003, so that any build can compile it.
 module insitu_tune
   use, intrinsic :: iso_c_binding
   implicit none
@@ -29,6 +29,12 @@ module insitu_tune
     INSITU_TUNE_STALLED = 2, INSITU_TUNE_INVALID = 3, INSITU_TUNE_OUTSIDE = 4, &
     INSITU_TUNE_STOPPED = 5
   integer(c_int64_t), parameter, public :: INSITU_TUNE_DENSE = ibset(0_c_int64_t, 63)
+
+  ! A rank that finds its arrays unfit must not fail alone, or the others would wait for it. So it
+  ! passes C one of these impossible values, which the next collective call refuses on every rank.
+  integer(c_int64_t), parameter :: REFUSED_COUNT = -1, REFUSED_STRIDE = 0
+
+  real(c_double), parameter :: NO_WORK = -1
 
   type, public :: insitu_tune_tuner
     private
@@ -61,7 +67,7 @@ module insitu_tune
   !> ghosts(1, axis) are the low layers, and ghosts(2, axis) the high ones.
   !> Points are numbered from 1, unless first_index is set to 0.
   type, public, bind(c) :: insitu_tune_block
-    integer(c_int64_t) :: size = 1368
+    integer(c_int64_t) :: size = 1368  ! its c_sizeof, which Fortran 2003 lacks
     integer(c_int32_t) :: kind = INSITU_TUNE_GRID, type = INSITU_TUNE_FLOAT64
     integer(c_int64_t) :: points(3) = 1
     real(c_double) :: origin(3) = 0, spacing(3) = 1
@@ -154,14 +160,14 @@ module insitu_tune
     module procedure set_velocity_32, set_velocity_64, set_velocity_list_32, set_velocity_list_64
   end interface
 
-  !> Likewise for the points' x, y and z. Arrays indexed (i, j, k) make the block curvilinear, and
-  !> arrays indexed (n) make it unstructured.
+  !> Points a block at its points' x, y and z, as insitu_tune_set_velocity does. Arrays indexed
+  !> (i, j, k) make the block curvilinear, and arrays indexed (n) make it unstructured.
   interface insitu_tune_set_points
     module procedure set_points_32, set_points_64, set_points_list_32, set_points_list_64
   end interface
 
-  !> Likewise for a scalar, in place of any of that name. A block has room for eight. By default it
-  !> lies where the velocity does, so set that first.
+  !> Points a block at a scalar, in place of any of that name. A block has room for eight. By
+  !> default a scalar lies where the velocity does, so set the velocity first.
   interface insitu_tune_set_scalar
     module procedure set_scalar_32, set_scalar_64, set_scalar_list_32, set_scalar_list_64
   end interface
@@ -392,7 +398,7 @@ contains
     if (present(work)) then
       status = c_record(tuner%handle, seconds, work)
     else
-      status = c_record(tuner%handle, seconds, -1.0_c_double)
+      status = c_record(tuner%handle, seconds, NO_WORK)
     end if
   end subroutine
 
@@ -450,9 +456,9 @@ contains
 
     given = c_null_ptr
     count = size(positions, 2, c_int64_t)
-    if (size(positions, 1) /= 3) count = -1  ! which every rank then hears of
+    if (size(positions, 1) /= 3) count = REFUSED_COUNT
     if (present(ids)) then
-      if (size(ids, 1, c_int64_t) /= count) count = -1
+      if (size(ids, 1, c_int64_t) /= count) count = REFUSED_COUNT
       allocate (packed(size(ids)))
       packed(:) = ids
       if (count > 0) given = c_loc(packed)
@@ -728,8 +734,8 @@ contains
     call describe_components(parts, block%coords, block%coords_type, block%coords_strides)
   end subroutine
 
-  !> Components that differ in shape or strides get strides of 0, which execute refuses. So do those
-  !> at one address: given s%u and s%v directly, gfortran 12 passes the first member for both.
+  !> Components that differ in shape or strides are refused. So are components at one address:
+  !> given s%u and s%v directly, gfortran 12 passes the first member for both.
   subroutine describe_components(parts, addresses, real_type, strides)
     type(layout), intent(in) :: parts(3)
     type(c_ptr), intent(out) :: addresses(3)
@@ -741,9 +747,10 @@ contains
     real_type = merge(INSITU_TUNE_FLOAT32, INSITU_TUNE_FLOAT64, parts(1)%bytes == 4)
     strides = strides_of(parts(1))
     do n = 2, count(parts%bytes > 0)
-      if (any(strides_of(parts(n)) /= strides .or. parts(n)%shape /= parts(1)%shape)) strides = 0
+      if (any(strides_of(parts(n)) /= strides)) strides = REFUSED_STRIDE
+      if (any(parts(n)%shape /= parts(1)%shape)) strides = REFUSED_STRIDE
     end do
-    if (c_associated(addresses(1), addresses(2))) strides = 0
+    if (c_associated(addresses(1), addresses(2))) strides = REFUSED_STRIDE
   end subroutine
 
   subroutine set_cell_table_32(block, connectivity, cell_type)
@@ -798,7 +805,7 @@ contains
     call set_cells(block, integers_64(connectivity), integers_64(offsets), cell_type, cell_types)
   end subroutine
 
-  !> Arrays that have gaps, or do not match, get a connectivity_size of -1, which execute refuses.
+  !> Arrays that have gaps, or do not match, are refused.
   subroutine set_cells(block, connectivity, offsets, cell_type, cell_types)
     type(insitu_tune_block), intent(inout) :: block
     type(layout), intent(in) :: connectivity, offsets
@@ -817,8 +824,9 @@ contains
     block%connectivity_size = product(connectivity%shape)
     block%offsets = offsets%at(0)
     block%index_type = merge(INSITU_TUNE_INT32, INSITU_TUNE_INT64, connectivity%bytes == 4)
-    if (any(has_gaps([connectivity, offsets, types]))) block%connectivity_size = -1
-    if (present(cell_types) .and. types%shape(1) /= block%cell_count) block%connectivity_size = -1
+    if (any(has_gaps([connectivity, offsets, types]))) block%connectivity_size = REFUSED_COUNT
+    if (present(cell_types) .and. types%shape(1) /= block%cell_count) &
+      block%connectivity_size = REFUSED_COUNT
   end subroutine
 
   !> In elements; 0 along an axis that has one value.

@@ -72,11 +72,8 @@ class CBlock(ctypes.Structure):
     )
 
 
-_SIZES = CBlock.level.offset, ctypes.sizeof(CBlock)  # the first header's struct, and today's
-
-
 class CMesh(NamedTuple):
-    """A host's array of blocks. Nothing is read until `blocks` is called."""
+    """A C host's array of blocks. Nothing is read until `blocks` is called."""
 
     address: int
     count_given: int
@@ -98,14 +95,16 @@ class CMesh(NamedTuple):
 
 
 def _struct_at(address: int) -> CBlock:
-    """Copy the struct. Members that the program's header lacks are 0."""
-    if (size := c_int64.from_address(address).value) not in _SIZES:
+    """Return a copy of the struct.
+
+    Programs are not rebuilt. So a release that adds members must take this size too, and give the
+    missing members their defaults.
+    """
+    if c_int64.from_address(address).value != ctypes.sizeof(CBlock):
         raise InputError(
             "its size is wrong: start from insitu_tune_default_block(), of this release"
         )
-    given = CBlock()
-    ctypes.memmove(ctypes.byref(given), address, size)
-    return given
+    return CBlock.from_buffer_copy(CBlock.from_address(address))
 
 
 def _block(given: CBlock) -> AnyBlock | None:
@@ -130,8 +129,6 @@ def _scalar_block(given: CBlock, name: str) -> AnyBlock | None:
     given.velocity, given.velocity_shape, given.on_device = (scalar.values,) * 3, scalar.shape, 0
     given.type, given.on_cells, given.strides = scalar.type, scalar.on_cells, scalar.strides
     try:
-        if given.kind == _GRID:
-            _checked_velocity(given, value_shape(given.points[:], bool(given.on_cells)))
         return _block(given)
     except InputError as error:
         raise InputError(f"with the scalar {name!r} in place of the velocity, {error}") from error
@@ -141,7 +138,7 @@ def _grid(given: CBlock) -> Block | None:
     if given.connectivity or any(each not in (0, _DENSE) for each in given.coords_strides):
         raise InputError("it has connectivity or coords_strides, but its kind is INSITU_TUNE_GRID")
     points = _point_counts(given)
-    velocity = _vectors(given, "velocity", value_shape(points, bool(given.on_cells)))
+    velocity = _checked_velocity(given, value_shape(points, bool(given.on_cells)))
     if (ghosts := _ghost_layers(given)) is None:
         return None
     if not any(given.coords):
@@ -325,7 +322,7 @@ def _strides(given: Sequence[int], shape: Sequence[int], name: str) -> list[int]
     strides = [stride * (count > 1) for stride, count in zip(given, shape, strict=True)]
     if _DENSE in strides:
         raise InputError(f"its {name} must be set along every axis, or along none")
-    if not any(strides):  # as the Fortran module says that too
+    if not any(strides):  # also the Fortran module's REFUSED_STRIDE
         raise InputError(
             f"its {name} are 0; in Fortran, the components must be different arrays with one shape "
             "and strides, and a member of a derived type needs a pointer, as in u => cells%u"

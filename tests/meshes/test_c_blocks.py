@@ -87,6 +87,7 @@ def test_flags_on_cells_give_the_ghost_layers(on_cells, shape):
         ({"kind": 7}, "kind"),
         ({"type": 0}, "type"),
         ({"size": 8}, "size"),
+        ({"velocity_shape": (3, 4, 5), "on_cells": 1}, "but it has 2x3x4 cells"),
         ({"coords": (None, 4096, 4096)}, r"coords\[0\] is null"),
         ({"coords": (4096,) * 3}, "cannot read"),
     ],

@@ -69,7 +69,8 @@ typedef struct {
 } insitu_tune_scalar;
 
 /* One piece of this rank's mesh. Its arrays are read in place, and only during the call.
- * Start from insitu_tune_default_block(). Later releases may add members at the end.
+ * Start from insitu_tune_default_block(). Later releases may add members at the end; `size` tells
+ * them which members a program was built with.
  *
  * In a curvilinear or unstructured block, `coords` are the first point's x, y and z, as `velocity`
  * are the first value's components; in 2-D the third may be NULL. An unstructured block has one
@@ -82,14 +83,16 @@ typedef struct {
     int64_t points[3];    /* along x, y and z, ghosts included; 1 along z in 2-D */
     double origin[3];     /* the first point, ghosts included; default 0 */
     double spacing[3];    /* default 1 */
-    const void *coords[3]; /* in place of those two: each axis's points, packed, in host memory */
+    const void *coords[3]; /* in place of origin and spacing: each axis's points, packed, in
+                            * host memory */
     int32_t coords_type;  /* default INSITU_TUNE_FLOAT64 */
 
     int32_t on_cells;        /* there is a value a cell, so one fewer than points along each axis */
     const void *velocity[3]; /* each component's first value; in 2-D the third may be NULL */
     int64_t strides[3];      /* elements from a value to the next along x, y and z */
     int64_t ghosts[3][2];    /* the layers of values, low and high, that are never read */
-    const uint8_t *ghost_cells; /* in their place, a flag a cell, packed: 1 is a ghost, 2 a hole */
+    const uint8_t *ghost_cells; /* in place of `ghosts`, a flag a cell, packed: 1 is a ghost, and 2
+                                 * a hole, which an INSITU_TUNE_GRID cannot have inside it */
     int64_t on_device;       /* the velocity is in a CUDA device's memory; for kernel = "cuda" */
 
     int64_t level;             /* of a grid in an AMR mesh: 0 is the coarsest */
@@ -102,14 +105,12 @@ typedef struct {
     const void *cell_types;    /* in place of cell_type: a type a cell */
     const void *connectivity;  /* the numbers of each cell's points, cell after cell */
     int64_t connectivity_size; /* how many numbers that is in all */
-    const void *offsets;       /* where each cell starts in those, and the end: cell_count + 1
-                                * values, from 0 or first_index; NULL if all are equally long */
-    int32_t index_type;        /* of those two: INSITU_TUNE_INT64, or by default _INT32 */
+    const void *offsets;       /* where each cell starts in `connectivity`, and where the last ends:
+                                * from 0 or first_index; NULL if all cells are equally long */
+    int32_t index_type;        /* of connectivity and offsets: INSITU_TUNE_INT64, default _INT32 */
     int32_t first_index;       /* the first point's number: 1, or by default 0 */
 
-    /* Optional, as a check of a curvilinear or unstructured block: the velocity's count of values
-     * along each axis. */
-    int64_t velocity_shape[3];
+    int64_t velocity_shape[3]; /* optional, as a check: the count of values along each axis */
 
     insitu_tune_scalar scalars[INSITU_TUNE_MOST_SCALARS]; /* see insitu_tune_set_scalar */
 } insitu_tune_block;
@@ -131,9 +132,9 @@ static inline insitu_tune_block insitu_tune_default_block(void)
     return block;
 }
 
-/* Gives a block a scalar, in place of any of that name. It is packed, and has the type and the
- * on_cells that the velocity has now; change those in the result. That is NULL if the block has no
- * room, or if the name is too long. */
+/* Gives a block a scalar, in place of any of that name. The scalar is packed, and has the type and
+ * the on_cells that the velocity has now. Returns the scalar, so that you can change those members;
+ * or NULL if the block has no room, or if the name is too long. */
 static inline insitu_tune_scalar *insitu_tune_set_scalar(insitu_tune_block *block, const char *name,
                                                          const void *values)
 {
@@ -153,7 +154,8 @@ static inline insitu_tune_scalar *insitu_tune_set_scalar(insitu_tune_block *bloc
 }
 
 /* This rank's part of a cycle's result. A position is three doubles. An array that was not
- * computed is NULL, and its count is 0. Later releases may add members at the end. */
+ * computed is NULL, and its count is 0. Only the hook makes one. Later releases may add members at
+ * the end. */
 typedef struct {
     /* The particles that ended on this rank, or the tracers that are here, in no set order. */
     int64_t count;
@@ -185,7 +187,8 @@ typedef struct {
  * On failure `*hook` is NULL on every rank. Calls with a NULL hook return an error at once. */
 int insitu_tune_hook_create(MPI_Comm comm, const char *config, insitu_tune_hook **hook);
 
-/* The same, with `options` as TOML text that overrides the file. Either may be NULL. */
+/* As insitu_tune_hook_create, with `options` as TOML text that overrides the file. Either
+ * `config` or `options` may be NULL. */
 int insitu_tune_hook_create_with(MPI_Comm comm, const char *config, const char *options,
                                  insitu_tune_hook **hook);
 
@@ -211,7 +214,7 @@ int insitu_tune_hook_checkpoint(insitu_tune_hook *hook);
  * next execute, gather or close. */
 const insitu_tune_result *insitu_tune_hook_result(const insitu_tune_hook *hook);
 
-/* Moves the whole of that result, if there is one, to rank 0, sorted by id. */
+/* Moves the whole of the latest result, if there is one, to rank 0, sorted by id. */
 int insitu_tune_hook_gather(insitu_tune_hook *hook);
 
 /* On rank 0, a sentence on the time that tuning has saved; elsewhere "". The hook owns it. */

@@ -15,7 +15,7 @@
 
 namespace insitu_tune
 {
-// The stock filters' base class gives it their setters. Those below are its own.
+// The base of the two filters. It inherits the stock filters' setters, and adds the ones below.
 class FlowFilter : public tk::filter::flow::FilterParticleAdvection
 {
 public:
@@ -104,7 +104,7 @@ private:
     detail::ThrowTogether(comm, failure);
 
     const detail::Seeds seeds(comm, given, blocks);
-    this->Lasting = detail::FindHook(comm, this->Config, this->Toml());
+    this->Lasting = detail::FindHook(comm, this->Config, this->Toml(), this->NumberOfSteps);
     insitu_tune_hook* hook = this->Lasting->Hook;
     const int64_t cycle = this->Lasting->Calls++;
     detail::Check(insitu_tune_hook_set_steps(hook, this->NumberOfSteps, this->StepSize));
@@ -149,7 +149,6 @@ private:
   std::string Toml() const
   {
     auto options = this->Options;
-    options["steps"] = options["step_size"] = "1"; // each Execute sets them
     options["every"] = "1";
     if (this->Config.empty())
       options.emplace("log", "\"cycles.jsonl\"");

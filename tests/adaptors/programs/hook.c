@@ -10,6 +10,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* Built programs depend on these. A block may grow only if the library still takes this size. */
+_Static_assert(sizeof(insitu_tune_scalar) == 128, "a scalar is frozen");
+_Static_assert(offsetof(insitu_tune_block, scalars) == 344, "a block's members are frozen");
+_Static_assert(sizeof(insitu_tune_block) == 1368, "see _struct_at in c_blocks.py");
+_Static_assert(offsetof(insitu_tune_result, path_samples) == 208, "a result's members are frozen");
+
 enum { NX = 8, NY = 13, NZ = 9 }; /* a block's cells along x; the points along y and z */
 static int rank, ranks;
 static const char *layout, *fault = "";
@@ -140,10 +146,6 @@ static void run(int cycle)
         spoil(&blocks[1]);
     const int lost = cycle == 0 && at_fault("blocks");
     const int said = at_fault("silent") ? 0 : cycle == 0 && at_fault("cycle") ? -1 : cycle;
-    if (is("first header")) { /* whose struct ended before `level` */
-        blocks[0].size = blocks[1].size = offsetof(insitu_tune_block, level);
-        memmove((char *)blocks + blocks[0].size, &blocks[1], blocks[0].size);
-    }
     report("execute", insitu_tune_hook_execute(hook, lost ? NULL : blocks, 2, said, cycle / 8.0));
     print_result(cycle);
 }

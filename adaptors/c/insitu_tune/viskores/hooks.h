@@ -77,7 +77,11 @@ struct LastingHook
 using SharedHook = std::shared_ptr<LastingHook>;
 
 // Returns the hook of these options on `comm`, which is closed when `comm` is freed. Collective.
-inline SharedHook FindHook(MPI_Comm comm, const std::string& config, const std::string& options)
+// A new hook needs `steps`, but they do not tell hooks apart: one tuner serves any count of steps.
+inline SharedHook FindHook(MPI_Comm comm,
+                           const std::string& config,
+                           const std::string& options,
+                           tk::Id steps)
 {
   struct Hooks
   {
@@ -106,8 +110,10 @@ inline SharedHook FindHook(MPI_Comm comm, const std::string& config, const std::
     number = hooks->Numbers.emplace(config + '\0' + options, hooks->Numbers.size()).first->second;
   MPI_Bcast(&number, 1, MPI_INT, 0, comm);
   const SharedHook found = hooks->Made.emplace(number, std::make_shared<LastingHook>()).first->second;
-  if (!found->Hook)
-    Check(insitu_tune_hook_create_with(comm, config.c_str(), options.c_str(), &found->Hook));
+  if (found->Hook)
+    return found;
+  const std::string all = options + "steps = " + std::to_string(steps);
+  Check(insitu_tune_hook_create_with(comm, config.c_str(), all.c_str(), &found->Hook));
   return found;
 }
 }
