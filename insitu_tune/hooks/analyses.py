@@ -1,4 +1,4 @@
-"""What the hook computes when it is due: in that cycle's field, or on from the last one's."""
+"""What the hook computes in a due cycle: in a frozen field, or with tracers that live on."""
 
 from functools import partial
 from itertools import chain
@@ -8,18 +8,50 @@ import numpy as np
 
 from insitu_tune.advection import Domain, Ftle, FtleLattice, Seeds, Tracers
 from insitu_tune.advection.analysis.checkpoint.folder import Checkpoint, Facts, Tables
+from insitu_tune.advection.analysis.step_size import choose_step_size
 from insitu_tune.advection.integrate.parameters import steps_across
 from insitu_tune.core.errors import InputError
+from insitu_tune.core.notices import note_once
 from insitu_tune.files.output.parts import AnyResult
 from insitu_tune.hooks.clock import DueCycle, JumpDetector, Warn
 from insitu_tune.hooks.communicators import HookComm
 from insitu_tune.hooks.host_seeds import HostSeeds, restored_seeds, seed_tables
-from insitu_tune.hooks.options import HookOptions
-from insitu_tune.hooks.step_choice import StepChoice
+from insitu_tune.hooks.options import Compute, HookOptions
 from insitu_tune.workflows import TunedEngine, TunedTracers
 
 # A result, and the cycle and time under which it is filed.
 DatedResult = tuple[AnyResult, DueCycle]
+_MOST_DRIFT = 2  # the factor by which a chosen step size may be off
+_LONGEST_GAP = 32  # in due cycles, between two checks of a chosen step size
+
+
+class _StepChoice:
+    """The step size of a hook that was given none. It is kept while it roughly fits the flow.
+
+    Checking the fit reads every cell, so the gap between checks doubles while the step fits.
+    """
+
+    def __init__(self, courant: float | None) -> None:
+        self._courant = courant
+        self._step_size: float | None = None
+        self._gap = self._until_check = 1
+
+    def in_cycle(self, domain: Domain, cycle: int) -> float:
+        """Return the step size for this cycle's field. Collective."""
+        self._until_check -= 1
+        if self._until_check <= 0 and (fitting := choose_step_size(domain, self._courant)):
+            self._consider(fitting, cycle, speaks=domain.channel.rank == 0)
+        return self._step_size or 1.0  # in a field at rest, any step will do
+
+    def _consider(self, fitting: float, cycle: int, speaks: bool) -> None:
+        if (last := self._step_size) and 1 / _MOST_DRIFT <= fitting / last <= _MOST_DRIFT:
+            self._gap = min(2 * self._gap, _LONGEST_GAP)
+        else:
+            self._step_size, self._gap = fitting, 1
+            if speaks:
+                cause = f"{last:g} no longer fits the flow" if last else "none was given"
+                note_once(f"the step size is {fitting:g} from cycle {cycle} on, since {cause}")
+        self._until_check = self._gap
 
 
 class FrozenAnalysis:
@@ -28,10 +60,10 @@ class FrozenAnalysis:
     def __init__(self, options: HookOptions, engine: TunedEngine, warn: Warn) -> None:
         self._options, self._engine, self._warn = options, engine, warn
         self._host_seeds: HostSeeds | None = None
-        self._step_choice = StepChoice(options.courant)
+        self._step_choice = _StepChoice(options.courant)
 
     def set_seeds(self, seeds: HostSeeds) -> None:
-        if self._options.compute == "ftle":
+        if self._options.compute == Compute.FTLE:
             raise InputError("FTLE takes its seeds from its lattice")
         self._host_seeds = seeds
 
@@ -41,7 +73,7 @@ class FrozenAnalysis:
         steps = options.steps or 0
         step_size = options.step_size or self._step_choice.in_cycle(domain, now.cycle)
         advect: Any = self._engine.advect
-        if options.compute == "poincare":
+        if options.compute == Compute.POINCARE:
             advect = partial(
                 self._engine.poincare, section=options.section, crossings=options.crossings
             )
@@ -64,7 +96,7 @@ class FrozenAnalysis:
         seeds: Any = options.seeds  # on rank 0 alone, whose workload is the one that is used
         corners: Any = () if options.region is None else options.region
         seeding = options.seeding or ("whole" if seeds is None else _seeding_of(seeds, domain))
-        if options.compute == "ftle":
+        if options.compute == Compute.FTLE:
             seeds = FtleLattice(domain, options.lattice, *corners)
         elif options.particles is not None:
             scatter = Seeds.whole if seeding == "whole" else Seeds.region
@@ -130,7 +162,7 @@ class TracerAnalysis(FrozenAnalysis):
         return {"analysis": facts, "tracers": tracers and tracers.facts()}, tables
 
     def restore(self, checkpoint: Checkpoint, comms: HookComm) -> None:
-        """Seeds that the restarted host has set are for later windows. Collective."""
+        """Load a checkpoint's state. Seeds set by the host serve later windows. Collective."""
         facts = checkpoint.facts["analysis"]
         if facts["has_seeds"] and self._host_seeds is None:
             self._host_seeds = restored_seeds(comms.channel, checkpoint.tables["seeds"])
@@ -170,7 +202,7 @@ class TracerAnalysis(FrozenAnalysis):
             self._warn("gone", f"by cycle {now.cycle} every tracer has left the mesh or met NaN")
         if options.window and now.cycle < self._injected.cycle + options.window:
             return None
-        if options.compute == "ftle":  # the lattice is where the tracers were injected
+        if options.compute == Compute.FTLE:  # the lattice is where the tracers were injected
             return tuned.result(), now._replace(time=self._injected.time)
         return tuned.result(forget=True) if options.record_every else positions, now
 
@@ -189,7 +221,7 @@ class TracerAnalysis(FrozenAnalysis):
         return True
 
     def _time_moves(self, last: DueCycle, now: DueCycle) -> bool:
-        """One standstill is usual, as after an initial dump, and gets no warning."""
+        """Whether time has advanced. One standstill, as after an initial dump, gets no warning."""
         moves = now.time is None or now.time != last.time
         self._standstills = 0 if moves else self._standstills + 1
         if self._standstills > 1:
@@ -226,7 +258,7 @@ class TracerAnalysis(FrozenAnalysis):
 
 
 def _seeding_of(seeds: Any, domain: Domain) -> str:
-    """Seeds are in a region if they span less than half of the domain along some axis."""
+    """Return "region" if the seeds span under half of the domain along an axis, else "whole"."""
     low, high = domain.bounds
     finite = seeds[np.isfinite(seeds).all(axis=1)]
     spans = np.ptp(finite, axis=0) if finite.size else np.zeros(1)

@@ -11,7 +11,7 @@ from insitu_tune.files.output.parts import AnyResult
 
 
 class CResult(ctypes.Structure):
-    """It is spelt out in adaptors/c/insitu_tune/hook.h, and keeps the arrays that it points to."""
+    """The struct of adaptors/c/insitu_tune/hook.h. It keeps alive the arrays that it points to."""
 
     _fields_ = (
         ("count", c_int64),
@@ -61,7 +61,7 @@ class CResult(ctypes.Structure):
 
     @classmethod
     def gathered(cls, result: AnyResult) -> Self:
-        """Return all of it on rank 0, and nothing elsewhere. Collective."""
+        """Return the whole result on rank 0, and nothing elsewhere. Collective."""
         if isinstance(result, Ftle):
             return cls(None, None, result.gather())
         if isinstance(result, PoincareSection):

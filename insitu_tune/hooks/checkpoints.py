@@ -1,4 +1,4 @@
-"""The hook's checkpoints: when to write one, which to go on from, and which to let go."""
+"""The hook's checkpoints: when to write one, which to restart from, and which to delete."""
 
 import math
 import os
@@ -39,7 +39,7 @@ _DEFINING = [
 
 
 class Checkpoints:
-    """The folder of a hook that has tracers, if it has one. The methods are collective.
+    """Writes and loads the checkpoints of a hook that has tracers. The methods are collective.
 
     A checkpoint is named by the last due cycle, since the hook's state stays until the next.
     """
@@ -87,7 +87,7 @@ class Checkpoints:
                 "so the tracers are new",
             )
 
-    def meet(self, domain: Domain) -> None:
+    def resume_on(self, domain: Domain) -> None:
         """Put any loaded tracers on the mesh of a due cycle."""
         path, self._resumed = self._resumed, None
         if path:
@@ -95,7 +95,7 @@ class Checkpoints:
                 self._analysis.resume_on(domain)
 
     def write_if_due(self) -> None:
-        """After a due cycle: write one if its state is that of a multiple of `checkpoint_every`."""
+        """Write if a multiple of `checkpoint_every` comes before the next due cycle."""
         every, cycle = self._options.checkpoint_every, self._clock.last_due
         if every and cycle is not None:
             until = (cycle // self._options.every + 1) * self._options.every - 1
@@ -105,7 +105,7 @@ class Checkpoints:
             self._covered = until
 
     def write(self) -> Path | None:
-        """Write one, and prune. Return its path; None if no cycle has been due, or if it failed."""
+        """Write a checkpoint and prune. Return its path, or None if none was written."""
         assert self._folder is not None
         if (cycle := self._clock.last_due) is None:
             return None
@@ -129,7 +129,7 @@ class Checkpoints:
         return path
 
     def close(self) -> None:
-        """It does no communication."""
+        """Warn if the hook has a folder but never wrote a checkpoint. It does no communication."""
         is_unused = not (self._has_tried or self._options.checkpoint_every)
         if self._folder and is_unused and self._clock.last_due is not None:
             advice = "set checkpoint_every, or ask the hook for one"
@@ -166,7 +166,7 @@ class Checkpoints:
                 raise InputError(f"the checkpoint {path} was written with {how}")
 
     def _defining(self) -> disk.Facts:
-        """On rank 0, which has any listed seeds."""
+        """Return the options that identify the tracers. Only rank 0 has any listed seeds."""
         given: Any = {name: getattr(self._options, name) for name in _DEFINING}
         if given["seeds"] is not None:
             given["seeds"] = crc32(np.ascontiguousarray(given["seeds"], "<f8").tobytes())
@@ -180,7 +180,7 @@ class Checkpoints:
         return {int(m[1]): self._folder / m[0] for m in map(_NAME.fullmatch, names) if m}
 
     def _make_room(self, cycle: int) -> disk.Facts:
-        """Move aside the refused ones, and those of a future that this run has left."""
+        """Move aside refused checkpoints and ones after `cycle`. Return the defining options."""
         assert self._folder is not None
         with writing(self._folder):
             listed = self._listed()

@@ -106,7 +106,7 @@ class SimulationClock:
     def restore(self, stored: dict[str, Any], first: int) -> bool:
         """Go on from a checkpoint. Return whether cycles before `first` seem to have been due.
 
-        Those count as failed ones do, if it is known how often the host calls.
+        Missed cycles count as failed ones do, if it is known how often the host calls.
         """
         self._last_cycle = self.last_due = stored["last_due"]
         self._last_time, self._stride = stored["time"], stored["stride"]

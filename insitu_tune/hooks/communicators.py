@@ -20,7 +20,7 @@ class _Use(IntEnum):
 
 
 class HookComm:
-    """A duplicate, and what still uses it on this rank. Making one is collective."""
+    """A duplicate communicator, and its users on this rank. The constructor is collective."""
 
     def __init__(self, original: Intracomm) -> None:
         self.comm = original.Dup()

@@ -13,8 +13,8 @@ from insitu_tune.hooks.communicators import HookComm
 from insitu_tune.hooks.grid_changes import GridChanges
 from insitu_tune.hooks.options import HookOptions
 from insitu_tune.meshes.convert import to_scalar_blocks
-from insitu_tune.meshes.parts import OtherPart
-from insitu_tune.meshes.reading import NO_DEMANDS, Demands, Findings, Reading
+from insitu_tune.meshes.parts import SkippedPart
+from insitu_tune.meshes.reading import NO_DEMANDS, Demands, MeshConverter, MeshFindings
 
 
 class DomainReader:
@@ -66,7 +66,7 @@ class DomainReader:
         return domain, self._changes.check(domain, len(blocks), cycle)
 
     def _add_scalar(self, domain: Domain, mesh: Any, name: str) -> None:
-        """Collective."""
+        """Give the domain the host's scalar of this name. Collective."""
         options, layouts = self._options, self._scalar_layouts
         try:
             with together(self._channel):
@@ -81,14 +81,16 @@ class DomainReader:
         domain.add_scalar(name, own, layouts[name])
         layouts[name] = domain.scalars[name].layout
 
-    def _read(self, mesh: Any, demands: Demands) -> tuple[BlockTable, OtherPart | None, Findings]:
-        reading = Reading(mesh, self._options.field, self._options.ghost_field, demands)
-        return reading.table(self._known), reading.other, reading.findings
+    def _read(
+        self, mesh: Any, demands: Demands
+    ) -> tuple[BlockTable, SkippedPart | None, MeshFindings]:
+        converter = MeshConverter(mesh, self._options.field, self._options.ghost_field, demands)
+        return converter.table(self._known), converter.other, converter.findings
 
     def _agreed(
-        self, mesh: Any, blocks: BlockTable, findings: Findings, old: Demands
+        self, mesh: Any, blocks: BlockTable, findings: MeshFindings, old: Demands
     ) -> tuple[BlockTable, Demands]:
-        """Find what the ranks' parts demand of each other, and read them so. Collective."""
+        """Agree on the `Demands` of all ranks' parts, and convert under them. Collective."""
         if old != NO_DEMANDS:
             with together(self._channel):
                 blocks, _, findings = self._read(mesh, NO_DEMANDS)
@@ -131,6 +133,6 @@ class DomainReader:
         self._layout = domain.layout
         return domain
 
-    def _largest(self, own: OtherPart | None) -> OtherPart:
-        largest: OtherPart = max(filter(None, self._channel.allgather(own)))
+    def _largest(self, own: SkippedPart | None) -> SkippedPart:
+        largest: SkippedPart = max(filter(None, self._channel.allgather(own)))
         return largest

@@ -39,7 +39,9 @@ def _replying(method: Callable[..., str | None]) -> Callable[..., bytes]:
 
 
 class Hook:
-    """Making one is local to a rank. C calls `open` once every rank has made its own.
+    """The Python side of an `insitu_tune_hook`.
+
+    The constructor is not collective. C calls `open` once it has succeeded on every rank.
 
     Args:
         mpi_init: The address of `PMPI_Init` in the program's MPI.
@@ -86,7 +88,7 @@ class Hook:
 
     @_replying
     def execute(self, blocks: int, count: int, cycle: int, time: float, passed: int) -> None:
-        """`passed` is the last cycle that C let pass without a call, or -1."""
+        """Call the hook. `passed` is the last cycle that C did not pass to Python, or -1."""
         self._result = self._in_c = None
         if passed >= 0:
             self._hook(None, passed)

@@ -92,7 +92,7 @@ class GridChanges:
         return last.cells and now.cells and self._change_of_boxes(last.cells, now.cells, domain)
 
     def _change_of_cells(self, last: Any, now: Any, cycle: int) -> str | None:
-        """Points that move are no change for a frozen field, and are refused for tracers."""
+        """Describe any change. Moving points are refused for tracers, and otherwise no change."""
         if now.has_moved_from(last):
             if not self._has_tracers:
                 return None
@@ -107,7 +107,7 @@ class GridChanges:
         return "it has come to rest after moving" if had_moved else None
 
     def _change_of_boxes(self, last: _Cells, now: _Cells, domain: Domain) -> str | None:
-        """A new block is a change only if it was seen to go missing."""
+        """Describe any change. A new block counts only if a block went missing before."""
         if last.boxes is now.boxes or np.array_equal(last.boxes, now.boxes):
             return None
         if total(domain.channel, not last.lie_within(now)):

@@ -210,9 +210,9 @@ class AdvectionHook:
             self._budget.charge(started)
 
     def call_or_skip(self, mesh: Any, cycle: int | None = None, time: float | None = None) -> Any:
-        """As a call, but unless the hook is strict, a cycle that fails is skipped with a warning.
+        """Call the hook, but unless it is strict, skip a cycle that fails, with a warning.
 
-        It is for hosts that stop running a script once it has raised.
+        This method is for hosts that stop running a script once it has raised.
         """
         self._check_usable()
         try:
@@ -246,7 +246,7 @@ class AdvectionHook:
             self.tuner.__exit__(*details)
 
     def _compile(self, options: EngineOptions, chosen: HookOptions) -> None:
-        """Compile on one cell. In the first call, that would use up the budget of many cycles."""
+        """Compile the kernel on one cell, since in the first call it would exhaust the budget."""
         comm = self._comms.comm
         cell = [] if comm.rank else [Block(np.ones((2, 2, 2, 3)))]
         options.sample = [SPEED] if chosen.sample else None
@@ -259,7 +259,7 @@ class AdvectionHook:
     def _run(self, mesh: Any, now: DueCycle) -> AnyResult | None:
         domain, grid_changed = self._domains.read(mesh, now.cycle)
         if self._checkpoints:
-            self._checkpoints.meet(domain)
+            self._checkpoints.resume_on(domain)
         try:
             dated = self._analysis.run(domain, now, grid_changed)
         except (TimeLimitError, TooLargeError) as error:

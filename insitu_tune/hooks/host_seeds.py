@@ -28,7 +28,7 @@ def seed_tables(seeds: HostSeeds | None) -> Tables:
 
 
 def restored_seeds(comm: Intracomm, tables: Sequence[Table]) -> HostSeeds:
-    """The tables are dealt in the order of the ranks, so default ids stay the same. Collective."""
+    """Return a checkpoint's seeds. Tables come in rank order, so default ids stay. Collective."""
     with together(comm):
         own = (
             {name: np.concatenate([t[name] for t in tables]) for name in tables[0]}

@@ -6,6 +6,7 @@ import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from enum import StrEnum, auto
 from pathlib import Path
 from typing import Any
 
@@ -37,23 +38,34 @@ from insitu_tune.files.text_table import read_text
 from insitu_tune.runtime.surrogate.model import SHIPPED
 from insitu_tune.workflows.tuned_engine import EngineOptions, engine_knobs
 
+
+class Compute(StrEnum):
+    """The values of the option `compute`."""
+
+    ENDS = auto()
+    STREAMLINES = auto()
+    PATHLINES = auto()
+    POINCARE = auto()
+    FTLE = auto()
+
+
 _Path = str | os.PathLike[str]
 _CYCLE = re.compile(r"\{cycle(?::(0?\d{0,2}d?))?\}")
 _PATHS = "seeds", "output", "plot", "model", "log", "checkpoint"
 _OF_PARTICLES = "particles", "seeds", "seeding", "sample"
 # The options that only some computations have.
-_OWN_OPTIONS = {
-    "ends": (*_OF_PARTICLES, "direction"),
-    "streamlines": (*_OF_PARTICLES, "direction", "record_every"),
-    "pathlines": (*_OF_PARTICLES, "record_every", "window"),
-    "poincare": (*_OF_PARTICLES, "section", "crossings"),
-    "ftle": ("lattice", "direction", "window"),
+_OWN_OPTIONS: dict[str, tuple[str, ...]] = {
+    Compute.ENDS: (*_OF_PARTICLES, "direction"),
+    Compute.STREAMLINES: (*_OF_PARTICLES, "direction", "record_every"),
+    Compute.PATHLINES: (*_OF_PARTICLES, "record_every", "window"),
+    Compute.POINCARE: (*_OF_PARTICLES, "section", "crossings"),
+    Compute.FTLE: ("lattice", "direction", "window"),
 }
 
 
 @dataclass(kw_only=True)
 class HookOptions(EngineOptions):
-    """docs/hook.md describes each. Making them checks them, and reads any seed file."""
+    """The options of docs/hook.md. The constructor checks them, and reads any seed file."""
 
     compute: str | None = None
     steps: int | None = None
@@ -128,12 +140,12 @@ class HookOptions(EngineOptions):
     @property
     def unsteady(self) -> bool:
         """Whether particles live on from cycle to cycle."""
-        return self.compute == "pathlines" or self.window is not None
+        return self.compute == Compute.PATHLINES or self.window is not None
 
     def change_steps(self, steps: int, step_size: float) -> None:
         if self.unsteady:
             raise InputError("the steps of tracers follow the simulation's time, and cannot be set")
-        checked = as_count(steps, "steps", int(self.compute == "ftle"))
+        checked = as_count(steps, "steps", int(self.compute == Compute.FTLE))
         IntegrationParameters.checked(checked, step_size, self.record_every, self.direction)
         self.steps, self.step_size = checked, checked_step_size(step_size)
 
@@ -146,19 +158,20 @@ class HookOptions(EngineOptions):
         if self.compute is None:
             draws_lines = self.record_every is not None or self.direction == "both"
             has_section = self.section is not None or self.crossings is not None
-            self.compute = "poincare" if has_section else "streamlines" if draws_lines else "ends"
+            lines_or_ends = Compute.STREAMLINES if draws_lines else Compute.ENDS
+            self.compute = Compute.POINCARE if has_section else lines_or_ends
         if (own := _OWN_OPTIONS.get(compute := str(self.compute).lower())) is None:
             raise InputError(f"compute must be {' or '.join(_OWN_OPTIONS)}, not {self.compute!r}")
-        self.compute = compute
+        self.compute = compute = Compute(compute)
         for name in sorted({name for names in _OWN_OPTIONS.values() for name in names} - {*own}):
             if getattr(self, name) is not None:
                 users = " or ".join(kind for kind, names in _OWN_OPTIONS.items() if name in names)
                 raise InputError(f"{name} is for compute = {users}, not {compute}")
-        if compute == "streamlines":
+        if compute == Compute.STREAMLINES:
             self.record_every = 1 if self.record_every is None else self.record_every
         elif self.direction == "both":
             raise InputError(f'direction = "both" is for streamlines, not {compute}')
-        if compute == "poincare":
+        if compute == Compute.POINCARE:
             self.section = checked_section(self.section, self.coordinates)
             self.crossings = CROSSINGS if self.crossings is None else self.crossings
             self.crossings = as_count(self.crossings, "crossings", 1)
@@ -172,7 +185,9 @@ class HookOptions(EngineOptions):
         if self.steps is None and not (self.unsteady and self.step_size is not None):
             raise InputError(f"the hook needs steps{' or step_size' * self.unsteady}")
         if self.steps is not None:
-            self.steps = as_count(self.steps, "steps", int(self.unsteady or self.compute == "ftle"))
+            self.steps = as_count(
+                self.steps, "steps", int(self.unsteady or self.compute == Compute.FTLE)
+            )
         if self.step_size is not None:
             self.step_size = checked_step_size(self.step_size)
         parameters = IntegrationParameters.checked(
@@ -198,7 +213,7 @@ class HookOptions(EngineOptions):
         if isinstance(self.seeds, int | float) and self.particles is None:
             self.particles, self.seeds = self.seeds, None
         count = (self.particles is not None) + (self.seeds is not None)
-        self.awaits_seeds = self.compute != "ftle" and not count
+        self.awaits_seeds = self.compute != Compute.FTLE and not count
         if count > 1 or (self.awaits_seeds and not self.set_seeds):
             raise InputError("give the hook either particles (a count) or seeds (points or a file)")
         self.seeding = None if self.seeding is None else as_seeding(self.seeding)
@@ -243,8 +258,8 @@ def read_options(config: _Path | None, given: Mapping[str, Any]) -> HookOptions:
     check_outputs(
         path,
         numbered(options.plot, 0),
-        options.compute == "ftle",
-        is_section=options.compute == "poincare",
+        options.compute == Compute.FTLE,
+        is_section=options.compute == Compute.POINCARE,
         has_paths=bool(options.record_every),
         samples=options.sample,
         coordinates=options.coordinates,
@@ -256,6 +271,7 @@ def read_options(config: _Path | None, given: Mapping[str, Any]) -> HookOptions:
 
 
 def numbered(pattern: _Path | None, cycle: int) -> Path | None:
+    """Return a cycle's path: `{cycle}` filled in, or else the cycle added unless it is a series."""
     if pattern is None:
         return None
     text, found = _CYCLE.subn(lambda m: format(cycle, m[1] or "06d"), os.fspath(pattern))

@@ -11,10 +11,8 @@ from insitu_tune.core.host_memory import check_readable
 from insitu_tune.core.notices import warn
 from insitu_tune.meshes.c_blocks import CMesh
 from insitu_tune.meshes.conduit_tree import as_tree, fetch, is_node
-from insitu_tune.meshes.parts import OtherPart
-from insitu_tune.meshes.reading import NO_DEMANDS, Demands, Reading
-
-__all__ = ["OtherPart", "read_mesh", "stated", "to_blocks", "to_scalar_blocks"]
+from insitu_tune.meshes.parts import SkippedPart
+from insitu_tune.meshes.reading import NO_DEMANDS, Demands, MeshConverter
 
 
 def to_blocks(
@@ -51,28 +49,28 @@ def to_scalar_blocks(
     """
     if isinstance(mesh, CMesh):
         return list(filter(None, mesh.blocks(name)))
-    reading = Reading(mesh, field, ghost_field, demands)
-    blocks = reading.scalar_blocks(name)
-    if not demands.as_cells and Demands.of([reading.findings]).as_cells:
+    converter = MeshConverter(mesh, field, ghost_field, demands)
+    blocks = converter.scalar_blocks(name)
+    if not demands.as_cells and Demands.of([converter.findings]).as_cells:
         return to_scalar_blocks(mesh, name, field, ghost_field, demands._replace(as_cells=True))
     return blocks
 
 
 def read_mesh(
     mesh: Any, field: str | None, ghost_field: str | None, as_cells: bool = False
-) -> tuple[list[AnyBlock], OtherPart | None]:
+) -> tuple[list[AnyBlock], SkippedPart | None]:
     """Return the blocks and, of the parts that are passed over, one with the most dimensions.
 
     Args:
         as_cells: Give even rectilinear grids as `CurvilinearBlock`s, since another rank has cells.
     """
-    reading = Reading(mesh, field, ghost_field, Demands(as_cells))
-    blocks = reading.blocks()
-    if not as_cells and Demands.of([reading.findings]).as_cells:
+    converter = MeshConverter(mesh, field, ghost_field, Demands(as_cells))
+    blocks = converter.blocks()
+    if not as_cells and Demands.of([converter.findings]).as_cells:
         return read_mesh(mesh, field, ghost_field, as_cells=True)
-    if reading.findings.warning:
-        warn(reading.findings.warning)
-    return blocks, reading.other
+    if converter.findings.warning:
+        warn(converter.findings.warning)
+    return blocks, converter.other
 
 
 def stated(mesh: Any, name: str, checked: Callable[[Any, str], Any]) -> Any:

@@ -18,13 +18,13 @@ AnyMesh = RectilinearMesh | CurvilinearMesh | UnstructuredMesh
 
 
 class HostDomain(NamedTuple):
-    """What `blueprint_mesh` and `vtk_mesh` return.
+    """One domain of a Blueprint or VTK mesh, in a form that is the same for both.
 
     Attributes:
-        level: Among levels that overlap. None: over 0, and only the cell size tells which.
+        level: Its AMR level. None is a refined level that only the cell size can identify.
         covered: Which cells `[i, j, k]` a finer level covers, if the host says so.
-        is_leaf: Its levels lie side by side, so only as cells can they be joined.
-        warning: That it is taken only in part.
+        is_leaf: The mesh's levels do not overlap, so they can be joined only as cells.
+        warning: Says that the domain is taken only in part.
     """
 
     mesh: AnyMesh
@@ -34,7 +34,7 @@ class HostDomain(NamedTuple):
     warning: str | None = None
 
     def block(self) -> AnyBlock | None:
-        """Return the simplest block that can describe it, or None if it is all ghosts."""
+        """Return the simplest block for the domain, or None if it is all ghosts."""
         mesh = self.mesh
         if self.is_leaf or isinstance(mesh, UnstructuredMesh):
             return self.cell_block()
@@ -46,7 +46,7 @@ class HostDomain(NamedTuple):
             return self.cell_block()
 
     def cell_block(self) -> CellBlock | None:
-        """Return it as cells, which must not overlap: those that are covered are left out."""
+        """Return the domain as cells. Cells must not overlap, so covered ones are left out."""
         mesh = self.mesh
         if self.covered is not None:
             mesh = mesh._replace(ghosts=[*mesh.ghosts, GhostField("nest set", self.covered, True)])
@@ -75,7 +75,7 @@ class HostDomain(NamedTuple):
         return self.level == 0 and self.covered is None
 
     def _refined(self, mesh: RectilinearMesh) -> Block | None:
-        """Covered cells are kept, since the half cell round a finer block is sampled from them."""
+        """Return an AMR patch. Covered cells stay: the half cell round a finer patch needs them."""
         if self.covered is not None:
             mesh = mesh._replace(ghosts=[each.keeping(self.covered) for each in mesh.ghosts])
         return mesh.with_spacing().block(self.level or 0)

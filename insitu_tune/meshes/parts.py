@@ -25,7 +25,7 @@ from insitu_tune.meshes.vtk_mesh import (
 Part = AnyBlock | dict[str, Any] | VtkLeaf  # the dict is a Blueprint domain
 
 
-class OtherPart(NamedTuple):
+class SkippedPart(NamedTuple):
     """A part of a mesh that is passed over. The cells of particles have 0 dimensions."""
 
     dimensions: int
@@ -73,7 +73,7 @@ def dimensions_of(part: Part) -> int:
     return blueprint_dimensions(part) if isinstance(part, dict) else 0
 
 
-def passed_over(part: dict[str, Any] | VtkLeaf, field: str | None) -> OtherPart | None:
+def passed_over(part: dict[str, Any] | VtkLeaf, field: str | None) -> SkippedPart | None:
     """Describe particles, lines, and a surface or a VTK data set that lacks the field.
 
     Catalyst makes a data set of each topology, so a field is missing from all but one of them.
@@ -93,7 +93,7 @@ def passed_over(part: dict[str, Any] | VtkLeaf, field: str | None) -> OtherPart 
     else:
         return None
     lacking = f"no array {field!r}, only {names}" if field else "no arrays"
-    return OtherPart(dimensions, f"{described(part).description} with {lacking}")
+    return SkippedPart(dimensions, f"{described(part).description} with {lacking}")
 
 
 def may_be_boundary(part: dict[str, Any] | VtkLeaf) -> bool:
@@ -109,7 +109,7 @@ def _is_plain_grid(part: dict[str, Any] | VtkLeaf) -> bool:
     )
 
 
-def described(part: dict[str, Any] | VtkLeaf) -> OtherPart:
+def described(part: dict[str, Any] | VtkLeaf) -> SkippedPart:
     if isinstance(part, dict):
-        return OtherPart(dimensions_of(part), blueprint_kind(part))
-    return OtherPart(dimensions_of(part), f"a part of the mesh is a {vtk_kind(part.data)}")
+        return SkippedPart(dimensions_of(part), blueprint_kind(part))
+    return SkippedPart(dimensions_of(part), f"a part of the mesh is a {vtk_kind(part.data)}")

@@ -20,7 +20,7 @@ from insitu_tune.meshes.blueprint.nesting import blueprint_level
 from insitu_tune.meshes.ghosts import GHOST_FIELDS
 from insitu_tune.meshes.host_domain import HostDomain
 from insitu_tune.meshes.parts import (
-    OtherPart,
+    SkippedPart,
     described,
     dimensions_of,
     may_be_boundary,
@@ -33,16 +33,16 @@ _MALFORMED = ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 _LEAST_RATIO = 1.2  # between the cell sizes of two levels
 
 
-class Findings(NamedTuple):
-    """What a reading has met, which bears on how all ranks must read.
+class MeshFindings(NamedTuple):
+    """What one rank's parts are like, as far as that affects how the other ranks convert theirs.
 
     Attributes:
-        has_grids: It gave plain `Block`s.
-        has_cells: It gave curvilinear or unstructured blocks.
+        has_grids: Some part became a plain `Block`.
+        has_cells: Some part became a curvilinear or unstructured block.
         cell_sizes: Of the refined domains that do not state their level, descending.
-        warning: That some domain is taken only in part.
+        warning: Says that some domain is taken only in part.
         has_volume: Some part has three dimensions.
-        has_surface: It took a surface for the mesh, which another rank's volume would overrule.
+        has_surface: A surface was taken as the mesh. Another rank's volume would overrule that.
     """
 
     has_grids: bool = False
@@ -58,7 +58,7 @@ class Findings(NamedTuple):
 
 
 class Demands(NamedTuple):
-    """How every rank must read, given all of their `Findings`.
+    """How every rank must convert its parts, given all of their `MeshFindings`.
 
     Attributes:
         as_cells: Give even rectilinear grids as `CurvilinearBlock`s, to join those that are not.
@@ -71,7 +71,7 @@ class Demands(NamedTuple):
     no_surfaces: bool = False
 
     @classmethod
-    def of(cls, findings: Sequence[Findings]) -> "Demands":
+    def of(cls, findings: Sequence[MeshFindings]) -> "Demands":
         no_surfaces = any(f.has_volume for f in findings) and any(f.has_surface for f in findings)
         has_cells = any(f.has_cells and not (no_surfaces and f.has_surface) for f in findings)
         sizes = _distinct(size for each in findings for size in each.cell_sizes)
@@ -81,7 +81,7 @@ class Demands(NamedTuple):
 NO_DEMANDS = Demands()
 
 
-class Reading:
+class MeshConverter:
     """Converts the parts of one rank's mesh. It does no communication.
 
     Attributes:
@@ -95,8 +95,8 @@ class Reading:
         self._parts, self._field, self._demands = list(parts_of(mesh)), field, demands
         self._ghost_field = ghost_field
         self._ghost_fields = (ghost_field,) if ghost_field else GHOST_FIELDS
-        self.findings = Findings()
-        self.other: OtherPart | None = None
+        self.findings = MeshFindings()
+        self.other: SkippedPart | None = None
 
     def scalar_blocks(self, name: str) -> list[AnyBlock]:
         """Return the blocks with a scalar for each component, as `Domain.add_scalar` takes them."""

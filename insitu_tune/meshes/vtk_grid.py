@@ -1,7 +1,6 @@
 """A VTK grid in memory, and the choice of its velocity. It works with a host's own VTK too."""
 
 import math
-import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple, Protocol
@@ -82,8 +81,7 @@ class DataSetGrid:
         self._data, self.points = data, Box.from_extent(data.GetExtent())
         if self.points.empty:
             raise InputError("it holds no points")
-        self._arrays = [numeric_arrays(home) for home in (data.GetPointData(), data.GetCellData())]
-        self.arrays = [{name: array_info(a) for name, a in each.items()} for each in self._arrays]
+        self._arrays, self.arrays = point_and_cell_arrays(data)
 
     def values(self, names: Sequence[str], on_cells: bool, box: Box) -> NDArray[Any]:
         shape, parts = value_shape(self.points.shape, on_cells), []
@@ -134,18 +132,6 @@ def image_coordinates(
     ], frame
 
 
-def vtk_mesh_name(kind: str) -> str:
-    """Say in the field's words what a VTK type, such as "PUnstructuredGrid", holds."""
-    words = {
-        "unstructured|polydata": "an unstructured mesh",
-        "amr|hierarchical|hypertree": "a refined mesh (AMR)",
-        "structured": "a structured grid in pieces",
-        "multi|partitioned": "several data sets",
-    }
-    found = (text for part, text in words.items() if re.search(part, kind, re.IGNORECASE))
-    return f"{next(found, 'another kind of data')} ({kind or 'of no stated type'})"
-
-
 def as_numpy(array: Any) -> NDArray[Any]:
     """Return a view. An array with separate components is copied, or VTK would repack it."""
     from vtkmodules.util.numpy_support import vtk_to_numpy
@@ -176,8 +162,14 @@ def numeric_arrays(attributes: Any) -> dict[str, Any]:
     return {a.GetName() or "": a for a in numeric if a is not None and not a.IsA("vtkBitArray")}
 
 
+def point_and_cell_arrays(data: Any) -> tuple[list[dict[str, Any]], list[dict[str, ArrayInfo]]]:
+    """Return the numeric arrays, and their descriptions. Each list's index is `on_cells`."""
+    homes = [numeric_arrays(home) for home in (data.GetPointData(), data.GetCellData())]
+    return homes, [{name: array_info(array) for name, array in home.items()} for home in homes]
+
+
 def array_info(array: Any) -> ArrayInfo:
-    """No value is read: an array that is not wanted may be on a GPU."""
+    """Describe an array. No value is read, since an array that is not wanted may be on a GPU."""
     width = array.GetNumberOfComponents()
     return ArrayInfo(width, _dtype(array.GetDataType()), component_labels(array))
 

@@ -18,13 +18,13 @@ from insitu_tune.meshes.vtk_cells import LISTS_CELLS, vtk_cells
 from insitu_tune.meshes.vtk_grid import (
     ArrayInfo,
     DataSetGrid,
-    array_info,
     as_numpy,
     choose_among,
     choose_velocity,
     component_labels,
     numeric_arrays,
     place_of_scalar,
+    point_and_cell_arrays,
 )
 
 _IDENTITY = (1, 0, 0, 0, 1, 0, 0, 0, 1)
@@ -113,7 +113,7 @@ def _is_grid(data: Any) -> bool:
 def vtk_mesh(
     leaf: VtkLeaf, wanted: str | None, ghost_fields: Sequence[str], scalar: str | None = None
 ) -> HostDomain:
-    """With `scalar`, that array stands for each component of the velocity."""
+    """Describe a data set. With `scalar`, that array stands for each component of the velocity."""
     mesh = _mesh(leaf.data, wanted, ghost_fields)
     if scalar is not None:
         mesh = _with_scalar(mesh, leaf.data, scalar)
@@ -153,8 +153,7 @@ def _mesh(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> AnyMesh
 
 
 def _with_scalar(mesh: AnyMesh, data: Any, name: str) -> AnyMesh:
-    homes = [numeric_arrays(home) for home in (data.GetPointData(), data.GetCellData())]
-    listing = [{each: array_info(array) for each, array in home.items()} for home in homes]
+    homes, listing = point_and_cell_arrays(data)
     on_cells = place_of_scalar(listing, name, mesh.on_cells)
     shape: tuple[int, ...] = (data.GetNumberOfCells() if on_cells else data.GetNumberOfPoints(),)
     if _is_grid(data):
@@ -164,8 +163,7 @@ def _with_scalar(mesh: AnyMesh, data: Any, name: str) -> AnyMesh:
 
 
 def _unstructured(data: Any, wanted: str | None, ghost_fields: Sequence[str]) -> UnstructuredMesh:
-    homes = [numeric_arrays(home) for home in (data.GetPointData(), data.GetCellData())]
-    listing = [{name: array_info(array) for name, array in home.items()} for home in homes]
+    homes, listing = point_and_cell_arrays(data)
     names, on_cells, order = choose_among(listing, wanted, max(vtk_dimensions(data), 2), "field")
     shapes = (data.GetNumberOfPoints(),), (data.GetNumberOfCells(),)
     arrays = (np.atleast_2d(as_numpy(homes[on_cells][name]).T) for name in names)
@@ -180,7 +178,7 @@ def _unstructured(data: Any, wanted: str | None, ghost_fields: Sequence[str]) ->
 
 
 def _ghosts(data: Any, names: Sequence[str], shapes: Sequence[tuple[int, ...]]) -> list[GhostField]:
-    """`shapes` are those of the points and of the cells."""
+    """Return the ghost fields of these names. `shapes` are the points' and the cells'."""
     return [
         GhostField(name, as_grid(as_numpy(array), shapes[on_cells], name), on_cells)
         for name in names

@@ -14,7 +14,7 @@ from insitu_tune.files.output.results import check_outputs, check_spared, is_ser
 
 
 class Outputs(NamedTuple):
-    """The flags of these names."""
+    """The values of the flags --out, --plot, --wrap and --colour-by."""
 
     out: Path | None = None
     plot: Path | None = None

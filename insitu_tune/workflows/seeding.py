@@ -20,10 +20,10 @@ _CHOICE = "give either --particles (a count) or --seeds (points or a file)"
 
 
 class Seeding:
-    """The arguments of `run_advection` that say where. Making it is collective.
+    """The seed arguments of `run_advection`, checked. The constructor is collective.
 
     Args:
-        is_needed: If not, the field may have seeds of its own.
+        is_needed: Whether seeds must be given. If not, the field may have its own.
 
     Attributes:
         label: The seeding, as for a `Workload`.
@@ -52,7 +52,7 @@ class Seeding:
         self._count, self._is_given = comm.bcast((particles, given > 0))
 
     def seeds_in(self, field: LoadedField) -> Any:
-        """Collective."""
+        """Return the seeds for this field. Collective."""
         if self._count is not None:
             return field.seeds(self._count, self.label)
         with together(field.domain.channel):
@@ -63,7 +63,7 @@ class Seeding:
         return self._seeds if self._is_given else field.default_seeds
 
     def _read_in_any_coordinates(self) -> None:
-        """The field's are not known yet, but a bad file should be refused before it is read."""
+        """Refuse a bad seed file early, though the field's coordinates are not known yet."""
         try:
             self._read(NAMES[0])
         except InputError:
@@ -78,7 +78,7 @@ class Seeding:
 
 
 class LatticeSeeding:
-    """Likewise, for `run_ftle`."""
+    """The lattice arguments of `run_ftle`, with the interface of `Seeding`."""
 
     files: Sequence[Path] = ()
 

@@ -35,7 +35,7 @@ class Segment(NamedTuple):
 
 
 class TimeSchedule:
-    """One frozen field, or several time levels. Making it is collective, and loads the first.
+    """One frozen field, or several time levels. The constructor is collective, and loads the first.
 
     Particles travel for the time of `steps` steps, or as far as the last level. The levels are
     `interval` apart, or else at the times that their files state, or else spread evenly over the

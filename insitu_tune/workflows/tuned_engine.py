@@ -83,7 +83,8 @@ class TunedEngine:
             `sample` and `stop`, as for `advect`.
 
     Attributes:
-        cycles: How many it has finished.
+        cycles: How many cycles have finished.
+        options: The `EngineOptions` of every advection.
     """
 
     def __init__(
@@ -95,7 +96,7 @@ class TunedEngine:
         **options: Any,
     ) -> None:
         self._tuner, self._flow_field, self._on_cycle = tuner, flow_field, on_cycle
-        self._options = EngineOptions(**options)
+        self.options = EngineOptions(**options)
         self._warm: set[tuple[str, object]] = set()  # by the kind of mesh, and of call
         self.cycles = 0
 
@@ -114,11 +115,11 @@ class TunedEngine:
         `seeding` and `name` are as for `Workload`. The default name is "ftle", "streamlines"
         or "pathlines", and None for end points.
         """
-        kind = "streamlines" if self._options.record_every else None
-        seeds, lattice, workload = self._describe(domain, seeds, steps, seeding, name, kind)
+        kind = "streamlines" if self.options.record_every else None
+        seeds, lattice, workload = self.describe(domain, seeds, steps, seeding, name, kind)
         self.warm_up(domain, step_size if steps else None)
-        call = partial(advect, domain, seeds, steps, step_size, **vars(self._options))
-        result = self._cycle(workload, call)
+        call = partial(advect, domain, seeds, steps, step_size, **vars(self.options))
+        result = self.run_cycle(workload, call)
         return lattice.ftle(result) if lattice else result
 
     def poincare(
@@ -131,23 +132,23 @@ class TunedEngine:
         **arguments: Any,
     ) -> PoincareSection:
         """Call `poincare` with these `arguments`, as one cycle. Its steps are those of a round."""
-        seeds, _, workload = self._describe(domain, seeds, ROUND_STEPS, seeding, name, "poincare")
-        options = vars(self._options).copy()
+        seeds, _, workload = self.describe(domain, seeds, ROUND_STEPS, seeding, name, "poincare")
+        options = vars(self.options).copy()
         if options.pop("record_every") or options.pop("direction"):
             raise InputError("a Poincaré section takes neither record_every nor direction")
         if (kind := (domain.kind, "poincare")) not in self._warm:
-            alike = replace(self._options, record_every=1, stop=NEVER_MET)
+            alike = replace(self.options, record_every=1, stop=NEVER_MET)
             warm_up_kernel(domain, alike, None, False, self._tuner.may_balance)
             self._warm.add(kind)
-        return self._cycle(workload, partial(poincare, domain, seeds, **options, **arguments))
+        return self.run_cycle(workload, partial(poincare, domain, seeds, **options, **arguments))
 
     def warm_up(self, domain: Domain, step_size: float | None, *, unsteady: bool = False) -> None:
         """Run the kernel untimed, if it has not run yet. The first advection does this itself."""
         if (domain.kind, unsteady) not in self._warm:
-            warm_up_kernel(domain, self._options, step_size, unsteady, self._tuner.may_balance)
+            warm_up_kernel(domain, self.options, step_size, unsteady, self._tuner.may_balance)
             self._warm.add((domain.kind, unsteady))
 
-    def _describe(
+    def describe(
         self,
         domain: Domain,
         seeds: Any,
@@ -164,7 +165,7 @@ class TunedEngine:
         counts = domain.channel.allgather(length_hint(seeds.positions) if is_own else None)
         with together(domain.channel):
             if lattice:
-                check_ftle(None, self._options.direction)
+                check_ftle(None, self.options.direction)
             if None in counts:  # an array, of which rank 0 has every row
                 particles, imbalance = length_hint(seeds), None
             else:
@@ -174,7 +175,8 @@ class TunedEngine:
             )
         return seeds, lattice, workload
 
-    def _cycle(self, workload: Workload, call: Callable[..., _Outcome]) -> _Outcome:
+    def run_cycle(self, workload: Workload, call: Callable[..., _Outcome]) -> _Outcome:
+        """Run `call(settings=...)` as one cycle of the tuner, and return its result."""
         tuner = self._tuner
         with tuner.cycle(workload) as settings:
             started = perf_counter()
@@ -196,7 +198,7 @@ class TunedEngine:
 
 
 class TunedTracers:
-    """`Tracers` of which each advance is a cycle of `engine`. Making them is collective too.
+    """`Tracers` whose every advance is a cycle of `engine`. The constructor is collective.
 
     `level` must be a `Domain`. The other arguments are as for `Tracers` and `TunedEngine.advect`.
     To go on after a restart, give the same `seeds` and, as `tracers`, what `Tracers.load` returns.
@@ -216,8 +218,8 @@ class TunedTracers:
         name: str | None = None,
         tracers: Tracers | None = None,
     ) -> None:
-        self._engine, self._options = engine, engine._options
-        seeds, self._lattice, self._workload = engine._describe(
+        self._engine, self._options = engine, engine.options
+        seeds, self._lattice, self._workload = engine.describe(
             level, seeds, 0, seeding, name, "pathlines"
         )
         engine.warm_up(level, None, unsteady=True)  # their step size is not known yet
@@ -237,7 +239,7 @@ class TunedTracers:
             self._workload, particles=tracers.moving, steps=steps, imbalance=tracers.imbalance
         )
         call = partial(tracers.advance, level, steps, size, interval=interval, **options)
-        return self._engine._cycle(workload, call)
+        return self._engine.run_cycle(workload, call)
 
     def result(self, *, forget: bool = False) -> Any:
         """Return the `Ftle` so far, or the `Result` with any paths, which `forget` lets go."""

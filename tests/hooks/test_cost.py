@@ -256,7 +256,7 @@ def test_tracers_start_again_after_the_time_limit(caplog):
     with AdvectionHook(steps=1, time_limit=1e3, **TRACERS) as hook:
         made = []
         for cycle in range(5):
-            hook._engine._options.time_limit = 1e-9 if cycle == 2 else 1e3
+            hook._engine.options.time_limit = 1e-9 if cycle == 2 else 1e3
             made.append(hook(_mesh(), cycle, cycle / 10))
     xs = [result and round(result.local.positions[0, 0], 9) for result in made]
     assert xs == [None, 0.2, None, None, 0.2]

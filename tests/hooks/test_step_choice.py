@@ -17,7 +17,7 @@ def _wind(speed):
 
 
 def test_it_is_chosen_once_the_field_moves_and_changes_only_when_far_off(monkeypatch):
-    monkeypatch.setattr("insitu_tune.hooks.step_choice.note_once", (notes := []).append)
+    monkeypatch.setattr("insitu_tune.hooks.analyses.note_once", (notes := []).append)
     with AdvectionHook(**OPTIONS) as hook:
         results = [hook(_wind(speed)) for speed in (0.0, 1.0, 1.6, 5.0, 0.0, 5.0, 1.0)]
         hook.set_steps(4, 0.003)

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection.mesh.block_table import Signature, frozen
 from insitu_tune.core.errors import InputError
-from insitu_tune.meshes.blueprint.basis import basis_order
 from insitu_tune.meshes.blueprint.cells import blueprint_cells
 from insitu_tune.meshes.blueprint.fields import (
+    basis_order,
     check_scalar,
     components_of,
     is_on_cells,
@@ -40,7 +40,7 @@ _PADDING = ("offsets", "strides")
 def blueprint_mesh(
     domain: Tree, wanted: str | None, ghost_fields: Sequence[str], scalar: str | None = None
 ) -> HostDomain:
-    """With `scalar`, that field stands for each component of the velocity."""
+    """Describe a domain. With `scalar`, that field stands for each component of the velocity."""
     fields, names = usable_fields(domain, wanted)
     homes = {(fetch(fields[n], "topology"), is_on_cells(fields[n], n)) for n in names}
     if len(homes) > 1:

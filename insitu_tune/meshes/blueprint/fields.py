@@ -1,5 +1,6 @@
 """The fields of a domain: which hold the velocity, and their values."""
 
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -9,10 +10,11 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.checks import as_floats
 from insitu_tune.core.errors import InputError
-from insitu_tune.meshes.blueprint.basis import basis_order
 from insitu_tune.meshes.conduit_tree import Tree, fetch
 from insitu_tune.meshes.structured import as_grid
 from insitu_tune.meshes.velocity_arrays import choose_arrays, missing_scalar
+
+_OLD_BASES = {"Linear": 1, "Quadratic": 2, "QuadraticPos": 2, "Cubic": 3}  # MFEM's, by order
 
 
 def is_particles(domain: Tree, topology: object) -> bool:
@@ -80,6 +82,25 @@ def is_on_cells(field: Tree, name: str) -> bool:
     if (association := field.get("association")) not in ("vertex", "element"):
         raise InputError(f"{name} must have the association vertex or element, not {association}")
     return bool(association == "element")
+
+
+def basis_order(basis: str, name: str) -> int:
+    """Return the order of a continuous basis, or 0 for one value an element. Refuse the rest.
+
+    MFEM's fields name a finite element `basis` in place of an association. MFEM numbers the degrees
+    of freedom of a continuous (H1) space with the vertices first, and each of those is the field's
+    value at its vertex. So any order is exact at the vertices.
+    """
+    if continuous := re.fullmatch(r"H1(?:Pos|Ser|@\w)?_[23]D_P([1-9]\d*)", basis):
+        return int(continuous[1])
+    if basis in _OLD_BASES:
+        return _OLD_BASES[basis]
+    if re.fullmatch(r"L2(_T\d)?_[23]D_P0", basis):
+        return 0
+    raise InputError(
+        f"{name} has MFEM's basis {basis}, whose values are not those at the vertices; project it "
+        "onto an H1 space"
+    )
 
 
 def shaped(part: Any, shape: tuple[int, ...], layout: Tree, name: str) -> NDArray[Any]:
