@@ -2,17 +2,18 @@
 
 #include "foamVtuCells.H"
 
-using Foam::label;
+namespace Foam
+{
 
-static_assert(sizeof(Foam::scalar) <= 8, "insitu-tune takes single or double precision");
+static_assert(sizeof(scalar) <= 8, "insitu-tune takes single or double precision");
 
 defineTypeName(cellArrays);
 
-cellArrays::cellArrays(const Foam::polyMesh& mesh) : MeshObject(mesh)
+cellArrays::cellArrays(const polyMesh& mesh) : MeshObject(mesh)
 {
     // In VTK's legacy list each cell is a count, and then that many numbers. A polyhedron's
     // numbers are a count of faces, and then each face in that same form.
-    const Foam::vtk::vtuCells cells(mesh, Foam::vtk::vtuCells::contentType::LEGACY);
+    const vtk::vtuCells cells(mesh, vtk::vtuCells::contentType::LEGACY);
     const label* next = cells.vertLabels().cdata();
     const auto copyPoints = [&] {
         const label count = *next++;
@@ -38,13 +39,12 @@ cellArrays::cellArrays(const Foam::polyMesh& mesh) : MeshObject(mesh)
     }
 }
 
-insitu_tune_block cellArrays::block(const Foam::pointField& points,
-                                    const Foam::vectorField& velocity) const
+insitu_tune_block cellArrays::block(const pointField& points, const vectorField& velocity) const
 {
     insitu_tune_block block = insitu_tune_default_block();
     block.kind = INSITU_TUNE_UNSTRUCTURED;
     block.type = block.coords_type =
-        sizeof(Foam::scalar) == 4 ? INSITU_TUNE_FLOAT32 : INSITU_TUNE_FLOAT64;
+        sizeof(scalar) == 4 ? INSITU_TUNE_FLOAT32 : INSITU_TUNE_FLOAT64;
     block.points[0] = points.size();
     block.strides[0] = block.coords_strides[0] = 3;
     for (int axis = 0; axis < 3 && !points.empty(); ++axis) {
@@ -59,3 +59,5 @@ insitu_tune_block cellArrays::block(const Foam::pointField& points,
     block.connectivity_size = connectivity_.size();
     return block;
 }
+
+} // namespace Foam

@@ -6,8 +6,8 @@
 #include <locale>
 #include <sstream>
 
-using namespace Foam;
-
+namespace Foam
+{
 namespace
 {
 
@@ -68,3 +68,5 @@ std::string periodOption(const polyMesh& mesh, const wordRes& ignored)
     text << "period = [" << period.x() << ", " << period.y() << ", " << period.z() << "]";
     return text.str();
 }
+
+} // namespace Foam
