@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from mpi4py import MPI
 from insitu_tune import AdvectionError, InputError, Settings, TimeLimitError
 from insitu_tune.advection import Block, Domain, Seeds, advect
 from insitu_tune.advection.kernels.cpu.kernel import CpuKernel
+from insitu_tune.advection.parallel import exchange
 from insitu_tune.advection.records import PAGE
 from tests.support.flows import along_x, assert_same, rotation, sampled, scattered, share, swirl
 from tests.support.jobs import in_turn, on_ranks
@@ -143,6 +145,17 @@ def _a_failure_raises_on_all_and_leaves_no_message(comm):
         advect(domain, seeds, 10**9, 0.1, time_limit=np.float32(0.2))
 
 
+def _a_rank_with_no_room_for_arrivals_raises_on_all(comm):
+    domain = Domain(share(sampled(along_x).cut((2, 1, 1)), comm), comm=comm)
+    call = np.full((2 * PAGE + 1, 3), (0.95, 0.5, 0.5)), 2, 0.1
+    expected = advect(domain, *call).gather()
+    short = Mock(uint8=np.uint8, empty=Mock(side_effect=MemoryError))
+    with patch.object(exchange, "np", short), pytest.raises(AdvectionError, match="1: MemoryError"):
+        advect(domain, *call)
+    assert not domain.channel.Iprobe()
+    assert_same(advect(domain, *call).gather(), expected)
+
+
 def _sub_communicators_advect_side_by_side(comm):
     half = comm.Split(comm.rank % 2)
     blocks, seeds = sampled(swirl).cut((2, 1, 1), shared=0), scattered(50 + comm.rank % 2)
@@ -159,6 +172,7 @@ _SENDS = [
     _no_particle_is_lost_in_hand_over,
     _one_circling_particle_takes_all_its_steps,
     _a_failure_raises_on_all_and_leaves_no_message,
+    _a_rank_with_no_room_for_arrivals_raises_on_all,
 ]
 _BITS, _BAD_INPUT = _the_same_bits_for_any_ranks_and_settings, _bad_input_on_one_rank_raises_on_all
 

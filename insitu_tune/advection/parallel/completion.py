@@ -13,16 +13,16 @@ _UNFINISHED, _FAILED, _IN_FLIGHT = range(3)
 class Completion:
     """A repeated `Iallreduce` of the particles not yet finished, and of an error flag.
 
-    A rank's share is its seeds less the particles that ended on it. Shares only fall,
-    so a sum of zero is final even though they were read at different moments. Every
-    rank sees the same sums, and so stops after the same round.
+    Each rank counts its seeds less the particles that ended on it. These counts only fall, so a
+    sum of zero is final even though they were read at different moments. Every rank sees the same
+    sums, and so stops after the same round.
     """
 
     def __init__(self, comm: Intracomm, seeds: int) -> None:
         self.unfinished = seeds
         self.failed = False
         self._comm = comm
-        self._share = np.zeros(3, np.int64)
+        self._own = np.zeros(3, np.int64)
         self._sums = np.zeros(3, np.int64)
         self._round: Request | None = None
         self._reached = False
@@ -49,8 +49,8 @@ class Completion:
 
     def _round_ended(self, in_flight: int) -> bool:
         if self._round is None:
-            self._share[:] = self.unfinished, self.failed, in_flight
-            self._round = self._comm.Iallreduce(self._share, self._sums)
+            self._own[:] = self.unfinished, self.failed, in_flight
+            self._round = self._comm.Iallreduce(self._own, self._sums)
         if not self._round.Test():
             return False
         self._round = None
@@ -58,5 +58,5 @@ class Completion:
 
     @staticmethod
     def _idle(exchange: Exchange) -> None:
-        exchange.receive()
+        exchange.discard()
         os.sched_yield()

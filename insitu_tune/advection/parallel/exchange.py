@@ -1,11 +1,13 @@
-"""The particle exchange between ranks. Nothing here waits for another rank."""
+"""The particle exchange between ranks. Only after a failure does it wait for another rank."""
 
 from collections.abc import Callable
+from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from insitu_tune.advection.records import MOVING, Records, grouped, in_pages
+from insitu_tune.advection.records import MOVING, PAGE, Records, grouped, in_pages
 from insitu_tune.core.collective import Intracomm, Request
 
 _TAG = 2
@@ -31,6 +33,7 @@ class Exchange:
         self._route = route
         self._byte = MPI.BYTE
         self._status = MPI.Status()
+        self._sink = _sink()
         self._held: dict[int, list[Records]] = {}
         self._arrived: list[Records] = []
         self._sending: list[Request] = []
@@ -58,7 +61,11 @@ class Exchange:
     def progress(self) -> None:
         """Move messages along: MPI transfers a large one only while both ends call it."""
         while message := self._comm.Improbe(tag=_TAG, status=self._status):
-            page = np.empty(self._status.Get_count(self._byte), np.uint8)
+            try:
+                page = np.empty(self._status.Get_count(self._byte), np.uint8)
+            except MemoryError:
+                self._drop(message)  # it has been matched, so no later probe would find it
+                raise
             self._receiving.append((message.Irecv([page, self._byte]), page.view(MOVING)))
             self._release_sent()
         if self._sending:
@@ -72,10 +79,21 @@ class Exchange:
         arrived, self._arrived = self._arrived, []
         return arrived
 
+    def discard(self) -> None:
+        """After a failure, take in what arrives and drop it. This allocates no page."""
+        while message := self._comm.Improbe(tag=_TAG):
+            self._drop(message)
+        self._take_in()
+        self._arrived.clear()
+
     def finish(self) -> None:
         """Complete the sends, once it is known that every one has been received."""
         while self._sending:
             self._sending.pop().Wait()
+
+    def _drop(self, message: Any) -> None:
+        message.Recv([self._sink, self._byte])
+        self.received += 1
 
     def _release_sent(self) -> None:
         self._sending = [request for request in self._sending if not request.Test()]
@@ -89,3 +107,9 @@ class Exchange:
             else:
                 unfinished.append((request, page))
         self._receiving = unfinished
+
+
+@cache
+def _sink() -> NDArray[np.uint8]:
+    """Room for the largest message, reserved before memory can run out. It is never read."""
+    return np.empty(PAGE * MOVING.itemsize, np.uint8)

@@ -24,10 +24,10 @@ _Ends = TypeVar("_Ends")
 
 
 class PodRun(NamedTuple):
-    """All that a run needs. A pilot and a balanced run each replace some of it.
+    """The arguments of one run. A pilot and a balanced run each replace some of them.
 
     Attributes:
-        kernel: With `until`, `device` and `threads`, see `Kernel`.
+        kernel: The class. `until`, `device` and `threads` are its arguments.
         record: As for `PodLoop`.
         first_sequence: As for `inject`.
         route: As for `Exchange`. Default: to the owner of the particle's block.
@@ -60,7 +60,7 @@ class PodRun(NamedTuple):
                     domain, self.seeds, parameters, kernel.add, self.first_sequence
                 )
                 check_fits(count * BYTES_A_PARTICLE, f"{count:,} particles")
-            exchange = Exchange(comm, self.route or self.to_owners)
+                exchange = Exchange(comm, self.route or self.to_owners)
             loop = PodLoop(comm, kernel, exchange, count, self.deadline, self.record)
             loop.run(injected, self.settings)
             with together(comm):
