@@ -1,10 +1,14 @@
 """numba's cache, shared by ranks that start together, whatever state it is in."""
 
+import errno
 import sys
+from concurrent.futures import ThreadPoolExecutor, wait
 
+import numba
 import pytest
 
 from insitu_tune.advection import advect
+from insitu_tune.advection.backend import jit
 from tests.support.flows import sampled, scattered, share, swirl
 from tests.support.jobs import launcher, on_ranks, run, succeeded
 
@@ -41,6 +45,35 @@ def test_ranks_that_race_to_fill_it_leave_it_usable_and_damage_heals(start, tmp_
 
 def test_a_cache_that_cannot_be_written_is_done_without(start):
     assert start("/proc/insitu-tune") == 0
+
+
+def test_a_full_cache_is_named(tmp_path, monkeypatch):
+    def build(cached):
+        if cached:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return "built"
+
+    monkeypatch.setattr(jit, "_cache_folder", lambda: tmp_path / "numba")
+    monkeypatch.setattr(jit, "note_once", (notes := []).append)
+    assert jit.through_cache(build, build) == "built"
+    assert notes == [f"compiled code cannot be kept in {tmp_path}: No space left on device"]
+
+
+def test_threads_that_compile_at_once_keep_to_their_own_folders(tmp_path, monkeypatch):
+    monkeypatch.setattr(jit, "_cache_folder", lambda: tmp_path)
+    hosts, later = numba.config.CACHE_DIR, []
+
+    def second(_cached):
+        return numba.config.CACHE_DIR
+
+    def first(_cached):
+        later.append(pool.submit(jit.through_cache, second, second))
+        return wait(later, 0.2).done
+
+    with ThreadPoolExecutor() as pool:
+        assert not jit.through_cache(first, first)
+    assert later[0].result().startswith(str(tmp_path / "second"))
+    assert hosts == numba.config.CACHE_DIR
 
 
 def _advects_twice(comm):

@@ -4,8 +4,10 @@ Python calls a `compiled` function. Compiled code calls one that is `inlined`, `
 `dispatched`. Those three also run as plain Python, which is how numba's CUDA simulator runs them.
 """
 
+import errno
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cache, singledispatch
@@ -20,7 +22,9 @@ from numba.core import event
 from numba.extending import overload, register_jitable
 from numpy.typing import DTypeLike
 
+from insitu_tune.core.errors import describe
 from insitu_tune.core.folders import cache_root, fingerprint
+from insitu_tune.core.launcher_env import launched
 from insitu_tune.core.notices import note_once
 
 if TYPE_CHECKING:
@@ -34,6 +38,8 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
 INLINE = {"forceinline": True, **_INNER}
 _PLAIN_TYPES = {None: numba.none, bool: numba.boolean, int: numba.int64, float: numba.float64}
+_NO_ROOM = errno.ENOSPC, errno.EDQUOT
+_cache_setting = threading.RLock()  # numba has one `CACHE_DIR` for all threads
 
 
 def array_of(dtype: DTypeLike, dimensions: int = 1, readonly: bool = False) -> Any:
@@ -98,7 +104,7 @@ class EntryPoint:
 
     def _build(self, cached: bool) -> Callable[..., Any]:
         dispatcher = self._dispatcher(self._signature, cached)
-        # Its one overload, called directly, is spared numba's matching of types.
+        # Calling the one overload directly skips numba's matching of types.
         return cast(Callable[..., Any], dispatcher.get_overload(self._signature))
 
     def _dispatcher(self, signature: Any, cached: bool) -> Any:
@@ -140,21 +146,26 @@ def through_cache(
     Each variant (a signature, and a kind of GPU) has a folder to itself. So all the processes that
     race to fill the cache write the same thing.
     """
-    theirs, name = numba.config.CACHE_DIR, f"{function.__name__}-{fingerprint((), *variant)}"
-    try:
-        folder = _cache_folder() / name
-        folder.mkdir(parents=True, exist_ok=True)
-        if not os.access(folder, os.W_OK):  # numba would fall back on a folder of its choice
-            raise PermissionError(folder)
-        numba.config.CACHE_DIR = str(folder)
-        return build(True)
-    except Exception:  # a read-only, full or damaged cache must not end the job
-        with suppress(OSError, RuntimeError):
-            for path in (_cache_folder() / name).glob("*/*.nb[ic]"):
-                path.unlink()
-        return build(False)
-    finally:
-        numba.config.CACHE_DIR = theirs
+    with _cache_setting:
+        hosts, name = numba.config.CACHE_DIR, f"{function.__name__}-{fingerprint((), *variant)}"
+        try:
+            folder = _cache_folder() / name
+            folder.mkdir(parents=True, exist_ok=True)
+            if not os.access(folder, os.W_OK):  # numba would fall back on a folder of its choice
+                raise PermissionError(folder)
+            numba.config.CACHE_DIR = str(folder)
+            return build(True)
+        except Exception as error:  # a read-only, full or damaged cache must not end the job
+            with suppress(OSError, RuntimeError):
+                for path in (_cache_folder() / name).glob("*/*.nb[ic]"):
+                    path.unlink()
+            process = launched()
+            if getattr(error, "errno", None) in _NO_ROOM and (not process or process.rank == 0):
+                where = _cache_folder().parent
+                note_once(f"compiled code cannot be kept in {where}: {describe(error)}")
+            return build(False)
+        finally:
+            numba.config.CACHE_DIR = hosts
 
 
 def announced(events: ModuleType, kind: str) -> AbstractContextManager[Any]:
