@@ -71,6 +71,18 @@ def _counted(driver):
         counts[name] = sum(calls[call] for call in calls if call.startswith(prefix))
 
 
+def _nothing_is_fused_unasked(driver):
+    """NVVM and ptxas may fuse a product with a sum, which the fake driver's runs would not show."""
+    from numba.cuda.cudadrv import nvvm
+
+    for each in driver.kernels:
+        unfused = nvvm.compile_ir(each._sources, fma=False, arch="compute_80", opt=3).decode()
+        assert each.ptx.count("fma.rn.f64") == unfused.count("fma.rn.f64")
+        products = set(re.findall(r"mul\.f64\s+(%\w+)", each.ptx))
+        terms = re.findall(r"(?:add|sub|neg)\.f64\s+%\w+, ([^;]+);", each.ptx)
+        assert not products & set(", ".join(terms).split(", "))
+
+
 def _every_variant(comm, driver):
     from numba import cuda
 
@@ -93,6 +105,8 @@ def _every_variant(comm, driver):
     blocks = share(refined(lambda points, level: 0.6 - points + level / 9, True, 2), comm)
     found = advect(_laid_out(blocks), seeds / 2, 7, 0.2, kernel="cuda")
     _assert_as_on_cpu(found, advect(blocks, seeds / 2, 7, 0.2))
+    if comm.rank == 0:
+        _nothing_is_fused_unasked(driver)
 
 
 @pytest.mark.mpi

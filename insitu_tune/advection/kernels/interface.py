@@ -1,7 +1,7 @@
 """What the POD loop asks of a kernel."""
 
 from collections.abc import Iterator, Sequence
-from typing import ClassVar, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 from insitu_tune.advection.integrate.observers import Observer
 from insitu_tune.advection.integrate.parameters import IntegrationParameters
@@ -28,12 +28,7 @@ class Kernel(Protocol):
         until: The next time level on the blocks of `domain`; None in a steady field.
         device: What follows the colon in a name such as "viskores:serial"; usually empty.
         threads: The most cores to use, for a kernel that shares out its own work.
-
-    Attributes:
-        needs_whole_blocks: Its bits depend on a block's extent, so `balance` must not copy a part.
     """
-
-    needs_whole_blocks: ClassVar[bool]
 
     def __init__(
         self,

@@ -1,6 +1,7 @@
 """What runs on the GPU. A thread calls `rk4.advance`, so it gets the cpu kernel's bits.
 
-A launch passes addresses and sizes, from which the threads make their arrays.
+A launch passes addresses and sizes, from which the threads make their arrays. NVIDIA's compilers
+fuse `a * b + c` unasked, so a step must write any such sum as `fma`, or its bits would differ.
 """
 
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from insitu_tune.advection.mesh.refined import RATIO, RefinedGrid
 from insitu_tune.advection.mesh.storage import COLUMNS
 from insitu_tune.advection.records import ACTIVE, MOVING, POINT
 
-KEPT, LEFT, RECORDED, STEPS = range(4)  # the counters, which count on through a call
+KEPT, LEFT, RECORDED, STEPS = range(4)  # the counters, which are not reset between launches
 _MOVING_SIZE, _POINT_SIZE = MOVING.itemsize, POINT.itemsize
 
 

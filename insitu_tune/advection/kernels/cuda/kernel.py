@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
-from typing import ClassVar
 
 import numpy as np
 
@@ -35,8 +34,6 @@ _GRIDS = {"rectilinear": GpuGrid, "refined": GpuRefinedGrid}
 class CudaKernel:
     """See `Kernel`. The queue is a ring buffer: a launch takes its head and appends at its tail."""
 
-    needs_whole_blocks: ClassVar[bool] = False
-
     def __init__(
         self,
         domain: Domain,
@@ -49,25 +46,20 @@ class CudaKernel:
         self._head = self._count = self._capacity = 0
         self._ring, self._leavers, self._points = Buffer(0), Buffer(0), Buffer(0)
         self._arrivals: list[Records] = []
-        self._totals = np.zeros(
-            device_code.STEPS + 1, np.int64
-        )  # the counters after the last launch
-        unsteady = until is not None
-        self._advance_ring = device_code.ring_advancer(
-            _GRIDS[domain.kind], unsteady, type(parameters.observer)
-        )
+        self._totals = np.zeros(device_code.STEPS + 1, np.int64)  # the counters, as last read
+        kind, unsteady = _GRIDS[domain.kind], until is not None
+        self._advance_ring = device_code.ring_advancer(kind, unsteady, type(parameters.observer))
         fields = [*domain.fields, *(until or ())]
         with ExitStack() as stack:
-            self._gpu = stack.enter_context(
-                closing(Gpu(device_addresses(fields), domain.node_rank))
-            )
+            self._gpu = Gpu(device_addresses(fields), domain.node_rank)
+            stack.callback(self._gpu.close)
             cuda.synchronize()  # the simulation may still be writing the field, on any stream
             on_gpu = upload_fields(self._gpu, fields)
             levels = [on_gpu[:own], on_gpu[own:]] if unsteady else [on_gpu]
             arrays = grid[:-2]
             addresses = upload(self._gpu, [*arrays, *map(domain.storage_of, levels)])
             sizes = map(len, (grid[2][0], grid.boxes, grid.bin_starts, grid.bin_members, grid.held))
-            self._grid = _GRIDS[domain.kind]._make([*addresses[: len(arrays)], *grid[-2:], *sizes])
+            self._grid = kind._make([*addresses[: len(arrays)], *grid[-2:], *sizes])
             clock = float(parameters.first_step), parameters.per_step
             first, last = addresses[len(arrays)], addresses[-1]
             self._velocity = GpuUnsteady(first, last, *clock) if unsteady else first
@@ -78,10 +70,9 @@ class CudaKernel:
     @staticmethod
     def compile(levels: Sequence[Domain], observer: type[Observer], announce: bool) -> None:
         addresses = device_addresses(field for level in levels for field in level.fields)
+        advancer = device_code.ring_advancer(_GRIDS[levels[0].kind], len(levels) > 1, observer)
         with closing(Gpu(addresses, levels[0].node_rank)):
-            device_code.ring_advancer(_GRIDS[levels[0].kind], len(levels) > 1, observer).compile(
-                announce
-            )
+            advancer.compile(announce)
             gather.compile(announce)
 
     @property
@@ -149,7 +140,7 @@ class CudaKernel:
         self._leavers = self._gpu.allocate(min(count, _CHUNK) * size)
 
     def _spans(self, first: int, count: int) -> list[tuple[int, int, int]]:
-        """Split a run of the ring where it wraps: the particles before, the place, the length."""
+        """Split a run of the ring where it wraps. Return each span's offset, place and length."""
         place = first % self._capacity
         unwrapped = min(count, self._capacity - place)
         spans = (0, place, unwrapped), (unwrapped, 0, count - unwrapped)

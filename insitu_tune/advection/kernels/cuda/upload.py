@@ -38,7 +38,7 @@ def upload(gpu: Gpu, arrays: Sequence[NDArray[Any]]) -> list[int]:
 
 
 def upload_fields(gpu: Gpu, fields: Sequence[Sequence[Any]]) -> list[list[DeviceArray]]:
-    """Return each box's components on the GPU. Those that are there already stay in place."""
+    """Return each box's components on the GPU. One that is there already stays in place."""
     pieces: list[NDArray[Any]] = []
     places: dict[tuple[int, int], tuple[int, int, tuple[int, ...]]] = {}  # piece, offset, strides
     for box, field in enumerate(fields):

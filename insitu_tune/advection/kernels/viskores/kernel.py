@@ -19,9 +19,8 @@ from insitu_tune.advection.records import ACTIVE, DONE, MOVING, POINT, Records, 
 
 
 class ViskoresKernel(CpuKernel):
-    """Sets a block up, with a copy of its field, when the call's first particle reaches it."""
+    """See `Kernel`. It copies a block's field when the call's first particle reaches the block."""
 
-    needs_whole_blocks = True  # the toolkit counts from a block's corner, in float32
     _joined_size = 1 << 19  # enough particles to fill a GPU
 
     def __init__(
@@ -108,7 +107,7 @@ def _rows_observer(observer: type[Observer]) -> EntryPoint:
 
 
 def _observe_rows(observer: Observer, page: Records, rows: Any, points: Records) -> int:
-    """Record these rows of the page, and return how many they are."""
+    """Record these rows of the page, and return their count."""
     for n in range(len(rows)):
         particle = page[rows[n]]
         sequence = observers.sequence_at(observer, particle["steps"])

@@ -13,6 +13,7 @@ import numpy as np
 
 from insitu_tune.advection.backend.jit import compile_all
 from insitu_tune.advection.integrate.observers import PathObserver
+from insitu_tune.advection.kernels import traits_of
 from insitu_tune.advection.kernels.interface import Kernel
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.parallel.balance import pilot
@@ -49,7 +50,7 @@ def run_balanced(
     needs_pilot = total(comm, history.is_worth_a_pilot(costs)) > 0
     if needs_pilot or copy_layout:
         with suppress(TooLargeError, OutOfMemoryError), undone_by_failure():
-            cut = sharing.cut(history.item_size, plain.kernel.needs_whole_blocks)
+            cut = sharing.cut(history.item_size, traits_of(plain.kernel).needs_whole_blocks)
             with together(comm):
                 spare = cut.spare_bytes(domain.spare_memory, comm.size)
                 spare = affordable(spare, domain.node_size)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from insitu_tune.advection.backend.jit import EntryPoint, array_of, variants
+from insitu_tune.advection.kernels import traits_of
 from insitu_tune.advection.kernels.cpu.kernel import CpuKernel
-from insitu_tune.advection.kernels.cpu.split_steps import SplitStepKernel
 from insitu_tune.advection.kernels.interface import Kernel
 from insitu_tune.advection.mesh import interface
 from insitu_tune.advection.mesh.interface import NOWHERE, is_finite
@@ -20,13 +20,13 @@ from insitu_tune.core.collective import together
 from insitu_tune.core.settings import Settings
 
 _GOLDEN = (5**0.5 - 1) / 2
-POINTS_A_ROUTE = 16  # besides those at which it changes ranks
+POINTS_A_ROUTE = 16  # besides the points at which a route changes ranks
 _TICKS = 8  # in a step. Points of one step are ordered by their RK4 stage.
 _ROUTE, _TICK, _RANK, CELL, _COLUMNS = 0, 1, 2, 3, 6
 
 
 def route_count(particles: int, ranks: int) -> int:
-    """Under 1% of a large call, but enough for each rank's load to show."""
+    """Return the pilot's seeds: under 1% of a large call, but enough to show each rank's load."""
     least = max(96, 16 * ranks)
     return min(max(min(particles // 128, 512), least), -(-particles // 4))
 
@@ -38,8 +38,8 @@ def sample_of(positions: Any, count: int) -> Any:
 
 
 def kernel_for(kernel: type[Kernel]) -> type[Kernel]:
-    """The cpu kernel runs the pilot of one that is built on it, and that costs more to set up."""
-    return CpuKernel if issubclass(kernel, CpuKernel) and kernel is not SplitStepKernel else kernel
+    """Return the kernel that runs the pilot of a call with `kernel`."""
+    return CpuKernel if traits_of(kernel).pilots_on_cpu else kernel
 
 
 def run_pilot(
