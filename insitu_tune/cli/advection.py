@@ -1,8 +1,6 @@
 """The commands `advect`, `ftle` and `poincare`. Their flags are the keywords of `workflows`."""
 
-import inspect
 import re
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,7 +9,7 @@ import numpy as np
 import typer
 
 from insitu_tune.cli import job, options
-from insitu_tune.cli.options import count_option, parse_numbers
+from insitu_tune.cli.options import SETTING_FLAGS, count_option, flags_of, parse_numbers, with_flags
 from insitu_tune.core.collective import total
 from insitu_tune.core.errors import InputError
 
@@ -19,7 +17,6 @@ if TYPE_CHECKING:
     from insitu_tune.advection import Result
     from insitu_tune.workflows import TunedCycle
 
-_Command = Callable[..., None]
 _in_time, _in_tuning = (
     partial(typer.Option, rich_help_panel=panel) for panel in ("Time", "Tuning")
 )
@@ -99,8 +96,8 @@ def _through_time(
     time: Annotated[
         str | None,
         _in_time(
-            help="A file's time step, from 0; or 2:6 (both included) or all, to travel through "
-            "those."
+            help="A file's time step, from 0. With 2:6 (both included) or all, particles travel "
+            "through those time levels."
         ),
     ] = None,
     until: Annotated[
@@ -138,12 +135,7 @@ def _of_particles(
     """The flags of the commands that take seeds."""
 
 
-def _with_flags_of(*groups: _Command) -> Callable[[_Command], _Command]:
-    flags = (flag for group in groups for flag in inspect.signature(group).parameters.values())
-    return options.with_flags(*flags, *options.SETTING_FLAGS)
-
-
-@_with_flags_of(_of_particles, _through_time, _shared)
+@with_flags(*flags_of(_of_particles, _through_time, _shared), *SETTING_FLAGS)
 def advect(
     *,
     out: Annotated[
@@ -167,7 +159,7 @@ def advect(
     _print_summary(keywords, run_advection(**keywords))
 
 
-@_with_flags_of(_through_time, _shared)
+@with_flags(*flags_of(_through_time, _shared), *SETTING_FLAGS)
 def ftle(
     *,
     out: Annotated[Path | None, typer.Option(help="The grid: .vti, .pvti, .pvd or .npz.")] = None,
@@ -190,7 +182,7 @@ def ftle(
     _print_summary(keywords, exponent.advection, heading)
 
 
-@_with_flags_of(_of_particles, _shared)
+@with_flags(*flags_of(_of_particles, _shared), *SETTING_FLAGS)
 def poincare(
     *,
     out: Annotated[
@@ -203,8 +195,10 @@ def poincare(
             help="As in z=0, or X,Y,Z:NX,NY,NZ. Default, in cylindrical coordinates: phi=0.",
         ),
     ] = None,
-    crossings: Annotated[int, count_option("Of each line.", 1)] = 200,
-    steps: Annotated[int, count_option("The most from one crossing to the next.", 1)] = 100_000,
+    crossings: Annotated[int, count_option("The crossings to find on each line.", 1)] = 200,
+    steps: Annotated[
+        int, count_option("The most steps from one crossing to the next.", 1)
+    ] = 100_000,
     time: options.TimeIndex = None,
     **shared: Any,
 ) -> None:
@@ -248,7 +242,7 @@ def _print_cycle(cycle: "TunedCycle") -> None:
 
 
 def _print_summary(keywords: dict[str, Any], result: "Result", heading: str = "") -> None:
-    """Collective."""
+    """Print the counts of particles by status, and of points. Collective."""
     comm = result.channel
     parts = [f"{total(comm, len(result.local)):,} particles", *_status_counts(result)]
     if result.backward is not None:

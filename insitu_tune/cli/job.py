@@ -17,8 +17,8 @@ from insitu_tune.core.errors import InputError, InsituTuneError
 from insitu_tune.core.launcher_env import job_comm, launched
 
 _STARTED_BY_US = "INSITU_TUNE_STARTED_RANKS"
-_PATIENCE = 20.0  # seconds that a failed rank waits for the others to fail too
-_SHORT_PATIENCE = 2.0  # the same, for a failure that the others are not expected to have
+_WAIT_FOR_ALL = 20.0  # seconds that a failed rank waits for the others to fail too
+_SHORT_WAIT = 2.0  # the same, for a failure that the others are not expected to have
 _HEAD_START = 10.0  # seconds for the reporting process to print, where MPI cannot wait for it
 
 
@@ -75,7 +75,7 @@ def fail(message: str, status: int, parallel: bool, shared: bool = True) -> NoRe
     ):
         time.sleep(_HEAD_START)  # a launcher may end the job as soon as one process exits
         sys.exit(status)
-    alone = world is not None and not _all_arrive(world, _PATIENCE if shared else _SHORT_PATIENCE)
+    alone = world is not None and not _all_arrive(world, _WAIT_FOR_ALL if shared else _SHORT_WAIT)
     if world is None or alone or world.rank == 0:
         with suppress(OSError):
             print(message, file=sys.stderr, flush=True)
@@ -112,9 +112,9 @@ def _running_world() -> Intracomm | None:
     return mpi.COMM_WORLD if mpi and mpi.Is_initialized() and not mpi.Is_finalized() else None
 
 
-def _all_arrive(world: Intracomm, patience: float) -> bool:
+def _all_arrive(world: Intracomm, seconds: float) -> bool:
     """Whether every rank has failed too, as it has on bad input."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + seconds
     request = world.Ibarrier()
     while not request.Test():
         if time.monotonic() > deadline:

@@ -32,7 +32,7 @@ def launch(
     launcher: Annotated[
         str | None, typer.Option(help="jsrun, srun, flux or mpiexec. Default: found by itself.")
     ] = None,
-    nodes: Annotated[int | None, count_option("Spread the ranks over this many.", 1)] = None,
+    nodes: Annotated[int | None, count_option("Spread the ranks over this many nodes.", 1)] = None,
     gpus_per_rank: Annotated[int, count_option("Default: none.")] = 0,
     cores_per_rank: Annotated[
         int | None, count_option("For a rank's threads. Default: the launcher's, often one.", 1)
@@ -83,7 +83,7 @@ def _flux(job: Resources, path: str | None) -> list[object]:
 
 
 def _mpiexec(job: Resources, path: str | None) -> list[object]:
-    """Beyond -n, each MPI has its own flags."""
+    """Return mpiexec's flags. Beyond -n, each MPI has its own."""
     if job.gpus_per_rank:
         note("mpiexec assigns no GPUs: each rank sees its node's, and our kernels pick by rank")
     words: list[object] = ["-n", job.ranks]

@@ -35,21 +35,15 @@ app.command(context_settings={"allow_interspersed_args": False})(launch.launch)
 app.add_typer(adaptor.app, name="adaptor")
 
 _PARALLEL_COMMANDS = (
-    "demo",
-    "advect",
-    "ftle",
-    "poincare",
-    "sweep",
-    "validate",
-    "calibrate",
-    "predict",
+    *("demo", "advect", "ftle", "poincare"),
+    *("sweep", "validate", "calibrate", "predict"),
 )
-_WHAT = ("--field", "--particles", "--steps", "--seeding")
+_WORKLOAD = ("--field", "--particles", "--steps", "--seeding")
 _LIST_OPTIONS = {
-    "sweep": (*_WHAT, "--ranks"),
+    "sweep": (*_WORKLOAD, "--ranks"),
     "predict": ("--ranks",),
-    "validate": (*_WHAT, "--model", "--corpus"),
-    "table": _WHAT[1:3],
+    "validate": (*_WORKLOAD, "--model", "--corpus"),
+    "table": ("--particles", "--steps"),
     "advect": ("--until",),
     "ftle": ("--until",),
 }
@@ -69,7 +63,6 @@ def main() -> NoReturn:
     """Run a command. Bad input ends it with one line and status 2."""
     arguments = sys.argv[1:] or ["--help"]
     command = arguments[0]
-    signals.end_at_once()
     if command == "adaptor":
         signals.end_by_exception()
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":

@@ -75,7 +75,7 @@ def export(
 
 
 def suggest(
-    particles: Annotated[int, options.count_option("The job's total.")],
+    particles: Annotated[int, options.count_option("The job's total of particles.")],
     steps: Annotated[int, options.count_option("The most steps a particle takes.")],
     model: Annotated[str, typer.Option(help="An exported model or a table.")] = "default",
     seeding: Annotated[str, typer.Option(help="whole or region.")] = "whole",
@@ -85,13 +85,14 @@ def suggest(
     ] = "II",
     as_json: options.JsonFlag = False,
     ranks: Annotated[
-        int | None, options.count_option("The job's. Default: as in the model's real runs.", 1)
+        int | None,
+        options.count_option("The job's ranks. Default: as in the model's real runs.", 1),
     ] = None,
     launch_size: Annotated[
-        bool, typer.Option("--launch-size", help="Choose that too, if the model knows it.")
+        bool, typer.Option("--launch-size", help="Choose a launch size too, if the model can.")
     ] = False,
     balance: Annotated[
-        bool, typer.Option("--balance", help="Choose that too, if the model knows it.")
+        bool, typer.Option("--balance", help="Choose balance too, if the model can.")
     ] = False,
     kernel: Annotated[
         str | None, typer.Option(help="cpu or cuda, if the model knows both. Default: cpu.")

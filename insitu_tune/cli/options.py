@@ -53,6 +53,11 @@ def with_flags(*shared: inspect.Parameter) -> Callable[[_Command], _Command]:
     return decorate
 
 
+def flags_of(*groups: _Command) -> list[inspect.Parameter]:
+    """Return the parameters of functions that exist only to declare flags."""
+    return [flag for group in groups for flag in inspect.signature(group).parameters.values()]
+
+
 def parse_duration(text: str) -> float:
     """Return the seconds in "90", "20m", "1h30m" or "1:30:00"."""
     compact = str(text).lower().replace(" ", "")

@@ -1,6 +1,5 @@
 """The commands that time workloads: `sweep` and `validate`."""
 
-import inspect
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,9 +27,7 @@ def _runner_flags(
         list[str] | None, typer.Option(help="Files or built-in fields. Default: all built in.")
     ] = None,
     array: options.Array = None,
-    time: Annotated[
-        int | None, typer.Option(metavar="INDEX", help="A file's time step; -1 is the last.")
-    ] = None,
+    time: options.TimeIndex = None,
     solution: options.Solution = None,
     axes: options.Axes = None,
     origin: options.OriginFlag = None,
@@ -53,7 +50,7 @@ def _runner_flags(
     """The flags that say what is timed, and where."""
 
 
-_with_runner_flags = options.with_flags(*inspect.signature(_runner_flags).parameters.values())
+_with_runner_flags = options.with_flags(*options.flags_of(_runner_flags))
 
 
 def _open_runner(field: list[str] | None, **flags: Any) -> tuple[Runner, bool]:
@@ -89,10 +86,10 @@ def sweep(
     seeding: options.Seedings = None,
     trials: Annotated[int, count_option("Settings to try on each workload.")] = 24,
     launch_trials: Annotated[
-        int | None, count_option("More, with a launch size. Default: half as many.")
+        int | None, count_option("Trials with a launch size. Default: half of --trials.")
     ] = None,
     balance_trials: Annotated[
-        int | None, count_option("More, with balance. Default: half of --launch-trials.")
+        int | None, count_option("Trials with balance. Default: half of --launch-trials.")
     ] = None,
     gaps: Annotated[
         int | None, count_option("Gaps in the grid to fill. Default: one for 8 trials.")
@@ -156,7 +153,9 @@ _Counts = Annotated[list[int] | None, count_option("Default: scaled to the ranks
 def validate(
     model: Annotated[list[str], typer.Option(help="Exported models or tables, or default.")],
     out: Annotated[Path, typer.Option(help="The folder to write, or to go on with.")],
-    corpus: Annotated[list[Path] | None, typer.Option(help="What they were trained on.")] = None,
+    corpus: Annotated[
+        list[Path] | None, typer.Option(help="What the models were trained on.")
+    ] = None,
     budget: options.Budget = None,
     particles: _Counts = None,
     steps: _Counts = None,

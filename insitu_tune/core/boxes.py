@@ -7,6 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from insitu_tune.core.runs import runs
+
 Window = tuple[slice, ...]  # a box as numpy takes it, for indexing
 
 
@@ -118,7 +120,7 @@ class BoxIndex:
         by_position = np.lexsort(rows[:, :6].T)
         counts = counts[by_position]
         box = np.repeat(by_position, counts)
-        nth = np.arange(len(box)) - np.repeat(counts.cumsum() - counts, counts)
+        nth = runs(np.zeros_like(counts), counts)
         rest, k = np.divmod(nth, reach[box, 2])
         i, j = np.divmod(rest, reach[box, 1])
         bins = np.ravel_multi_index((first[box] + np.stack([i, j, k], 1)).T, self.bins)

@@ -1,7 +1,7 @@
 """Collective helpers: reductions, and errors that are raised on every rank so that none waits.
 
-Use these reductions, not mpi4py's lower-case ones. The first of those on a communicator waits for
-the other ranks while it holds the GIL, so two threads that make theirs at once can deadlock.
+Use these reductions, not mpi4py's lower-case ones. On a communicator, the first lower-case one
+holds the GIL while it waits for the other ranks, so two threads can deadlock.
 """
 
 from __future__ import annotations
@@ -135,7 +135,7 @@ def on_root(comm: Intracomm, action: Callable[[], _Value]) -> _Value:
 
 
 def interrupt_ends_job(function: Callable[_Arguments, _Value]) -> Callable[_Arguments, _Value]:
-    """For a collective call, out of which Ctrl-C can take some ranks and not others."""
+    """Decorate a collective call, so that Ctrl-C on only some ranks ends the whole job."""
 
     @wraps(function)
     def guarded(*arguments: _Arguments.args, **options: _Arguments.kwargs) -> _Value:
@@ -149,7 +149,7 @@ def interrupt_ends_job(function: Callable[_Arguments, _Value]) -> Callable[_Argu
 
 
 def abort_at_exit(interrupt: KeyboardInterrupt) -> None:
-    """Have this process take the job along when it exits, and not wait in MPI_Finalize.
+    """Have this process abort the job when it exits, and not wait in MPI_Finalize.
 
     A rank inside a blocking collective never hears of Ctrl-C.
     """

@@ -24,8 +24,8 @@ class Allowance(NamedTuple):
     """What the system allows one rank.
 
     Attributes:
-        cores: Those that it may run on.
-        quotas: The processor time, in cores, of each control group above it that has a limit.
+        cores: The cores that the rank may run on.
+        quotas: The processor time, in cores, of each of its control groups that has a limit.
     """
 
     cores: frozenset[int]
@@ -91,7 +91,7 @@ def _dealt(masks: Sequence[frozenset[int]]) -> dict[frozenset[int], int]:
 
 
 def _own_cpus() -> set[int]:
-    """OpenMP may pin each of the host's threads to one CPU. The rank's are then all of those."""
+    """Return the rank's CPUs. If OpenMP pins the host's threads, join all their masks."""
     cpus = _cpus_of(0) or set(range(os.cpu_count() or 1))
     if _is_bound_by_openmp():
         with suppress(OSError):
@@ -122,7 +122,7 @@ def _core(cpu: int) -> int:
 
 
 def _quotas() -> Iterator[tuple[tuple[int, int], float]]:
-    """A group is known by its inode, since ranks in containers may see other paths."""
+    """Yield each control group's quota, by its inode: ranks in containers may see other paths."""
     with suppress(OSError, ValueError):
         for line in (_PROC / "self/cgroup").read_text(errors="surrogateescape").splitlines():
             _, controllers, name = line.split(":", 2)

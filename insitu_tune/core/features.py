@@ -138,7 +138,7 @@ class WideFeatures:
         return job + last * self.waiting
 
     def crowding(self, seeding: str, imbalance: float | None, ranks: int) -> float:
-        """As the function of that name. On many ranks, a region is seldom all on one."""
+        """As the function `crowding`, but on many ranks a region is not all on one rank."""
         if self.imbalance and imbalance is None and seeding == "region":
             imbalance = _USUAL_REGION
         return crowding(seeding, imbalance, ranks)

@@ -48,7 +48,7 @@ def is_readable(array: NDArray[Any]) -> bool:
 
 
 def all_readable(arrays: Iterable[object]) -> bool:
-    """As `is_readable`, for all the numpy arrays among these, at far less cost for each.
+    """As `is_readable`, for all the numpy arrays among `arrays`, at far less cost for each.
 
     The operating system is asked to copy the values into a pipe. That fails with EFAULT where a
     direct read would be a segmentation fault.

@@ -31,7 +31,7 @@ def check_fits(needed_bytes: int, what: str, sharers: int = 1) -> None:
 
 
 def check_all_fit(comm: Intracomm, own_bytes: int, what: str) -> None:
-    """Refuse what a node's ranks cannot have together. Collective, so none has yet begun."""
+    """Refuse what a node's ranks cannot have together, before any allocates. Collective."""
     private = private_comms(comm)
     node_bytes, sharers = total(private.node, own_bytes), private.node.size
     with together(private.comm):
@@ -39,7 +39,7 @@ def check_all_fit(comm: Intracomm, own_bytes: int, what: str) -> None:
 
 
 def affordable(wanted_bytes: float, sharers: int) -> float:
-    """Return `wanted_bytes`, or if that is less, this process's share of half the free memory."""
+    """Return the lesser of `wanted_bytes` and this process's share of half the free memory."""
     if wanted_bytes * sharers < _NEGLIGIBLE:
         return wanted_bytes
     free = min(min(_node_rooms(), default=math.inf) / sharers, _process_room())
@@ -58,7 +58,7 @@ def _node_rooms() -> Iterator[int]:
         if available := _entry(text, "MemAvailable:"):
             yield 1024 * (available + _entry(text, "SwapFree:"))
     with suppress(OSError):
-        for line in (_PROC / "self/cgroup").read_text().splitlines():
+        for line in (_PROC / "self/cgroup").read_text(errors="surrogateescape").splitlines():
             _, controllers, name = line.split(":", 2)
             if controllers in ("", "memory"):
                 group = Path(name.lstrip("/"))

@@ -112,7 +112,7 @@ class ModelCard:
         return max(self.real_machine.get("ranks") or self.machine.get("ranks") or [], default=None)
 
     def only_replayed(self, ranks: int | None, device: str | None) -> bool:
-        """Whether it knows a job's device, or the nearest ranks, from simulated runs alone."""
+        """Whether the model knows a job's device, or the nearest ranks, only from replays."""
         if not self.simulated:
             return False
         real, seen = self.real_machine, self.machine.get("ranks")

@@ -26,14 +26,14 @@ def note(message: str) -> None:
 
 @cache
 def note_once(message: str) -> None:
-    """Say what is no trouble. It bypasses the logger, which by default shows only warnings."""
+    """Print a note once. It bypasses the logger, which by default shows only warnings."""
     with suppress(AttributeError, OSError, ValueError):  # a host may have no standard error
         sys.stderr.write(f"insitu-tune: note: {message}\n")
         sys.stderr.flush()
 
 
 class Notices:
-    """Warns once a topic. If `strict`, it keeps the first failure instead, for all ranks."""
+    """Warns once a topic. If `strict`, it keeps the first failure, for the caller to raise."""
 
     def __init__(self, strict: bool) -> None:
         self._strict = strict

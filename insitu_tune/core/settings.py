@@ -22,7 +22,7 @@ class _Description:
     Attributes:
         name: In Python, the hook's options, the cycle log and the corpus.
         help: One sentence for the flag.
-        in_paper: The paper tunes it. So a tuner does by default, and text always names it.
+        in_paper: The paper tunes this setting, so a tuner does by default, and `str` always has it.
     """
 
     name: str
@@ -76,7 +76,7 @@ Setting = Size | Switch
 
 
 class _FrozenMapping(dict[str, Hashable]):
-    """Unlike a mapping proxy, this can be hashed, pickled and written as JSON."""
+    """A read-only dict. Unlike a mapping proxy, it can be hashed, pickled and written as JSON."""
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))

@@ -14,7 +14,7 @@ from insitu_tune.core.errors import InputError
 
 @dataclass(frozen=True, eq=False)
 class DeviceArray:
-    """Can be sliced without touching the GPU. numpy reads it through a copy."""
+    """A view of an array on a GPU. Slicing does not touch the GPU; numpy reads a copy."""
 
     address: int
     shape: tuple[int, ...]
@@ -64,7 +64,7 @@ def address_of(array: NDArray[Any] | DeviceArray) -> int:
 
 def device_addresses(fields: Iterable[Iterable[object]]) -> list[int]:
     """Return the addresses of those components of `fields` that are on a GPU."""
-    if hasattr(fields, "device_addresses"):  # it knows, and need not make each of its arrays
+    if hasattr(fields, "device_addresses"):  # `StoredFields` need not make each of its arrays
         return list(fields.device_addresses)
     return [part.address for field in fields for part in field if isinstance(part, DeviceArray)]
 

@@ -70,8 +70,8 @@ class Gpu:
     """Makes a GPU the thread's current one until `close`, which frees all that it allocated.
 
     Args:
-        addresses: Of arrays on a GPU, which decide the GPU to use.
-        node_rank: If there are none, the node's GPUs are shared out by rank.
+        addresses: Of arrays on a GPU. The GPU that holds them is used.
+        node_rank: Without addresses, the node's GPUs are shared out by rank.
     """
 
     def __init__(self, addresses: Iterable[int], node_rank: int = 0) -> None:
@@ -118,7 +118,7 @@ def _count_gpus() -> int:
         )
     try:
         nvvm.NVVM()
-        cuda.runtime.get_version()  # which it asks of NVRTC
+        cuda.runtime.get_version()  # numba-cuda asks NVRTC for this
     except Exception as error:
         raise InputError(
             "the cuda kernel found a GPU, but not the CUDA toolkit's NVVM and NVRTC "

@@ -15,7 +15,7 @@ from insitu_tune.advection.backend.gpu import SIMULATED, cuda
 from insitu_tune.advection.backend.jit import announced, numba_type, through_cache
 
 _THREADS = 128  # a block
-_FEWEST_BLOCKS = 128  # numba warns of fewer; those without work end at once
+_FEWEST_BLOCKS = 128  # numba warns of fewer; blocks without work end at once
 _GLOBAL_MEMORY = 1  # NVVM's number for that address space
 
 
@@ -30,7 +30,7 @@ class GpuFunction:
         self._dispatcher: Any = cuda.jit(function) if SIMULATED else None
 
     def compile(self, announce: bool = False) -> None:
-        """Compile it or take it from the cache, and load it."""
+        """Compile the kernel or take it from the cache, and load it."""
         if SIMULATED:
             return
         if self._dispatcher is None:
@@ -44,11 +44,11 @@ class GpuFunction:
             overload.bind()  # or what came from the cache would be loaded at its first launch
 
     def launch(self, items: int, *arguments: Any) -> None:
-        """Start it with a thread for each item, and do not wait."""
+        """Start the kernel with a thread for each item, and do not wait."""
         if self._dispatcher is None:
             self.compile()
         grid = max(-(-items // _THREADS), _FEWEST_BLOCKS), _THREADS
-        self._dispatcher[(1, 2) if SIMULATED else grid](*arguments)  # there, threads are Python's
+        self._dispatcher[(1, 2) if SIMULATED else grid](*arguments)  # simulated threads are slow
 
     def _build(self, cached: bool) -> Any:
         # There is nothing to link with, and link-time optimisation would compile it twice.

@@ -14,7 +14,7 @@ from insitu_tune.advection.backend.jit import EntryPoint, Function, numba_type
 
 
 class _Exported(EntryPoint):
-    """Compiling it gives its code a name in this process."""
+    """An entry point whose code, once compiled, has a symbol in this process."""
 
     def __init__(self, function: Callable[..., Any], result: Any, *argument_types: Any) -> None:
         super().__init__(function, *argument_types)

@@ -1,6 +1,6 @@
 """Seed injection: turn seeds into particles, ordered so that neighbours in space run together."""
 
-from __future__ import annotations  # or those of `results` would be evaluated in each call
+from __future__ import annotations  # or each call would evaluate the annotations of `results`
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -34,6 +34,9 @@ class LocalSeeds(NamedTuple):
     first_id: int = 0
     replicated: bool = False
 
+    def ids_of(self, rows: NDArray[np.intp]) -> NDArray[np.int64]:
+        return rows + self.first_id if self.ids is None else self.ids[rows]
+
 
 def inject(
     domain: Domain,
@@ -64,8 +67,7 @@ def inject(
     def results(order: NDArray[np.intp], blocks: NDArray[np.int32]) -> Iterator[LaunchResult]:
         for first in range(0, len(order), records.PAGE):
             rows = order[first : first + records.PAGE]
-            ids = rows + seeds.first_id if seeds.ids is None else seeds.ids[rows]
-            page = np.empty(len(rows), records.MOVING)
+            ids, page = seeds.ids_of(rows), np.empty(len(rows), records.MOVING)
             _fill(page, rows, ids, seeds.positions, blocks, mesh.slots, *steps)
             active, result = compact(page, steps=0)
             if len(active):

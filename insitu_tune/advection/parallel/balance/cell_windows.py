@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from insitu_tune.advection.backend.jit import EntryPoint, array_of
 from insitu_tune.advection.mesh.cell_layout import as_array, as_fields, slots_of
@@ -22,10 +21,10 @@ from insitu_tune.advection.mesh.cells.tree import Tree
 from insitu_tune.advection.mesh.domain import Domain
 from insitu_tune.advection.mesh.fields import StoredFields
 from insitu_tune.advection.mesh.interface import NOWHERE
-from insitu_tune.advection.mesh.rectilinear import END, HIGH, PERIOD, RANK, START
+from insitu_tune.advection.mesh.rectilinear import END, PERIOD, RANK, START
 from insitu_tune.advection.parallel.balance.plan import Plan
 from insitu_tune.advection.parallel.balance.router import Router, holder_of
-from insitu_tune.advection.parallel.balance.windows import Cut, Integers, sums
+from insitu_tune.advection.parallel.balance.windows import Cut, Integers, are_inside, sums
 from insitu_tune.core.collective import Intracomm, together
 from insitu_tune.core.errors import TooLargeError
 
@@ -42,10 +41,6 @@ def on_lattice(mesh: CellMesh, points: Floats) -> Integers:
     return np.asarray(shares * (_LATTICE - 1), np.int64)
 
 
-def _are_inside(cells: Integers, boxes: Integers) -> NDArray[np.bool_]:
-    return np.asarray(((boxes[:, :HIGH] <= cells) & (cells < boxes[:, HIGH:])).all(axis=1))
-
-
 def _bytes_of(mesh: CellMesh, levels: int) -> int:
     arrays = *mesh.cells, *mesh.tree, mesh.neighbours, mesh.blocks
     return sum(array.nbytes for array in arrays) + levels * mesh.cells.points.nbytes
@@ -53,7 +48,7 @@ def _bytes_of(mesh: CellMesh, levels: int) -> int:
 
 @dataclass(frozen=True)
 class CellCut(Cut):
-    """Its blocks are the boxes of the mesh's outline, each taken to be evenly filled.
+    """A `Cut` whose blocks are the boxes of the mesh's outline, taken to be evenly filled.
 
     Attributes:
         shares: The bytes of all the cells that each rank holds.
@@ -100,7 +95,7 @@ class CellCopyLayout:
         comm, mesh, self.plan = domain.channel, domain.mesh, plan
         with together(comm):
             centres = on_lattice(mesh, mesh.cells.centres())
-            is_lent = _are_inside(centres, plan.boxes[mesh.blocks])
+            is_lent = are_inside(centres, plan.boxes[mesh.blocks])
             blocks = (mesh.blocks + is_lent * Role.LENT * comm.size).astype(np.int32)
             held = Labelled(mesh.cells, blocks, np.zeros(len(mesh.cells.points), bool))
             reach = reach_of(
@@ -125,7 +120,7 @@ class CellCopyLayout:
 
 
 def _with_copies(mesh: CellMesh, parts: dict[int, Labelled]) -> CellMesh:
-    """Of a cell that comes twice, its owner's copy is kept: only that is sure to have values."""
+    """Add the borrowed cells. Of duplicates the owner's is kept, which is sure to have values."""
     held = Labelled.joined([*parts.values()])
     is_halo = np.concatenate([part.blocks % mesh.size != rank for rank, part in parts.items()])
     twins, is_kept = topology.coinciding(held.cells, mesh.slack), np.ones(len(is_halo), bool)
@@ -136,7 +131,7 @@ def _with_copies(mesh: CellMesh, parts: dict[int, Labelled]) -> CellMesh:
 
 
 class CellCopies:
-    """As `Copies`."""
+    """The values of the cells that one rank borrows, as in `Copies`. Making them is collective."""
 
     def __init__(self, domain: Domain, until: StoredFields | None, layout: CellCopyLayout) -> None:
         self.size, self.domain = layout.size, copy.copy(domain)
@@ -156,17 +151,19 @@ def _extended(domain: Domain, fields: StoredFields, layout: CellCopyLayout) -> S
 
 
 class CellRouter(Router):
+    """The `Router` for a mesh that lists its cells."""
+
     def __init__(self, comm: Intracomm, mesh: CellMesh, plan: Plan) -> None:
         self._comm, self._grid, self._plan = comm, mesh, plan
 
     def _ranks(self, ids: Any, positions: Any, blocks: Any) -> Integers:
-        """A seed in the box of the first rank to ask goes to a holder, which most likely has it."""
+        """A seed goes to a holder if it is in the box of the first rank that may have its cell."""
         mesh, plan = self._grid, self._plan
         is_lent = blocks >= Role.LENT * mesh.size
         if (blocks == NOWHERE).any():
             blocks = mesh.place(positions)[0]
             boxes = plan.boxes[blocks % mesh.size]
-            is_lent = (blocks != NOWHERE) & _are_inside(on_lattice(mesh, positions), boxes)
+            is_lent = (blocks != NOWHERE) & are_inside(on_lattice(mesh, positions), boxes)
         ranks = np.where(blocks == NOWHERE, NOWHERE, blocks % mesh.size).astype(np.int64)
         find_holders(plan.pools, plan.starts, plan.holders, plan.stops, ids, is_lent, ranks)
         return ranks

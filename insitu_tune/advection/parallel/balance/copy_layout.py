@@ -15,6 +15,7 @@ from insitu_tune.advection.mesh.storage import ADDRESS, COLUMNS, ITEM_SIZE, STRI
 from insitu_tune.advection.mesh.windows import SHAPE, windows_of
 from insitu_tune.advection.parallel.balance.plan import Plan
 from insitu_tune.advection.parallel.balance.windows import Cut, Integers
+from insitu_tune.core.runs import offsets_of
 
 FIRST_POINT = SHAPE + 3  # the last column of `lent_table`; the others are those of `Windows`
 
@@ -25,10 +26,10 @@ class CopyLayout:
     Attributes:
         windows: Those of all the job's blocks.
         mesh: The grid, with the borrowed windows after this rank's own blocks.
-        lent: The windows that it lends. A row of `lent_table` has one's corner, shape and first
-            point, and `lent_points` counts the points of all.
-        borrowed_boxes: The points of the windows that it borrows.
-        borrowed_points: Their count, by owner. An owner's lie in one array, a window after another.
+        lent: The windows that this rank lends. A row of `lent_table` has a window's corner, shape
+            and first point, and `lent_points` counts the points of all of them.
+        borrowed_boxes: The points of the windows that this rank borrows.
+        borrowed_points: The count of those points by owner. Each owner's windows share one array.
         storage: Describes the borrowed windows as if each array began at 0, with values of 1 byte.
         arrays: Which of those arrays each borrowed window is in.
         tree_links: This rank's parent and children in the tree of each owner, itself included.
@@ -45,7 +46,7 @@ class CopyLayout:
         self.mesh = _with_copies(grid, windows, lots, lent, borrowed)
 
         self.lent = windows_of(grid.slots[lent].astype(np.int64), grown(stored[lent], 0, 1))
-        firsts = _starts(points[lent])
+        firsts = offsets_of(points[lent])[:-1]
         self.lent_table = np.column_stack([self.lent[:, :SHAPE], shapes[lent], firsts])
         self.lent_points = int(points[lent].sum())
 
@@ -53,18 +54,14 @@ class CopyLayout:
         counts = np.bincount(self.arrays, points[borrowed]).astype(np.int64)
         self.borrowed_points = dict(zip(owners.tolist(), counts.tolist(), strict=True))
         self.borrowed_boxes = grown(stored[borrowed], 0, 1)
-        firsts = _starts(points[borrowed]) - _starts(counts)[self.arrays]
+        firsts = offsets_of(points[borrowed])[:-1] - offsets_of(counts)[self.arrays]
         self.storage = _describe(firsts, shapes[borrowed], stored[borrowed, LOW:HIGH])
         self.tree_links = {n: _links(plan.holders_of(n), rank) for n in [*owners.tolist(), rank]}
 
     def suits(self, cut: Cut, memory: float) -> bool:
-        """Whether it serves a call with this cut, with copies that take no more than `memory`."""
+        """Whether this layout serves a call with this cut, with copies of at most `memory`."""
         size = sum(self.borrowed_points.values()) * cut.point_bytes
         return cut.whole_blocks == self._whole_blocks and size <= memory
-
-
-def _starts(sizes: Integers) -> Integers:
-    return np.asarray(sizes.cumsum() - sizes)
 
 
 def _links(holders: list[int], rank: int) -> tuple[int, list[int]]:

@@ -1,6 +1,6 @@
 """Remember the last call of each kind: its plan, and how long the ranks waited.
 
-Any plan gives the right answer, so a call may use an old one. It can only be slower for that.
+Any plan gives the right answer, so a call may use an old one. That can only make it slower.
 """
 
 import math
@@ -44,9 +44,10 @@ class CallHistory:
     """The domain's record of calls of about this size and spread. Making one is collective.
 
     Attributes:
-        particles: How many seeds the whole job has; and `fullest`, the most that a rank has.
+        particles: How many seeds the whole job has.
+        fullest: The most seeds that a rank has.
         item_size: The most bytes that a value has on any rank.
-        copy_layout: Under the plan that the last such call followed.
+        copy_layout: This rank's part in the plan that the last such call followed, if any.
     """
 
     def __init__(self, run: PodRun, levels: Sequence[Domain]) -> None:
@@ -86,7 +87,7 @@ class CallHistory:
         return call.is_worth_another(costs, last.waiting, last.usual, last.copy_layout is not None)
 
     def note(self, copy_layout: object, pilot: float, idle: float, whole: float) -> None:
-        """Remember a call by this rank's seconds: in the pilot, if any, and after. Collective."""
+        """Remember a call, from this rank's seconds in any pilot, and after it. Collective."""
         sums = total(self._comm, [1e9 * pilot, 1e9 * idle, 1e9 * whole]).tolist()
         pilot, idle, whole = (each / 1e9 for each in sums)
         waiting, entry = idle / max(whole, 1e-9), self._last or _Entry(self._centre)

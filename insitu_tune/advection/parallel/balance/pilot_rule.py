@@ -5,12 +5,12 @@ from typing import NamedTuple
 from insitu_tune.advection.parallel.balance.pilot import route_count
 from insitu_tune.advection.parallel.balance.plan import Costs
 
-PILOTS_A_PLAN = 20  # a pilot runs again once the ranks have waited as long as so many take
-_REPAID = 4  # times its cost, that a pilot must be able to save
+PILOTS_A_PLAN = 20  # a pilot runs again once the ranks have waited for the time of so many pilots
+_REPAID = 4  # a pilot must be able to save so many times its cost
 _FEW_RANKS = 4  # even seeds seldom load so few ranks unevenly
 _BUNCHED = 0.25  # of the domain's volume; seeds in less tend to travel together
 _MORE_WAITING = 0.12  # of a call's time; such a rise is worth a new pilot
-_PILOT_SHARE = 0.02  # of a first call, that may go on a pilot for which there is no sign of need
+_PILOT_SHARE = 0.02  # a pilot under this share of a first call runs even with no sign of need
 
 
 class CallSize(NamedTuple):
@@ -34,7 +34,7 @@ class CallSize(NamedTuple):
         if self.is_too_short(costs):
             return False
         ranks, work = self.ranks, self._work(costs)
-        # Its routes count in full, since they may all be on one rank at a time.
+        # The pilot's routes count in full, since they may all be on one rank at a time.
         pilot = self._pilot(costs) + work * route_count(self.particles, ranks) / self.particles
         is_cheap = pilot < _PILOT_SHARE * work / ranks
         is_uneven = (self.imbalance - 1) * work / ranks > _REPAID * pilot

@@ -9,9 +9,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insitu_tune.advection.mesh.interface import LOTS
-from insitu_tune.advection.mesh.rectilinear import HIGH, RANK
+from insitu_tune.advection.mesh.rectilinear import RANK
 from insitu_tune.advection.parallel.balance.shares import Floats, Loads, Shares, pooled, shared
-from insitu_tune.advection.parallel.balance.windows import Cut, Integers, Routes, busy_boxes, sums
+from insitu_tune.advection.parallel.balance.windows import (
+    Cut,
+    Integers,
+    Routes,
+    are_inside,
+    busy_boxes,
+    sums,
+)
 
 _LEAST_GAIN = 1.1  # a smaller one may be the sample's noise
 _MOST_HOPS = 32  # that are told apart along a route
@@ -21,9 +28,10 @@ class Costs(NamedTuple):
     """Rough seconds on a CPU. Only their ratios count.
 
     Attributes:
-        byte: To copy one; and `window`, to set one up.
-        particle: To hand one out, and to send it home.
-        pilot: What any pilot and plan cost; and `planning`, what each rank of the job adds.
+        byte: To copy a byte.
+        window: To set a window up.
+        particle: To hand a particle out, and to send it home.
+        pilot: For any pilot and its plan. Each rank of the job adds `planning`.
     """
 
     step: float = 20e-9
@@ -45,7 +53,8 @@ class Plan(NamedTuple):
         pools: Each rank's pool.
         starts: The rows of `holders` for pool `p` are those from `starts[p]` to `starts[p + 1]`.
         holders: The ranks that hold each pool's windows.
-        stops: A holder has the lots from the stop of the pool's previous row, up to its own.
+        stops: Where each holder's range of lots ends, and the next holder's starts. A particle's
+            lot is a hash of its id: `lot_of`.
     """
 
     boxes: Integers
@@ -78,7 +87,7 @@ def make_plan(
 
     Args:
         memory: The bytes that each rank may spend on copies.
-        seeds: The most that a rank has to hand out.
+        seeds: The most seeds that a rank has to hand out.
     """
     ranks = len(memory)
     alone = np.arange(ranks)
@@ -90,8 +99,7 @@ def make_plan(
     repayable = (plain - even) * costs.step / costs.byte / 2
     memory = np.minimum(memory, repayable)
     boxes = busy_boxes(routes, cut, ranks, np.sort(memory)[ranks // 2])
-    theirs = boxes.take(routes.rank, axis=0)
-    inside = ((theirs[:, :HIGH] <= routes.cell) & (routes.cell < theirs[:, HIGH:])).all(axis=1)
+    inside = are_inside(routes.cell, boxes.take(routes.rank, axis=0))
     windows = cut.windows(boxes)
     if not windows.any():
         return None

@@ -22,7 +22,7 @@ _SEED = np.dtype([("id", "i8"), ("position", "f8", 3)])
 class Router:
     """Finds, on any rank, the one rank whose `steps_here` holds for a particle."""
 
-    def __init__(self, comm: Intracomm, grid: Any, plan: Plan, windows: Integers):
+    def __init__(self, comm: Intracomm, grid: Any, plan: Plan, windows: Integers) -> None:
         self._comm, self._grid = comm, grid
         self._tables = grid, windows, plan.pools, plan.starts, plan.holders, plan.stops
 
@@ -31,7 +31,7 @@ class Router:
         return self._ranks(*map(np.ascontiguousarray, columns))
 
     def hand_out(self, seeds: LocalSeeds) -> LocalSeeds:
-        """Return the seeds that this rank starts. Those in no block stay put. Collective."""
+        """Return the seeds that this rank starts. A seed in no block stays put. Collective."""
         comm, arrived = self._comm, [np.empty(0, _SEED)]
         if seeds.replicated:
             with together(comm):
@@ -60,8 +60,7 @@ class Router:
     def _parcels(self, seeds: LocalSeeds, keeper: int) -> Iterator[Parcel]:
         for first in range(0, len(seeds.positions), ROUND_RECORDS):
             positions = np.ascontiguousarray(seeds.positions[first : first + ROUND_RECORDS])
-            rows = np.arange(first, first + len(positions))
-            ids = rows + seeds.first_id if seeds.ids is None else seeds.ids[rows]
+            ids = seeds.ids_of(np.arange(first, first + len(positions)))
             ranks = self._ranks(ids, positions, np.full(len(ids), NOWHERE, np.int32))
             page = np.empty(len(ids), _SEED)
             page["id"], page["position"] = ids, positions
@@ -85,7 +84,7 @@ def _find_ranks(
     blocks: Any,
     ranks: Any,
 ) -> None:
-    """A seed's block is `NOWHERE`, and so is its rank if it lies outside the domain."""
+    """Fill in `ranks`. A seed has `NOWHERE` for its block, and gets that rank if it is outside."""
     block = NOWHERE
     for n in range(len(ids)):
         point = positions[n, 0], positions[n, 1], positions[n, 2]
@@ -117,7 +116,7 @@ def holder_of(starts: Any, holders: Any, stops: Any, pool: int, particle_id: int
 
 @dispatched
 def _spans(grid: Any, windows: Any, block: int, point: Point) -> Any:
-    """Whether a point is plainly in a block's window. It may say no of one that is."""
+    """A quick test that a point is in a block's window. It may give false negatives."""
     raise NotImplementedError
 
 

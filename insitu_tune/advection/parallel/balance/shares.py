@@ -15,7 +15,7 @@ _TOLERANCE = 1.05  # a rank may have this many times the mean load
 
 
 class Loads(NamedTuple):
-    """An array of each, with an entry for each rank.
+    """Each rank's work and memory. Every array has an entry for each rank.
 
     Attributes:
         movable: The steps in its windows.

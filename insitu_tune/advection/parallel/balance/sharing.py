@@ -15,7 +15,7 @@ from insitu_tune.core.collective import together
 
 
 class GridSharing:
-    """For a rectilinear or a refined grid. `cut`, `copy_layout` and `copies` are collective."""
+    """Balance on a grid, refined or not. `cut`, `copy_layout` and `copies` are collective."""
 
     costs = Costs()
 
@@ -47,6 +47,8 @@ class GridSharing:
 
 
 class CellSharing(GridSharing):
+    """Balance on a curvilinear or unstructured mesh."""
+
     costs = Costs(step=120e-9, byte=3e-9)  # the copies' search must be set up too
 
     def entry_points(self) -> list[EntryPoint]:

@@ -1,4 +1,4 @@
-"""Choose the part of each rank's blocks that is worth copying: its cells within one box."""
+"""Choose what is worth copying: one box for each rank. A block's part of it is a window."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,6 +23,11 @@ def sums(groups: Integers, values: NDArray[Any], count: int) -> NDArray[np.float
     return np.asarray(np.bincount(groups, values, count), float)
 
 
+def are_inside(cells: Integers, boxes: Integers) -> NDArray[np.bool_]:
+    """Whether each cell is in the box of the same row."""
+    return np.asarray(((boxes[:, :HIGH] <= cells) & (cells < boxes[:, HIGH:])).all(axis=1))
+
+
 class Routes(NamedTuple):
     """Points along a sample of the particles' routes, in order, and one route after another.
 
@@ -30,7 +35,7 @@ class Routes(NamedTuple):
         route: The route that each point is on.
         rank: The owner of each point's block.
         cell: `(n, 3)`
-        steps: How many of the whole call's steps the way to the route's next point stands for.
+        steps: The steps to the route's next point, scaled up from the sample to the whole call.
     """
 
     route: Integers
@@ -50,7 +55,7 @@ class Routes(NamedTuple):
 
 @dataclass(frozen=True)
 class Cut:
-    """The job's blocks, as far as copying is concerned.
+    """How the domain is cut into blocks, and what a copy of a part of one takes.
 
     Attributes:
         blocks: `RectilinearGrid.boxes`.
@@ -72,11 +77,11 @@ class Cut:
         blocks: Integers,
         axes: Sequence[Axis],
         point_bytes: int,
-        whole: bool,
+        whole_blocks: bool,
         scales: Integers | None = None,
     ) -> Self:
         closing = np.array([not axis.flat for axis in axes], np.int64)
-        return cls(blocks, closing, point_bytes, whole, scales)
+        return cls(blocks, closing, point_bytes, whole_blocks, scales)
 
     def spare_bytes(self, spare_memory: float | None, ranks: int) -> float:
         """Return what a rank may spend on copies: by default, the largest share of the field."""
@@ -107,7 +112,7 @@ class Cut:
         sizes = self.shapes(windows).prod(axis=1) * self.point_bytes
         return sums(self.blocks[:, RANK], sizes, ranks)
 
-    def are_within(self, boxes: Integers, most_bytes: float) -> NDArray[np.bool_]:
+    def fit_in(self, boxes: Integers, most_bytes: float) -> NDArray[np.bool_]:
         return self.bytes_by_rank(self.windows(boxes), len(boxes)) <= most_bytes
 
 
@@ -123,7 +128,7 @@ def busy_boxes(routes: Routes, cut: Cut, ranks: int, most_bytes: float) -> Integ
     margin = _MARGIN_CELLS + (_MARGIN_SHARE * (high - low)).astype(np.int64)
     boxes = np.zeros((ranks, 6), np.int64)
     boxes[visited] = np.hstack([low - margin, high + margin])
-    fits = cut.are_within(boxes, most_bytes)
+    fits = cut.fit_in(boxes, most_bytes)
     if fits.all():
         return boxes
     centres = np.zeros((ranks, 3), np.int64)
@@ -143,5 +148,5 @@ def _shrunk(
     scales = fits.astype(float)
     for halving in range(1, _HALVINGS + 1):
         larger = np.minimum(scales + 0.5**halving, 1)
-        scales = np.where(cut.are_within(scaled(larger), most_bytes), larger, scales)
+        scales = np.where(cut.fit_in(scaled(larger), most_bytes), larger, scales)
     return scaled(scales)
