@@ -1,7 +1,5 @@
 ! The unsteady double gyre, cut into a strip for each rank. The hook writes its FTLE to ftle.pvd.
-!
-!   cmake -B build -DCMAKE_PREFIX_PATH="$(insitu-tune adaptor build c)" && cmake --build build
-!   mpiexec -n 2 build/gyre
+! docs/recipes/fortran.md says how to build and run it.
 program gyre
   use mpi
   use insitu_tune

@@ -1,15 +1,20 @@
 // A swirling jet that sways in a channel, cut into a slab for each rank. In each cycle, particles
 // from the inlet cross the ranks, and the quick ones leave by the outlet. The tuner starts from the
-// shipped model, and writes cycles.jsonl.
+// shipped model, and writes cycles.jsonl. docs/recipes/cpp-vtk-m.md says how to build it.
 //
-//   cmake -B build -DCMAKE_PREFIX_PATH="$(insitu-tune adaptor build c);VISKORES_PREFIX"
-//   cmake --build build
 //   mpiexec -n 2 build/tuned_viskores [CYCLES]
 //   srun -K --nodes 2 --ntasks 16 --cpus-per-task 7 build/tuned_viskores
 //   jsrun --nrs 12 --tasks_per_rs 1 --cpu_per_rs 7 --bind rs build/tuned_viskores
-#include <insitu_tune/viskores.h> // in place of <viskores/filter/flow/ParticleAdvection.h>
+#include <insitu_tune/viskores.h> // in place of the toolkit's filter/flow/ParticleAdvection.h
+
+#ifdef INSITU_TUNE_VTKM
+#include <vtkm/cont/DataSetBuilderUniform.h>
+#include <vtkm/cont/Initialize.h>
+namespace viskores = vtkm; // Viskores is VTK-m's new name
+#else
 #include <viskores/cont/DataSetBuilderUniform.h>
 #include <viskores/cont/Initialize.h>
+#endif
 
 #include <cmath>
 #include <cstdio>
@@ -54,7 +59,7 @@ int main(int argc, char** argv)
     seeds.emplace_back(
       Vec3f(0.05f, 0.25f + 0.5f * (n % SEEDS) / SEEDS, 0.25f + 0.5f * (n / SEEDS) / SEEDS), n);
 
-  insitu_tune::ParticleAdvection filter; // in place of viskores::filter::flow::ParticleAdvection
+  insitu_tune::ParticleAdvection filter; // in place of the toolkit's filter::flow::ParticleAdvection
   filter.SetActiveField("velocity");
   filter.SetStepSize(0.01f);
   filter.SetNumberOfSteps(400);

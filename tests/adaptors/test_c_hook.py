@@ -181,12 +181,66 @@ def test_a_hook_that_cannot_start_on_one_rank_starts_on_none(job, options, words
     assert_one_error_on_both(job(options, "packed", *words), "create", status, cause)
 
 
+# Each runs the page's unstructured block as one cell, in a flow of 0.25 along x.
+_ONE_TETRAHEDRON = """
+int main(int argc, char **argv)
+{
+    const double xyz[4][3] = {{0}, {4}, {0, 4}, {0, 0, 4}}, seed[3] = {0.5, 0.5, 0.5};
+    const double velocity[4][3] = {{0.25}, {0.25}, {0.25}, {0.25}};
+    const int32_t corners[1][4] = {{0, 1, 2, 3}};
+    const insitu_tune_block block = tetrahedra(4, xyz, velocity, 1, corners);
+    insitu_tune_hook *hook;
+    MPI_Init(&argc, &argv);
+    insitu_tune_hook_create(MPI_COMM_WORLD, "insitu-tune.toml", &hook);
+    insitu_tune_hook_set_seeds(hook, seed, NULL, 1);
+    insitu_tune_hook_execute(hook, &block, 1, 0, 0);
+    printf("%.2f", insitu_tune_hook_result(hook)->positions[0]);
+    insitu_tune_hook_close(&hook);
+    return MPI_Finalize();
+}
+"""
+_ONE_HEXAHEDRON = """
+use iso_c_binding
+use mpi
+use insitu_tune
+integer, parameter :: points = 8, cells = 1
+type(insitu_tune_hook) :: hook
+type(insitu_tune_block) :: block
+type(insitu_tune_result) :: found
+integer :: status
+{}
+xyz = reshape([0,0,0, 1,0,0, 1,1,0, 0,1,0, 0,0,1, 1,0,1, 1,1,1, 0,1,1], shape(xyz))
+corners(:, 1) = [1, 2, 3, 4, 5, 6, 7, 8]
+u = 0.25; v = 0; w = 0
+call MPI_Init(status)
+call insitu_tune_hook_create(MPI_COMM_WORLD, "insitu-tune.toml", hook, status)
+call insitu_tune_hook_set_seeds(hook, reshape([0.5d0, 0.5d0, 0.5d0], [3, 1]), status)
+call insitu_tune_hook_execute(hook, block, 0, 0d0, status)
+found = insitu_tune_hook_result(hook)
+print "(f4.2)", found%positions(1, 1)
+call insitu_tune_hook_close(hook, status)
+call MPI_Finalize(status)
+end
+"""
+
+
 @pytest.mark.slow
-def test_the_pages_program(installed, tmp_path):
-    project = code_blocks("hosts.md", "cmake")[0].split("add_executable(in_fortran")[0]
-    (tmp_path / "CMakeLists.txt").write_text(project)
-    (tmp_path / "simulation.c").write_text("".join(code_blocks("c-and-fortran.md", "c")))
-    (tmp_path / "insitu-tune.toml").write_text(*code_blocks("c-and-fortran.md", "toml"))
-    program = build(tmp_path, tmp_path / "build", installed) / "in_c"
-    printed = succeeded(run([*system_launcher(2), program], cwd=tmp_path)).stdout
-    assert sorted(printed.splitlines()) == ["x = 0.75"] * 2 + ["x = 1.75"] * 2
+def test_the_pages_programs(installed, tmp_path):
+    whole, tetrahedra = code_blocks("c-and-fortran.md", "c")
+    files = {
+        "CMakeLists.txt": code_blocks("hosts.md", "cmake")[0]
+        + "add_executable(cell cell.c)\ntarget_link_libraries(cell InsituTune::C MPI::MPI_C)",
+        "simulation.c": whole,
+        "cell.c": whole.split("int main")[0] + tetrahedra + _ONE_TETRAHEDRON,
+        "simulation.f90": _ONE_HEXAHEDRON.format(*code_blocks("c-and-fortran.md", "fortran")),
+        "insitu-tune.toml": code_blocks("c-and-fortran.md", "toml")[0],
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    built = build(tmp_path, tmp_path / "build", installed)
+
+    def printed(ranks, program):
+        return succeeded(run([*system_launcher(ranks), built / program], cwd=tmp_path)).stdout
+
+    assert sorted(printed(2, "in_c").splitlines()) == ["x = 0.75"] * 2 + ["x = 1.75"] * 2
+    assert [printed(1, program).strip() for program in ("cell", "in_fortran")] == ["0.75"] * 2

@@ -4,13 +4,15 @@ import re
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from insitu_tune.core.adaptors import source_folder
 from insitu_tune.runtime.cycle_log import read_cycle_log
+from tests.adaptors.recipes import commands
 from tests.support.jobs import ROOT, run, succeeded, system_launcher
 from tests.support.meshes import assert_written, write_config
-from tests.support.pages import page
+from tests.support.pages import code_blocks, page
 
 SCRIPT = source_folder("catalyst") / "insitu_tune_pipeline.py"
 PROGRAMS = ROOT / "tests/adaptors/programs"
@@ -18,12 +20,12 @@ PROGRAMS = ROOT / "tests/adaptors/programs"
 
 @pytest.fixture
 def paraview(tmp_path):
-    """The environment in which Debian's ParaView finds our packages."""
+    """The environment in which Debian's ParaView finds the packages that the recipe installs."""
     if not shutil.which("pvbatch"):
         pytest.skip("there is no pvbatch with MPI and Python, such as Debian's python3-paraview")
     (site := tmp_path / "site").mkdir()
-    # numpy, VTK and mpi4py are ParaView's.
-    for name in ("numba", "llvmlite", "onnxruntime", "charset_normalizer"):
+    _, install, _ = commands("catalyst-and-ascent", "--no-deps")
+    for name in (word.replace("-", "_") for word in install[install.index(".") + 1 :]):
         package = Path(importlib.util.find_spec(name).origin).parent
         for path in package.parent.glob(f"{name}*"):
             if not path.name.startswith("numba_"):
@@ -71,3 +73,19 @@ def test_the_older_bridge_on_two_ranks_with_each_kind_of_mesh(paraview, tmp_path
     assert_written(tmp_path, [0, 2, 4, 6, 8, 10])
     records = list(read_cycle_log(tmp_path / "cycles.jsonl"))
     assert [(record["ranks"], record["model"]) for record in records] == [(2, "default")] * 6
+
+
+@pytest.mark.slow
+def test_the_recipe(paraview, tmp_path):
+    for language, name in (("toml", "insitu-tune.toml"), ("python", "simulation.py")):
+        (tmp_path / name).write_text(*code_blocks("recipes/catalyst-and-ascent.md", language))
+    places = {"$HOME/paraview-site/insitu_tune/data": ROOT}
+    (words,) = commands("catalyst-and-ascent", "pvbatch", places)
+    done = succeeded(run([*system_launcher(words[2]), *words[3:]], paraview, cwd=tmp_path))
+    assert "Traceback" not in done.stderr + done.stdout
+    paths = sorted(tmp_path.glob("ends_*"))
+    assert [path.name for path in paths] == [f"ends_00000{cycle}.csv" for cycle in (0, 2, 4)]
+    first, _, last = (np.loadtxt(path, delimiter=",", skiprows=1, usecols=(1, 4)) for path in paths)
+    stayed = last[:, 1] == 100
+    assert 500 < stayed.sum() < 1000
+    np.testing.assert_allclose((last - first)[stayed, 0], 4)  # the speeds are 5 and 1

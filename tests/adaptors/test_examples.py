@@ -1,4 +1,4 @@
-"""The compiled examples on two ranks, from the package as its wheel installs it, under each MPI."""
+"""The recipes for C++ and Fortran, from the package as its wheel installs it, under each MPI."""
 
 import shutil
 import sys
@@ -9,11 +9,13 @@ import numpy as np
 import pytest
 
 from insitu_tune.runtime.cycle_log import read_cycle_log
-from tests.support.building import SYSTEM, build, prefix_of
+from tests.adaptors.recipes import commands
+from tests.support.building import SYSTEM, prefix_of
 from tests.support.jobs import ROOT, cli, run, succeeded, system_launcher
 from tests.support.results import listed, read_vtk, values
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("installed")]  # that one, for its skip
+RESULTS = "build", "cycles.jsonl", "ftle*"  # of a reader who has followed a recipe in this clone
 
 
 @pytest.fixture(scope="module")
@@ -37,16 +39,24 @@ def mpi(request, site, tmp_path_factory):
             f"-DMPI_{language}_COMPILER={programs / name}" for language, name in wrappers.items()
         ]
         launcher = [programs / "mpiexec", "-n", 2]
-    library, passed_on = tmp_path_factory.mktemp("library"), [f"--cmake-arg={f}" for f in flags[:1]]
-    succeeded(cli("adaptor", "build", "c", "--install", library, *passed_on, env=env, cwd=site))
+    home = {"$HOME": tmp_path_factory.mktemp("home")}
+    library = commands("fortran", "cmake -B", home)[0]
+    succeeded(cli(*library[1:], *(f"--cmake-arg={flag}" for flag in flags[:1]), env=env, cwd=site))
 
-    def built(example, folder, *prefixes):
-        source = ROOT / "examples" / example
-        return build(source, folder / "build", library, *prefixes, flags=flags, env=env)
+    def follow(recipe, folder, places=None):
+        """Build and run a copy of the recipe's example in `folder`. Return what it prints."""
+        first, (_, example), configure, build, start = commands(
+            recipe, "cmake -B", (places or {}) | home
+        )
+        assert (first, start[:3]) == (library, ["mpiexec", "-n", "2"])
+        shutil.copytree(
+            ROOT / example, folder, ignore=shutil.ignore_patterns(*RESULTS), dirs_exist_ok=True
+        )
+        for words in ([*configure, *flags], build):
+            succeeded(run(words, env, cwd=folder))
+        return succeeded(run([*launcher, *start[3:]], env, cwd=folder)).stdout
 
-    return SimpleNamespace(
-        built=built, run=lambda *words, cwd: succeeded(run([*launcher, *words], env, cwd=cwd))
-    )
+    return SimpleNamespace(name=request.param, follow=follow)
 
 
 def _rk4(velocity, at, steps, size):
@@ -70,9 +80,10 @@ def _jet_counts(time):
     return (ends[0] > 4).sum(), (ends[0] > 2).sum()
 
 
-def test_the_viskores_example(mpi, tmp_path):
-    built = mpi.built("viskores_mpi", tmp_path, prefix_of("INSITU_TUNE_TEST_VISKORES", "Viskores"))
-    *lines, summary = mpi.run(built / "tuned_viskores", 8, cwd=tmp_path).stdout.splitlines()
+def test_the_cpp_recipe_with_one_toolkit_for_each_mpi(mpi, tmp_path):
+    toolkit = {"Open MPI": "VTKm", "MPICH": "Viskores"}[mpi.name]
+    places = {"$HOME/toolkit": prefix_of(f"INSITU_TUNE_TEST_{toolkit.upper()}", toolkit)}
+    *lines, summary = mpi.follow("cpp-vtk-m", tmp_path, places).splitlines()
     found = [[int(word) for word in line.split() if word.isdigit()][:2] for line in lines]
     np.testing.assert_allclose(found, [_jet_counts(0.2 * n) for n in range(8)], atol=100)
     assert 500 < np.min(found) < np.max(found) < 9500
@@ -95,9 +106,8 @@ def _gyre_ftle(start):
     return np.log(np.linalg.norm(gradient, 2, axis=(2, 3))) / 10
 
 
-def test_the_fortran_example(mpi, tmp_path):
-    shutil.copy(ROOT / "examples/fortran_ftle/insitu-tune.toml", tmp_path)
-    assert mpi.run(mpi.built("fortran_ftle", tmp_path) / "gyre", cwd=tmp_path).stdout == ""
+def test_the_fortran_recipe(mpi, tmp_path):
+    assert mpi.follow("fortran", tmp_path) == ""
     series = listed(tmp_path / "ftle.pvd")
     assert list(series) == [0, 10]
     for start, path in series.items():

@@ -15,9 +15,9 @@ from numpy.testing import assert_allclose
 
 from insitu_tune.core.folders import cache_root
 from insitu_tune.runtime.cycle_log import read_cycle_log
+from tests.adaptors.recipes import commands
 from tests.support.building import SYSTEM, prefix_of
 from tests.support.jobs import ROOT, assert_one_line_error, cli, on_ranks, run, succeeded
-from tests.support.pages import code_blocks
 
 # The ranks of dolfinx import this file, so VTK and scipy are imported where they are used.
 
@@ -88,14 +88,15 @@ def foam(tmp_path_factory):
     env = dict(entry.split("=", 1) for entry in loaded.stdout.split("\0")[:-1])
     env |= {"PATH": f"{prefix}/bin:{SYSTEM['PATH']}", "FOAM_USER_LIBBIN": str(libraries)}
     env |= {"LD_LIBRARY_PATH": str(libraries), "CXXFLAGS": "-Wall -Wextra -Werror"}
-    built = succeeded(cli("adaptor", "build", "openfoam", env=env))
+    ((_, *words),) = commands("openfoam", "adaptor build")
+    built = succeeded(cli(*words, env=env))
     assert built.stdout == f"{libraries}/libinsituTuneFunctionObject.so\n"
     assert f"built against {prefix}/lib/libmpi" in built.stderr
 
-    def in_case(case, commands):
+    def in_case(case, lines):
         # A command a process, so that each is ended if its time runs out.
         there = env | {"PWD": str(case)}
-        jobs = [run(shlex.split(line), there, cwd=case) for line in commands.splitlines()]
+        jobs = [run(shlex.split(line), there, cwd=case) for line in lines.splitlines()]
         return "".join(succeeded(job).stdout + job.stderr for job in jobs)
 
     return in_case
@@ -123,13 +124,12 @@ def _lines(path):
 
 
 def _run_the_bend(foam, case):
-    """Run the manual's commands, and compare the last streamlines with OpenFOAM's own."""
+    """Run the recipe's commands, and compare the last streamlines with OpenFOAM's own."""
     from scipy.spatial import KDTree
 
     from tests.support.results import listed
 
-    (commands,) = (block for block in code_blocks("solvers.md", "sh") if "pimpleFoam" in block)
-    printed = foam(case, commands)
+    printed = foam(case, "\n".join(map(shlex.join, commands("openfoam", "pimpleFoam"))))
     assert "trapping enabled" in printed
     assert "insituTune lines: 2 cycles took" in printed
     assert "FOAM Warning" not in printed

@@ -125,23 +125,19 @@ def _modules_beyond(extras):
     ]
 
 
-_SIMULATION = """
-import sys
-from tests.support.meshes import blueprint
-sys.modules.update(dict.fromkeys(sys.argv[1:]))
-comm, time, simulation, mesh = None, 0.0, range(11), [blueprint(0), blueprint(1)]
-"""
+_WITHOUT_MODULES = "import sys; sys.modules.update(dict.fromkeys(sys.argv[1:]))\n"
 
 
 @pytest.mark.parametrize(("mention", "suffix"), [(0, ".vtp"), (1, ".csv")])
 def test_the_pages_first_example_needs_only_the_extras_that_it_names(tmp_path, mention, suffix):
-    extras = re.findall(r"insitu-tune\[(.*?)\]", page("hook.md"))[mention].split(",")
+    named = re.findall(r"the extras? `(\w+)`(?: and `(\w+)`)?", page("hook.md"))[mention]
+    extras = [*filter(None, named)]
     absent = _modules_beyond(extras)
     assert "matplotlib" in absent
     assert ("vtkmodules" in absent) == (suffix == ".csv")
     options = code_blocks("hook.md", "toml")[0].replace("100_000", "100").replace(".vtp", suffix)
     (tmp_path / "insitu-tune.toml").write_text(options)
-    program = _SIMULATION + code_blocks("hook.md", "python")[0]
+    program = _WITHOUT_MODULES + code_blocks("hook.md", "python")[0]
     done = succeeded(run([sys.executable, "-c", program, *absent], cwd=tmp_path))
     assert "insitu-tune[" not in done.stderr
     written = sorted(path.name for path in tmp_path.glob("ends_*"))

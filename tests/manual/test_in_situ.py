@@ -13,9 +13,16 @@ from tests.support.results import read_vtk
 
 
 def _hook(names):
-    assert read_vtk("ends_000000.vtp").GetNumberOfPoints() == 1000
-    assert names["result"] is None  # cycle 1 is not due
-    assert logged("particles", "steps") == [(1000, 1000)] * 2  # of the two hooks
+    assert [read_vtk(f"ends_0000{n}0.vtp").GetNumberOfPoints() for n in (0, 1)] == [1000] * 2
+    assert logged("simulation_cycle", "particles", "steps") == [(0, 1000, 1000), (10, 1000, 1000)]
+    ends = names["result"].gather()
+    assert ends.positions[ends.status == "done", 0].min() == pytest.approx(0.11, abs=0.01)
+
+
+def _host_meshes(names):
+    u, given = names["block"].velocity[0], names["mesh"]["fields/velocity"]["values"]["u"]
+    assert np.shares_memory(u, given)
+    assert_array_equal(u.squeeze(), [[0, 3], [1, 4], [2, 5]])
 
 
 def _checkpoints(names):
@@ -25,7 +32,7 @@ def _checkpoints(names):
 
 
 # What each page's examples promise, given the names that they leave behind.
-PROMISES = {"hook.md": _hook, "checkpoints.md": _checkpoints}
+PROMISES = {"hook.md": _hook, "host-meshes.md": _host_meshes, "checkpoints.md": _checkpoints}
 
 
 @pytest.mark.parametrize("name", PROMISES)
