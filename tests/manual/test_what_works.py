@@ -128,7 +128,8 @@ def _every_cell(comm, kernel, folder):
         "Cylindrical coordinates": _end_points,
         "Geographic coordinates": _end_points,
     }
-    assert len(table := _table()) == 4
+    table = _table()
+    assert len(table) == 4
     for mesh, cells in table.items():
         assert cells.keys() == features.keys()
         blocks = share(_blocks(mesh), comm)
