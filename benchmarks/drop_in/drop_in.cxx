@@ -1,5 +1,5 @@
-// Times the hook from C and the drop-in filter, with one thread a rank. Build it as the example in
-// examples/viskores_mpi. On one rank it times Viskores' stock filter and the drop-in, in turns, on
+// Times the hook from C and the drop-in filter, with one thread a rank. Build it with Viskores, as
+// in docs/recipes/cpp-vtk-m.md. On one rank it times the stock filter and the drop-in, in turns, on
 // one data set. On more it times the default settings and the tuner, in turns.
 #include <insitu_tune/viskores.h>
 #include <viskores/cont/DataSetBuilderUniform.h>

@@ -15,7 +15,7 @@ from insitu_tune.core.features import checked_device
 from insitu_tune.core.notices import note
 from insitu_tune.core.settings import SETTINGS, Settings
 from insitu_tune.core.workload import Workload
-from insitu_tune.reports.tables import assessment_table
+from insitu_tune.reports.result_tables import assessment_table
 from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.surrogate.model import load_model
 from insitu_tune.runtime.surrogate.oracle import LastCycle, Oracle

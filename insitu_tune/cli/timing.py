@@ -12,7 +12,7 @@ from insitu_tune.cli.console import progress
 from insitu_tune.cli.options import count_option
 from insitu_tune.core.errors import InputError, ProgramError
 from insitu_tune.core.notices import note
-from insitu_tune.reports.tables import validation_summary, validation_tables
+from insitu_tune.reports.result_tables import validation_summary, validation_tables
 from insitu_tune.training.evaluation.validation import Validation
 from insitu_tune.training.timing import open_replays, open_runner, real_ranks, refuse_for_replays
 from insitu_tune.training.timing.budgeted_runner import CUT_OFF

@@ -155,3 +155,9 @@ SETTINGS: Mapping[str, Setting] = {
 }
 # The `knobs` of a tuner round our own engine, which honours every setting.
 ENGINE_KNOBS: Mapping[str, str] = MappingProxyType(dict.fromkeys(SETTINGS, "auto"))
+
+
+def settings_given(options: Mapping[str, object]) -> dict[str, Any]:
+    """Return the checked value of each setting that `options` names, and does not leave as None."""
+    given = (name for name in SETTINGS if options.get(name) is not None)
+    return {name: SETTINGS[name].from_option(options[name]) for name in given}

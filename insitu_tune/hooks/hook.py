@@ -22,6 +22,7 @@ from insitu_tune.core.communicators import attached
 from insitu_tune.core.errors import (
     InputError,
     InsituTuneError,
+    OutOfMemoryError,
     TimeLimitError,
     TooLargeError,
     describe,
@@ -40,6 +41,7 @@ from insitu_tune.hooks.domains import DomainReader
 from insitu_tune.hooks.host_seeds import checked_own_seeds
 from insitu_tune.hooks.options import HookOptions, read_options
 from insitu_tune.hooks.writer import ResultWriter
+from insitu_tune.runtime.cycle_log.reasons import Reason
 from insitu_tune.runtime.tuner import Tuner
 from insitu_tune.workflows.tuned_engine import (
     EngineOptions,
@@ -161,7 +163,7 @@ class AdvectionHook:
                         result = self._run(mesh, now)
                 else:
                     self._clock.count_skipped += 1
-                    self.tuner.skip("budget")
+                    self.tuner.skip(Reason.BUDGET)
                 if checkpoints:
                     checkpoints.write_if_due()
                 return result
@@ -262,7 +264,7 @@ class AdvectionHook:
             self._checkpoints.resume_on(domain)
         try:
             dated = self._analysis.run(domain, now, grid_changed)
-        except (TimeLimitError, TooLargeError) as error:
+        except (TimeLimitError, TooLargeError, OutOfMemoryError) as error:
             is_late = isinstance(error, TimeLimitError)
             if self._options.strict or not (is_late or self._engine.cycles):
                 raise

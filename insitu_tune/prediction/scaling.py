@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from insitu_tune.advection.integrate.parameters import checked_step_size
 from insitu_tune.core.checks import check_names, check_types
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.settings import SETTINGS, Settings
+from insitu_tune.core.settings import SETTINGS, Settings, settings_given
 from insitu_tune.core.workload import Workload
 from insitu_tune.files.loading import block_counts, load_field
 from insitu_tune.prediction.costs import CostsSource, load_costs
@@ -80,11 +80,7 @@ def predict(
     from mpi4py import MPI
 
     check_names(options, [*SETTINGS, *_READING], "predict")
-    values: Any = {
-        name: setting.from_option(options[name])
-        for name, setting in SETTINGS.items()
-        if options.get(name) is not None
-    }
+    values = settings_given(options)
     check_types(Settings | None, "a Settings", settings=settings)
     given = replace(settings or Settings(), **values) if values else settings
     counts = [checked_ranks(count) for count in (ranks if isinstance(ranks, Iterable) else [ranks])]

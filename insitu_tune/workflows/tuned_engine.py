@@ -27,7 +27,7 @@ from insitu_tune.advection.seeds import AnySeeds, imbalance_of
 from insitu_tune.core.checks import check_types
 from insitu_tune.core.collective import together
 from insitu_tune.core.errors import InputError, TimeLimitError
-from insitu_tune.core.settings import ENGINE_KNOBS, SETTINGS, Settings
+from insitu_tune.core.settings import ENGINE_KNOBS, Settings, settings_given
 from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.tuner import Tuner
 
@@ -270,11 +270,7 @@ def warm_up_kernel(
 
 def engine_knobs(given: Mapping[str, object], model: object) -> Mapping[str, Any]:
     """Return a tuner's `knobs`. If `given` fixes any setting, the others keep their defaults."""
-    fixed = {
-        name: [setting.from_option(given[name])]
-        for name, setting in SETTINGS.items()
-        if given.get(name) is not None
-    }
+    fixed = {name: [value] for name, value in settings_given(given).items()}
     if fixed and model not in (None, "default"):
         raise InputError(f"give either a model or a fixed {' and '.join(fixed)}, not both")
     return fixed or ENGINE_KNOBS

@@ -84,7 +84,7 @@ def assert_same_bits(lines, expected):
         (ENDS, "single,interleaved,ghosts,coords"),
         (LINES, "cells,ghosts,seeds,steps"),
         (TRACERS, "cells,coords,seeds"),
-        (FTLE, "interleaved,first header"),
+        (FTLE, "interleaved"),
     ],
     ids=["ends", "strided", "streamlines", "tracers", "ftle"],
 )

@@ -5,7 +5,6 @@ from mpi4py import MPI
 
 from insitu_tune import Settings
 from insitu_tune.advection import Block, Domain
-from insitu_tune.hooks import AdvectionHook
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from tests.support.flows import sampled, swirl
 from tests.support.pages import code_blocks
@@ -41,7 +40,5 @@ def read_table(path):
 def run_examples(name):
     names = given()
     for code in code_blocks(name, "python"):
-        if "hook(Block" in code:
-            names["hook"] = AdvectionHook("insitu-tune.toml")
         exec(fewer(code), names)
     return names

@@ -5,7 +5,7 @@ import math
 import random
 
 from insitu_tune.training.corpus.runs import Setup
-from insitu_tune.training.timing.runner import Measurement
+from insitu_tune.training.timing.runner import Measurement, Runner
 
 HEADER = "flow_field,seeding,particles,steps,batch_size,delay_send,speedup,ranks,kernel\n"
 
@@ -23,7 +23,7 @@ def peaked_corpus(path):
     return path
 
 
-class NoisyRunner:
+class NoisyRunner(Runner):
     """A runner for which all settings are equal."""
 
     variables = frozenset(
@@ -33,9 +33,6 @@ class NoisyRunner:
     def __init__(self, ranks=2, fields="abc"):
         self.setups = dict.fromkeys(fields, Setup("m", ranks, "cpu"))
         self._random = random.Random(0)
-
-    def on_leader(self, action):
-        return action()
 
     def prepare(self, workload, limit):
         return 0.0

@@ -22,7 +22,7 @@ from insitu_tune.advection.integrate.rk4 import (
     stage_time,
     take_stage,
 )
-from insitu_tune.advection.integrate.stops import Stops, passes_threshold, share_to_plane
+from insitu_tune.advection.integrate.stops import Stops, fraction_to_plane, passes_threshold
 from insitu_tune.advection.integrate.velocities import (
     Velocity,
     crossing_rate_at,
@@ -126,8 +126,8 @@ def integrate_in_parts(
             status, sampled = DEPARTED, block
             if not is_here:
                 break
-        share = _share_of_step(part)
-        clock = steps + ((part + (1.0 if stage == STAGES else stage_time(stage))) * share - 1.0)
+        fraction = _fraction_of_step(part)
+        clock = steps + ((part + (1.0 if stage == STAGES else stage_time(stage))) * fraction - 1.0)
         is_seed = stage == 0 and steps == stops.first_step != last_step and part == WHOLE_STEP
         is_past = has_thresholds and (stage == STAGES or is_seed)
         is_past = is_past and passes_threshold(stops, mesh, velocity, location, clock)
@@ -136,7 +136,7 @@ def integrate_in_parts(
                 stage_position, stage, part = position, 0, 2 * part
                 continue
             position, stage, (steps, part) = stage_position, 0, _after(steps, part)
-            share = _share_of_step(part)
+            fraction = _fraction_of_step(part)
         status = (
             STOPPED if is_past else DONE if steps == last_step else ACTIVE if is_here else DEPARTED
         )
@@ -150,16 +150,16 @@ def integrate_in_parts(
         if courant:
             scales = counted_scales(chart, position)
             cells = abs(step_size) * crossing_rate_at(velocity, mesh, location, scales)
-            while stage == 0 and share * cells > courant and part < MOST_PARTS:
-                part, share = 2 * part, share / 2  # a first half has the same first slope
+            while stage == 0 and fraction * cells > courant and part < MOST_PARTS:
+                part, fraction = 2 * part, fraction / 2  # a first half has the same first slope
         slope_sum, stage_position = _take_stage(
-            chart, stage, share * step_size, position, sampled_at, slope_sum, slope
+            chart, stage, fraction * step_size, position, sampled_at, slope_sum, slope
         )
         stage += 1
         if not is_finite(stage_position):
             status = INVALID
             break
-        way = share_to_plane(stops.planes, position, stage_position)
+        way = fraction_to_plane(stops.planes, position, stage_position)
         if way <= 1:
             if part >= MOST_PARTS:
                 position, stage = _along(position, stage_position, way), 0
@@ -168,7 +168,7 @@ def integrate_in_parts(
             stage_position, stage, part = position, 0, 2 * part
         elif courant:
             end = counted_end(chart, position, stage_position)
-            cells = max(share * cells, cells_between(mesh, position, end, location))
+            cells = max(fraction * cells, cells_between(mesh, position, end, location))
             most = courant * leeway(mesh) if part >= MOST_PARTS else courant
             end = counted_end(chart, sampled_at, stage_position)
             if cells > most or meets_wall(mesh, sampled_at, end, location):
@@ -215,11 +215,11 @@ def _after(steps: Any, part: Any) -> Any:
 
 
 @inlined
-def _along(start: Point, end: Point, share: float) -> Point:
-    x, y = start[0] + share * (end[0] - start[0]), start[1] + share * (end[1] - start[1])
-    return x, y, start[2] + share * (end[2] - start[2])
+def _along(start: Point, end: Point, fraction: float) -> Point:
+    x, y = start[0] + fraction * (end[0] - start[0]), start[1] + fraction * (end[1] - start[1])
+    return x, y, start[2] + fraction * (end[2] - start[2])
 
 
 @inlined
-def _share_of_step(part: Any) -> Any:
+def _fraction_of_step(part: Any) -> Any:
     return 1.0 / (1 << (63 - leading_zeros(part)))

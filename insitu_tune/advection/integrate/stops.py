@@ -186,7 +186,7 @@ def _height(planes: Any, n: int, point: Point) -> tuple[float, float]:
 
 
 @inlined
-def share_to_plane(planes: Any, start: Point, end: Point) -> float:
+def fraction_to_plane(planes: Any, start: Point, end: Point) -> float:
     """Return how much of a line lies before the first plane that it reaches; or infinity."""
     least = math.inf
     for n in range(len(planes)):

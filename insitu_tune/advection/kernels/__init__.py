@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import NamedTuple
 
-from insitu_tune.advection.kernels.cpu.split_steps import SplitStepKernel
+from insitu_tune.advection.kernels.cpu.kernel import SplitStepKernel
 from insitu_tune.advection.kernels.interface import Kernel
 from insitu_tune.core.errors import InputError
 

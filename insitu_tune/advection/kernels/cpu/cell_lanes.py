@@ -48,8 +48,8 @@ def _component(_mesh: CellMesh, values: Any, row: int, first: int, place: Any) -
     return trilinear.value_and_slopes(_load_map(values, row, first), place)[0]
 
 
-@base.settle.register(CellMesh)
-def _settle(
+@base.update_cells.register(CellMesh)
+def _update_cells(
     mesh: CellMesh,
     storage: Storage,
     unsteady: UnsteadyVelocity | None,

@@ -62,8 +62,8 @@ def leaving(_grid: Any, values: Any, axis: int, first: int, position: Any) -> An
     return simd.outside(low, position, high)
 
 
-@base.settle.register(RectilinearGrid)
-def _settle(
+@base.update_cells.register(RectilinearGrid)
+def _update_cells(
     grid: RectilinearGrid,
     storage: Storage,
     unsteady: UnsteadyVelocity | None,

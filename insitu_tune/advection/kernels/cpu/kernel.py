@@ -33,7 +33,6 @@ _SPLIT_STEP_COST = 256  # in plain steps, for the length of a chunk
 class CpuKernel:
     """See `Kernel`. Within a launch, particles pass freely between this rank's blocks."""
 
-    needs_whole_blocks: ClassVar[bool] = False
     _joined_size = PAGE // 4  # smaller pages are joined up to this many particles
     _control: ClassVar[type[StepControl] | None] = None
 
@@ -119,3 +118,12 @@ class CpuKernel:
         steps, points = self._advance_page(self._lanes, page, batch, self._points.room)
         self._points.count += points
         return int(steps)
+
+
+class SplitStepKernel(CpuKernel):
+    """The cpu kernel for a call with `courant`, stop conditions or curved coordinates.
+
+    It is compiled apart, so that a plain call pays for none of these.
+    """
+
+    _control = StepControl

@@ -68,7 +68,7 @@ def leaving(mesh: Any, values: Any, axis: int, first: int, position: Any) -> int
 
 
 @dispatched
-def settle(
+def update_cells(
     mesh: Any,
     storage: Storage,
     unsteady: UnsteadyVelocity | None,

@@ -36,8 +36,8 @@ from insitu_tune.advection.kernels.cpu.lanes import (
     STAGE_POSITION,
     coordinate,
     note_blocks,
-    settle,
     take_stage_in_lanes,
+    update_cells,
 )
 from insitu_tune.advection.kernels.path_buffer import put_point
 from insitu_tune.advection.mesh.interface import NOWHERE, asks_other_ranks
@@ -99,7 +99,7 @@ def _advance_page(
 
         fallback, in_new_block, moved = 0, 0, (loaded, loaded, loaded)
         for stage in range(STAGES + 1):
-            fallback, crossed = settle(
+            fallback, crossed = update_cells(
                 mesh, velocity.storage, unsteady, lanes, page, stage, busy, moved, fallback
             )
             in_new_block |= crossed

@@ -37,8 +37,8 @@ def _weight(_grid: Any, values: Any, axis: int, first: int) -> Any:
     return offset * simd.load(values, PER_WIDTH + axis, first)
 
 
-@base.settle.register(RefinedGrid)
-def _settle(
+@base.update_cells.register(RefinedGrid)
+def _update_cells(
     grid: RefinedGrid,
     storage: Storage,
     unsteady: UnsteadyVelocity | None,
