@@ -187,6 +187,14 @@ def test_a_missing_processor_folder_need_not_border_on_the_last_one(files, tmp_p
     [
         ("a.case", ".v2", r"\S+\n\Z", "", "a.v2 has too few values"),
         ("a.case", ".v2", r"\S+\n\Z", "0.5D-03\n", "ends in .5D-03"),
+        ("a.case", ".v2", r"coordinates\n", r"\g<0>0.5\n", "a.v2 has too many values"),
+        ("a.case", ".v2", r"\S+\n\Z", "*****\n", "line 949 of a.v2 has asterisks"),
+        ("a.case", ".t", r"\S+\n\Z", "0.5D-03\n", "a.t has a number that ends in"),
+        ("a.case", ".geo", r"\n0\.0\n", "\n0.5-100\n", "a.geo has a number that ends in"),
+        ("a.case", ".geo", r"\n0\.0\n", "\n0.0\n0.0\n", "946 numbers for 315 points"),
+        ("a.case", ".geo", r"(?s).*", lambda m: m[0].replace("\n", "\r"), "with CR alone"),
+        ("a.case", ".case", r"(?s).*", lambda m: m[0].replace("\n", "\r"), "with CR alone"),
+        ("text.vtu", ".vtu", r'Name="v".*>', r"\g<0> 0.5", "its array 'v' has 946 numbers"),
         ("text.x", ".q", r"\n2\.0\n", "\n0.5-100\n", "ends in .5-100"),
         ("text.x", ".q", r"\n2\.0\n", "\n2.0 2.0\n", "has it more variables"),
         ("text.vtu", ".vtu", r"(?<= )0\.\d{5,}(?= )", "0.5-100", "ends in .5-100"),
@@ -197,7 +205,16 @@ def test_text_that_vtk_would_misread_is_refused(tmp_path, name, suffix, old, new
     WRITERS.get(name, as_text)(path := tmp_path / name)
     file = path.with_suffix(suffix)
     file.write_text(re.sub(old, new, file.read_text(), count=1))
-    assert cause in refusal(path, time=-1)
+    assert cause in refusal(path, time=-1, scalars=["T"] * (suffix == ".t"))
+
+
+def test_ensight_titles_and_undefined_values_are_no_damage(tmp_path):
+    path = mesh_writers.ensight(tmp_path / "a.case")
+    _edit(tmp_path / "a.geo", "flow\nflow", "*****\nt = 0.1D+01")
+    _edit(tmp_path / "a.geo", "fluid", "*****")
+    _edit(tmp_path / "a.v1", "v\n", "1 2 0.1D+01\n")
+    _edit(tmp_path / "a.t", "coordinates", "coordinates undef\n-1e30")
+    assert_turns(load_field(path, time=0, scalars=["T"]))
 
 
 def test_an_amrex_domain_may_start_at_any_index(tmp_path):
@@ -274,6 +291,8 @@ def test_openfoam_cases_that_vtk_would_misread(files, tmp_path):
     case = shutil.copytree(files["whole"], tmp_path / "case")
     _edit(case / "0/U", "boundaryField {", 'boundaryField {\n#includeEtc "caseDicts/a"')
     assert "0/U has #includeEtc, which VTK cannot expand; choose a" in refusal(case, time=0)
+    _edit(case / "0.5/U", "volVector", "volVectr")
+    assert "no values on cells in 0.5/U: is its FoamFile header" in refusal(case, time=1)
     half = mesh_writers.openfoam(tmp_path / "half", [np.s_[:4]])
     for name, place in ("constant", "constant/air"), ("0.5", "0.5/air"):
         shutil.copytree(half / name, case / place)

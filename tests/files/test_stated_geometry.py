@@ -341,6 +341,13 @@ def test_openpmd_meshes_are_placed_by_their_attributes(order, positions, shape):
     assert "--array B or --array E" in refusal(path, time=0)
 
 
+def test_an_openpmd_record_has_its_own_time_offset():
+    with h5py.File(path := openpmd(), "r+") as file:
+        for number in (9, 10):
+            file[f"data/{number}/fields/B"].attrs["timeOffset"] = 0.5
+    assert [open_field(path, name, time=0).times for name in "EB"] == [(4.5, 5), (4.75, 5.25)]
+
+
 def test_cylindrical_and_spherical_grids_are_refused_by_name():
     assert "cylindrical (thetaMode)" in refusal(openpmd(geometry="thetaMode"), time=0)
     r, phi, z = COORDS

@@ -54,6 +54,7 @@ def travel(sources, step_size=1e9, **how):
         ("hours since 2000-01-01", "hours since 2000-01-02", "standard", 25),
         ("Days since 2000-1-1 00:00:00", "Hours since 2000-01-02T06:00:00+06:00", "gregorian", 25),
         ("hours since 2000-01-01", "hours since 2000-1-1 0:00:00.0 -6:30", "standard", 7.5),
+        ("hours ref 2000-01-01", "hours @ 2000-1-2 0:0:0 0530", "standard", 19.5),
         ("hours since 2000-02-28", "hours since 2000-03-01", "standard", 49),
         ("hours since 2000-02-28", "hours since 2000-03-01", "noleap", 25),
         ("hours since 0000-02-30", "hours since 0000-03-01", "360_day", 25),

@@ -18,7 +18,7 @@ _REAL_CALENDARS = ("standard", "proleptic_gregorian", "julian")
 # What CF and people write, and how pint spells it.
 _SPELLINGS = {
     r"^[\[(](.*)[\])]$": r"\1",
-    r"(?i)[\s_]+(since|after|from|above|below|agl|msl|asl)\b.*": "",
+    r"(?i)[\s_]+(since|after|from|ref|above|below|agl|msl|asl)\b.*|\s*@.*": "",
     r"(?i)\bdeg(ree)?s?[ _]?(e(ast)?|n(orth)?)\b": "degree",
     r"(?i)_per_": " per ",
     r"(?i)\b([kcm]?m)s(?=[ ^*]*-1|⁻¹)": r"\1 s",
@@ -32,12 +32,12 @@ _SPELLINGS = {
 # pint knows many more, and would take M for molar, and px for a 96th of an inch.
 _UNITS = re.compile(
     r".*(meter|micron|inch|foot|mile|knot|parsec|astronomical_unit|degree|radian|pascal|bar|kelvin"
-    r"|gram|second|minute|hour|day|week|month|year)"
+    r"|atmosphere|gram|second|minute|hour|day|week|month|year)"
 )
 # A date, a time and a zone. cftime drops what it cannot parse, which in 1.6.4 is CF's zone -6:00.
 _DATE = re.compile(
     r"(-?\d+)-(\d\d?)-(\d\d?)(?:[T ](\d\d?)(?::(\d\d?)(?::(\d\d?(?:\.\d*)?))?)?)?"
-    r" ?(?:Z|UTC|GMT|([-+])(\d\d?)(?::?(\d\d))?)?"
+    r" ?(?:Z|UTC|GMT|([-+]|(?<=:\d )|(?<=:\d\d ))(\d\d?)(?::?(\d\d))?)?"
 )
 
 

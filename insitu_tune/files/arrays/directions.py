@@ -76,6 +76,8 @@ def _stated_way(texts: Sequence[str]) -> str:
 def _grows_downward(line: Variable) -> bool:
     if positive := line.text("positive").lower():
         return positive == "down"
+    if cf.is_kind(line.text("units"), "[pressure]"):
+        return True
     names = line.text("standard_name"), line.text("long_name"), line.leaf
     if not any(re.match(r"(?i)(\w*|\w+ )depth", name) for name in names):
         return False

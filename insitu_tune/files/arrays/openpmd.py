@@ -15,6 +15,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.files.arrays.field import array_field
 from insitu_tune.files.arrays.hdf5_file import opened, variable_of
 from insitu_tune.files.arrays.variables import Variable, texts
+from insitu_tune.files.arrays.velocity_choice import choose_variables
 from insitu_tune.files.field import Field, ReadOptions
 from insitu_tune.files.messages import parsing
 from insitu_tune.meshes.geometry import GRIDS
@@ -35,21 +36,18 @@ def open_openpmd(path: Path, options: ReadOptions) -> Field:
     options.refuse_grid_flags()
     with parsing("HDF5"), opened(path) as file:
         iterations = _iterations(file)
-        stated = [_time(file[name]) for name in iterations]
-        times = None if None in stated else tuple(time or 0.0 for time in stated)
+        times = _times(file, iterations)
         wanted = [name.strip() for name in (options.array or "").split(",") if name]
         named = [n for n, name in enumerate(iterations) if f"{name}/" in f"/{options.array}"]
         if named and options.time is None:
             options = options._replace(time=named[0])
         records = [*iterations.values()][options.time_step(len(iterations), times)]
         variables = [variable for record in records for variable in _variables(path, record)]
-    leaves = {variable.name for variable in variables}
-    names = [
-        next((part for part in name.split("/")[::-1] if part in leaves), name) for name in wanted
-    ]
-    array = ",".join(dict.fromkeys(names)) or None
-    field = array_field(path, variables, ReadOptions(array, sharers=options.sharers))
-    return replace(field, levels=len(iterations), times=times)
+        leaves = {variable.name: variable for variable in variables}
+        names = [next((p for p in name.split("/")[::-1] if p in leaves), name) for name in wanted]
+        options = ReadOptions(",".join(dict.fromkeys(names)) or None, sharers=options.sharers)
+        times = _times(file, iterations, choose_variables(leaves, options)[0].name)
+    return replace(array_field(path, variables, options), levels=len(iterations), times=times)
 
 
 def is_mesh_record(item: Any) -> bool:
@@ -67,10 +65,20 @@ def _iterations(file: Any) -> dict[str, list[Any]]:
     return {name: found[number, name] for number, name in sorted(found)}
 
 
-def _time(iteration: Any) -> float | None:
-    if "time" not in iteration.attrs:
-        return None
-    return float(_numbers(iteration, "time", 0)[0] * _numbers(iteration, "timeUnitSI", 1)[0])
+def _times(
+    file: Any, iterations: dict[str, list[Any]], record: str = ""
+) -> tuple[float, ...] | None:
+    """Return the times of the iterations in seconds, each moved by the record's `timeOffset`."""
+    times = []
+    for name, records in iterations.items():
+        if "time" not in (iteration := file[name]).attrs:
+            return None
+        offsets = (
+            _numbers(r, "timeOffset", 0)[0] for r in records if r.name.endswith(f"/{record}")
+        )
+        time = _numbers(iteration, "time", 0)[0] + next(offsets, 0)
+        times.append(float(time * _numbers(iteration, "timeUnitSI", 1)[0]))
+    return tuple(times)
 
 
 def _numbers(item: Any, key: str, default: float) -> NDArray[np.float64]:

@@ -74,7 +74,8 @@ class Variable:
     @property
     def since(self) -> str:
         """The date in units such as "hours since 2000-01-01", or ""."""
-        _, *date = re.split(r"(?i)[\s_](?:since|after|from)[\s_]+", self.text("units"), maxsplit=1)
+        since = r"(?i)[\s_](?:since|after|from|ref)[\s_]+|@\s*"
+        _, *date = re.split(since, self.text("units"), maxsplit=1)
         return date[0] if date else self.text("time_origin")  # as Ferret writes it
 
     def read(self, window: Window) -> NDArray[Any]:

@@ -1,6 +1,7 @@
 """Guards for VTK's readers: of any format, then of XML files, then of legacy .vtk files."""
 
 import binascii
+import math
 import mmap
 import re
 from codecs import BOM_UTF8
@@ -16,6 +17,7 @@ from insitu_tune.core.boxes import Box, subtract
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.messages import DAMAGED
+from insitu_tune.meshes.geometry import value_shape
 
 with needs_extra("files", "reading a VTK file"):
     from vtkmodules import vtkCommonCore, vtkCommonDataModel, vtkIOLegacy
@@ -60,25 +62,55 @@ def use_one_thread() -> None:
     vtkCommonCore.vtkSMPTools.SetBackend("Sequential")
 
 
-def check_exponents(path: Path, stop: int | None = None) -> None:
+def check_exponents(path: Path, start: int = 0, stop: int | None = None) -> None:
     """VTK silently reads Fortran's 0.5-100 as two numbers, and in EnSight 0.5D-03 as 0.5.
 
-    The file is text, up to the byte `stop`.
+    The file is text between the bytes `start` and `stop`.
     """
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        if found := _FORTRAN_EXPONENT.search(content, 0, stop or len(content)):
+        if found := _FORTRAN_EXPONENT.search(content, start, stop or len(content)):
             raise InputError(
                 f"{path.name} has a number that ends in {found[0].decode()}, which VTK misreads; "
                 "write each exponent with an E, as Fortran's format ES15.6E3 does"
             )
 
 
-def count_words(path: Path) -> int:
-    """Count the words of a text file of numbers, after checking that VTK reads each as one."""
-    with path.open("rb") as file:
-        if count := sum(len(line.split()) for line in file):
-            check_exponents(path)
-    return count
+def count_words(text: bytes) -> int:
+    """Return `len(text.split())`, without making the words."""
+    filled = np.frombuffer(text, np.uint8) > ord(" ")
+    return int(filled[:1].sum() + np.count_nonzero(filled[1:] > filled[:-1]))
+
+
+def check_surplus(path: Path, outline: Element, places: dict[Element, int]) -> None:
+    """VTK ignores the end of an ASCII array that is too long, so a stray number shifts values."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        for piece in outline.iterfind("Piece"):
+            for array, tuples in _tuple_counts(piece):
+                is_text = array.get("format") == "ascii" and array.get("type") != "String"
+                if is_text and (first := _FIRST_VALUE.match(content, places[array])):
+                    held = count_words(content[first.end() : content.find(b"<", first.end())])
+                    needed = tuples * numbers(array, "NumberOfComponents", 1, "1")[0]
+                    if held > needed:
+                        raise InputError(
+                            f"its array {array.get('Name', '')!r} has {held} numbers, but its "
+                            f"piece's size and its NumberOfComponents allow only {needed:.0f}"
+                        )
+
+
+def _tuple_counts(piece: Element) -> Iterator[tuple[Element, float]]:
+    """Yield each array of positions or values in a piece, and how many tuples it should have."""
+    points: float
+    cells: float
+    if "Extent" in piece.attrib:
+        shape = extent(piece).shape
+        points, cells = math.prod(shape), math.prod(value_shape(shape, on_cells=True))
+        yield from zip(piece.iterfind("Coordinates/*"), shape, strict=False)
+    else:
+        kinds = "Points", "Cells", "Verts", "Lines", "Strips", "Polys"
+        points, *counts = (numbers(piece, f"NumberOf{kind}", 1, "0")[0] for kind in kinds)
+        cells = sum(counts)
+    for home, count in ("Points", points), ("PointData", points), ("CellData", cells):
+        yield from ((array, count) for array in piece.iterfind(f"{home}/*"))
 
 
 def check_block_sizes(path: Path, root: Element, places: dict[Element, int]) -> None:

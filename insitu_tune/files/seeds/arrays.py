@@ -4,7 +4,6 @@ import json
 import math
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,8 @@ from insitu_tune.files.seeds.columns import POSITION, REMEDY, Choice, choose, ha
 
 _MOST_COLUMNS = 8  # beyond which two or three rows are the axes
 _POSITIONS = re.compile(rf"(?i)(\w+_)?({POSITION}|pts|xyz)")
+# An object with a list in it, or a list of objects that is never closed. No table looks like those.
+_ONLY_JSON = re.compile(r'(?s)\s*(\{\s*".*:\s*\[|\[\s*\{\s*"(?!.*\]))')
 
 
 def array_seeds(arrays: list[Variable], stem: str, choice: Choice) -> NDArray[np.float64]:
@@ -53,9 +54,15 @@ def array_seeds(arrays: list[Variable], stem: str, choice: Choice) -> NDArray[np
 
 def json_arrays(text: str) -> list[Variable]:
     """Return the arrays in a JSON text, or none if it is not JSON."""
-    with suppress(ValueError, RecursionError):
+    try:
         if text.lstrip().startswith(("[", "{")):
             return list(_json_arrays("", json.loads(text)))
+    except json.JSONDecodeError as error:
+        if _ONLY_JSON.match(text) and error.msg != "Extra data":  # as with an object on each line
+            raise InputError(f"it is not valid JSON: {error}") from error
+    except (ValueError, RecursionError) as error:
+        if _ONLY_JSON.match(text):
+            raise InputError("it is JSON with a list whose rows differ in length") from error
     return []
 
 

@@ -29,7 +29,8 @@ _VOLUME = "internalMesh"
 _TIME = re.compile(r"-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 _PATCH = re.compile(rb"([^\s{}()]+)\s*\{[^{}]*?\btype\s+(\w+)\s*;")
 _DIRECTIVE = re.compile(rb"#(includeEtc|includeFunc|calc|eval|codeStream)\b")  # that VTK may refuse
-_CONSTRAINT = re.compile(r"empty|wedge|symmetry.*|cyclic.*|processor.*")  # no values of their own
+# The types of patch that have no values of their own.
+_CONSTRAINT = re.compile(r"empty|wedge|symmetry.*|cyclic.*|nonuniformTransformCyclic|processor.*")
 
 
 def open_openfoam(path: Path, options: ReadOptions) -> MeshField:
@@ -128,9 +129,13 @@ def _read(
     reader.MakeMetaDataAtTimeStep(False)  # lists the fields of this time
     fields = [reader.GetCellArrayName(n) for n in range(reader.GetNumberOfCellArrays())]
     wanted = [name.strip() for name in array.split(",")]
-    if not set(wanted) <= set(fields) or not any(_field_files(folder, time, wanted[0])):
+    file = next(_field_files(folder, time, wanted[0]), None)
+    if file is None or not set(wanted) <= set(fields):
         held = listing([name for name in fields if any(_field_files(folder, time, name))])
-        raise InputError(f"there is no field {array!r} at time {time:g}; --array may be: {held}")
+        cause = f"there is no field {array!r} at time {time:g}"
+        if file and wanted[0] not in fields:
+            cause = _unparsed(file)
+        raise InputError(f"{cause}; --array may be: {held}")
     held_scalars = [name for name in fields if options.scalars and _is_scalar(folder, time, name)]
     scalars = options.scalars_among(held_scalars)
     reader.DisableAllCellArrays()
@@ -152,8 +157,17 @@ def _read(
     parts = list(_named_leaves(data))
     if not any(name == _VOLUME for name, _ in parts):
         raise InputError(f"{DAMAGED}: VTK finds no cells in {folder.name}")
+    if not regions and not any(leaf.GetCellData().HasArray(wanted[0]) for _, leaf in parts):
+        raise InputError(_unparsed(file))
     interface = _interface(parts, _patch_types(folder), wanted, scalars) if is_part else None
     return Piece(data, interface=interface)
+
+
+def _unparsed(file: Path) -> str:
+    return (
+        f"VTK finds no values on cells in {file.parent.name}/{file.name}: is its FoamFile header "
+        "whole, with a class such as volVectorField?"
+    )
 
 
 def _is_scalar(folder: Path, time: float, field: str) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.field import MeshField, ReadOptions
-from insitu_tune.files.guards.vtk import count_words
+from insitu_tune.files.guards.vtk import check_exponents, count_words
 from insitu_tune.files.messages import DAMAGED, offer
 from insitu_tune.files.vtk.pipeline import output, stepped_field
 
@@ -55,11 +55,18 @@ def _solution_beside(grid: Path) -> Path:
     raise InputError(f"it is taken for a PLOT3D grid; name its solution (Q) file with {how}")
 
 
+def _count_numbers(path: Path) -> int:
+    """Count the words of a text file, after checking that VTK reads each as one number."""
+    if count := count_words(path.read_bytes()):
+        check_exponents(path)
+    return count
+
+
 def _describe_text(reader: Any, grid: Path, solution: Path) -> None:
     """VTK detects only binary layouts. Of text, take the one that fits its count of numbers."""
     with grid.open("rb") as file:
         start = file.read(1 << 20).split()
-    count = count_words(grid)
+    count = _count_numbers(grid)
     for has_count, axes in ((False, 3), (True, 3), (False, 2), (True, 2)):
         grids = int(start[0]) if has_count and start[0].isdigit() else 1
         sizes = start[has_count : has_count + axes * grids]
@@ -69,7 +76,7 @@ def _describe_text(reader: Any, grid: Path, solution: Path) -> None:
         for has_blanks in (False, True):
             if count == has_count + len(sizes) + points * (axes + has_blanks):
                 values = has_count + len(sizes) + 4 * grids + points * (axes + 2)
-                if (held := count_words(solution)) != values:
+                if (held := _count_numbers(solution)) != values:
                     raise InputError(
                         f"{solution.name} has {held} numbers, but a solution in text on this grid "
                         f"has {values}: is it truncated, or has it more variables?"

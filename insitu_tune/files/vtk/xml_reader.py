@@ -41,7 +41,8 @@ def read_outline(path: Path) -> Element:
     guards.check_counts(elements)
     if any(element.get("format") == "ascii" for element in described.iterfind("Piece/*/*")):
         is_mixed = elements[-1].tag == "AppendedData"
-        guards.check_exponents(path, places[elements[-1]] if is_mixed else None)
+        guards.check_exponents(path, stop=places[elements[-1]] if is_mixed else None)
+        guards.check_surplus(path, described, places)
     if root.get("compressor"):
         guards.check_block_sizes(path, root, places)
     return described
