@@ -144,7 +144,7 @@ def test_three_ranks_share_each_format_and_each_error(files, tmp_path):
     assert on_ranks(3, _load_on_three, files, broken).stderr == ""
 
 
-def assert_as_whole(files, comm):
+def assert_as_whole(files, comm, has_walls=True):
     """A decomposed case has the whole one's value at each point, and its walls are at rest."""
 
     def values(name, ranks):
@@ -155,7 +155,15 @@ def assert_as_whole(files, comm):
     whole = dict(values("whole", MPI.COMM_SELF))
     for point, velocity in values("decomposed", comm):
         np.testing.assert_allclose(velocity, whole[point], atol=1e-7)
-        assert not ({0, 1} & set(point) and velocity.any())
+        assert not (has_walls and {0, 1} & set(point) and velocity.any())
+
+
+@pytest.mark.parametrize("kind", ["mappedWall", "mappedPatch", "symmetry"])
+def test_decomposing_changes_no_value_on_other_patches(files, tmp_path, kind):
+    cases = {n: shutil.copytree(files[n], tmp_path / n) for n in ("whole", "decomposed")}
+    for file in tmp_path.rglob("boundary"):
+        _edit(file, "type wall", f"type {kind}")
+    assert_as_whole(cases, MPI.COMM_SELF, has_walls=False)
 
 
 def test_an_openfoam_case_is_named_by_its_folder_or_a_file(files, tmp_path):

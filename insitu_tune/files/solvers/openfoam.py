@@ -29,8 +29,11 @@ _VOLUME = "internalMesh"
 _TIME = re.compile(r"-?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 _PATCH = re.compile(rb"([^\s{}()]+)\s*\{[^{}]*?\btype\s+(\w+)\s*;")
 _DIRECTIVE = re.compile(rb"#(includeEtc|includeFunc|calc|eval|codeStream)\b")  # that VTK may refuse
-# The types of patch that have no values of their own.
-_CONSTRAINT = re.compile(r"empty|wedge|symmetry.*|cyclic.*|nonuniformTransformCyclic|processor.*")
+_PHYSICAL = (
+    "patch",
+    "wall",
+    "mappedWall",
+)  # the only types of patch whose values VTK gives to points
 
 
 def open_openfoam(path: Path, options: ReadOptions) -> MeshField:
@@ -222,7 +225,7 @@ def _interface(
     points = np.unique(np.concatenate([np.empty((0, 3), np.float32), *shared]), axis=0)
     sums = np.zeros((len(points), 2, 4 + len(scalars)))
     for name, data in parts:
-        if not (is_face := name != _VOLUME) or not _CONSTRAINT.fullmatch(types.get(name, "")):
+        if not (is_face := name != _VOLUME) or types.get(name, "patch") in _PHYSICAL:
             cells = data.GetPolys() if is_face else data.GetCells()
             rows = rows_among(_points(data), points)[as_numpy(cells.GetConnectivityArray())]
             places = np.flatnonzero(rows >= 0)
