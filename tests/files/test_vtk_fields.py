@@ -148,7 +148,7 @@ def test_a_negative_number_of_components_does_not_abort_vtk(tmp_path, mode):
 @pytest.mark.parametrize(("name", "make"), [("a.vti", image), ("a.vts", structured)])
 def test_a_file_that_is_read_whole_must_fill_its_extent(tmp_path, name, make):
     write(path := tmp_path / name, make(), mode="Ascii", v=GRID.velocity)
-    path.write_text(re.sub(r'( Extent="\d+ \d+ 0) 5', r"\1 4", path.read_text()))
+    path.write_text(re.sub(r'(WholeExtent="\d+ \d+ 0) 5', r"\1 6", path.read_text()))
     with pytest.raises(InputError, match="its pieces do not fill its whole extent"):
         open_field(str(path))
 
