@@ -144,7 +144,7 @@ def test_three_ranks_share_each_format_and_each_error(files, tmp_path):
     assert on_ranks(3, _load_on_three, files, broken).stderr == ""
 
 
-def assert_as_whole(files, comm):
+def assert_as_whole(files, comm, has_walls=True):
     """A decomposed case has the whole one's value at each point, and its walls are at rest."""
 
     def values(name, ranks):
@@ -155,7 +155,15 @@ def assert_as_whole(files, comm):
     whole = dict(values("whole", MPI.COMM_SELF))
     for point, velocity in values("decomposed", comm):
         np.testing.assert_allclose(velocity, whole[point], atol=1e-7)
-        assert not ({0, 1} & set(point) and velocity.any())
+        assert not (has_walls and {0, 1} & set(point) and velocity.any())
+
+
+@pytest.mark.parametrize("kind", ["mappedWall", "mappedPatch", "symmetry"])
+def test_decomposing_changes_no_value_on_other_patches(files, tmp_path, kind):
+    cases = {n: shutil.copytree(files[n], tmp_path / n) for n in ("whole", "decomposed")}
+    for file in tmp_path.rglob("boundary"):
+        _edit(file, "type wall", f"type {kind}")
+    assert_as_whole(cases, MPI.COMM_SELF, has_walls=False)
 
 
 def test_an_openfoam_case_is_named_by_its_folder_or_a_file(files, tmp_path):
@@ -187,6 +195,14 @@ def test_a_missing_processor_folder_need_not_border_on_the_last_one(files, tmp_p
     [
         ("a.case", ".v2", r"\S+\n\Z", "", "a.v2 has too few values"),
         ("a.case", ".v2", r"\S+\n\Z", "0.5D-03\n", "ends in .5D-03"),
+        ("a.case", ".v2", r"coordinates\n", r"\g<0>0.5\n", "a.v2 has too many values"),
+        ("a.case", ".v2", r"\S+\n\Z", "*****\n", "line 949 of a.v2 has asterisks"),
+        ("a.case", ".t", r"\S+\n\Z", "0.5D-03\n", "a.t has a number that ends in"),
+        ("a.case", ".geo", r"\n0\.0\n", "\n0.5-100\n", "a.geo has a number that ends in"),
+        ("a.case", ".geo", r"\n0\.0\n", "\n0.0\n0.0\n", "946 numbers for 315 points"),
+        ("a.case", ".geo", r"(?s).*", lambda m: m[0].replace("\n", "\r"), "with CR alone"),
+        ("a.case", ".case", r"(?s).*", lambda m: m[0].replace("\n", "\r"), "with CR alone"),
+        ("text.vtu", ".vtu", r'Name="v".*>', r"\g<0> 0.5", "its array 'v' has 946 numbers"),
         ("text.x", ".q", r"\n2\.0\n", "\n0.5-100\n", "ends in .5-100"),
         ("text.x", ".q", r"\n2\.0\n", "\n2.0 2.0\n", "has it more variables"),
         ("text.vtu", ".vtu", r"(?<= )0\.\d{5,}(?= )", "0.5-100", "ends in .5-100"),
@@ -197,7 +213,16 @@ def test_text_that_vtk_would_misread_is_refused(tmp_path, name, suffix, old, new
     WRITERS.get(name, as_text)(path := tmp_path / name)
     file = path.with_suffix(suffix)
     file.write_text(re.sub(old, new, file.read_text(), count=1))
-    assert cause in refusal(path, time=-1)
+    assert cause in refusal(path, time=-1, scalars=["T"] * (suffix == ".t"))
+
+
+def test_ensight_titles_and_undefined_values_are_no_damage(tmp_path):
+    path = mesh_writers.ensight(tmp_path / "a.case")
+    _edit(tmp_path / "a.geo", "flow\nflow", "*****\nt = 0.1D+01")
+    _edit(tmp_path / "a.geo", "fluid", "*****")
+    _edit(tmp_path / "a.v1", "v\n", "1 2 0.1D+01\n")
+    _edit(tmp_path / "a.t", "coordinates", "coordinates undef\n-1e30")
+    assert_turns(load_field(path, time=0, scalars=["T"]))
 
 
 def test_an_amrex_domain_may_start_at_any_index(tmp_path):
@@ -274,6 +299,8 @@ def test_openfoam_cases_that_vtk_would_misread(files, tmp_path):
     case = shutil.copytree(files["whole"], tmp_path / "case")
     _edit(case / "0/U", "boundaryField {", 'boundaryField {\n#includeEtc "caseDicts/a"')
     assert "0/U has #includeEtc, which VTK cannot expand; choose a" in refusal(case, time=0)
+    _edit(case / "0.5/U", "volVector", "volVectr")
+    assert "no values on cells in 0.5/U: is its FoamFile header" in refusal(case, time=1)
     half = mesh_writers.openfoam(tmp_path / "half", [np.s_[:4]])
     for name, place in ("constant", "constant/air"), ("0.5", "0.5/air"):
         shutil.copytree(half / name, case / place)
