@@ -16,6 +16,7 @@ from mpi4py import MPI
 from numba.core.compiler_lock import global_compiler_lock
 
 from insitu_tune import TimeLimitError
+from insitu_tune.core.errors import OutOfMemoryError
 from insitu_tune.hooks import AdvectionHook
 from insitu_tune.hooks.budget import Budget
 from insitu_tune.hooks.domains import DomainReader
@@ -261,6 +262,16 @@ def test_tracers_start_again_after_the_time_limit(caplog):
     xs = [result and round(result.local.positions[0, 0], 9) for result in made]
     assert xs == [None, 0.2, None, None, 0.2]
     assert ["cycle 2, but the tracers start again" in each for each in caplog.messages] == [True]
+
+
+def test_a_cycle_in_which_a_rank_runs_out_of_memory_is_left_out(caplog):
+    lack = mock.patch.object(tuned_engine, "advect", side_effect=OutOfMemoryError("no memory"))
+    with AdvectionHook(**ENDS) as hook:
+        first = hook(_mesh())
+        with lack:
+            assert hook(_mesh()) is None
+        assert len(hook(_mesh()).local) == len(first.local)
+    assert ["no memory; the run goes on" in each for each in caplog.messages] == [True]
 
 
 def test_threads_and_spare_memory_reach_the_engine(tmp_path):
