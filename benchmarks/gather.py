@@ -32,7 +32,7 @@ class Collection(NamedTuple):
     chain_seconds: float  # of the slowest chain of ranks that wait for each other
     most_messages: float  # that one rank receives
     closing_seconds: float
-    result: tuple[float, ...]  # the slowest time, the work, the mean waiting and the busiest rank
+    result: tuple[Any, ...]  # the slowest time, the work, the mean waiting and the busiest rank
 
 
 class ImitatedRank:
@@ -119,7 +119,7 @@ def main() -> None:
             runs = [codes[language](ranks, seed) for seed in range(options.repeats)]
             if any(run.result[:3] != totals(ranks) for run in runs):
                 raise SystemExit(f"the totals are wrong: {language}, {ranks} ranks")
-            root, chain, most, closing = (median(run[n] for run in runs) for n in range(4))
+            root, chain, most, closing = map(median, zip(*(run[:4] for run in runs), strict=True))
             times = [f"{1e3 * seconds:.3g}" for seconds in (root, chain, closing)]
             rows.append([f"{language}, {ranks:,} ranks", f"{most:,.0f}", *times])
     headings = ["Most messages to a rank", "Rank 0, ms", "Slowest chain, ms", "Strict close, ms"]
