@@ -287,7 +287,10 @@ def test_an_import_that_fails_on_one_rank_under_ascent_is_told(with_conduit):
     """Without mpi4py the rank cannot tell the others, so it ends the job."""
     lacking = "insitu_tune", "numpy", "numba", "mpi4py"
     done = run([*launcher(2), sys.executable, "-c", _IMPORTS_FAIL, *lacking], with_conduit)
-    told = [line for line in done.stderr.splitlines() if "cannot import" in line]
+    lines = done.stderr.replace(
+        "insitu-tune: error", "\ninsitu-tune: error"
+    )  # they may run together
+    told = [line for line in lines.splitlines() if "cannot import" in line]
     assert len(told) == len(lacking), done.stderr
     told.sort(key=lambda line: "so the job ends" in line)  # rank 1's line may overtake rank 0's
     assert all("rank 1 cannot import insitu-tune" in line for line in told[:-1])

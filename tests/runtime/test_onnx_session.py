@@ -68,6 +68,6 @@ def test_a_model_that_is_too_new_or_in_two_files_is_refused_with_the_cause(cause
         model.opset_import[0].version = 99
     apart = {"save_as_external_data": True, "location": cause, "size_threshold": 0}
     onnx.save(model, path, **(apart if cause == "weights.bin" else {}))
-    with pytest.raises(ModelError, match=rf"for onnxruntime \d.*{cause}"):
+    with pytest.raises(ModelError, match=rf"for onnxruntime \d.*({cause}|model_path)"):  # in 1.20
         load_model(path)
     assert tuple(capfd.readouterr()) == ("", "")

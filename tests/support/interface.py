@@ -83,7 +83,9 @@ def facts(page):
     with TemporaryDirectory() as folder:
         samples, unnamed = _samples(Path(folder))
     found = {}
-    for module, names in re.findall(r"^\| `([\w.]+)` \| (.*?) \|", page.read_text(), re.M):
+    for module, names in re.findall(
+        r"^\| `(insitu_tune[\w.]*)` \| (.*?) \|", page.read_text(), re.M
+    ):
         for name in re.findall(r"`(\w+)`", names):
             if (value := getattr(import_module(module), name, None)) is not None:
                 found |= _value(f"{module}.{name}", value, samples.get(name))

@@ -1,6 +1,7 @@
 """Guards for VTK's readers: of any format, then of XML files, then of legacy .vtk files."""
 
 import binascii
+import locale
 import math
 import mmap
 import re
@@ -41,9 +42,11 @@ def complaints_raised(harmless_pass: bool = False) -> Iterator[None]:
     collector = vtkCommonCore.vtkStringOutputWindow()
     window.SetInstance(collector)
     logger.SetStderrVerbosity(logger.VERBOSITY_OFF)
+    users_locale = locale.setlocale(locale.LC_ALL)  # VTK 9.5's legacy readers leave it as "C"
     try:
         yield
     finally:
+        locale.setlocale(locale.LC_ALL, users_locale)
         window.SetInstance(usual)
         logger.SetStderrVerbosity(verbosity)
     text = collector.GetOutput()  # bytes, if it quotes something that is not UTF-8

@@ -58,7 +58,7 @@ def open_amrex(path: Path, options: ReadOptions) -> MeshField:
         for number in numbers:
             _check_length(patches[number], count)
         hierarchy = _read(folder, array, scalars, numbers)
-        # Newer VTK deprecates GetDataSet, and 9.4 has nothing else.
+        # Newer VTK deprecates GetDataSet, and 9.5 has nothing else.
         grid_of = getattr(hierarchy, "GetDataSetAsCartesianGrid", None) or hierarchy.GetDataSet
         for patch in (patches[number] for number in numbers):
             if (data := grid_of(patch.level, patch.number)) is None:

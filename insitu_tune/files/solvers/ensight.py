@@ -29,7 +29,7 @@ _OVERFLOW = re.compile(rb"(?m)^[-+.\deE \t]*+\*{3}[-+.\deE* \t\r]*+$(?!\s*(coord
 
 
 def open_ensight(path: Path, options: ReadOptions) -> MeshField:
-    text, cases = path.read_text(errors="replace"), [path]
+    text, cases = path.read_text("utf-8", errors="replace"), [path]
     if re.search(r"type:\s*master_server", text):
         cases = [path.parent / name for name in re.findall(r"(?m)^\s*casefile:\s*(.*\S)", text)]
     if not cases or (missing := [case.name for case in cases if not case.is_file()]):
@@ -43,7 +43,7 @@ def open_ensight(path: Path, options: ReadOptions) -> MeshField:
 
     def read(number: int, time: float | None) -> Any:
         case, level = cases[number], times.index(time) if time in times else 0
-        listed = case.read_text(errors="replace")
+        listed = case.read_text("utf-8", errors="replace")
         is_gold = bool(re.search(r"ensight\s+gold", listed))
 
         def file_of_step(pattern: str) -> list[Path]:
