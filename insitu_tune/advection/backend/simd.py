@@ -65,6 +65,14 @@ def store(_typing: Any, table: Any, row: Any, column: Any, vector: Any) -> Any:
     return types.none(table, types.int64, types.int64, VECTOR), generate
 
 
+def read_packed_edge(start: int, end: int) -> Any:
+    """Return the three adjacent float32 at one address, and then their changes to another's."""
+
+
+def count(bits: int) -> Any:
+    """Return how many bits are set."""
+
+
 def prefetch(address: int) -> None:
     """Start to load an address into the cache."""
 
@@ -85,6 +93,17 @@ def _where(builder: Any, bits: Any, chosen: Any, others: Any) -> Any:
     flags = builder.trunc(bits, ir.IntType(WIDTH))
     choose = partial(ir.IRBuilder.select, cond=builder.bitcast(flags, ir.VectorType(_BIT, WIDTH)))
     return _on_vectors(lambda _, a, b: choose(builder, lhs=a, rhs=b), builder, chosen, others)
+
+
+def _read_packed_edge(builder: Any, *addresses: Any) -> Any:
+    narrow, wide = ir.VectorType(ir.FloatType(), 3), ir.VectorType(ir.DoubleType(), 3)
+    start, end = (
+        builder.fpext(builder.load(builder.inttoptr(address, narrow.as_pointer()), align=1), wide)
+        for address in addresses
+    )
+    both = start, builder.fsub(end, start)
+    numbers = [builder.extract_element(vector, _INT(n)) for vector in both for n in range(3)]
+    return cgutils.pack_array(builder, numbers)
 
 
 def _prefetch(builder: Any, address: Any) -> None:
@@ -114,6 +133,8 @@ def _on_vectors(build: Callable[..., Any], builder: Any, *values: Any) -> Any:
 
 
 define(prefetch, types.none, _prefetch, lambda _: True)
+define(read_packed_edge, types.UniTuple(types.float64, 6), _read_packed_edge, lambda *_: True)
+define(count, types.int64, ir.IRBuilder.ctpop, lambda _: True)
 define(where, VECTOR, _where, lambda *_: True)
 for _function, _result, _build in (
     (operator.add, VECTOR, ir.IRBuilder.fadd),

@@ -221,7 +221,7 @@ def _weight(coords: Any, axis: int, cell: int, x: float) -> Any:
 @inlined
 def wrapped(frame: Any, axis: int, x: Any) -> Any:
     """Return the image of `x`, a number or a `simd` vector, in the first period of its axis."""
-    if frame[PERIOD, axis]:
+    if frame[PERIOD, axis] > 0:
         periods = floor((x - frame[START, axis]) * frame[PERIODS_PER_UNIT, axis])
         return fma(periods, -frame[PERIOD, axis], x)
     return x

@@ -63,6 +63,24 @@ def prefetch_cell(storage: Storage, slot: Any, cell: Any) -> None:
 
 
 @inlined
+def prefetch_beyond(place: Any, is_up: tuple[bool, bool, bool]) -> None:
+    """Prefetch the far faces of a packed cell's next neighbours, up or down each axis.
+
+    Corners that are adjacent in memory mostly share a cache line, so 8 addresses do for the 12.
+    """
+    address, dx, dy, dz, size = place
+    x = address + (2 * dx if is_up[0] else -dx)
+    y = address + (2 * dy if is_up[1] else -dy)
+    z = address + (2 * dz if is_up[2] else -dz)
+    slow, fast, slow_face, fast_face = (dx, dz, x, z) if dx > dz else (dz, dx, z, x)
+    for side in range(2):
+        prefetch(slow_face + fast + side * dy)
+        prefetch(y + fast + side * slow)
+        prefetch(fast_face + size + side * dy)
+        prefetch(fast_face + size + side * dy + slow)
+
+
+@inlined
 def read_value(address: int, item_size: int) -> float:
     return read_float32(address) if item_size == 4 else read_float64(address)
 

@@ -10,8 +10,11 @@ from insitu_tune.advection.integrate.rk4 import STAGES
 from insitu_tune.advection.integrate.velocities import UnsteadyVelocity
 from insitu_tune.advection.kernels.cpu import lanes as base
 from insitu_tune.advection.kernels.cpu.lanes import (
+    COUNT,
     GEOMETRY,
     NEXT_VALUES,
+    POSITION,
+    PREVIOUS,
     STAGE_POSITION,
     VALUES,
     Moved,
@@ -21,10 +24,12 @@ from insitu_tune.advection.mesh import rectilinear
 from insitu_tune.advection.mesh.interface import NOWHERE, Location, steps_here
 from insitu_tune.advection.mesh.rectilinear import RectilinearGrid
 from insitu_tune.advection.mesh.storage import (
+    PACKED,
     Storage,
     edges_at,
     next_place,
     place_of,
+    prefetch_beyond,
     prefetch_cell,
     trilinear,
 )
@@ -129,7 +134,8 @@ def read_cells(
     storage: Storage, unsteady: UnsteadyVelocity | None, lanes: Any, changed: int
 ) -> None:
     """Copy in these lanes' cells. All are prefetched first, so that their cache misses overlap."""
-    rest = changed
+    # If most lanes change cells at once, the steps are long, and pass over the next cells.
+    rest, looks_ahead = changed, simd.count(changed) < COUNT // 3
     while rest:
         slot, cell = _cell_of(lanes, lowest(rest))
         prefetch_cell(storage, slot, cell)
@@ -137,9 +143,9 @@ def read_cells(
             prefetch_cell(unsteady.next_storage, slot, cell)
         rest &= rest - 1
     while changed:
-        _read_cell(storage, lanes, lowest(changed), VALUES)
+        _read_cell(storage, lanes, lowest(changed), VALUES, looks_ahead)
         if unsteady is not None:
-            _read_cell(unsteady.next_storage, lanes, lowest(changed), NEXT_VALUES)
+            _read_cell(unsteady.next_storage, lanes, lowest(changed), NEXT_VALUES, looks_ahead)
         changed &= changed - 1
 
 
@@ -180,9 +186,31 @@ def _cell_of(lanes: Any, lane: Any) -> Any:
 
 
 @inlined
-def _read_cell(storage: Storage, lanes: Any, lane: Any, row: int) -> None:
+def _heading(values: Any, lane: Any) -> Any:
+    """Say for each axis if the lane's last step went up it."""
+    return (
+        values[POSITION, lane] > values[PREVIOUS, lane],
+        values[POSITION + 1, lane] > values[PREVIOUS + 1, lane],
+        values[POSITION + 2, lane] > values[PREVIOUS + 2, lane],
+    )
+
+
+@inlined
+def _read_cell(storage: Storage, lanes: Any, lane: Any, row: int, looks_ahead: bool) -> None:
     values, (slot, cell) = lanes["values"], _cell_of(lanes, lane)
     place = place_of(storage, slot, 0, cell)
+    address, dx, dy, dz, size = place
+    if storage[slot, 0, PACKED]:
+        if looks_ahead:
+            prefetch_beyond(place, _heading(values, lane))
+        if size == 4:  # the three components are converted together
+            for n in range(4):
+                start, first = address + (n & 1) * dy + (n >> 1) * dz, row + 2 * n
+                edge = simd.read_packed_edge(start, start + dx)
+                for component in range(3):
+                    values[first + 8 * component, lane] = edge[component]
+                    values[first + 8 * component + 1, lane] = edge[3 + component]
+            return
     for component in range(3):
         edges, first = edges_at(place), row + 8 * component
         if component < 2:

@@ -12,6 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from insitu_tune.advection.backend import simd
 from insitu_tune.advection.backend.jit import dispatched, inlined
+from insitu_tune.advection.backend.scalars import as_index
 from insitu_tune.advection.integrate import velocities
 from insitu_tune.advection.integrate.parts import StepControl
 from insitu_tune.advection.integrate.rk4 import stage_time, take_stage
@@ -98,6 +99,24 @@ def take_stage_in_lanes(
     control: StepControl | None,
 ) -> tuple[Moved, int]:
     """Take one RK4 stage in the first `busy` lanes. Return those that moved, and that fall back."""
+    # Written out, so that each stage gets a loop of its own, with no tests of the stage in it.
+    if stage == 0:
+        return _take_stage(mesh, values, busy, as_index(0), step_size, unsteady, control)
+    if stage == 3:
+        return _take_stage(mesh, values, busy, as_index(3), step_size, unsteady, control)
+    return _take_stage(mesh, values, busy, 1 + (stage == 2), step_size, unsteady, control)
+
+
+@inlined
+def _take_stage(
+    mesh: Any,
+    values: Any,
+    busy: int,
+    stage: int,
+    step_size: float,
+    unsteady: UnsteadyVelocity | None,
+    control: StepControl | None,
+) -> tuple[Moved, int]:
     x_moved = y_moved = z_moved = unfit = 0
     for first in range(0, busy, simd.WIDTH):
         weights = (
