@@ -154,13 +154,13 @@ class TimeSchedule:
         if not any(sizes):
             raise InputError("the field is at rest, so no step size suits it; give --step-size")
         size = min(filter(None, sizes))
-        meaning = "the flow crosses half a cell in it, "
+        meaning = "the time in which the flow crosses "
         if size > longest:
             size, meaning = longest, "the time between two levels"
         elif courant is not None:
-            meaning += "in the median cell; --courant splits it elsewhere"
+            meaning += "half of the median cell; --courant splits the steps that are too long"
         else:
-            meaning += "where it does so fastest"
+            meaning += "half a cell, where it does so fastest"
             if self.first.domain.kind != "rectilinear":
                 meaning += "; where cells differ much in size, --courant 0.5 allows a longer one"
         self.remarks.append(f"the step size is {size:g}: {meaning}")

@@ -33,6 +33,7 @@ LINE = [0, 1, 2]
         ([Block(V, coords=(LINE, LINE, np.ma.masked_equal(LINE, 1)))], "masked"),
         ([Block(V, coords=(LINE, [0, 2, 1], LINE))], "y coordinates"),
         ([Block(V, coords=(LINE, LINE, [0, 1]))], "coords have shapes"),
+        ([Block(np.ones((2, 3, 2)), coords=([0, 1, 2], [0, 1]))], "points; transpose it"),
         ([Block(V, spacing=1, coords=(LINE,) * 3)], "not both"),
         ([Block(V, ghosts=2)], "ghosts leave none"),
         ([Block(V, ghosts=-1)], "ghosts must be"),

@@ -175,12 +175,14 @@ def _spans(block: Block, shape: tuple[int, ...]) -> list[Span]:
     if block.origin is not None or block.spacing is not None:
         raise InputError("give a block either coords, or origin and spacing, not both")
     lines = [_numbers(line, "coords") for line in block.coords] if np.iterable(block.coords) else []
-    if len(lines) == 2:
+    if len(given := [line.shape for line in lines]) == 2:
         lines.append(np.zeros(1))
     if [line.shape for line in lines] != [(points,) for points in shape]:
+        counts = shape[:2] if len(given) == 2 and shape[2] == 1 else shape
+        is_reversed = given[::-1] == [(points,) for points in counts]
+        advice = "; transpose it, so that its first index runs along x" if is_reversed else ""
         raise InputError(
-            f"coords have shapes {[line.shape for line in lines]}, "
-            f"but the velocity has {shape} points"
+            f"coords have shapes {given}, but the velocity has {counts} points{advice}"
         )
     for name, line in zip(AXES, lines, strict=True):
         widths = np.diff(line)
