@@ -65,7 +65,7 @@ std::string periodOption(const polyMesh& mesh, const wordRes& ignored)
     std::ostringstream text;
     text.imbue(std::locale::classic());
     text.precision(17);
-    text << "period = [" << period.x() << ", " << period.y() << ", " << period.z() << "]";
+    text << "mesh_period = [" << period.x() << ", " << period.y() << ", " << period.z() << "]";
     return text.str();
 }
 

@@ -1,4 +1,4 @@
-// The hook's option `period`, from the cyclic patches of an OpenFOAM mesh.
+// The hook's option `mesh_period`, from the cyclic patches of an OpenFOAM mesh.
 #ifndef INSITU_TUNE_PERIODS_H
 #define INSITU_TUNE_PERIODS_H
 

@@ -124,8 +124,7 @@ class HookOptions(EngineOptions):
             n: getattr(self, n) for n in ("check_overlap", "learn", "strict", "set_seeds", "wrap")
         }
         check_types(bool, "true or false", **flags)
-        if isinstance(self.period, list | tuple):  # TOML has no null
-            self.period = [length or None for length in self.period]
+        self.period = _zeros_as_none(self.period)
         checked_periods(self.period)
         checked_spare_memory(self.spare_memory)
         if self.threads is not None:
@@ -236,6 +235,11 @@ class HookOptions(EngineOptions):
             self.seeding = self.seeding or ("whole" if self.region is None else "region")
 
 
+def _zeros_as_none(period: Any) -> Any:
+    """TOML has no null, so there an axis that is not periodic has the period 0."""
+    return [length or None for length in period] if isinstance(period, list | tuple) else period
+
+
 def read_options(config: _Path | None, given: Mapping[str, Any]) -> HookOptions:
     """Return the options of the file, overridden by `given`, or refuse them."""
     if not isinstance(config, str | os.PathLike | None):
@@ -247,6 +251,9 @@ def read_options(config: _Path | None, given: Mapping[str, Any]) -> HookOptions:
         replaced = {"particles", "seeds", "columns", *(["region"] if "seeds" in given else [])}
         values = {key: value for key, value in values.items() if key not in replaced}
     values |= given
+    if stated := values.pop("mesh_period", None):  # from a host whose mesh knows some periods
+        periods = zip(checked_periods(_zeros_as_none(values.get("period"))), stated, strict=True)
+        values["period"] = [own or other for own, other in periods]
     known = [*(each.name for each in fields(HookOptions) if each.name != "settings"), *SETTINGS]
     try:
         check_names(values, known, "the hook")

@@ -225,6 +225,12 @@ def test_ensight_titles_and_undefined_values_are_no_damage(tmp_path):
     assert_turns(load_field(path, time=0, scalars=["T"]))
 
 
+def test_an_ensight_part_may_have_a_title_like_a_fortran_number(tmp_path):
+    path = mesh_writers.ensight(tmp_path / "a.case")
+    _edit(tmp_path / "a.geo", "fluid", "cut-0.25-100")
+    assert_turns(load_field(path, time=0))
+
+
 def test_an_amrex_domain_may_start_at_any_index(tmp_path):
     patches = open_field(mesh_writers.amrex(tmp_path / "plt", first=-4)).read([0, 2])
     bounds = [patch.data.GetBounds() for patch in patches]

@@ -199,6 +199,16 @@ def test_the_checksum_of_one_file_is_the_crc_of_its_array(tmp_path, name, dtype)
     assert checksum_of(open_field(path)) == load_field(path, blocks=(2, 3, 2)).checksum == expected
 
 
+def test_a_fortran_exponent_is_refused_only_in_an_array_that_is_used(tmp_path):
+    species = np.full(GRID.velocity.shape[:3], 0.4375)
+    path = write(tmp_path / "a.vti", image(GRID), mode="Ascii", v=GRID.velocity, species=species)
+    before, name, after = path.read_text().partition('Name="species"')
+    path.write_text(before + name + after.replace(" 0.4375 ", " 0.4375-100 ", 1))
+    assert_holds(open_field(path), GRID.coords, GRID.velocity)
+    with pytest.raises(InputError, match=r"'species' has a number that ends in \.4375-100"):
+        load_field(path, scalars=["species"])
+
+
 def test_a_two_dimensional_file(tmp_path):
     data = image()
     data.SetExtent(0, 8, 0, 5, 0, 0)

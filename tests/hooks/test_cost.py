@@ -20,6 +20,7 @@ from insitu_tune.core.errors import OutOfMemoryError
 from insitu_tune.hooks import AdvectionHook
 from insitu_tune.hooks.budget import Budget
 from insitu_tune.hooks.domains import DomainReader
+from insitu_tune.hooks.options import read_options
 from insitu_tune.hooks.writer import ResultWriter
 from insitu_tune.runtime.cycle_log import read_cycle_log
 from insitu_tune.workflows import tuned_engine
@@ -272,6 +273,12 @@ def test_a_cycle_in_which_a_rank_runs_out_of_memory_is_left_out(caplog):
             assert hook(_mesh()) is None
         assert len(hook(_mesh()).local) == len(first.local)
     assert ["no memory; the run goes on" in each for each in caplog.messages] == [True]
+
+
+def test_the_periods_that_a_host_states_join_those_of_the_file(tmp_path):
+    (tmp_path / "a.toml").write_text("period = [2, 0, 0]")
+    options = read_options(tmp_path / "a.toml", {"mesh_period": [0, 0, 3], **ENDS})
+    assert options.period == [2, None, 3]
 
 
 def test_threads_and_spare_memory_reach_the_engine(tmp_path):

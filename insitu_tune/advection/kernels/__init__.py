@@ -74,7 +74,8 @@ def find_kernel(
 
 def traits_of(kernel: type[Kernel]) -> KernelTraits:
     """Return the traits of a class that `find_kernel` gave."""
-    return next((k for k in _KERNELS.values() if k.class_name == kernel.__name__), _KERNELS["cpu"])
+    names = {base.__name__ for base in kernel.__mro__}
+    return next(traits for traits in _KERNELS.values() if traits.class_name in names)
 
 
 def needs_whole_blocks(name: str) -> bool:

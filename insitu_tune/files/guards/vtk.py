@@ -6,7 +6,7 @@ import math
 import mmap
 import re
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,8 @@ _BEST_COMPRESSION = 20_000  # beyond that of any of VTK's compressors
 _FIRST_VALUE = re.compile(rb"<[^>]*>\s*(?:<InformationKey.*?</InformationKey>\s*)*_?", re.DOTALL)
 _HARM = re.compile(r"(?i)\berror|fail|(could|can) ?n[o']t (read|open|parse)|unexpected|premature")
 _FALSE_ALARM = "failed to get the converted dim"  # of every case that Fluent writes
-_FORTRAN_EXPONENT = re.compile(rb"\.\d++([dD][-+]\d+|[-+][1-3]\d\d)(?=\s)")
+_FORTRAN_EXPONENT = re.compile(rb"\.\d++([dD][-+]\d+|[-+][1-3]\d\d)(?!\S)")
+_FAULT = "insitu_tune_fault"  # an attribute that is added to an outline
 _LONGEST_STRING = 2**31 - 64  # that VTK's reader takes
 
 
@@ -65,17 +66,13 @@ def use_one_thread() -> None:
     vtkCommonCore.vtkSMPTools.SetBackend("Sequential")
 
 
-def check_exponents(path: Path, start: int = 0, stop: int | None = None) -> None:
-    """VTK silently reads Fortran's 0.5-100 as two numbers, and in EnSight 0.5D-03 as 0.5.
-
-    The file is text between the bytes `start` and `stop`.
-    """
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        if found := _FORTRAN_EXPONENT.search(content, start, stop or len(content)):
-            raise InputError(
-                f"{path.name} has a number that ends in {found[0].decode()}, which VTK misreads; "
-                "write each exponent with an E, as Fortran's format ES15.6E3 does"
-            )
+def check_exponents(text: bytes, holder: str) -> None:
+    """VTK silently reads Fortran's 0.5-100 as two numbers, and in EnSight 0.5D-03 as 0.5."""
+    if found := _FORTRAN_EXPONENT.search(text):
+        raise InputError(
+            f"{holder} has a number that ends in {found[0].decode()}, which VTK misreads; "
+            "write each exponent with an E, as Fortran's format ES15.6E3 does"
+        )
 
 
 def count_words(text: bytes) -> int:
@@ -84,20 +81,39 @@ def count_words(text: bytes) -> int:
     return int(filled[:1].sum() + np.count_nonzero(filled[1:] > filled[:-1]))
 
 
-def check_surplus(path: Path, outline: Element, places: dict[Element, int]) -> None:
-    """VTK ignores the end of an ASCII array that is too long, so a stray number shifts values."""
+def check_text(path: Path, outline: Element, places: dict[Element, int]) -> None:
+    """Refuse ASCII positions that VTK would misread. Mark such values, for `check_arrays`."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         for piece in outline.iterfind("Piece"):
+            values = {*piece.iterfind("PointData/*"), *piece.iterfind("CellData/*")}
             for array, tuples in _tuple_counts(piece):
                 is_text = array.get("format") == "ascii" and array.get("type") != "String"
                 if is_text and (first := _FIRST_VALUE.match(content, places[array])):
-                    held = count_words(content[first.end() : content.find(b"<", first.end())])
-                    needed = tuples * numbers(array, "NumberOfComponents", 1, "1")[0]
-                    if held > needed:
-                        raise InputError(
-                            f"its array {array.get('Name', '')!r} has {held} numbers, but its "
-                            f"piece's size and its NumberOfComponents allow only {needed:.0f}"
-                        )
+                    text = content[first.end() : content.find(b"<", first.end())]
+                    try:
+                        _check_numbers(text, array, tuples)
+                    except InputError as error:
+                        if array not in values:
+                            raise
+                        array.set(_FAULT, str(error))
+
+
+def _check_numbers(text: bytes, array: Element, tuples: float) -> None:
+    """VTK ignores the end of an ASCII array that is too long, so a stray number shifts values."""
+    check_exponents(text, holder := f"its array {array.get('Name', '')!r}")
+    held, needed = count_words(text), tuples * numbers(array, "NumberOfComponents", 1, "1")[0]
+    if held > needed:
+        raise InputError(
+            f"{holder} has {held} numbers, but its piece's size and its NumberOfComponents "
+            f"allow only {needed:.0f}"
+        )
+
+
+def check_arrays(outline: Element, names: Container[str]) -> None:
+    """Refuse to use an array that `check_text` has marked. The file's other arrays are sound."""
+    for array in outline.iterfind(f"Piece/*/*[@{_FAULT}]"):
+        if array.get("Name", "") in names:
+            raise InputError(array.attrib[_FAULT])
 
 
 def _tuple_counts(piece: Element) -> Iterator[tuple[Element, float]]:

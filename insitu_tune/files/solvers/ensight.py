@@ -21,7 +21,8 @@ _MODEL = re.compile(r"(?m)^\s*model:(?:[ \t]+\d+)*[ \t]+([^/\s]\S*)")
 _VARIABLE = re.compile(
     r"(?m)^\s*(vector|scalar) per (node|element):(?:[ \t]+\d+)*[ \t]+(\S+)[ \t]+([^/\s]\S*)"
 )
-_BINARY = re.compile(rb"(?i)c binary")
+_BINARY = re.compile(rb"(?is)c binary|.{4}fortran binary")
+_PART_TITLE = re.compile(rb"(?m)^[ \t]*part\s+\d+\s*?\n.*")
 _KEYWORDS = re.compile(rb"(?i)\n[ \t]*+((?!nan|inf)[a-z].*)")
 _MORE_NUMBERS = re.compile(rb"undef|partial|BEGIN|g_")  # keywords with more than the parts' values
 # A line of numbers with asterisks, unless it is a part's title.
@@ -53,11 +54,14 @@ def open_ensight(path: Path, options: ReadOptions) -> MeshField:
                 files if len(files) == 1 else [files[level]] if len(files) == len(times) > 0 else []
             )
 
+        is_text = False  # only the geometry's header tells
         for file in (file for pattern in _MODEL.findall(listed) for file in file_of_step(pattern)):
-            if (geometry := _checked_text(file, titles=2)) and is_gold:
-                _check_coordinates(file, geometry)
+            if is_text := _is_text(file):
+                geometry = _checked_text(file, titles=2)
+                if is_gold:
+                    _check_coordinates(file, geometry)
         variables = [
-            (home == "element", name, file, _checked_text(file, titles=1))
+            (home == "element", name, file, _checked_text(file, titles=1) if is_text else None)
             for kind, home, name, pattern in _VARIABLE.findall(listed)
             if kind == "vector"
             or name in options.scalars
@@ -75,22 +79,22 @@ def open_ensight(path: Path, options: ReadOptions) -> MeshField:
 
 
 def _refuse_bare_returns(file: Path, start: bytes) -> None:
-    if b"\r" in start and b"\n" not in start and b"\0" not in start:
+    if b"\r" in start and b"\n" not in start:
         raise InputError(f"{file.name} ends its lines with CR alone; convert it, as mac2unix does")
 
 
-def _checked_text(file: Path, titles: int) -> bytes | None:
-    """Return what follows the lines of titles, or None if the file is binary.
+def _is_text(geometry: Path) -> bool:
+    with geometry.open("rb") as stream:
+        if _BINARY.match(start := stream.read(400)):
+            return False
+    _refuse_bare_returns(geometry, start)
+    return True
 
-    Refuse the numbers that VTK would silently misread.
-    """
-    with file.open("rb") as stream:
-        _refuse_bare_returns(file, start := stream.read(400))
-        if b"\n" not in start[:82] or b"\0" in start or _BINARY.match(start):
-            return None
-        stream.seek(0)
-        check_exponents(file, start=sum(len(stream.readline()) for _ in range(titles)))
-        text = stream.read()
+
+def _checked_text(file: Path, titles: int) -> bytes:
+    """Return what follows the lines of titles. Refuse numbers that VTK would silently misread."""
+    text = file.read_bytes().split(b"\n", titles)[-1]
+    check_exponents(_PART_TITLE.sub(b"", text), file.name)
     if b"***" in text and (found := _OVERFLOW.search(text)):
         line = titles + 1 + text.count(b"\n", 0, found.start())
         raise InputError(

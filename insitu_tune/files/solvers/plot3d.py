@@ -57,9 +57,8 @@ def _solution_beside(grid: Path) -> Path:
 
 def _count_numbers(path: Path) -> int:
     """Count the words of a text file, after checking that VTK reads each as one number."""
-    if count := count_words(path.read_bytes()):
-        check_exponents(path)
-    return count
+    check_exponents(text := path.read_bytes(), path.name)
+    return count_words(text)
 
 
 def _describe_text(reader: Any, grid: Path, solution: Path) -> None:

@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import Element
 
+from insitu_tune.core.boxes import Box
 from insitu_tune.core.errors import InputError
 from insitu_tune.core.memory import check_fits
 from insitu_tune.files.digests import sampled_digest
 from insitu_tune.files.field import AnyField, Field, MeshField, Piece, ReadOptions, TimeUnits
 from insitu_tune.files.formats import open_file
-from insitu_tune.files.guards.vtk import check_holds, extent, numbers, without_cells
+from insitu_tune.files.guards.vtk import check_arrays, check_holds, extent, numbers, without_cells
 from insitu_tune.files.messages import DAMAGED, naming, parsing
 from insitu_tune.files.vtk.field import grid_field
 from insitu_tune.files.vtk.pipeline import time_steps
@@ -25,6 +26,18 @@ from insitu_tune.meshes.geometry import CurvedGridError
 from insitu_tune.meshes.vtk_grid import DataSetGrid, VtkGrid, as_numpy
 
 _GRIDS = "ImageData", "RectilinearGrid", "StructuredGrid", "PImageData", "PRectilinearGrid"
+
+
+class _WholeFileGrid(DataSetGrid):
+    """All of a file's arrays. One that VTK has misread is refused only if it is used."""
+
+    def __init__(self, data: Any, outline: Element) -> None:
+        super().__init__(data)
+        self._outline = outline
+
+    def values(self, names: Sequence[str], on_cells: bool, box: Box) -> Any:
+        check_arrays(self._outline, names)
+        return super().values(names, on_cells, box)
 
 
 def open_xml(path: Path, options: ReadOptions) -> AnyField:
@@ -75,7 +88,7 @@ def _grid(path: Path, outline: Element, sharers: int) -> VtkGrid:
         needed = int(4 * width * math.prod(whole.shape))
         check_fits(needed, "reading all of it, as its format demands,", sharers)
         names = [array.get("Name", "") for array in arrays if array.get("type") != "String"]
-        return DataSetGrid(read_xml(open_reader(path, outline.tag), names))
+        return _WholeFileGrid(read_xml(open_reader(path, outline.tag), names), outline)
     grid = XmlGrid(path, outline)
     grid.check_ends()
     return grid

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.boxes import Box
 from insitu_tune.core.errors import InputError
-from insitu_tune.files.guards.vtk import check_holds, extent, numbers
+from insitu_tune.files.guards.vtk import check_arrays, check_holds, extent, numbers
 from insitu_tune.files.messages import DAMAGED, naming
 from insitu_tune.files.vtk.xml_reader import open_reader, read_outline, read_xml
 from insitu_tune.meshes.geometry import Frame, Lines, same_region
@@ -107,6 +107,7 @@ class XmlGrid:
         if piece.path != self._path:
             complaint = f"its extent is not the one that {self._path.name} gives it"
             check_holds(outline, points, complaint)
+        check_arrays(outline, names)
         data = read_xml(reader, names, points)
         if points.common(Box.from_extent(data.GetExtent())) != points:
             raise InputError(f"{DAMAGED}: its pieces do not lie inside its whole extent")

@@ -128,6 +128,7 @@ def _open(path: Path, wanted: set[str] | None, scalars: Sequence[str]) -> tuple[
     if wanted and wanted & held - {VTK_GHOSTS} and set(scalars) <= held | {SPEED}:
         for selection, name in names:
             selection.SetArraySetting(name, name in wanted or name in scalars)
+    guards.check_arrays(outline, {name for each, name in names if each.ArrayIsEnabled(name)})
     return reader, points
 
 

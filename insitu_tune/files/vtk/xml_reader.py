@@ -40,9 +40,7 @@ def read_outline(path: Path) -> Element:
         raise InputError(f"{DAMAGED}: it describes no data set")
     guards.check_counts(elements)
     if any(element.get("format") == "ascii" for element in described.iterfind("Piece/*/*")):
-        is_mixed = elements[-1].tag == "AppendedData"
-        guards.check_exponents(path, stop=places[elements[-1]] if is_mixed else None)
-        guards.check_surplus(path, described, places)
+        guards.check_text(path, described, places)
     if root.get("compressor"):
         guards.check_block_sizes(path, root, places)
     return described
