@@ -201,7 +201,7 @@ def test_the_checksum_of_one_file_is_the_crc_of_its_array(tmp_path, name, dtype)
 
 def test_a_fortran_exponent_is_refused_only_in_an_array_that_is_used(tmp_path):
     species = np.full(GRID.velocity.shape[:3], 0.4375)
-    path = write(tmp_path / "a.vti", image(), mode="Ascii", v=GRID.velocity, species=species)
+    write(path := tmp_path / "a.vti", image(), mode="Ascii", v=GRID.velocity, species=species)
     before, name, after = path.read_text().partition('Name="species"')
     path.write_text(before + name + after.replace(" 0.4375 ", " 0.4375-100 ", 1))
     assert_holds(open_field(path), GRID.coords, GRID.velocity)
