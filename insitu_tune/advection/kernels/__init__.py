@@ -74,8 +74,8 @@ def find_kernel(
 
 def traits_of(kernel: type[Kernel]) -> KernelTraits:
     """Return the traits of a class that `find_kernel` gave."""
-    names = {base.__name__ for base in kernel.__mro__}
-    return next(traits for traits in _KERNELS.values() if traits.class_name in names)
+    by_class = {traits.class_name: traits for traits in _KERNELS.values()}
+    return next(by_class[base.__name__] for base in kernel.__mro__ if base.__name__ in by_class)
 
 
 def needs_whole_blocks(name: str) -> bool:
