@@ -62,7 +62,7 @@ def hook(log: Path, **options: Any) -> Iterator[Cycle]:
 
 def balanced(log: Path) -> AbstractContextManager[Cycle]:
     """The seeds lie on rank 0, and take enough steps to repay copies and threads."""
-    bunch = 0.05 + seeds(1_000) * [0.4 / COMM.size, 0.3, 0.3]
+    bunch = 0.05 + seeds(2_000) * [0.4 / COMM.size, 0.3, 0.3]
     work = {"particles": None, "seeds": bunch, "steps": 300, "step_size": 0.003}
     return hook(log, balance=True, threads=2, **work)
 
