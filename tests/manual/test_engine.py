@@ -19,6 +19,7 @@ from insitu_tune.training import read_corpus
 from tests.cli.commands import here
 from tests.files import mesh_writers
 from tests.manual.examples import logged, read_table, run_examples
+from tests.manual.shell import commands
 from tests.support.jobs import succeeded
 from tests.support.pages import code_blocks, page
 from tests.support.results import listed, read_vtk, values
@@ -118,8 +119,7 @@ def test_python_examples(name, folder):
 
 def _commands(*names):
     """Every line of the pages' shell blocks, apart from those that install Viskores."""
-    text = "".join(block for name in names for block in code_blocks(name, "sh"))
-    lines = text.replace("\\\n", "").splitlines()
+    lines = [line for name in names for line in commands(name)]
     return [line for line in lines if not re.match("micromamba |insitu-tune adaptor build ", line)]
 
 
