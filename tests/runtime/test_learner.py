@@ -194,6 +194,14 @@ def test_jobs_of_one_cycle_that_share_a_log_all_follow_the_model():
     assert [cycle.reason for cycle in log] == ["model"] * 3
 
 
+def test_a_job_after_an_untuned_one_times_the_baseline_beside_the_models_choice():
+    untuned = {"reason": "off", "run_id": "before", **HERE._asdict()}
+    learner = engine_learner(BalancingModel(1.7))
+    learner.resume([timed(USUAL, Settings(), USUAL.particles, **untuned)] * 60)
+    cycles = drive(learner, balancing, [USUAL] * 12)
+    assert [cycle.reason for cycle in cycles if not cycle.settings.balance] == ["recheck"]
+
+
 def test_a_row_of_spikes_does_not_condemn_the_best_settings_for_good():
     learner = Learner(Knobs(ENGINE_KNOBS))
     drive(learner, valley, [USUAL] * 200)

@@ -109,6 +109,8 @@ class Search:
         """Expect a new level: the next cycles may be on other nodes, or of another size."""
         self._history.restart(forgetting)
         self._schedule.restart()
+        if not self.has_compared:  # as after an untuned job, which timed only the baseline
+            self._schedule.leave_baseline(self._history.clock, compared=False)
         self._incumbent = Incumbent(self._incumbent.point, self._incumbent.lead)
         self._budget, self._unjudged = TrialBudget(), None
 
