@@ -23,10 +23,10 @@ assert _count_inactive(np.zeros(3, MOVING)) == (3, 0)
 
 @pytest.fixture
 def start(tmp_path):
-    def start(cache=tmp_path):
+    def start(cache=tmp_path, notes=0):
         env = {"INSITU_TUNE_CACHE": str(cache), "NUMBA_CACHE_DIR": "", "NUMBA_DEBUG_CACHE": "1"}
         done = succeeded(run([*launcher(4), sys.executable, "-c", _PROGRAM], env))
-        assert done.stderr == ""
+        assert done.stderr.count("\n") == done.stderr.count(f"cannot be kept in {cache}") == notes
         return done.stdout.count("data loaded")
 
     return start
@@ -43,8 +43,8 @@ def test_ranks_that_race_to_fill_it_leave_it_usable_and_damage_heals(start, tmp_
     assert start() == 4
 
 
-def test_a_cache_that_cannot_be_written_is_done_without(start):
-    assert start("/proc/insitu-tune") == 0
+def test_a_cache_that_cannot_be_written_is_named_and_done_without(start):
+    assert start("/proc/insitu-tune", notes=1) == 0
 
 
 def test_a_full_cache_is_named(tmp_path, monkeypatch):

@@ -38,7 +38,6 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
 INLINE = {"forceinline": True, **_INNER}
 _PLAIN_TYPES = {None: numba.none, bool: numba.boolean, int: numba.int64, float: numba.float64}
-_NO_ROOM = errno.ENOSPC, errno.EDQUOT
 _cache_setting = threading.RLock()  # numba has one `CACHE_DIR` for all threads
 
 
@@ -152,7 +151,7 @@ def through_cache(
             folder = _cache_folder() / name
             folder.mkdir(parents=True, exist_ok=True)
             if not os.access(folder, os.W_OK):  # numba would fall back on a folder of its choice
-                raise PermissionError(folder)
+                raise PermissionError(errno.EACCES, "it is read-only")
             numba.config.CACHE_DIR = str(folder)
             return build(True)
         except Exception as error:  # a read-only, full or damaged cache must not end the job
@@ -160,7 +159,7 @@ def through_cache(
                 for path in (_cache_folder() / name).glob("*/*.nb[ic]"):
                     path.unlink()
             process = launched()
-            if getattr(error, "errno", None) in _NO_ROOM and (not process or process.rank == 0):
+            if isinstance(error, OSError) and (not process or process.rank == 0):
                 where = _cache_folder().parent
                 note_once(f"compiled code cannot be kept in {where}: {describe(error)}")
             return build(False)
