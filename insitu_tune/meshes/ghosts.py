@@ -15,6 +15,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.meshes.geometry import same_region, value_shape
 
 VTK_GHOSTS = "vtkGhostType"
+OLD_VTK_GHOSTS = "vtkGhostLevels"  # in files before version 2; VTK converts it as it reads
 GHOST_FIELDS = ("ascent_ghosts", VTK_GHOSTS, "avtGhostZones")
 _DUPLICATE, _HIDDEN_POINT, _REFINED_CELL, _HIDDEN_CELL = 1, 2, 8, 32  # the bits of VTK's array
 
@@ -132,17 +133,24 @@ def blanked(
 ) -> _Mask:
     """Return which values in `box` VTK's ghost array blanks, in a grid of `shape` points.
 
-    A cell is blanked if any of its points is hidden, and a point if all of its cells are.
+    A cell is blanked if any of its points is hidden, and a point if all of its cells are. That
+    would leave a wall of one cell open, so a hidden cell with no such point blanks all its points.
     """
     bit = _HIDDEN_CELL if flags_on_cells else _HIDDEN_POINT
     if flags_on_cells == on_cells:
         return _has(read_flags(box), bit)
     long = [int(points > 1) for points in shape]
-    around = box.shifted([-flags_on_cells * n for n in long]).extended(long)
+    below, more = (2, 3) if flags_on_cells else (0, 1)
+    around = box.shifted([-below * n for n in long]).extended(more * n for n in long)
     present = around.common(Box((0, 0, 0), value_shape(shape, flags_on_cells)))
     hidden = np.ones(around.shape, bool)
     hidden[present.within(around)] = _has(read_flags(present), bit)
-    return _paired(hidden, np.logical_and if flags_on_cells else np.logical_or)
+    if not flags_on_cells:
+        return _paired(hidden, np.logical_or)
+    inner = tuple(slice(n, -n or None) for n in long)
+    enclosed = _paired(hidden, np.logical_and)
+    thin = hidden[inner] & ~_paired(enclosed, np.logical_or)
+    return enclosed[inner] | _paired(thin, np.logical_or)
 
 
 def _paired(marks: _Mask, combine: np.ufunc) -> _Mask:

@@ -123,11 +123,12 @@ def image_coordinates(
 ) -> tuple[Lines, Frame]:
     """Place image data, whose `direction` is a 3 by 3 matrix, row by row."""
     matrix = np.reshape(direction, (3, 3))
-    if not np.abs(matrix - matrix.round()).max() <= 1e-9:
-        raise CurvedGridError("its grid is rotated against the axes")
+    whole = matrix.round()
+    if not np.abs(matrix - whole).max() <= 1e-9 or np.abs(whole).sum(axis=0).max() > 1:
+        raise CurvedGridError("its grid is rotated against the axes, sheared or scaled")
     frame, (low, high) = frame_of(matrix.T), points
     return [
-        origin[axis] + np.arange(low[n], high[n]) * (spacing[n] * matrix[axis, n].round())
+        origin[axis] + np.arange(low[n], high[n]) * (spacing[n] * whole[axis, n])
         for n, axis in enumerate(frame)
     ], frame
 

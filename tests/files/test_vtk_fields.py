@@ -86,6 +86,15 @@ def test_pieces_join_up_without_their_ghosts(tmp_path, name, grid, cells, ghosts
     np.testing.assert_array_equal(field.read(window), values[window])
 
 
+def test_ghosts_have_another_name_in_files_before_version_2(tmp_path):
+    path = write_pieces(tmp_path / "a.pvti", GRID.coords, GRID.velocity, (3, 2, 2), ghosts=1)
+    for file in tmp_path.rglob("*vti"):
+        old = re.sub(rb'(<VTKFile[^>]*version=")[^"]*', rb"\g<1>0.1", file.read_bytes())
+        assert b"vtkGhostType" in old
+        file.write_bytes(old.replace(b"vtkGhostType", b"vtkGhostLevels"))
+    assert_holds(open_field(path), GRID.coords, GRID.velocity)
+
+
 def test_pieces_that_vtk_wrote_in_parallel_form(tmp_path):
     from vtkmodules.vtkImagingCore import vtkRTAnalyticSource
     from vtkmodules.vtkImagingGeneral import vtkImageGradient
@@ -187,6 +196,17 @@ def test_blanking_gives_nan(tmp_path, name, vectors_on_cells, marks_on_cells, bl
     values[slice(*blank)] = np.nan
     layers = [field.read((slice(i, i + 1), *EVERYTHING[1:])) for i in range(len(values))]
     np.testing.assert_array_equal(np.concatenate(layers), values)
+
+
+def test_a_blanked_wall_of_one_cell_is_not_lost_between_the_points(tmp_path):
+    data, marks, values = image(), np.zeros((8, 5, 4), np.uint8), GRID.velocity.copy()
+    marks[2] = marks[5, 1, 2] = 32
+    write(tmp_path / "a.vti", data, True, vtkGhostType=marks)
+    field = open_field(write(tmp_path / "a.vti", data, v=values))
+    values[2:4] = values[5:7, 1:3, 2:4] = np.nan
+    layers = [field.read((slice(i, i + 1), *EVERYTHING[1:])) for i in range(len(values))]
+    for found in (np.concatenate(layers), field.read(EVERYTHING)):
+        np.testing.assert_array_equal(found, values)
 
 
 @pytest.mark.parametrize("name", ["a.vti", "a.vtk"])

@@ -69,11 +69,16 @@ def test_structured_grids_that_are_curved_straight_or_beside_other_kinds(hook):
     assert type(to_blocks([vtk_grid(0), explicit])[0]) is CurvilinearBlock
 
 
-def test_a_rotated_image(hook):
+@pytest.mark.parametrize(
+    "direction",
+    [(0.8, -0.6, 0, 0.6, 0.8, 0), (1, 0, 0, 1, 1, 0), (2, 0, 0, 0, 2, 0)],
+    ids=["rotated", "sheared", "scaled"],
+)
+def test_an_image_with_a_direction(hook, direction):
     (image := model.vtkImageData()).SetExtent(-4, 4, -5, 5, 1, 6)
     image.SetOrigin(1, 0.5, -0.2)
     image.SetSpacing(0.2, 0.15, 0.2)
-    image.SetDirectionMatrix(0.8, -0.6, 0, 0.6, 0.8, 0, 0, 0, 1)
+    image.SetDirectionMatrix(*direction, 0, 0, 1)
     points = np.array([image.GetPoint(n) for n in range(image.GetNumberOfPoints())])
     add_array(image.GetPointData(), "velocity", velocity_at(points))
     assert_ends(hook(image))

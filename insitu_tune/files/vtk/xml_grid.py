@@ -17,7 +17,7 @@ from insitu_tune.files.guards.vtk import check_arrays, check_holds, extent, numb
 from insitu_tune.files.messages import DAMAGED, naming
 from insitu_tune.files.vtk.xml_reader import open_reader, read_outline, read_xml
 from insitu_tune.meshes.geometry import Frame, Lines, same_region
-from insitu_tune.meshes.ghosts import VTK_GHOSTS, duplicates
+from insitu_tune.meshes.ghosts import OLD_VTK_GHOSTS, VTK_GHOSTS, duplicates
 from insitu_tune.meshes.vtk_grid import ArrayInfo, DataSetGrid, image_coordinates
 
 
@@ -48,7 +48,8 @@ class XmlGrid:
         """Of the pieces that own a value, the first gives it, however the boxes are cut."""
         declared, shape = [self.arrays[on_cells][name] for name in names], self.points.shape
         width, dtype = sum(a.width for a in declared), np.result_type(*(a.dtype for a in declared))
-        ghosts = [VTK_GHOSTS] * (VTK_GHOSTS in self.arrays[on_cells] and len(self._pieces) > 1)
+        marked = not self.arrays[on_cells].keys().isdisjoint((VTK_GHOSTS, OLD_VTK_GHOSTS))
+        ghosts = [VTK_GHOSTS] * (marked and len(self._pieces) > 1)
         result = np.empty((*box.shape[::-1], width), dtype).transpose(2, 1, 0, 3)
         filled, final = (np.zeros(box.shape, bool, order="F") for _ in range(2))
         for piece in self._pieces:

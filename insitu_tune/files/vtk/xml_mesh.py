@@ -16,7 +16,7 @@ from insitu_tune.files.guards.child import in_child
 from insitu_tune.files.messages import DAMAGED, naming
 from insitu_tune.files.vtk.pipeline import output, time_steps
 from insitu_tune.files.vtk.xml_reader import open_reader, read_outline
-from insitu_tune.meshes.ghosts import VTK_GHOSTS
+from insitu_tune.meshes.ghosts import OLD_VTK_GHOSTS, VTK_GHOSTS
 
 _LISTS = "UnstructuredGrid", "PolyData"
 _DATA_SETS = *_LISTS, "StructuredGrid", "RectilinearGrid", "ImageData"
@@ -43,7 +43,7 @@ def xml_mesh(path: Path, outline: Element, options: ReadOptions) -> MeshField:
     sources, array = list(_sources(path, outline, 0)), options.array
     if not sources:
         raise InputError(f"it holds no points: its {outline.tag} has no pieces")
-    wanted = None if array is None else {array, VTK_GHOSTS, *map(str.strip, array.split(","))}
+    wanted = None if array is None else {array, *map(str.strip, array.split(","))}
 
     def read(numbers: Sequence[int]) -> Iterator[Piece]:
         opened = lru_cache(maxsize=1)(lambda file: _open(file, wanted, options.scalars))
@@ -125,9 +125,10 @@ def _open(path: Path, wanted: set[str] | None, scalars: Sequence[str]) -> tuple[
     selections = reader.GetPointDataArraySelection(), reader.GetCellDataArraySelection()
     names = [(s, s.GetArrayName(n)) for s in selections for n in range(s.GetNumberOfArrays())]
     held = {name for _, name in names}
-    if wanted and wanted & held - {VTK_GHOSTS} and set(scalars) <= held | {SPEED}:
+    if wanted and wanted & held and set(scalars) <= held | {SPEED}:
+        kept = {*wanted, *scalars, VTK_GHOSTS, OLD_VTK_GHOSTS}
         for selection, name in names:
-            selection.SetArraySetting(name, name in wanted or name in scalars)
+            selection.SetArraySetting(name, name in kept)
     guards.check_arrays(outline, {name for each, name in names if each.ArrayIsEnabled(name)})
     return reader, points
 

@@ -12,6 +12,7 @@ from insitu_tune.core.errors import InputError
 from insitu_tune.core.imports import needs_extra
 from insitu_tune.files.guards import vtk as guards
 from insitu_tune.files.messages import DAMAGED, parsing
+from insitu_tune.meshes.ghosts import OLD_VTK_GHOSTS, VTK_GHOSTS
 
 with needs_extra("files", "reading a VTK file"):
     from vtkmodules import vtkIOXML
@@ -61,6 +62,7 @@ def open_reader(source: Path | bytes, kind: str, harmless_pass: bool = False) ->
 
 def read_xml(reader: Any, names: Collection[str], points: Box | None = None) -> Any:
     """Return a data set with the named arrays alone, in all of the file or in a box of points."""
+    names = [*names, OLD_VTK_GHOSTS] if VTK_GHOSTS in names else names
     for chosen in (reader.GetPointDataArraySelection(), reader.GetCellDataArraySelection()):
         for name in map(chosen.GetArrayName, range(chosen.GetNumberOfArrays())):
             chosen.SetArraySetting(name, name in names)
