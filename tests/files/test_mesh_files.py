@@ -231,6 +231,24 @@ def test_an_ensight_part_may_have_a_title_like_a_fortran_number(tmp_path):
     assert_turns(load_field(path, time=0))
 
 
+def test_binary_ensight_values_may_spell_a_fortran_number(tmp_path):
+    def lines(*texts):
+        return b"".join(text.ljust(80).encode() for text in texts)
+
+    points, cells = mesh_writers.hexahedra(mesh_writers.lattice())
+    text = b"\n0.1000D+01 " * 40  # the velocities of 40 points that no cell uses
+    geometry = lines("C Binary", "flow", "flow", "node id off", "element id off", "coordinates")
+    geometry += bytes(np.int32([40 + len(points)])) + bytes(np.float32([*points[:40], *points]))
+    geometry += lines("part 1", "fluid", "hexa8") + bytes(
+        np.int32([len(cells), *(cells + 41).flat])
+    )
+    (tmp_path / "a.geo").write_bytes(geometry)
+    (tmp_path / "a.v").write_bytes(lines("v") + text + bytes(np.float32(mesh_writers.flow(points))))
+    case = "FORMAT\ntype: ensight\nGEOMETRY\nmodel: a.geo\nVARIABLE\nvector per node: v a.v\n"
+    (tmp_path / "a.case").write_text(case)
+    assert_turns(load_field(tmp_path / "a.case"))
+
+
 def test_an_amrex_domain_may_start_at_any_index(tmp_path):
     patches = open_field(mesh_writers.amrex(tmp_path / "plt", first=-4)).read([0, 2])
     bounds = [patch.data.GetBounds() for patch in patches]

@@ -95,13 +95,15 @@ def check_spared(path: Path, inputs: Iterable[Path]) -> None:
 def _with_members(path: Path, depth: int) -> Iterator[Path]:
     """Yield a file and those that it lists: a series lists files, which may list pieces."""
     yield path
+    if not depth:
+        return
     names = []
     with suppress(OSError, LookupError, TypeError, ValueError, ElementTree.ParseError):
         if _XML_INDEX.fullmatch(path.suffix):
             names = [tag.get("file") or tag.get("Source") for tag in ElementTree.parse(path).iter()]
         elif path.suffix.lower() == ".series":
             names = [str(entry["name"]) for entry in json.loads(path.read_bytes())["files"]]
-    for name in filter(None, names) if depth else ():
+    for name in filter(None, names):
         yield from _with_members(path.parent / name.replace("\\", "/"), depth - 1)
 
 
