@@ -8,6 +8,19 @@ from benchmarks import cellular
 from benchmarks.tables import print_table, with_interval
 from insitu_tune import Settings
 from insitu_tune.advection import Block, Domain, advect
+from insitu_tune.advection.analysis.walls import forget_walls
+
+
+def scan_times() -> list[float]:
+    """Time calls of one step that scan a large grid."""
+    line, times = np.linspace(0, 1, 128), []
+    domain = Domain([Block(cellular.velocity(line), spacing=line[1])])
+    for _ in range(21):
+        forget_walls(domain.channel)
+        started = perf_counter()
+        advect(domain, cellular.seeds(1), 1, 0.001)
+        times.append((perf_counter() - started) * 1_000 / len(line) ** 3)
+    return times
 
 
 def main() -> None:
@@ -27,6 +40,7 @@ def main() -> None:
             for _ in range(calls := 1 if steps > 1 else 50):
                 launches = advect(blocks, seed, steps, 0.01, settings=settings).counters.launches
             times[name].append((perf_counter() - started) / (calls * launches))
+    times["the scan for walls, for 1,000 points"] = scan_times()
     print_table(
         ["", "µs"], [[n, with_interval(np.multiply(t, 1e6), ".1f")] for n, t in times.items()]
     )

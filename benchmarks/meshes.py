@@ -26,10 +26,14 @@ def lattice(*lines: Any) -> Any:
     return np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
 
 
+def displaced(even: Any) -> Any:
+    """Move points of the unit cube smoothly. Those on its faces stay on them."""
+    return even + 0.03 * np.sin(np.pi * even) * np.sin(2 * np.pi * np.roll(even, 1, -1))
+
+
 def displaced_meshes(count: int) -> list[PointMesh]:
     """The unit cube, with `count` smoothly displaced points along each axis."""
-    even = lattice(*[np.linspace(0, 1, count)] * 3)
-    points = even + 0.03 * np.sin(np.pi * even) * np.sin(2 * np.pi * np.roll(even, 1, -1))
+    points = displaced(lattice(*[np.linspace(0, 1, count)] * 3))
     firsts = np.arange(count**3).reshape((count,) * 3)[:-1, :-1, :-1].reshape(-1, 1)
     square = np.array([0, 1, count + 1, count])
     hexahedra = firsts + np.append(square, square + count**2)
