@@ -29,7 +29,7 @@ class Cause(Enum):
 
     FIRST = (
         "a run's first cycle sets up, and may compile",
-        "Keep the compile cache (INSITU_TUNE_CACHE) from one job to the next.",
+        "If it compiled, keep the cache (INSITU_TUNE_CACHE) from one job to the next.",
     )
     SETUP = (
         "set-up took longer",
@@ -162,7 +162,7 @@ def _steady_costs(line: Timeline) -> Iterator[Finding]:
     if shares[Part.WAITING] >= _LARGE_SHARE:
         fact = f"The ranks waited for {shares[Part.WAITING]:.0%} {of_time}."
         if ranks := busy_ranks(line):
-            fact += f" They waited for {ranks}."
+            fact += f" The cause of that waiting was {ranks}."
         yield Finding(fact, _against_waiting(line))
     if shares[Part.SETUP] >= _LARGE_SHARE:
         yield Finding(f"Set-up took {shares[Part.SETUP]:.0%} {of_time}.", _against_setup(line))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.core.checks import is_credible
 from insitu_tune.runtime.cycle_log.schema import Cycle
-from insitu_tune.runtime.workload_index import HookKey, hook_of
+from insitu_tune.runtime.workload_index import Labels, labels_of
 
 
 class Part(IntEnum):
@@ -39,7 +39,7 @@ class Timeline:
         restarts: The positions at which a run follows one that has ended, or the host goes back.
     """
 
-    def __init__(self, hook: HookKey, cycles: Sequence[Cycle]) -> None:
+    def __init__(self, hook: Labels, cycles: Sequence[Cycle]) -> None:
         name, field, seeding = hook
         self.title = ", ".join(filter(None, [name, field, f"{seeding} seeding"]))
         self.cycles = cycles
@@ -70,11 +70,11 @@ class Timeline:
 
 def timelines(cycles: Sequence[Cycle]) -> list[Timeline]:
     """Split a log by workload. A skipped line names none, so it joins the last one of its run."""
-    groups: dict[HookKey, list[Cycle]] = defaultdict(list)
-    latest = {c.run_id: hook_of(c.workload) for c in reversed(cycles) if not c.skipped}
+    groups: dict[Labels, list[Cycle]] = defaultdict(list)
+    latest = {c.run_id: labels_of(c.workload) for c in reversed(cycles) if not c.skipped}
     for cycle in cycles:
         if not cycle.skipped or cycle.run_id not in latest:
-            latest[cycle.run_id] = hook_of(cycle.workload)
+            latest[cycle.run_id] = labels_of(cycle.workload)
         groups[latest[cycle.run_id]].append(cycle)
     return [Timeline(hook, own) for hook, own in groups.items()]
 

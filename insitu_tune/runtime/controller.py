@@ -65,7 +65,9 @@ class Controller:
         self.notices, self.savings, self._knobs = Notices(strict), Savings(), knobs
         origin = Origin(machine(), ranks, kernel if kernel is None else str(kernel))
         self._oracle: Oracle | None = None
-        if os.environ.get("INSITU_TUNE", "").strip().lower() == "off":
+        if (switch := os.environ.get("INSITU_TUNE", "").strip().lower()) not in ("", "on", "off"):
+            self.notices.warn("switch", f"INSITU_TUNE={switch} is ignored; it takes on or off")
+        if switch == "off":
             reason, learn = Reason.OFF, False
         elif not knobs.leave_a_choice:
             reason, learn = Reason.FIXED, False

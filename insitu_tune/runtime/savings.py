@@ -11,7 +11,7 @@ from insitu_tune.core.settings import Settings
 from insitu_tune.runtime.baseline_estimate import Saving, Timings, estimate
 from insitu_tune.runtime.cycle_log.schema import Cycle
 from insitu_tune.runtime.regression import Floats
-from insitu_tune.runtime.workload_index import WorkloadIndex, hook_of
+from insitu_tune.runtime.workload_index import WorkloadIndex, labels_of
 
 # A workload this near the last one is estimated with it: for the saving, and for single speedups.
 _RELATED, _SAME = math.log(4), math.log(1.3)
@@ -47,7 +47,7 @@ class Summary:
         return self.tuned_cycles > 0 and not low <= 0 <= high
 
     def __str__(self) -> str:
-        run = f"{self.cycles:,} cycles took {self.seconds:.4g} s"
+        run = f"{self.cycles:,} cycle{'s' * (self.cycles != 1)} took {self.seconds:.4g} s"
         if not self.tuned_cycles:
             return f"{run}, all with the baseline settings, so tuning saved nothing."
         if self.saved_seconds is None or self.interval is None:
@@ -210,7 +210,7 @@ def _add(
     workload = cycle.workload
     if not (workload.particles and workload.steps):
         return False
-    key = origin, hook_of(workload), cycle.work is None  # what makes costs comparable
+    key = origin, labels_of(workload), cycle.work is None  # what makes costs comparable
     series = index.get(key, workload, within, follow=True)
     if cycle.seconds is None or cycle.cost is None:
         for has_no_work in (False, True):  # a failed cycle may not show which

@@ -8,12 +8,12 @@ from typing import Any, Generic, TypeVar
 from insitu_tune.core.workload import Workload
 
 Value = TypeVar("Value")
-HookKey = tuple[str | None, str | None, str]
+Labels = tuple[str | None, str | None, str]
 
 _MOST_KEYS, _MOST_SIZES = 128, 16
 
 
-def hook_of(workload: Workload) -> HookKey:
+def labels_of(workload: Workload) -> Labels:
     """Return the labels that keep workloads apart, however alike their sizes are."""
     return workload.name, workload.flow_field, workload.seeding
 

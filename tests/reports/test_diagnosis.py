@@ -74,7 +74,7 @@ def test_a_first_set_up_is_found_in_the_line_of_a_skipped_cycle():
 def test_the_advice_against_waiting_follows_what_was_tried(early, late, advice):
     cycles = [ran(n, **{"idle_share": 0.6} | (early if n < 6 else late)) for n in range(8)]
     assert advice in _findings(cycles)
-    assert "They waited for rank 2 (100%)." in _findings(cycles)
+    assert "The cause of that waiting was rank 2 (100%)." in _findings(cycles)
 
 
 @pytest.mark.parametrize(("idle_call", "advice"), [(0.01, "layout"), (2, "advected nothing")])

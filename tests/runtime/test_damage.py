@@ -61,7 +61,7 @@ def test_a_damaged_log(harm, tmp_path, caplog):
         cycles = list(cycles_of(read_cycle_log(log, on_damage=errors.append), errors.append))
         assert all("\n" not in str(error) for error in errors), seed
         count = sum(cycle.seconds is not None for cycle in cycles)
-        assert str(summarise(cycles)).startswith(f"{count} cycles took "), seed
+        assert str(summarise(cycles)).startswith(f"{count} cycle"), seed
         for cycle, speedup in zip(cycles, measured_speedups(cycles), strict=True):
             assert math.isnan(speedup) or (speedup == 1 if cycle.baseline else speedup > 0), seed
 

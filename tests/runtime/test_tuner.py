@@ -445,3 +445,10 @@ def test_a_damaged_log_is_resumed_from_with_one_warning(log, caplog):
         assert settings == Settings()
     assert len(caplog.records) == 1
     assert "line 1" in caplog.text
+
+
+def test_a_switch_that_is_not_on_or_off_gets_a_warning(monkeypatch, caplog):
+    for value, warnings in (("On", 0), ("0", 1)):
+        monkeypatch.setenv("INSITU_TUNE", value)
+        Tuner(None).close()
+        assert caplog.text.count("INSITU_TUNE=0 is ignored") == len(caplog.records) == warnings

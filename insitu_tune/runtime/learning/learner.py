@@ -18,7 +18,7 @@ from insitu_tune.runtime.knobs import Knobs
 from insitu_tune.runtime.learning.search import Choice, Search
 from insitu_tune.runtime.learning.space import Array, Point, Space
 from insitu_tune.runtime.surrogate.oracle import Decision, LastCycle, Oracle
-from insitu_tune.runtime.workload_index import WorkloadIndex, hook_of
+from insitu_tune.runtime.workload_index import WorkloadIndex, labels_of
 
 _SAME, _CLOSE, _RELATED = math.log(2), math.log(5), math.log(30)  # distances between workloads
 # A first choice may make so many times the baseline's launches: if the model was trained on this
@@ -122,20 +122,20 @@ class Learner:
     def _find(self, workload: Workload, origin: Origin) -> Search | None:
         if not workload.particles or not workload.steps:
             return None
-        return self._searches.get((hook_of(workload), origin), workload, _SAME)
+        return self._searches.get((labels_of(workload), origin), workload, _SAME)
 
     def _start(self, workload: Workload, origin: Origin) -> tuple[Search, str | None]:
         space = Space(self._knobs, workload, origin.ranks, self._variant)
         one_rank, on_gpu = origin.ranks == 1, device_of(origin.kernel) == "gpu"
-        prior, hook = partial(self._prior, workload), hook_of(workload)
+        prior, labels = partial(self._prior, workload), labels_of(workload)
         search = Search(space, prior, self._random, one_rank, on_gpu)
         advice = self._consult(lambda oracle: oracle.decide(workload))
-        if found := self._searches.nearest(lambda key: key == (hook, origin), workload, _RELATED):
+        if found := self._searches.nearest(lambda key: key == (labels, origin), workload, _RELATED):
             distance, other = found
             search.inherit(other, (distance / _RELATED) ** 2, follow=distance < _CLOSE)
             search.next_choice = search.incumbent(Reason.INHERITED)
         else:
-            if found := self._searches.nearest(lambda key: key[0] == hook, workload, _RELATED):
+            if found := self._searches.nearest(lambda key: key[0] == labels, workload, _RELATED):
                 hint = found[1].incumbent(Reason.EXPLORE).point
                 limit = _LONG_REACH * space.launches(space.baseline)
                 if hint != space.baseline and space.admits(hint) and space.launches(hint) <= limit:
@@ -146,7 +146,7 @@ class Learner:
                 search.adopt(balanced, gain)
             if advice and advice.reason is Reason.MODEL:
                 search.next_choice = self._first_step(space, balanced, workload, advice)
-        self._searches.add((hook, origin), workload, search)
+        self._searches.add((labels, origin), workload, search)
         return search, advice.caveat if advice else None
 
     def _first_step(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from insitu_tune.core.features import LastCycle
 from insitu_tune.core.workload import Workload
-from insitu_tune.runtime.workload_index import WorkloadIndex, hook_of
+from insitu_tune.runtime.workload_index import WorkloadIndex, labels_of
 
 _SAME = math.log(2)  # distance between workloads
 _SHIFT = 0.2  # in the idle share
@@ -45,7 +45,7 @@ class WaitingHistory:
     def add(self, workload: Workload, cycle: LastCycle) -> None:
         if (history := self._find(workload)) is None:
             if workload.particles and workload.steps:
-                self._histories.add(hook_of(workload), workload, _History(cycle))
+                self._histories.add(labels_of(workload), workload, _History(cycle))
         elif history.usual is None:
             history.usual = cycle.idle_share
         elif abs(cycle.idle_share - history.usual) < _SHIFT:
@@ -58,4 +58,4 @@ class WaitingHistory:
     def _find(self, workload: Workload) -> _History | None:
         if not (workload.particles and workload.steps):
             return None
-        return self._histories.get(hook_of(workload), workload, _SAME)
+        return self._histories.get(labels_of(workload), workload, _SAME)

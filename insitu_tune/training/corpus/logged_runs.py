@@ -13,7 +13,7 @@ from insitu_tune.core.workload import Workload
 from insitu_tune.runtime.cycle_log.reader import cycles_of, read_cycle_log
 from insitu_tune.runtime.cycle_log.schema import Cycle
 from insitu_tune.runtime.savings import measured_speedups
-from insitu_tune.runtime.workload_index import hook_of
+from insitu_tune.runtime.workload_index import labels_of
 from insitu_tune.training.corpus.runs import Run, Setup
 
 _CYCLES_A_RUN = 100
@@ -72,7 +72,7 @@ def _against_default(cycle: Cycle) -> Cycle:
 def _kind(cycle: Cycle) -> Hashable:
     workload = cycle.workload
     sizes = (round(2 * math.log2(count)) for count in (workload.particles, workload.steps))
-    return cycle.run_id, hook_of(workload), *sizes, cycle.settings
+    return cycle.run_id, labels_of(workload), *sizes, cycle.settings
 
 
 def _run(cycle: Cycle, speedup: float) -> Run:
