@@ -29,7 +29,7 @@ else:  # these need numpy, and the command must set up Ctrl-C before it loads an
         | {"Tuner": ".runtime.tuner", "runtime": ".runtime.tuner"},
     )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "ENGINE_KNOBS",
