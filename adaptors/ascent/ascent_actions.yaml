@@ -7,4 +7,4 @@
         file: insitu_tune_extract.py
         # With Ascent's option field_filtering, the extract sees only the fields that the actions
         # name. Put your velocity, or each of its components, and any ghost field in this list.
-        fields: ["velocity", "vel", "vtkGhostType", "avtGhostZones"]
+        fields: ["velocity", "vtkGhostType", "avtGhostZones"]

@@ -81,7 +81,7 @@ def test_an_ocean_is_a_map_with_grey_land_and_true_speeds(draw):
     assert picture.aspect == pytest.approx(2, rel=0.01)
     assert_allclose(picture.near(10, 60), [GREY] * 25)
     assert_allclose(picture.near(16, 60), 1)  # there is water above the interfaceount
-    assert picture.legend == ["the field has no values at any depth tried along the line of sight"]
+    assert picture.legend == ["the field has no values along the line of sight"]
     assert picture.bar.get_ylabel() == "speed"
     assert_allclose(picture.bar.get_ylim(), (0.45, 0.55))  # a constant, and a tenth either way
 

@@ -111,6 +111,15 @@ def test_positions_are_those_that_the_refusal_shows(saved, row):
     assert read_seeds(path, columns="2,3,4").tolist() == SEEDS[:1]
 
 
+@pytest.mark.parametrize("name", ["time", "Release date", "start_time [UTC]"])
+def test_drifters_release_times_are_not_dropped_in_silence(saved, caplog, name):
+    path = saved(f"lat,lon,{name}\n40,-20,2024-01-06\n41,-21,2024-01-07\n")
+    chosen = read_seeds(path, columns="lon,lat")
+    assert not caplog.messages
+    assert read_seeds(path).tolist() == chosen.tolist()
+    assert f"its column {name} is not used" in caplog.text
+
+
 def test_a_line_of_column_numbers_is_warned_of_despite_columns(saved, caplog):
     seeds = read_seeds(saved("0,1,2,3\n7,0.5,1.25,-3\n"), columns="2,3,4")
     assert seeds.tolist() == [[1, 2, 3], SEEDS[0]]

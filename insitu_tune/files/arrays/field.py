@@ -78,6 +78,7 @@ def array_field(path: Path, found: Sequence[Variable], options: ReadOptions) -> 
     stored = [
         StoredAxis(*axis) for axis in zip(letters, shape, dims, strict=True) if axis[0] != "c"
     ]
+    mask_caveats = _unused_land_mask(parts[0], others, options)
     return Field(
         path.stem,
         coords,
@@ -87,7 +88,7 @@ def array_field(path: Path, found: Sequence[Variable], options: ReadOptions) -> 
         time_units=time_units,
         speed_units=speed_units,
         point_bytes=reader.width * reader.dtype.itemsize,
-        caveats=[*grid.caveats, *grid_caveats, *caveats, *unit_caveats],
+        caveats=[*grid.caveats, *grid_caveats, *caveats, *unit_caveats, *mask_caveats],
         digest=sampled_digest(coords),
         scalar=ArrayScalars(variables, stored, level, coords).find,
         coordinates=system,
@@ -109,6 +110,21 @@ def _common_grid(parts: Sequence[Variable]) -> tuple[list[int], list[Variable]]:
             raise not_one_grid(parts)
         owners.append(plain[0])
     return shape, owners
+
+
+def _unused_land_mask(
+    velocity: Variable, others: Mapping[str, Variable], options: ReadOptions
+) -> list[str]:
+    """Return a caveat if the file has a land mask, and the velocity has no mark for land."""
+    if velocity.attrs.keys() & {"_FillValue", "missing_value"}:
+        return []
+    on_land = {"sea_binary_mask": "<0.5", "land_binary_mask": ">0.5"}
+    return [
+        f"its land mask {name} is not used, so particles end only where the velocity is missing; "
+        f"--stop '{name}{on_land[kind]}' ends them on land"
+        for name, variable in others.items()
+        if (kind := variable.text("standard_name")) in on_land and name not in options.scalars
+    ]
 
 
 def _single_time(variables: Mapping[str, Variable], array: Variable) -> CoordinateLine | None:

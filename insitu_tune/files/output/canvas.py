@@ -154,7 +154,7 @@ class Canvas:
             own, has_value = np.split(has_value, [np.prod(shape)])
             if (is_empty := np.asarray(~own.reshape(shape).any(axis=2))).any():
                 _paint(raster, is_empty)
-                depths = " at any depth tried along the line of sight" if shape[2] > 1 else ""
+                depths = " along the line of sight" if shape[2] > 1 else ""
                 self.explain(GREY, f"the field has no values{depths}")
 
     def save(self, path: Any) -> None:

@@ -16,6 +16,7 @@ _NAMINGS = (  # of x, y and z. ParaView writes Points:0
     [f"(lon|longitude|easting){_TAIL}", f"(lat|latitude|northing){_TAIL}", "pressure|lev(el)?"],
 )
 _HEIGHT = r"(z|depth|height|elevation|alt|altitude)s?([ _].*)?"
+_RELEASE_TIME = r"((release|start|launch|deploy)\w*?[ _]?)?(date|time|date[ _]?time)"
 _DEFAULT_NAMES = r"(V|Var|X)1 \1[2]( \1[3])?|0 1( 2)?"  # of R, MATLAB and pandas
 _RADIUS = rf"(r|rho|radius|psi|\u03c1)(_\w+|{_TAIL})"
 _ANGLE = rf"(phi|theta|zeta|angle|[\u03b8\u03c6\u03d5])(_\w+|{_TAIL})"
@@ -70,6 +71,10 @@ def _columns(names: list[str], first: list[str], choice: Choice) -> list[int]:
     others = {bare(name) for name, cell in cells if is_number(cell)} - {"", "id"}
     if "z" not in axes and len(others) > 2:
         caveats.append(f"the seeds are taken as 2-D, as no z is in {shown}; to end this, {REMEDY}")
+    if is_geographic(names) and (times := _matching(_RELEASE_TIME, names)):
+        caveats.append(
+            f"its column {times[0]} is not used: all seeds start together; to end this, {REMEDY}"
+        )
     return [axes.index(axis) for axis in "xyz" if axis in axes]
 
 
