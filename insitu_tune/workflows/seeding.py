@@ -58,7 +58,8 @@ class Seeding:
         with together(field.domain.channel):
             if not self._is_given and field.default_seeds is None:
                 raise InputError(_CHOICE)
-            if self._read_as not in ("", field.domain.coordinates):
+            readings = {self._read_as, field.domain.coordinates}
+            if self._read_as and len(readings) > 1 and "cylindrical" in readings:  # others agree
                 self._read(field.domain.coordinates)
         return self._seeds if self._is_given else field.default_seeds
 

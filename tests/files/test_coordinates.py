@@ -55,13 +55,10 @@ def test_degrees_and_a_speed_are_geographic(monkeypatch, caplog):
     assert open_field(ocean("a.nc", [170, 179, -172])).coords[0].tolist() == [170, 179, 188]
 
 
-def test_a_land_mask_is_pointed_out_unless_it_is_used_or_the_velocity_marks_land():
-    mask, marked = {"standard_name": "sea_binary_mask"}, {"units": "m/s", "_FillValue": 9.0}
-    path = ocean("a.nc", [0, 1], wet=mask)
-    assert "--stop 'wet<0.5'" in open_field(path).caveats[-1]
-    filled = ocean("b.nc", [0, 1], u=marked, v=marked, wet=mask)
-    for field in (open_field(path, scalars=["wet"]), open_field(filled)):
-        assert "mask" not in str(field.caveats)
+def test_a_land_mask_is_pointed_out_unless_it_is_used():
+    path = ocean("a.nc", [0, 1], wet={"standard_name": "sea_binary_mask"})
+    assert "--stop 'wet<0.5'" in open_field(path).notes[-1]
+    assert "mask" not in str(open_field(path, scalars=["wet"]).notes)
 
 
 def test_other_readings_of_a_file_in_degrees():

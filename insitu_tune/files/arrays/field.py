@@ -78,7 +78,7 @@ def array_field(path: Path, found: Sequence[Variable], options: ReadOptions) -> 
     stored = [
         StoredAxis(*axis) for axis in zip(letters, shape, dims, strict=True) if axis[0] != "c"
     ]
-    mask_caveats = _unused_land_mask(parts[0], others, options)
+    notes = [systems.GEOGRAPHIC_NOTE] * (system == "geographic" and not options.coordinates)
     return Field(
         path.stem,
         coords,
@@ -88,12 +88,12 @@ def array_field(path: Path, found: Sequence[Variable], options: ReadOptions) -> 
         time_units=time_units,
         speed_units=speed_units,
         point_bytes=reader.width * reader.dtype.itemsize,
-        caveats=[*grid.caveats, *grid_caveats, *caveats, *unit_caveats, *mask_caveats],
+        caveats=[*grid.caveats, *grid_caveats, *caveats, *unit_caveats],
         digest=sampled_digest(coords),
         scalar=ArrayScalars(variables, stored, level, coords).find,
         coordinates=system,
         axis_names=systems.axis_names(system, sources),
-        notes=[systems.GEOGRAPHIC_NOTE] * (system == "geographic" and not options.coordinates),
+        notes=[*notes, *_unused_land_masks(others, options)],
     )
 
 
@@ -112,12 +112,8 @@ def _common_grid(parts: Sequence[Variable]) -> tuple[list[int], list[Variable]]:
     return shape, owners
 
 
-def _unused_land_mask(
-    velocity: Variable, others: Mapping[str, Variable], options: ReadOptions
-) -> list[str]:
-    """Return a caveat if the file has a land mask, and the velocity has no mark for land."""
-    if velocity.attrs.keys() & {"_FillValue", "missing_value"}:
-        return []
+def _unused_land_masks(others: Mapping[str, Variable], options: ReadOptions) -> list[str]:
+    """Return a note on each land mask that the user has not named. Land may be stored as zeros."""
     on_land = {"sea_binary_mask": "<0.5", "land_binary_mask": ">0.5"}
     return [
         f"its land mask {name} is not used, so particles end only where the velocity is missing; "

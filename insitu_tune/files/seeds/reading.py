@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from insitu_tune.advection.mesh.coordinates import checked_coordinates
 from insitu_tune.core.errors import InputError
-from insitu_tune.core.notices import warn_once
+from insitu_tune.core.notices import warn
 from insitu_tune.files.formats import Format, identify, load_reader
 from insitu_tune.files.messages import naming
 from insitu_tune.files.seeds.arrays import array_seeds, json_arrays
@@ -53,5 +53,5 @@ def read_seeds(
         if choice.is_cylindrical:
             seeds = cylindrical_seeds(seeds, choice, text)
     for caveat in caveats:
-        warn_once(f"{path}: {caveat}")  # the file is read again if the field proves geographic
+        warn(f"{path}: {caveat}")
     return seeds
