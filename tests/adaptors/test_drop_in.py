@@ -42,7 +42,7 @@ def test_two_ranks_give_the_stock_filters_answer_and_throw_together(program, ker
     assert [line for line in lines if line.startswith("faces|")] == ["faces|2"] * 8
     refined = sorted(float(line.split("|")[1]) for line in lines if line.startswith("refined|"))
     assert refined == [0.2, 0.7, 0.7]
-    assert sum(line.startswith("summary|") and "cycles took" in line for line in lines) == 2
+    assert sum(line.startswith("summary|") and "1 cycle took" in line for line in lines) == 2
     logged = [r for r in read_cycle_log(tmp_path / "cycles.jsonl") if r["name"]]
     names = ['uniform "é"'] * 2 + ["stretched", "ghosts", "permuted", "straight", "curved"]
     names += "tetras", "mixed", "lines"
